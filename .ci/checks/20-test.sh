@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+# The README's test command, as written there.
+cargo test --workspace

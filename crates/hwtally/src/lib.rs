@@ -1,0 +1,1 @@
+//! Count what your code makes the processor do.
