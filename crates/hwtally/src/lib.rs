@@ -1,1 +1,66 @@
 //! Count what your code makes the processor do.
+//!
+//! A [`Counter`] is built from event names and measures a stretch of code. The result is a
+//! [`Tally`], in which every [`Value`] says how it was obtained, or why it is missing.
+//!
+//! ```
+//! use hwtally::Counter;
+//!
+//! let data = vec![1; 1000];
+//! let mut counter = Counter::new(["instructions", "page-faults", "wall-time"])?;
+//! let (sum, tally) = counter.measure(|| data.iter().sum::<u64>())?;
+//! println!("{tally}");
+//! let instructions: Option<u64> = tally["instructions"].count();
+//! # assert_eq!(sum, 1000);
+//! # Ok::<(), hwtally::Error>(())
+//! ```
+//!
+//! Events have the names that `perf stat` gives them. [`Counter::builder`] counts other
+//! [`Target`]s than the calling thread, and [`Reading`] serves hot loops. On operating systems
+//! other than Linux the clocks work and every other event is missing.
+
+mod counter;
+mod error;
+mod event;
+mod layout;
+mod reading;
+#[cfg(feature = "report")]
+mod report;
+mod scale;
+#[cfg(all(test, target_os = "linux"))]
+mod scripted;
+mod source;
+mod sys;
+mod tally;
+mod target;
+mod text;
+mod workload;
+
+pub use counter::{Builder, Counter};
+pub use error::{Error, ErrorKind};
+pub use reading::Reading;
+pub use tally::{Cause, Caveat, Reason, Scope, Source, Status, Tally, Value};
+pub use target::Target;
+
+/// What the other hwtally crates need of this one. No promise of stability covers it.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::counter::reads_registers;
+    pub use crate::error::{error, with_help};
+    pub use crate::event::items;
+    pub use crate::event::sysfs::{Pmu, Pmus};
+    pub use crate::event::tracepoint::tracefs;
+    pub use crate::reading::{since, thread_records};
+    #[cfg(feature = "report")]
+    pub use crate::report::{Interval, Report, Thread};
+    pub use crate::source::perf::advice::{Permissions, USER_ACCESS};
+    pub use crate::tally::table::{Table, cpu_time};
+    pub use crate::tally::{Number, Record, reason, records};
+    pub use crate::target::parse_cpu_list;
+    pub use crate::text::{Align, Columns, grouped, printable};
+
+    /// Work whose counts are known by construction.
+    pub mod workload {
+        pub use crate::workload::*;
+    }
+}

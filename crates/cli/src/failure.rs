@@ -1,0 +1,50 @@
+//! Why the program stops, and with which status.
+
+use std::fmt::{self, Display};
+use std::io;
+
+use hwtally::internal::printable;
+
+/// A sub-command's exit status, or the failure that stopped it.
+pub type Outcome = Result<u8, Failure>;
+
+#[derive(Debug)]
+pub struct Failure {
+    pub exit: u8,
+    text: String,
+}
+
+impl Failure {
+    pub fn new(exit: u8, message: impl Display, help: impl Display) -> Self {
+        let (message, help) = (message.to_string(), help.to_string());
+        Self { exit, text: format!("{}\n  help: {}", printable(&message), printable(&help)) }
+    }
+
+    /// A bad flag, name or file.
+    pub fn usage(message: impl Display, help: impl Display) -> Self {
+        Self::new(2, message, help)
+    }
+
+    /// A failure of our own, or of the machine.
+    pub fn own(message: impl Display, help: impl Display) -> Self {
+        Self::new(125, message, help)
+    }
+}
+
+impl From<hwtally::Error> for Failure {
+    fn from(error: hwtally::Error) -> Self {
+        Self { exit: 2, text: error.to_string() }
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+/// The system's words for an error, without its number.
+pub fn in_words(error: &io::Error) -> String {
+    let text = error.to_string();
+    text.split(" (os error").next().unwrap_or(&text).to_lowercase()
+}

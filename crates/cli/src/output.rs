@@ -1,0 +1,49 @@
+//! The output formats that all sub-commands share.
+
+use std::io::{self, Write};
+
+use clap::ValueEnum;
+use serde::Serialize;
+
+use crate::failure::{Failure, in_words};
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Json,
+    Csv,
+}
+
+pub fn json(value: &impl Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("our keys are all strings") + "\n"
+}
+
+/// Rows of CSV.
+pub fn csv(rows: impl IntoIterator<Item: IntoIterator<Item: AsRef<str>>>) -> String {
+    let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(Vec::new());
+    for row in rows {
+        let cells = row.into_iter().map(|cell| inert(cell.as_ref()));
+        writer.write_record(cells).expect("writing to memory");
+    }
+    String::from_utf8(writer.into_inner().expect("writing to memory")).expect("made of strings")
+}
+
+/// Keeps a spreadsheet from running text as a formula, by the usual leading apostrophe.
+pub fn inert(cell: &str) -> String {
+    let is_formula =
+        cell.starts_with(['=', '+', '-', '@', '\t', '\r']) && cell.parse::<f64>().is_err();
+    if is_formula { format!("'{cell}") } else { cell.to_owned() }
+}
+
+/// Writes to stdout. A reader that has seen enough, such as `head`, is no failure.
+pub fn print(text: &str) -> Result<(), Failure> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::own(
+            format!("cannot write the output: {}", in_words(&error)),
+            "send it elsewhere",
+        )),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,152 @@
+//! The flags of `hwtally stat`, and what they ask to be counted.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::builder::NonEmptyStringValueParser;
+use clap::{ArgAction, ArgGroup, value_parser};
+use hwtally::Target;
+use hwtally::internal::parse_cpu_list;
+
+use crate::output::Format;
+
+const EVENTS_HELP: &str = "\
+Events:
+  cycles, instructions, branch-misses, L1-dcache-load-misses, ...   perf's hardware names
+  task-clock, page-faults, context-switches, cpu-migrations, ...    the kernel's own
+  wall-time, user-time, system-time, tsc                            clocks
+  r1c0, cpu/event=0xc0,umask=1,name=mine/, msr/tsc/                 codes, terms and sysfs names
+  sched:sched_switch, syscalls:sys_enter_*                          tracepoints
+  mem:0x601040/8:w                                                  accesses to an address
+  EVENT:u, EVENT:k                                                  user or kernel mode only
+  {cycles,instructions}                                             always counted together";
+
+#[derive(clap::Args)]
+#[command(after_help = EVENTS_HELP)]
+#[command(group = ArgGroup::new("layout").args(["format", "field_separator", "json_output"]))]
+#[command(group = ArgGroup::new("tasks").args(["pid", "tid"]).conflicts_with_all(["all_cpus", "cpu", "cgroup"]))]
+pub struct Args {
+    /// Events to count, with commas between
+    #[arg(short, long, value_name = "EVENTS")]
+    pub event: Vec<String>,
+    /// Add data cache events; -dd adds the instruction cache and TLBs, -ddd prefetches
+    #[arg(short, long, action = ArgAction::Count)]
+    pub detailed: u8,
+    /// Run the command N times, and give the mean and the spread
+    #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    #[arg(requires = "command")]
+    pub repeat: u32,
+    /// Give the counts of every MS milliseconds too
+    #[arg(short = 'I', long, value_name = "MS", value_parser = value_parser!(u32).range(1..))]
+    pub interval_print: Option<u32>,
+    /// Give the counts of each thread too
+    #[arg(long, conflicts_with_all = ["repeat", "cpu", "cgroup"])]
+    pub per_thread: bool,
+
+    /// Count running processes
+    #[arg(short, long, value_delimiter = ',', help_heading = "Targets")]
+    pub pid: Vec<u32>,
+    /// Count running threads
+    #[arg(short, long, value_delimiter = ',', help_heading = "Targets")]
+    pub tid: Vec<u32>,
+    /// Count everything on every CPU
+    #[arg(short, long, help_heading = "Targets")]
+    pub all_cpus: bool,
+    /// Count everything on these CPUs, such as 0,2-3
+    #[arg(short = 'C', long, value_name = "CPUS", value_parser = cpu_list, help_heading = "Targets")]
+    pub cpu: Option<CpuList>,
+    /// Count a cgroup; or, with several names, one for each event in turn
+    #[arg(short = 'G', long, value_name = "NAME", value_delimiter = ',', help_heading = "Targets")]
+    pub cgroup: Vec<String>,
+
+    /// Write the report to FILE, not to stderr
+    #[arg(short, long, value_name = "FILE", help_heading = "Output")]
+    pub output: Option<PathBuf>,
+    /// Add to the end of FILE
+    #[arg(long, requires = "output", help_heading = "Output")]
+    pub append: bool,
+    /// The form of the report
+    #[arg(long, value_enum, default_value_t, help_heading = "Output")]
+    pub format: Format,
+    /// Write perf's separated values
+    #[arg(
+        short = 'x',
+        long,
+        value_name = "SEP",
+        allow_hyphen_values = true,
+        help_heading = "Output"
+    )]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    pub field_separator: Option<String>,
+    /// Write perf's lines of JSON
+    #[arg(short, long, help_heading = "Output")]
+    pub json_output: bool,
+
+    /// The command to count; with another target, to count for as long as it runs
+    #[arg(trailing_var_arg = true, required_unless_present_any = ["pid", "tid", "all_cpus", "cpu", "cgroup"])]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Clone)]
+pub struct CpuList(pub Vec<u32>);
+
+fn cpu_list(text: &str) -> Result<CpuList, &'static str> {
+    parse_cpu_list(text).map(CpuList).ok_or("write numbers and ranges, such as 0,2-3")
+}
+
+/// What each `-d` adds.
+const DETAIL: [&str; 3] = [
+    "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
+    "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses",
+    "L1-dcache-prefetches,L1-dcache-prefetch-misses",
+];
+
+impl Args {
+    /// What is counted, cgroups apart.
+    pub fn target(&self) -> Target {
+        if !self.pid.is_empty() {
+            Target::Processes(self.pid.clone())
+        } else if !self.tid.is_empty() {
+            Target::Threads(self.tid.clone())
+        } else if self.all_cpus || self.cpu.is_some() || !self.cgroup.is_empty() {
+            Target::System
+        } else {
+            Target::Children
+        }
+    }
+
+    /// The target in words, unless it is the command.
+    pub fn target_in_words(&self) -> Option<String> {
+        let list = |ids: &[u32]| ids.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
+        match (self.target(), &self.cpu) {
+            (Target::Children, _) => None,
+            (Target::Processes(pids), _) => Some(format!("process {}", list(&pids))),
+            (Target::Threads(tids), _) => Some(format!("thread {}", list(&tids))),
+            (_, Some(CpuList(cpus))) => Some(format!("CPU {}", list(cpus))),
+            _ => Some("all CPUs".into()),
+        }
+    }
+
+    pub fn uses_perf_layout(&self) -> bool {
+        self.field_separator.is_some() || self.json_output
+    }
+
+    /// The lists of events: those asked for or the defaults, and then those of `-d`.
+    pub fn events(&self) -> Vec<&str> {
+        let mut lists: Vec<_> = self.event.iter().map(String::as_str).collect();
+        let is_default = lists.is_empty();
+        if is_default {
+            let whole_cpus = self.target() == Target::System && !self.per_thread;
+            lists.push(if whole_cpus { "cpu-clock" } else { "task-clock" });
+            lists.push("context-switches,cpu-migrations,page-faults");
+            lists.push("cycles,instructions,branches,branch-misses");
+        }
+        lists.extend(DETAIL.iter().take(self.detailed.into()));
+        // perf's layouts have no rows for the clocks, and they say nothing of an interval.
+        if is_default && !self.uses_perf_layout() && self.interval_print.is_none() {
+            let is_command = self.target() == Target::Children;
+            lists.push(if is_command { "wall-time,user-time,system-time" } else { "wall-time" });
+        }
+        lists
+    }
+}

@@ -1,0 +1,131 @@
+//! The counters of one run: one for the target, or one for each cgroup.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use hwtally::internal::{Record, Thread, items, records, since, thread_records};
+use hwtally::{Counter, Reading, Target};
+
+use super::{Args, open_files};
+use crate::failure::Failure;
+
+pub struct Counters {
+    parts: Vec<Part>,
+    /// The names of the threads to report on, taken while they still live.
+    threads: BTreeMap<u32, String>,
+}
+
+struct Part {
+    counter: Counter,
+    latest: Reading,
+    /// The reading before, unless `latest` is the first.
+    earlier: Option<Reading>,
+    has_read: bool,
+}
+
+impl Counters {
+    pub fn open(args: &Args) -> Result<Self, Failure> {
+        let mut parts = Vec::new();
+        for (target, events) in shares(args)? {
+            if target != Target::Children {
+                open_files::raise_limit();
+            }
+            let mut builder = Counter::builder().target(target);
+            if let Some(cpus) = &args.cpu {
+                builder = builder.cpus(cpus.0.iter().copied());
+            }
+            let counter = builder.build(events)?;
+            parts.push(Part { latest: counter.reading(), earlier: None, has_read: false, counter });
+        }
+        let name = |tid| {
+            let name = fs::read(format!("/proc/{tid}/comm")).unwrap_or_default();
+            (tid, String::from_utf8_lossy(&name).trim_end_matches('\n').to_owned())
+        };
+        let tids = if args.per_thread { thread_records(&parts[0].latest) } else { BTreeMap::new() };
+        Ok(Self { threads: tids.into_keys().map(name).collect(), parts })
+    }
+
+    pub fn begin(&mut self) -> Result<(), Failure> {
+        Ok(self.parts.iter_mut().try_for_each(|part| part.counter.begin())?)
+    }
+
+    /// Takes a reading, which is the `last` if the run is over.
+    pub fn read(&mut self, last: bool) -> Result<(), Failure> {
+        for part in &mut self.parts {
+            part.earlier = part.has_read.then(|| part.latest.clone());
+            part.has_read = true;
+            let read = if last { Counter::end_into } else { Counter::read_into };
+            read(&mut part.counter, &mut part.latest)?;
+        }
+        Ok(())
+    }
+
+    /// The values from the start to the latest reading.
+    pub fn totals(&self) -> (Vec<Record>, Vec<Thread>) {
+        self.values(|part| part.latest.clone())
+    }
+
+    /// The values between the two latest readings.
+    pub fn since_last_read(&self) -> (Vec<Record>, Vec<Thread>) {
+        self.values(|part| match &part.earlier {
+            Some(earlier) => since(&part.latest, earlier),
+            None => part.latest.clone(),
+        })
+    }
+
+    fn values(&self, reading: impl Fn(&Part) -> Reading) -> (Vec<Record>, Vec<Thread>) {
+        let readings: Vec<_> = self.parts.iter().map(reading).collect();
+        let events = readings.iter().flat_map(|reading| records(reading.tally())).collect();
+        if self.threads.is_empty() {
+            return (events, Vec::new());
+        }
+        let thread = |(tid, events)| Thread { name: self.threads[&tid].clone(), tid, events };
+        (events, thread_records(&readings[0]).into_iter().map(thread).collect())
+    }
+}
+
+/// The targets, each with its events.
+fn shares(args: &Args) -> Result<Vec<(Target, Vec<&str>)>, Failure> {
+    let in_cgroup =
+        |name: &str| if name.is_empty() { Target::System } else { Target::Cgroup(name.into()) };
+    let target = match (args.target(), &args.cgroup[..]) {
+        (Target::Children, _) if args.per_thread => {
+            let message = "the kernel cannot count a command's threads one by one as they are born";
+            return Err(Failure::usage(
+                message,
+                "start the command, then use --per-thread with -p",
+            ));
+        }
+        (Target::System, []) if args.per_thread => Target::Processes(every_process()),
+        (target, []) => target,
+        (_, [name]) => in_cgroup(name),
+        (_, names) => return paired(args.events(), names, in_cgroup),
+    };
+    Ok(vec![(target, args.events())])
+}
+
+/// Pairs the events with the cgroups, in order, as perf does. A group follows its first event.
+fn paired<'a>(
+    lists: Vec<&'a str>,
+    cgroups: &[String],
+    target: impl Fn(&str) -> Target,
+) -> Result<Vec<(Target, Vec<&'a str>)>, Failure> {
+    let mut shares = Vec::new();
+    let mut position = 0;
+    for list in lists {
+        for (item, events) in items(list)? {
+            shares.push((target(cgroups.get(position).map_or("", String::as_str)), vec![item]));
+            position += events;
+        }
+    }
+    if position != cgroups.len() {
+        let message = format!("-G names {} cgroups for {position} events", cgroups.len());
+        return Err(Failure::usage(message, "name one for each event of -e, or one for all"));
+    }
+    Ok(shares)
+}
+
+fn every_process() -> Vec<u32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}

@@ -1,0 +1,127 @@
+//! Starts the command, and waits for whatever ends the run.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use super::signals::Signals;
+use super::{Args, open_files};
+use crate::failure::{Failure, in_words};
+
+/// How often to look at tasks that are not our children.
+const WATCH_PERIOD: Duration = Duration::from_millis(20);
+/// How often to look at a child, in case we were started with SIGCHLD blocked.
+const CHILD_PERIOD: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy)]
+pub struct Ending {
+    pub exit: u8,
+    /// The command was killed, or we were asked to stop.
+    pub by_signal: bool,
+}
+
+pub enum Running {
+    Command {
+        child: Child,
+        interrupted: bool,
+    },
+    /// The processes or threads whose end is that of the run; none for whole CPUs.
+    Watching {
+        pids: Vec<u32>,
+        tids: Vec<u32>,
+    },
+}
+
+impl Running {
+    pub fn start(args: &Args) -> Result<Self, Failure> {
+        let Some((program, arguments)) = args.command.split_first() else {
+            return Ok(Self::Watching { pids: args.pid.clone(), tids: args.tid.clone() });
+        };
+        let child = open_files::with_original_limit(|| spawn(program, arguments));
+        Ok(Self::Command {
+            child: child.map_err(|error| cannot_start(program, &error))?,
+            interrupted: false,
+        })
+    }
+
+    /// Waits for the end of the run, or gives `None` at `deadline`.
+    pub fn wait(
+        &mut self,
+        signals: &Signals,
+        deadline: Option<Instant>,
+    ) -> Result<Option<Ending>, Failure> {
+        loop {
+            let left =
+                deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()));
+            let ending = match self {
+                Self::Command { child, interrupted } => {
+                    if let Some(interrupt) = signals.wait(left.min(CHILD_PERIOD)) {
+                        *interrupted = true;
+                        if interrupt.from_a_process {
+                            // SAFETY: kill takes no pointers; the child is unreaped, so the id is its own.
+                            unsafe { libc::kill(child.id().cast_signed(), interrupt.signal) };
+                        }
+                    }
+                    child.try_wait().map_err(lost)?.map(|status| ending(status, *interrupted))
+                }
+                Self::Watching { pids, tids } => {
+                    let by_signal = signals.wait(left.min(WATCH_PERIOD)).is_some();
+                    let any_alive = pids.iter().any(|&pid| has_live_thread(pid))
+                        || tids.iter().any(|&tid| is_alive(tid));
+                    let is_endless = pids.is_empty() && tids.is_empty();
+                    (by_signal || !any_alive && !is_endless)
+                        .then_some(Ending { exit: 0, by_signal })
+                }
+            };
+            if ending.is_some() || deadline.is_some_and(|end| Instant::now() >= end) {
+                return Ok(ending);
+            }
+        }
+    }
+}
+
+fn spawn(program: &OsStr, arguments: &[OsString]) -> io::Result<Child> {
+    let mut command = Command::new(program);
+    command.args(arguments).spawn().or_else(|error| {
+        if error.raw_os_error() != Some(libc::ENOEXEC) {
+            return Err(error);
+        }
+        // A hook makes std use fork and execvp, which hands a script with no `#!` to the shell.
+        // SAFETY: the hook does nothing.
+        unsafe { command.pre_exec(|| Ok(())) }.spawn()
+    })
+}
+
+fn ending(status: ExitStatus, interrupted: bool) -> Ending {
+    let exit = status.signal().map(|signal| 128 + signal).or(status.code()).unwrap_or(125) as u8;
+    Ending { exit, by_signal: interrupted || status.signal().is_some() }
+}
+
+fn cannot_start(program: &OsStr, error: &io::Error) -> Failure {
+    let message = format!("cannot run `{}`: {}", program.display(), in_words(error));
+    match error.kind() {
+        io::ErrorKind::NotFound => {
+            Failure::new(127, message, "check its name, PATH and any `#!` line")
+        }
+        _ => Failure::new(126, message, "check that it is a program and that you may execute it"),
+    }
+}
+
+fn lost(error: io::Error) -> Failure {
+    Failure::own(format!("cannot wait for the command: {}", in_words(&error)), "run it again")
+}
+
+fn has_live_thread(pid: u32) -> bool {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    threads.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).any(is_alive)
+}
+
+/// A zombie is still listed, but will run no more.
+fn is_alive(tid: u32) -> bool {
+    let stat = fs::read(format!("/proc/{tid}/stat")).unwrap_or_default();
+    let state =
+        stat.iter().rposition(|&byte| byte == b')').and_then(|name_end| stat.get(name_end + 2));
+    state.is_some_and(|state| !b"ZX".contains(state))
+}

@@ -1,0 +1,105 @@
+//! `hwtally stat`: counts events while a command runs, or until told to stop.
+
+mod args;
+mod counters;
+mod launch;
+mod open_files;
+mod perf_layout;
+mod render;
+mod repeat;
+mod signals;
+mod sink;
+
+use std::time::{Duration, Instant};
+
+use hwtally::internal::{Interval, Report};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::failure::{Failure, Outcome};
+pub use args::Args;
+use counters::Counters;
+use launch::{Ending, Running};
+use signals::Signals;
+use sink::Sink;
+
+pub fn run(args: &Args) -> Outcome {
+    if args.repeat > 1 && args.interval_print.is_some() {
+        return Err(Failure::usage("-r and -I do not go together", "drop one of them"));
+    }
+    let signals = Signals::catch()?;
+    // A bad event or target must be found before the output file is touched.
+    let mut counters = Counters::open(args)?;
+    let mut sink = Sink::open(args)?;
+    let progress = (args.repeat > 1).then(|| progress_bar(args.repeat));
+
+    let mut runs = Vec::new();
+    let cut_short = loop {
+        let (report, ending) = run_once(args, counters, &signals, &mut sink)?;
+        runs.push(report);
+        progress.iter().for_each(|bar| bar.inc(1));
+        if ending.by_signal || runs.len() == args.repeat as usize {
+            break ending.by_signal;
+        }
+        // Fresh counters leave out what an earlier run left running.
+        counters = Counters::open(args)?;
+    };
+    progress.iter().for_each(ProgressBar::finish_and_clear);
+
+    let report = repeat::summarise(runs, cut_short);
+    sink.write(&render::report(args, &report));
+    if args.uses_perf_layout() {
+        sink.aside(&perf_layout::notes(&report.events));
+    }
+    sink.finish().map(|()| report.exit)
+}
+
+fn progress_bar(runs: u32) -> ProgressBar {
+    let style = ProgressStyle::with_template("{pos}/{len} runs {bar:30} {eta} left");
+    let bar = ProgressBar::new(runs.into()).with_style(style.expect("a sound template"));
+    bar.tick();
+    bar
+}
+
+fn run_once(
+    args: &Args,
+    mut counters: Counters,
+    signals: &Signals,
+    sink: &mut Sink,
+) -> Result<(Report, Ending), Failure> {
+    let period = args.interval_print.map(|ms| Duration::from_millis(ms.into()));
+    let mut intervals: Vec<Interval> = Vec::new();
+    let mut previous = 0;
+
+    let start = Instant::now();
+    counters.begin()?;
+    let mut running = Running::start(args)?;
+    let (ending, elapsed) = loop {
+        // Ticks keep to multiples of the period, however long the writing takes.
+        let tick = period.map(|period| {
+            let ticks = start.elapsed().div_duration_f64(period).floor() + 1.0;
+            start + period.mul_f64(ticks)
+        });
+        let ending = running.wait(signals, tick)?;
+        counters.read(ending.is_some())?;
+        let time = start.elapsed().as_nanos() as u64;
+        if period.is_some() {
+            let (events, threads) = counters.since_last_read();
+            let interval = Interval { time, elapsed: time - previous, events, threads };
+            match render::interval(args, &interval, previous == 0) {
+                Some(text) => sink.write(&text),
+                None => intervals.push(interval),
+            }
+            previous = time;
+        }
+        if let Some(ending) = ending {
+            break (ending, time);
+        }
+    };
+
+    let (events, threads) = counters.totals();
+    let command = args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let (target, exit) = (args.target_in_words(), ending.exit);
+    let report =
+        Report { command, target, exit, elapsed, events, threads, intervals, ..Report::default() };
+    Ok((report, ending))
+}

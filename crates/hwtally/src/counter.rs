@@ -1,0 +1,299 @@
+//! The counter: events in, intervals measured, tallies out.
+
+use std::fmt;
+use std::hint::black_box;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use crate::error::{Error, ErrorKind, error};
+use crate::event::{self, Event};
+use crate::layout::{Entry, Layout};
+use crate::source::{self, Probes};
+use crate::sys::fork;
+use crate::tally::{Cause, Tally, reason};
+use crate::{Reading, Target};
+
+/// Counts a set of events over intervals of your choosing.
+///
+/// ```
+/// let mut counter = hwtally::Counter::new(["{cycles,instructions}:u", "page-faults"])?;
+/// counter.begin()?;
+/// let zeros = vec![0_u8; 1 << 20];
+/// let so_far = counter.read()?;
+/// drop(zeros);
+/// let in_all = counter.end()?;
+/// assert!(in_all["page-faults"].count() >= so_far["page-faults"].count());
+/// # Ok::<(), hwtally::Error>(())
+/// ```
+///
+/// In a forked child the parent's counters are left alone: an interval that spans the fork has
+/// missing values there, and the child's next [`begin`](Self::begin) opens counters of its own.
+///
+/// A counter reads the registers of the thread that made it, and so stays on that thread:
+///
+/// ```compile_fail
+/// let counter = hwtally::Counter::new(["wall-time"]).unwrap();
+/// std::thread::spawn(move || drop(counter));
+/// ```
+pub struct Counter {
+    events: Vec<Event>,
+    settings: Builder,
+    layout: Arc<Layout>,
+    probes: Probes,
+    /// The snapshot taken by `begin`.
+    start: Vec<u64>,
+    /// How many intervals have begun.
+    interval: u64,
+    /// The fork generation that opened `probes`.
+    opened_in: u32,
+    /// The fork generation in which the open interval began, or `IDLE`.
+    begun_in: u32,
+    _stays_on_its_thread: PhantomData<*const ()>,
+}
+
+const IDLE: u32 = u32::MAX;
+
+/// The settings of a [`Counter`].
+///
+/// ```
+/// use hwtally::{Counter, Target};
+///
+/// let mut counter = Counter::builder().target(Target::ThisProcess).build(["page-faults"])?;
+/// let (_, tally) = counter.measure(|| std::thread::spawn(|| vec![1_u8; 1 << 20]).join())?;
+/// println!("{tally}");
+/// # Ok::<(), hwtally::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Builder {
+    pub(crate) target: Target,
+    pub(crate) cpus: Option<Vec<u32>>,
+}
+
+impl Builder {
+    /// What to count. The default is the calling thread.
+    pub fn target(mut self, target: Target) -> Self {
+        self.target = target;
+        self
+    }
+
+    /// Counts on these CPUs only.
+    ///
+    /// With [`Target::System`] and [`Target::Cgroup`] this picks the CPUs to watch. With other
+    /// targets the counters run only while the task is on one of them, and a task that spent
+    /// time elsewhere gets [scaled](crate::Status::Scaled) values.
+    pub fn cpus(mut self, cpus: impl IntoIterator<Item = u32>) -> Self {
+        self.cpus = Some(cpus.into_iter().collect());
+        self
+    }
+
+    /// Opens a counter. Each string is one event or a list, as `hwtally stat -e` takes it.
+    ///
+    /// # Errors
+    /// If an event is ill-formed or unknown, or the target does not exist. An event that cannot
+    /// be counted here is no error: its value will be missing, with the reason.
+    pub fn build(self, events: impl IntoIterator<Item: AsRef<str>>) -> Result<Counter, Error> {
+        Counter::open(event::resolve(events)?, self)
+    }
+}
+
+impl Counter {
+    /// A counter of the calling thread.
+    ///
+    /// # Errors
+    /// As for [`Builder::build`].
+    pub fn new(events: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, Error> {
+        Self::builder().build(events)
+    }
+
+    /// Starts a counter with other settings than the defaults.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    fn open(events: Vec<Event>, settings: Builder) -> Result<Self, Error> {
+        fork::watch();
+        let (layout, probes) = source::open(&events, &settings)?;
+        let mut start = vec![0; layout.words];
+        // A first snapshot takes the page faults of this code and memory, outside any interval.
+        probes.snapshot(&mut start);
+        Ok(Self {
+            events,
+            settings,
+            layout: Arc::new(layout),
+            probes,
+            start,
+            interval: 0,
+            opened_in: fork::generation(),
+            begun_in: IDLE,
+            _stays_on_its_thread: PhantomData,
+        })
+    }
+
+    /// Runs `work` as one interval.
+    ///
+    /// The closure and its result pass through [`black_box`], so the compiler can neither drop
+    /// the work nor move it out. If it panics, the interval ends and the counter stays usable.
+    ///
+    /// # Errors
+    /// As for [`begin`](Self::begin).
+    pub fn measure<T>(&mut self, work: impl FnOnce() -> T) -> Result<(T, Tally), Error> {
+        struct Open<'a>(&'a mut Counter);
+        impl Drop for Open<'_> {
+            fn drop(&mut self) {
+                self.0.close_interval();
+            }
+        }
+
+        self.reopen_after_fork()?;
+        let mut reading = self.reading();
+        self.begin()?;
+        let open = Open(self);
+        let result = black_box(black_box(work)());
+        open.0.end_into(&mut reading)?;
+        Ok((result, reading.tally()))
+    }
+
+    /// Starts a fresh interval.
+    ///
+    /// # Errors
+    /// If an interval is open already.
+    #[inline]
+    pub fn begin(&mut self) -> Result<(), Error> {
+        self.reopen_after_fork()?;
+        if self.begun_in != IDLE {
+            return Err(out_of_order("an interval is open already", "call end first"));
+        }
+        self.interval += 1;
+        self.begun_in = self.opened_in;
+        self.probes.start(&mut self.start);
+        Ok(())
+    }
+
+    /// The values since [`begin`](Self::begin). The interval goes on, and so includes the work
+    /// of building the tally: [`read_into`](Self::read_into) disturbs it far less.
+    ///
+    /// # Errors
+    /// If no interval is open.
+    pub fn read(&mut self) -> Result<Tally, Error> {
+        let mut reading = self.reading();
+        self.read_into(&mut reading)?;
+        Ok(reading.tally())
+    }
+
+    /// Ends the interval and gives its values.
+    ///
+    /// # Errors
+    /// If no interval is open.
+    pub fn end(&mut self) -> Result<Tally, Error> {
+        let mut reading = self.reading();
+        self.end_into(&mut reading)?;
+        Ok(reading.tally())
+    }
+
+    /// Room for [`read_into`](Self::read_into) and [`end_into`](Self::end_into) to fill.
+    pub fn reading(&self) -> Reading {
+        Reading::new(Arc::clone(&self.layout))
+    }
+
+    /// Like [`read`](Self::read), with no allocation and, where the machine allows, no system
+    /// call.
+    ///
+    /// # Errors
+    /// If no interval is open.
+    #[inline]
+    pub fn read_into(&mut self, reading: &mut Reading) -> Result<(), Error> {
+        if self.is_counting() && reading.interval == self.interval && self.made(reading) {
+            self.probes.snapshot(&mut reading.end);
+            return Ok(());
+        }
+        self.fill(reading, Probes::snapshot)
+    }
+
+    /// Like [`end`](Self::end), with no allocation.
+    ///
+    /// # Errors
+    /// If no interval is open.
+    #[inline]
+    pub fn end_into(&mut self, reading: &mut Reading) -> Result<(), Error> {
+        self.fill(reading, Probes::last_snapshot)?;
+        self.close_interval();
+        Ok(())
+    }
+
+    /// Whether this very process began the open interval.
+    #[inline]
+    fn is_counting(&self) -> bool {
+        self.begun_in == fork::generation()
+    }
+
+    #[inline]
+    fn made(&self, reading: &Reading) -> bool {
+        Arc::ptr_eq(&reading.layout, &self.layout)
+    }
+
+    /// Takes a snapshot into a reading that may last have served another interval or counter.
+    #[inline(never)]
+    fn fill(
+        &self,
+        reading: &mut Reading,
+        snapshot: impl Fn(&Probes, &mut [u64]),
+    ) -> Result<(), Error> {
+        if self.begun_in == IDLE {
+            return Err(out_of_order("no interval is open", "call begin first"));
+        }
+        if !self.is_counting() {
+            *reading = self.reading_across_fork();
+            return Ok(());
+        }
+        if !self.made(reading) {
+            *reading = self.reading();
+        }
+        snapshot(&self.probes, &mut reading.end);
+        reading.start.copy_from_slice(&self.start);
+        reading.interval = self.interval;
+        Ok(())
+    }
+
+    fn close_interval(&mut self) {
+        if self.is_counting() {
+            self.probes.stop();
+        }
+        self.begun_in = IDLE;
+    }
+
+    #[inline]
+    fn reopen_after_fork(&mut self) -> Result<(), Error> {
+        if self.opened_in != fork::generation() {
+            *self = Self::open(self.events.clone(), self.settings.clone())?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn reading_across_fork(&self) -> Reading {
+        let what = "the interval began in the parent of this forked process";
+        let why = reason(Cause::NotCounted, what, "begin a new one in the child");
+        let missing = |entry: &Entry| Entry::missing(entry.blank.clone(), why.clone());
+        let entries = self.layout.entries.iter().map(missing).collect();
+        Reading::new(Arc::new(Layout { entries, words: 0 }))
+    }
+}
+
+/// Whether `counter`, in an open interval, reads a hardware counter with no system call.
+pub fn reads_registers(counter: &Counter) -> bool {
+    counter.is_counting() && counter.probes.reads_registers()
+}
+
+#[cold]
+fn out_of_order(message: &str, help: &str) -> Error {
+    error(ErrorKind::OutOfOrder, message).help(help)
+}
+
+impl fmt::Debug for Counter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self.events.iter().map(|event| &event.name).collect();
+        let mut counter = f.debug_struct("Counter");
+        counter.field("events", &names).field("settings", &self.settings).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,134 @@
+//! From text to events: what each name asks the machine for.
+
+mod breakpoint;
+mod names;
+mod parse;
+mod resolve;
+pub(crate) mod sysfs;
+mod terms;
+pub(crate) mod tracepoint;
+
+use std::rc::Rc;
+
+pub use parse::items;
+pub(crate) use resolve::resolve;
+
+use crate::sys::usage::Field;
+use crate::tally::{Reason, Scope, Source};
+use sysfs::Pmu;
+
+/// One value that was asked for.
+#[derive(Clone, Debug)]
+pub(crate) struct Event {
+    /// As it was written, or as `name=` gave it.
+    pub name: String,
+    /// The scope that a modifier demanded. With none, the widest that is permitted is counted.
+    pub scope: Option<Scope>,
+    /// Which `{group}` it stands in.
+    pub group: Option<usize>,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Kind {
+    Clock(Clock),
+    Perf(Perf),
+    /// A sound name for something that this machine cannot count.
+    Unavailable(Source, Reason),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Clock {
+    Wall,
+    User,
+    System,
+    Timestamp,
+}
+
+/// An event that `perf_event_open` counts.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Perf {
+    /// One for each PMU that has the event, such as each core type. Their counts add up.
+    pub encodings: Vec<Encoding>,
+    /// Some core types lack it.
+    pub partial: bool,
+    pub modes: Modes,
+    pub unit: Option<String>,
+    /// Turns a count into the unit.
+    pub scale: Option<f64>,
+    /// The same figure in `getrusage`, for when the kernel refuses a counter.
+    pub stand_in: Option<Field>,
+}
+
+/// How an event responds to leaving out a privilege level.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Modes {
+    /// Each level is counted on its own.
+    #[default]
+    Separate,
+    /// The kernel ignores the request, and counts both.
+    Joined,
+    /// It only happens in the kernel: user mode alone would read a false zero.
+    KernelOnly,
+}
+
+/// The fields of `perf_event_attr` that pick an event.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Encoding {
+    /// The `type` field.
+    pub kind: u32,
+    /// `config` to `config4`. A breakpoint's address and length are the second and third.
+    pub config: [u64; 5],
+    pub breakpoint_access: u32,
+    /// The PMU, for the events of hardware.
+    pub pmu: Option<Rc<Pmu>>,
+}
+
+impl Encoding {
+    pub fn new(kind: u32, config: u64, pmu: Option<Rc<Pmu>>) -> Self {
+        Self { kind, config: [config, 0, 0, 0, 0], breakpoint_access: 0, pmu }
+    }
+
+    /// The PMU, if it is that of the cores.
+    pub fn core(&self) -> Option<&Pmu> {
+        self.pmu.as_deref().filter(|pmu| pmu.is_core)
+    }
+}
+
+impl Perf {
+    pub fn new(encodings: impl IntoIterator<Item = Encoding>) -> Self {
+        Self { encodings: encodings.into_iter().collect(), ..Self::default() }
+    }
+
+    pub fn source(&self) -> Source {
+        let on_hardware = self.encodings.iter().any(|encoding| encoding.pmu.is_some());
+        if on_hardware { Source::Hardware } else { Source::Kernel }
+    }
+}
+
+/// Reads `123` or `0x7b`.
+fn parse_number(text: &str) -> Option<u64> {
+    match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
+        Some(hex) => u64::from_str_radix(hex, 16).ok(),
+        None => text.parse().ok(),
+    }
+}
+
+/// The candidates most like `name`, as a remedy.
+fn did_you_mean(name: &str, candidates: impl IntoIterator<Item: AsRef<str>>) -> Option<String> {
+    // No name is this long, and the comparison takes time in proportion.
+    let name: String = name.to_lowercase().chars().take(128).collect();
+    let score = |candidate: &str| {
+        let candidate = candidate.to_lowercase();
+        let likeness = strsim::normalized_damerau_levenshtein(&name, &candidate);
+        if name.len() > 2 && candidate.contains(&name) { likeness.max(0.6) } else { likeness }
+    };
+    let scored = candidates.into_iter().map(|c| (score(c.as_ref()), c.as_ref().to_owned()));
+    let mut near: Vec<_> = scored.filter(|(score, _)| *score >= 0.5).collect();
+    near.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
+    near.dedup();
+    let best = near.first()?.0;
+    let close = near.iter().take(3).filter(|(score, _)| *score >= best - 0.15);
+    let names: Vec<_> = close.map(|(_, name)| name.as_str()).collect();
+    Some(format!("did you mean {}?", names.join(" or ")))
+}

@@ -1,0 +1,264 @@
+//! The syntax of event lists, which is perf's. Every piece is a slice of the text, so that an
+//! error can point at it.
+
+use crate::error::{Error, ErrorKind, error};
+use crate::tally::Scope;
+
+/// One event, or one `{group}` of them.
+#[derive(Debug, PartialEq)]
+pub(super) struct Item<'a> {
+    pub text: &'a str,
+    pub is_group: bool,
+    pub specs: Vec<Spec<'a>>,
+}
+
+/// One event as it was written.
+#[derive(Debug, PartialEq)]
+pub(super) struct Spec<'a> {
+    pub text: &'a str,
+    pub form: Form<'a>,
+    pub scope: Option<Scope>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Form<'a> {
+    /// `cycles`, `r1c0`, `sched:sched_switch`.
+    Name(&'a str),
+    /// What follows `mem:`.
+    Breakpoint(&'a str),
+    /// `cpu/event=0x3c,inv/`.
+    Pmu { pmu: &'a str, terms: Vec<Term<'a>> },
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Term<'a> {
+    pub key: &'a str,
+    pub value: Option<&'a str>,
+}
+
+/// The events and groups of a list, each with the number of events in it.
+///
+/// # Errors
+/// If the list is ill-formed.
+pub fn items(list: &str) -> Result<Vec<(&str, usize)>, Error> {
+    Ok(parse(list)?.iter().map(|item| (item.text, item.specs.len())).collect())
+}
+
+pub(super) fn parse(list: &str) -> Result<Vec<Item<'_>>, Error> {
+    let mut parser = Parser { list, rest: list };
+    let items = parser.separated(Parser::item)?;
+    match parser.rest.chars().next() {
+        None => Ok(items),
+        Some(c) => Err(parser.fault(&format!("unexpected `{c}`"), "put a comma between events")),
+    }
+}
+
+/// Reads the terms with which sysfs defines a named event.
+pub(super) fn terms(text: &str) -> Result<Vec<Term<'_>>, Error> {
+    Parser { list: text, rest: text }.separated(Parser::term)
+}
+
+struct Parser<'a> {
+    list: &'a str,
+    rest: &'a str,
+}
+
+impl<'a> Parser<'a> {
+    fn separated<T>(&mut self, one: fn(&mut Self) -> Result<T, Error>) -> Result<Vec<T>, Error> {
+        let mut all = Vec::new();
+        loop {
+            self.rest = self.rest.trim_start();
+            all.push(one(self)?);
+            self.rest = self.rest.trim_start();
+            if !self.eat(",") {
+                return Ok(all);
+            }
+        }
+    }
+
+    fn item(&mut self) -> Result<Item<'a>, Error> {
+        let start = self.rest;
+        if !self.eat("{") {
+            let spec = self.spec()?;
+            return Ok(Item { text: spec.text, is_group: false, specs: vec![spec] });
+        }
+        let mut specs = self.separated(Self::spec)?;
+        if !self.eat("}") {
+            return Err(self.fault("this group is not closed", "end it with `}`"));
+        }
+        if self.eat(":") {
+            let scope = self.modifiers()?;
+            specs.iter_mut().for_each(|spec| spec.scope = spec.scope.or(scope));
+        }
+        Ok(Item { text: self.since(start), is_group: true, specs })
+    }
+
+    fn spec(&mut self) -> Result<Spec<'a>, Error> {
+        let start = self.rest;
+        let (form, scope) = if self.eat("mem:") {
+            let (body, scope) = without_modifiers(self.word(""));
+            (Form::Breakpoint(body), scope)
+        } else {
+            match self.word("/") {
+                "" if self.rest.starts_with('{') => {
+                    return Err(self.fault("groups do not nest", "list the events in one group"));
+                }
+                "" => {
+                    return Err(self.fault("an event is missing here", "name one, such as cycles"));
+                }
+                pmu if self.eat("/") => {
+                    (Form::Pmu { pmu, terms: self.terms()? }, self.modifiers()?)
+                }
+                name => {
+                    let (name, scope) = without_modifiers(name);
+                    (Form::Name(name), scope)
+                }
+            }
+        };
+        Ok(Spec { text: self.since(start), form, scope })
+    }
+
+    fn terms(&mut self) -> Result<Vec<Term<'a>>, Error> {
+        let terms =
+            if self.rest.starts_with('/') { Vec::new() } else { self.separated(Self::term)? };
+        if !self.eat("/") {
+            return Err(self.fault("these terms are not closed", "end them with `/`"));
+        }
+        self.eat(":");
+        Ok(terms)
+    }
+
+    fn term(&mut self) -> Result<Term<'a>, Error> {
+        let key = self.word("/=");
+        if key.is_empty() {
+            return Err(self.fault("a term is missing here", "write one such as event=0x3c"));
+        }
+        if !self.eat("=") {
+            return Ok(Term { key, value: None });
+        }
+        let Some(quote) = ["'", "\""].into_iter().find(|quote| self.eat(quote)) else {
+            return Ok(Term { key, value: Some(self.word("/")) });
+        };
+        let unclosed =
+            || self.fault("this quotation is not closed", &format!("end it with {quote}"));
+        let (value, rest) = self.rest.split_once(quote).ok_or_else(unclosed)?;
+        self.rest = rest;
+        Ok(Term { key, value: Some(value) })
+    }
+
+    fn modifiers(&mut self) -> Result<Option<Scope>, Error> {
+        let letters = self.word("");
+        scope_of(letters).ok_or_else(|| unknown_modifier(letters).at(self.list, letters))
+    }
+
+    /// Takes text up to the end of the event, or up to one of `stops`.
+    fn word(&mut self, stops: &str) -> &'a str {
+        let ends = |c: char| c.is_whitespace() || ",{}".contains(c) || stops.contains(c);
+        let (word, rest) = self.rest.split_at(self.rest.find(ends).unwrap_or(self.rest.len()));
+        self.rest = rest;
+        word
+    }
+
+    fn eat(&mut self, token: &str) -> bool {
+        self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn since(&self, start: &'a str) -> &'a str {
+        &start[..start.len() - self.rest.len()]
+    }
+
+    fn fault(&self, message: &str, help: &str) -> Error {
+        let next = self.rest.chars().next().map_or(0, char::len_utf8);
+        error(ErrorKind::Syntax, message).help(help).at(self.list, &self.rest[..next])
+    }
+}
+
+pub(super) fn unknown_modifier(letters: &str) -> Error {
+    error(ErrorKind::InvalidEvent, format!("unknown modifier `{letters}`"))
+        .help("use :u for user mode or :k for kernel mode")
+}
+
+/// The scope that modifier letters demand, or `None` if they are not modifiers. perf's `p` asks
+/// for precise samples, and changes no count.
+fn scope_of(letters: &str) -> Option<Option<Scope>> {
+    let scope = match (letters.contains('u'), letters.contains('k')) {
+        (true, true) => Some(Scope::All),
+        (true, false) => Some(Scope::User),
+        (false, true) => Some(Scope::Kernel),
+        (false, false) => None,
+    };
+    letters.chars().all(|letter| "ukpP".contains(letter)).then_some(scope)
+}
+
+/// Splits off `:u`, `:uk` or `:u:k`.
+fn without_modifiers(text: &str) -> (&str, Option<Scope>) {
+    let mut name = text;
+    while let Some((head, letters)) = name.rsplit_once(':')
+        && !letters.is_empty()
+        && scope_of(letters).is_some()
+    {
+        name = head;
+    }
+    (name, scope_of(&text[name.len()..].replace(':', "")).flatten())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn commas_inside_terms_and_groups_do_not_split() {
+        let list = "a, cpu/event=1,name='x,/y'/u ,{b:k,mem:0x10/8:w}:u";
+        let expected = [("a", 1), ("cpu/event=1,name='x,/y'/u", 1), ("{b:k,mem:0x10/8:w}:u", 2)];
+        assert_eq!(items(list).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_members_modifier_wins_over_its_groups() {
+        let items = parse("{a:k,b,c:u:k,sched:sched_switch}:u").unwrap();
+        let specs: Vec<_> = items[0].specs.iter().map(|spec| (&spec.form, spec.scope)).collect();
+        let expected = [
+            (&Form::Name("a"), Some(Scope::Kernel)),
+            (&Form::Name("b"), Some(Scope::User)),
+            (&Form::Name("c"), Some(Scope::All)),
+            (&Form::Name("sched:sched_switch"), Some(Scope::User)),
+        ];
+        assert_eq!(specs, expected);
+    }
+
+    #[test]
+    fn errors_point_at_the_fault() {
+        let cases = [
+            ("", 0..0),
+            ("a,,b", 2..3),
+            ("a b", 2..3),
+            ("{a,b", 4..4),
+            ("{a,{b}}", 3..4),
+            ("a}", 1..2),
+            ("cpu/event=1", 11..11),
+            ("cpu/=1/", 4..5),
+            ("cpu/name='é/", 10..12),
+            ("cpu/event=1/xy", 12..14),
+        ];
+        for (list, span) in cases {
+            assert_eq!(parse(list).unwrap_err().span(), Some(span), "{list}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..<_>::default() })]
+
+        #[test]
+        fn items_parse_alone_as_in_their_list(list in "(mem:|[aué{},:/=' ]){0,12}") {
+            match parse(&list) {
+                Ok(items) => for item in items {
+                    prop_assert_eq!(parse(item.text).unwrap(), [item]);
+                },
+                Err(error) => prop_assert!(error.to_string().contains("column")),
+            }
+        }
+    }
+}

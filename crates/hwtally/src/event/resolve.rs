@@ -1,0 +1,160 @@
+//! Decides what each name means on this machine.
+
+use std::rc::Rc;
+
+use super::names::{self, Generic};
+use super::parse::{self, Form, Spec, Term};
+use super::sysfs::{Pmu, Pmus};
+use super::{Encoding, Event, Kind, Modes, Perf, breakpoint, did_you_mean, terms, tracepoint};
+use crate::error::{Error, ErrorKind, error};
+use crate::source::perf::advice;
+use crate::sys::abi;
+use crate::tally::Source;
+
+/// Resolves lists of events, in order.
+pub(crate) fn resolve(lists: impl IntoIterator<Item: AsRef<str>>) -> Result<Vec<Event>, Error> {
+    let pmus = Pmus::default();
+    let mut events = Vec::new();
+    for list in lists {
+        let resolver = Resolver { list: list.as_ref(), pmus: &pmus };
+        for item in parse::parse(resolver.list)? {
+            let group = item.is_group.then_some(events.len());
+            for spec in &item.specs {
+                let found =
+                    resolver.spec(spec).map_err(|error| error.at(resolver.list, spec.text))?;
+                let event = |(name, kind)| Event { name, scope: spec.scope, group, kind };
+                events.extend(found.into_iter().map(event));
+            }
+        }
+    }
+    Ok(events)
+}
+
+struct Resolver<'a> {
+    list: &'a str,
+    pmus: &'a Pmus,
+}
+
+impl Resolver<'_> {
+    /// The events of one spec, with their names. Only a pattern of tracepoints gives several.
+    fn spec(&self, spec: &Spec) -> Result<Vec<(String, Kind)>, Error> {
+        let mut label = spec.text;
+        let kind = match &spec.form {
+            Form::Breakpoint(body) => Kind::Perf(breakpoint::resolve(self.list, body)?),
+            Form::Pmu { pmu, terms } => {
+                let name = terms.iter().rfind(|term| term.key == "name");
+                label = name.and_then(|term| term.value).unwrap_or(label);
+                self.on_pmu(pmu, terms)?
+            }
+            Form::Name(name) => match (self.named(name)?, name.split_once(':')) {
+                (Some(kind), _) => kind,
+                (None, Some((head, tail))) if self.named(head)?.is_some() => {
+                    return Err(parse::unknown_modifier(tail).at(self.list, tail));
+                }
+                (None, Some((subsystem, event))) if is_tracepoint(subsystem, event) => {
+                    let modifiers = &spec.text[name.len()..];
+                    let found = tracepoint::resolve(subsystem, event)?.into_iter();
+                    return Ok(found.map(|(name, kind)| (name + modifiers, kind)).collect());
+                }
+                (None, _) => return Err(self.unknown(name)),
+            },
+        };
+        Ok(vec![(label.to_owned(), kind)])
+    }
+
+    /// What a bare name means, if anything.
+    fn named(&self, name: &str) -> Result<Option<Kind>, Error> {
+        if let Some(generic) = names::find(name) {
+            return Ok(Some(self.generic(generic)));
+        }
+        if let Some(code) = terms::raw_code(name) {
+            return Ok(Some(self.on_every_core(|pmu| (pmu.kind, code))));
+        }
+        self.named_in_sysfs(name)
+    }
+
+    fn generic(&self, generic: Generic) -> Kind {
+        match generic {
+            Generic::Clock(clock) => Kind::Clock(clock),
+            Generic::Software(config, modes, stand_in) => {
+                let encoding = Encoding::new(abi::PERF_TYPE_SOFTWARE, config.into(), None);
+                let unit = (modes == Modes::Joined).then(|| "ns".to_owned());
+                Kind::Perf(Perf { modes, stand_in, unit, ..Perf::new([encoding]) })
+            }
+            Generic::Hardware(kind, config) => {
+                // The upper half of `config` picks the core type, where there is a choice.
+                let hybrid = self.pmus.cores().len() > 1;
+                let core_type = |pmu: &Pmu| if hybrid { u64::from(pmu.kind) << 32 } else { 0 };
+                self.on_every_core(|pmu| (kind, core_type(pmu) | u64::from(config)))
+            }
+        }
+    }
+
+    /// One event for each core type, from its `type` and `config` there.
+    fn on_every_core(&self, encode: impl Fn(&Pmu) -> (u32, u64)) -> Kind {
+        let encoding = |pmu: &Rc<Pmu>| {
+            let (kind, config) = encode(pmu);
+            Encoding::new(kind, config, Some(Rc::clone(pmu)))
+        };
+        match self.pmus.cores() {
+            [] => Kind::Unavailable(Source::Hardware, advice::no_pmu()),
+            cores => Kind::Perf(Perf::new(cores.iter().map(encoding))),
+        }
+    }
+
+    fn on_pmu(&self, name: &str, terms: &[Term]) -> Result<Kind, Error> {
+        let pmus = self.pmus.named(name);
+        if !pmus.is_empty() {
+            return self.with_terms(&pmus, terms);
+        }
+        let names_a_core =
+            ["cpu", "cpu_core", "cpu_atom"].contains(&name) || name.starts_with("armv");
+        if names_a_core && self.pmus.cores().is_empty() {
+            return Ok(Kind::Unavailable(Source::Hardware, advice::no_pmu()));
+        }
+        let known: Vec<_> = self.pmus.all().iter().map(|pmu| pmu.name.as_str()).collect();
+        let help = did_you_mean(name, &known).unwrap_or("`hwtally doctor` lists the PMUs".into());
+        let message = format!("this machine has no PMU named `{name}`");
+        Err(error(ErrorKind::UnknownEvent, message).help(help).at(self.list, name))
+    }
+
+    fn with_terms(&self, pmus: &[Rc<Pmu>], terms: &[Term]) -> Result<Kind, Error> {
+        let perf = terms::resolve(self.list, pmus, terms)?;
+        let cores = perf.encodings.iter().filter_map(Encoding::core).count();
+        let partial = cores > 0 && cores < self.pmus.cores().len();
+        Ok(Kind::Perf(Perf { partial, ..perf }))
+    }
+
+    fn named_in_sysfs(&self, name: &str) -> Result<Option<Kind>, Error> {
+        let mut pmus = self.pmus.all().to_vec();
+        pmus.retain(|pmu| pmu.event(name).is_some());
+        let Some(first) = pmus.first() else { return Ok(None) };
+        // Core types, and like units, are parts of one whole.
+        if !pmus.iter().all(|pmu| pmu.is_core && first.is_core || pmu.family() == first.family()) {
+            let choices: Vec<_> = pmus.iter().map(|pmu| format!("{}/{name}/", pmu.name)).collect();
+            let message = format!("several PMUs have an event named `{name}`");
+            let help = format!("write {}", choices.join(" or "));
+            return Err(error(ErrorKind::AmbiguousEvent, message).help(help));
+        }
+        self.with_terms(&pmus, &[Term { key: name, value: None }]).map(Some)
+    }
+
+    fn unknown(&self, name: &str) -> Error {
+        let in_sysfs = self.pmus.all().iter().flat_map(|pmu| pmu.events());
+        let help = did_you_mean(name, names::all().chain(in_sysfs))
+            .unwrap_or("`hwtally stat --help` shows how events are written".into());
+        error(ErrorKind::UnknownEvent, format!("unknown event `{name}`"))
+            .help(help)
+            .at(self.list, name)
+    }
+}
+
+/// Whether the two halves of a name could be those of a tracepoint, whose subsystems are all in
+/// lower case. A lone letter is a modifier gone wrong.
+fn is_tracepoint(subsystem: &str, event: &str) -> bool {
+    let is_word = |text: &str| {
+        !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-*?".contains(c))
+    };
+    let is_lower_case = !subsystem.contains(|c: char| c.is_ascii_uppercase());
+    is_word(subsystem) && is_lower_case && is_word(event) && (event.len() > 1 || event == "*")
+}

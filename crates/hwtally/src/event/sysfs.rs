@@ -1,0 +1,163 @@
+//! The PMUs that the kernel describes in sysfs, with their fields and named events.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use crate::sys;
+use crate::target::parse_cpu_list;
+
+const DEVICES: &str = "/sys/bus/event_source/devices";
+
+/// One performance monitoring unit, or one of the kernel's stand-ins such as `software`.
+#[derive(Debug)]
+pub struct Pmu {
+    /// Its folder in sysfs.
+    pub name: String,
+    /// The `type` that selects it.
+    pub kind: u32,
+    /// Whether it counts what the cores execute.
+    pub is_core: bool,
+    /// The cores of its type; or, for a unit shared by many cores, those that read it.
+    pub cpus: Option<Vec<u32>>,
+}
+
+impl Pmu {
+    fn load(name: &str) -> Option<Self> {
+        let file = |file: &str| sys::read_text(format!("{DEVICES}/{name}/{file}")).ok();
+        let cores = file("cpus");
+        Some(Self {
+            name: name.to_owned(),
+            kind: file("type")?.parse().ok()?,
+            is_core: name == "cpu" || cores.is_some(),
+            cpus: cores.or_else(|| file("cpumask")).and_then(|list| parse_cpu_list(&list)),
+        })
+    }
+
+    /// Whether the kernel counts its events itself, with no hardware counter.
+    pub fn is_software(&self) -> bool {
+        ["software", "tracepoint", "breakpoint", "kprobe", "uprobe"].contains(&self.name.as_str())
+    }
+
+    /// The name without the number that tells like units apart: `uncore_imc` for `uncore_imc_2`.
+    pub(super) fn family(&self) -> &str {
+        let numbered = self.name.rsplit_once('_').filter(|(_, n)| n.parse::<u32>().is_ok());
+        numbered.map_or(&self.name, |(family, _)| family)
+    }
+
+    pub(crate) fn file(&self, path: &str) -> Option<String> {
+        sys::read_text(format!("{DEVICES}/{}/{path}", self.name)).ok()
+    }
+
+    fn list(&self, folder: &str) -> Vec<String> {
+        sys::list(format!("{DEVICES}/{}/{folder}", self.name)).unwrap_or_default()
+    }
+
+    /// The names of the fields of its configuration.
+    pub(super) fn fields(&self) -> Vec<String> {
+        self.list("format")
+    }
+
+    /// Where a field's value goes.
+    pub(crate) fn field(&self, name: &str) -> Option<Field> {
+        match config_word(name) {
+            Some(word) => Some(Field { word, mask: u64::MAX }),
+            None => Field::parse(&self.file(&format!("format/{name}"))?),
+        }
+    }
+
+    /// The events that it names.
+    pub fn events(&self) -> Vec<String> {
+        let attributes = [".scale", ".unit", ".per-pkg", ".snapshot"];
+        let mut names = self.list("events");
+        names.retain(|name| !attributes.iter().any(|suffix| name.ends_with(suffix)));
+        names
+    }
+
+    /// Its own spelling of a named event.
+    pub(super) fn event(&self, name: &str) -> Option<String> {
+        self.events().into_iter().find(|known| known.eq_ignore_ascii_case(name))
+    }
+}
+
+fn config_word(name: &str) -> Option<usize> {
+    ["config", "config1", "config2", "config3", "config4"].iter().position(|&word| word == name)
+}
+
+/// Bits of one configuration word, not always next to each other.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Field {
+    word: usize,
+    mask: u64,
+}
+
+impl Field {
+    /// Reads a format such as `config:0-7,32-35`.
+    fn parse(format: &str) -> Option<Self> {
+        let (word, bits) = format.split_once(':')?;
+        let mut bits = parse_cpu_list(bits)?.into_iter();
+        let mask = bits.try_fold(0, |mask, bit| Some(mask | 1_u64.checked_shl(bit)?))?;
+        Some(Self { word: config_word(word)?, mask })
+    }
+
+    pub fn width(self) -> u32 {
+        self.mask.count_ones()
+    }
+
+    /// Spreads `value` over the field, lowest bit first. `None` if it is too wide.
+    pub fn set(self, config: &mut [u64; 5], mut value: u64) -> Option<()> {
+        let mut word = config[self.word] & !self.mask;
+        for bit in (0..64).filter(|bit| self.mask >> bit & 1 == 1) {
+            word |= (value & 1) << bit;
+            value >>= 1;
+        }
+        (value == 0).then(|| config[self.word] = word)
+    }
+}
+
+/// This machine's PMUs, read when first needed.
+#[derive(Default)]
+pub struct Pmus {
+    all: OnceCell<Vec<Rc<Pmu>>>,
+    cores: OnceCell<Vec<Rc<Pmu>>>,
+}
+
+impl Pmus {
+    /// Every PMU, in order of name.
+    pub fn all(&self) -> &[Rc<Pmu>] {
+        self.all.get_or_init(|| load(|_| true))
+    }
+
+    /// One for each core type; none on most virtual machines.
+    pub fn cores(&self) -> &[Rc<Pmu>] {
+        self.cores.get_or_init(|| {
+            // A server has hundreds of uncore units, which are not worth opening.
+            let mut pmus = load(|name| !name.starts_with("uncore_"));
+            pmus.retain(|pmu| pmu.is_core);
+            pmus
+        })
+    }
+
+    /// The PMUs that a user means by `name`: that one, its family, or every core type for `cpu`.
+    pub(super) fn named(&self, name: &str) -> Vec<Rc<Pmu>> {
+        if name == "cpu" {
+            return self.cores().to_vec();
+        }
+        if let Some(pmu) = Pmu::load(name) {
+            return vec![Rc::new(pmu)];
+        }
+        let in_family = |pmu: &&Rc<Pmu>| {
+            pmu.family() == name || pmu.family().strip_prefix("uncore_") == Some(name)
+        };
+        self.all().iter().filter(in_family).cloned().collect()
+    }
+}
+
+fn load(wanted: fn(&str) -> bool) -> Vec<Rc<Pmu>> {
+    let names = sys::list(DEVICES).unwrap_or_default();
+    names
+        .iter()
+        .filter(|name| wanted(name))
+        .filter_map(|name| Pmu::load(name))
+        .map(Rc::new)
+        .collect()
+}

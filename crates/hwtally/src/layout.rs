@@ -1,0 +1,202 @@
+//! How the raw words of a snapshot become values.
+//!
+//! A snapshot is a flat array of running totals, so taking one is cheap. Subtracting, summing
+//! and scaling wait until somebody asks for a value.
+
+use crate::scale::{Sample, Total};
+use crate::tally::{Cause, Number, Reason, Record, Status, reason};
+
+/// Stands in a snapshot for a word that could not be read.
+pub(crate) const UNKNOWN: u64 = u64::MAX;
+
+/// What a counter's snapshots mean.
+#[derive(Debug, Default)]
+pub(crate) struct Layout {
+    pub entries: Vec<Entry>,
+    /// The length of a snapshot.
+    pub words: usize,
+}
+
+impl Layout {
+    /// Makes room for `words` more in each snapshot, and tells where they start.
+    pub fn reserve(&mut self, words: usize) -> usize {
+        self.words += words;
+        self.words - words
+    }
+}
+
+/// One requested value.
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    /// What is known before any reading: name, source, scope, unit and caveats.
+    pub blank: Record,
+    pub recipe: Recipe,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Recipe {
+    Missing(Reason),
+    /// The growth of one word, and what to say if it is unknown.
+    Word {
+        at: usize,
+        if_unknown: fn() -> Reason,
+    },
+    Counted(Counted),
+}
+
+/// An event spread over kernel counters.
+#[derive(Clone, Debug)]
+pub(crate) struct Counted {
+    /// Slots of one site stand together.
+    pub slots: Vec<Slot>,
+    /// False where time off the counter is time on a core type that lacks the event.
+    pub extrapolate: bool,
+    /// Turns a count into the event's unit.
+    pub scale: Option<f64>,
+}
+
+/// Where one kernel counter stands in a snapshot.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Slot {
+    /// Counters of one site take turns; those of different sites add up.
+    pub site: Site,
+    /// The group's time enabled. Its time running is the next word.
+    pub times: usize,
+    pub value: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Site {
+    Thread(u32),
+    /// A CPU, and one PMU that it reads.
+    Cpu(u32, u32),
+}
+
+/// Two snapshots.
+#[derive(Clone, Copy)]
+pub(crate) struct Span<'a> {
+    pub start: &'a [u64],
+    pub end: &'a [u64],
+}
+
+impl Span<'_> {
+    fn growth(self, at: usize) -> Option<u64> {
+        let (start, end) = (self.start[at], self.end[at]);
+        if start == UNKNOWN || end == UNKNOWN { None } else { end.checked_sub(start) }
+    }
+
+    /// Times from the counter page are estimates, and may run a little ahead of the kernel's.
+    fn time_growth(self, at: usize) -> u64 {
+        self.end[at].saturating_sub(self.start[at])
+    }
+
+    fn sample(self, slot: &Slot) -> Option<Sample> {
+        Some(Sample {
+            value: self.growth(slot.value)?,
+            enabled: self.time_growth(slot.times),
+            running: self.time_growth(slot.times + 1),
+        })
+    }
+}
+
+impl Counted {
+    fn total(&self, span: Span) -> Option<Total> {
+        let mut total = Total::default();
+        for site in self.slots.chunk_by(|a, b| a.site == b.site) {
+            let mut samples = site.iter().map(|slot| span.sample(slot));
+            let first = samples.next()??;
+            total.add(samples.try_fold(first, |sum, sample| Some(sum.or(sample?)))?);
+        }
+        Some(total)
+    }
+
+    fn number(&self, total: &Total) -> Option<(Number, Status)> {
+        let estimate = total.estimate()?;
+        let (count, status) = match total.coverage() {
+            Some(_) if self.extrapolate => (estimate, Status::Scaled),
+            _ => (total.raw, Status::Exact),
+        };
+        let scaled = self.scale.map(|scale| Number::Real(count as f64 * scale));
+        Some((scaled.unwrap_or(Number::Count(count)), status))
+    }
+
+    fn record(&self, blank: Record, span: Span) -> Record {
+        let Some(total) = self.total(span) else {
+            return blank.missing(unread());
+        };
+        let Some((number, status)) = self.number(&total) else {
+            return blank.missing(self.never_ran());
+        };
+        Record {
+            value: Some(number),
+            status,
+            coverage: total.coverage(),
+            raw: (status == Status::Scaled).then_some(total.raw),
+            running: Some(total.running),
+            ..blank
+        }
+    }
+
+    fn never_ran(&self) -> Reason {
+        if self.extrapolate {
+            let what = "it never got a turn on a counter";
+            reason(Cause::NotCounted, what, "count fewer events at once, or for longer")
+        } else {
+            let what = "nothing ran on the core type that has this event";
+            reason(Cause::NotCounted, what, "pin the work to such a core with taskset")
+        }
+    }
+}
+
+pub(crate) fn unread() -> Reason {
+    reason(Cause::NotCounted, "the kernel gave no sound reading of it", "measure again")
+}
+
+impl Entry {
+    pub fn missing(blank: Record, reason: Reason) -> Self {
+        Self { blank, recipe: Recipe::Missing(reason) }
+    }
+
+    /// The value, unless it is missing. Allocates nothing.
+    pub fn number(&self, span: Span) -> Option<(Number, Status)> {
+        match &self.recipe {
+            Recipe::Missing(_) => None,
+            Recipe::Word { at, .. } => Some((Number::Count(span.growth(*at)?), Status::Exact)),
+            Recipe::Counted(counted) => counted.number(&counted.total(span)?),
+        }
+    }
+
+    pub fn record(&self, span: Span) -> Record {
+        let blank = self.blank.clone();
+        match &self.recipe {
+            Recipe::Missing(reason) => blank.missing(reason.clone()),
+            Recipe::Word { at, if_unknown } => match span.growth(*at) {
+                Some(count) => blank.exact(count),
+                None => blank.missing(if_unknown()),
+            },
+            Recipe::Counted(counted) => counted.record(blank, span),
+        }
+    }
+
+    /// The kernel counters behind the value.
+    pub fn slots(&self) -> &[Slot] {
+        match &self.recipe {
+            Recipe::Counted(counted) => &counted.slots,
+            _ => &[],
+        }
+    }
+
+    /// This entry for one site alone. Clocks have no such parts.
+    pub fn at(&self, site: Site) -> Option<Self> {
+        let recipe = match &self.recipe {
+            Recipe::Word { .. } => return None,
+            Recipe::Missing(_) => self.recipe.clone(),
+            Recipe::Counted(counted) => {
+                let from = &counted.slots[counted.slots.partition_point(|slot| slot.site < site)..];
+                let slots = from.iter().take_while(|slot| slot.site == site).copied().collect();
+                Recipe::Counted(Counted { slots, ..*counted })
+            }
+        };
+        Some(Self { blank: self.blank.clone(), recipe })
+    }
+}

@@ -1,0 +1,88 @@
+//! A reading that costs no allocation.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::layout::{Entry, Layout, Site, Slot, Span, UNKNOWN};
+use crate::tally::{Number, Record, Status, Tally};
+
+/// Room for the values of one [`Counter`](crate::Counter), to be filled again and again.
+///
+/// Values are numbered in the order in which they were asked for.
+///
+/// ```
+/// let mut counter = hwtally::Counter::new(["page-faults", "wall-time"])?;
+/// let mut reading = counter.reading();
+/// counter.begin()?;
+/// for _ in 0..1000 {
+///     counter.read_into(&mut reading)?;
+///     let nanoseconds_since_begin = reading.count(1);
+///     assert!(nanoseconds_since_begin.is_some());
+/// }
+/// counter.end_into(&mut reading)?;
+/// println!("{}", reading.tally());
+/// # Ok::<(), hwtally::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Reading {
+    pub(crate) layout: Arc<Layout>,
+    /// Which of the counter's intervals `start` belongs to; 0 for none.
+    pub(crate) interval: u64,
+    pub(crate) start: Vec<u64>,
+    pub(crate) end: Vec<u64>,
+}
+
+impl Reading {
+    /// A reading in which every value is missing.
+    pub(crate) fn new(layout: Arc<Layout>) -> Self {
+        let unknown = vec![UNKNOWN; layout.words];
+        Self { layout, interval: 0, start: unknown.clone(), end: unknown }
+    }
+
+    fn span(&self) -> Span<'_> {
+        Span { start: &self.start, end: &self.end }
+    }
+
+    fn number(&self, index: usize) -> Option<(Number, Status)> {
+        self.layout.entries.get(index)?.number(self.span())
+    }
+
+    /// What [`Value::count`](crate::Value::count) gives for the value at `index`.
+    pub fn count(&self, index: usize) -> Option<u64> {
+        self.number(index)?.0.count()
+    }
+
+    /// What [`Value::as_f64`](crate::Value::as_f64) gives for the value at `index`.
+    pub fn as_f64(&self, index: usize) -> Option<f64> {
+        Some(self.number(index)?.0.as_f64())
+    }
+
+    /// How the value at `index` was obtained.
+    pub fn status(&self, index: usize) -> Status {
+        self.number(index).map_or(Status::Missing, |(_, status)| status)
+    }
+
+    /// Every value with its name and pedigree. This allocates.
+    pub fn tally(&self) -> Tally {
+        Tally::new(self.layout.entries.iter().map(|entry| entry.record(self.span())))
+    }
+}
+
+/// What happened between two readings of one counter.
+pub fn since(later: &Reading, earlier: &Reading) -> Reading {
+    assert!(Arc::ptr_eq(&later.layout, &earlier.layout), "readings of different counters");
+    Reading { interval: 0, start: earlier.end.clone(), ..later.clone() }
+}
+
+/// The values that the kernel counted for each thread, by thread id.
+pub fn thread_records(reading: &Reading) -> BTreeMap<u32, Vec<Record>> {
+    let entries = &reading.layout.entries;
+    let mut threads = BTreeMap::new();
+    for &Slot { site, .. } in entries.iter().flat_map(Entry::slots) {
+        if let Site::Thread(tid) = site {
+            let parts = entries.iter().filter_map(|entry| entry.at(site));
+            threads.entry(tid).or_insert_with(|| parts.map(|e| e.record(reading.span())).collect());
+        }
+    }
+    threads
+}

@@ -1,0 +1,119 @@
+//! Where the numbers come from. Each source opens its events, says in the layout what their
+//! words mean, and leaves probes that fill those words.
+
+mod clock;
+pub(crate) mod perf;
+
+use crate::Target;
+use crate::counter::Builder;
+use crate::error::Error;
+use crate::event::{Event, Kind};
+use crate::layout::{Entry, Layout, Recipe};
+use crate::tally::{Record, Scope, Source};
+
+/// Opens every event with the source that serves it.
+pub(crate) fn open(events: &[Event], settings: &Builder) -> Result<(Layout, Probes), Error> {
+    let mut layout = Layout::default();
+    let kernel = perf::open(events, settings, &mut layout)?;
+    let mut clocks = clock::Clocks::new(settings);
+    for (index, event) in events.iter().enumerate() {
+        let mut entry = match &event.kind {
+            Kind::Clock(clock) => clocks.entry(event, *clock, &mut layout),
+            Kind::Unavailable(source, reason) => {
+                Entry::missing(blank(event, *source), reason.clone())
+            }
+            Kind::Perf(perf) => {
+                let entry = kernel.entry(index, event, perf);
+                match (&entry.recipe, perf.stand_in) {
+                    (Recipe::Missing(_), Some(field)) => {
+                        clocks.stand_in(entry, event, field, &mut layout)
+                    }
+                    _ => entry,
+                }
+            }
+        };
+        if let (Target::Cgroup(path), false) =
+            (&settings.target, entry.blank.source == Source::Clock)
+        {
+            entry.blank.cgroup = Some(path.display().to_string());
+        }
+        layout.entries.push(entry);
+    }
+
+    let (hardware, software): (Vec<_>, Vec<_>) =
+        kernel.into_groups().partition(perf::Group::is_hardware);
+    let (quick, slow): (Vec<_>, Vec<_>) = clocks.into_probes().partition(clock::Probe::is_quick);
+    let probes = (hardware.into_iter().map(Probe::Group))
+        .chain(quick.into_iter().map(Probe::Clock))
+        .chain(software.into_iter().map(Probe::Group))
+        .chain(slow.into_iter().map(Probe::Clock));
+    Ok((layout, Probes(probes.collect())))
+}
+
+fn blank(event: &Event, source: Source) -> Record {
+    Record::blank(&event.name, source, event.scope.unwrap_or(Scope::All))
+}
+
+enum Probe {
+    Group(perf::Group),
+    Clock(clock::Probe),
+}
+
+impl Probe {
+    #[inline(always)]
+    fn snapshot(&self, words: &mut [u64], moment: Moment) {
+        match self {
+            Self::Group(group) => group.snapshot(words),
+            Self::Clock(clock) => clock.snapshot(words, moment),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Moment {
+    /// The start or the end of an interval.
+    Edge,
+    Within,
+}
+
+/// Everything that is read for a snapshot, the most sensitive first.
+///
+/// An interval starts in the opposite order. The probes thus nest, and each sees only the cost
+/// of those before it.
+pub(crate) struct Probes(Vec<Probe>);
+
+impl Probes {
+    /// Starts an interval and takes its first snapshot.
+    #[inline]
+    pub fn start(&self, words: &mut [u64]) {
+        self.groups().for_each(perf::Group::start);
+        self.0.iter().rev().for_each(|probe| probe.snapshot(words, Moment::Edge));
+    }
+
+    #[inline(always)]
+    pub fn snapshot(&self, words: &mut [u64]) {
+        for probe in &self.0 {
+            probe.snapshot(words, Moment::Within);
+        }
+    }
+
+    #[inline]
+    pub fn last_snapshot(&self, words: &mut [u64]) {
+        self.0.iter().for_each(|probe| probe.snapshot(words, Moment::Edge));
+    }
+
+    pub fn stop(&self) {
+        self.groups().for_each(perf::Group::stop);
+    }
+
+    pub fn reads_registers(&self) -> bool {
+        self.groups().any(perf::Group::reads_registers)
+    }
+
+    fn groups(&self) -> impl Iterator<Item = &perf::Group> {
+        self.0.iter().filter_map(|probe| match probe {
+            Probe::Group(group) => Some(group),
+            Probe::Clock(_) => None,
+        })
+    }
+}

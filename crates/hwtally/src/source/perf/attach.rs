@@ -1,0 +1,177 @@
+//! Opens the planned groups in every place of the target.
+
+use std::io;
+
+use super::advice;
+use super::group::{Group, HEADER, Switch};
+use super::member::Member;
+use super::page;
+use super::places::Places;
+use crate::Target;
+use crate::counter::Builder;
+use crate::error::Error;
+use crate::layout::{Layout, Site, Slot};
+use crate::sys::{PerfEvent, Subject, abi};
+
+/// How often to start again because the target made a thread meanwhile.
+const ATTEMPTS: usize = 8;
+
+#[derive(Default)]
+pub(super) struct Attachment {
+    pub groups: Vec<Group>,
+    /// The target kept making threads, and one may have slipped through.
+    pub may_miss_threads: bool,
+}
+
+pub(super) fn attach(
+    members: &mut [Member],
+    plan: &[Vec<usize>],
+    places: &mut Places,
+    settings: &Builder,
+    layout: &mut Layout,
+) -> Result<Attachment, Error> {
+    if plan.is_empty() {
+        return Ok(Attachment::default());
+    }
+    let reads_registers = settings.target == Target::ThisThread && page::prepare(members);
+    // Opened first: whatever refuses this one then refuses the others, and they say why.
+    let companion = (settings.target == Target::Children).then(uninherited_counter);
+    let words_before = layout.words;
+    let mut attempts = 1;
+    loop {
+        layout.words = words_before;
+        members.iter_mut().for_each(|member| member.slots.clear());
+        // A thread born amid the opening inherits half a group, which makes the whole unreadable.
+        let ungrouped = attempts == ATTEMPTS;
+        let target = &settings.target;
+        let mut opener =
+            Opener { members, layout, target, reads_registers, ungrouped, groups: Vec::new() };
+        if opener.open_everywhere(plan, places).is_none() {
+            continue;
+        }
+        // Whether a new thread has inherited counters depends on which thread made it, and when.
+        // Only an attempt during which none appeared is sure to count each exactly once.
+        let fixed = !matches!(target, Target::ThisProcess | Target::Processes(_));
+        let now = if fixed { None } else { Places::find(settings).ok() };
+        let is_known = |subject: &Subject| places.subjects.binary_search(subject).is_ok();
+        match now.filter(|now| !now.subjects.iter().all(is_known)) {
+            Some(now) if attempts < ATTEMPTS => *places = now,
+            now => {
+                if let (Some(Ok(counter)), Some(group)) = (companion, opener.groups.first_mut()) {
+                    group.keep_open(counter);
+                }
+                return Ok(Attachment { groups: opener.groups, may_miss_threads: now.is_some() });
+            }
+        }
+        attempts += 1;
+    }
+}
+
+struct Opener<'a> {
+    members: &'a mut [Member],
+    layout: &'a mut Layout,
+    target: &'a Target,
+    reads_registers: bool,
+    ungrouped: bool,
+    groups: Vec<Group>,
+}
+
+impl Opener<'_> {
+    /// `None` if a member failed after it had opened elsewhere. A count of some places would be
+    /// a false total, so all must be opened again without it.
+    fn open_everywhere(&mut self, plan: &[Vec<usize>], places: &Places) -> Option<()> {
+        for &subject in &places.subjects {
+            for &cpu in &places.cpus {
+                plan.iter().try_for_each(|group| self.open_group(group, subject, cpu))?;
+            }
+        }
+        Some(())
+    }
+
+    fn open_group(&mut self, planned: &[usize], subject: Subject, cpu: Option<u32>) -> Option<()> {
+        let template = template(self.target);
+        let mut open: Vec<(usize, PerfEvent)> = Vec::new();
+        for &index in planned {
+            let member = &mut self.members[index];
+            let pmu_cpus = member.encoding.pmu.as_ref().and_then(|pmu| pmu.cpus.as_ref());
+            let is_elsewhere = cpu.zip(pmu_cpus).is_some_and(|(cpu, cpus)| !cpus.contains(&cpu));
+            if member.failure.is_some() || is_elsewhere {
+                continue;
+            }
+            let must_join = member.group.is_some() && member.encoding.pmu.is_some();
+            let leader =
+                open.first().filter(|_| must_join || !self.ungrouped).map(|(_, leader)| leader);
+            if let Some(Ok(counter)) =
+                leader.map(|leader| member.open(template, subject, cpu, Some(leader)))
+            {
+                open.push((index, counter));
+                continue;
+            }
+            let failure = match member.open(template, subject, cpu, None) {
+                Ok(_) if must_join && leader.is_some() => advice::group_too_large(),
+                Ok(counter) => {
+                    self.finish(std::mem::replace(&mut open, vec![(index, counter)]), subject, cpu);
+                    continue;
+                }
+                // The thread has ended since it was listed.
+                Err(error) if error.raw_os_error() == Some(libc::ESRCH) => break,
+                Err(error) => advice::refusal(&error, &member.encoding, self.target),
+            };
+            member.failure = Some(failure);
+            if !member.slots.is_empty() {
+                return None;
+            }
+        }
+        self.finish(open, subject, cpu);
+        Some(())
+    }
+
+    /// Makes a group of counters that are open under their first.
+    fn finish(&mut self, open: Vec<(usize, PerfEvent)>, subject: Subject, cpu: Option<u32>) {
+        let Some(&(leader, _)) = open.first() else { return };
+        let pmu = self.members[leader].encoding.pmu.clone();
+        let site = match subject {
+            Subject::Thread(tid) => Site::Thread(tid),
+            _ => Site::Cpu(cpu.unwrap_or(0), pmu.as_ref().map_or(0, |pmu| pmu.kind)),
+        };
+        let at = self.layout.reserve(HEADER + open.len());
+        for (value, &(index, _)) in (at + HEADER..).zip(&open) {
+            self.members[index].slots.push(Slot { site, times: at + 1, value });
+        }
+        let switch = match pmu {
+            _ if *self.target == Target::Children => Switch::AtExec,
+            Some(_) => Switch::WithIntervals,
+            None => Switch::AlwaysOn,
+        };
+        let has_register =
+            |(index, _): &(usize, _)| page::has_register(&self.members[*index].encoding);
+        let map = self.reads_registers && open.iter().all(has_register);
+        let counters = open.into_iter().map(|(_, counter)| counter).collect();
+        self.groups.push(Group::new(counters, at, switch, map));
+    }
+}
+
+/// The settings that every counter of a target shares.
+fn template(target: &Target) -> abi::perf_event_attr {
+    let mut attr = abi::perf_event_attr::default();
+    let stands_alone = matches!(target, Target::ThisThread | Target::System | Target::Cgroup(_));
+    attr.set_inherit((!stands_alone).into());
+    attr.set_inherit_thread((*target == Target::ThisProcess).into());
+    // The caller's own counter stays off for good; the copy that a child inherits starts when
+    // the child's program does.
+    attr.set_enable_on_exec((*target == Target::Children).into());
+    attr
+}
+
+/// A counter of nothing that children do not inherit.
+///
+/// While a child's counters are an exact copy of its parent's, the kernel may swap the two sets
+/// to speed up a context switch. The child's exec then uses up the original's `enable_on_exec`,
+/// and no later child is counted. One counter that the child lacks rules the swap out.
+fn uninherited_counter() -> io::Result<PerfEvent> {
+    let (type_, config) = (abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_DUMMY.into());
+    let mut attr = abi::perf_event_attr { type_, config, ..Default::default() };
+    attr.set_disabled(1);
+    attr.set_exclude_kernel(1);
+    PerfEvent::open(attr, Subject::Thread(0), None, None)
+}

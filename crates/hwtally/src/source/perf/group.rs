@@ -1,0 +1,105 @@
+//! An open group of kernel counters, and its snapshots.
+
+use std::cell::Cell;
+use std::io;
+
+use super::page::{self, Page};
+use crate::layout::UNKNOWN;
+use crate::sys::PerfEvent;
+
+/// The words before the values in a group's reading: their number, the time enabled and the
+/// time running.
+pub(super) const HEADER: usize = 3;
+
+/// A group is unreadable for the moment in which a thread that inherits it is born or dies.
+const READ_ATTEMPTS: usize = 10_000;
+
+/// When a group counts.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Switch {
+    /// It uses no hardware counter, so intervals need not pay for switching it.
+    AlwaysOn,
+    /// Between intervals it leaves the PMU to others.
+    WithIntervals,
+    /// The kernel starts it in each child.
+    AtExec,
+}
+
+pub(crate) struct Group {
+    /// The leader first.
+    counters: Vec<PerfEvent>,
+    /// One for each counter, or none if the registers are not to be read.
+    pages: Vec<Page>,
+    /// Where its words start in a snapshot.
+    at: usize,
+    switch: Switch,
+    /// A group that would not start reads a false zero.
+    failed_to_start: Cell<bool>,
+    _companion: Option<PerfEvent>,
+}
+
+impl Group {
+    pub(super) fn new(counters: Vec<PerfEvent>, at: usize, switch: Switch, map: bool) -> Self {
+        // An unprivileged user may map only so many pages. Past that, `read` serves.
+        let pages = map.then(|| counters.iter().map(Page::map).collect::<Option<_>>());
+        let failed = switch == Switch::AlwaysOn && counters[0].set_enabled(true).is_err();
+        let pages = pages.flatten().unwrap_or_default();
+        Self { counters, pages, at, switch, failed_to_start: failed.into(), _companion: None }
+    }
+
+    /// Keeps `counter` open for as long as the group.
+    pub(super) fn keep_open(&mut self, counter: PerfEvent) {
+        self._companion = Some(counter);
+    }
+
+    pub fn is_hardware(&self) -> bool {
+        self.switch == Switch::WithIntervals
+    }
+
+    pub fn start(&self) {
+        if self.is_hardware() {
+            self.failed_to_start.set(self.counters[0].set_enabled(true).is_err());
+        }
+    }
+
+    pub fn stop(&self) {
+        if self.is_hardware() {
+            // A group that stays on costs others their turn, but gives no wrong value.
+            let _ = self.counters[0].set_enabled(false);
+        }
+    }
+
+    pub fn reads_registers(&self) -> bool {
+        page::read(&self.pages, &mut vec![0; HEADER + self.pages.len()]).is_some()
+    }
+
+    #[inline(always)]
+    pub fn snapshot(&self, words: &mut [u64]) {
+        let words = &mut words[self.at..];
+        if page::read(&self.pages, words).is_some() {
+            return;
+        }
+        let words = &mut words[..HEADER + self.counters.len()];
+        match self.counters[0].read(words) {
+            Ok(filled) if filled == words.len() && !self.failed_to_start.get() => {}
+            result => self.read_again(result, words),
+        }
+    }
+
+    #[cold]
+    fn read_again(&self, mut result: io::Result<usize>, words: &mut [u64]) {
+        for _ in 0..READ_ATTEMPTS {
+            if !result
+                .as_ref()
+                .is_err_and(|e| matches!(e.raw_os_error(), Some(libc::ECHILD | libc::EINTR)))
+            {
+                break;
+            }
+            std::thread::yield_now();
+            result = self.counters[0].read(words);
+        }
+        if result.ok() != Some(words.len()) || self.failed_to_start.get() {
+            words.fill(UNKNOWN);
+        }
+    }
+}

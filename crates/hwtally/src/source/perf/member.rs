@@ -1,0 +1,137 @@
+//! One event on one PMU, and how to get the kernel to accept it.
+
+use std::io;
+
+use super::advice;
+use crate::Target;
+use crate::event::{Encoding, Event, Modes};
+use crate::layout::Slot;
+use crate::sys::{PerfEvent, Subject, abi};
+use crate::tally::{Reason, Scope};
+
+pub(super) struct Member {
+    /// Which of the counter's events this serves.
+    pub event: usize,
+    /// Which `{group}` the user put it in.
+    pub group: Option<usize>,
+    pub encoding: Encoding,
+    /// What is counted, which permissions may have narrowed.
+    pub scope: Scope,
+    pub failure: Option<Reason>,
+    /// Whether other groups take turns with its own.
+    pub shares_its_pmu: bool,
+    /// Where it is open.
+    pub slots: Vec<Slot>,
+    modes: Modes,
+    /// Whether user mode alone will do, if the kernel allows no more.
+    may_narrow: bool,
+    /// The levels that the kernel is asked for.
+    levels: Scope,
+}
+
+impl Member {
+    pub fn new(
+        index: usize,
+        event: &Event,
+        modes: Modes,
+        encoding: &Encoding,
+        target: &Target,
+    ) -> Self {
+        let scope = event.scope.unwrap_or(Scope::All);
+        let is_shared_unit =
+            encoding.pmu.as_ref().is_some_and(|pmu| !pmu.is_core && pmu.cpus.is_some());
+        let failure = match (modes, scope) {
+            (Modes::Joined, Scope::User | Scope::Kernel) => Some(advice::levels_are_joined()),
+            (Modes::KernelOnly, Scope::User) => Some(advice::happens_in_the_kernel()),
+            _ if is_shared_unit && *target != Target::System => Some(advice::needs_whole_cpus()),
+            _ => None,
+        };
+        Self {
+            event: index,
+            group: event.group,
+            encoding: encoding.clone(),
+            scope,
+            failure,
+            shares_its_pmu: false,
+            slots: Vec::new(),
+            modes,
+            may_narrow: modes == Modes::Joined || modes == Modes::Separate && event.scope.is_none(),
+            levels: scope,
+        }
+    }
+
+    /// Opens a counter like `template`, as the leader of a new group or under `leader`.
+    pub fn open(
+        &mut self,
+        template: abi::perf_event_attr,
+        subject: Subject,
+        cpu: Option<u32>,
+        leader: Option<&PerfEvent>,
+    ) -> io::Result<PerfEvent> {
+        let open = |levels| {
+            let mut attr = self.attr(template, levels, leader.is_none());
+            PerfEvent::open(attr, subject, cpu, leader).or_else(|error| {
+                // Some PMUs cannot count inside virtual machines, and want that said.
+                if error.raw_os_error() != Some(libc::EOPNOTSUPP) {
+                    return Err(error);
+                }
+                attr.set_exclude_guest(1);
+                PerfEvent::open(attr, subject, cpu, leader)
+            })
+        };
+        let denial = match open(self.levels) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => error,
+            result => return result,
+        };
+        if self.levels == Scope::User || !self.slots.is_empty() {
+            return Err(denial);
+        }
+        // The kernel checks permission first. Only a second try shows whether the event exists.
+        match open(Scope::User) {
+            Ok(counter) if self.may_narrow => {
+                self.levels = Scope::User;
+                if self.modes == Modes::Separate {
+                    self.scope = Scope::User;
+                }
+                Ok(counter)
+            }
+            // A PMU that cannot leave out a level calls the attempt invalid.
+            Err(error) if error.raw_os_error() != Some(libc::EINVAL) || leader.is_some() => {
+                Err(error)
+            }
+            _ => Err(denial),
+        }
+    }
+
+    fn attr(
+        &self,
+        mut attr: abi::perf_event_attr,
+        levels: Scope,
+        leads: bool,
+    ) -> abi::perf_event_attr {
+        let [config, config1, config2, config3, config4] = self.encoding.config;
+        attr.type_ = self.encoding.kind;
+        attr.config = config;
+        attr.__bindgen_anon_3.config1 = config1;
+        attr.__bindgen_anon_4.config2 = config2;
+        attr.config3 = config3;
+        attr.config4 = config4;
+        attr.bp_type = self.encoding.breakpoint_access;
+        attr.read_format = u64::from(
+            abi::PERF_FORMAT_GROUP
+                | abi::PERF_FORMAT_TOTAL_TIME_ENABLED
+                | abi::PERF_FORMAT_TOTAL_TIME_RUNNING,
+        );
+        attr.set_exclude_user((levels == Scope::Kernel).into());
+        attr.set_exclude_kernel((levels == Scope::User).into());
+        attr.set_exclude_hv((levels != Scope::All).into());
+        // Only the leader is switched, and it starts off: members that join a running group of
+        // software events miss counts until the task is next scheduled.
+        attr.set_disabled(leads.into());
+        if !leads {
+            attr.set_enable_on_exec(0);
+            attr.set_pinned(0);
+        }
+        attr
+    }
+}

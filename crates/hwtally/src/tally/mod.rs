@@ -1,0 +1,143 @@
+//! Results: values that each say how they were obtained.
+
+mod pedigree;
+mod record;
+pub(crate) mod table;
+
+use std::{fmt, ops, slice};
+
+pub use pedigree::{Cause, Caveat, Reason, Scope, Source, Status, reason};
+pub use record::{Number, Record};
+
+/// What a [`Counter`](crate::Counter) found in one interval, in the order it was asked for.
+///
+/// It prints as a table, and is indexed by the names as they were written.
+///
+/// ```
+/// let mut counter = hwtally::Counter::new(["wall-time", "cycles"])?;
+/// let ((), tally) = counter.measure(|| ())?;
+/// for value in &tally {
+///     match value.reason() {
+///         None => println!("{}: {:?}, {}", value.name(), value.count(), value.status()),
+///         Some(reason) => println!("{}: {reason}", value.name()),
+///     }
+/// }
+/// assert!(tally["wall-time"].count().is_some());
+/// assert!(tally.get("branches").is_none());
+/// # Ok::<(), hwtally::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Tally(Vec<Value>);
+
+impl Tally {
+    pub(crate) fn new(records: impl IntoIterator<Item = Record>) -> Self {
+        Self(records.into_iter().map(Value).collect())
+    }
+
+    /// The first value that was asked for by this name.
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.iter().find(|value| value.name() == name)
+    }
+
+    /// Every value, in the order it was asked for.
+    pub fn iter(&self) -> slice::Iter<'_, Value> {
+        self.0.iter()
+    }
+}
+
+/// Takes a tally apart.
+pub fn records(tally: Tally) -> Vec<Record> {
+    tally.0.into_iter().map(|value| value.0).collect()
+}
+
+impl ops::Index<&str> for Tally {
+    type Output = Value;
+
+    /// # Panics
+    /// If no value has this name. [`Tally::get`] does not.
+    fn index(&self, name: &str) -> &Value {
+        self.get(name).unwrap_or_else(|| {
+            let names: Vec<_> = self.iter().map(Value::name).collect();
+            panic!("this tally has no value named {name:?}, only {names:?}")
+        })
+    }
+}
+
+impl<'a> IntoIterator for &'a Tally {
+    type Item = &'a Value;
+    type IntoIter = slice::Iter<'a, Value>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let table = table::Table::new(self.iter().map(|value| &value.0), None);
+        f.write_str(table.to_string().trim_end())
+    }
+}
+
+/// One number and its pedigree, or the reason why there is no number.
+#[derive(Clone, Debug)]
+pub struct Value(Record);
+
+impl Value {
+    /// The name as it was asked for, or as a `name=` term gave it.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The number of events, or of nanoseconds for a time.
+    ///
+    /// `None` if the value is missing, or is a measure such as joules: see [`Value::as_f64`].
+    pub fn count(&self) -> Option<u64> {
+        self.0.value?.count()
+    }
+
+    /// The value in its [unit](Value::unit), whether a count or not. `None` if it is missing.
+    pub fn as_f64(&self) -> Option<f64> {
+        self.0.value.map(Number::as_f64)
+    }
+
+    /// `ns` for times, the PMU's own unit where it names one, and `None` for plain counts.
+    pub fn unit(&self) -> Option<&str> {
+        self.0.unit.as_deref()
+    }
+
+    /// How the number was obtained.
+    pub fn status(&self) -> Status {
+        self.0.status
+    }
+
+    /// What counted it, or would have.
+    pub fn source(&self) -> Source {
+        self.0.source
+    }
+
+    /// The privilege levels that it covers.
+    pub fn scope(&self) -> Scope {
+        self.0.scope
+    }
+
+    /// What else is known to be off.
+    pub fn caveats(&self) -> &[Caveat] {
+        &self.0.caveats
+    }
+
+    /// The fraction of the interval that was counted, if it was not the whole.
+    pub fn coverage(&self) -> Option<f64> {
+        self.0.coverage
+    }
+
+    /// The count from which a [scaled](Status::Scaled) value was extrapolated.
+    pub fn raw(&self) -> Option<u64> {
+        self.0.raw
+    }
+
+    /// Why the value is missing, if it is.
+    pub fn reason(&self) -> Option<&Reason> {
+        self.0.reason.as_ref()
+    }
+}

@@ -1,0 +1,121 @@
+//! The plain data behind a `Value`, which is also its saved form.
+
+use std::fmt;
+
+use super::{Caveat, Reason, Scope, Source, Status};
+
+/// A count stays an integer, since a float holds only 53 bits of one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "report", derive(serde::Serialize, serde::Deserialize), serde(untagged))]
+pub enum Number {
+    /// Events or nanoseconds.
+    Count(u64),
+    /// A mean, a ratio or a measure. Always finite.
+    Real(f64),
+}
+
+impl Number {
+    /// The number, if it is a count.
+    pub fn count(self) -> Option<u64> {
+        match self {
+            Self::Count(count) => Some(count),
+            Self::Real(_) => None,
+        }
+    }
+
+    /// The nearest float.
+    pub fn as_f64(self) -> f64 {
+        match self {
+            Self::Count(count) => count as f64,
+            Self::Real(real) => real,
+        }
+    }
+}
+
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Count(count) => count.fmt(f),
+            Self::Real(real) => real.fmt(f),
+        }
+    }
+}
+
+/// Everything known about one value. `docs/formats.md` describes each field.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "report", derive(serde::Serialize, serde::Deserialize))]
+#[allow(missing_docs)]
+pub struct Record {
+    pub name: String,
+    pub value: Option<Number>,
+    pub status: Status,
+    pub source: Source,
+    pub scope: Scope,
+    pub caveats: Vec<Caveat>,
+    #[cfg_attr(feature = "report", serde(skip_serializing_if = "Option::is_none"))]
+    pub unit: Option<String>,
+    #[cfg_attr(feature = "report", serde(skip_serializing_if = "Option::is_none"))]
+    pub coverage: Option<f64>,
+    #[cfg_attr(feature = "report", serde(skip_serializing_if = "Option::is_none"))]
+    pub raw: Option<u64>,
+    #[cfg_attr(feature = "report", serde(skip_serializing_if = "Option::is_none"))]
+    pub running: Option<u64>,
+    #[cfg_attr(feature = "report", serde(skip_serializing_if = "Option::is_none"))]
+    pub cgroup: Option<String>,
+    #[cfg_attr(feature = "report", serde(skip_serializing_if = "Option::is_none"))]
+    pub stddev: Option<f64>,
+    #[cfg_attr(feature = "report", serde(default, skip_serializing_if = "Vec::is_empty"))]
+    pub samples: Vec<Option<Number>>,
+    #[cfg_attr(feature = "report", serde(flatten))]
+    pub reason: Option<Reason>,
+}
+
+impl Record {
+    /// A record that still needs [`Record::exact`] or [`Record::missing`].
+    pub fn blank(name: impl Into<String>, source: Source, scope: Scope) -> Self {
+        Self {
+            name: name.into(),
+            value: None,
+            status: Status::Missing,
+            source,
+            scope,
+            caveats: Vec::new(),
+            unit: None,
+            coverage: None,
+            raw: None,
+            running: None,
+            cgroup: None,
+            stddev: None,
+            samples: Vec::new(),
+            reason: None,
+        }
+    }
+
+    /// This record with a count that covers the whole interval.
+    pub fn exact(self, count: u64) -> Self {
+        Self { value: Some(Number::Count(count)), status: Status::Exact, reason: None, ..self }
+    }
+
+    /// This record with a reason in place of its number and all that describes the number.
+    pub fn missing(self, reason: Reason) -> Self {
+        let blank = Self::blank(self.name, self.source, self.scope);
+        Self { unit: self.unit, cgroup: self.cgroup, reason: Some(reason), ..blank }
+    }
+
+    /// Adds a caveat, once.
+    pub fn caveat(&mut self, caveat: Caveat) {
+        if !self.caveats.contains(&caveat) {
+            self.caveats.push(caveat);
+        }
+    }
+
+    /// Whether the value is in nanoseconds.
+    pub fn is_time(&self) -> bool {
+        self.unit.as_deref() == Some("ns")
+    }
+
+    /// Whether the value is the processor time of the target, as the scheduler counts it.
+    pub fn is_cpu_time(&self) -> bool {
+        self.is_time() && self.source == Source::Kernel
+    }
+}

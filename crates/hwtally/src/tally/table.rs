@@ -1,0 +1,172 @@
+//! The table in which people read a tally.
+
+use std::fmt;
+
+use super::{Number, Reason, Record, Scope, Source, Status};
+use crate::text::{Align, Columns, grouped, printable};
+
+/// One row for each value, then one line for each reason why some are missing.
+pub struct Table<'a> {
+    records: Vec<&'a Record>,
+    elapsed: Option<f64>,
+    reasons: bool,
+}
+
+impl<'a> Table<'a> {
+    /// `elapsed` nanoseconds give the rates where the records hold no time themselves.
+    pub fn new(records: impl IntoIterator<Item = &'a Record>, elapsed: Option<u64>) -> Self {
+        let records: Vec<_> = records.into_iter().collect();
+        let wall = records.iter().find(|record| record.name == "wall-time");
+        let wall = wall.and_then(|record| record.value).map(Number::as_f64);
+        Self { elapsed: wall.or(elapsed.map(|ns| ns as f64)), records, reasons: true }
+    }
+
+    /// Leaves the reasons to a later table.
+    pub fn without_reasons(self) -> Self {
+        Self { reasons: false, ..self }
+    }
+
+    /// CPUs kept busy for a CPU time; for a count, its rate per second of CPU time.
+    fn rate(&self, record: &Record) -> Option<(String, String)> {
+        let value = record.value?.as_f64();
+        let elapsed = self.elapsed.filter(|&ns| ns > 0.0);
+        if record.is_cpu_time() {
+            return Some((format!("{:.2}", value / elapsed?), "CPUs".into()));
+        }
+        // The time-stamp counter ticks whether or not the target runs.
+        let busy = cpu_time(self.records.iter().copied(), record);
+        let time = if record.source == Source::Clock { elapsed } else { busy.or(elapsed) }?;
+        let rate = value / time * 1e9;
+        let prefixes = [(1e9, "G"), (1e6, "M"), (1e3, "K")];
+        let (scale, prefix) = prefixes.into_iter().find(|p| rate >= p.0).unwrap_or((1.0, ""));
+        (!record.is_time()).then(|| (format!("{:.2}", rate / scale), format!("{prefix}/s")))
+    }
+
+    fn write_reasons(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut reasons: Vec<(&Reason, Vec<&str>)> = Vec::new();
+        for record in &self.records {
+            let Some(reason) = &record.reason else { continue };
+            match reasons.iter_mut().find(|(known, _)| *known == reason) {
+                Some((_, names)) => names.push(&record.name),
+                None => reasons.push((reason, vec![&record.name])),
+            }
+        }
+        if !reasons.is_empty() {
+            writeln!(f)?;
+        }
+        reasons.iter().try_for_each(|(reason, names)| {
+            writeln!(f, "  {}", printable(&format!("{}: {reason}", names.join(", "))))
+        })
+    }
+}
+
+/// The nanoseconds of processor time in which `of` was counted, if one of `records` tells.
+pub fn cpu_time<'a>(records: impl IntoIterator<Item = &'a Record>, of: &Record) -> Option<f64> {
+    let mut times = records.into_iter().filter(|r| r.is_cpu_time() && r.cgroup == of.cgroup);
+    times.find_map(|record| record.value).map(Number::as_f64).filter(|&ns| ns > 0.0)
+}
+
+impl fmt::Display for Table<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        use Align::{Left, Right, Unit};
+        let mut columns = Columns::new([Right, Unit, Left, Left, Right, Right, Unit, Left]);
+        for record in &self.records {
+            let (value, unit) = quantity(record);
+            let (rate, rate_unit) = self.rate(record).unwrap_or_default();
+            let cgroup = record.cgroup.as_deref().unwrap_or_default();
+            let (spread, pedigree) = (spread(record).unwrap_or_default(), pedigree(record));
+            columns.row([
+                &value,
+                unit,
+                &record.name,
+                cgroup,
+                &spread,
+                &rate,
+                &rate_unit,
+                &pedigree,
+            ]);
+        }
+        columns.fmt(f)?;
+        if self.reasons { self.write_reasons(f) } else { Ok(()) }
+    }
+}
+
+fn quantity(record: &Record) -> (String, &str) {
+    let unit = record.unit.as_deref().unwrap_or_default();
+    match record.value {
+        None => ("-".into(), ""),
+        Some(time) if record.is_time() => {
+            let ns = time.as_f64();
+            let units = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")];
+            match units.into_iter().find(|unit| ns >= unit.0) {
+                Some((scale, unit)) => (grouped(format_args!("{:.3}", ns / scale)), unit),
+                None => (format!("{ns:.0}"), "ns"),
+            }
+        }
+        Some(Number::Count(count)) => (grouped(count), unit),
+        Some(Number::Real(real)) if real.abs() >= 1e4 => (grouped(real.round()), unit),
+        Some(Number::Real(real)) if real != 0.0 && real.abs() < 0.01 => {
+            (format!("{real:.2e}"), unit)
+        }
+        Some(Number::Real(real)) => (grouped(format_args!("{real:.2}")), unit),
+    }
+}
+
+fn spread(record: &Record) -> Option<String> {
+    let (mean, stddev) = (record.value?.as_f64().abs(), record.stddev?);
+    Some(format!("± {:.1}%", if mean > 0.0 { 100.0 * stddev / mean } else { 0.0 }))
+}
+
+fn pedigree(record: &Record) -> String {
+    if record.status == Status::Missing {
+        return record.status.to_string();
+    }
+    let mut words = vec![record.status.to_string(), record.source.to_string()];
+    if let (Status::Scaled, Some(coverage)) = (record.status, record.coverage) {
+        // Rounded down, so that it never claims the whole.
+        words[0] = format!("scaled from {:.1}%", (coverage * 1000.0).floor() / 10.0);
+    }
+    match record.scope {
+        Scope::User | Scope::Kernel => words.push(format!("{} mode only", record.scope)),
+        Scope::Mixed => words.push("mixed modes".into()),
+        Scope::All => {}
+    }
+    words.extend(record.caveats.iter().map(ToString::to_string));
+    words.join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tally::{Cause, Caveat, reason};
+
+    #[test]
+    fn a_table_shows_units_rates_pedigrees_and_each_reason_once() {
+        let record = |name, source| Record::blank(name, source, Scope::All);
+        let absent =
+            |name| record(name, Source::Hardware).missing(reason(Cause::NoPmu, "no", "do"));
+        let records = [
+            Record {
+                unit: Some("ns".into()),
+                ..record("task-clock", Source::Kernel).exact(2_000_000)
+            },
+            Record {
+                status: Status::Scaled,
+                coverage: Some(0.99999),
+                scope: Scope::User,
+                caveats: vec![Caveat::Partial],
+                ..record("instructions", Source::Hardware).exact(1_843_211)
+            },
+            absent("cycles"),
+            absent("branches"),
+        ];
+        let expected = "      2.000 ms  task-clock      0.50 CPUs  exact, kernel
+  1,843,211     instructions  921.61 M/s   scaled from 99.9%, hardware, user mode only, partial
+          -     cycles                     missing
+          -     branches                   missing
+
+  cycles, branches: no; do
+";
+        assert_eq!(Table::new(&records, Some(4_000_000)).to_string(), expected);
+    }
+}

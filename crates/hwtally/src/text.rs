@@ -1,0 +1,111 @@
+//! Text for terminals: safe names, grouped digits and aligned columns.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use unicode_width::UnicodeWidthStr;
+
+/// Escapes control characters, so that a user's text cannot break a line or drive the terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(char::is_control) {
+        return text.into();
+    }
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if c.is_control() {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped.into()
+}
+
+/// Puts commas between the thousands of a printed number, whatever the locale.
+pub fn grouped(number: impl fmt::Display) -> String {
+    let mut text = number.to_string();
+    let first_digit = usize::from(text.starts_with(['-', '+']));
+    let mut position = text.find('.').unwrap_or(text.len());
+    while position > first_digit + 3 {
+        position -= 3;
+        text.insert(position, ',');
+    }
+    text
+}
+
+/// Which side of its column a cell keeps to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Align {
+    /// For words.
+    Left,
+    /// For numbers.
+    Right,
+    /// For a unit: on the left, one space from the number before it.
+    Unit,
+}
+
+/// Rows of cells, printed in columns. A column with no text takes no room.
+pub struct Columns {
+    aligns: Vec<Align>,
+    rows: Vec<Vec<String>>,
+}
+
+impl Columns {
+    /// One huge cell must not pad every other row to its width.
+    const WIDEST_PADDING: usize = 64;
+
+    /// An empty table with these columns.
+    pub fn new(aligns: impl IntoIterator<Item = Align>) -> Self {
+        Self { aligns: aligns.into_iter().collect(), rows: Vec::new() }
+    }
+
+    /// Adds a row; it may be shorter than the others.
+    pub fn row(&mut self, cells: impl IntoIterator<Item: AsRef<str>>) {
+        let cells = cells.into_iter().map(|cell| printable(cell.as_ref()).into_owned());
+        self.rows.push(cells.collect());
+    }
+}
+
+impl fmt::Display for Columns {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let width = |column: usize| {
+            let cells = self.rows.iter().filter_map(|row| row.get(column));
+            cells.map(|cell| cell.width().min(Self::WIDEST_PADDING)).max().unwrap_or(0)
+        };
+        let widths: Vec<usize> = (0..self.aligns.len()).map(width).collect();
+        for row in &self.rows {
+            let mut line = String::new();
+            for ((cell, align), width) in row.iter().zip(&self.aligns).zip(&widths) {
+                let padding = " ".repeat(width.saturating_sub(cell.width()));
+                match align {
+                    _ if *width == 0 => {}
+                    Align::Left => line.extend(["  ", cell, &padding]),
+                    Align::Unit => line.extend([" ", cell, &padding]),
+                    Align::Right => line.extend(["  ", &padding, cell]),
+                }
+            }
+            writeln!(f, "{}", line.trim_end())?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn digits_are_grouped() {
+        assert_eq!(grouped(999), "999");
+        assert_eq!(grouped(1_843_211), "1,843,211");
+        assert_eq!(grouped("-123456.7891"), "-123,456.7891");
+    }
+
+    #[test]
+    fn columns_align_wide_characters_and_escape_controls() {
+        let mut columns = Columns::new([Align::Left, Align::Left, Align::Right]);
+        columns.row(["計数", "", "1"]);
+        columns.row(["a\n\x1b", "", "22"]);
+        assert_eq!(columns.to_string(), "  計数        1\n  a\\n\\u{1b}  22\n");
+    }
+}
