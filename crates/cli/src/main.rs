@@ -3,6 +3,7 @@
 mod doctor;
 mod failure;
 mod output;
+mod startup;
 mod stat;
 
 use std::io::{self, Write};

@@ -5,9 +5,12 @@ use std::hint::black_box;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use hwtally_engine::thread::{Paused, pause};
+
 use crate::error::{Error, ErrorKind, error};
 use crate::event::{self, Event};
 use crate::layout::{Entry, Layout};
+use crate::source::emulated::{Feed, SourceChoice};
 use crate::source::{self, Probes};
 use crate::sys::fork;
 use crate::tally::{Cause, Tally, reason};
@@ -68,6 +71,8 @@ const IDLE: u32 = u32::MAX;
 pub struct Builder {
     pub(crate) target: Target,
     pub(crate) cpus: Option<Vec<u32>>,
+    pub(crate) source: Option<SourceChoice>,
+    pub(crate) feed: Option<Feed>,
 }
 
 impl Builder {
@@ -87,12 +92,20 @@ impl Builder {
         self
     }
 
+    /// Who counts the events that a PMU would. The default is what the environment variable
+    /// `HWTALLY_SOURCE` says, or else [`SourceChoice::Auto`].
+    pub fn source(mut self, source: SourceChoice) -> Self {
+        self.source = Some(source);
+        self
+    }
+
     /// Opens a counter. Each string is one event or a list, as `hwtally stat -e` takes it.
     ///
     /// # Errors
     /// If an event is ill-formed or unknown, or the target does not exist. An event that cannot
     /// be counted here is no error: its value will be missing, with the reason.
     pub fn build(self, events: impl IntoIterator<Item: AsRef<str>>) -> Result<Counter, Error> {
+        let _paused = pause();
         Counter::open(event::resolve(events)?, self)
     }
 }
@@ -116,7 +129,7 @@ impl Counter {
         let (layout, probes) = source::open(&events, &settings)?;
         let mut start = vec![0; layout.words];
         // A first snapshot takes the page faults of this code and memory, outside any interval.
-        probes.snapshot(&mut start);
+        probes.snapshot(&mut start, &pause());
         Ok(Self {
             events,
             settings,
@@ -138,35 +151,35 @@ impl Counter {
     /// # Errors
     /// As for [`begin`](Self::begin).
     pub fn measure<T>(&mut self, work: impl FnOnce() -> T) -> Result<(T, Tally), Error> {
-        struct Open<'a>(&'a mut Counter);
-        impl Drop for Open<'_> {
-            fn drop(&mut self) {
-                self.0.close_interval();
-            }
-        }
-
+        let paused = pause();
         self.reopen_after_fork()?;
-        let mut reading = self.reading();
-        self.begin()?;
-        let open = Open(self);
+        let reading = self.reading();
+        self.start(&paused)?;
+        let open = black_box(Open(self, reading));
+        drop(paused);
         let result = black_box(black_box(work)());
-        open.0.end_into(&mut reading)?;
-        Ok((result, reading.tally()))
+        let paused = pause();
+        Ok((result, open.finish(&paused)?))
     }
 
     /// Starts a fresh interval.
     ///
     /// # Errors
     /// If an interval is open already.
-    #[inline]
+    #[inline(always)]
     pub fn begin(&mut self) -> Result<(), Error> {
+        self.start(&pause())
+    }
+
+    #[inline]
+    fn start(&mut self, paused: &Paused) -> Result<(), Error> {
         self.reopen_after_fork()?;
         if self.begun_in != IDLE {
             return Err(out_of_order("an interval is open already", "call end first"));
         }
         self.interval += 1;
         self.begun_in = self.opened_in;
-        self.probes.start(&mut self.start);
+        self.probes.start(&mut self.start, paused);
         Ok(())
     }
 
@@ -175,9 +188,18 @@ impl Counter {
     ///
     /// # Errors
     /// If no interval is open.
+    #[inline(always)]
     pub fn read(&mut self) -> Result<Tally, Error> {
+        self.tally(&pause(), Self::read_paused)
+    }
+
+    fn tally(
+        &mut self,
+        paused: &Paused,
+        fill: fn(&mut Self, &mut Reading, &Paused) -> Result<(), Error>,
+    ) -> Result<Tally, Error> {
         let mut reading = self.reading();
-        self.read_into(&mut reading)?;
+        fill(self, &mut reading, paused)?;
         Ok(reading.tally())
     }
 
@@ -185,10 +207,9 @@ impl Counter {
     ///
     /// # Errors
     /// If no interval is open.
+    #[inline(always)]
     pub fn end(&mut self) -> Result<Tally, Error> {
-        let mut reading = self.reading();
-        self.end_into(&mut reading)?;
-        Ok(reading.tally())
+        self.tally(&pause(), Self::end_paused)
     }
 
     /// Room for [`read_into`](Self::read_into) and [`end_into`](Self::end_into) to fill.
@@ -201,23 +222,33 @@ impl Counter {
     ///
     /// # Errors
     /// If no interval is open.
-    #[inline]
+    #[inline(always)]
     pub fn read_into(&mut self, reading: &mut Reading) -> Result<(), Error> {
+        self.read_paused(reading, &pause())
+    }
+
+    #[inline]
+    fn read_paused(&mut self, reading: &mut Reading, paused: &Paused) -> Result<(), Error> {
         if self.is_counting() && reading.interval == self.interval && self.made(reading) {
-            self.probes.snapshot(&mut reading.end);
+            self.probes.snapshot(&mut reading.end, paused);
             return Ok(());
         }
-        self.fill(reading, Probes::snapshot)
+        self.fill(reading, paused, Probes::snapshot)
     }
 
     /// Like [`end`](Self::end), with no allocation.
     ///
     /// # Errors
     /// If no interval is open.
-    #[inline]
+    #[inline(always)]
     pub fn end_into(&mut self, reading: &mut Reading) -> Result<(), Error> {
-        self.fill(reading, Probes::last_snapshot)?;
-        self.close_interval();
+        self.end_paused(reading, &pause())
+    }
+
+    #[inline]
+    fn end_paused(&mut self, reading: &mut Reading, paused: &Paused) -> Result<(), Error> {
+        self.fill(reading, paused, Probes::last_snapshot)?;
+        self.close_interval(paused);
         Ok(())
     }
 
@@ -237,7 +268,8 @@ impl Counter {
     fn fill(
         &self,
         reading: &mut Reading,
-        snapshot: impl Fn(&Probes, &mut [u64]),
+        paused: &Paused,
+        snapshot: impl Fn(&Probes, &mut [u64], &Paused),
     ) -> Result<(), Error> {
         if self.begun_in == IDLE {
             return Err(out_of_order("no interval is open", "call begin first"));
@@ -249,13 +281,14 @@ impl Counter {
         if !self.made(reading) {
             *reading = self.reading();
         }
-        snapshot(&self.probes, &mut reading.end);
+        snapshot(&self.probes, &mut reading.end, paused);
         reading.start.copy_from_slice(&self.start);
         reading.interval = self.interval;
         Ok(())
     }
 
-    fn close_interval(&mut self) {
+    fn close_interval(&mut self, paused: &Paused) {
+        self.probes.engine().inspect(|engine| engine.stop(paused));
         if self.is_counting() {
             self.probes.stop();
         }
@@ -278,6 +311,27 @@ impl Counter {
         let entries = self.layout.entries.iter().map(missing).collect();
         Reading::new(Arc::new(Layout { entries, words: 0 }))
     }
+}
+
+/// The interval of [`Counter::measure`], which a panic ends too.
+struct Open<'a>(&'a mut Counter, Reading);
+
+impl Open<'_> {
+    fn finish(mut self, paused: &Paused) -> Result<Tally, Error> {
+        self.0.end_paused(&mut self.1, paused)?;
+        Ok(self.1.tally())
+    }
+}
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        self.0.close_interval(&pause());
+    }
+}
+
+/// Whether the engine counts any of the events of `counter`.
+pub fn uses_engine(counter: &Counter) -> bool {
+    counter.probes.engine().is_some()
 }
 
 /// Whether `counter`, in an open interval, reads a hardware counter with no system call.

@@ -47,6 +47,8 @@ pub enum ErrorKind {
     NoSuchTarget,
     /// `begin` inside an interval, or `read` or `end` outside one.
     OutOfOrder,
+    /// An environment variable or option has a value that it cannot have.
+    InvalidSetting,
 }
 
 /// An error with no remedy or position yet.

@@ -4,6 +4,7 @@
 //! and scaling wait until somebody asks for a value.
 
 use crate::scale::{Sample, Total};
+use crate::source::emulated::Emulated;
 use crate::tally::{Cause, Number, Reason, Record, Status, reason};
 
 /// Stands in a snapshot for a word that could not be read.
@@ -42,6 +43,7 @@ pub(crate) enum Recipe {
         if_unknown: fn() -> Reason,
     },
     Counted(Counted),
+    Emulated(Emulated),
 }
 
 /// An event spread over kernel counters.
@@ -163,6 +165,7 @@ impl Entry {
             Recipe::Missing(_) => None,
             Recipe::Word { at, .. } => Some((Number::Count(span.growth(*at)?), Status::Exact)),
             Recipe::Counted(counted) => counted.number(&counted.total(span)?),
+            Recipe::Emulated(event) => Some((Number::Count(event.count(span)?), Status::Exact)),
         }
     }
 
@@ -175,6 +178,7 @@ impl Entry {
                 None => blank.missing(if_unknown()),
             },
             Recipe::Counted(counted) => counted.record(blank, span),
+            Recipe::Emulated(event) => event.record(blank, span),
         }
     }
 
@@ -189,7 +193,7 @@ impl Entry {
     /// This entry for one site alone. Clocks have no such parts.
     pub fn at(&self, site: Site) -> Option<Self> {
         let recipe = match &self.recipe {
-            Recipe::Word { .. } => return None,
+            Recipe::Word { .. } | Recipe::Emulated(_) => return None,
             Recipe::Missing(_) => self.recipe.clone(),
             Recipe::Counted(counted) => {
                 let from = &counted.slots[counted.slots.partition_point(|slot| slot.site < site)..];

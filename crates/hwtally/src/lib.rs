@@ -39,13 +39,14 @@ mod workload;
 pub use counter::{Builder, Counter};
 pub use error::{Error, ErrorKind};
 pub use reading::Reading;
+pub use source::emulated::SourceChoice;
 pub use tally::{Cause, Caveat, Reason, Scope, Source, Status, Tally, Value};
 pub use target::Target;
 
 /// What the other hwtally crates need of this one. No promise of stability covers it.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::counter::reads_registers;
+    pub use crate::counter::{reads_registers, uses_engine};
     pub use crate::error::{error, with_help};
     pub use crate::event::items;
     pub use crate::event::sysfs::{Pmu, Pmus};
@@ -53,6 +54,10 @@ pub mod internal {
     pub use crate::reading::{since, thread_records};
     #[cfg(feature = "report")]
     pub use crate::report::{Interval, Report, Thread};
+    pub use crate::source::emulated::names::all as engine_events;
+    pub use crate::source::emulated::{
+        Feed, is_chosen as engine_is_chosen, thread_share, with_feed,
+    };
     pub use crate::source::perf::advice::{Permissions, USER_ACCESS};
     pub use crate::tally::table::{Table, cpu_time};
     pub use crate::tally::{Number, Record, reason, records};

@@ -9,8 +9,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use hwtally::internal::workload::touch_pages;
-use hwtally::internal::{Pmus, USER_ACCESS, grouped, reads_registers};
-use hwtally::{Counter, Status, Tally, Target, Value};
+use hwtally::internal::{Number, Pmus, Report, USER_ACCESS, grouped, reads_registers};
+use hwtally::{Builder, Counter, Reason, SourceChoice, Status, Tally, Target, Value};
 use serde::Serialize;
 
 use super::work;
@@ -70,6 +70,8 @@ const PROOFS: &[(&str, Attempt)] = &[
     ("tracepoints", tracepoints),
     ("commands", commands),
     ("whole CPUs", whole_cpus),
+    ("counting engine", engine),
+    ("engine on a command", engine_on_a_command),
     ("instructions", || per_turn("instructions:u", 1_998_000..=2_002_000)),
     ("branches", || per_turn("branches:u", 999_000..=1_001_000)),
     // No core runs this loop faster than eight turns a cycle, or slower than ten cycles a turn.
@@ -109,19 +111,23 @@ impl From<hwtally::Error> for Obstacle {
 }
 
 fn count(value: &Value) -> Result<u64, Obstacle> {
-    value.count().ok_or_else(|| {
-        let reason = value.reason().map(ToString::to_string).unwrap_or_default();
-        let (cause, remedy) = reason.split_once("; ").unwrap_or((&reason, ""));
-        // Advice to run the doctor is of no use here.
-        Obstacle {
-            cause: cause.into(),
-            remedy: (!remedy.contains("doctor")).then(|| remedy.into()),
-        }
-    })
+    value.count().ok_or_else(|| obstacle(value.reason()))
+}
+
+fn obstacle(reason: Option<&Reason>) -> Obstacle {
+    let reason = reason.map(ToString::to_string).unwrap_or_default();
+    let (cause, remedy) = reason.split_once("; ").unwrap_or((&reason, ""));
+    // Advice to run the doctor is of no use here.
+    Obstacle { cause: cause.into(), remedy: (!remedy.contains("doctor")).then(|| remedy.into()) }
+}
+
+/// The engine must not stand in for the PMU that is on trial.
+fn hardware() -> Builder {
+    Counter::builder().source(SourceChoice::Hardware)
 }
 
 fn tally(target: Target, events: &str, work: impl FnOnce()) -> Result<Tally, Obstacle> {
-    Ok(Counter::builder().target(target).build([events])?.measure(work)?.1)
+    Ok(hardware().target(target).build([events])?.measure(work)?.1)
 }
 
 fn measure(event: &str, work: impl FnOnce()) -> Result<u64, Obstacle> {
@@ -224,6 +230,37 @@ fn whole_cpus() -> Trial {
     expect("µs of CPU 0 in a sleep of 10 ms", count(&tally["cpu-clock"])? / 1000, 9_900..=at_most)
 }
 
+fn engine() -> Trial {
+    let mut counter = Counter::builder().source(SourceChoice::Emulated).build(["instructions"])?;
+    let mut run = |turns| count(&counter.measure(|| spin(turns))?.1["instructions"]);
+    let (short, long) = (run(1)?, run(1_000_001)?);
+    let work = "in 1,000,000 turns of a two-instruction loop";
+    expect(work, long.saturating_sub(short), 2_000_000..=2_000_000)
+}
+
+fn engine_on_a_command() -> Trial {
+    let syscalls = |writes: usize| {
+        let mut stat = Command::new(std::env::current_exe().unwrap_or("hwtally".into()));
+        stat.args([
+            "stat",
+            "--source=emulated",
+            "--format=json",
+            "-e",
+            "syscalls",
+            "/bin/sh",
+            "-c",
+        ]);
+        let output = stat.arg("echo;".repeat(writes)).env_clear().stdin(Stdio::null()).output();
+        let report = output.ok().and_then(|run| serde_json::from_slice::<Report>(&run.stderr).ok());
+        let Some(event) = report.and_then(|report| report.events.into_iter().next()) else {
+            return Err(Obstacle { cause: "there is no shell to try".into(), remedy: None });
+        };
+        event.value.and_then(Number::count).ok_or_else(|| obstacle(event.reason.as_ref()))
+    };
+    let (few, more) = (syscalls(1)?, syscalls(101)?);
+    expect("system calls for 100 more lines from a shell", more.saturating_sub(few), 100..=100)
+}
+
 fn per_turn(event: &str, expected: RangeInclusive<u64>) -> Trial {
     expect(
         "in 1,000,000 turns of a two-instruction loop",
@@ -265,7 +302,7 @@ fn multiplexing() -> Trial {
 }
 
 fn register_reads() -> Trial {
-    let mut counter = Counter::new(["instructions:u"])?;
+    let mut counter = hardware().build(["instructions:u"])?;
     counter.begin()?;
     let direct = reads_registers(&counter);
     spin(1_000_000);

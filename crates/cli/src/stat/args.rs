@@ -3,16 +3,17 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::builder::NonEmptyStringValueParser;
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, ArgGroup, value_parser};
-use hwtally::Target;
-use hwtally::internal::parse_cpu_list;
+use hwtally::internal::{engine_is_chosen, parse_cpu_list};
+use hwtally::{SourceChoice, Target};
 
 use crate::output::Format;
 
 const EVENTS_HELP: &str = "\
 Events:
   cycles, instructions, branch-misses, L1-dcache-load-misses, ...   perf's hardware names
+  loads, stores, calls, flops, syscalls, ...                        the counting engine's
   task-clock, page-faults, context-switches, cpu-migrations, ...    the kernel's own
   wall-time, user-time, system-time, tsc                            clocks
   r1c0, cpu/event=0xc0,umask=1,name=mine/, msr/tsc/                 codes, terms and sysfs names
@@ -42,6 +43,13 @@ pub struct Args {
     /// Give the counts of each thread too
     #[arg(long, conflicts_with_all = ["repeat", "cpu", "cgroup"])]
     pub per_thread: bool,
+
+    /// Who counts: the PMU (hardware), hwtally's engine (emulated), or the PMU where it works (auto)
+    #[arg(long, value_name = "SOURCE", value_parser = source_parser())]
+    pub source: Option<SourceChoice>,
+    /// Run the command with a fixed address layout and a fixed, small environment
+    #[arg(long, requires = "command")]
+    pub repeatable: bool,
 
     /// Count running processes
     #[arg(short, long, value_delimiter = ',', help_heading = "Targets")]
@@ -90,6 +98,10 @@ pub struct Args {
 #[derive(Clone)]
 pub struct CpuList(pub Vec<u32>);
 
+fn source_parser() -> impl TypedValueParser<Value = SourceChoice> {
+    PossibleValuesParser::new(["auto", "hardware", "emulated"]).try_map(|text| text.parse())
+}
+
 fn cpu_list(text: &str) -> Result<CpuList, &'static str> {
     parse_cpu_list(text).map(CpuList).ok_or("write numbers and ranges, such as 0,2-3")
 }
@@ -132,14 +144,20 @@ impl Args {
     }
 
     /// The lists of events: those asked for or the defaults, and then those of `-d`.
-    pub fn events(&self) -> Vec<&str> {
+    pub fn events(&self) -> Result<Vec<&str>, hwtally::Error> {
         let mut lists: Vec<_> = self.event.iter().map(String::as_str).collect();
         let is_default = lists.is_empty();
         if is_default {
             let whole_cpus = self.target() == Target::System && !self.per_thread;
             lists.push(if whole_cpus { "cpu-clock" } else { "task-clock" });
             lists.push("context-switches,cpu-migrations,page-faults");
-            lists.push("cycles,instructions,branches,branch-misses");
+            let is_emulated = hwtally_engine::PRESENT
+                && self.target() == Target::Children
+                && engine_is_chosen(self.source)?;
+            lists.push(match is_emulated {
+                true => "instructions,branches,loads,stores",
+                false => "cycles,instructions,branches,branch-misses",
+            });
         }
         lists.extend(DETAIL.iter().take(self.detailed.into()));
         // perf's layouts have no rows for the clocks, and they say nothing of an interval.
@@ -147,6 +165,6 @@ impl Args {
             let is_command = self.target() == Target::Children;
             lists.push(if is_command { "wall-time,user-time,system-time" } else { "wall-time" });
         }
-        lists
+        Ok(lists)
     }
 }

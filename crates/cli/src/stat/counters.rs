@@ -2,10 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::sync::Arc;
 
-use hwtally::internal::{Record, Thread, items, records, since, thread_records};
+use hwtally::internal::{
+    Record, Thread, items, records, since, thread_records, uses_engine, with_feed,
+};
 use hwtally::{Counter, Reading, Target};
+use hwtally_engine::command::Session;
 
+use super::engine::Engine;
 use super::{Args, open_files};
 use crate::failure::Failure;
 
@@ -13,6 +18,8 @@ pub struct Counters {
     parts: Vec<Part>,
     /// The names of the threads to report on, taken while they still live.
     threads: BTreeMap<u32, String>,
+    engine: Option<Engine>,
+    per_thread: bool,
 }
 
 struct Part {
@@ -26,23 +33,47 @@ struct Part {
 impl Counters {
     pub fn open(args: &Args) -> Result<Self, Failure> {
         let mut parts = Vec::new();
-        for (target, events) in shares(args)? {
-            if target != Target::Children {
+        let (lists, feed) = (args.events()?, Engine::new_feed());
+        for (target, events) in shares(args, lists)? {
+            let mut builder = Counter::builder().target(target.clone());
+            if target == Target::Children {
+                builder = with_feed(builder, feed.clone());
+            } else {
                 open_files::raise_limit();
             }
-            let mut builder = Counter::builder().target(target);
+            if let Some(source) = args.source {
+                builder = builder.source(source);
+            }
             if let Some(cpus) = &args.cpu {
                 builder = builder.cpus(cpus.0.iter().copied());
             }
             let counter = builder.build(events)?;
             parts.push(Part { latest: counter.reading(), earlier: None, has_read: false, counter });
         }
+        let engine = uses_engine(&parts[0].counter).then(|| Engine::new(args, feed));
+        let of_command = args.target() == Target::Children;
+        if args.per_thread && of_command && engine.is_none() {
+            return Err(Failure::usage(
+                "only the counting engine can count a command's threads one by one as they are born",
+                "ask for its events with --source emulated, or start the command and use -p",
+            ));
+        }
         let name = |tid| {
             let name = fs::read(format!("/proc/{tid}/comm")).unwrap_or_default();
             (tid, String::from_utf8_lossy(&name).trim_end_matches('\n').to_owned())
         };
-        let tids = if args.per_thread { thread_records(&parts[0].latest) } else { BTreeMap::new() };
-        Ok(Self { threads: tids.into_keys().map(name).collect(), parts })
+        let tids = if args.per_thread && !of_command {
+            thread_records(&parts[0].latest)
+        } else {
+            BTreeMap::new()
+        };
+        let threads = tids.into_keys().map(name).collect();
+        Ok(Self { threads, parts, engine, per_thread: args.per_thread })
+    }
+
+    /// Where the command is to run, if not natively.
+    pub fn session(&self) -> Option<Arc<Session>> {
+        self.engine.as_ref()?.session()
     }
 
     pub fn begin(&mut self) -> Result<(), Failure> {
@@ -51,6 +82,7 @@ impl Counters {
 
     /// Takes a reading, which is the `last` if the run is over.
     pub fn read(&mut self, last: bool) -> Result<(), Failure> {
+        self.engine.iter_mut().for_each(Engine::read);
         for part in &mut self.parts {
             part.earlier = part.has_read.then(|| part.latest.clone());
             part.has_read = true;
@@ -62,20 +94,27 @@ impl Counters {
 
     /// The values from the start to the latest reading.
     pub fn totals(&self) -> (Vec<Record>, Vec<Thread>) {
-        self.values(|part| part.latest.clone())
+        self.values(false, |part| part.latest.clone())
     }
 
     /// The values between the two latest readings.
     pub fn since_last_read(&self) -> (Vec<Record>, Vec<Thread>) {
-        self.values(|part| match &part.earlier {
+        self.values(true, |part| match &part.earlier {
             Some(earlier) => since(&part.latest, earlier),
             None => part.latest.clone(),
         })
     }
 
-    fn values(&self, reading: impl Fn(&Part) -> Reading) -> (Vec<Record>, Vec<Thread>) {
+    fn values(
+        &self,
+        since_last_read: bool,
+        reading: impl Fn(&Part) -> Reading,
+    ) -> (Vec<Record>, Vec<Thread>) {
         let readings: Vec<_> = self.parts.iter().map(reading).collect();
         let events = readings.iter().flat_map(|reading| records(reading.tally())).collect();
+        if let Some(engine) = self.engine.as_ref().filter(|_| self.per_thread) {
+            return (events, engine.threads(&readings[0], since_last_read));
+        }
         if self.threads.is_empty() {
             return (events, Vec::new());
         }
@@ -85,23 +124,16 @@ impl Counters {
 }
 
 /// The targets, each with its events.
-fn shares(args: &Args) -> Result<Vec<(Target, Vec<&str>)>, Failure> {
+fn shares<'a>(args: &Args, lists: Vec<&'a str>) -> Result<Vec<(Target, Vec<&'a str>)>, Failure> {
     let in_cgroup =
         |name: &str| if name.is_empty() { Target::System } else { Target::Cgroup(name.into()) };
     let target = match (args.target(), &args.cgroup[..]) {
-        (Target::Children, _) if args.per_thread => {
-            let message = "the kernel cannot count a command's threads one by one as they are born";
-            return Err(Failure::usage(
-                message,
-                "start the command, then use --per-thread with -p",
-            ));
-        }
         (Target::System, []) if args.per_thread => Target::Processes(every_process()),
         (target, []) => target,
         (_, [name]) => in_cgroup(name),
-        (_, names) => return paired(args.events(), names, in_cgroup),
+        (_, names) => return paired(lists, names, in_cgroup),
     };
-    Ok(vec![(target, args.events())])
+    Ok(vec![(target, lists)])
 }
 
 /// Pairs the events with the cgroups, in order, as perf does. A group follows its first event.

@@ -3,12 +3,17 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
+use hwtally_engine::command::Session;
+
+use super::exec::{Exec, LAYOUT_NOT_FIXED};
 use super::signals::Signals;
 use super::{Args, open_files};
 use crate::failure::{Failure, in_words};
+use crate::startup;
 
 /// How often to look at tasks that are not our children.
 const WATCH_PERIOD: Duration = Duration::from_millis(20);
@@ -35,11 +40,23 @@ pub enum Running {
 }
 
 impl Running {
-    pub fn start(args: &Args) -> Result<Self, Failure> {
+    pub fn start(args: &Args, session: Option<Arc<Session>>) -> Result<Self, Failure> {
         let Some((program, arguments)) = args.command.split_first() else {
             return Ok(Self::Watching { pids: args.pid.clone(), tids: args.tid.clone() });
         };
-        let child = open_files::with_original_limit(|| spawn(program, arguments));
+        let child = open_files::with_original_limit(|| {
+            if session.is_none() && !args.repeatable && !startup::is_unusual() {
+                return spawn(program, arguments);
+            }
+            let mut exec = Exec::new(&args.command, args.repeatable, session.clone())?;
+            let in_child = move || {
+                startup::restore_in_child();
+                Err(exec.run())
+            };
+            // SAFETY: the hook allocates nothing and takes no lock.
+            unsafe { Command::new(program).pre_exec(in_child).spawn() }
+        });
+        session.inspect(|session| session.sweep_in_background());
         Ok(Self::Command {
             child: child.map_err(|error| cannot_start(program, &error))?,
             interrupted: false,
@@ -100,6 +117,10 @@ fn ending(status: ExitStatus, interrupted: bool) -> Ending {
 }
 
 fn cannot_start(program: &OsStr, error: &io::Error) -> Failure {
+    if error.raw_os_error() == Some(LAYOUT_NOT_FIXED) {
+        let message = "cannot turn off address randomisation: personality(2) is denied";
+        return Failure::own(message, "allow it in the sandbox, or drop --repeatable");
+    }
     let message = format!("cannot run `{}`: {}", program.display(), in_words(error));
     match error.kind() {
         io::ErrorKind::NotFound => {

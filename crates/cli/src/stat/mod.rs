@@ -2,6 +2,8 @@
 
 mod args;
 mod counters;
+mod engine;
+mod exec;
 mod launch;
 mod open_files;
 mod perf_layout;
@@ -72,7 +74,7 @@ fn run_once(
 
     let start = Instant::now();
     counters.begin()?;
-    let mut running = Running::start(args)?;
+    let mut running = Running::start(args, counters.session())?;
     let (ending, elapsed) = loop {
         // Ticks keep to multiples of the period, however long the writing takes.
         let tick = period.map(|period| {

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use hwtally::Source;
 use hwtally::internal::{Interval, Record, Report, Table, Thread, grouped, printable};
 
 use super::{Args, perf_layout};
@@ -36,8 +37,18 @@ pub fn report(args: &Args, report: &Report) -> String {
         Format::Table => {
             let (threads, totals) =
                 (thread_tables(threads, *elapsed), Table::new(events, Some(*elapsed)));
-            format!("{threads}\n{}\n\n{totals}\n", printable(&title(report)))
+            format!("{threads}\n{}\n\n{totals}{}\n", printable(&title(report)), engine_note(events))
         }
+    }
+}
+
+/// Says where emulated counts came from.
+fn engine_note(events: &[Record]) -> &'static str {
+    match events.iter().any(|record| record.source == Source::Emulated && record.value.is_some()) {
+        true => {
+            "\n  emulated: counted by hwtally's engine, with no PMU; what is perturbed includes its work\n"
+        }
+        false => "",
     }
 }
 

@@ -13,6 +13,7 @@ use std::rc::Rc;
 pub use parse::items;
 pub(crate) use resolve::resolve;
 
+use crate::source::emulated::names::Sum;
 use crate::sys::usage::Field;
 use crate::tally::{Reason, Scope, Source};
 use sysfs::Pmu;
@@ -27,12 +28,16 @@ pub(crate) struct Event {
     /// Which `{group}` it stands in.
     pub group: Option<usize>,
     pub kind: Kind,
+    /// How the engine counts it, should it be the source.
+    pub emulation: Option<Sum>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Kind {
     Clock(Clock),
     Perf(Perf),
+    /// An event that the engine has claimed.
+    Emulated(Sum),
     /// A sound name for something that this machine cannot count.
     Unavailable(Source, Reason),
 }

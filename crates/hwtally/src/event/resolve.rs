@@ -7,6 +7,7 @@ use super::parse::{self, Form, Spec, Term};
 use super::sysfs::{Pmu, Pmus};
 use super::{Encoding, Event, Kind, Modes, Perf, breakpoint, did_you_mean, terms, tracepoint};
 use crate::error::{Error, ErrorKind, error};
+use crate::source::emulated;
 use crate::source::perf::advice;
 use crate::sys::abi;
 use crate::tally::Source;
@@ -22,7 +23,12 @@ pub(crate) fn resolve(lists: impl IntoIterator<Item: AsRef<str>>) -> Result<Vec<
             for spec in &item.specs {
                 let found =
                     resolver.spec(spec).map_err(|error| error.at(resolver.list, spec.text))?;
-                let event = |(name, kind)| Event { name, scope: spec.scope, group, kind };
+                let emulation = match spec.form {
+                    Form::Name(name) => emulated::names::find(name),
+                    _ => None,
+                };
+                let event =
+                    |(name, kind)| Event { name, scope: spec.scope, group, kind, emulation };
                 events.extend(found.into_iter().map(event));
             }
         }
@@ -70,7 +76,8 @@ impl Resolver<'_> {
         if let Some(code) = terms::raw_code(name) {
             return Ok(Some(self.on_every_core(|pmu| (pmu.kind, code))));
         }
-        self.named_in_sysfs(name)
+        let only_emulated = || emulated::names::find(name).map(|_| emulated::not_in_use());
+        Ok(self.named_in_sysfs(name)?.or_else(only_emulated))
     }
 
     fn generic(&self, generic: Generic) -> Kind {
@@ -141,8 +148,11 @@ impl Resolver<'_> {
 
     fn unknown(&self, name: &str) -> Error {
         let in_sysfs = self.pmus.all().iter().flat_map(|pmu| pmu.events());
-        let help = did_you_mean(name, names::all().chain(in_sysfs))
-            .unwrap_or("`hwtally stat --help` shows how events are written".into());
+        let help = did_you_mean(
+            name,
+            names::all().chain(emulated::names::all().map(String::from)).chain(in_sysfs),
+        )
+        .unwrap_or("`hwtally stat --help` shows how events are written".into());
         error(ErrorKind::UnknownEvent, format!("unknown event `{name}`"))
             .help(help)
             .at(self.list, name)

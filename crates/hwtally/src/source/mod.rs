@@ -2,7 +2,10 @@
 //! words mean, and leaves probes that fill those words.
 
 mod clock;
+pub(crate) mod emulated;
 pub(crate) mod perf;
+
+use hwtally_engine::thread::Paused;
 
 use crate::Target;
 use crate::counter::Builder;
@@ -14,6 +17,9 @@ use crate::tally::{Record, Scope, Source};
 /// Opens every event with the source that serves it.
 pub(crate) fn open(events: &[Event], settings: &Builder) -> Result<(Layout, Probes), Error> {
     let mut layout = Layout::default();
+    let events = &mut events.to_vec();
+    emulated::claim(events, settings)?;
+    let engine = emulated::open(events, settings, &mut layout);
     let kernel = perf::open(events, settings, &mut layout)?;
     let mut clocks = clock::Clocks::new(settings);
     for (index, event) in events.iter().enumerate() {
@@ -22,6 +28,7 @@ pub(crate) fn open(events: &[Event], settings: &Builder) -> Result<(Layout, Prob
             Kind::Unavailable(source, reason) => {
                 Entry::missing(blank(event, *source), reason.clone())
             }
+            Kind::Emulated(sum) => emulated::entry(event, *sum, &engine),
             Kind::Perf(perf) => {
                 let entry = kernel.entry(index, event, perf);
                 match (&entry.recipe, perf.stand_in) {
@@ -40,6 +47,11 @@ pub(crate) fn open(events: &[Event], settings: &Builder) -> Result<(Layout, Prob
         layout.entries.push(entry);
     }
 
+    let engine = engine.ok().flatten();
+    if engine.is_some() {
+        emulated::mark_perturbed(&mut layout);
+    }
+
     let (hardware, software): (Vec<_>, Vec<_>) =
         kernel.into_groups().partition(perf::Group::is_hardware);
     let (quick, slow): (Vec<_>, Vec<_>) = clocks.into_probes().partition(clock::Probe::is_quick);
@@ -47,7 +59,7 @@ pub(crate) fn open(events: &[Event], settings: &Builder) -> Result<(Layout, Prob
         .chain(quick.into_iter().map(Probe::Clock))
         .chain(software.into_iter().map(Probe::Group))
         .chain(slow.into_iter().map(Probe::Clock));
-    Ok((layout, Probes(probes.collect())))
+    Ok((layout, Probes(probes.collect(), engine)))
 }
 
 fn blank(event: &Event, source: Source) -> Record {
@@ -80,26 +92,40 @@ enum Moment {
 ///
 /// An interval starts in the opposite order. The probes thus nest, and each sees only the cost
 /// of those before it.
-pub(crate) struct Probes(Vec<Probe>);
+pub(crate) struct Probes(Vec<Probe>, Option<emulated::Probe>);
 
 impl Probes {
     /// Starts an interval and takes its first snapshot.
     #[inline]
-    pub fn start(&self, words: &mut [u64]) {
+    pub fn start(&self, words: &mut [u64], paused: &Paused) {
+        if let Some(engine) = self.engine() {
+            engine.start(paused);
+            engine.snapshot(words, paused);
+        }
         self.groups().for_each(perf::Group::start);
         self.0.iter().rev().for_each(|probe| probe.snapshot(words, Moment::Edge));
     }
 
     #[inline(always)]
-    pub fn snapshot(&self, words: &mut [u64]) {
+    pub fn snapshot(&self, words: &mut [u64], paused: &Paused) {
+        self.engine().inspect(|engine| engine.snapshot(words, paused));
         for probe in &self.0 {
             probe.snapshot(words, Moment::Within);
         }
     }
 
     #[inline]
-    pub fn last_snapshot(&self, words: &mut [u64]) {
+    pub fn last_snapshot(&self, words: &mut [u64], paused: &Paused) {
         self.0.iter().for_each(|probe| probe.snapshot(words, Moment::Edge));
+        if let Some(engine) = self.engine() {
+            engine.stop(paused);
+            engine.snapshot(words, paused);
+        }
+    }
+
+    #[inline(always)]
+    pub fn engine(&self) -> Option<&emulated::Probe> {
+        self.1.as_ref().filter(|_| hwtally_engine::PRESENT)
     }
 
     pub fn stop(&self) {

@@ -1,0 +1,156 @@
+//! The cost of the counting engine, beside native runs and Cachegrind without its models.
+//!
+//!     cargo bench -p hwtally-cli --bench engine -- [--no-cachegrind] [WORD]...
+//!
+//! Words pick the workloads that have one of them in their name.
+
+mod measure;
+mod workloads;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use measure::{Cost, Result, Tool, compare};
+
+const ROUNDS: usize = 5;
+const START_UP_ROUNDS: usize = 101;
+
+const MEAN_TARGET: f64 = 1.4;
+const CACHEGRIND_TARGET: f64 = 10.0;
+const START_UP_TARGET: f64 = 5.0;
+/// 32 MB and 1 MB a thread; each workload has one.
+const MEMORY_TARGET: f64 = 33.0;
+
+struct Row {
+    name: &'static str,
+    target: Option<f64>,
+    /// Native, the engine, then any others: one for each tool.
+    costs: Vec<Cost>,
+}
+
+impl Row {
+    fn slowdown(&self, column: usize) -> f64 {
+        self.costs[column].seconds / self.costs[0].seconds
+    }
+}
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    let result = match arguments[..] {
+        ["--kernel", name] => workloads::run_kernel(name)
+            .map(|checksum| println!("{checksum}"))
+            .ok_or("no such kernel".into()),
+        // `cargo test --all-targets` runs this too, unoptimised.
+        _ if !arguments.contains(&"--bench") => Ok(()),
+        _ => benchmark(&arguments),
+    };
+    if let Err(error) = &result {
+        eprintln!("error: {error}");
+    }
+    ExitCode::from(u8::from(result.is_err()))
+}
+
+fn benchmark(arguments: &[&str]) -> Result<()> {
+    let mut tools = vec![Tool::Native, Tool::Engine, Tool::Cachegrind];
+    let mut words = Vec::new();
+    for &argument in arguments {
+        match argument {
+            "--bench" => {}
+            "--no-cachegrind" => tools.retain(|&tool| tool != Tool::Cachegrind),
+            _ if argument.starts_with('-') => {
+                return Err(format!("{argument}: the only option is --no-cachegrind").into());
+            }
+            word => words.push(word),
+        }
+    }
+    let wanted = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
+    let mut workloads = workloads::all()?;
+    let names: Vec<_> = workloads.iter().map(|workload| workload.name).collect();
+    workloads.retain(|workload| wanted(workload.name));
+    if workloads.is_empty() && !wanted("/bin/true") {
+        return Err(
+            format!("no such workload; there are {} and /bin/true", names.join(", ")).into()
+        );
+    }
+
+    let folder = tempfile::tempdir()?;
+    let folder: &Path = folder.path();
+    workloads::write_inputs(folder)?;
+    let nothing = ["/bin/true".to_owned()];
+    let launcher = compare(&[Tool::Launcher], &nothing, folder, 1)?[0];
+
+    print_heading(&tools);
+    let measure = |name, target, command: &[String], rounds| -> Result<Row> {
+        let mut costs = compare(&tools, command, folder, rounds)?;
+        // The kernel reports only the largest process, and `hwtally` waits beside it.
+        costs[1].megabytes += launcher.megabytes;
+        let row = Row { name, target, costs };
+        print_row(&row);
+        Ok(row)
+    };
+    let rows = workloads.iter().map(|work| measure(work.name, work.target, &work.command, ROUNDS));
+    let rows = rows.collect::<Result<Vec<_>>>()?;
+    let start_up =
+        wanted("/bin/true").then(|| measure("/bin/true", None, &nothing, START_UP_ROUNDS));
+    print_targets(&tools, &rows, start_up.transpose()?, names.len());
+    Ok(())
+}
+
+fn print_heading(tools: &[Tool]) {
+    print!("| Workload | Native time | Native memory |");
+    for tool in &tools[1..] {
+        print!(" {tool:?} time | {tool:?} memory |");
+    }
+    println!("\n|---|{}", "--:|--:|".repeat(tools.len()));
+}
+
+fn print_row(row: &Row) {
+    let native = row.costs[0];
+    print!("| {} | {:.1} ms | {:.1} MB |", row.name, native.seconds * 1e3, native.megabytes);
+    for (column, cost) in row.costs.iter().enumerate().skip(1) {
+        let (ratio, more) = (cost.megabytes / native.megabytes, cost.megabytes - native.megabytes);
+        print!(" {:.2}x | {ratio:.2}x ({more:+.1} MB) |", row.slowdown(column));
+    }
+    println!();
+}
+
+fn print_targets(tools: &[Tool], rows: &[Row], start_up: Option<Row>, all: usize) {
+    let print = |what: &str, value: f64, bound: &str, target: f64, unit: &str, met: bool| {
+        let verdict = if met { "met" } else { "**missed**" };
+        println!("| {what} | {value:.2}{unit} | {bound} {target}{unit} | {verdict} |");
+    };
+    let at_most = |what: &str, value, target, unit| {
+        print(what, value, "at most", target, unit, value <= target)
+    };
+    let mean = |column| {
+        (rows.iter().map(|row| row.slowdown(column).ln()).sum::<f64>() / rows.len() as f64).exp()
+    };
+
+    println!("\n| Figure | Measured | Target | |\n|---|--:|---|---|");
+    if !rows.is_empty() {
+        let what = format!("CPU time, geometric mean of {} of the {all} workloads", rows.len());
+        at_most(&what, mean(1), MEAN_TARGET, "x");
+        if let Some(column) = tools.iter().position(|&tool| tool == Tool::Cachegrind) {
+            let lead = mean(column) / mean(1);
+            print(
+                "Speed against Cachegrind",
+                lead,
+                "at least",
+                CACHEGRIND_TARGET,
+                "x",
+                lead >= CACHEGRIND_TARGET,
+            );
+        }
+        let added = rows.iter().map(|row| row.costs[1].megabytes - row.costs[0].megabytes);
+        at_most("Most memory added", added.fold(0.0, f64::max), MEMORY_TARGET, " MB");
+    }
+    for row in rows {
+        if let Some(target) = row.target {
+            at_most(&format!("CPU time of {}", row.name), row.slowdown(1), target, "x");
+        }
+    }
+    if let Some(row) = start_up {
+        at_most("CPU time added to /bin/true", row.slowdown(1) - 1.0, START_UP_TARGET, "x");
+    }
+}

@@ -1,0 +1,81 @@
+//! The cases that the freestanding guests declare (see `guests/guest.h`).
+
+use std::fs;
+
+use libtest_mimic::Trial;
+
+use super::guest::{self, Guest};
+use super::{Verdict, behaves_natively, equals_stepping, judge, trial};
+
+pub fn trials() -> Vec<Trial> {
+    let mut trials = vec![
+        trial("processes::contending_threads", || {
+            too_long_to_step("processes", "contending_threads")
+        }),
+        trial("code::more_code_than_a_cache_holds", || {
+            too_long_to_step("code", "more_code_than_a_cache_holds")
+        }),
+        trial("processes::busy_child_is_killed", busy_child_is_killed),
+    ];
+    for file in ["signals", "faults", "processes", "code", "state"] {
+        let text = fs::read_to_string(guest::source(&format!("{file}.c"))).unwrap();
+        trials.extend(text.lines().filter_map(|line| declared(file, line)));
+    }
+    trials
+}
+
+fn declared(file: &'static str, line: &str) -> Option<Trial> {
+    let (kind, arguments) = line.split_once(')')?.0.split_once('(')?;
+    let (case, status) = match (kind, arguments.split_once(", ")) {
+        ("EXACT" | "EITHER", None) => (arguments.to_owned(), 0),
+        ("DIES" | "KILLED", Some((case, signal))) => {
+            (case.to_owned(), 128 + signal.parse::<i32>().unwrap())
+        }
+        _ => return None,
+    };
+    let kind = kind.to_owned();
+    Some(trial(format!("{file}::{case}"), move || {
+        let guest = Guest::case(file, &case);
+        match &*kind {
+            "EITHER" => exact_or_missing(&guest),
+            "KILLED" => exact_but_for_the_last_block(&guest, status),
+            _ => judge(&guest, status),
+        }
+    }))
+}
+
+pub fn exact_or_missing(guest: &Guest) -> Verdict {
+    let counted = behaves_natively(guest, 0);
+    if counted.gave_up() {
+        return Ok(());
+    }
+    equals_stepping(&counted, guest)
+}
+
+/// Nothing runs after such an end to tell how far into its last block the thread was.
+fn exact_but_for_the_last_block(guest: &Guest, status: i32) -> Verdict {
+    let count = behaves_natively(guest, status).count("instructions");
+    let stepped = guest.stepped()?.1.total["instructions"];
+    assert!(count.abs_diff(stepped) <= 8, "counted {count}, stepped {stepped}");
+    Ok(())
+}
+
+/// The case does much more with an argument, and says how much.
+fn too_long_to_step(file: &str, case: &str) -> Verdict {
+    let counted = behaves_natively(&Guest::case(file, case).arg("long"), 0);
+    let (short, steps) = Guest::case(file, case).stepped()?;
+    let rest = steps.total["instructions"] - short.variable;
+    assert_eq!(counted.count("instructions"), counted.outcome.variable + rest);
+    Ok(())
+}
+
+/// SIGKILL can come in the middle of a block, and nothing runs afterwards to tell where.
+fn busy_child_is_killed() -> Verdict {
+    let guest = Guest::case("processes", "busy_child_is_killed");
+    let counted = behaves_natively(&guest, 0);
+    let (stepped, steps) = guest.stepped()?;
+    let expected = counted.outcome.variable + steps.total["instructions"] - stepped.variable;
+    let count = counted.count("instructions");
+    assert!(count.abs_diff(expected) <= 4, "counted {count}, expected {expected}");
+    Ok(())
+}

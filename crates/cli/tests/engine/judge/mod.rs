@@ -1,0 +1,72 @@
+//! The trials, and the comparison that most of them share.
+
+mod cases;
+mod guest;
+mod known;
+mod launching;
+mod options;
+mod random;
+mod stepper;
+
+use std::collections::BTreeMap;
+
+use libtest_mimic::{Completion, Trial};
+
+use guest::{Counted, Guest};
+
+/// Counts by event name.
+type Counts = BTreeMap<&'static str, u64>;
+
+/// Why a trial cannot run on this machine. Failures are panics.
+struct Skip(String);
+type Verdict = Result<(), Skip>;
+
+pub fn trials() -> Vec<Trial> {
+    [cases::trials, launching::trials, options::trials, random::trials, known::trials]
+        .iter()
+        .flat_map(|trials| trials())
+        .collect()
+}
+
+fn trial(name: impl Into<String>, run: impl FnOnce() -> Verdict + Send + 'static) -> Trial {
+    Trial::ignorable_test(name, || {
+        Ok(match run() {
+            Ok(()) => Completion::Completed,
+            Err(Skip(reason)) => Completion::ignored_with(reason),
+        })
+    })
+}
+
+fn require(condition: bool, reason: &str) -> Verdict {
+    condition.then_some(()).ok_or_else(|| Skip(reason.into()))
+}
+
+/// The guest ends with `status`, behaves the same when counted, and its counts equal single-stepping.
+fn judge(guest: &Guest, status: i32) -> Verdict {
+    let counted = behaves_natively(guest, status);
+    equals_stepping(&counted, guest)
+}
+
+fn behaves_natively(guest: &Guest, status: i32) -> Counted {
+    let native = guest.native();
+    assert_eq!(native.status, status, "the native run: {native:?}");
+    let counted = guest.counted(&[]);
+    counted.outcome.assert_same_as(&native);
+    counted
+}
+
+fn equals_stepping(counted: &Counted, guest: &Guest) -> Verdict {
+    let (outcome, steps) = guest.stepped()?;
+    outcome.assert_same_as(&counted.outcome);
+    if outcome.variable == 0 {
+        let counts = counted.counts(stepper::EVENTS);
+        assert_eq!(counts, steps.total, "counted (left) and stepped (right)");
+    } else {
+        assert_eq!(
+            counted.count("instructions") as i64 - counted.outcome.variable as i64,
+            steps.total["instructions"] as i64 - outcome.variable as i64,
+            "instructions that do not vary, counted (left) and stepped (right)"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,73 @@
+//! The same interface where there is no engine.
+
+/// Counts a whole command, where there is an engine.
+pub mod command {
+    use std::ffi::{CStr, c_char};
+
+    use crate::{Loss, ThreadCounts};
+
+    /// Does nothing here.
+    ///
+    /// # Safety
+    /// Always safe here.
+    pub unsafe fn take_over() {}
+
+    /// Cannot be made here.
+    pub enum Session {}
+
+    #[allow(missing_docs, clippy::missing_safety_doc)]
+    impl Session {
+        pub fn new(_repeatable: bool, _per_thread: bool) -> Result<Self, Loss> {
+            Err(Loss::Absent)
+        }
+
+        pub fn sweep_in_background(&self) {}
+
+        pub unsafe fn exec(
+            &self,
+            _path: &CStr,
+            _arguments: *const *const c_char,
+            _environment: *const *const c_char,
+        ) -> std::io::Error {
+            match *self {}
+        }
+
+        pub fn read(&self) -> Result<Vec<ThreadCounts>, Loss> {
+            match *self {}
+        }
+    }
+}
+
+/// Counts the calling thread, where there is an engine.
+pub mod thread {
+    use crate::{Loss, Totals};
+
+    /// Stands for nothing here.
+    pub struct Paused(std::marker::PhantomData<*const ()>);
+
+    /// Does nothing here.
+    #[inline(always)]
+    pub fn pause() -> Paused {
+        Paused(std::marker::PhantomData)
+    }
+
+    impl Drop for Paused {
+        #[inline(always)]
+        fn drop(&mut self) {}
+    }
+
+    #[allow(missing_docs)]
+    impl Paused {
+        pub fn attach(&self) -> Result<(), Loss> {
+            Err(Loss::Absent)
+        }
+
+        pub fn open(&self) {}
+
+        pub fn close(&self) {}
+
+        pub fn totals(&self) -> Totals {
+            Totals::ZERO
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! What the engine counts.
+
+use std::ops::{AddAssign, Index, IndexMut, SubAssign};
+
+use crate::Loss;
+
+/// One kind of work. Every event is a sum or a difference of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Count {
+    /// Instructions completed.
+    Instructions,
+    /// Jumps, calls and returns.
+    Branches,
+    /// Conditional jumps.
+    Conditional,
+    /// Conditional jumps that fell through.
+    NotTaken,
+    /// Calls.
+    Calls,
+    /// Returns.
+    Returns,
+    /// Jumps and calls through a register or memory.
+    Indirect,
+    /// Memory operands read.
+    Loads,
+    /// Memory operands written.
+    Stores,
+    /// Floating-point operations by instructions with one lane.
+    ScalarFlops,
+    /// Floating-point operations by instructions with several lanes.
+    VectorFlops,
+    /// Floating-point operations on 32-bit lanes.
+    SingleFlops,
+    /// Floating-point operations on 64-bit lanes.
+    DoubleFlops,
+    /// Instructions that work on several lanes.
+    Vector,
+    /// Instructions that multiply.
+    Multiplies,
+    /// Instructions that divide.
+    Divides,
+    /// System calls.
+    Syscalls,
+}
+
+pub(crate) const KINDS: usize = Count::Syscalls as usize + 1;
+
+/// A number for each [`Count`]. Arithmetic wraps, so a correction may be negative.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Counts(pub(crate) [u64; KINDS]);
+
+impl Counts {
+    /// Nothing counted.
+    pub const ZERO: Self = Self([0; KINDS]);
+    /// How many numbers it holds.
+    pub const KINDS: usize = KINDS;
+
+    /// The numbers, in the order of [`Count`].
+    #[inline]
+    pub fn as_array(&self) -> &[u64; KINDS] {
+        &self.0
+    }
+}
+
+impl Index<Count> for Counts {
+    type Output = u64;
+
+    #[inline]
+    fn index(&self, count: Count) -> &u64 {
+        &self.0[count as usize]
+    }
+}
+
+impl IndexMut<Count> for Counts {
+    #[inline]
+    fn index_mut(&mut self, count: Count) -> &mut u64 {
+        &mut self.0[count as usize]
+    }
+}
+
+impl AddAssign<&Counts> for Counts {
+    #[inline]
+    fn add_assign(&mut self, other: &Counts) {
+        for (mine, theirs) in self.0.iter_mut().zip(&other.0) {
+            *mine = mine.wrapping_add(*theirs);
+        }
+    }
+}
+
+impl SubAssign<&Counts> for Counts {
+    #[inline]
+    fn sub_assign(&mut self, other: &Counts) {
+        for (mine, theirs) in self.0.iter_mut().zip(&other.0) {
+            *mine = mine.wrapping_sub(*theirs);
+        }
+    }
+}
+
+/// What the calling thread has done in the engine so far.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Totals {
+    /// The work counted.
+    pub counts: Counts,
+    /// How often control was lost. A difference of counts is whole only if this stayed the same.
+    pub losses: u64,
+    /// Why control was last lost.
+    pub last_loss: Loss,
+}
+
+impl Totals {
+    /// Nothing counted and nothing lost.
+    pub const ZERO: Self = Self { counts: Counts::ZERO, losses: 0, last_loss: Loss::LeftByHandler };
+}
+
+/// What one thread of a command has done.
+#[derive(Clone, Debug, Default)]
+pub struct ThreadCounts {
+    /// Its process.
+    pub pid: u32,
+    /// Its id.
+    pub tid: u32,
+    /// Its name, as the kernel last had it.
+    pub name: String,
+    /// Its work.
+    pub counts: Counts,
+}

@@ -1,0 +1,26 @@
+//! Counts what x86-64 code does, exactly and without a PMU.
+//!
+//! The engine copies the running code to a cache, adds one counter increment to each basic block,
+//! and runs the copy. A total is the sum over blocks of executions times the block's own counts.
+//! [`command`] does that to a whole command and [`thread`] to the calling thread. Off x86-64 Linux
+//! both exist and answer [`Loss::Absent`].
+//!
+//! This crate is internal to hwtally and promises no API. `docs/engine.md` says what is counted.
+
+mod counts;
+mod loss;
+
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+mod absent;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod x86;
+
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+pub use absent::*;
+pub use counts::{Count, Counts, ThreadCounts, Totals};
+pub use loss::Loss;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+pub use x86::{command, thread};
+
+/// Whether this build has an engine.
+pub const PRESENT: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));

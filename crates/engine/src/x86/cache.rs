@@ -1,0 +1,309 @@
+//! A thread's fragments, and the links between them.
+//!
+//! Each thread has its own cache, so its code reaches its counters and spill slots by fixed
+//! addresses, with no register or segment set aside. Another thread touches it only to
+//! [`Cache::forget`] code, under the process's lock.
+
+use std::ops::Range;
+
+use super::memory::List;
+use super::regions::Trust;
+use super::translate::{
+    Entry, Exit, ExitKind, MAX_CODE, MAX_EXITS, MAX_SAVED, Output, Site, Trace,
+};
+
+const FRAGMENTS: usize = 128 << 10;
+const LINKS: usize = 384 << 10;
+const CODE_BYTES: u64 = 24 << 20;
+/// Executable memory: the fragments, then a stub for each link.
+pub const EXECUTABLE_BYTES: u64 = CODE_BYTES + LINKS as u64 * Exit::STUB_SIZE;
+const TABLE_ENTRIES: usize = 1 << 15;
+pub const TABLE_BYTES: u64 = 8 * TABLE_ENTRIES as u64;
+const FIRST_BUCKETS: usize = 2048;
+
+/// An index plus one, or 0 for none.
+type Id = u32;
+
+#[derive(Clone, Copy)]
+pub struct Fragment {
+    pub pc: u64,
+    /// The guest's code that it copies lies within these distances of `pc`.
+    reach: (i32, i32),
+    /// From the start of the cache.
+    origin: u32,
+    saved: u32,
+    first_link: u32,
+    first_counter: u32,
+    /// The first of the links that lead here.
+    incoming: Id,
+    next_in_bucket: Id,
+    /// From `origin`.
+    entry_at: u8,
+    miss_end: u8,
+    pub entry: Entry,
+    pub trust: Trust,
+    marks_dirty: bool,
+    exact_fault_flags: bool,
+    alive: bool,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C, packed(2))]
+struct Link {
+    pc: u64,
+    jump_end: u32,
+    /// The next link to the same fragment.
+    next: Id,
+    kind: ExitKind,
+}
+
+/// The fixed addresses of a cache.
+#[derive(Clone, Copy)]
+pub struct Places {
+    pub code: u64,
+    /// Where the jump table sends what it does not know.
+    pub miss: u64,
+    /// A stub puts its number at `exit_number` and jumps to `leave`.
+    pub exit_number: u64,
+    pub leave: u64,
+}
+
+#[repr(C)]
+pub struct Cache {
+    /// First, because it must be aligned to its size.
+    table: [u64; TABLE_ENTRIES],
+    places: Places,
+    code_used: u64,
+    /// Changes whenever numbers of links and fragments lose their meaning.
+    pub generation: u64,
+    buckets: List<Id, FRAGMENTS>,
+    fragments: List<Fragment, FRAGMENTS>,
+    links: List<Link, LINKS>,
+    saved: List<u8, { 6 << 20 }>,
+}
+
+impl Cache {
+    pub fn init(&mut self, places: Places) {
+        self.places = places;
+        self.clear();
+    }
+
+    pub fn clear(&mut self) {
+        self.table.fill(self.places.miss);
+        self.code_used = 0;
+        self.generation += 1;
+        self.fragments.truncate(0);
+        self.links.truncate(0);
+        self.saved.truncate(0);
+        self.rehash(FIRST_BUCKETS);
+    }
+
+    pub fn table(&self) -> u64 {
+        self.table.as_ptr() as u64
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.fragments.room() == 0
+            || self.links.room() < MAX_EXITS
+            || self.saved.room() < MAX_SAVED
+            || self.code_used + 64 + MAX_CODE as u64 > CODE_BYTES
+    }
+
+    fn bucket(&self, pc: u64) -> usize {
+        (pc.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize & (self.buckets.len() - 1)
+    }
+
+    fn rehash(&mut self, buckets: usize) {
+        self.buckets.truncate(0);
+        (0..buckets).for_each(|_| self.buckets.push(0));
+        for index in 0..self.fragments.len() {
+            if self.fragments[index].alive {
+                self.hash(index);
+            }
+        }
+    }
+
+    fn hash(&mut self, index: usize) {
+        let bucket = self.bucket(self.fragments[index].pc);
+        self.fragments[index].next_in_bucket = self.buckets[bucket];
+        self.buckets[bucket] = index as Id + 1;
+    }
+
+    pub fn find(&self, pc: u64, entry: Entry) -> Option<usize> {
+        let mut id = self.buckets[self.bucket(pc)];
+        while let Some(index) = (id as usize).checked_sub(1) {
+            let fragment = &self.fragments[index];
+            if fragment.pc == pc && fragment.entry == entry {
+                return Some(index);
+            }
+            id = fragment.next_in_bucket;
+        }
+        None
+    }
+
+    pub fn entry_address(&self, fragment: usize) -> u64 {
+        let fragment = &self.fragments[fragment];
+        self.places.code + u64::from(fragment.origin) + u64::from(fragment.entry_at)
+    }
+
+    fn stub(&self, link: usize) -> u64 {
+        self.places.code + CODE_BYTES + link as u64 * Exit::STUB_SIZE
+    }
+
+    /// `site`, placed where the next fragment goes.
+    pub fn next_site(&self, site: &Site, first_counter: usize) -> Site {
+        let origin = self.places.code + self.code_used.next_multiple_of(16);
+        Site { origin, first_counter, first_stub: self.stub(self.links.len()), ..*site }
+    }
+
+    /// Adds what was emitted for [`Cache::next_site`], linked to the fragments that exist.
+    pub fn add(&mut self, trace: &Trace, site: &Site, out: &mut Output) -> usize {
+        let Places { code, exit_number, leave, .. } = self.places;
+        let distance = |pc: u64| pc.wrapping_sub(trace.pc) as i64;
+        let reach = trace.steps.iter().fold((0, 0), |(low, high), step| {
+            let instruction = &step.instruction;
+            (distance(instruction.ip()).min(low), distance(instruction.next_ip()).max(high))
+        });
+        let narrow = |distance: i64| distance.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
+        let (index, first_link) = (self.fragments.len(), self.links.len());
+        self.fragments.push(Fragment {
+            pc: trace.pc,
+            reach: (narrow(reach.0), narrow(reach.1)),
+            origin: (site.origin - code) as u32,
+            saved: self.saved.len() as u32,
+            first_link: first_link as u32,
+            first_counter: site.first_counter as u32,
+            incoming: 0,
+            next_in_bucket: 0,
+            entry_at: (out.entry - site.origin) as u8,
+            miss_end: out.miss_end.wrapping_sub(site.origin) as u8,
+            entry: trace.entry,
+            trust: trace.trust,
+            marks_dirty: site.dirty.is_some(),
+            exact_fault_flags: site.exact_fault_flags,
+            alive: true,
+        });
+        self.saved.extend(&trace.saved);
+        self.hash(index);
+        if self.fragments.len() > self.buckets.len() {
+            self.rehash(self.buckets.len() * 2);
+        }
+
+        self.code_used = out.asm.here() - code;
+        // SAFETY: this part of the cache is not in use yet.
+        unsafe { out.asm.install() };
+        out.asm.origin = site.first_stub;
+        out.asm.code.truncate(0);
+        for &Exit { kind, pc, jump_end } in out.exits.iter() {
+            out.asm.store_word(exit_number, self.links.len() as u32);
+            out.asm.jump(super::translate::asm::JMP, leave);
+            out.asm.bytes(&[0xcc]);
+            self.links.push(Link { pc, jump_end: (jump_end - code) as u32, next: 0, kind });
+        }
+        // SAFETY: nor are these stubs.
+        unsafe { out.asm.install() };
+        for (link, exit) in (first_link..).zip(out.exits.iter()) {
+            if let ExitKind::To(entry) = exit.kind
+                && let Some(target) = self.find(exit.pc, entry)
+            {
+                self.link(link, target);
+            }
+        }
+        index
+    }
+
+    pub fn exit(&self, link: usize) -> Exit {
+        let Link { pc, jump_end, kind, .. } = self.links[link];
+        Exit { kind, pc, jump_end: self.places.code + u64::from(jump_end) }
+    }
+
+    /// The exit whose stub holds `address`.
+    pub fn exit_at(&self, address: u64) -> Option<Exit> {
+        let link = (address.checked_sub(self.stub(0))? / Exit::STUB_SIZE) as usize;
+        (link < self.links.len()).then(|| self.exit(link))
+    }
+
+    /// Makes an exit that leads to its stub lead straight to `target`.
+    pub fn link(&mut self, link: usize, target: usize) {
+        self.links[link].next = self.fragments[target].incoming;
+        self.fragments[target].incoming = link as Id + 1;
+        aim(self.exit(link).jump_end, self.entry_address(target));
+    }
+
+    /// Puts an [`Entry::Indirect`] fragment at the head of its chain in the jump table.
+    pub fn publish(&mut self, index: usize) {
+        let (fragment, entry) = (self.fragments[index], self.entry_address(index));
+        let head = &mut self.table[fragment.pc as usize % TABLE_ENTRIES];
+        aim(self.places.code + u64::from(fragment.origin) + u64::from(fragment.miss_end), *head);
+        *head = entry;
+    }
+
+    /// Makes the fragments that copy any of `range` unreachable. One that is running goes on to
+    /// its next exit.
+    pub fn forget(&mut self, range: &Range<u64>) {
+        for index in 0..self.fragments.len() {
+            let Fragment { pc, reach: (low, high), alive, .. } = self.fragments[index];
+            let reaches_below = low == i32::MIN || pc.wrapping_add(low as u64) < range.end;
+            let reaches_above = high == i32::MAX || pc.wrapping_add(high as u64) > range.start;
+            if alive && reaches_below && reaches_above {
+                self.remove(index);
+            }
+        }
+    }
+
+    pub fn remove(&mut self, index: usize) {
+        let fragment = self.fragments[index];
+        if !std::mem::replace(&mut self.fragments[index].alive, false) {
+            return;
+        }
+        let mut id = fragment.incoming;
+        while let Some(link) = (id as usize).checked_sub(1) {
+            aim(self.exit(link).jump_end, self.stub(link));
+            id = self.links[link].next;
+        }
+        if fragment.entry == Entry::Indirect {
+            // The rest of the chain is published again as it is missed.
+            self.table[fragment.pc as usize % TABLE_ENTRIES] = self.places.miss;
+        }
+        let bucket = self.bucket(fragment.pc);
+        let mut id = &mut self.buckets[bucket];
+        while *id as usize != index + 1 {
+            let before = *id as usize - 1;
+            id = &mut self.fragments[before].next_in_bucket;
+        }
+        *id = fragment.next_in_bucket;
+    }
+
+    /// The fragment, alive or not, that holds `address`.
+    pub fn fragment_at(&self, address: u64) -> Option<usize> {
+        let offset = address.checked_sub(self.places.code).filter(|&at| at < self.code_used)?;
+        self.fragments
+            .partition_point(|fragment| u64::from(fragment.origin) <= offset)
+            .checked_sub(1)
+    }
+
+    /// What a fragment was emitted from: itself, its saved trace, and `site` as it was then.
+    pub fn recall(&self, index: usize, site: &Site) -> (&Fragment, &[u8], Site) {
+        let fragment = &self.fragments[index];
+        let end = self.fragments.get(index + 1).map_or(self.saved.len(), |next| next.saved as _);
+        let site = Site {
+            origin: self.places.code + u64::from(fragment.origin),
+            first_counter: fragment.first_counter as usize,
+            first_stub: self.stub(fragment.first_link as usize),
+            dirty: site.dirty.filter(|_| fragment.marks_dirty),
+            exact_fault_flags: fragment.exact_fault_flags,
+            ..*site
+        };
+        (fragment, &self.saved[fragment.saved as usize..end], site)
+    }
+}
+
+/// Points the jump that ends at `jump_end` to `target`.
+fn aim(jump_end: u64, target: u64) {
+    // SAFETY: the cache is writable, and one store changes the whole distance, so a thread that is
+    // running there takes the old way or the new.
+    unsafe {
+        std::arch::asm!("mov [{} - 4], {:e}", in(reg) jump_end, in(reg) target.wrapping_sub(jump_end),
+            options(nostack, preserves_flags));
+    }
+}

@@ -1,0 +1,291 @@
+//! All that the engine keeps for one thread. Contexts are pooled, so a new thread starts warm.
+
+use std::arch::asm;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+
+use super::cache::{Cache, EXECUTABLE_BYTES, Places, TABLE_BYTES};
+use super::command::ledger::{self, Lease};
+use super::memory::Mapping;
+use super::process::Process;
+use super::sheet::{Reader, Sheet};
+use super::stubs::Stubs;
+use super::sys::{self, PAGE};
+use super::syscall;
+use super::translate::Site;
+use crate::{Counts, Loss, Totals};
+
+/// Unoptimised builds need a good deal.
+pub const STACK_BYTES: u64 = 512 << 10;
+
+static CONTEXTS: AtomicPtr<Context> = AtomicPtr::new(null_mut());
+
+/// What generated code reads and writes.
+#[repr(C)]
+pub struct State {
+    /// The guest's registers while the engine runs.
+    pub registers: [u64; 16],
+    pub flags: u64,
+    /// The guest's signal mask while the engine runs, if `masking` is not 0. Blocking signals can
+    /// wait until there is a handler or another thread.
+    pub mask: u64,
+    pub masking: u64,
+    pub all_signals: u64,
+    /// The exit just taken, or [`State::MISSED`].
+    pub exit: u32,
+    /// The address that the jump table did not know.
+    pub missed: u64,
+    /// Where to resume.
+    pub next: u64,
+    pub spills: [u64; 16],
+    pub repeat_from: u64,
+    pub intercept_all: u64,
+}
+
+impl State {
+    pub const MISSED: u32 = u32::MAX;
+}
+
+/// The guest's floating-point and vector registers while the engine runs, in XSAVE's layout.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+pub struct Vectors(pub [u8; 2688]);
+
+impl Vectors {
+    /// All that compiled code may change: the x87, SSE, AVX and AVX-512 components.
+    pub const COMPONENTS: u64 = 0xe7;
+}
+
+/// Zeroed memory is a valid context.
+#[repr(C)]
+pub struct Context {
+    pub cache: Cache,
+    stack: [u8; STACK_BYTES as usize],
+    pub vectors: Vectors,
+    pub state: State,
+    pub stubs: Stubs,
+    pub site: Site,
+    mapping: Mapping,
+    next: *mut Context,
+    pub busy: AtomicBool,
+    /// It belongs to a `vfork` child.
+    pub lent: bool,
+    /// The totals of the library's interval, while this thread is in one.
+    pub client: *mut Totals,
+    /// The thread has gone on natively at `state.next`, for the reason with this number less one.
+    escape: u8,
+    pub tid: u32,
+    /// In the user's own process: the thread has the signal handlers wrapped, and how many had
+    /// been installed unseen when it last looked, and when that was.
+    pub adopted: bool,
+    pub unseen_handlers: u64,
+    pub last_scan: u64,
+    /// For a command: the slot of the ledger that backs `sheet`, plus one.
+    pub slot: u32,
+    /// What an `exec` mapped, which a `vfork` child cannot unmap itself.
+    pub exec_scratch: [u64; 2],
+    syscall_filter: [u8; 1 << 16],
+    pub reader: Reader,
+    pub sheet: Sheet,
+}
+
+impl Context {
+    /// A context that no thread is using. Its cache may hold fragments.
+    pub fn acquire(process: &mut Process) -> Result<&'static mut Context, Loss> {
+        let context = match Self::all().find(|context| !context.busy.load(Ordering::Acquire)) {
+            Some(context) => context,
+            None => Self::create(process)?,
+        };
+        *context.busy.get_mut() = true;
+        context.escape = 0;
+        context.client = null_mut();
+        context.free_exec_scratch();
+        Ok(context)
+    }
+
+    fn create(process: &mut Process) -> Result<&'static mut Context, Loss> {
+        let executable = PAGE + EXECUTABLE_BYTES;
+        let length = TABLE_BYTES + size_of::<Context>() as u64 + executable;
+        // Code within 2 GB of its data needs no register to reach it.
+        let hint = process.place_below.saturating_sub(length);
+        let mapping = Mapping::new(hint, length, libc::PROT_READ | libc::PROT_WRITE)
+            .map_err(|_| Loss::NoMemory)?;
+        mapping.make_tail_executable(executable)?;
+        process.place_below = hint;
+        let stubs = mapping.start + length - executable;
+        // SAFETY: zeroed memory is a valid context, and this stays mapped.
+        let context =
+            unsafe { &mut *(mapping.start.next_multiple_of(TABLE_BYTES) as *mut Context) };
+        // SAFETY: huge pages would only waste memory here, and populating changes no contents.
+        unsafe {
+            let _ = sys::syscall!(SYS_madvise, mapping.start, length, libc::MADV_NOHUGEPAGE);
+            let table = context.cache.table();
+            let _ = sys::syscall!(SYS_madvise, table, TABLE_BYTES, libc::MADV_POPULATE_WRITE);
+            (&raw mut context.mapping).write(mapping);
+        }
+        context.state.all_signals = u64::MAX;
+        context.stubs = Stubs::generate(context, stubs, &mut process.output.asm);
+        context.cache.init(Places {
+            code: stubs + PAGE,
+            miss: context.stubs.miss,
+            exit_number: &raw const context.state.exit as u64,
+            leave: context.stubs.leave,
+        });
+        let in_process = ledger::current().is_none();
+        syscall::fill_filter(&mut context.syscall_filter, in_process);
+        context.site = Site {
+            counters: context.sheet.counters.as_ptr() as u64,
+            dirty: in_process.then_some(context.reader.dirty.as_ptr() as u64),
+            spills: context.state.spills.as_ptr() as u64,
+            repeat_from: &raw const context.state.repeat_from as u64,
+            jump_table: context.cache.table(),
+            syscall_filter: context.syscall_filter.as_ptr() as u64,
+            intercept_all: &raw const context.state.intercept_all as u64,
+            leaves: in_process,
+            fast_loop: process.amd,
+            ..Site::default()
+        };
+        context.next = CONTEXTS.load(Ordering::Relaxed);
+        CONTEXTS.store(context, Ordering::Release);
+        Ok(context)
+    }
+
+    /// Every context. One that another thread is using offers only its `busy`, its address, and
+    /// under the lock its cache.
+    pub fn all() -> impl Iterator<Item = &'static mut Context> {
+        let mut next = CONTEXTS.load(Ordering::Acquire);
+        std::iter::from_fn(move || {
+            // SAFETY: contexts stay mapped, and the list only grows at its head.
+            let context = unsafe { next.as_mut() }?;
+            next = context.next;
+            Some(context)
+        })
+    }
+
+    /// Unmaps every other context, in a forked child, where their sheets are the parent's.
+    pub fn drop_others(&mut self) {
+        for other in Self::all().filter(|other| !std::ptr::eq(*other, self)) {
+            // SAFETY: its thread does not exist here, and the list is cut below.
+            drop(unsafe { (&raw const other.mapping).read() });
+        }
+        self.next = null_mut();
+        CONTEXTS.store(self, Ordering::Release);
+    }
+
+    pub fn holds(&self, address: u64) -> bool {
+        address.wrapping_sub(self.mapping.start) < self.mapping.length
+    }
+
+    pub fn stack_top(&self) -> u64 {
+        self.stack.as_ptr_range().end as u64 & !63
+    }
+
+    /// Makes sure that signals are blocked, now and whenever the engine runs from now on.
+    pub fn block_signals(&mut self) {
+        if self.state.masking == 0 {
+            self.state.mask = sys::swap_mask(u64::MAX);
+            self.state.masking = 1;
+        }
+    }
+
+    pub fn free_exec_scratch(&mut self) {
+        if let [start @ (1..), length] = std::mem::take(&mut self.exec_scratch) {
+            drop(Mapping { start, length });
+        }
+    }
+
+    /// Adds work that no counter has.
+    pub fn owe(&mut self, counts: &Counts) {
+        self.sheet.extra += counts;
+        // SAFETY: the client's totals outlive its interval.
+        if let Some(client) = unsafe { self.client.as_mut() } {
+            client.counts += counts;
+        }
+    }
+
+    /// Brings the client's totals up to date.
+    #[inline]
+    pub fn fold(&mut self) {
+        let mut unwanted = Counts::ZERO;
+        // SAFETY: the client's totals outlive its interval.
+        let client = unsafe { self.client.as_mut() };
+        self.reader.fold(&self.sheet, client.map_or(&mut unwanted, |client| &mut client.counts));
+    }
+
+    /// Counts on in the leased sheet. The one before is left to whoever it belongs to.
+    pub fn change_sheet(&mut self, lease: Lease) {
+        if self.site.dirty.is_some() {
+            self.reader.reset(self.sheet.weights.len());
+        }
+        self.slot = lease.install(&mut self.sheet) + 1;
+    }
+
+    /// Empties the cache, keeping the counts.
+    pub fn flush(&mut self) -> Result<(), Loss> {
+        self.fold();
+        if let Some(ledger) = ledger::current() {
+            let old = self.slot;
+            self.change_sheet(ledger.lease(&[])?);
+            ledger.own(self.slot - 1, &mut self.sheet);
+            ledger.retire(old - 1);
+        } else {
+            let used = self.sheet.weights.len();
+            self.reader.reset(used);
+            self.sheet.counters[..used].fill(0);
+            self.sheet.weights.truncate(0);
+        }
+        self.cache.clear();
+        Ok(())
+    }
+
+    /// Gives up control: the guest resumes natively at `pc`, and its counts are lost.
+    pub fn escape(&mut self, pc: u64, loss: Loss) {
+        self.state.next = pc;
+        self.escape = loss as u8 + 1;
+        self.tid = sys::tid();
+        if let Some(ledger) = ledger::current() {
+            ledger.lose(loss);
+        }
+        // SAFETY: the client's totals outlive its interval.
+        if let Some(client) = unsafe { self.client.as_mut() } {
+            client.last_loss = loss;
+        }
+    }
+
+    pub fn escaped(&self) -> Option<Loss> {
+        Loss::ALL.get(usize::from(self.escape).checked_sub(1)?).copied()
+    }
+
+    /// The thread is back. For a command, nothing has run since it escaped, so nothing is lost.
+    pub fn take_back(&mut self) -> Option<Loss> {
+        let loss = self.escaped()?;
+        self.escape = 0;
+        if let Some(ledger) = ledger::current() {
+            ledger.regain(loss);
+        }
+        Some(loss)
+    }
+
+    /// Runs `function` on the engine's stack, then resumes the guest from `state`.
+    ///
+    /// # Safety
+    /// This thread must own the context, and what is on the stack now is abandoned.
+    pub unsafe fn run<T>(&mut self, function: extern "C" fn(&mut Context, &T), argument: T) -> ! {
+        let stack = (self.stack_top() - size_of::<T>() as u64) & !63;
+        // SAFETY: the caller's promise.
+        unsafe {
+            (stack as *mut T).write(argument);
+            asm!("mov rsp, rsi", "call {function}", "jmp r12",
+                function = in(reg) function,
+                in("r12") self.stubs.resume, in("rdi") &raw mut *self, in("rsi") stack,
+                options(noreturn));
+        }
+    }
+
+    /// Puts the vector registers as a new program or a signal handler finds them.
+    pub fn reset_vectors(&mut self) {
+        const DEFAULT_MXCSR: u32 = 0x1f80;
+        self.vectors.0[24..28].copy_from_slice(&DEFAULT_MXCSR.to_le_bytes());
+        self.vectors.0[512..576].fill(0);
+    }
+}

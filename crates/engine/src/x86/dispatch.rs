@@ -1,0 +1,204 @@
+//! What happens when a fragment takes an exit that is not linked.
+
+use std::arch::asm;
+
+use super::context::{Context, State};
+use super::process::{Guard, Process};
+use super::regions::Trust;
+use super::sys::{self, PAGE};
+use super::translate::asm::{R11, RCX, RDI};
+use super::translate::{Cost, Entry, Exit, ExitKind, Gate, MAX_STEPS, Point, Site, Stop, emit};
+use super::{syscall, thread};
+use crate::{Count, Counts, Loss};
+
+/// Called by the `leave` stub; sets `state.next`.
+pub extern "C" fn dispatch(context: &mut Context) {
+    let mut process = Guard::lock();
+    if context.site.leaves {
+        thread::watch_handlers(context, &mut process);
+    }
+    if context.state.exit == State::MISSED {
+        return context.missed(&mut process);
+    }
+    let link = context.state.exit as usize;
+    let exit = context.cache.exit(link);
+    match exit.kind {
+        ExitKind::To(entry) => {
+            let generation = context.cache.generation;
+            if let Some(target) = context.go(&mut process, exit.pc, entry)
+                && generation == context.cache.generation
+            {
+                context.cache.link(link, target);
+            }
+        }
+        ExitKind::Syscall => syscall::intercept(context, process, &exit),
+        ExitKind::Stale => context.stale(&mut process, &exit),
+        ExitKind::SingleStepping => context.escape(exit.pc, Loss::SingleStepping),
+        ExitKind::Gate(gate) => context.gate(&mut process, gate, exit.pc),
+    }
+}
+
+impl Context {
+    /// Arranges to resume the guest at `pc`, and returns the fragment for it.
+    pub fn go(&mut self, process: &mut Process, pc: u64, entry: Entry) -> Option<usize> {
+        match self.cache.find(pc, entry).map_or_else(|| self.translate(process, pc, entry), Ok) {
+            Ok(fragment) => {
+                self.state.next = self.cache.entry_address(fragment);
+                Some(fragment)
+            }
+            // Usually the instruction faults, as it would have natively, and the signal brings the
+            // thread back.
+            Err(loss) => {
+                if entry == Entry::FallThrough {
+                    self.owe_one(Count::NotTaken);
+                }
+                self.escape(pc, loss);
+                None
+            }
+        }
+    }
+
+    fn owe_one(&mut self, count: Count) {
+        let mut one = Counts::ZERO;
+        Cost::one(count).add_to(&mut one, 1);
+        self.owe(&one);
+    }
+
+    fn missed(&mut self, process: &mut Process) {
+        let pc = self.state.missed;
+        if let Some(handler) = process.handlers.behind(pc) {
+            self.go(process, handler, Entry::Direct);
+        } else if let Some(fragment) = self.go(process, pc, Entry::Indirect) {
+            self.cache.publish(fragment);
+            self.state.registers[RCX] = pc;
+        }
+    }
+
+    fn stale(&mut self, process: &mut Process, exit: &Exit) {
+        let State { registers, flags, spills, .. } = &mut self.state;
+        Point::in_verification(exit.pc).recover(0, registers, flags, spills, 0);
+        if let Some(index) = self.cache.fragment_at(exit.jump_end - 1) {
+            if self.cache.recall(index, &self.site).0.entry == Entry::FallThrough {
+                self.owe_one(Count::NotTaken);
+            }
+            self.cache.remove(index);
+        }
+        self.go(process, exit.pc, Entry::Direct);
+    }
+
+    /// The library, in a command that is being counted, borrows this engine rather than run its
+    /// own inside it. The command's counts include the gate; the library's do not.
+    fn gate(&mut self, process: &mut Process, gate: Gate, mut next: u64) {
+        if self.site.leaves {
+            // Another copy of the library, which has an engine of its own.
+            self.state.registers[R11] = gate.value();
+            self.owe_one(Count::Instructions);
+            self.go(process, next, Entry::Direct);
+            return;
+        }
+        self.state.registers[R11] = 0;
+        self.sheet.extra[Count::Instructions] =
+            self.sheet.extra[Count::Instructions].wrapping_add(1);
+        match gate {
+            Gate::Probe => {}
+            Gate::Enter => {
+                if self.site.dirty.is_none() {
+                    self.site.dirty = Some(self.reader.dirty.as_ptr() as u64);
+                    self.cache.forget(&(0..u64::MAX));
+                    self.reader.mark_all(&self.sheet);
+                }
+                self.fold();
+                self.client = self.state.registers[RDI] as *mut _;
+                next = self.state.registers[RCX];
+            }
+            Gate::Leave => {
+                self.fold();
+                self.client = std::ptr::null_mut();
+            }
+        }
+        self.go(process, next, Entry::Direct);
+    }
+
+    fn translate(&mut self, process: &mut Process, pc: u64, entry: Entry) -> Result<usize, Loss> {
+        scan(process, pc, entry, self.site.leaves)?;
+        if self.site.leaves {
+            thread::stop_before_rseq(&mut process.trace)?;
+        }
+        if self.cache.is_full() || self.sheet.weights.room() < 2 * MAX_STEPS {
+            self.flush()?;
+        }
+        let site = Site { exact_fault_flags: process.handles_faults, ..self.site };
+        let site = self.cache.next_site(&site, self.sheet.weights.len());
+        emit(&process.trace, &site, 0, &mut process.output);
+        self.sheet.weights.extend(&process.output.weights);
+        Ok(self.cache.add(&process.trace, &site, &mut process.output))
+    }
+}
+
+/// While this lives, no protection key hides anything from this thread.
+struct AllKeys(u32);
+
+impl AllKeys {
+    /// Only where a key has been seen at work, since the instructions need not exist.
+    fn open() -> Self {
+        let rights;
+        // SAFETY: only reads the rights.
+        unsafe { asm!("rdpkru", out("eax") rights, in("ecx") 0, out("edx") _, options(nostack)) };
+        Self::set(0);
+        Self(rights)
+    }
+
+    fn set(rights: u32) {
+        // SAFETY: the engine's own memory stays open under any rights that it ran with before.
+        unsafe { asm!("wrpkru", in("eax") rights, in("ecx") 0, in("edx") 0, options(nostack)) };
+    }
+}
+
+impl Drop for AllKeys {
+    fn drop(&mut self) {
+        Self::set(self.0);
+    }
+}
+
+/// Fills `process.trace`.
+fn scan(process: &mut Process, pc: u64, entry: Entry, in_process: bool) -> Result<(), Loss> {
+    let Process { regions, trace, costs, amd, .. } = process;
+    let region = regions.find(pc).ok_or(Loss::UnreadableCode)?;
+    // A fragment could not compare such code, but in a command every change to it is seen.
+    let is_locked = region.execute_only && !in_process && sys::readable_prefix(pc, 1) == 0;
+    if region.trust == Trust::Fixed || is_locked {
+        let _keys = is_locked.then(AllKeys::open);
+        let length = (region.end - region.start) as usize;
+        // SAFETY: fixed code is mapped and does not change while the lock is held.
+        let code = unsafe { std::slice::from_raw_parts(region.start as *const u8, length) };
+        trace.start(pc, entry, Trust::Fixed);
+        match trace.scan(code, region.start, *amd, costs) {
+            Err(Stop::Truncated) => {}
+            result => return result.map_err(|_| Loss::Instruction),
+        }
+    }
+    // Comparing the source must not fault where running it would not, so only a first instruction
+    // goes on into the next page.
+    let mut trust = if region.trust == Trust::Fixed { Trust::Watched } else { region.trust };
+    let page_end = sys::page_down(pc) + PAGE;
+    let mut copy = [0; 256];
+    for end in [page_end, pc + 15] {
+        if end > page_end {
+            regions.find(page_end).ok_or(Loss::UnreadableCode)?;
+            trust = Trust::Writable;
+        }
+        let length = sys::readable_prefix(pc, copy.len().min((end - pc) as usize));
+        // SAFETY: the bytes are readable. They are copied as another thread may be changing them.
+        unsafe { copy.as_mut_ptr().copy_from(pc as *const u8, length) };
+        trace.start(pc, entry, trust);
+        match trace.scan(&copy[..length], pc, *amd, costs) {
+            Ok(()) => {
+                trace.truncate(if end > page_end { 1 } else { MAX_STEPS });
+                return Ok(());
+            }
+            Err(Stop::Unsupported) => return Err(Loss::Instruction),
+            Err(Stop::Truncated) => {}
+        }
+    }
+    Err(Loss::UnreadableCode)
+}

@@ -1,0 +1,19 @@
+//! From the guest's code to a fragment. Pure: it reads bytes and writes bytes.
+//!
+//! A [`Trace`] chooses the instructions, and [`emit`] writes their copy. The copy depends on
+//! nothing but the trace and its [`Site`], so when a signal interrupts a fragment, emitting it again
+//! tells the guest's exact state at that [`Point`]. No map of the cache has to be kept.
+
+pub mod asm;
+mod cost;
+mod emit;
+mod operand;
+mod point;
+mod trace;
+mod transfer;
+mod verify;
+
+pub use cost::{Cost, Costs};
+pub use emit::{Exit, ExitKind, MAX_CODE, MAX_EXITS, Output, Site, emit};
+pub use point::Point;
+pub use trace::{Entry, Gate, MAX_SAVED, MAX_STEPS, Stop, Trace};

@@ -1,0 +1,277 @@
+//! Events that hwtally's own engine counts, where no PMU does. See `docs/engine.md`.
+
+pub(crate) mod names;
+
+use std::cell::Cell;
+use std::str::FromStr;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use hwtally_engine::thread::{Paused, pause};
+use hwtally_engine::{Counts, Loss, PRESENT, Totals};
+
+use super::perf;
+use crate::counter::Builder;
+use crate::error::{Error, ErrorKind, error};
+use crate::event::{self, Event, Kind};
+use crate::layout::{Entry, Layout, Recipe, Span, UNKNOWN};
+use crate::tally::{Cause, Caveat, Reason, Record, Scope, Source, reason};
+use crate::{Reading, Target};
+use names::Sum;
+
+/// In a snapshot the engine's counts are followed by the number of its losses, and the last one.
+const LOSSES: usize = Counts::KINDS;
+const WORDS: usize = LOSSES + 2;
+
+/// Who counts the events that a PMU would.
+///
+/// ```
+/// use hwtally::{Counter, SourceChoice};
+///
+/// // The same count on every machine with the same instruction set, PMU or not.
+/// let mut counter = Counter::builder().source(SourceChoice::Emulated).build(["loads"])?;
+/// let (_, tally) = counter.measure(|| (1..=20_u64).product::<u64>())?;
+/// println!("{tally}");
+/// # Ok::<(), hwtally::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SourceChoice {
+    /// The PMU where it works, and otherwise the counting engine.
+    #[default]
+    Auto,
+    /// The PMU only: the engine never starts.
+    Hardware,
+    /// The engine only: events that only a PMU counts are missing.
+    Emulated,
+}
+
+impl FromStr for SourceChoice {
+    type Err = Error;
+
+    /// Reads `auto`, `hardware` or `emulated`.
+    fn from_str(text: &str) -> Result<Self, Error> {
+        match text {
+            "auto" => Ok(Self::Auto),
+            "hardware" => Ok(Self::Hardware),
+            "emulated" => Ok(Self::Emulated),
+            _ => Err(error(ErrorKind::InvalidSetting, format!("unknown source `{text}`"))
+                .help("set HWTALLY_SOURCE or --source to auto, hardware or emulated")),
+        }
+    }
+}
+
+impl SourceChoice {
+    /// What `HWTALLY_SOURCE` says.
+    fn from_environment() -> Result<Self, Error> {
+        let text = std::env::var_os("HWTALLY_SOURCE").filter(|text| !text.is_empty());
+        text.map_or(Ok(Self::Auto), |text| text.to_string_lossy().parse())
+    }
+}
+
+/// The totals of a command, which whoever runs it in the engine keeps up to date.
+pub type Feed = Arc<Mutex<Totals>>;
+
+/// Lets a counter of [`Target::Children`] take the engine's events from `feed`.
+pub fn with_feed(builder: Builder, feed: Feed) -> Builder {
+    Builder { feed: Some(feed), ..builder }
+}
+
+/// Whether the engine, rather than a PMU, is to count.
+pub fn is_chosen(choice: Option<SourceChoice>) -> Result<bool, Error> {
+    Ok(match choice.map_or_else(SourceChoice::from_environment, Ok)? {
+        SourceChoice::Auto => !pmu_works()?,
+        choice => choice == SourceChoice::Emulated,
+    })
+}
+
+fn pmu_works() -> Result<bool, Error> {
+    let events = event::resolve(["instructions:u"])?;
+    let Kind::Perf(event) = &events[0].kind else { return Ok(false) };
+    let opened = perf::open(&events, &Builder::default(), &mut Layout::default())?;
+    Ok(!matches!(opened.entry(0, &events[0], event).recipe, Recipe::Missing(_)))
+}
+
+/// For an event that only the engine has, where the engine is not in use.
+pub(crate) fn not_in_use() -> Kind {
+    let what = "only the counting engine has this event, and a PMU is in use or was asked for";
+    let remedy = "choose the source `emulated`, with --source or HWTALLY_SOURCE";
+    Kind::Unavailable(Source::Emulated, reason(Cause::Unsupported, what, remedy))
+}
+
+/// If the engine is to be the source, takes the events that it counts from the PMU.
+pub(super) fn claim(events: &mut [Event], settings: &Builder) -> Result<(), Error> {
+    let choice = settings.source.map_or_else(SourceChoice::from_environment, Ok)?;
+    let is_forced = choice == SourceChoice::Emulated;
+    let is_wanted = events.iter().any(|event| event.emulation.is_some());
+    if !is_forced && (!is_wanted || !is_chosen(Some(choice))?) {
+        return Ok(());
+    }
+    for event in events {
+        let on_pmu = match &event.kind {
+            Kind::Perf(perf) => perf.encodings.iter().any(|encoding| encoding.core().is_some()),
+            Kind::Unavailable(source, _) => *source == Source::Hardware,
+            _ => false,
+        };
+        let Some(sum) = event.emulation else {
+            if on_pmu && is_forced {
+                let what = "the counting engine does not have this event";
+                let why = reason(Cause::Unsupported, what, "count it with a PMU");
+                event.kind = Kind::Unavailable(Source::Hardware, why);
+            }
+            continue;
+        };
+        event.kind = match (obstacle(event, settings), &event.kind) {
+            (None, _) => Kind::Emulated(sum),
+            (Some(why), _) if is_forced || !on_pmu => Kind::Unavailable(Source::Emulated, why),
+            // What is wrong with the PMU matters more.
+            (Some(_), Kind::Unavailable(source, why)) if !PRESENT => {
+                let also = "the counting engine, which needs none, exists only on x86-64 Linux";
+                Kind::Unavailable(*source, reason(why.cause(), why, also))
+            }
+            _ => continue,
+        };
+    }
+    Ok(())
+}
+
+/// Why the engine cannot count `event`.
+fn obstacle(event: &Event, settings: &Builder) -> Option<Reason> {
+    let is_served = settings.cpus.is_none()
+        && (settings.target == Target::ThisThread || settings.feed.is_some());
+    let unsupported = |what, remedy| Some(reason(Cause::Unsupported, what, remedy));
+    if !PRESENT {
+        Some(explain(Loss::Absent))
+    } else if event.scope.is_some_and(|scope| scope != Scope::User) {
+        unsupported("the counting engine sees user mode only", "drop :k, or count it with a PMU")
+    } else if !is_served {
+        let what =
+            "the counting engine serves only the calling thread, or the command of `hwtally stat`";
+        unsupported(what, "count other targets with a PMU")
+    } else {
+        None
+    }
+}
+
+fn explain(loss: Loss) -> Reason {
+    let cause = match loss {
+        Loss::Absent | Loss::OldProcessor => Cause::Unsupported,
+        Loss::NoExecutableMemory => Cause::NoPermission,
+        Loss::NoMemory => Cause::Limit,
+        _ => Cause::NotCounted,
+    };
+    let (what, remedy) = loss.reason().split_once("; ").unwrap_or_default();
+    reason(cause, what, remedy)
+}
+
+/// Starts the engine, if it has claimed any event.
+pub(super) fn open(
+    events: &[Event],
+    settings: &Builder,
+    layout: &mut Layout,
+) -> Result<Option<Probe>, Loss> {
+    if !events.iter().any(|event| matches!(event.kind, Kind::Emulated(_))) {
+        return Ok(None);
+    }
+    if settings.feed.is_none() {
+        pause().attach()?;
+    }
+    let (at, feed) = (layout.reserve(WORDS), settings.feed.clone());
+    Ok(Some(Probe { at, feed, is_open: Cell::new(false) }))
+}
+
+pub(super) fn entry(event: &Event, sum: Sum, engine: &Result<Option<Probe>, Loss>) -> Entry {
+    let blank = Record::blank(&event.name, Source::Emulated, Scope::User);
+    match engine {
+        Ok(Some(probe)) => {
+            Entry { blank, recipe: Recipe::Emulated(Emulated { at: probe.at, sum }) }
+        }
+        Ok(None) => Entry::missing(blank, explain(Loss::Absent)),
+        Err(loss) => Entry::missing(blank, explain(*loss)),
+    }
+}
+
+/// Says of every other value that it includes the engine's work.
+pub(super) fn mark_perturbed(layout: &mut Layout) {
+    for entry in &mut layout.entries {
+        if !matches!(entry.recipe, Recipe::Emulated(_) | Recipe::Missing(_)) {
+            entry.blank.caveat(Caveat::Perturbed);
+        }
+    }
+}
+
+/// An event of the engine's, and where its words are.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Emulated {
+    at: usize,
+    sum: Sum,
+}
+
+impl Emulated {
+    pub fn count(&self, span: Span) -> Option<u64> {
+        let (start, end) = (&span.start[self.at..][..WORDS], &span.end[self.at..][..WORDS]);
+        let is_whole = start[LOSSES] == end[LOSSES] && end[LOSSES] != UNKNOWN;
+        is_whole.then(|| {
+            self.sum.value(|count| end[count as usize].wrapping_sub(start[count as usize]))
+        })
+    }
+
+    pub fn record(&self, blank: Record, span: Span) -> Record {
+        match (self.count(span), Loss::ALL.get(span.end[self.at + LOSSES + 1] as usize)) {
+            (Some(count), _) => blank.exact(count),
+            (None, Some(loss)) => blank.missing(explain(*loss)),
+            (None, None) => blank.missing(crate::layout::unread()),
+        }
+    }
+}
+
+/// The engine's events of `reading`, with the values of one thread of the command.
+pub fn thread_share(reading: &Reading, counts: &Counts) -> Vec<Record> {
+    let record = |entry: &Entry| match &entry.recipe {
+        Recipe::Emulated(event) => Some(entry.blank.clone().exact(event.sum.value(|c| counts[c]))),
+        _ => None,
+    };
+    reading.layout.entries.iter().filter_map(record).collect()
+}
+
+/// Reads the engine. The thread is paused meanwhile, so the order of probes does not matter to it.
+pub(crate) struct Probe {
+    at: usize,
+    /// Without one, the calling thread is counted.
+    feed: Option<Feed>,
+    is_open: Cell<bool>,
+}
+
+impl Probe {
+    #[inline]
+    pub fn start(&self, paused: &Paused) {
+        if self.feed.is_none() && !self.is_open.replace(true) {
+            paused.open();
+        }
+    }
+
+    #[inline]
+    pub fn stop(&self, paused: &Paused) {
+        if self.is_open.replace(false) {
+            paused.close();
+        }
+    }
+
+    #[inline]
+    pub fn snapshot(&self, words: &mut [u64], paused: &Paused) {
+        let totals = match &self.feed {
+            Some(feed) => *feed.lock().unwrap_or_else(PoisonError::into_inner),
+            None => paused.totals(),
+        };
+        let words = &mut words[self.at..][..WORDS];
+        words[..LOSSES].copy_from_slice(totals.counts.as_array());
+        words[LOSSES..].copy_from_slice(&[totals.losses, totals.last_loss as u64]);
+    }
+}
+
+impl Drop for Probe {
+    fn drop(&mut self) {
+        if self.is_open.get() {
+            self.stop(&pause());
+        }
+    }
+}
