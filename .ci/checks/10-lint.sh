@@ -1,6 +1,14 @@
 # shellcheck shell=bash
-need shellcheck
+need shellcheck python3-venv
 cargo fmt --all --check
 git grep -lzE '^(#!/usr/bin/env bash|#!/bin/sh|# shellcheck shell=)' -- ':!*.rs' ':!*.md' | xargs -0 shellcheck
+
+python=target/python
+[[ -x $python/bin/mypy ]] || { python3 -m venv $python && $python/bin/pip install -q ruff==0.14.0 mypy==1.18.2; }
+$python/bin/ruff check --no-cache
+$python/bin/ruff format --no-cache --check
+git ls-files -z '*.py' ':!*/tests/*' | xargs -0 -r $python/bin/mypy --strict --cache-dir target/mypy
+
 cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
+cargo clippy --locked -p hwtally --no-default-features -- -D warnings
 RUSTDOCFLAGS='-D warnings' cargo doc --locked --workspace --all-features --no-deps

@@ -12,6 +12,7 @@ use crate::event::{self, Event};
 use crate::layout::{Entry, Layout};
 use crate::source::emulated::{Feed, SourceChoice};
 use crate::source::{self, Probes};
+use crate::stamp::Stamp;
 use crate::sys::fork;
 use crate::tally::{Cause, Tally, reason};
 use crate::{Reading, Target};
@@ -45,8 +46,8 @@ pub struct Counter {
     probes: Probes,
     /// The snapshot taken by `begin`.
     start: Vec<u64>,
-    /// How many intervals have begun.
-    interval: u64,
+    /// Changes with each `begin` and `end`, and is never that of another counter.
+    stamp: Stamp,
     /// The fork generation that opened `probes`.
     opened_in: u32,
     /// The fork generation in which the open interval began, or `IDLE`.
@@ -126,7 +127,7 @@ impl Counter {
 
     fn open(events: Vec<Event>, settings: Builder) -> Result<Self, Error> {
         fork::watch();
-        let (layout, probes) = source::open(&events, &settings)?;
+        let (layout, mut probes) = source::open(&events, &settings)?;
         let mut start = vec![0; layout.words];
         // A first snapshot takes the page faults of this code and memory, outside any interval.
         probes.snapshot(&mut start, &pause());
@@ -136,7 +137,7 @@ impl Counter {
             layout: Arc::new(layout),
             probes,
             start,
-            interval: 0,
+            stamp: Stamp::fresh(),
             opened_in: fork::generation(),
             begun_in: IDLE,
             _stays_on_its_thread: PhantomData,
@@ -177,7 +178,7 @@ impl Counter {
         if self.begun_in != IDLE {
             return Err(out_of_order("an interval is open already", "call end first"));
         }
-        self.interval += 1;
+        self.stamp.advance();
         self.begun_in = self.opened_in;
         self.probes.start(&mut self.start, paused);
         Ok(())
@@ -229,7 +230,7 @@ impl Counter {
 
     #[inline]
     fn read_paused(&mut self, reading: &mut Reading, paused: &Paused) -> Result<(), Error> {
-        if self.is_counting() && reading.interval == self.interval && self.made(reading) {
+        if reading.stamp == self.stamp.in_this_process() {
             self.probes.snapshot(&mut reading.end, paused);
             return Ok(());
         }
@@ -258,18 +259,13 @@ impl Counter {
         self.begun_in == fork::generation()
     }
 
-    #[inline]
-    fn made(&self, reading: &Reading) -> bool {
-        Arc::ptr_eq(&reading.layout, &self.layout)
-    }
-
     /// Takes a snapshot into a reading that may last have served another interval or counter.
     #[inline(never)]
     fn fill(
-        &self,
+        &mut self,
         reading: &mut Reading,
         paused: &Paused,
-        snapshot: impl Fn(&Probes, &mut [u64], &Paused),
+        snapshot: impl Fn(&mut Probes, &mut [u64], &Paused),
     ) -> Result<(), Error> {
         if self.begun_in == IDLE {
             return Err(out_of_order("no interval is open", "call begin first"));
@@ -278,12 +274,12 @@ impl Counter {
             *reading = self.reading_across_fork();
             return Ok(());
         }
-        if !self.made(reading) {
+        if !Arc::ptr_eq(&reading.layout, &self.layout) {
             *reading = self.reading();
         }
-        snapshot(&self.probes, &mut reading.end, paused);
+        snapshot(&mut self.probes, &mut reading.end, paused);
         reading.start.copy_from_slice(&self.start);
-        reading.interval = self.interval;
+        reading.stamp = self.stamp.in_this_process();
         Ok(())
     }
 
@@ -293,6 +289,7 @@ impl Counter {
             self.probes.stop();
         }
         self.begun_in = IDLE;
+        self.stamp.advance();
     }
 
     #[inline]
@@ -335,7 +332,7 @@ pub fn uses_engine(counter: &Counter) -> bool {
 }
 
 /// Whether `counter`, in an open interval, reads a hardware counter with no system call.
-pub fn reads_registers(counter: &Counter) -> bool {
+pub fn reads_registers(counter: &mut Counter) -> bool {
     counter.is_counting() && counter.probes.reads_registers()
 }
 

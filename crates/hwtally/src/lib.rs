@@ -30,6 +30,7 @@ mod scale;
 #[cfg(all(test, target_os = "linux"))]
 mod scripted;
 mod source;
+mod stamp;
 mod sys;
 mod tally;
 mod target;
@@ -69,3 +70,7 @@ pub mod internal {
         pub use crate::workload::*;
     }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct ReadmeExamples;

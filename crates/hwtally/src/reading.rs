@@ -26,8 +26,8 @@ use crate::tally::{Number, Record, Status, Tally};
 #[derive(Clone, Debug)]
 pub struct Reading {
     pub(crate) layout: Arc<Layout>,
-    /// Which of the counter's intervals `start` belongs to; 0 for none.
-    pub(crate) interval: u64,
+    /// The interval that `start` belongs to; 0 for none.
+    pub(crate) stamp: u64,
     pub(crate) start: Vec<u64>,
     pub(crate) end: Vec<u64>,
 }
@@ -36,7 +36,7 @@ impl Reading {
     /// A reading in which every value is missing.
     pub(crate) fn new(layout: Arc<Layout>) -> Self {
         let unknown = vec![UNKNOWN; layout.words];
-        Self { layout, interval: 0, start: unknown.clone(), end: unknown }
+        Self { layout, stamp: 0, start: unknown.clone(), end: unknown }
     }
 
     fn span(&self) -> Span<'_> {
@@ -71,7 +71,7 @@ impl Reading {
 /// What happened between two readings of one counter.
 pub fn since(later: &Reading, earlier: &Reading) -> Reading {
     assert!(Arc::ptr_eq(&later.layout, &earlier.layout), "readings of different counters");
-    Reading { interval: 0, start: earlier.end.clone(), ..later.clone() }
+    Reading { stamp: 0, start: earlier.end.clone(), ..later.clone() }
 }
 
 /// The values that the kernel counted for each thread, by thread id.

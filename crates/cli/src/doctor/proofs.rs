@@ -136,9 +136,9 @@ fn measure(event: &str, work: impl FnOnce()) -> Result<u64, Obstacle> {
 
 /// What `amount` more of the work adds. The difference of two runs is free of overhead.
 fn growth(event: &str, amount: u64, work: impl Fn(u64)) -> Result<u64, Obstacle> {
-    work(amount);
-    let once = measure(event, || work(amount))?;
-    Ok(measure(event, || work(2 * amount))?.saturating_sub(once))
+    let count = |amount| measure(event, || work(amount));
+    count(amount)?; // to warm up
+    Ok(count(2 * amount)?.saturating_sub(count(amount)?))
 }
 
 fn expect(work: &str, counted: u64, expected: RangeInclusive<u64>) -> Trial {
@@ -304,7 +304,7 @@ fn multiplexing() -> Trial {
 fn register_reads() -> Trial {
     let mut counter = hardware().build(["instructions:u"])?;
     counter.begin()?;
-    let direct = reads_registers(&counter);
+    let direct = reads_registers(&mut counter);
     spin(1_000_000);
     let counted = count(&counter.end()?["instructions:u"])?;
     if !direct {

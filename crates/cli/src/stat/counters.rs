@@ -32,6 +32,14 @@ struct Part {
 
 impl Counters {
     pub fn open(args: &Args) -> Result<Self, Failure> {
+        // One of all the processes may end between being listed and being opened.
+        let retries = if args.all_cpus && args.per_thread { 20 } else { 0 };
+        (0..retries)
+            .find_map(|_| Self::try_open(args).ok())
+            .map_or_else(|| Self::try_open(args), Ok)
+    }
+
+    fn try_open(args: &Args) -> Result<Self, Failure> {
         let mut parts = Vec::new();
         let (lists, feed) = (args.events()?, Engine::new_feed());
         for (target, events) in shares(args, lists)? {

@@ -20,7 +20,11 @@ fn in_registers(events: &str) -> Counter {
 }
 
 fn page(change: impl FnOnce(&mut perf_event_mmap_page)) {
-    kernel(|k| change(&mut k.open_counters()[0].page));
+    kernel(|k| {
+        let page = &mut k.open_counters().remove(0).page;
+        page.lock += 2;
+        change(page);
+    });
 }
 
 fn set_register(number: u32, value: u64) {
@@ -64,9 +68,11 @@ fn a_page_that_changes_under_the_read_is_not_believed() {
         let mut counter = in_registers("cycles,instructions");
         let value = cycles(&mut counter, || {
             set_register(0, 666);
-            let change = move |k: &mut Kernel| k.open_counters()[changed].page.lock += 2;
-            kernel(|k| {
+            let change = move |k: &mut Kernel| {
+                k.open_counters()[changed].page.lock += 2;
                 k.set(&[[42, 9, 9]; 2]);
+            };
+            kernel(|k| {
                 k.interrupt = Some(match changed {
                     0 => Box::new(change),
                     _ => Box::new(move |k| k.interrupt = Some(Box::new(change))),
@@ -96,6 +102,20 @@ fn times_are_brought_up_to_date_from_the_timestamp() {
         set_register(0, 50);
     });
     assert_eq!((value.count(), value.coverage()), (Some(200), Some(0.25)));
+}
+
+#[test]
+fn times_go_on_while_the_page_stands_still() {
+    for ticks in [200, 1 << 40] {
+        let mut counter = in_registers("cycles");
+        let mut reading = counter.reading();
+        counter.begin().unwrap();
+        page(|page| (page.time_mult, page.time_shift, page.time_enabled) = (1 << 31, 31, ticks));
+        counter.read_into(&mut reading).unwrap();
+        kernel(|k| k.timestamp = ticks);
+        counter.read_into(&mut reading).unwrap();
+        assert_eq!(reading.tally()["cycles"].coverage(), Some(0.5));
+    }
 }
 
 #[test]

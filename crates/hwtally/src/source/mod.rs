@@ -73,16 +73,16 @@ enum Probe {
 
 impl Probe {
     #[inline(always)]
-    fn snapshot(&self, words: &mut [u64], moment: Moment) {
+    fn snapshot(&mut self, words: &mut [u64], moment: Moment) {
         match self {
-            Self::Group(group) => group.snapshot(words),
+            Self::Group(group) => group.snapshot(words, moment),
             Self::Clock(clock) => clock.snapshot(words, moment),
         }
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Moment {
+pub(crate) enum Moment {
     /// The start or the end of an interval.
     Edge,
     Within,
@@ -97,26 +97,35 @@ pub(crate) struct Probes(Vec<Probe>, Option<emulated::Probe>);
 impl Probes {
     /// Starts an interval and takes its first snapshot.
     #[inline]
-    pub fn start(&self, words: &mut [u64], paused: &Paused) {
+    pub fn start(&mut self, words: &mut [u64], paused: &Paused) {
         if let Some(engine) = self.engine() {
             engine.start(paused);
             engine.snapshot(words, paused);
         }
         self.groups().for_each(perf::Group::start);
-        self.0.iter().rev().for_each(|probe| probe.snapshot(words, Moment::Edge));
+        self.0.iter_mut().rev().for_each(|probe| probe.snapshot(words, Moment::Edge));
     }
 
     #[inline(always)]
-    pub fn snapshot(&self, words: &mut [u64], paused: &Paused) {
+    pub fn snapshot(&mut self, words: &mut [u64], paused: &Paused) {
         self.engine().inspect(|engine| engine.snapshot(words, paused));
-        for probe in &self.0 {
-            probe.snapshot(words, Moment::Within);
+        // Hardware events alone are the case in which every instruction shows.
+        if let [Probe::Group(only)] = &self.0[..]
+            && only.read_registers(words).is_some()
+        {
+            return;
         }
+        self.snapshot_each(words, Moment::Within);
+    }
+
+    #[inline(never)]
+    fn snapshot_each(&mut self, words: &mut [u64], moment: Moment) {
+        self.0.iter_mut().for_each(|probe| probe.snapshot(words, moment));
     }
 
     #[inline]
-    pub fn last_snapshot(&self, words: &mut [u64], paused: &Paused) {
-        self.0.iter().for_each(|probe| probe.snapshot(words, Moment::Edge));
+    pub fn last_snapshot(&mut self, words: &mut [u64], paused: &Paused) {
+        self.snapshot_each(words, Moment::Edge);
         if let Some(engine) = self.engine() {
             engine.stop(paused);
             engine.snapshot(words, paused);
@@ -128,16 +137,16 @@ impl Probes {
         self.1.as_ref().filter(|_| hwtally_engine::PRESENT)
     }
 
-    pub fn stop(&self) {
+    pub fn stop(&mut self) {
         self.groups().for_each(perf::Group::stop);
     }
 
-    pub fn reads_registers(&self) -> bool {
+    pub fn reads_registers(&mut self) -> bool {
         self.groups().any(perf::Group::reads_registers)
     }
 
-    fn groups(&self) -> impl Iterator<Item = &perf::Group> {
-        self.0.iter().filter_map(|probe| match probe {
+    fn groups(&mut self) -> impl Iterator<Item = &mut perf::Group> {
+        self.0.iter_mut().filter_map(|probe| match probe {
             Probe::Group(group) => Some(group),
             Probe::Clock(_) => None,
         })

@@ -94,7 +94,7 @@ pub(super) fn refusal(error: &io::Error, encoding: &Encoding, target: &Target) -
         {
             unsupported(
                 "perf events do not follow this cgroup",
-                "use a kernel built with CONFIG_CGROUP_PERF",
+                "enable any controller in the root's cgroup.subtree_control, on a kernel with CONFIG_CGROUP_PERF",
             )
         }
         libc::ENOENT | libc::ENODEV | libc::ENXIO | libc::EOPNOTSUPP if encoding.pmu.is_some() => {

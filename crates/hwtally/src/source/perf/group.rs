@@ -1,10 +1,10 @@
 //! An open group of kernel counters, and its snapshots.
 
-use std::cell::Cell;
 use std::io;
 
-use super::page::{self, Page};
+use super::page::Registers;
 use crate::layout::UNKNOWN;
+use crate::source::Moment;
 use crate::sys::PerfEvent;
 
 /// The words before the values in a group's reading: their number, the time enabled and the
@@ -28,23 +28,20 @@ pub(super) enum Switch {
 pub(crate) struct Group {
     /// The leader first.
     counters: Vec<PerfEvent>,
-    /// One for each counter, or none if the registers are not to be read.
-    pages: Vec<Page>,
+    registers: Registers,
     /// Where its words start in a snapshot.
     at: usize,
     switch: Switch,
     /// A group that would not start reads a false zero.
-    failed_to_start: Cell<bool>,
+    failed_to_start: bool,
     _companion: Option<PerfEvent>,
 }
 
 impl Group {
     pub(super) fn new(counters: Vec<PerfEvent>, at: usize, switch: Switch, map: bool) -> Self {
-        // An unprivileged user may map only so many pages. Past that, `read` serves.
-        let pages = map.then(|| counters.iter().map(Page::map).collect::<Option<_>>());
-        let failed = switch == Switch::AlwaysOn && counters[0].set_enabled(true).is_err();
-        let pages = pages.flatten().unwrap_or_default();
-        Self { counters, pages, at, switch, failed_to_start: failed.into(), _companion: None }
+        let registers = map.then(|| Registers::map(&counters)).flatten().unwrap_or_default();
+        let failed_to_start = switch == Switch::AlwaysOn && counters[0].set_enabled(true).is_err();
+        Self { counters, registers, at, switch, failed_to_start, _companion: None }
     }
 
     /// Keeps `counter` open for as long as the group.
@@ -56,32 +53,37 @@ impl Group {
         self.switch == Switch::WithIntervals
     }
 
-    pub fn start(&self) {
+    pub fn start(&mut self) {
         if self.is_hardware() {
-            self.failed_to_start.set(self.counters[0].set_enabled(true).is_err());
+            self.failed_to_start = self.counters[0].set_enabled(true).is_err();
         }
     }
 
-    pub fn stop(&self) {
+    pub fn stop(&mut self) {
         if self.is_hardware() {
             // A group that stays on costs others their turn, but gives no wrong value.
             let _ = self.counters[0].set_enabled(false);
         }
     }
 
-    pub fn reads_registers(&self) -> bool {
-        page::read(&self.pages, &mut vec![0; HEADER + self.pages.len()]).is_some()
+    pub fn reads_registers(&mut self) -> bool {
+        self.registers.decode().is_some()
     }
 
+    /// The quickest way to a snapshot, which works while the kernel leaves the group alone.
     #[inline(always)]
-    pub fn snapshot(&self, words: &mut [u64]) {
-        let words = &mut words[self.at..];
-        if page::read(&self.pages, words).is_some() {
+    pub fn read_registers(&self, words: &mut [u64]) -> Option<()> {
+        self.registers.read(words.get_mut(self.at..)?)
+    }
+
+    #[inline]
+    pub fn snapshot(&mut self, words: &mut [u64], moment: Moment) {
+        let words = &mut words[self.at..][..HEADER + self.counters.len()];
+        if !self.registers.is_empty() && self.registers.read_or_decode(words, moment) {
             return;
         }
-        let words = &mut words[..HEADER + self.counters.len()];
         match self.counters[0].read(words) {
-            Ok(filled) if filled == words.len() && !self.failed_to_start.get() => {}
+            Ok(filled) if filled == words.len() && !self.failed_to_start => {}
             result => self.read_again(result, words),
         }
     }
@@ -98,7 +100,7 @@ impl Group {
             std::thread::yield_now();
             result = self.counters[0].read(words);
         }
-        if result.ok() != Some(words.len()) || self.failed_to_start.get() {
+        if result.ok() != Some(words.len()) || self.failed_to_start {
             words.fill(UNKNOWN);
         }
     }

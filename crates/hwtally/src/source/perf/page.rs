@@ -2,12 +2,14 @@
 //!
 //! The kernel publishes a page for each counter: which register holds it now, and what to add.
 //! It changes the page only while the counted thread is interrupted, and then bumps `lock`.
-//! `perf_event_open(2)` gives the protocol.
+//! `perf_event_open(2)` gives the protocol. While `lock` stands still nothing else changes, so
+//! the pages are decoded once, and a read only checks that their locks are as they were.
 
 use super::group::HEADER;
 use super::member::Member;
 use crate::event::Encoding;
 use crate::event::sysfs::Pmus;
+use crate::source::Moment;
 use crate::sys::{Mapping, PerfEvent, register};
 
 // The bits of the page's `capabilities`.
@@ -42,70 +44,147 @@ pub(super) fn has_register(encoding: &Encoding) -> bool {
     })
 }
 
-pub(super) struct Page {
-    mapping: Mapping,
-}
-
 /// Reads a field of a page, which the kernel may change at any moment.
 macro_rules! field {
-    ($page:expr, $($field:ident).+) => {
-        // SAFETY: the page stays mapped while `Page` lives, and `Counter` never reads it in a
-        // forked child.
-        unsafe { (&raw const (*$page.mapping.page()).$($field).+).read_volatile() }
+    ($register:expr, $($field:ident).+) => {
+        // SAFETY: the page stays mapped while its `Register` lives, and `Counter` never reads it
+        // in a forked child.
+        unsafe { (&raw const (*$register.mapping.page()).$($field).+).read_volatile() }
     };
 }
 
-/// Fills `words` as a `read` of the group would. `None` if only the kernel can tell.
-#[inline(always)]
-pub(super) fn read(pages: &[Page], words: &mut [u64]) -> Option<()> {
-    let (leader, members) = pages.split_first()?;
-    let ([_, enabled, running, first], values) = words.split_first_chunk_mut::<{ HEADER + 1 }>()?;
-    // The kernel moves a group as a whole, so the leader's lock and times hold for all.
-    let lock = field!(leader, lock);
-    *first = leader.count()?;
-    for (member, value) in members.iter().zip(values) {
-        let lock = field!(member, lock);
-        *value = member.count()?;
-        (field!(member, lock) == lock).then_some(())?;
-    }
-    let unpublished = leader.time_since_update()?;
-    *enabled = field!(leader, time_enabled).wrapping_add(unpublished);
-    *running = field!(leader, time_running).wrapping_add(unpublished);
-    (field!(leader, lock) == lock).then_some(())
+/// The registers of one group, the leader's first; or none, if they are not to be read.
+#[derive(Default)]
+pub(super) struct Registers {
+    all: Box<[Register]>,
+    /// The kernel moves a group as a whole, so the leader's times hold for all.
+    times: Times,
 }
 
-impl Page {
-    pub fn map(counter: &PerfEvent) -> Option<Self> {
-        let page = Self { mapping: counter.map().ok()? };
-        (field!(page, __bindgen_anon_1.capabilities) & CAP_USER_RDPMC != 0).then_some(page)
+/// One counter's page, and what it said when its lock was `lock`.
+struct Register {
+    mapping: Mapping,
+    lock: u32,
+    number: u32,
+    /// How many of the 64 bits the register lacks.
+    spare_bits: u32,
+    offset: i64,
+}
+
+/// The kernel's lock is even whenever the counted thread can see it.
+const NEVER_DECODED: u32 = u32::MAX;
+
+/// A group's times at the timestamp `ticks`, and the length of a tick.
+#[derive(Default)]
+struct Times {
+    ticks: u64,
+    enabled: u64,
+    running: u64,
+    multiplier: u32,
+    shift: u32,
+}
+
+impl Registers {
+    /// `None` if user access is off, or this user may map no more pages.
+    pub fn map(counters: &[PerfEvent]) -> Option<Self> {
+        let register = |counter: &PerfEvent| {
+            let mapping = counter.map().ok()?;
+            let new =
+                Register { mapping, lock: NEVER_DECODED, number: 0, spare_bits: 0, offset: 0 };
+            (field!(new, __bindgen_anon_1.capabilities) & CAP_USER_RDPMC != 0).then_some(new)
+        };
+        Some(Self {
+            all: counters.iter().map(register).collect::<Option<_>>()?,
+            times: Times::default(),
+        })
     }
 
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    /// Fills `words` as a `read` of the group would. `None` if the pages must be decoded anew.
     #[inline(always)]
-    fn count(&self) -> Option<u64> {
+    pub fn read(&self, words: &mut [u64]) -> Option<()> {
+        let ([_, enabled, running], values) = words.split_first_chunk_mut::<HEADER>()?;
+        let values = values.get_mut(..self.all.len())?;
+        self.all.first()?.is_unchanged().then_some(())?;
+        // In 32 bits the product cannot overflow, and a timestamp that has wrapped is caught.
+        let ticks = u32::try_from(register::timestamp().wrapping_sub(self.times.ticks)).ok()?;
+        let elapsed =
+            (u64::from(ticks) * u64::from(self.times.multiplier)).wrapping_shr(self.times.shift);
+        *enabled = self.times.enabled.wrapping_add(elapsed);
+        *running = self.times.running.wrapping_add(elapsed);
+        for (counter, value) in self.all.iter().zip(values) {
+            // SAFETY: the page named this register, the group has not moved since, and `Counter`
+            // stays on the counted thread.
+            let raw = unsafe { register::counter(counter.number) }.cast_signed();
+            let signed = raw.wrapping_shl(counter.spare_bits).wrapping_shr(counter.spare_bits);
+            *value = counter.offset.wrapping_add(signed).cast_unsigned();
+            counter.is_unchanged().then_some(())?;
+        }
+        Some(())
+    }
+
+    /// Whether `words` could be filled, with the pages decoded anew if need be.
+    ///
+    /// The edge of an interval always decodes them. What the interval counts of our own work is
+    /// then the same, whether or not the kernel has touched the pages.
+    #[inline(never)]
+    pub fn read_or_decode(&mut self, words: &mut [u64], moment: Moment) -> bool {
+        moment == Moment::Within && self.read(words).is_some()
+            || self.decode().and_then(|()| self.read(words)).is_some()
+    }
+
+    /// Takes in what the pages say now. `None` if only the kernel can read the group.
+    pub fn decode(&mut self) -> Option<()> {
+        let (leader, members) = self.all.split_first_mut()?;
+        // The leader's lock is noted first and kept last: it vouches for everything between.
+        leader.lock = NEVER_DECODED;
+        let lock = leader.decode()?;
+        for member in members {
+            member.lock = member.decode()?;
+        }
+        self.times = leader.times()?;
+        leader.lock = lock;
+        Some(())
+    }
+}
+
+impl Register {
+    #[inline(always)]
+    fn is_unchanged(&self) -> bool {
+        field!(self, lock) == self.lock
+    }
+
+    /// Gives the lock under which the page was read.
+    fn decode(&mut self) -> Option<u32> {
+        let lock = field!(self, lock);
         // The capability is set even where user access is off. Only the index can be trusted.
-        let number = field!(self, index).checked_sub(1)?;
-        // SAFETY: the page names this counter, and `Counter` stays on the counted thread.
-        let register = unsafe { register::counter(number) };
-        let spare_bits = u32::from(field!(self, pmc_width)).wrapping_neg();
-        let signed = register.cast_signed().wrapping_shl(spare_bits).wrapping_shr(spare_bits);
-        Some(field!(self, offset).wrapping_add(signed).cast_unsigned())
+        self.number = field!(self, index).checked_sub(1)?;
+        self.spare_bits = u32::from(field!(self, pmc_width)).wrapping_neg();
+        self.offset = field!(self, offset);
+        Some(lock)
     }
 
-    /// Nanoseconds since the kernel wrote the page's times.
-    #[inline(always)]
-    fn time_since_update(&self) -> Option<u64> {
+    fn times(&self) -> Option<Times> {
         let capabilities = field!(self, __bindgen_anon_1.capabilities);
         // Stale times would hide multiplexing.
         if capabilities & CAP_USER_TIME == 0 {
             return None;
         }
-        let mut ticks = register::timestamp();
+        let ticks = register::timestamp();
+        let mut unwrapped = ticks;
         if capabilities & CAP_USER_TIME_SHORT != 0 {
             let base = field!(self, time_cycles);
-            ticks = base.wrapping_add(ticks.wrapping_sub(base) & field!(self, time_mask));
+            unwrapped = base.wrapping_add(ticks.wrapping_sub(base) & field!(self, time_mask));
         }
-        let product = u128::from(ticks) * u128::from(field!(self, time_mult));
-        let nanoseconds = (product >> (field!(self, time_shift) & 63)) as u64;
-        Some(field!(self, time_offset).wrapping_add(nanoseconds))
+        let (multiplier, shift) = (field!(self, time_mult), field!(self, time_shift).into());
+        let now = (u128::from(unwrapped) * u128::from(multiplier)).wrapping_shr(shift) as u64;
+        let unpublished = field!(self, time_offset).wrapping_add(now);
+        let enabled = field!(self, time_enabled).wrapping_add(unpublished);
+        let running = field!(self, time_running).wrapping_add(unpublished);
+        Some(Times { ticks, enabled, running, multiplier, shift })
     }
 }

@@ -1,0 +1,14 @@
+//! `hwtally stat` and `hwtally doctor`, run as a user would.
+
+mod command;
+mod doctor;
+mod formats;
+#[allow(dead_code, reason = "the library's tests use the rest")]
+#[path = "../../../hwtally/tests/linux/harness.rs"]
+mod harness;
+mod support;
+mod targets;
+
+fn main() -> std::process::ExitCode {
+    harness::run([command::tests(), formats::tests(), targets::tests(), doctor::tests()])
+}

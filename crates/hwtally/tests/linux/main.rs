@@ -1,0 +1,31 @@
+//! The library against the real kernel, and against the real PMU where there is one.
+
+#[cfg(target_os = "linux")]
+#[path = "."]
+mod linux {
+    pub mod hardware;
+    pub mod intervals;
+    pub mod permissions;
+    pub mod software;
+    pub mod support;
+    pub mod targets;
+}
+#[cfg(target_os = "linux")]
+mod harness;
+
+#[cfg(target_os = "linux")]
+fn main() -> std::process::ExitCode {
+    use linux::*;
+    harness::run([
+        intervals::tests(),
+        software::tests(),
+        targets::tests(),
+        hardware::tests(),
+        permissions::tests(),
+    ])
+}
+
+#[cfg(not(target_os = "linux"))]
+fn main() {
+    println!("skipped: these tests need Linux");
+}
