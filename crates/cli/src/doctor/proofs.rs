@@ -233,7 +233,7 @@ fn whole_cpus() -> Trial {
 fn engine() -> Trial {
     let mut counter = Counter::builder().source(SourceChoice::Emulated).build(["instructions"])?;
     let mut run = |turns| count(&counter.measure(|| spin(turns))?.1["instructions"]);
-    let (short, long) = (run(1)?, run(1_000_001)?);
+    let (short, long) = (run(10)?, run(1_000_010)?);
     let work = "in 1,000,000 turns of a two-instruction loop";
     expect(work, long.saturating_sub(short), 2_000_000..=2_000_000)
 }

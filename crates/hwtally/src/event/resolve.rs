@@ -54,7 +54,8 @@ impl Resolver<'_> {
             }
             Form::Name(name) => match (self.named(name)?, name.split_once(':')) {
                 (Some(kind), _) => kind,
-                (None, Some((head, tail))) if self.named(head)?.is_some() => {
+                // `syscalls` is both an event and a subsystem of tracepoints.
+                (None, Some((head, tail))) if head != "syscalls" && self.named(head)?.is_some() => {
                     return Err(parse::unknown_modifier(tail).at(self.list, tail));
                 }
                 (None, Some((subsystem, event))) if is_tracepoint(subsystem, event) => {
