@@ -1,0 +1,9 @@
+# shellcheck shell=bash
+# The catalogues against the installed libpfm4, and the crate without std and with 32-bit pointers.
+need libpfm4
+cargo xtask compare-libpfm4
+
+# If anything pulled in std, its panic handler would clash with this library's own.
+cargo build --locked --release --manifest-path crates/pmu/tests/bare/Cargo.toml --target-dir target/bare
+cc -o target/bare/host crates/pmu/tests/bare/host.c target/bare/release/libbare.a -Wl,--gc-sections
+target/bare/host

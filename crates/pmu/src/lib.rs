@@ -1,0 +1,65 @@
+//! What processors can count, from the Pentium to today.
+//!
+//! For any [`Cpu`], on any machine, this crate answers three questions: what can it count
+//! ([`Cpu::events`]), what goes into its registers ([`Cpu::encode`], [`Cpu::decode`]), and do
+//! these events fit together ([`Planner`])? It is `no_std`, makes no system call and parses
+//! nothing at start-up, so a kernel or hypervisor can use it: see [`Registers`].
+//!
+//! ```
+//! use hwtally_pmu::{Cpu, Planner};
+//!
+//! let cpu = Cpu::named("pentium3")?;
+//! assert_eq!(cpu.encode("inst_retired:u")?.registers(), [("EVTSEL", 0x4100c0)]);
+//!
+//! let events = [cpu.encode("MUL")?, cpu.encode("DIV")?];
+//! let planner = Planner::new(&events);
+//! assert_eq!(planner.plan()?.passes().len(), 2);
+//! assert_eq!(planner.conflict().unwrap().reason(), "both can only use counter 1");
+//! # Ok::<(), hwtally_pmu::Error>(())
+//! ```
+//!
+//! The `vendor` feature adds `EventPath`, which reads vendors' JSON files and needs `std`.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+#[cfg(feature = "vendor")]
+extern crate std;
+
+mod catalog;
+mod cpu;
+mod decode;
+mod error;
+mod event;
+mod id;
+mod layout;
+mod plan;
+mod program;
+mod spec;
+mod table;
+#[cfg(feature = "vendor")]
+mod vendor;
+
+pub use catalog::Entry;
+pub use cpu::{Counters, Cpu, Family};
+pub use error::{Error, ErrorKind};
+pub use event::{Event, Perf};
+pub use id::CpuId;
+pub use plan::{Conflict, Pass, Placement, Plan, Planner};
+pub use program::{Register, Registers, Running, Space};
+#[cfg(feature = "vendor")]
+pub use vendor::EventPath;
+
+/// What only hwtally's own tools need. It may change in any release.
+#[doc(hidden)]
+#[cfg(feature = "vendor")]
+pub mod internal {
+    pub use crate::vendor::{Imported, import};
+
+    /// The size of the built-in catalogues.
+    pub fn catalog_bytes() -> usize {
+        let pool = &crate::catalog::POOL;
+        pool.strings.len() + pool.records.len() + pool.index.len()
+    }
+}

@@ -1,0 +1,13 @@
+//! Our encodings against the answers that libpfm4 was recorded giving.
+
+mod answers;
+
+#[test]
+fn encodings_agree_with_libpfm4_or_differ_as_documented() {
+    let mut comparison = answers::Comparison::default();
+    for (pmu, answers) in answers::recorded(env!("CARGO_MANIFEST_DIR").as_ref()) {
+        assert!(answers.iter().any(answers::Answer::has_modifiers), "{pmu}");
+        comparison.add(&pmu, &answers);
+    }
+    comparison.finish(10_000).unwrap_or_else(|why| panic!("{why}"));
+}

@@ -1,0 +1,53 @@
+//! Maintenance tasks for the event tables. `crates/pmu/data/README.md` says when to run which.
+
+#[path = "../../crates/pmu/tests/libpfm4/answers.rs"]
+mod answers;
+mod bench;
+mod import;
+mod libpfm4;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+const USAGE: &str = "usage: cargo xtask TASK
+  import-linux FOLDER  rewrite data/linux from FOLDER, the top of a Linux source tree
+  import-libpfm4       rewrite data/libpfm4 from the installed libpfm4 and its recorded answers
+  compare-libpfm4      check every encoding against the installed libpfm4
+  bench                measure beside the installed libpfm4 (build it with --release)";
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["import-linux", folder] => import::linux(Path::new(folder)),
+        ["import-libpfm4"] => import::libpfm4(),
+        ["compare-libpfm4"] => compare(),
+        ["bench"] => bench::run(),
+        ["bench-cold", library] => bench::cold(library),
+        _ => Err(USAGE.into()),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+/// The folder of `hwtally-pmu`.
+fn pmu_crate() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates/pmu")
+}
+
+fn compare() -> Result {
+    let library = libpfm4::Library::start()?;
+    let mut comparison = answers::Comparison::default();
+    for pmu in library.pmus() {
+        if hwtally_pmu::Cpu::named(&pmu.name).is_ok() {
+            comparison.add(&pmu.name, &library.answers(&pmu, libpfm4::MODIFIERS));
+        }
+    }
+    Ok(comparison.finish(50_000)?)
+}
