@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The catalogues against the installed libpfm4, and the crate without std and with 32-bit pointers.
+# The catalogues against the installed libpfm4, and the crate without std.
 need libpfm4
 cargo xtask compare-libpfm4
 

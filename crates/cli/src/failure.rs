@@ -37,6 +37,14 @@ impl From<hwtally::Error> for Failure {
     }
 }
 
+impl From<hwtally_pmu::Error> for Failure {
+    fn from(error: hwtally_pmu::Error) -> Self {
+        let text = error.to_string();
+        let lines: Vec<_> = text.split("\n  ").map(printable).collect();
+        Self { exit: 2, text: lines.join("\n  ") }
+    }
+}
+
 impl Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)

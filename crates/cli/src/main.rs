@@ -1,5 +1,6 @@
 //! The `hwtally` program.
 
+mod catalog;
 mod doctor;
 mod failure;
 mod output;
@@ -25,12 +26,27 @@ enum Command {
     Stat(Box<stat::Args>),
     /// Show what can be counted here, and prove it with known answers
     Doctor(doctor::Args),
+    /// List the processors that are known
+    Cpus(catalog::cpus::Args),
+    /// Search a processor's events
+    List(catalog::list::Args),
+    /// Turn event names into register values
+    Encode(catalog::encode::Args),
+    /// Turn register values into event names
+    Decode(catalog::decode::Args),
+    /// Show which counter each event gets, in how many passes, and why not in one
+    Plan(catalog::plan::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Stat(args) => stat::run(&args),
         Command::Doctor(args) => doctor::run(&args),
+        Command::Cpus(args) => catalog::cpus::run(&args),
+        Command::List(args) => catalog::list::run(&args),
+        Command::Encode(args) => catalog::encode::run(&args),
+        Command::Decode(args) => catalog::decode::run(&args),
+        Command::Plan(args) => catalog::plan::run(&args),
     };
     ExitCode::from(outcome.unwrap_or_else(|failure| {
         // With no stderr, the exit status is all that can be said.

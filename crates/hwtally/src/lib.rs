@@ -50,6 +50,7 @@ pub mod internal {
     pub use crate::counter::{reads_registers, uses_engine};
     pub use crate::error::{error, with_help};
     pub use crate::event::items;
+    pub use crate::event::native::{Core, cores};
     pub use crate::event::sysfs::{Pmu, Pmus};
     pub use crate::event::tracepoint::tracefs;
     pub use crate::reading::{since, thread_records};

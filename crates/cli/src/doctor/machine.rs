@@ -2,12 +2,14 @@
 
 use std::fs;
 
-use hwtally::internal::{Permissions, Pmus};
+use hwtally::internal::{Core, Permissions, Pmus, cores};
 use serde::Serialize;
 
 #[derive(Serialize)]
 pub struct Machine {
     pub cpu: String,
+    /// The name that `--cpu` takes for it, or why there is none.
+    pub catalogue: String,
     pub kernel: String,
     pub pmus: Vec<Unit>,
     pub permissions: Vec<Setting>,
@@ -50,6 +52,7 @@ impl Machine {
         });
         Self {
             cpu: cpu(),
+            catalogue: catalogue(&pmus),
             kernel,
             pmus: units.collect(),
             permissions: settings(!pmus.cores().is_empty()),
@@ -80,6 +83,18 @@ fn ranges(cpus: &[u32]) -> String {
         _ => run[0].to_string(),
     };
     cpus.chunk_by(|a, b| a + 1 == *b).map(range).collect::<Vec<_>>().join(",")
+}
+
+fn catalogue(pmus: &Pmus) -> String {
+    let name =
+        |core: &Core| if core.is_known { core.cpu.name().into() } else { core.unknown_note() };
+    match cores(pmus) {
+        Ok(cores) if cores.is_empty() => {
+            "none for this processor, so only generic, sysfs and kernel events are known".into()
+        }
+        Ok(cores) => cores.iter().map(name).collect::<Vec<String>>().join(", "),
+        Err(error) => error.to_string().replace("\n  help: ", "; "),
+    }
 }
 
 fn cpu() -> String {

@@ -40,9 +40,10 @@ pub fn run(args: &Args) -> Outcome {
 
 impl Diagnosis {
     fn table(&self) -> String {
-        let Machine { cpu, kernel, pmus, permissions } = &self.machine;
+        let Machine { cpu, catalogue, kernel, pmus, permissions } = &self.machine;
         let mut machine = Columns::new([Align::Left; 2]);
         machine.row(["CPU", cpu]);
+        machine.row(["catalogue", catalogue]);
         machine.row(["kernel", kernel]);
         machine.row(["PMUs", &machine::list(pmus)]);
         let mut settings = Columns::new([Align::Left; 3]);
@@ -71,10 +72,11 @@ impl Diagnosis {
     }
 
     fn csv(&self) -> String {
-        let Machine { cpu, kernel, pmus, permissions } = &self.machine;
+        let Machine { cpu, catalogue, kernel, pmus, permissions } = &self.machine;
         let mut rows = vec![
             ["section", "name", "value", "detail", "remedy"],
             ["machine", "cpu", cpu, "", ""],
+            ["machine", "catalogue", catalogue, "", ""],
             ["machine", "kernel", kernel, "", ""],
         ];
         rows.extend(pmus.iter().map(|pmu| ["pmu", &pmu.name, pmu.kind, &pmu.cpus, ""]));

@@ -16,6 +16,7 @@ Events:
   loads, stores, calls, flops, syscalls, ...                        the counting engine's
   task-clock, page-faults, context-switches, cpu-migrations, ...    the kernel's own
   wall-time, user-time, system-time, tsc                            clocks
+  l2_rqsts.miss, L2_RQSTS:MISS:c=2, ...                             this processor's: hwtally list
   r1c0, cpu/event=0xc0,umask=1,name=mine/, msr/tsc/                 codes, terms and sysfs names
   sched:sched_switch, syscalls:sys_enter_*                          tracepoints
   mem:0x601040/8:w                                                  accesses to an address

@@ -40,5 +40,6 @@ pub(super) fn resolve(list: &str, body: &str) -> Result<Perf, Error> {
         config: [0, address, length, 0, 0],
         breakpoint_access: access,
         pmu: None,
+        native: None,
     }]))
 }

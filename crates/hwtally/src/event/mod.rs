@@ -2,6 +2,7 @@
 
 mod breakpoint;
 mod names;
+pub(crate) mod native;
 mod parse;
 mod resolve;
 pub(crate) mod sysfs;
@@ -57,6 +58,8 @@ pub(crate) struct Perf {
     pub encodings: Vec<Encoding>,
     /// Some core types lack it.
     pub partial: bool,
+    /// The catalogue warns that it may not count what its name says.
+    pub approximate: bool,
     pub modes: Modes,
     pub unit: Option<String>,
     /// Turns a count into the unit.
@@ -87,11 +90,13 @@ pub(crate) struct Encoding {
     pub breakpoint_access: u32,
     /// The PMU, for the events of hardware.
     pub pmu: Option<Rc<Pmu>>,
+    /// What the catalogue knows of it, if it was asked for by a native name.
+    pub native: Option<Rc<hwtally_pmu::Event>>,
 }
 
 impl Encoding {
     pub fn new(kind: u32, config: u64, pmu: Option<Rc<Pmu>>) -> Self {
-        Self { kind, config: [config, 0, 0, 0, 0], breakpoint_access: 0, pmu }
+        Self { kind, config: [config, 0, 0, 0, 0], breakpoint_access: 0, pmu, native: None }
     }
 
     /// The PMU, if it is that of the cores.

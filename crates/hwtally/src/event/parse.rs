@@ -26,6 +26,8 @@ pub(super) enum Form<'a> {
     Name(&'a str),
     /// What follows `mem:`.
     Breakpoint(&'a str),
+    /// One counter's event in `pic0=a,pic1=b,sys`.
+    Libcpc { specification: &'a str, counter: u8 },
     /// `cpu/event=0x3c,inv/`.
     Pmu { pmu: &'a str, terms: Vec<Term<'a>> },
 }
@@ -78,6 +80,9 @@ impl<'a> Parser<'a> {
 
     fn item(&mut self) -> Result<Item<'a>, Error> {
         let start = self.rest;
+        if let Some(item) = self.libcpc() {
+            return Ok(item);
+        }
         if !self.eat("{") {
             let spec = self.spec()?;
             return Ok(Item { text: spec.text, is_group: false, specs: vec![spec] });
@@ -91,6 +96,33 @@ impl<'a> Parser<'a> {
             specs.iter_mut().for_each(|spec| spec.scope = spec.scope.or(scope));
         }
         Ok(Item { text: self.since(start), is_group: true, specs })
+    }
+
+    /// libcpc's specification of two counters, which runs for as long as the words are its keys.
+    fn libcpc(&mut self) -> Option<Item<'a>> {
+        const KEYS: [&str; 10] =
+            ["pic", "nouser", "sys", "noedge", "edge", "pc", "inv", "int", "umask", "cmask"];
+        let is_key = |word: &&str| {
+            let key = word.split('=').next().unwrap_or(word).trim_end_matches(['0', '1']);
+            KEYS.iter().any(|known| known.eq_ignore_ascii_case(key))
+        };
+        let words: Vec<_> = self.rest.split(',').take_while(is_key).collect();
+        let text =
+            &self.rest[..words.iter().map(|word| word.len() + 1).sum::<usize>().checked_sub(1)?];
+        let spec = |word: &&'a str| {
+            let (key, name) = word.split_once('=')?;
+            let counter =
+                (0..2).find(|counter| key.eq_ignore_ascii_case(&format!("pic{counter}")))?;
+            Some(Spec {
+                text: name,
+                form: Form::Libcpc { specification: text, counter },
+                scope: None,
+            })
+        };
+        let specs: Vec<_> = words.iter().filter_map(spec).collect();
+        specs.first()?;
+        self.rest = &self.rest[text.len()..];
+        Some(Item { text, is_group: true, specs })
     }
 
     fn spec(&mut self) -> Result<Spec<'a>, Error> {

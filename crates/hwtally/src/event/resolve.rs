@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::names::{self, Generic};
+use super::native::{Catalogs, Native};
 use super::parse::{self, Form, Spec, Term};
 use super::sysfs::{Pmu, Pmus};
 use super::{Encoding, Event, Kind, Modes, Perf, breakpoint, did_you_mean, terms, tracepoint};
@@ -10,25 +11,29 @@ use crate::error::{Error, ErrorKind, error};
 use crate::source::emulated;
 use crate::source::perf::advice;
 use crate::sys::abi;
-use crate::tally::Source;
+use crate::tally::{Scope, Source};
 
 /// Resolves lists of events, in order.
 pub(crate) fn resolve(lists: impl IntoIterator<Item: AsRef<str>>) -> Result<Vec<Event>, Error> {
     let pmus = Pmus::default();
+    let catalogs = Catalogs::new(&pmus);
     let mut events = Vec::new();
     for list in lists {
-        let resolver = Resolver { list: list.as_ref(), pmus: &pmus };
+        let resolver = Resolver { list: list.as_ref(), pmus: &pmus, catalogs: &catalogs };
         for item in parse::parse(resolver.list)? {
             let group = item.is_group.then_some(events.len());
             for spec in &item.specs {
-                let found =
-                    resolver.spec(spec).map_err(|error| error.at(resolver.list, spec.text))?;
+                let in_list = |error: Error| error.at(resolver.list, spec.text);
+                let (found, own_scope) = match resolver.native(spec).map_err(in_list)? {
+                    Some((kind, scope)) => (vec![(label(spec).to_owned(), kind)], scope),
+                    None => (resolver.spec(spec).map_err(in_list)?, None),
+                };
+                let scope = own_scope.or(spec.scope);
                 let emulation = match spec.form {
                     Form::Name(name) => emulated::names::find(name),
                     _ => None,
                 };
-                let event =
-                    |(name, kind)| Event { name, scope: spec.scope, group, kind, emulation };
+                let event = |(name, kind)| Event { name, scope, group, kind, emulation };
                 events.extend(found.into_iter().map(event));
             }
         }
@@ -39,19 +44,56 @@ pub(crate) fn resolve(lists: impl IntoIterator<Item: AsRef<str>>) -> Result<Vec<
 struct Resolver<'a> {
     list: &'a str,
     pmus: &'a Pmus,
+    catalogs: &'a Catalogs<'a>,
 }
 
 impl Resolver<'_> {
+    /// What a spec means in the catalogue of this machine's processor, if it is meant for that.
+    fn native(&self, spec: &Spec) -> Result<Option<Native>, Error> {
+        match &spec.form {
+            Form::Name(name) => {
+                // Only the events of a PMU in use can outrank a portable name.
+                let is_portable = match names::find(name) {
+                    Some(Generic::Hardware(..)) => self.pmus.cores().is_empty(),
+                    other => other.is_some(),
+                };
+                if is_portable {
+                    return Ok(None);
+                }
+                // The catalogue takes `:u` and `:k`, but not all of perf's ways to write them.
+                self.catalogs.find(spec.text, None).or_else(|_| self.catalogs.find(name, None))
+            }
+            Form::Libcpc { specification, counter } => {
+                let (kind, scope) = self.catalogs.libcpc(specification, *counter)?;
+                Ok(Some((kind, scope.or(Some(Scope::All)))))
+            }
+            // In `cpu/l2_rqsts.miss,cmask=2/` the further terms are modifiers.
+            Form::Pmu { pmu, terms }
+                if terms.first().is_some_and(|first| first.value.is_none()) =>
+            {
+                let words = terms.iter().filter(|term| !["name", "period"].contains(&term.key));
+                let word = |term: &Term| {
+                    term.value.map_or(term.key.into(), |value| format!("{}={value}", term.key))
+                };
+                let is_core = pmu.starts_with("cpu")
+                    || self.pmus.cores().iter().any(|core| core.name == *pmu);
+                let in_sysfs =
+                    || self.pmus.named(pmu).iter().any(|pmu| pmu.event(terms[0].key).is_some());
+                if !is_core || in_sysfs() {
+                    return Ok(None);
+                }
+                self.catalogs.find(&words.map(word).collect::<Vec<_>>().join(":"), Some(pmu))
+            }
+            _ => Ok(None),
+        }
+    }
+
     /// The events of one spec, with their names. Only a pattern of tracepoints gives several.
     fn spec(&self, spec: &Spec) -> Result<Vec<(String, Kind)>, Error> {
-        let mut label = spec.text;
         let kind = match &spec.form {
             Form::Breakpoint(body) => Kind::Perf(breakpoint::resolve(self.list, body)?),
-            Form::Pmu { pmu, terms } => {
-                let name = terms.iter().rfind(|term| term.key == "name");
-                label = name.and_then(|term| term.value).unwrap_or(label);
-                self.on_pmu(pmu, terms)?
-            }
+            Form::Pmu { pmu, terms } => self.on_pmu(pmu, terms)?,
+            Form::Libcpc { .. } => unreachable!("these are native events"),
             Form::Name(name) => match (self.named(name)?, name.split_once(':')) {
                 (Some(kind), _) => kind,
                 // `syscalls` is both an event and a subsystem of tracepoints.
@@ -66,7 +108,7 @@ impl Resolver<'_> {
                 (None, _) => return Err(self.unknown(name)),
             },
         };
-        Ok(vec![(label.to_owned(), kind)])
+        Ok(vec![(label(spec).to_owned(), kind)])
     }
 
     /// What a bare name means, if anything.
@@ -148,16 +190,29 @@ impl Resolver<'_> {
     }
 
     fn unknown(&self, name: &str) -> Error {
+        let cores = self.catalogs.cores().unwrap_or_default();
         let in_sysfs = self.pmus.all().iter().flat_map(|pmu| pmu.events());
-        let help = did_you_mean(
-            name,
-            names::all().chain(emulated::names::all().map(String::from)).chain(in_sysfs),
-        )
-        .unwrap_or("`hwtally stat --help` shows how events are written".into());
-        error(ErrorKind::UnknownEvent, format!("unknown event `{name}`"))
-            .help(help)
-            .at(self.list, name)
+        let native = cores.iter().flat_map(|core| core.cpu.similar_names(name)).map(String::from);
+        let mut help = did_you_mean(name, names::all().chain(in_sysfs).chain(native))
+            .unwrap_or("`hwtally list` searches the events, and `hwtally stat --help` shows how they are written".into());
+        if let Some(core) = cores.iter().find(|core| !core.is_known) {
+            help = format!("{help} ({})", core.unknown_note());
+        }
+        let mut message = format!("unknown event `{name}`");
+        let refusal = cores.first().and_then(|core| core.cpu.encode(name).err());
+        if let Some(refusal) =
+            refusal.filter(|refusal| refusal.kind() == hwtally_pmu::ErrorKind::OtherCpu)
+        {
+            message = format!("{message}: {}", refusal.message());
+        }
+        error(ErrorKind::UnknownEvent, message).help(help).at(self.list, name)
     }
+}
+
+/// What an event is called in the results: as it was written, or as `name=` says.
+fn label<'a>(spec: &Spec<'a>) -> &'a str {
+    let Form::Pmu { terms, .. } = &spec.form else { return spec.text };
+    terms.iter().rfind(|term| term.key == "name").and_then(|term| term.value).unwrap_or(spec.text)
 }
 
 /// Whether the two halves of a name could be those of a tracepoint, whose subsystems are all in

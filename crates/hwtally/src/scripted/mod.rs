@@ -2,6 +2,7 @@
 
 mod hybrid;
 mod names;
+mod native;
 mod refusals;
 mod registers;
 mod scheduling;

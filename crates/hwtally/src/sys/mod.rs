@@ -18,6 +18,7 @@ mod perf_event;
 use std::path::Path;
 use std::{fs, io};
 
+use hwtally_pmu::CpuId;
 pub(crate) use perf_event::{Mapping, PerfEvent, cgroup_descriptor, open_files_limit};
 pub(crate) use perf_event_open_sys::bindings as abi;
 
@@ -46,6 +47,34 @@ pub(crate) enum Subject {
 pub(crate) fn read_text(path: impl AsRef<Path>) -> io::Result<String> {
     scripted!(|kernel| kernel.read_text(path.as_ref()));
     Ok(String::from_utf8_lossy(&fs::read(path)?).trim().to_owned())
+}
+
+/// The identity of the processor that this logical CPU belongs to.
+pub(crate) fn cpu_id(cpu: u32) -> Option<CpuId> {
+    scripted!(|kernel| kernel.cpu_ids.get(cpu as usize).cloned());
+    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+    {
+        #[cfg(target_arch = "x86")]
+        use std::arch::x86::__cpuid;
+        #[cfg(target_arch = "x86_64")]
+        use std::arch::x86_64::__cpuid;
+
+        // All cores give the same answer, and in a virtual machine each question is slow.
+        static ID: std::sync::LazyLock<CpuId> = std::sync::LazyLock::new(|| {
+            let (maker, model) = (__cpuid(0), __cpuid(1));
+            let vendor = [maker.ebx, maker.edx, maker.ecx].map(u32::to_le_bytes);
+            CpuId::x86(&String::from_utf8_lossy(vendor.as_flattened()), model.eax, model.edx)
+        });
+        let _ = cpu;
+        Some(ID.clone())
+    }
+    #[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
+    {
+        let midr =
+            read_text(format!("/sys/devices/system/cpu/cpu{cpu}/regs/identification/midr_el1"))
+                .ok()?;
+        u64::from_str_radix(midr.trim_start_matches("0x"), 16).ok().map(CpuId::arm)
+    }
 }
 
 /// The names in a folder, sorted.

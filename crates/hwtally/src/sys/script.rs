@@ -56,6 +56,8 @@ pub(crate) struct Kernel {
     /// Strikes just after the next register read.
     pub interrupt: Option<Interrupt>,
     pub timestamp: u64,
+    /// The identity of each CPU. Without one, it has no catalogue.
+    pub cpu_ids: Vec<hwtally_pmu::CpuId>,
 }
 
 pub(crate) struct Counter {

@@ -22,6 +22,7 @@ crate::tests! {
     new_threads_inherit needs pmu,
     a_forked_child_neither_crashes_nor_stops_its_parent needs pmu,
     raw_codes_terms_and_sysfs_names_agree needs pmu and guest,
+    native_names_count_what_the_core_implements needs pmu and guest,
     kernel_and_user_mode_add_up needs pmu and whole_cpus,
 }
 
@@ -38,6 +39,15 @@ fn a_loop_has_its_known_length() {
     let added = long.count().unwrap() - short.count().unwrap();
     assert!(added.abs_diff(2_000_000) <= if in_guest() { 0 } else { 100 }, "{added}");
     assert_eq!((long.status(), long.source()), (Status::Exact, Source::Hardware));
+}
+
+/// The emulated core has its model's identity, but none of its cache events.
+fn native_names_count_what_the_core_implements() {
+    let list = "libpfm4::INST_RETIRED:u,0x08:u,cpu_cycles:u,L1D_CACHE_REFILL:u";
+    let tally = measure(Target::ThisThread, list, || spin(1_000_000));
+    let values: Vec<_> = tally.iter().collect();
+    values[..3].iter().for_each(|value| assert_within(value, 2_000_000..2_000_000 + OVERHEAD));
+    assert_eq!(values[3].reason().map(|reason| reason.cause()), Some(Cause::Unsupported));
 }
 
 fn an_empty_interval_counts_little() {

@@ -172,6 +172,11 @@ pub(super) fn group_too_large() -> Reason {
     reason(Cause::DoesNotFit, what, "split the group, or drop the braces to take turns")
 }
 
+pub(super) fn group_conflicts(conflict: &hwtally_pmu::Conflict) -> Reason {
+    let what = conflict.to_string().replace("\n  ", ": ");
+    reason(Cause::DoesNotFit, what, "split the group, or drop the braces to take turns")
+}
+
 pub(super) fn levels_are_joined() -> Reason {
     let what = "the kernel does not tell privilege levels apart for this event";
     reason(Cause::Unsupported, what, "drop the modifier; for times, use user-time and system-time")

@@ -125,6 +125,10 @@ impl Member {
         attr.set_exclude_user((levels == Scope::Kernel).into());
         attr.set_exclude_kernel((levels == Scope::User).into());
         attr.set_exclude_hv((levels != Scope::All).into());
+        if let Some(perf) = self.encoding.native.as_ref().and_then(|event| event.perf()) {
+            attr.set_exclude_host(perf.exclude_host.into());
+            attr.set_exclude_guest(perf.exclude_guest.into());
+        }
         // Only the leader is switched, and it starts off: members that join a running group of
         // software events miss counts until the task is next scheduled.
         attr.set_disabled(leads.into());

@@ -9,6 +9,7 @@ mod group;
 mod member;
 mod page;
 mod places;
+mod planned;
 mod schedule;
 
 pub(super) use group::Group;
@@ -69,7 +70,7 @@ impl Opened {
         // A task's time on other core types is not time lost to multiplexing. Where there may
         // be some of each, the two cannot be told apart.
         let extrapolate = !(some_pmus_only && self.follows_tasks);
-        if !extrapolate && counted.iter().any(|member| member.shares_its_pmu) {
+        if perf.approximate || !extrapolate && counted.iter().any(|member| member.shares_its_pmu) {
             blank.caveat(Caveat::Approximate);
         }
         let mut slots: Vec<_> = counted.iter().flat_map(|member| &member.slots).copied().collect();

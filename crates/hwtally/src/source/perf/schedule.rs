@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::advice;
 use super::group::HEADER;
 use super::member::Member;
+use super::planned::Rules;
 use crate::sys::{PerfEvent, Subject, abi};
 
 /// The groups, as indices of `members`. A member that cannot be placed gets its failure.
@@ -43,19 +44,32 @@ fn pack(members: &mut [Member], class: Vec<usize>) -> Vec<Vec<usize>> {
     if class.len() == 1 {
         return vec![class];
     }
+    let rules = Rules::of(members, &class);
+    let class = match &rules {
+        Some(rules) if members[class[0]].group.is_none() => rules.order(members, class),
+        _ => class,
+    };
     let mut trials: Vec<Trial> = Vec::new();
     let mut refused = Vec::new();
     for index in class {
-        let member = &mut members[index];
-        if trials.iter_mut().any(|trial| trial.admit(index, member)) {
+        let mut conflict = None;
+        let joins = |trial: &mut Trial| {
+            conflict =
+                rules.as_ref().and_then(|rules| rules.conflict(members, &trial.members, index));
+            conflict.is_none() && trial.admit(index, &mut members[index])
+        };
+        if trials.iter_mut().any(joins) {
             continue;
         }
+        let member = &mut members[index];
         let mut trial = Trial::default();
         if !trial.admit(index, member) {
             // It will be refused again when it is opened for the target, and say why then.
             refused.push(vec![index]);
         } else if member.group.is_some() && !trials.is_empty() {
-            member.failure = Some(advice::group_too_large());
+            member.failure = Some(
+                conflict.as_ref().map_or_else(advice::group_too_large, advice::group_conflicts),
+            );
         } else {
             trials.push(trial);
         }

@@ -1,0 +1,95 @@
+//! The sub-commands that answer from the catalogues, for any processor on any machine.
+
+pub mod cpus;
+pub mod decode;
+pub mod encode;
+pub mod list;
+pub mod plan;
+
+use hwtally::internal::{Align, Columns, Pmus, cores};
+use hwtally_pmu::{Cpu, ErrorKind, Event, EventPath};
+use serde::Serialize;
+
+use crate::failure::Failure;
+use crate::output::{self, Format};
+
+/// The flags that all but `cpus` share.
+#[derive(clap::Args)]
+pub struct Common {
+    /// The processor, as `hwtally cpus` names it [default: this machine's]
+    #[arg(long, value_name = "NAME")]
+    cpu: Option<String>,
+    /// The form of the answer
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+impl Common {
+    /// The processor that `--cpu` names, or else the one in an event's prefix, or else this machine's.
+    fn models(&self, events: &[String]) -> Result<Vec<Cpu>, Failure> {
+        let prefixes = events.iter().filter_map(|event| Some(event.split_once("::")?.0));
+        let path = EventPath::from_env()?;
+        if let Some(name) = &self.cpu {
+            return Ok(vec![path.named(name)?]);
+        }
+        for prefix in prefixes {
+            match path.named(prefix) {
+                Err(error) if error.kind() == ErrorKind::UnknownCpu => {}
+                // Other events may be for the other core types.
+                named => {
+                    return Ok(vec![
+                        path.named(named?.name().split('/').next().unwrap_or(prefix))?,
+                    ]);
+                }
+            }
+        }
+        let cores = cores(&Pmus::default())?;
+        if let Some(core) = cores.iter().find(|core| !core.is_known) {
+            eprintln!("note: {}", core.unknown_note());
+        }
+        let mut models: Vec<_> = cores.iter().map(|core| core.model).collect();
+        models.dedup();
+        if models.is_empty() {
+            let help = "name one with --cpu; `hwtally cpus` lists them";
+            return Err(Failure::usage("this machine's processor is not in the catalogue", help));
+        }
+        Ok(models)
+    }
+}
+
+/// The answers of all the models that have one. An Arm machine may have several models.
+fn on_each(
+    models: &[Cpu],
+    ask: impl Fn(Cpu) -> Result<Vec<Event>, hwtally_pmu::Error>,
+) -> Result<Vec<Event>, hwtally_pmu::Error> {
+    let answers: Vec<_> = models.iter().map(|&model| ask(model)).collect();
+    match answers.iter().any(Result::is_ok) {
+        true => Ok(answers.into_iter().flatten().flatten().collect()),
+        false => answers.into_iter().next().expect("there is a model"),
+    }
+}
+
+fn hex(value: impl Into<u64>) -> String {
+    format!("{:#x}", value.into())
+}
+
+/// Prints `json`, or `rows` under `header`. A table leaves out the columns that are empty.
+fn print<const N: usize>(
+    format: Format,
+    json: &impl Serialize,
+    header: [&str; N],
+    rows: Vec<[String; N]>,
+) -> Result<(), Failure> {
+    output::print(&match format {
+        Format::Json => output::json(json),
+        Format::Csv => output::csv([header.map(String::from)].into_iter().chain(rows)),
+        Format::Table if rows.is_empty() => String::new(),
+        Format::Table => {
+            let mut table = Columns::new([Align::Left; N]);
+            let is_used = |column: usize| rows.iter().any(|row| !row[column].is_empty());
+            table.row((0..N).map(|column| if is_used(column) { header[column] } else { "" }));
+            rows.iter().for_each(|row| table.row(row));
+            table.to_string()
+        }
+    })
+}

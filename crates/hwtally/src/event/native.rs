@@ -1,0 +1,211 @@
+//! The processor's own events, by the names in its catalogue.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use hwtally_pmu::{Cpu, CpuId, ErrorKind as Refusal, Family};
+
+use super::sysfs::{Pmu, Pmus};
+use super::{Encoding, Kind, Perf};
+use crate::error::{Error, ErrorKind, error};
+use crate::source::perf::advice;
+use crate::sys;
+use crate::tally::{Cause, Reason, Scope, Source, reason};
+
+/// One of this machine's core types.
+pub struct Core {
+    /// What its identification registers say.
+    pub id: CpuId,
+    /// Its model: on a hybrid, the whole of it.
+    pub model: Cpu,
+    /// Its catalogue.
+    pub cpu: Cpu,
+    /// Whether the model is known. If not, the catalogue has the architectural events only.
+    pub is_known: bool,
+    pmu: Option<Rc<Pmu>>,
+}
+
+/// This machine's core types that have a catalogue, whether or not the kernel offers their PMUs.
+///
+/// # Errors
+/// If `HWTALLY_EVENT_PATH` leads to a file that cannot be used.
+pub fn cores(pmus: &Pmus) -> Result<Vec<Core>, Error> {
+    let with_pmu = pmus.cores().iter().cloned().map(Some);
+    let mut cores = Vec::new();
+    for pmu in with_pmu.chain(pmus.cores().is_empty().then_some(None)) {
+        let first_cpu = pmu.as_ref().and_then(|pmu| pmu.cpus.as_ref()?.first().copied());
+        let Some(id) = sys::cpu_id(first_cpu.unwrap_or(0)) else { continue };
+        let known = identify(&id).map_err(translate)?;
+        let Some(model) = known.or_else(|| Cpu::architectural(&id)) else { continue };
+        // With its small cores switched off, a hybrid has one PMU, named as on other processors.
+        let is_served = |cpu: &Cpu| match (cpu.core_type(), &pmu) {
+            (Some(own), Some(pmu)) => own == pmu.name || (own, &*pmu.name) == ("cpu_core", "cpu"),
+            _ => true,
+        };
+        let core =
+            |cpu| Core { id: id.clone(), model, cpu, is_known: known.is_some(), pmu: pmu.clone() };
+        cores.extend(model.core_types().filter(is_served).map(core));
+    }
+    Ok(cores)
+}
+
+#[cfg(not(feature = "vendor"))]
+fn identify(id: &CpuId) -> Result<Option<Cpu>, hwtally_pmu::Error> {
+    Ok(Cpu::identify(id))
+}
+
+/// A model that is read from vendor files stays in memory, so each is read once.
+#[cfg(feature = "vendor")]
+fn identify(id: &CpuId) -> Result<Option<Cpu>, hwtally_pmu::Error> {
+    use std::sync::{Mutex, PoisonError};
+
+    static LOADED: Mutex<Vec<(CpuId, Option<Cpu>)>> = Mutex::new(Vec::new());
+    if std::env::var_os("HWTALLY_EVENT_PATH").is_none() {
+        return Ok(Cpu::identify(id));
+    }
+    let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((_, cpu)) = loaded.iter().find(|(known, _)| known == id) {
+        return Ok(*cpu);
+    }
+    let cpu = hwtally_pmu::EventPath::from_env()?.identify(id)?;
+    loaded.push((id.clone(), cpu));
+    Ok(cpu)
+}
+
+fn translate(refusal: hwtally_pmu::Error) -> Error {
+    let kind = match refusal.kind() {
+        Refusal::UnknownEvent | Refusal::UnknownCpu | Refusal::OtherCpu => ErrorKind::UnknownEvent,
+        Refusal::Ambiguous => ErrorKind::AmbiguousEvent,
+        _ => ErrorKind::InvalidEvent,
+    };
+    refusal.help().into_iter().fold(error(kind, refusal.message()), Error::help)
+}
+
+/// The catalogues of this machine, found when first needed.
+pub(super) struct Catalogs<'a> {
+    pmus: &'a Pmus,
+    cores: OnceCell<Result<Vec<Core>, Error>>,
+}
+
+/// A native event, and the scope that its own modifiers demand.
+pub(super) type Native = (Kind, Option<Scope>);
+
+impl<'a> Catalogs<'a> {
+    pub fn new(pmus: &'a Pmus) -> Self {
+        Self { pmus, cores: OnceCell::new() }
+    }
+
+    pub fn cores(&self) -> Result<&[Core], Error> {
+        self.cores.get_or_init(|| cores(self.pmus)).as_deref().map_err(Error::clone)
+    }
+
+    /// What `text` means on the PMU named `pmu`, or on all. `None` if it is no native name.
+    pub fn find(&self, text: &str, pmu: Option<&str>) -> Result<Option<Native>, Error> {
+        self.encode(text, pmu, |cpu| cpu.encode(text))
+    }
+
+    /// The event that a libcpc specification puts on one counter.
+    pub fn libcpc(&self, text: &str, counter: u8) -> Result<Native, Error> {
+        let encode = |cpu: Cpu| {
+            let mut events = cpu.encode_all(text)?.into_iter();
+            Ok(events
+                .find(|event| event.counters().contains(counter))
+                .expect("the parser saw its pic"))
+        };
+        let message = "this processor has no catalogue in which to look up libcpc's names";
+        self.encode(text, None, encode)?.ok_or_else(|| error(ErrorKind::UnknownEvent, message))
+    }
+
+    fn encode(
+        &self,
+        text: &str,
+        pmu: Option<&str>,
+        encode: impl Fn(Cpu) -> Result<hwtally_pmu::Event, hwtally_pmu::Error>,
+    ) -> Result<Option<Native>, Error> {
+        let is_meant = |core: &&Core| {
+            let names =
+                [Some("cpu"), core.cpu.core_type(), core.pmu.as_ref().map(|pmu| &*pmu.name)];
+            (pmu.is_none() || names.contains(&pmu)) && core.cpu.recognises(text)
+        };
+        let (mut encodings, mut refusal, mut obstacle, mut scope) = (Vec::new(), None, None, None);
+        for core in self.cores()?.iter().filter(is_meant) {
+            match encode(core.cpu) {
+                Ok(event) => {
+                    scope = event.perf().and_then(|perf| {
+                        match (perf.exclude_user, perf.exclude_kernel) {
+                            (false, true) => Some(Scope::User),
+                            (true, false) => Some(Scope::Kernel),
+                            _ => None,
+                        }
+                    });
+                    match core.request(event) {
+                        Ok(encoding) => encodings.push(encoding),
+                        Err(why) => obstacle = Some(why),
+                    }
+                }
+                // Another core type may have what this one lacks.
+                Err(lack) if matches!(lack.kind(), Refusal::BadMask | Refusal::OtherCpu) => {
+                    refusal = Some(lack)
+                }
+                Err(fault) => return Err(translate(fault)),
+            }
+        }
+        if encodings.is_empty() {
+            return match (obstacle, refusal) {
+                (Some(why), _) => Ok(Some((Kind::Unavailable(Source::Hardware, why), scope))),
+                (None, refusal) => refusal.map(translate).map_or(Ok(None), Err),
+            };
+        }
+        let partial = encodings.len() < self.pmus.cores().len();
+        let approximate = encodings
+            .iter()
+            .filter_map(|own| own.native.as_ref())
+            .any(|event| event.warning().is_some());
+        Ok(Some((Kind::Perf(Perf { partial, approximate, ..Perf::new(encodings) }), scope)))
+    }
+}
+
+impl Core {
+    /// What to tell the user if the model is not known.
+    pub fn unknown_note(&self) -> String {
+        format!(
+            "{} is not in the catalogue, so only its architectural events are known; HWTALLY_EVENT_PATH can add the rest",
+            self.id
+        )
+    }
+
+    /// How to ask the kernel for the event, or why its count would be false.
+    fn request(&self, event: hwtally_pmu::Event) -> Result<Encoding, Reason> {
+        let unsupported = |what| {
+            reason(Cause::Unsupported, what, "`hwtally list` shows what can be counted here")
+        };
+        if let Some(obstacle) = event.obstacle() {
+            return Err(unsupported(obstacle));
+        }
+        let pmu = self.pmu.as_ref().ok_or_else(advice::no_pmu)?;
+        let perf = event.perf().filter(|perf| !(perf.exclude_user && perf.exclude_kernel));
+        let perf = perf.ok_or_else(|| unsupported("Linux cannot be asked for this event"))?;
+        if self.cpu.family() == Family::Arm && lacks(pmu, &event) {
+            return Err(unsupported("this core does not implement the event, and would count 0"));
+        }
+        Ok(Encoding {
+            config: [perf.config, perf.config1, 0, 0, 0],
+            native: Some(Rc::new(event)),
+            ..Encoding::new(pmu.kind, 0, Some(Rc::clone(pmu)))
+        })
+    }
+}
+
+/// An Arm core says which of the common events it implements, and Linux lists those in sysfs.
+fn lacks(pmu: &Pmu, event: &hwtally_pmu::Event) -> bool {
+    let is_it = |name: &str| {
+        let definition = pmu.file(&format!("events/{name}"));
+        definition.and_then(|text| super::parse_number(text.strip_prefix("event=")?))
+            == Some(event.code().into())
+    };
+    // Older kernels have no names for the last few of the second range, so those go unchecked.
+    matches!(event.code(), ..0x40 | 0x4000..=0x400b)
+        && !is_it(&event.name().unwrap_or_default().to_lowercase())
+        && Some(pmu.events())
+            .is_some_and(|listed| !listed.is_empty() && !listed.iter().any(|name| is_it(name)))
+}
