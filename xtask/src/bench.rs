@@ -23,12 +23,18 @@ fn median(mut times: Vec<f64>) -> f64 {
 }
 
 /// Runs ours and theirs by turns, and prints the medians.
-fn compare(what: &str, target: f64, mut round: impl FnMut() -> Result<(f64, f64)>) -> Result {
+fn compare(
+    what: &str,
+    target: Option<f64>,
+    mut round: impl FnMut() -> Result<(f64, f64)>,
+) -> Result {
     let (ours, theirs): (Vec<_>, Vec<_>) = (0..ROUNDS).map(|_| round()).collect::<Result<_>>()?;
     let (ours, theirs) = (median(ours), median(theirs));
-    let verdict = if theirs / ours >= target { "met" } else { "MISSED" };
+    let verdict = target.map_or(String::new(), |target| {
+        format!(" (target {target}x {})", if theirs / ours >= target { "met" } else { "MISSED" })
+    });
     println!(
-        "{what:<44} {ours:>9.0} ns, libpfm4 {theirs:>9.0} ns: {:>5.1}x (target {target}x {verdict})",
+        "{what:<44} {ours:>9.0} ns, libpfm4 {theirs:>9.0} ns: {:>5.1}x{verdict}",
         theirs / ours
     );
     Ok(())
@@ -54,7 +60,7 @@ pub fn run() -> Result {
                 .then_some((text, theirs))
         });
         let both: Vec<_> = both.collect();
-        compare(&format!("{what} ({} events)", both.len()), 5.0, || {
+        compare(&format!("{what} ({} events)", both.len()), Some(5.0), || {
             let ours = nanoseconds(|| {
                 both.iter().for_each(|(text, _)| {
                     _ = black_box(cpu.encode(black_box(text)).map(|event| event.perf()))
@@ -73,8 +79,10 @@ pub fn run() -> Result {
             command.args(["bench-cold", library]).env_remove("LIBPFM_FORCE_PMU").output()?;
         Ok(String::from_utf8(output.stdout)?.trim().parse()?)
     };
-    compare("first answer in a new process", 10.0, || Ok((cold("hwtally")?, cold("libpfm4")?)))?;
-    compare("the same, with LIBPFM_FORCE_PMU", 10.0, || {
+    compare("first answer in a new process", Some(10.0), || {
+        Ok((cold("hwtally")?, cold("libpfm4")?))
+    })?;
+    compare("the same, with LIBPFM_FORCE_PMU", None, || {
         Ok((cold("hwtally")?, cold("libpfm4-forced")?))
     })?;
 

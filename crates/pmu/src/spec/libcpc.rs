@@ -5,11 +5,11 @@ use crate::{Cpu, Error, ErrorKind, Event, Family};
 use alloc::{format, string::String, vec::Vec};
 
 pub fn is_specification(text: &str) -> bool {
-    let selects = |item: &str| match item.trim().as_bytes() {
+    let selects = |item: &str| match item.as_bytes().trim_ascii_start() {
         [p, i, c, b'0'..=b'9', b'=', ..] => [*p, *i, *c].eq_ignore_ascii_case(b"pic"),
         _ => false,
     };
-    text.contains('=') && text.split(',').any(selects)
+    selects(text) || text.as_bytes().contains(&b',') && text.split(',').any(selects)
 }
 
 /// What the specification says about one counter.

@@ -1,6 +1,6 @@
 //! Puts an event's unit mask together from names or a number.
 
-use super::{LONGEST_NAME, field_value, unknown};
+use super::{LONGEST_NAME, Word, field_value, unknown};
 use crate::layout::extract;
 use crate::table::{GENERAL, Kind, Note, Row, Side, stem};
 use crate::{Cpu, Error, ErrorKind, Event, Family};
@@ -22,19 +22,23 @@ pub fn find_mask(cpu: Cpu, event: &Row, mask: &str) -> Option<Row<'static>> {
 }
 
 /// Applies those `words` that are masks, and returns their positions as a set of bits.
-pub fn apply<'a>(event: &mut Event, words: impl Iterator<Item = &'a str>) -> Result<u128, Error> {
+pub fn apply<'a>(event: &mut Event, words: impl Iterator<Item = Word<'a>>) -> Result<u128, Error> {
     let (cpu, named) = (event.cpu, event.row);
-    let mut masked = named.name.contains('.');
+    let mut masked = stem(named.name).len() < named.name.len();
     let (mut used, mut by_number) = (0, None);
     // The unit mask bits that masks have decided, and those of them that no other mask may share.
     let mut decided = if masked { named.field } else { 0 };
     let mut reserved = if named.combines { 0 } else { decided };
     let mut previous = named.name;
-    for (position, word) in (0..u128::BITS).zip(words) {
-        let number = match word.split_once('=') {
-            Some((key, value)) if key.eq_ignore_ascii_case("umask") => Some(value),
+    for (position, Word { text: word, key, value }) in (0..u128::BITS).zip(words) {
+        let number = match value {
+            Some(value) if key.eq_ignore_ascii_case("umask") => Some(value),
             Some(_) => continue,
-            None => Some(word).filter(|word| crate::table::number(word).is_some()),
+            None if matches!(word, "u" | "k") => continue,
+            None => Some(word).filter(|word| {
+                word.starts_with(|c: char| c.is_ascii_digit())
+                    && crate::table::number(word).is_some()
+            }),
         };
         if let Some(mask) = find_mask(cpu, &named, word) {
             if !masked {

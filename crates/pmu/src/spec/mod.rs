@@ -127,9 +127,33 @@ fn is_in_namespace(cpu: Cpu, row: &Row, namespace: Option<usize>) -> bool {
     event.zip(namespace).is_some_and(|(event, index)| event.namespaces & 1 << index != 0)
 }
 
+/// A mask or modifier: `MISS`, `u` or `c=2`.
+#[derive(Clone, Copy)]
+struct Word<'a> {
+    text: &'a str,
+    key: &'a str,
+    value: Option<&'a str>,
+}
+
+impl<'a> Word<'a> {
+    /// The words that each follow a separator. They are too short for `str::split` to pay.
+    fn all(mut rest: &'a str) -> impl Iterator<Item = Self> {
+        core::iter::from_fn(move || {
+            let tail = rest.get(1..)?;
+            let end = tail.bytes().position(|byte| matches!(byte, b':' | b'.'));
+            let text;
+            (text, rest) = tail.split_at(end.unwrap_or(tail.len()));
+            Some(match text.bytes().position(|byte| byte == b'=') {
+                Some(at) => Word { text, key: &text[..at], value: Some(&text[at + 1..]) },
+                None => Word { text, key: text, value: None },
+            })
+        })
+    }
+}
+
 /// Applies the masks and modifiers in `rest`, each of which follows a separator.
 fn complete(mut event: Event, rest: &str) -> Result<Event, Error> {
-    let words = || rest.split([':', '.']).skip(1);
+    let words = || Word::all(rest);
     let masks = masks::apply(&mut event, words())?;
     let others =
         words().enumerate().filter(|(index, _)| masks.unbounded_shr(*index as u32) & 1 == 0);

@@ -1,6 +1,6 @@
 //! Builds the select register from an event's row and its modifiers.
 
-use super::unknown;
+use super::{Word, unknown};
 use crate::layout::deposit;
 use crate::table::{Kind, number};
 use crate::{Counters, Error, ErrorKind, Event};
@@ -32,7 +32,7 @@ pub fn contradiction(event: &Event, modifier: &str) -> Error {
         .with_help("give the event by its code to choose freely")
 }
 
-pub fn apply<'a>(event: &mut Event, words: impl Iterator<Item = &'a str>) -> Result<(), Error> {
+pub fn apply<'a>(event: &mut Event, words: impl Iterator<Item = Word<'a>>) -> Result<(), Error> {
     let (cpu, layout) = (event.cpu, event.cpu.family().layout());
     let format = layout.format();
     let place = |value: u16, field| {
@@ -44,9 +44,7 @@ pub fn apply<'a>(event: &mut Event, words: impl Iterator<Item = &'a str>) -> Res
         | place(event.row.umask, format.umask);
 
     let (mut given, mut implied, mut pinned) = (0, 0, None);
-    for word in words {
-        let (name, value) =
-            word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
+    for Word { text: word, key: name, value } in words {
         let is = |known: &&str| known.eq_ignore_ascii_case(name);
         let level = match name.as_bytes() {
             [b'u' | b'U'] => format.user,

@@ -189,7 +189,7 @@ impl<'a> Row<'a> {
 
 /// The name up to its first dot: the event without its masks.
 pub fn stem(name: &str) -> &str {
-    name.split_once('.').map_or(name, |(stem, _)| stem)
+    &name[..name.bytes().position(|byte| byte == b'.').unwrap_or(name.len())]
 }
 
 /// Hashes a name eight bytes at a time, ignoring case.
