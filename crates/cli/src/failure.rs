@@ -1,8 +1,8 @@
 //! Why the program stops, and with which status.
 
 use std::fmt::{self, Display};
-use std::io;
 
+pub use hwtally::internal::in_words;
 use hwtally::internal::printable;
 
 /// A sub-command's exit status, or the failure that stopped it.
@@ -49,10 +49,4 @@ impl Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
     }
-}
-
-/// The system's words for an error, without its number.
-pub fn in_words(error: &io::Error) -> String {
-    let text = error.to_string();
-    text.split(" (os error").next().unwrap_or(&text).to_lowercase()
 }

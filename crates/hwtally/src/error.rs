@@ -49,6 +49,12 @@ pub enum ErrorKind {
     OutOfOrder,
     /// An environment variable or option has a value that it cannot have.
     InvalidSetting,
+    /// A file cannot be read or written.
+    Io,
+    /// A file is no saved result, is damaged, or was saved by a later release.
+    InvalidReport,
+    /// A heat map of an impossible size, a tile outside it, or a picture that cannot be drawn.
+    InvalidMap,
 }
 
 /// An error with no remedy or position yet.

@@ -55,16 +55,16 @@ pub mod internal {
     pub use crate::event::tracepoint::tracefs;
     pub use crate::reading::{since, thread_records};
     #[cfg(feature = "report")]
-    pub use crate::report::{Interval, Report, Thread};
+    pub use crate::report::{Function, Interval, Process, Region, Report, Thread, load::Saved};
     pub use crate::source::emulated::names::all as engine_events;
     pub use crate::source::emulated::{
         Feed, is_chosen as engine_is_chosen, thread_share, with_feed,
     };
     pub use crate::source::perf::advice::{Permissions, USER_ACCESS};
     pub use crate::tally::table::{Table, cpu_time};
-    pub use crate::tally::{Number, Record, reason, records};
+    pub use crate::tally::{Number, Record, Spread, reason, records};
     pub use crate::target::parse_cpu_list;
-    pub use crate::text::{Align, Columns, grouped, printable};
+    pub use crate::text::{Align, Columns, decode, grouped, in_words, printable};
 
     /// Work whose counts are known by construction.
     pub mod workload {

@@ -21,6 +21,41 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     escaped.into()
 }
 
+/// The system's words for an error, without its number.
+pub fn in_words(error: &std::io::Error) -> String {
+    let text = error.to_string();
+    text.split(" (os error").next().unwrap_or(&text).to_lowercase()
+}
+
+/// The text of a file in UTF-8 or UTF-16, with or without a byte-order mark.
+///
+/// # Errors
+/// The number of the first line that is in neither.
+pub fn decode(mut bytes: Vec<u8>) -> Result<String, usize> {
+    let unit = match bytes[..] {
+        [0xff, 0xfe, ..] | [1..0x80, 0, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] | [0, 1..0x80, ..] => u16::from_be_bytes,
+        _ => {
+            if bytes.starts_with("\u{feff}".as_bytes()) {
+                bytes.drain(..3);
+            }
+            return String::from_utf8(bytes).map_err(|error| {
+                let sound = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+                sound.split(|&byte| byte == b'\n').count()
+            });
+        }
+    };
+    let mut text = String::new();
+    for c in char::decode_utf16(bytes.as_chunks().0.iter().map(|&pair| unit(pair))) {
+        match c {
+            Ok('\u{feff}') if text.is_empty() => {}
+            Ok(c) => text.push(c),
+            Err(_) => return Err(text.split('\n').count()),
+        }
+    }
+    Ok(text)
+}
+
 /// Puts commas between the thousands of a printed number, whatever the locale.
 pub fn grouped(number: impl fmt::Display) -> String {
     let mut text = number.to_string();

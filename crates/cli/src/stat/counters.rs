@@ -126,7 +126,12 @@ impl Counters {
         if self.threads.is_empty() {
             return (events, Vec::new());
         }
-        let thread = |(tid, events)| Thread { name: self.threads[&tid].clone(), tid, events };
+        let thread = |(tid, events)| Thread {
+            name: self.threads[&tid].clone(),
+            tid,
+            events,
+            ..Thread::default()
+        };
         (events, thread_records(&readings[0]).into_iter().map(thread).collect())
     }
 }

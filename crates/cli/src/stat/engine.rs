@@ -56,7 +56,12 @@ impl Engine {
                 counts -= earlier;
             }
             let (name, events) = (thread.name.clone(), thread_share(reading, &counts));
-            (counts != Counts::ZERO).then_some(Thread { name, tid: thread.tid, events })
+            (counts != Counts::ZERO).then_some(Thread {
+                name,
+                tid: thread.tid,
+                events,
+                ..Thread::default()
+            })
         };
         self.latest.iter().filter_map(thread).collect()
     }

@@ -52,7 +52,7 @@ pub fn run(args: &Args) -> Outcome {
     if args.uses_perf_layout() {
         sink.aside(&perf_layout::notes(&report.events));
     }
-    sink.finish().map(|()| report.exit)
+    sink.finish().map(|()| report.exit.unwrap_or_default())
 }
 
 fn progress_bar(runs: u32) -> ProgressBar {
@@ -100,7 +100,7 @@ fn run_once(
 
     let (events, threads) = counters.totals();
     let command = args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    let (target, exit) = (args.target_in_words(), ending.exit);
+    let (target, exit) = (args.target_in_words(), Some(ending.exit));
     let report =
         Report { command, target, exit, elapsed, events, threads, intervals, ..Report::default() };
     Ok((report, ending))

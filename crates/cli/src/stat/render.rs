@@ -53,7 +53,7 @@ fn engine_note(events: &[Record]) -> &'static str {
 }
 
 fn thread_tables(threads: &[Thread], elapsed: u64) -> String {
-    threads.iter().fold(String::new(), |mut text, Thread { name, tid, events }| {
+    threads.iter().fold(String::new(), |mut text, Thread { name, tid, events, .. }| {
         let table = Table::new(events, Some(elapsed)).without_reasons();
         let _ = write!(text, "\nthread {tid} ({})\n{table}", printable(name));
         text
@@ -74,8 +74,8 @@ fn title(report: &Report) -> String {
     if !report.events.iter().any(|record| record.name == "wall-time") {
         facts.push(format!("{:.4} s", report.elapsed as f64 / 1e9));
     }
-    if report.exit != 0 {
-        facts.push(format!("exit status {}", report.exit));
+    if let Some(exit @ 1..) = report.exit {
+        facts.push(format!("exit status {exit}"));
     }
     if facts.is_empty() { subject } else { format!("{subject}  ({})", facts.join(", ")) }
 }

@@ -2,12 +2,14 @@
 
 mod pedigree;
 mod record;
+mod spread;
 pub(crate) mod table;
 
 use std::{fmt, ops, slice};
 
 pub use pedigree::{Cause, Caveat, Reason, Scope, Source, Status, reason};
 pub use record::{Number, Record};
+pub use spread::Spread;
 
 /// What a [`Counter`](crate::Counter) found in one interval, in the order it was asked for.
 ///

@@ -110,6 +110,7 @@ words! {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "report", derive(serde::Serialize, serde::Deserialize))]
 pub struct Reason {
+    #[cfg_attr(feature = "report", serde(default = "Cause::unstated"))]
     cause: Cause,
     #[cfg_attr(feature = "report", serde(rename = "reason"))]
     text: String,
@@ -132,3 +133,17 @@ impl fmt::Display for Reason {
         f.write_str(&self.text)
     }
 }
+
+/// What a saved value is taken to have where it says nothing: the word that claims the least.
+#[cfg(feature = "report")]
+macro_rules! unstated {
+    ($($name:ident::$variant:ident),*) => {
+        $(impl $name {
+            pub(super) fn unstated() -> Self {
+                Self::$variant
+            }
+        })*
+    };
+}
+#[cfg(feature = "report")]
+unstated!(Source::Mixed, Scope::Mixed, Cause::NotCounted);

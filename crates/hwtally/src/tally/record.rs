@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Caveat, Reason, Scope, Source, Status};
+use super::{Caveat, Reason, Scope, Source, Spread, Status};
 
 /// A count stays an integer, since a float holds only 53 bits of one.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,8 +49,11 @@ pub struct Record {
     pub name: String,
     pub value: Option<Number>,
     pub status: Status,
+    #[cfg_attr(feature = "report", serde(default = "Source::unstated"))]
     pub source: Source,
+    #[cfg_attr(feature = "report", serde(default = "Scope::unstated"))]
     pub scope: Scope,
+    #[cfg_attr(feature = "report", serde(default))]
     pub caveats: Vec<Caveat>,
     #[cfg_attr(feature = "report", serde(skip_serializing_if = "Option::is_none"))]
     pub unit: Option<String>,
@@ -66,6 +69,12 @@ pub struct Record {
     pub stddev: Option<f64>,
     #[cfg_attr(feature = "report", serde(default, skip_serializing_if = "Vec::is_empty"))]
     pub samples: Vec<Option<Number>>,
+    #[cfg_attr(feature = "report", serde(skip_serializing_if = "Option::is_none"))]
+    pub per_call: Option<Spread>,
+    #[cfg_attr(feature = "report", serde(skip_serializing_if = "Option::is_none"))]
+    pub per_process: Option<Spread>,
+    #[cfg_attr(feature = "report", serde(skip_serializing_if = "Option::is_none"))]
+    pub greatest_in: Option<String>,
     #[cfg_attr(feature = "report", serde(flatten))]
     pub reason: Option<Reason>,
 }
@@ -87,6 +96,9 @@ impl Record {
             cgroup: None,
             stddev: None,
             samples: Vec::new(),
+            per_call: None,
+            per_process: None,
+            greatest_in: None,
             reason: None,
         }
     }

@@ -1,0 +1,152 @@
+//! The saved form of a result. `docs/formats.md` describes it; keys may be added, never removed.
+
+pub(crate) mod load;
+
+use serde::{Deserialize, Serialize};
+
+use crate::tally::Record;
+
+/// The version of the format that this release writes, and the newest that it reads.
+pub(crate) const FORMAT: u32 = 1;
+
+/// The result of one `hwtally stat`, the regions of one process, or a merger of such.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    /// The version of this format.
+    pub format: u32,
+    /// The command that was run, if one was.
+    #[serde(default)]
+    pub command: Vec<String>,
+    /// What was counted, if not the command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
+    /// The command's exit status, or 128 plus the signal that killed it. A program that reports
+    /// on itself does not know it.
+    pub exit: Option<u8>,
+    /// Wall-clock nanoseconds.
+    #[serde(default)]
+    pub elapsed: u64,
+    /// The number of runs of which the values are the mean.
+    #[serde(default = "one")]
+    pub runs: u32,
+    /// Who made the report; in a merged one, who made each part.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub processes: Vec<Process>,
+    /// The geometry of the models, if any value is modelled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// The totals.
+    pub events: Vec<Record>,
+    /// Values derived from the totals.
+    #[serde(default)]
+    pub metrics: Vec<Record>,
+    /// The named regions of the program, summed over its threads.
+    #[serde(default)]
+    pub regions: Vec<Region>,
+    /// The engine's counts, function by function.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub functions: Vec<Function>,
+    /// The totals or the regions, thread by thread.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub threads: Vec<Thread>,
+    /// The totals, interval by interval.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub intervals: Vec<Interval>,
+    /// What went wrong that belongs to no one value, in words.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub problems: Vec<String>,
+}
+
+fn one() -> u32 {
+    1
+}
+
+impl Default for Report {
+    fn default() -> Self {
+        Self {
+            format: FORMAT,
+            command: Vec::new(),
+            target: None,
+            exit: None,
+            elapsed: 0,
+            runs: 1,
+            processes: Vec::new(),
+            model: None,
+            events: Vec::new(),
+            metrics: Vec::new(),
+            regions: Vec::new(),
+            functions: Vec::new(),
+            threads: Vec::new(),
+            intervals: Vec::new(),
+            problems: Vec::new(),
+        }
+    }
+}
+
+/// A process that made a report.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Process {
+    /// The name of its machine.
+    pub host: String,
+    /// Its id there.
+    pub pid: u32,
+    /// Its rank in an MPI or Slurm job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
+}
+
+/// All the calls of one name under one path.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Region {
+    /// The name, as the program gave it.
+    pub name: String,
+    /// How often it ended.
+    pub calls: u64,
+    /// What it counted, with its children. Metrics stand among the events, as they were asked for.
+    pub events: Vec<Record>,
+    /// The same without its children.
+    #[serde(default)]
+    pub exclusive: Vec<Record>,
+    /// The regions within, in order of first appearance.
+    #[serde(default)]
+    pub children: Vec<Region>,
+}
+
+/// One function's share, without that of the functions it calls.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Function {
+    /// The demangled symbol.
+    pub name: String,
+    /// The program or library that holds it.
+    pub object: String,
+    /// What it counted.
+    pub events: Vec<Record>,
+}
+
+/// One thread's share.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Thread {
+    /// The kernel's name for the thread.
+    pub name: String,
+    /// The thread's id.
+    pub tid: u32,
+    /// What it counted.
+    pub events: Vec<Record>,
+    /// Its regions.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub regions: Vec<Region>,
+}
+
+/// What was counted since the interval before.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Interval {
+    /// Nanoseconds from the start of the run to the end of this interval.
+    pub time: u64,
+    /// Its length in nanoseconds.
+    pub elapsed: u64,
+    /// What was counted in it.
+    pub events: Vec<Record>,
+    /// The same, thread by thread.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub threads: Vec<Thread>,
+}
