@@ -1,5 +1,7 @@
 //! The counter: events in, intervals measured, tallies out.
 
+pub(crate) mod embed;
+
 use std::fmt;
 use std::hint::black_box;
 use std::marker::PhantomData;
@@ -74,6 +76,7 @@ pub struct Builder {
     pub(crate) cpus: Option<Vec<u32>>,
     pub(crate) source: Option<SourceChoice>,
     pub(crate) feed: Option<Feed>,
+    pub(crate) tuning: embed::Tuning,
 }
 
 impl Builder {
@@ -306,7 +309,7 @@ impl Counter {
         let why = reason(Cause::NotCounted, what, "begin a new one in the child");
         let missing = |entry: &Entry| Entry::missing(entry.blank.clone(), why.clone());
         let entries = self.layout.entries.iter().map(missing).collect();
-        Reading::new(Arc::new(Layout { entries, words: 0 }))
+        Reading::new(Arc::new(Layout { entries, ..Layout::default() }))
     }
 }
 

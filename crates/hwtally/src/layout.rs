@@ -16,6 +16,8 @@ pub(crate) struct Layout {
     pub entries: Vec<Entry>,
     /// The length of a snapshot.
     pub words: usize,
+    /// Whether the events of a core are multiplexed even with no other counter at work.
+    pub takes_turns: bool,
 }
 
 impl Layout {

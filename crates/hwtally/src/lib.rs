@@ -66,6 +66,15 @@ pub mod internal {
     pub use crate::target::parse_cpu_list;
     pub use crate::text::{Align, Columns, decode, grouped, in_words, printable};
 
+    /// For the C interface.
+    pub mod embed {
+        pub use hwtally_engine::thread::pause;
+
+        pub use crate::counter::embed::*;
+        pub use crate::event::names::all as portable_events;
+        pub use crate::sys::register::timestamp;
+    }
+
     /// Work whose counts are known by construction.
     pub mod workload {
         pub use crate::workload::*;

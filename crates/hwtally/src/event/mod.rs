@@ -1,7 +1,7 @@
 //! From text to events: what each name asks the machine for.
 
 mod breakpoint;
-mod names;
+pub(crate) mod names;
 pub(crate) mod native;
 mod parse;
 mod resolve;

@@ -95,7 +95,7 @@ fn take_word(text: &mut &str, words: &[&[&str]]) -> Option<u32> {
 }
 
 /// Every name in its usual spellings.
-pub(super) fn all() -> impl Iterator<Item = String> {
+pub fn all() -> impl Iterator<Item = String> {
     let cache_events = CACHES.iter().flat_map(|cache| {
         OPERATIONS.iter().flat_map(|op| {
             [format!("{}-{}", cache[0], op[1]), format!("{}-{}-misses", cache[0], op[0])]

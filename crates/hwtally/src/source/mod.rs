@@ -18,6 +18,7 @@ use crate::tally::{Record, Scope, Source};
 pub(crate) fn open(events: &[Event], settings: &Builder) -> Result<(Layout, Probes), Error> {
     let mut layout = Layout::default();
     let events = &mut events.to_vec();
+    settings.tuning.narrow(events);
     emulated::claim(events, settings)?;
     let engine = emulated::open(events, settings, &mut layout);
     let kernel = perf::open(events, settings, &mut layout)?;
@@ -102,7 +103,7 @@ impl Probes {
             engine.start(paused);
             engine.snapshot(words, paused);
         }
-        self.groups().for_each(perf::Group::start);
+        self.resume();
         self.0.iter_mut().rev().for_each(|probe| probe.snapshot(words, Moment::Edge));
     }
 
@@ -137,6 +138,11 @@ impl Probes {
         self.1.as_ref().filter(|_| hwtally_engine::PRESENT)
     }
 
+    #[inline]
+    pub fn resume(&mut self) {
+        self.groups().for_each(perf::Group::start);
+    }
+
     pub fn stop(&mut self) {
         self.groups().for_each(perf::Group::stop);
     }
@@ -145,7 +151,7 @@ impl Probes {
         self.groups().any(perf::Group::reads_registers)
     }
 
-    fn groups(&mut self) -> impl Iterator<Item = &mut perf::Group> {
+    pub fn groups(&mut self) -> impl Iterator<Item = &mut perf::Group> {
         self.0.iter_mut().filter_map(|probe| match probe {
             Probe::Group(group) => Some(group),
             Probe::Clock(_) => None,

@@ -36,6 +36,10 @@ impl PerfEvent {
         }
     }
 
+    pub fn descriptor(&self) -> RawFd {
+        self.0
+    }
+
     /// Starts or stops the group that this counter leads.
     ///
     /// Members are opened enabled and follow their leader. `PERF_IOC_FLAG_GROUP` would switch

@@ -8,7 +8,7 @@ pub(crate) const READABLE: bool =
 
 /// The time-stamp counter on x86, the virtual counter on arm64.
 #[inline(always)]
-pub(crate) fn timestamp() -> u64 {
+pub fn timestamp() -> u64 {
     scripted!(|kernel| kernel.timestamp);
     arch::timestamp()
 }

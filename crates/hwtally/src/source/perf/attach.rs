@@ -9,6 +9,7 @@ use super::page;
 use super::places::Places;
 use crate::Target;
 use crate::counter::Builder;
+use crate::counter::embed::Tuning;
 use crate::error::Error;
 use crate::layout::{Layout, Site, Slot};
 use crate::sys::{PerfEvent, Subject, abi};
@@ -44,8 +45,15 @@ pub(super) fn attach(
         // A thread born amid the opening inherits half a group, which makes the whole unreadable.
         let ungrouped = attempts == ATTEMPTS;
         let target = &settings.target;
-        let mut opener =
-            Opener { members, layout, target, reads_registers, ungrouped, groups: Vec::new() };
+        let mut opener = Opener {
+            members,
+            layout,
+            target,
+            tuning: settings.tuning,
+            reads_registers,
+            ungrouped,
+            groups: Vec::new(),
+        };
         if opener.open_everywhere(plan, places).is_none() {
             continue;
         }
@@ -71,6 +79,7 @@ struct Opener<'a> {
     members: &'a mut [Member],
     layout: &'a mut Layout,
     target: &'a Target,
+    tuning: Tuning,
     reads_registers: bool,
     ungrouped: bool,
     groups: Vec<Group>,
@@ -89,7 +98,7 @@ impl Opener<'_> {
     }
 
     fn open_group(&mut self, planned: &[usize], subject: Subject, cpu: Option<u32>) -> Option<()> {
-        let template = template(self.target);
+        let template = template(self.target, self.tuning);
         let mut open: Vec<(usize, PerfEvent)> = Vec::new();
         for &index in planned {
             let member = &mut self.members[index];
@@ -141,6 +150,7 @@ impl Opener<'_> {
         let switch = match pmu {
             _ if *self.target == Target::Children => Switch::AtExec,
             Some(_) => Switch::WithIntervals,
+            None if self.tuning.interrupts => Switch::WithIntervals,
             None => Switch::AlwaysOn,
         };
         let has_register =
@@ -152,10 +162,14 @@ impl Opener<'_> {
 }
 
 /// The settings that every counter of a target shares.
-fn template(target: &Target) -> abi::perf_event_attr {
+fn template(target: &Target, tuning: Tuning) -> abi::perf_event_attr {
     let mut attr = abi::perf_event_attr::default();
     let stands_alone = matches!(target, Target::ThisThread | Target::System | Target::Cgroup(_));
-    attr.set_inherit((!stands_alone).into());
+    attr.set_inherit((!stands_alone && !tuning.without_descendants).into());
+    if tuning.interrupts {
+        // Only a counter that was opened with a period can be given another. This one never ends.
+        attr.__bindgen_anon_1.sample_period = 1 << 62;
+    }
     attr.set_inherit_thread((*target == Target::ThisProcess).into());
     // The caller's own counter stays off for good; the copy that a child inherits starts when
     // the child's program does.

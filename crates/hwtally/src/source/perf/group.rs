@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::page::Registers;
+use super::page::{Registers, Tap};
 use crate::layout::UNKNOWN;
 use crate::source::Moment;
 use crate::sys::PerfEvent;
@@ -68,6 +68,17 @@ impl Group {
 
     pub fn reads_registers(&mut self) -> bool {
         self.registers.decode().is_some()
+    }
+
+    /// The descriptor of the counter whose value is this word of a snapshot.
+    #[cfg(target_os = "linux")]
+    pub fn descriptor(&self, word: usize) -> Option<std::os::fd::RawFd> {
+        Some(self.counters.get(word.checked_sub(self.at + HEADER)?)?.descriptor())
+    }
+
+    /// The register behind this word of a snapshot, counting from the total `from`.
+    pub fn tap(&self, word: usize, from: u64) -> Option<Tap> {
+        self.registers.tap(word.checked_sub(self.at + HEADER)?, from)
     }
 
     /// The quickest way to a snapshot, which works while the kernel leaves the group alone.

@@ -12,7 +12,8 @@ mod places;
 mod planned;
 mod schedule;
 
-pub(super) use group::Group;
+pub(crate) use group::Group;
+pub(crate) use page::Tap;
 
 use super::blank;
 use crate::counter::Builder;
@@ -46,6 +47,8 @@ pub(super) fn open(
         }
     }
     let plan = schedule::plan(&mut members);
+    layout.takes_turns =
+        members.iter().any(|member| member.shares_its_pmu && member.encoding.core().is_some());
     let attachment = attach::attach(&mut members, &plan, &mut places, settings, layout)?;
     Ok(Opened { members, attachment, follows_tasks: places.are_tasks() })
 }

@@ -10,7 +10,7 @@ use super::member::Member;
 use crate::event::Encoding;
 use crate::event::sysfs::Pmus;
 use crate::source::Moment;
-use crate::sys::{Mapping, PerfEvent, register};
+use crate::sys::{Mapping, PerfEvent, abi, register};
 
 // The bits of the page's `capabilities`.
 const CAP_USER_RDPMC: u64 = 1 << 2;
@@ -137,6 +137,13 @@ impl Registers {
             || self.decode().and_then(|()| self.read(words)).is_some()
     }
 
+    /// One register as it was last decoded, if the whole group could be.
+    pub fn tap(&self, index: usize, from: u64) -> Option<Tap> {
+        let &Register { ref mapping, lock, number, spare_bits, offset } = self.all.get(index)?;
+        let (page, offset) = (mapping.page(), offset.cast_unsigned().wrapping_sub(from));
+        self.all[0].is_unchanged().then_some(Tap { page, lock, number, spare_bits, offset })
+    }
+
     /// Takes in what the pages say now. `None` if only the kernel can read the group.
     pub fn decode(&mut self) -> Option<()> {
         let (leader, members) = self.all.split_first_mut()?;
@@ -149,6 +156,33 @@ impl Registers {
         self.times = leader.times()?;
         leader.lock = lock;
         Some(())
+    }
+}
+
+/// What it takes to read one register, apart from its group.
+pub(crate) struct Tap {
+    page: *const abi::perf_event_mmap_page,
+    lock: u32,
+    number: u32,
+    spare_bits: u32,
+    offset: u64,
+}
+
+impl Tap {
+    /// The count, unless the kernel has touched the page since it was decoded.
+    ///
+    /// # Safety
+    /// The page must still be mapped, and the caller be the counted thread.
+    #[inline(always)]
+    pub unsafe fn read(&self) -> Option<u64> {
+        // SAFETY: the caller's promise. The register is read only while the page names it.
+        unsafe {
+            let (lock, decoded) = (&raw const (*self.page).lock, self.lock);
+            (lock.read_volatile() == decoded).then_some(())?;
+            let raw = register::counter(self.number).cast_signed();
+            let signed = raw.wrapping_shl(self.spare_bits).wrapping_shr(self.spare_bits);
+            (lock.read_volatile() == decoded).then(|| self.offset.wrapping_add_signed(signed))
+        }
     }
 }
 
