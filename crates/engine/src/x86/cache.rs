@@ -8,12 +8,14 @@ use std::ops::Range;
 
 use super::memory::List;
 use super::regions::Trust;
+use super::sheet::GROUP;
+use super::translate::asm::JMP;
 use super::translate::{
-    Entry, Exit, ExitKind, MAX_CODE, MAX_EXITS, MAX_SAVED, Output, Site, Trace,
+    Entry, Exit, ExitKind, MAX_CODE, MAX_EXITS, MAX_SAVED, MAX_STEPS, Output, Site, Trace,
 };
 
-const FRAGMENTS: usize = 128 << 10;
-const LINKS: usize = 384 << 10;
+const FRAGMENTS: usize = 256 << 10;
+const LINKS: usize = 512 << 10;
 const CODE_BYTES: u64 = 24 << 20;
 /// Executable memory: the fragments, then a stub for each link.
 pub const EXECUTABLE_BYTES: u64 = CODE_BYTES + LINKS as u64 * Exit::STUB_SIZE;
@@ -28,23 +30,30 @@ type Id = u32;
 pub struct Fragment {
     pub pc: u64,
     /// The guest's code that it copies lies within these distances of `pc`.
-    reach: (i32, i32),
+    reach: (i16, i16),
     /// From the start of the cache.
     origin: u32,
     saved: u32,
-    first_link: u32,
-    first_counter: u32,
     /// The first of the links that lead here.
     incoming: Id,
     next_in_bucket: Id,
-    /// From `origin`.
-    entry_at: u8,
-    miss_end: u8,
+    /// Its first counter's place in a group, which decides where it marks.
+    place_in_group: u8,
     pub entry: Entry,
     pub trust: Trust,
-    marks_dirty: bool,
-    exact_fault_flags: bool,
-    alive: bool,
+    flags: u8,
+}
+
+const ALIVE: u8 = 1;
+/// The fragment before runs straight into this one.
+const GLUED: u8 = 2;
+const MARKS_DIRTY: u8 = 4;
+const EXACT_FAULT_FLAGS: u8 = 8;
+
+impl Fragment {
+    fn has(&self, flag: u8) -> bool {
+        self.flags & flag != 0
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -74,12 +83,17 @@ pub struct Cache {
     table: [u64; TABLE_ENTRIES],
     places: Places,
     code_used: u64,
+    /// The next fragment goes right where the last one runs out.
+    gluing: bool,
+    /// Where every [`Entry::Indirect`] fragment has its entry, and the end of its jump for a miss.
+    landing: (u64, u64),
     /// Changes whenever numbers of links and fragments lose their meaning.
     pub generation: u64,
     buckets: List<Id, FRAGMENTS>,
     fragments: List<Fragment, FRAGMENTS>,
     links: List<Link, LINKS>,
-    saved: List<u8, { 6 << 20 }>,
+    constants: List<u64, LINKS>,
+    saved: List<u8, { 8 << 20 }>,
 }
 
 impl Cache {
@@ -95,6 +109,7 @@ impl Cache {
         self.fragments.truncate(0);
         self.links.truncate(0);
         self.saved.truncate(0);
+        self.constants.truncate(0);
         self.rehash(FIRST_BUCKETS);
     }
 
@@ -105,6 +120,7 @@ impl Cache {
     pub fn is_full(&self) -> bool {
         self.fragments.room() == 0
             || self.links.room() < MAX_EXITS
+            || self.constants.room() < MAX_STEPS
             || self.saved.room() < MAX_SAVED
             || self.code_used + 64 + MAX_CODE as u64 > CODE_BYTES
     }
@@ -117,7 +133,7 @@ impl Cache {
         self.buckets.truncate(0);
         (0..buckets).for_each(|_| self.buckets.push(0));
         for index in 0..self.fragments.len() {
-            if self.fragments[index].alive {
+            if self.fragments[index].has(ALIVE) {
                 self.hash(index);
             }
         }
@@ -143,47 +159,78 @@ impl Cache {
 
     pub fn entry_address(&self, fragment: usize) -> u64 {
         let fragment = &self.fragments[fragment];
-        self.places.code + u64::from(fragment.origin) + u64::from(fragment.entry_at)
+        let offset = if fragment.entry == Entry::Indirect { self.landing.0 } else { 0 };
+        self.places.code + u64::from(fragment.origin) + offset
     }
 
     fn stub(&self, link: usize) -> u64 {
         self.places.code + CODE_BYTES + link as u64 * Exit::STUB_SIZE
     }
 
+    /// The link, not linked yet, whose jump is the last instruction in the cache.
+    pub fn open_end(&self) -> Option<usize> {
+        let link = self.links.len().checked_sub(1)?;
+        let Exit { kind, jump_end, .. } = self.exit(link);
+        // SAFETY: an exit's jump has at least five bytes.
+        let (opcode, distance) = unsafe {
+            (*((jump_end - 5) as *const u8), ((jump_end - 4) as *const i32).read_unaligned())
+        };
+        // After a system call the code that follows may be gone, so that exit must stay.
+        let after_syscall =
+            link.checked_sub(1).is_some_and(|before| self.exit(before).kind == ExitKind::Syscall);
+        (jump_end == self.places.code + self.code_used
+            && matches!(kind, ExitKind::To(_))
+            && [opcode] == JMP
+            && jump_end.wrapping_add(distance as u64) == self.stub(link)
+            && !after_syscall
+            && self.fragments.last().is_some_and(|last| last.has(ALIVE)))
+        .then_some(link)
+    }
+
+    /// Drops the jump of the [`Cache::open_end`], so that its target, added next, takes its place.
+    pub fn glue(&mut self) {
+        self.links.truncate(self.links.len() - 1);
+        self.code_used -= 5;
+        self.gluing = true;
+    }
+
     /// `site`, placed where the next fragment goes.
-    pub fn next_site(&self, site: &Site, first_counter: usize) -> Site {
-        let origin = self.places.code + self.code_used.next_multiple_of(16);
-        Site { origin, first_counter, first_stub: self.stub(self.links.len()), ..*site }
+    pub fn next_site(&self, site: &Site, first_counter: usize, alignment: u64) -> Site {
+        let offset = self.code_used.next_multiple_of(if self.gluing { 1 } else { alignment });
+        Site {
+            origin: self.places.code + offset,
+            first_counter,
+            first_stub: self.stub(self.links.len()),
+            first_constant: self.constants.as_ptr_range().end as u64,
+            ..*site
+        }
     }
 
     /// Adds what was emitted for [`Cache::next_site`], linked to the fragments that exist.
     pub fn add(&mut self, trace: &Trace, site: &Site, out: &mut Output) -> usize {
         let Places { code, exit_number, leave, .. } = self.places;
-        let distance = |pc: u64| pc.wrapping_sub(trace.pc) as i64;
-        let reach = trace.steps.iter().fold((0, 0), |(low, high), step| {
-            let instruction = &step.instruction;
-            (distance(instruction.ip()).min(low), distance(instruction.next_ip()).max(high))
-        });
-        let narrow = |distance: i64| distance.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
+        let flag = |flag, is_set| if is_set { flag } else { 0 };
         let (index, first_link) = (self.fragments.len(), self.links.len());
         self.fragments.push(Fragment {
             pc: trace.pc,
-            reach: (narrow(reach.0), narrow(reach.1)),
+            reach: trace.extent(),
             origin: (site.origin - code) as u32,
             saved: self.saved.len() as u32,
-            first_link: first_link as u32,
-            first_counter: site.first_counter as u32,
             incoming: 0,
             next_in_bucket: 0,
-            entry_at: (out.entry - site.origin) as u8,
-            miss_end: out.miss_end.wrapping_sub(site.origin) as u8,
+            place_in_group: (site.first_counter % GROUP) as u8,
             entry: trace.entry,
             trust: trace.trust,
-            marks_dirty: site.dirty.is_some(),
-            exact_fault_flags: site.exact_fault_flags,
-            alive: true,
+            flags: ALIVE
+                | flag(GLUED, std::mem::take(&mut self.gluing))
+                | flag(MARKS_DIRTY, site.dirty.is_some())
+                | flag(EXACT_FAULT_FLAGS, site.exact_fault_flags),
         });
+        if trace.entry == Entry::Indirect {
+            self.landing = (out.entry - site.origin, out.miss_end - site.origin);
+        }
         self.saved.extend(&trace.saved);
+        self.constants.extend(&out.constants);
         self.hash(index);
         if self.fragments.len() > self.buckets.len() {
             self.rehash(self.buckets.len() * 2);
@@ -196,7 +243,7 @@ impl Cache {
         out.asm.code.truncate(0);
         for &Exit { kind, pc, jump_end } in out.exits.iter() {
             out.asm.store_word(exit_number, self.links.len() as u32);
-            out.asm.jump(super::translate::asm::JMP, leave);
+            out.asm.jump(JMP, leave);
             out.asm.bytes(&[0xcc]);
             self.links.push(Link { pc, jump_end: (jump_end - code) as u32, next: 0, kind });
         }
@@ -217,6 +264,11 @@ impl Cache {
         Exit { kind, pc, jump_end: self.places.code + u64::from(jump_end) }
     }
 
+    /// The address of the guest's code where the fragment with this link starts.
+    pub fn source_of(&self, link: usize) -> u64 {
+        self.fragment_at(self.exit(link).jump_end - 1).map_or(0, |index| self.fragments[index].pc)
+    }
+
     /// The exit whose stub holds `address`.
     pub fn exit_at(&self, address: u64) -> Option<Exit> {
         let link = (address.checked_sub(self.stub(0))? / Exit::STUB_SIZE) as usize;
@@ -234,7 +286,7 @@ impl Cache {
     pub fn publish(&mut self, index: usize) {
         let (fragment, entry) = (self.fragments[index], self.entry_address(index));
         let head = &mut self.table[fragment.pc as usize % TABLE_ENTRIES];
-        aim(self.places.code + u64::from(fragment.origin) + u64::from(fragment.miss_end), *head);
+        aim(self.places.code + u64::from(fragment.origin) + self.landing.1, *head);
         *head = entry;
     }
 
@@ -242,20 +294,25 @@ impl Cache {
     /// its next exit.
     pub fn forget(&mut self, range: &Range<u64>) {
         for index in 0..self.fragments.len() {
-            let Fragment { pc, reach: (low, high), alive, .. } = self.fragments[index];
-            let reaches_below = low == i32::MIN || pc.wrapping_add(low as u64) < range.end;
-            let reaches_above = high == i32::MAX || pc.wrapping_add(high as u64) > range.start;
-            if alive && reaches_below && reaches_above {
+            let Fragment { pc, reach: (low, high), .. } = self.fragments[index];
+            let (low, high) = (pc.wrapping_add(low as u64), pc.wrapping_add(high as u64));
+            if low < range.end && high > range.start {
                 self.remove(index);
             }
         }
     }
 
-    pub fn remove(&mut self, index: usize) {
-        let fragment = self.fragments[index];
-        if !std::mem::replace(&mut self.fragments[index].alive, false) {
-            return;
+    /// Makes a fragment unreachable, with those that run into it.
+    pub fn remove(&mut self, mut index: usize) {
+        while self.fragments[index].has(ALIVE) {
+            self.fragments[index].flags &= !ALIVE;
+            self.unlink(index);
+            index -= usize::from(self.fragments[index].has(GLUED));
         }
+    }
+
+    fn unlink(&mut self, index: usize) {
+        let fragment = self.fragments[index];
         let mut id = fragment.incoming;
         while let Some(link) = (id as usize).checked_sub(1) {
             aim(self.exit(link).jump_end, self.stub(link));
@@ -266,12 +323,15 @@ impl Cache {
             self.table[fragment.pc as usize % TABLE_ENTRIES] = self.places.miss;
         }
         let bucket = self.bucket(fragment.pc);
-        let mut id = &mut self.buckets[bucket];
-        while *id as usize != index + 1 {
-            let before = *id as usize - 1;
-            id = &mut self.fragments[before].next_in_bucket;
+        let mut before = self.buckets[bucket] as usize - 1;
+        if before == index {
+            self.buckets[bucket] = fragment.next_in_bucket;
+            return;
         }
-        *id = fragment.next_in_bucket;
+        while self.fragments[before].next_in_bucket as usize != index + 1 {
+            before = self.fragments[before].next_in_bucket as usize - 1;
+        }
+        self.fragments[before].next_in_bucket = fragment.next_in_bucket;
     }
 
     /// The fragment, alive or not, that holds `address`.
@@ -282,16 +342,16 @@ impl Cache {
             .checked_sub(1)
     }
 
-    /// What a fragment was emitted from: itself, its saved trace, and `site` as it was then.
+    /// What a fragment was emitted from: itself, its saved trace, and `site` as it was then in all
+    /// that affects the length of an instruction.
     pub fn recall(&self, index: usize, site: &Site) -> (&Fragment, &[u8], Site) {
         let fragment = &self.fragments[index];
         let end = self.fragments.get(index + 1).map_or(self.saved.len(), |next| next.saved as _);
         let site = Site {
             origin: self.places.code + u64::from(fragment.origin),
-            first_counter: fragment.first_counter as usize,
-            first_stub: self.stub(fragment.first_link as usize),
-            dirty: site.dirty.filter(|_| fragment.marks_dirty),
-            exact_fault_flags: fragment.exact_fault_flags,
+            first_counter: fragment.place_in_group.into(),
+            dirty: site.dirty.filter(|_| fragment.has(MARKS_DIRTY)),
+            exact_fault_flags: fragment.has(EXACT_FAULT_FLAGS),
             ..*site
         };
         (fragment, &self.saved[fragment.saved as usize..end], site)

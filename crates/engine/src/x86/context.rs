@@ -142,7 +142,7 @@ impl Context {
             syscall_filter: context.syscall_filter.as_ptr() as u64,
             intercept_all: &raw const context.state.intercept_all as u64,
             leaves: in_process,
-            fast_loop: process.amd,
+            fast_loop: process.decoding.amd,
             ..Site::default()
         };
         context.next = CONTEXTS.load(Ordering::Relaxed);

@@ -11,6 +11,11 @@ use super::translate::{Cost, Entry, Exit, ExitKind, Gate, MAX_STEPS, Point, Site
 use super::{syscall, thread};
 use crate::{Count, Counts, Loss};
 
+/// How many blocks are translated before anything is known to reach them.
+const BLOCKS_AHEAD: usize = 1;
+/// A jump back by less than this may close a tight loop.
+const LOOP_BYTES: u64 = 128;
+
 /// Called by the `leave` stub; sets `state.next`.
 pub extern "C" fn dispatch(context: &mut Context) {
     let mut process = Guard::lock();
@@ -23,14 +28,7 @@ pub extern "C" fn dispatch(context: &mut Context) {
     let link = context.state.exit as usize;
     let exit = context.cache.exit(link);
     match exit.kind {
-        ExitKind::To(entry) => {
-            let generation = context.cache.generation;
-            if let Some(target) = context.go(&mut process, exit.pc, entry)
-                && generation == context.cache.generation
-            {
-                context.cache.link(link, target);
-            }
-        }
+        ExitKind::To(entry) => _ = context.go_by(&mut process, Some(link), exit.pc, entry),
         ExitKind::Syscall => syscall::intercept(context, process, &exit),
         ExitKind::Stale => context.stale(&mut process, &exit),
         ExitKind::SingleStepping => context.escape(exit.pc, Loss::SingleStepping),
@@ -41,7 +39,22 @@ pub extern "C" fn dispatch(context: &mut Context) {
 impl Context {
     /// Arranges to resume the guest at `pc`, and returns the fragment for it.
     pub fn go(&mut self, process: &mut Process, pc: u64, entry: Entry) -> Option<usize> {
-        match self.cache.find(pc, entry).map_or_else(|| self.translate(process, pc, entry), Ok) {
+        self.go_by(process, None, pc, entry)
+    }
+
+    /// The same from an exit, which leads straight there from now on.
+    fn go_by(
+        &mut self,
+        process: &mut Process,
+        link: Option<usize>,
+        pc: u64,
+        entry: Entry,
+    ) -> Option<usize> {
+        let found = self
+            .cache
+            .find(pc, entry)
+            .inspect(|&found| link.into_iter().for_each(|link| self.cache.link(link, found)));
+        match found.map_or_else(|| self.translate(process, link, pc, entry), Ok) {
             Ok(fragment) => {
                 self.state.next = self.cache.entry_address(fragment);
                 Some(fragment)
@@ -119,19 +132,66 @@ impl Context {
         self.go(process, next, Entry::Direct);
     }
 
-    fn translate(&mut self, process: &mut Process, pc: u64, entry: Entry) -> Result<usize, Loss> {
-        scan(process, pc, entry, self.site.leaves)?;
+    fn translate(
+        &mut self,
+        process: &mut Process,
+        mut link: Option<usize>,
+        pc: u64,
+        entry: Entry,
+    ) -> Result<usize, Loss> {
+        if self.is_full() {
+            self.flush()?;
+            link = None;
+        }
+        let first = self.add_fragment(process, link, pc, entry)?;
+        // Compilers put the likely way straight on, so what follows a conditional jump is put right
+        // after it, before anything else takes the place.
+        for _ in 0..BLOCKS_AHEAD {
+            let Some(link) = self.cache.open_end() else { break };
+            let Exit { kind, pc, .. } = self.cache.exit(link);
+            let is_wanted =
+                kind == ExitKind::To(Entry::FallThrough) && process.trace.trust == Trust::Fixed;
+            if !is_wanted
+                || self.is_full()
+                || self.add_fragment(process, Some(link), pc, Entry::FallThrough).is_err()
+            {
+                break;
+            }
+        }
+        Ok(first)
+    }
+
+    fn is_full(&self) -> bool {
+        self.cache.is_full() || self.sheet.weights.room() < 2 * MAX_STEPS
+    }
+
+    fn add_fragment(
+        &mut self,
+        process: &mut Process,
+        link: Option<usize>,
+        pc: u64,
+        entry: Entry,
+    ) -> Result<usize, Loss> {
+        let leads_back = |link| self.cache.source_of(link).wrapping_sub(pc) < LOOP_BYTES;
+        let may_loop = entry == Entry::Direct && link.is_some_and(leads_back);
+        scan(process, pc, entry, may_loop, self.site.leaves)?;
         if self.site.leaves {
             thread::stop_before_rseq(&mut process.trace)?;
         }
-        if self.cache.is_full() || self.sheet.weights.room() < 2 * MAX_STEPS {
-            self.flush()?;
+        let glues = link.is_some() && link == self.cache.open_end();
+        if glues {
+            self.cache.glue();
         }
         let site = Site { exact_fault_flags: process.handles_faults, ..self.site };
-        let site = self.cache.next_site(&site, self.sheet.weights.len());
+        let site =
+            self.cache.next_site(&site, self.sheet.weights.len(), if may_loop { 32 } else { 1 });
         emit(&process.trace, &site, 0, &mut process.output);
         self.sheet.weights.extend(&process.output.weights);
-        Ok(self.cache.add(&process.trace, &site, &mut process.output))
+        let fragment = self.cache.add(&process.trace, &site, &mut process.output);
+        if let Some(link) = link.filter(|_| !glues) {
+            self.cache.link(link, fragment);
+        }
+        Ok(fragment)
     }
 }
 
@@ -161,8 +221,14 @@ impl Drop for AllKeys {
 }
 
 /// Fills `process.trace`.
-fn scan(process: &mut Process, pc: u64, entry: Entry, in_process: bool) -> Result<(), Loss> {
-    let Process { regions, trace, costs, amd, .. } = process;
+fn scan(
+    process: &mut Process,
+    pc: u64,
+    entry: Entry,
+    may_loop: bool,
+    in_process: bool,
+) -> Result<(), Loss> {
+    let Process { regions, trace, decoding, .. } = process;
     let region = regions.find(pc).ok_or(Loss::UnreadableCode)?;
     // A fragment could not compare such code, but in a command every change to it is seen.
     let is_locked = region.execute_only && !in_process && sys::readable_prefix(pc, 1) == 0;
@@ -172,7 +238,7 @@ fn scan(process: &mut Process, pc: u64, entry: Entry, in_process: bool) -> Resul
         // SAFETY: fixed code is mapped and does not change while the lock is held.
         let code = unsafe { std::slice::from_raw_parts(region.start as *const u8, length) };
         trace.start(pc, entry, Trust::Fixed);
-        match trace.scan(code, region.start, *amd, costs) {
+        match trace.scan(code, region.start, may_loop, decoding) {
             Err(Stop::Truncated) => {}
             result => return result.map_err(|_| Loss::Instruction),
         }
@@ -191,7 +257,7 @@ fn scan(process: &mut Process, pc: u64, entry: Entry, in_process: bool) -> Resul
         // SAFETY: the bytes are readable. They are copied as another thread may be changing them.
         unsafe { copy.as_mut_ptr().copy_from(pc as *const u8, length) };
         trace.start(pc, entry, trust);
-        match trace.scan(&copy[..length], pc, *amd, costs) {
+        match trace.scan(&copy[..length], pc, false, decoding) {
             Ok(()) => {
                 trace.truncate(if end > page_end { 1 } else { MAX_STEPS });
                 return Ok(());

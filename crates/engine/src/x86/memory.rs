@@ -94,6 +94,33 @@ impl<T: Copy, const N: usize> List<T, N> {
         }
     }
 
+    /// Writes the place after the last item, without making it one. There must be room.
+    #[inline(always)]
+    pub fn spare(&mut self, item: impl FnOnce() -> T) -> &mut T {
+        self.items[self.length].write(item())
+    }
+
+    /// # Safety
+    /// [`List::spare`] must have written the place.
+    #[inline(always)]
+    pub unsafe fn keep_spare(&mut self) -> &mut T {
+        self.length += 1;
+        // SAFETY: the caller's promise.
+        unsafe { self.items[self.length - 1].assume_init_mut() }
+    }
+
+    /// Appends the first `length` of `items`, at most 16, where it can by one copy of a fixed size.
+    #[inline(always)]
+    pub fn extend_short(&mut self, items: &[T], length: usize) {
+        match (items.first_chunk::<16>(), self.items[self.length..].first_chunk_mut::<16>()) {
+            (Some(items), Some(place)) => {
+                place.write_copy_of_slice(items);
+                self.length += length.min(16);
+            }
+            _ => self.extend(&items[..length]),
+        }
+    }
+
     pub fn truncate(&mut self, length: usize) {
         self.length = self.length.min(length);
     }

@@ -11,7 +11,7 @@ use super::handlers::Handlers;
 use super::memory::Mapping;
 use super::regions::Regions;
 use super::sys::{self, PAGE, PATH_MAX, Text, syscall};
-use super::translate::{Costs, Output, Trace};
+use super::translate::{Decoding, Output, Trace};
 use crate::Loss;
 
 const FREE: u32 = 0;
@@ -28,9 +28,8 @@ struct Locked {
     process: Process,
 }
 
-/// Zeroed memory is valid for all but `costs`.
+/// Zeroed memory is valid for all but `decoding`.
 pub struct Process {
-    pub amd: bool,
     /// New contexts go just below this address, or anywhere if it is 0.
     pub place_below: u64,
     pub regions: Regions,
@@ -41,7 +40,7 @@ pub struct Process {
     pub handlers: Handlers,
     /// For a command, the file that it would be running natively.
     pub executable: Text<PATH_MAX>,
-    pub costs: Costs,
+    pub decoding: Decoding,
     pub trace: Trace,
     pub output: Output,
 }
@@ -54,15 +53,15 @@ pub fn init(setup: impl FnOnce(&mut Process)) -> Result<(), Loss> {
         if __cpuid(1).ecx & OSXSAVE == 0 {
             return Err(Loss::OldProcessor);
         }
+        let amd = matches!(&__cpuid(0).ebx.to_le_bytes(), b"Auth" | b"Hygo");
         let mapping = Mapping::data(size_of::<Locked>() as u64)?;
-        // SAFETY: the mapping is ours, and valid once `costs` is written.
+        // SAFETY: the mapping is ours, and valid once `decoding` is written.
         let process = unsafe {
             let _ = syscall!(SYS_madvise, mapping.start, PAGE, libc::MADV_WIPEONFORK);
             let process = &raw mut (*(mapping.start as *mut Locked)).process;
-            (&raw mut (*process).costs).write(Costs::new());
+            (&raw mut (*process).decoding).write(Decoding::new(amd));
             &mut *process
         };
-        process.amd = matches!(&__cpuid(0).ebx.to_le_bytes(), b"Auth" | b"Hygo");
         process.handlers.init(&mut process.output.asm)?;
         setup(process);
         PROCESS.store(mapping.leak() as *mut Locked, Ordering::Release);

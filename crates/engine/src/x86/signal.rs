@@ -238,7 +238,7 @@ impl Context {
         let mut point = if let Some(index) = self.cache.fragment_at(address) {
             let (fragment, saved, site) = self.cache.recall(index, &self.site);
             process.trace.start(fragment.pc, fragment.entry, fragment.trust);
-            process.trace.restore(saved, process.amd, &mut process.costs);
+            process.trace.restore(saved, &mut process.decoding);
             emit(&process.trace, &site, address, &mut process.output);
             process.output.point
         } else if (stubs.lookup..stubs.missed_saved).contains(&address) {

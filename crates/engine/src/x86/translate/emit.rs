@@ -25,6 +25,8 @@ pub struct Site {
     pub dirty: Option<u64>,
     /// The stub of the first exit; the others follow, [`Exit::STUB_SIZE`] apart.
     pub first_stub: u64,
+    /// Where the first constant will be.
+    pub first_constant: u64,
     pub spills: u64,
     pub repeat_from: u64,
     pub jump_table: u64,
@@ -72,6 +74,8 @@ pub struct Output {
     pub exits: List<Exit, MAX_EXITS>,
     /// What one count of each new counter stands for.
     pub weights: List<Cost, { 2 * MAX_STEPS }>,
+    /// Addresses that the code reads.
+    pub constants: List<u64, MAX_STEPS>,
     /// The guest's state at the address probed.
     pub point: Point,
 }
@@ -82,9 +86,9 @@ pub fn emit(trace: &Trace, site: &Site, probe: u64, out: &mut Output) {
     out.asm.code.truncate(0);
     out.exits.truncate(0);
     out.weights.truncate(0);
+    out.constants.truncate(0);
     out.entry = site.origin;
-    let mut emitter =
-        Emitter { trace, site, probe, out, dirty_group: None, constants: List::new() };
+    let mut emitter = Emitter { trace, site, probe, out, dirty_group: None };
     emitter.note(|point| *point = Point::at(trace.pc));
     emitter.fragment();
 }
@@ -95,8 +99,6 @@ pub(super) struct Emitter<'a> {
     probe: u64,
     pub out: &'a mut Output,
     dirty_group: Option<usize>,
-    /// Addresses to put after the code, each with the end of the instruction that reads it.
-    pub constants: List<(u64, u64), MAX_STEPS>,
 }
 
 /// What an increment may destroy.
@@ -137,12 +139,20 @@ impl Emitter<'_> {
     }
 
     /// Jumps to a new exit, and returns the address of its stub.
+    #[inline(always)]
     pub fn exit(&mut self, opcode: &[u8], kind: ExitKind, pc: u64) -> u64 {
         let stub = self.site.first_stub + self.out.exits.len() as u64 * Exit::STUB_SIZE;
         self.out.asm.pad_for_patching(opcode);
         self.out.asm.jump(opcode, stub);
         self.out.exits.push(Exit { kind, pc, jump_end: self.out.asm.here() });
         stub
+    }
+
+    /// `opcode`, with a constant as its memory operand.
+    pub fn with_constant(&mut self, opcode: &[u8], constant: u64) {
+        let address = self.site.first_constant + 8 * self.out.constants.len() as u64;
+        self.out.constants.push(constant);
+        self.out.asm.relative(opcode, address, &[]);
     }
 
     fn fragment(&mut self) {
@@ -173,14 +183,6 @@ impl Emitter<'_> {
         }
         if open && let Some(last) = trace.steps.last() {
             self.exit(JMP, ExitKind::To(edge), last.successor());
-        }
-        for index in 0..self.constants.len() {
-            let ((address, reader_end), asm) = (self.constants[index], &mut self.out.asm);
-            // The first byte also stops the processor from decoding on past the last jump.
-            let padding = if index == 0 { 8 - asm.here() % 8 } else { 0 };
-            asm.bytes(&[0xcc; 8][..padding as usize]);
-            asm.aim(reader_end, asm.here());
-            asm.bytes(&address.to_le_bytes());
         }
     }
 

@@ -13,7 +13,8 @@ mod trace;
 mod transfer;
 mod verify;
 
-pub use cost::{Cost, Costs};
+pub use cost::Cost;
+use cost::Costs;
 pub use emit::{Exit, ExitKind, MAX_CODE, MAX_EXITS, Output, Site, emit};
 pub use point::Point;
-pub use trace::{Entry, Gate, MAX_SAVED, MAX_STEPS, Stop, Trace};
+pub use trace::{Decoding, Entry, Gate, MAX_SAVED, MAX_STEPS, Stop, Trace};

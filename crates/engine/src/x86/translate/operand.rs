@@ -13,13 +13,12 @@ impl Emitter<'_> {
     /// Copies an instruction that is no branch.
     #[inline]
     pub fn copy(&mut self, step: &Step) {
-        let bytes = self.trace.bytes(step);
         let scratch = match step.displacement_at {
             0 => {
-                self.out.asm.bytes(bytes);
+                self.trace.copy(step, &mut self.out.asm.code);
                 None
             }
-            at => self.relocate(&step.instruction, bytes, at.into()),
+            at => self.relocate(&step.instruction, self.trace.bytes(step), at.into()),
         };
         self.complete(&step.cost, step.instruction.next_ip());
         if let Some(scratch) = scratch {

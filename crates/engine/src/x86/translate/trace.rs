@@ -1,7 +1,7 @@
 //! Chooses the run of the guest's instructions that becomes one fragment.
 //!
-//! A trace has one entry. It goes on past conditional jumps, and into the targets of direct jumps
-//! and calls. Each conditional jump ends a *block*, the unit that has a counter.
+//! A trace has one entry, and is mostly one *block*, the unit that has a counter: it goes on into
+//! the targets of direct jumps and calls, up to a conditional jump. Only a tight loop has several.
 
 use iced_x86::{
     Code, Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind,
@@ -15,14 +15,15 @@ use crate::x86::regions::Trust;
 
 pub const MAX_STEPS: usize = 96;
 /// The most bytes that [`Trace::saved`] can have.
-pub const MAX_SAVED: usize = MAX_STEPS * 16;
-/// Later blocks are ever less likely to run, and cost time and memory to translate.
-const MAX_BLOCKS: usize = 6;
+pub const MAX_SAVED: usize = MAX_STEPS * 16 + 16;
 /// A trace that is already this long follows no jump or call.
 const FOLLOW_BELOW: usize = 24;
-/// A tight loop is repeated up to this length, so that no increment waits for the one before.
+/// A tight loop is repeated up to this length, and this often, so that an increment need not wait
+/// for the one before.
 const UNROLL_TO: usize = 40;
-const FOLLOWED: u8 = 0x80;
+const UNROLL_TIMES: usize = 4;
+/// Nor one that leads further than this from its start, so a trace's extent fits in 16 bits.
+const FOLLOW_WITHIN: u64 = 30_000;
 
 /// How a fragment is reached. An address may have a fragment of each kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,7 +102,7 @@ pub struct Trace {
     pub entry: Entry,
     pub trust: Trust,
     pub steps: List<Step, MAX_STEPS>,
-    /// All it takes to rebuild the steps: for each, its length and [`FOLLOWED`], then its bytes.
+    /// All it takes to rebuild the steps: their bytes.
     pub saved: List<u8, MAX_SAVED>,
 }
 
@@ -114,88 +115,135 @@ impl Trace {
 
     pub fn truncate(&mut self, steps: usize) {
         if let Some(first_dropped) = self.steps.get(steps) {
-            self.saved.truncate(usize::from(first_dropped.saved_at) - 1);
+            self.saved.truncate(first_dropped.saved_at.into());
             self.steps.truncate(steps);
         }
+        // So that the bytes alone tell which branches were followed.
+        self.steps.last_mut().into_iter().for_each(|last| last.followed = false);
+    }
+
+    /// The guest's code that it copies lies within these distances of `pc`.
+    pub fn extent(&self) -> (i16, i16) {
+        let distance = |pc: u64| pc.wrapping_sub(self.pc) as i16;
+        self.steps.iter().fold((0, 0), |(low, high), Step { instruction, .. }| {
+            (distance(instruction.ip()).min(low), distance(instruction.next_ip()).max(high))
+        })
     }
 
     pub fn bytes(&self, step: &Step) -> &[u8] {
         &self.saved[step.saved_at.into()..][..step.instruction.len()]
     }
 
-    /// Fills the trace from `code`, which is the guest's memory from `base` on.
+    /// Appends a step's own bytes to `code`.
+    #[inline]
+    pub fn copy<const N: usize>(&self, step: &Step, code: &mut List<u8, N>) {
+        code.extend_short(&self.saved[step.saved_at.into()..], step.instruction.len());
+    }
+
+    /// Fills the trace from `code`, which is the guest's memory from `base` on. With `may_loop`, it
+    /// looks past conditional jumps for one that leads back; that takes an [`Entry::Direct`].
     pub fn scan(
         &mut self,
         code: &[u8],
         base: u64,
-        amd: bool,
-        costs: &mut Costs,
+        may_loop: bool,
+        decoding: &mut Decoding,
     ) -> Result<(), Stop> {
-        let mut decoder = decoder(code, amd);
-        let (mut pc, mut block, mut blocks, mut loop_length) = (self.pc, Cost::ZERO, 1, None);
+        let mut decoder = decoding.decoder(code);
+        let fixed = self.trust == Trust::Fixed;
+        let (mut pc, mut block) = (self.pc, Cost::ZERO);
+        let (mut first_block, mut loop_length, mut calls) = (None, None, false);
         while self.steps.room() > 0 && !block.is_nearly_full() {
-            let mut step = match decode(&mut decoder, pc.wrapping_sub(base) as usize, pc, costs) {
-                Ok(step) => step,
-                Err(stop) if self.steps.is_empty() => return Err(stop),
+            let (position, length) = (pc.wrapping_sub(base) as usize, self.steps.len() + 1);
+            let step = self.steps.spare(Step::blank);
+            match step.decode(&mut decoder, position, pc, &mut decoding.costs) {
+                Ok(()) => block.add(&step.cost),
+                Err(stop) if length == 1 => return Err(stop),
                 Err(_) => break,
-            };
-            let (length, target) = (self.steps.len() + 1, step.instruction.near_branch64());
-            let fixed = self.trust == Trust::Fixed;
+            }
+            let target = step.instruction.near_branch64();
             let goes_on = match step.flow {
                 Flow::Plain | Flow::Repeat | Flow::PopFlags => {
-                    let is_push = step.instruction.mnemonic() == Mnemonic::Push;
-                    let stores = step.cost.0[Count::Stores as usize] > 0 && !is_push;
-                    !(stores && self.trust == Trust::Writable)
+                    self.trust != Trust::Writable
+                        || step.cost.0[Count::Stores as usize] == 0
+                        || step.instruction.mnemonic() == Mnemonic::Push
                 }
                 Flow::Jump | Flow::Call => {
                     step.followed = fixed
                         && length < FOLLOW_BELOW
                         && target.wrapping_sub(base) < code.len() as u64
-                        && target != pc
-                        && self.steps.iter().all(|step| step.instruction.ip() != target);
+                        && target.abs_diff(self.pc) < FOLLOW_WITHIN
+                        && target != self.pc
+                        && target != pc;
+                    calls |= step.flow == Flow::Call;
+                    step.followed
+                }
+                Flow::Conditional if fixed && target == self.pc && self.entry == Entry::Direct => {
+                    let each = *loop_length.get_or_insert(length);
+                    step.followed = !calls && length + each <= UNROLL_TO.min(UNROLL_TIMES * each);
+                    block = Cost::ZERO;
                     step.followed
                 }
                 Flow::Conditional => {
-                    step.followed = fixed
-                        && target == self.pc
-                        && self.entry == Entry::Direct
-                        && blocks < MAX_BLOCKS - 2
-                        && length + *loop_length.get_or_insert(length) <= UNROLL_TO;
-                    (block, blocks) = (Cost::ZERO, blocks + 1);
-                    fixed && blocks <= MAX_BLOCKS
+                    first_block.get_or_insert(length);
+                    block = Cost::ZERO;
+                    fixed && may_loop && (loop_length.is_some() || length < UNROLL_TO / 2)
                 }
                 _ => false,
             };
-            block.add(&step.cost);
-            pc = self.push(step, &code[(pc - base) as usize..]);
+            pc = self.keep_spare(&code[position..]);
             if !goes_on {
                 break;
             }
         }
+        self.truncate(first_block.filter(|_| loop_length.is_none()).unwrap_or(MAX_STEPS));
         Ok(())
     }
 
     /// Fills the trace as it was when it had these [`Trace::saved`] bytes.
-    pub fn restore(&mut self, saved: &[u8], amd: bool, costs: &mut Costs) {
-        let mut decoder = decoder(saved, amd);
+    pub fn restore(&mut self, saved: &[u8], decoding: &mut Decoding) {
+        let mut decoder = decoding.decoder(saved);
         let mut pc = self.pc;
-        while let Some(&header) = saved.get(self.saved.len())
-            && let Ok(mut step) = decode(&mut decoder, self.saved.len() + 1, pc, costs)
-        {
-            step.followed = header & FOLLOWED != 0;
-            pc = self.push(step, &saved[self.saved.len() + 1..]);
+        while self.saved.len() < saved.len() {
+            let (step, position) = (self.steps.spare(Step::blank), self.saved.len());
+            if step.decode(&mut decoder, position, pc, &mut decoding.costs).is_err() {
+                break;
+            }
+            let loops = step.instruction.near_branch64() == self.pc;
+            step.followed = position + step.instruction.len() < saved.len()
+                && (matches!(step.flow, Flow::Jump | Flow::Call)
+                    || step.flow == Flow::Conditional && loops);
+            pc = self.keep_spare(&saved[position..]);
         }
     }
 
-    /// Appends a step, whose bytes start `code`, and returns where the trace goes on.
-    #[inline]
-    fn push(&mut self, mut step: Step, code: &[u8]) -> u64 {
+    /// Appends the step just decoded, whose bytes start `code`, and returns where the trace goes on.
+    #[inline(always)]
+    fn keep_spare(&mut self, code: &[u8]) -> u64 {
+        // SAFETY: the step was written by `spare`.
+        let step = unsafe { self.steps.keep_spare() };
         let length = step.instruction.len();
-        self.saved.push(length as u8 | if step.followed { FOLLOWED } else { 0 });
         step.saved_at = self.saved.len() as u16;
-        self.saved.extend(&code[..length]);
-        self.steps.push(step);
+        self.saved.extend_short(code, length);
         step.successor()
+    }
+}
+
+/// What decoding needs.
+pub struct Decoding {
+    /// The vendors differ over branches with an operand-size prefix.
+    pub amd: bool,
+    costs: Costs,
+}
+
+impl Decoding {
+    /// Allocates now all that decoding will ever need.
+    pub fn new(amd: bool) -> Self {
+        Self { amd, costs: Costs::new() }
+    }
+
+    fn decoder<'a>(&self, code: &'a [u8]) -> Decoder<'a> {
+        Decoder::new(64, code, if self.amd { DecoderOptions::AMD } else { DecoderOptions::NONE })
     }
 }
 
@@ -207,43 +255,50 @@ impl Step {
             false => self.instruction.next_ip(),
         }
     }
-}
 
-fn decoder(code: &[u8], amd: bool) -> Decoder<'_> {
-    // The vendors differ over branches with an operand-size prefix.
-    Decoder::new(64, code, if amd { DecoderOptions::AMD } else { DecoderOptions::NONE })
-}
+    fn blank() -> Self {
+        let (instruction, cost, flow) = (Instruction::default(), Cost::ZERO, Flow::Plain);
+        let (has_memory, followed) = (false, false);
+        Self { instruction, cost, flow, has_memory, followed, saved_at: 0, displacement_at: 0 }
+    }
 
-#[inline]
-fn decode(
-    decoder: &mut Decoder,
-    position: usize,
-    pc: u64,
-    costs: &mut Costs,
-) -> Result<Step, Stop> {
-    // A position past the end would make the decoder allocate its error.
-    if position >= decoder.max_position() || decoder.set_position(position).is_err() {
-        return Err(Stop::Truncated);
+    /// In place, as copying a step just after its fields were written stalls the processor.
+    #[inline(always)]
+    fn decode(
+        &mut self,
+        decoder: &mut Decoder,
+        position: usize,
+        pc: u64,
+        costs: &mut Costs,
+    ) -> Result<(), Stop> {
+        // A position past the end would make the decoder allocate its error.
+        if position >= decoder.max_position() || decoder.set_position(position).is_err() {
+            return Err(Stop::Truncated);
+        }
+        decoder.set_ip(pc);
+        decoder.decode_out(&mut self.instruction);
+        match decoder.last_error() {
+            DecoderError::None => {}
+            DecoderError::NoMoreBytes => return Err(Stop::Truncated),
+            _ => return Err(Stop::Unsupported),
+        }
+        let instruction = &self.instruction;
+        self.flow = flow(instruction).ok_or(Stop::Unsupported)?;
+        self.has_memory = (0..4)
+            .fold(false, |any, operand| any | (instruction.op_kind(operand) == OpKind::Memory));
+        match instruction.memory_base() {
+            Register::RIP => {
+                self.displacement_at =
+                    decoder.get_constant_offsets(instruction).displacement_offset() as u8;
+            }
+            Register::EIP => return Err(Stop::Unsupported),
+            _ => {}
+        }
+        if !matches!(self.flow, Flow::Gate(_)) {
+            self.cost = costs.of(instruction, self.has_memory);
+        }
+        Ok(())
     }
-    decoder.set_ip(pc);
-    let instruction = decoder.decode();
-    match decoder.last_error() {
-        DecoderError::None => {}
-        DecoderError::NoMoreBytes => return Err(Stop::Truncated),
-        _ => return Err(Stop::Unsupported),
-    }
-    let flow = flow(&instruction).ok_or(Stop::Unsupported)?;
-    let has_memory = (0..4).any(|operand| instruction.op_kind(operand) == OpKind::Memory);
-    let displacement_at = match instruction.memory_base() {
-        Register::RIP => decoder.get_constant_offsets(&instruction).displacement_offset() as u8,
-        Register::EIP => return Err(Stop::Unsupported),
-        _ => 0,
-    };
-    let cost = match flow {
-        Flow::Gate(_) => Cost::ZERO,
-        _ => costs.of(&instruction, has_memory),
-    };
-    Ok(Step { instruction, cost, flow, has_memory, followed: false, saved_at: 0, displacement_at })
 }
 
 #[inline]

@@ -61,8 +61,7 @@ impl Emitter<'_> {
             Flow::Syscall => self.syscall(step, pending),
             Flow::Gate(Gate::Leave) if self.site.leaves => {
                 self.out.asm.set(R11, 0);
-                self.out.asm.bytes(&[0xff, 0x25, 0, 0, 0, 0]); // jmp [constant]
-                self.constants.push((next, self.out.asm.here()));
+                self.with_constant(&[0xff, 0x25], next); // jmp
             }
             Flow::Gate(gate) => _ = self.exit(JMP, ExitKind::Gate(gate), next),
             _ => self.indirect(step, pending),
@@ -80,8 +79,7 @@ impl Emitter<'_> {
             asm.bytes(&[0x68]);
             asm.word(address as u32);
         } else {
-            asm.bytes(&[0xff, 0x35, 0, 0, 0, 0]); // push [constant]
-            self.constants.push((address, asm.here()));
+            self.with_constant(&[0xff, 0x35], address); // push
         }
     }
 

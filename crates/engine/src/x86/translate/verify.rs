@@ -2,8 +2,7 @@
 
 use super::asm::{JNE, R11, RAX, RCX};
 use super::emit::{Emitter, Free};
-use super::{Cost, ExitKind, MAX_SAVED, Point};
-use crate::x86::memory::List;
+use super::{Cost, ExitKind, Point};
 
 impl Point {
     /// At an [`ExitKind::Stale`].
@@ -16,16 +15,14 @@ impl Emitter<'_> {
     /// Also counts the block, while the flags are saved.
     pub fn verify(&mut self, weight: Option<&Cost>) {
         let trace = self.trace;
-        let mut source = List::<u8, MAX_SAVED>::new();
-        trace.steps.iter().for_each(|step| source.extend(trace.bytes(step)));
-
         [RAX, RCX, R11].into_iter().for_each(|reg| self.spill(reg));
         self.out.asm.bytes(&[0x9f, 0x0f, 0x90, 0xc0]); // lahf; seto al
         self.note(|point| point.flags_in_rax = true);
         // Whole aligned words, as the guest may have alignment checks on.
         let first_word = trace.pc & !7;
         self.out.asm.set(R11, first_word);
-        let (mut rest, mut skip, mut stale) = (&source[..], (trace.pc - first_word) as usize, None);
+        let (mut rest, mut skip, mut stale) =
+            (&trace.saved[..], (trace.pc - first_word) as usize, None);
         for offset in (0..).step_by(8) {
             let Some(piece @ [_, ..]) = rest.split_off(..rest.len().min(8 - skip)) else { break };
             self.compare(offset, std::mem::take(&mut skip), piece);
