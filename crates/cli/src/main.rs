@@ -1,6 +1,7 @@
 //! The `hwtally` program.
 
 mod catalog;
+mod compare;
 mod doctor;
 mod failure;
 mod output;
@@ -36,6 +37,8 @@ enum Command {
     Decode(catalog::decode::Args),
     /// Show which counter each event gets, in how many passes, and why not in one
     Plan(catalog::plan::Args),
+    /// Show what changed between two reports, and fail past a limit
+    Compare(compare::Args),
 }
 
 fn main() -> ExitCode {
@@ -47,6 +50,7 @@ fn main() -> ExitCode {
         Command::Encode(args) => catalog::encode::run(&args),
         Command::Decode(args) => catalog::decode::run(&args),
         Command::Plan(args) => catalog::plan::run(&args),
+        Command::Compare(args) => compare::run(&args),
     };
     ExitCode::from(outcome.unwrap_or_else(|failure| {
         // With no stderr, the exit status is all that can be said.

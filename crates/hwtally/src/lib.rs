@@ -61,7 +61,7 @@ pub mod internal {
         Feed, is_chosen as engine_is_chosen, thread_share, with_feed,
     };
     pub use crate::source::perf::advice::{Permissions, USER_ACCESS};
-    pub use crate::tally::table::{Table, cpu_time};
+    pub use crate::tally::table::{Table, cpu_time, pedigree, quantity};
     pub use crate::tally::{Number, Record, Spread, reason, records};
     pub use crate::target::parse_cpu_list;
     pub use crate::text::{Align, Columns, decode, grouped, in_words, printable};

@@ -4,6 +4,7 @@ mod args;
 mod counters;
 mod engine;
 mod exec;
+mod features;
 mod launch;
 mod open_files;
 mod perf_layout;
@@ -47,7 +48,7 @@ pub fn run(args: &Args) -> Outcome {
     };
     progress.iter().for_each(ProgressBar::finish_and_clear);
 
-    let report = repeat::summarise(runs, cut_short);
+    let report = Report { cpu_features: features::detect(), ..repeat::summarise(runs, cut_short) };
     sink.write(&render::report(args, &report));
     if args.uses_perf_layout() {
         sink.aside(&perf_layout::notes(&report.events));

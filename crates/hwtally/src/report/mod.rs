@@ -35,6 +35,9 @@ pub struct Report {
     /// The geometry of the models, if any value is modelled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// The architecture of the CPU, and the extensions by which libraries choose their code.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cpu_features: Vec<String>,
     /// The totals.
     pub events: Vec<Record>,
     /// Values derived from the totals.
@@ -72,6 +75,7 @@ impl Default for Report {
             runs: 1,
             processes: Vec::new(),
             model: None,
+            cpu_features: Vec::new(),
             events: Vec::new(),
             metrics: Vec::new(),
             regions: Vec::new(),

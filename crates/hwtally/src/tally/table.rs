@@ -91,7 +91,8 @@ impl fmt::Display for Table<'_> {
     }
 }
 
-fn quantity(record: &Record) -> (String, &str) {
+/// The value for people to read, and its unit.
+pub fn quantity(record: &Record) -> (String, &str) {
     let unit = record.unit.as_deref().unwrap_or_default();
     match record.value {
         None => ("-".into(), ""),
@@ -117,7 +118,8 @@ fn spread(record: &Record) -> Option<String> {
     Some(format!("± {:.1}%", if mean > 0.0 { 100.0 * stddev / mean } else { 0.0 }))
 }
 
-fn pedigree(record: &Record) -> String {
+/// How the value was obtained, in a few words.
+pub fn pedigree(record: &Record) -> String {
     if record.status == Status::Missing {
         return record.status.to_string();
     }

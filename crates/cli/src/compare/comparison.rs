@@ -1,0 +1,213 @@
+//! The judgement of two reports, with what stands in its way and what casts doubt on it.
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::path::Path;
+
+use hwtally::internal::{Record, Report};
+use hwtally::{Caveat, Source, Status};
+use serde::Serialize;
+
+use super::change::{self, Change, Judgement, Verdict};
+use super::functions::{self, Share};
+use super::limit::Limit;
+
+#[derive(Serialize)]
+pub struct Comparison<'a> {
+    format: u32,
+    pub verdict: Verdict,
+    pub base: Run<'a>,
+    pub new: Run<'a>,
+    pub changes: Vec<Change<'a>>,
+    pub functions: Vec<Share<'a>>,
+    /// Why it cannot judge.
+    pub errors: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// One of the two reports.
+#[derive(Serialize)]
+pub struct Run<'a> {
+    pub file: String,
+    command: &'a [String],
+    pub runs: u32,
+    #[serde(skip)]
+    report: &'a Report,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(file: &Path, report: &'a Report) -> Self {
+        let file = file.display().to_string();
+        Self { file, command: &report.command, runs: report.runs, report }
+    }
+}
+
+impl<'a> Comparison<'a> {
+    pub fn new([base, new]: [Run<'a>; 2], limits: &[Limit], top: usize) -> Self {
+        let changes = change::all(base.report, new.report);
+        let functions = functions::shares([base.report, new.report], &changes, top);
+        let (errors, warnings, verdict) = (Vec::new(), Vec::new(), Verdict::Passed);
+        let mut this = Self { format: 1, verdict, base, new, changes, functions, errors, warnings };
+        this.find_obstacles();
+        this.find_doubts();
+        let is_hopeless = !this.errors.is_empty();
+        limits.iter().for_each(|limit| this.apply(limit, is_hopeless));
+
+        for notes in [&mut this.errors, &mut this.warnings] {
+            let mut seen = HashSet::new();
+            notes.retain(|note| seen.insert(note.clone()));
+        }
+        let judgements = this.changes.iter().flat_map(|change| &change.limits);
+        let worst = judgements.map(|judgement| judgement.verdict).max().unwrap_or(verdict);
+        this.verdict = if this.errors.is_empty() { worst } else { Verdict::CannotJudge };
+        this
+    }
+
+    /// What rules out any judgement.
+    fn find_obstacles(&mut self) {
+        let (base, new) = (&self.base, &self.new);
+        for Run { file, report, .. } in [base, new] {
+            if let Some(exit @ 1..) = report.exit {
+                let what = format!("the command of {file} failed with status {exit}");
+                self.errors.push(format!("{what}; mend it and measure again"));
+            }
+        }
+        if !change::have_alike_models(base.report, new.report) {
+            let [before, after] = [base, new].map(|run| run.report.model.as_deref().unwrap_or(""));
+            let what = format!("the models differ: {}", self.contrast(before, after));
+            self.errors.push(format!("{what}; give both runs the same --cache"));
+        }
+        let sources = self.changes.iter().find_map(|change| {
+            let source = |record: Option<&Record>| record?.value.and(record.map(|r| r.source));
+            let (base, new) = source(change.base).zip(source(change.new))?;
+            (base != new).then(|| (change.title(), self.contrast(base, new)))
+        });
+        if let Some((title, sources)) = sources {
+            let what = format!("the sources of {title} differ: {sources}");
+            self.errors.push(format!("{what}; give both runs the same --source"));
+        }
+    }
+
+    /// What may explain a change, other than the code.
+    fn find_doubts(&mut self) {
+        let (base, new) = (self.base.report, self.new.report);
+        if base.command != new.command {
+            let [before, after] = [base, new].map(|run| format!("`{}`", run.command.join(" ")));
+            self.warnings.push(format!("the commands differ: {}", self.contrast(before, after)));
+        }
+        if base.target != new.target {
+            let [before, after] = [base, new].map(|r| r.target.as_deref().unwrap_or("the command"));
+            self.warnings.push(format!("the targets differ: {}", self.contrast(before, after)));
+        }
+        for (run, other) in [(&self.base, new), (&self.new, base)] {
+            let Run { file, report, .. } = run;
+            let lacks = |feature: &&str| !other.cpu_features.iter().any(|own| own == feature);
+            let extra: Vec<_> = report.cpu_features.iter().map(|f| &f[..]).filter(lacks).collect();
+            if !extra.is_empty() && !other.cpu_features.is_empty() {
+                let what =
+                    format!("the CPU's features differ: only {file} had {}", extra.join(" "));
+                self.warnings.push(format!("{what}; libraries choose their code by them"));
+            }
+            if !report.functions.is_empty() && other.functions.is_empty() {
+                let remedy = "measure both with --by function to see which changed";
+                self.warnings.push(format!("only {file} has functions; {remedy}"));
+            }
+            self.warnings.extend(report.problems.iter().map(|what| format!("{file}: {what}")));
+        }
+    }
+
+    fn contrast(&self, base: impl Display, new: impl Display) -> String {
+        format!("{base} in {}, {new} in {}", self.base.file, self.new.file)
+    }
+
+    fn apply(&mut self, limit: &Limit, is_hopeless: bool) {
+        let mut is_used = false;
+        for index in 0..self.changes.len() {
+            let change = &self.changes[index];
+            if !limit.is_on(change.name, &change.region) {
+                continue;
+            }
+            if limit.is_on_every_region() && change.calls.is_some_and(|calls| calls.contains(&0)) {
+                let what = format!("{} is not judged", change.title());
+                self.warnings.push(format!("{what}: the region ran in only one of the reports"));
+                continue;
+            }
+            is_used = true;
+            let obstacles = self.obstacles(change);
+            let can_judge = obstacles.is_empty() && !is_hopeless;
+            let verdict =
+                if can_judge { change.verdict(limit.percent) } else { Verdict::CannotJudge };
+            if can_judge {
+                self.warnings.extend(doubts(change, verdict));
+            }
+            self.errors.extend(obstacles);
+            self.changes[index].limits.push(Judgement { percent: limit.percent, verdict });
+        }
+        if !is_used {
+            let known: Vec<_> = self.changes.iter().take(12).map(Change::subject).collect();
+            let more = if known.len() < self.changes.len() { ", ..." } else { "" };
+            let known = if known.is_empty() { "no value".into() } else { known.join(", ") };
+            let what = format!("the reports do not both have {}", limit.subject);
+            self.errors.push(format!("{what}; they have {known}{more}"));
+        }
+    }
+
+    /// Why a limit on `change` cannot be judged.
+    fn obstacles(&self, change: &Change) -> Vec<String> {
+        let title = change.title();
+        let of_one = |(record, file): (Option<&Record>, &str)| match record {
+            None => Some(format!("{file} does not have {title}; count it in both runs")),
+            Some(Record { value: None, reason, .. }) => {
+                let reason = reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+                Some(format!("{title} is missing in {file}{reason}"))
+            }
+            Some(record) if record.caveats.contains(&Caveat::Perturbed) => Some(format!(
+                "{title} is perturbed in {file}: it includes the engine's work; \
+                 count it in a run of its own, without the engine's events"
+            )),
+            Some(_) => None,
+        };
+        let sides = [(change.base, &self.base.file[..]), (change.new, &self.new.file[..])];
+        let mut obstacles: Vec<_> = sides.into_iter().filter_map(of_one).collect();
+        if let (Some(base), Some(new), true) = (change.base, change.new, obstacles.is_empty()) {
+            // Where the sources differ, so do the scopes as a rule, and that has been said.
+            if base.scope != new.scope && base.source == new.source {
+                let scopes = self.contrast(base.scope, new.scope);
+                let remedy = "count both with the same privileges, or with :u";
+                obstacles.push(format!("the scopes of {title} differ: {scopes}; {remedy}"));
+            }
+            if base.unit != new.unit {
+                let [before, after] = [base, new].map(|r| r.unit.as_deref().unwrap_or("none"));
+                let units = self.contrast(before, after);
+                obstacles.push(format!("the units of {title} differ: {units}; define it alike"));
+            }
+        }
+        obstacles
+    }
+}
+
+/// Why the verdict on `change` may be wrong.
+fn doubts(change: &Change, verdict: Verdict) -> Vec<String> {
+    let title = change.title();
+    let any = |is: fn(&Record) -> bool| change.base.into_iter().chain(change.new).any(is);
+    let may_be_noise = change.margin.is_none() && any(|record| record.source != Source::Emulated);
+    let doubts = [
+        (
+            verdict == Verdict::Inconclusive,
+            "is past its limit by less than the noise; more runs with -r would tell",
+        ),
+        (
+            verdict == Verdict::Exceeded && may_be_noise,
+            "was measured once on each side, so its noise is unknown; use -r",
+        ),
+        (
+            any(|record| record.status == Status::Scaled),
+            "is extrapolated from part of the run; count fewer events at once",
+        ),
+        (
+            any(|record| record.caveats.contains(&Caveat::Partial)),
+            "covers only some core types or threads",
+        ),
+    ];
+    doubts.iter().filter(|(holds, _)| *holds).map(|(_, what)| format!("{title} {what}")).collect()
+}

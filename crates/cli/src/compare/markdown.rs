@@ -1,0 +1,54 @@
+//! A comparison as GitHub's Markdown, for a pull request.
+
+use hwtally::internal::printable;
+
+use super::comparison::Comparison;
+use super::sheet::{Column, Holds, Sheet, conclusion, notes, origin, sheets};
+
+pub fn page(comparison: &Comparison) -> String {
+    let [base, new] = [&comparison.base, &comparison.new].map(|run| text(&origin(run)));
+    let mut blocks = vec![format!("### {}\n", text(&conclusion(comparison)))];
+    blocks.push(format!("From {base} to {new}.\n"));
+    let notes: String =
+        notes(comparison).iter().map(|note| format!("- {}\n", text(note))).collect();
+    blocks.extend(Some(notes).filter(|notes| !notes.is_empty()));
+    for sheet in sheets(comparison) {
+        blocks.extend(sheet.event.as_ref().map(|e| format!("#### {} by function\n", text(e))));
+        blocks.push(table(&sheet));
+    }
+    blocks.join("\n")
+}
+
+fn table(Sheet { columns, rows, .. }: &Sheet) -> String {
+    let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
+    let rule = |column: &Column| if column.holds == Holds::Numbers { "--:" } else { ":--" }.into();
+    let cell = |(cell, column): (&String, &Column)| match column.holds {
+        Holds::Names if !cell.is_empty() => code(cell),
+        Holds::Verdicts if !matches!(&cell[..], "" | "passed") => format!("**{cell}**"),
+        _ => text(cell),
+    };
+    let mut table = line(columns.iter().map(|column| column.heading.into()).collect());
+    table += &line(columns.iter().map(rule).collect());
+    table.extend(rows.iter().map(|row| line(row.iter().zip(columns).map(cell).collect())));
+    table
+}
+
+/// Running text in which nothing is markup.
+fn text(words: &str) -> String {
+    let mut text = String::new();
+    for c in printable(words).chars() {
+        if "\\`*_[]<>&|~#$".contains(c) {
+            text.push('\\');
+        }
+        text.push(c);
+    }
+    text
+}
+
+/// A span of code for a table's cell. Its fence is longer than any run of backticks within.
+fn code(name: &str) -> String {
+    let name = printable(name).replace('|', r"\|");
+    let longest = name.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let (fence, gap) = ("`".repeat(longest + 1), if longest > 0 { " " } else { "" });
+    format!("{fence}{gap}{name}{gap}{fence}")
+}

@@ -1,0 +1,118 @@
+//! A comparison as a table, and as CSV.
+
+use hwtally::internal::{Columns, Record, printable};
+
+use super::change::{Change, Difference, Judgement};
+use super::comparison::Comparison;
+use super::functions::Share;
+use super::sheet::{conclusion, origin, sheets};
+use crate::output;
+
+pub fn table(comparison: &Comparison) -> String {
+    let line = |text: String| format!("{}\n", printable(&text));
+    let title = format!("{} → {}", origin(&comparison.base), origin(&comparison.new));
+    let mut blocks = vec![line(title)];
+    for sheet in sheets(comparison) {
+        blocks.extend(sheet.event.map(|event| line(format!("{event} by function"))));
+        let mut table = Columns::new(sheet.columns.iter().map(|column| column.align()));
+        table.row(sheet.columns.iter().map(|column| column.heading));
+        sheet.rows.iter().for_each(|row| table.row(row));
+        blocks.push(table.to_string());
+    }
+    blocks.push(line(conclusion(comparison)));
+    blocks.join("\n")
+}
+
+const HEADER: [&str; 19] = [
+    "kind",
+    "name",
+    "region",
+    "function",
+    "object",
+    "base",
+    "new",
+    "difference",
+    "percent",
+    "low",
+    "high",
+    "limit",
+    "verdict",
+    "unit",
+    "base_status",
+    "new_status",
+    "source",
+    "caveats",
+    "cgroup",
+];
+
+pub fn csv(comparison: &Comparison) -> String {
+    let Comparison { changes, functions, .. } = comparison;
+    let value_rows = changes.iter().flat_map(|change| {
+        let unjudged = change.limits.is_empty().then_some(None);
+        change.limits.iter().map(Some).chain(unjudged).map(|limit| value_row(change, limit))
+    });
+    let function_rows = functions.iter().filter_map(|share| {
+        Some(function_row(share, changes.iter().find(|total| total.name == share.event)?))
+    });
+    output::csv([HEADER.map(String::from)].into_iter().chain(value_rows).chain(function_rows))
+}
+
+fn cell(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+fn number(difference: Difference) -> String {
+    match difference {
+        Difference::Whole(whole) => whole.to_string(),
+        Difference::Real(real) => real.to_string(),
+    }
+}
+
+fn value_row(change: &Change, limit: Option<&Judgement>) -> [String; 19] {
+    let Record { unit, source, cgroup, .. } = change.record();
+    let records = change.base.into_iter().chain(change.new);
+    let mut caveats: Vec<_> = records.flat_map(|r| &r.caveats).map(ToString::to_string).collect();
+    caveats.sort();
+    caveats.dedup();
+    [
+        change.kind.into(),
+        change.name.into(),
+        change.region.join("/"),
+        String::new(),
+        String::new(),
+        cell(change.base.and_then(|record| record.value)),
+        cell(change.new.and_then(|record| record.value)),
+        cell(change.difference.map(number)),
+        cell(change.percent),
+        cell(change.interval.map(|[low, _]| low)),
+        cell(change.interval.map(|[_, high]| high)),
+        cell(limit.map(|limit| limit.percent)),
+        cell(limit.map(|limit| <&str>::from(limit.verdict))),
+        cell(unit.as_ref()),
+        cell(change.base.map(|record| record.status)),
+        cell(change.new.map(|record| record.status)),
+        source.to_string(),
+        caveats.join(" "),
+        cell(cgroup.as_ref()),
+    ]
+}
+
+/// A function's counts have the pedigree of their `total`.
+fn function_row(share: &Share, total: &Change) -> [String; 19] {
+    let own = [
+        "function".into(),
+        share.event.into(),
+        String::new(),
+        share.name.into(),
+        share.object.into(),
+        share.base.to_string(),
+        share.new.to_string(),
+        number(share.difference),
+        cell(share.percent),
+        String::new(),
+        String::new(),
+    ];
+    let mut row = value_row(total, None);
+    row[..own.len()].clone_from_slice(&own);
+    row
+}

@@ -1,0 +1,205 @@
+//! What people read of a comparison: the cells that the table and the Markdown share.
+
+use hwtally::internal::{Align, Number, Record, grouped, pedigree, quantity};
+
+use super::change::{Change, Difference, Verdict};
+use super::comparison::{Comparison, Run};
+use super::functions::{Share, file_name};
+
+pub struct Sheet {
+    /// The event whose functions these are, if they are functions.
+    pub event: Option<String>,
+    pub columns: Vec<Column>,
+    pub rows: Vec<Vec<String>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Column {
+    pub heading: &'static str,
+    pub holds: Holds,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Holds {
+    /// Users' own text.
+    Names,
+    Numbers,
+    Words,
+    Verdicts,
+}
+
+impl Column {
+    pub fn align(self) -> Align {
+        if self.holds == Holds::Numbers { Align::Right } else { Align::Left }
+    }
+}
+
+impl Sheet {
+    /// Leaves out the columns that are empty.
+    fn new<const N: usize>(
+        event: Option<&str>,
+        columns: [(&'static str, Holds); N],
+        rows: Vec<[String; N]>,
+    ) -> Self {
+        let used: Vec<_> = (0..N).filter(|&at| rows.iter().any(|r| !r[at].is_empty())).collect();
+        let column = |&at: &usize| Column { heading: columns[at].0, holds: columns[at].1 };
+        let row =
+            |mut row: [String; N]| used.iter().map(|&at| std::mem::take(&mut row[at])).collect();
+        Self {
+            event: event.map(String::from),
+            columns: used.iter().map(column).collect(),
+            rows: rows.into_iter().map(row).collect(),
+        }
+    }
+}
+
+/// The values, then the functions of the events with a limit, or else of the first that has any.
+pub fn sheets(comparison: &Comparison) -> Vec<Sheet> {
+    use Holds::{Names, Numbers, Verdicts, Words};
+    let Comparison { changes, functions, .. } = comparison;
+    let columns = [
+        ("value", Names),
+        ("base", Numbers),
+        ("new", Numbers),
+        ("change", Numbers),
+        ("%", Numbers),
+        ("95% interval", Numbers),
+        ("limit", Numbers),
+        ("verdict", Verdicts),
+        ("obtained", Words),
+    ];
+    let mut sheets = vec![Sheet::new(None, columns, changes.iter().map(value_row).collect())];
+
+    let by_event: Vec<_> = functions.chunk_by(|a, b| a.event == b.event).collect();
+    let is_limited = |shares: &[Share]| {
+        changes.iter().any(|change| change.name == shares[0].event && !change.limits.is_empty())
+    };
+    let mut shown: Vec<_> = by_event.iter().filter(|shares| is_limited(shares)).collect();
+    if shown.is_empty() {
+        shown.extend(by_event.first());
+    }
+    let columns = [
+        ("base", Numbers),
+        ("new", Numbers),
+        ("change", Numbers),
+        ("%", Numbers),
+        ("share", Numbers),
+        ("object", Names),
+        ("function", Names),
+    ];
+    sheets.extend(shown.into_iter().map(|shares| {
+        Sheet::new(Some(shares[0].event), columns, shares.iter().map(function_row).collect())
+    }));
+    sheets.retain(|sheet| !sheet.rows.is_empty());
+    sheets
+}
+
+fn value_row(change: &Change) -> [String; 9] {
+    let value = |record: Option<&Record>| match record {
+        None => "absent".into(),
+        Some(Record { value: None, .. }) => "missing".into(),
+        Some(Record { value: Some(value), unit, .. }) => amount(*value, unit.as_deref()),
+    };
+    let unit = change.record().unit.as_deref();
+    let limits: Vec<_> =
+        change.limits.iter().map(|limit| format!("{:+}%", limit.percent)).collect();
+    let verdict = change.limits.iter().map(|limit| limit.verdict).max();
+    let interval = |[low, high]: [f64; 2]| format!("{} to {}", percent(low), percent(high));
+    [
+        change.title(),
+        value(change.base),
+        value(change.new),
+        change.difference.map(|difference| signed(difference, unit)).unwrap_or_default(),
+        change.difference.map(|_| relative(change.percent)).unwrap_or_default(),
+        change.interval.map(interval).unwrap_or_default(),
+        limits.join(" "),
+        verdict.map_or("", Into::into).replace('-', " "),
+        remarks(change),
+    ]
+}
+
+fn remarks(change: &Change) -> String {
+    let records = change.base.into_iter().chain(change.new).filter(|r| r.value.is_some());
+    let mut pedigrees: Vec<_> = records.map(pedigree).collect();
+    pedigrees.dedup();
+    let mut remarks = vec![pedigrees.join(" → ")];
+    if let Some([base, new]) = change.calls.filter(|[base, new]| base != new) {
+        remarks.push(format!("{} → {} calls", grouped(base), grouped(new)));
+    }
+    let size = change.difference.map_or(0.0, |difference| difference.as_f64().abs());
+    if size > 0.0 && change.margin.is_some_and(|margin| size <= margin) {
+        remarks.push("within noise".into());
+    }
+    remarks.join("; ")
+}
+
+fn function_row(share: &Share) -> [String; 7] {
+    [
+        amount(share.base, None),
+        amount(share.new, None),
+        signed(share.difference, None),
+        relative(share.percent),
+        share.share.map(|share| format!("{share:.1}%")).unwrap_or_default(),
+        file_name(share.object).to_owned(),
+        share.name.to_owned(),
+    ]
+}
+
+fn amount(number: Number, unit: Option<&str>) -> String {
+    let blank = Record::blank("", hwtally::Source::Mixed, hwtally::Scope::Mixed);
+    let record = Record { value: Some(number), unit: unit.map(String::from), ..blank };
+    let (number, unit) = quantity(&record);
+    format!("{number} {unit}").trim_end().to_owned()
+}
+
+fn signed(difference: Difference, unit: Option<&str>) -> String {
+    match difference.as_f64() {
+        0.0 => "0".into(),
+        ..0.0 => format!("-{}", amount(difference.size(), unit)),
+        _ => format!("+{}", amount(difference.size(), unit)),
+    }
+}
+
+fn relative(change: Option<f64>) -> String {
+    change.map_or("from 0".into(), percent)
+}
+
+/// With as many decimals as it takes to show that something changed.
+fn percent(percent: f64) -> String {
+    if percent == 0.0 {
+        return "0%".into();
+    }
+    let decimals = (1.0 - percent.abs().log10().floor()).clamp(2.0, 12.0) as usize;
+    grouped(format_args!("{percent:+.decimals$}")) + "%"
+}
+
+/// A report's file, and its number of runs.
+pub fn origin(run: &Run) -> String {
+    match run.runs {
+        ..=1 => run.file.clone(),
+        runs => format!("{} (mean of {} runs)", run.file, grouped(runs)),
+    }
+}
+
+pub fn notes(comparison: &Comparison) -> Vec<String> {
+    let warnings = comparison.warnings.iter().map(|warning| format!("warning: {warning}"));
+    warnings.chain(comparison.errors.iter().map(|error| format!("error: {error}"))).collect()
+}
+
+/// The verdict, in a sentence.
+pub fn conclusion(comparison: &Comparison) -> String {
+    let with = |verdict| {
+        let has = |change: &&Change| change.limits.iter().any(|limit| limit.verdict == verdict);
+        let words = |change: &Change| format!("{} {}", change.title(), relative(change.percent));
+        comparison.changes.iter().filter(has).map(words).collect::<Vec<_>>().join(", ")
+    };
+    match comparison.verdict {
+        Verdict::CannotJudge => "Cannot judge.".into(),
+        Verdict::Exceeded => format!("Past the limit: {}.", with(Verdict::Exceeded)),
+        Verdict::Inconclusive => {
+            format!("Passed, though noise may hide a regression: {}.", with(Verdict::Inconclusive))
+        }
+        Verdict::Passed if with(Verdict::Passed).is_empty() => "No limit was set.".into(),
+        Verdict::Passed => "Passed: no limit is exceeded.".into(),
+    }
+}
