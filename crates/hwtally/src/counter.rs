@@ -5,6 +5,7 @@ pub(crate) mod embed;
 use std::fmt;
 use std::hint::black_box;
 use std::marker::PhantomData;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use hwtally_engine::thread::{Paused, pause};
@@ -77,6 +78,10 @@ pub struct Builder {
     pub(crate) source: Option<SourceChoice>,
     pub(crate) feed: Option<Feed>,
     pub(crate) tuning: embed::Tuning,
+    pub(crate) definitions: Vec<String>,
+    pub(crate) definition_files: Vec<PathBuf>,
+    /// Further lists, in which groups of metrics may stand.
+    pub(crate) metrics: Vec<String>,
 }
 
 impl Builder {
@@ -103,6 +108,36 @@ impl Builder {
         self
     }
 
+    /// Defines a metric, as `name = formula` or `name [unit] = formula`. It is counted only if
+    /// [`build`](Self::build) is given its name, or that of a metric which uses it.
+    ///
+    /// ```
+    /// let mut counter = hwtally::Counter::builder()
+    ///     .define(r#"ms = "wall-time" / 1e6"#)
+    ///     .build([r#"fault_rate [/ms] = "page-faults" / ms"#, "ipc"])?;
+    /// let (_, tally) = counter.measure(|| vec![1_u8; 1 << 20])?;
+    /// assert_eq!(tally["fault_rate"].unit(), Some("/ms"));
+    /// let ipc: Option<f64> = tally["ipc"].as_f64();
+    /// # Ok::<(), hwtally::Error>(())
+    /// ```
+    pub fn define(mut self, definition: impl Into<String>) -> Self {
+        self.definitions.push(definition.into());
+        self
+    }
+
+    /// Takes definitions of metrics from a TOML file, after those of the files that the
+    /// environment variable `HWTALLY_DEFINITIONS` names. [`build`](Self::build) reads it.
+    ///
+    /// ```toml
+    /// [metrics]
+    /// twice = "2 * instructions"
+    /// faults_per_ms = { formula = '"page-faults" / ("task-clock" / 1e6)', unit = "/ms" }
+    /// ```
+    pub fn definitions(mut self, file: impl Into<PathBuf>) -> Self {
+        self.definition_files.push(file.into());
+        self
+    }
+
     /// Opens a counter. Each string is one event or a list, as `hwtally stat -e` takes it.
     ///
     /// # Errors
@@ -110,7 +145,7 @@ impl Builder {
     /// be counted here is no error: its value will be missing, with the reason.
     pub fn build(self, events: impl IntoIterator<Item: AsRef<str>>) -> Result<Counter, Error> {
         let _paused = pause();
-        Counter::open(event::resolve(events)?, self)
+        Counter::open(event::request(events, &self)?, self)
     }
 }
 
@@ -309,7 +344,11 @@ impl Counter {
         let why = reason(Cause::NotCounted, what, "begin a new one in the child");
         let missing = |entry: &Entry| Entry::missing(entry.blank.clone(), why.clone());
         let entries = self.layout.entries.iter().map(missing).collect();
-        Reading::new(Arc::new(Layout { entries, ..Layout::default() }))
+        Reading::new(Arc::new(Layout {
+            entries,
+            visible: self.layout.visible,
+            ..Layout::default()
+        }))
     }
 }
 
@@ -329,6 +368,11 @@ impl Drop for Open<'_> {
     }
 }
 
+/// Adds lists as `hwtally stat -M` takes them, whose values follow those of the events.
+pub fn with_metrics(builder: Builder, lists: &[String]) -> Builder {
+    Builder { metrics: lists.to_vec(), ..builder }
+}
+
 /// Whether the engine counts any of the events of `counter`.
 pub fn uses_engine(counter: &Counter) -> bool {
     counter.probes.engine().is_some()
@@ -346,7 +390,7 @@ fn out_of_order(message: &str, help: &str) -> Error {
 
 impl fmt::Debug for Counter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names: Vec<_> = self.events.iter().map(|event| &event.name).collect();
+        let names: Vec<_> = self.events[..self.layout.visible].iter().map(|e| &e.name).collect();
         let mut counter = f.debug_struct("Counter");
         counter.field("events", &names).field("settings", &self.settings).finish_non_exhaustive()
     }

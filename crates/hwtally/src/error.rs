@@ -29,6 +29,8 @@ struct Details {
     message: String,
     help: Option<String>,
     place: Option<(String, Range<usize>)>,
+    /// Whether `place` is in the definition at fault, which no outer one may replace.
+    is_in_definition: bool,
 }
 
 /// The broad class of an [`Error`].
@@ -55,11 +57,14 @@ pub enum ErrorKind {
     InvalidReport,
     /// A heat map of an impossible size, a tile outside it, or a picture that cannot be drawn.
     InvalidMap,
+    /// A metric's formula, or a file of definitions, is ill-formed.
+    InvalidDefinition,
 }
 
 /// An error with no remedy or position yet.
 pub fn error(kind: ErrorKind, message: impl Into<String>) -> Error {
-    Error(Box::new(Details { kind, message: message.into(), help: None, place: None }))
+    let message = message.into();
+    Error(Box::new(Details { kind, message, help: None, place: None, is_in_definition: false }))
 }
 
 /// Adds the remedy to an error.
@@ -73,7 +78,7 @@ impl Error {
         self.0.kind
     }
 
-    /// The bytes at fault, within the string of events that held them.
+    /// The bytes at fault, within the string of events, or the line of a file, that held them.
     pub fn span(&self) -> Option<Range<usize>> {
         self.0.place.as_ref().map(|(_, span)| span.clone())
     }
@@ -92,17 +97,30 @@ impl Error {
         }
         self
     }
+
+    /// Points into a definition, whose file and line are in `prefix`.
+    pub(crate) fn in_definition(mut self, prefix: &str, text: &str, span: Range<usize>) -> Self {
+        if !std::mem::replace(&mut self.0.is_in_definition, true) {
+            self.0.message.insert_str(0, prefix);
+            self.0.place = Some((text.to_owned(), span));
+        }
+        self
+    }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&printable(&self.0.message))?;
         if let Some((text, span)) = &self.0.place {
-            let before = &text[..span.start];
+            // Of a very long line, only the part around the fault.
+            const CONTEXT: usize = 200;
+            let from = text.floor_char_boundary(span.start.saturating_sub(CONTEXT));
+            let to = text.floor_char_boundary(span.start + CONTEXT);
+            let before = &text[from..span.start];
             let indent = " ".repeat(printable(before).width());
-            let carets = "^".repeat(printable(&text[span.clone()]).width().max(1));
-            let column = before.chars().count() + 1;
-            write!(f, "\n  {}\n  {indent}{carets} column {column}", printable(text))?;
+            let carets = "^".repeat(printable(&text[span.start..span.end.min(to)]).width().max(1));
+            let column = text[..span.start].chars().count() + 1;
+            write!(f, "\n  {}\n  {indent}{carets} column {column}", printable(&text[from..to]))?;
         }
         if let Some(help) = &self.0.help {
             write!(f, "\n  help: {}", printable(help))?;

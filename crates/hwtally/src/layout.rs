@@ -3,17 +3,25 @@
 //! A snapshot is a flat array of running totals, so taking one is cheap. Subtracting, summing
 //! and scaling wait until somebody asks for a value.
 
+use hwtally_pmu::internal::Formula;
+
 use crate::scale::{Sample, Total};
 use crate::source::emulated::Emulated;
-use crate::tally::{Cause, Number, Reason, Record, Status, reason};
+use crate::tally::{Cause, Number, Reason, Record, Status, derived, reason};
 
 /// Stands in a snapshot for a word that could not be read.
 pub(crate) const UNKNOWN: u64 = u64::MAX;
 
+/// Stands in a [`Slot`] for the value of a counter of which only the times matter.
+pub(crate) const TIME_ONLY: usize = usize::MAX;
+
 /// What a counter's snapshots mean.
 #[derive(Debug, Default)]
 pub(crate) struct Layout {
+    /// The values that were asked for, in order, and then the inputs that only formulas need.
     pub entries: Vec<Entry>,
+    /// How many were asked for.
+    pub visible: usize,
     /// The length of a snapshot.
     pub words: usize,
     /// Whether the events of a core are multiplexed even with no other counter at work.
@@ -25,6 +33,44 @@ impl Layout {
     pub fn reserve(&mut self, words: usize) -> usize {
         self.words += words;
         self.words - words
+    }
+
+    /// The value of entry `index`, given that of each entry that is no formula. Allocates nothing.
+    #[inline]
+    pub fn evaluate(
+        &self,
+        index: usize,
+        mut measured: impl FnMut(usize) -> Option<(Number, Status)>,
+    ) -> Option<(Number, Status)> {
+        match &self.entries[index].recipe {
+            Recipe::Formula(Derived { formula, inputs }) => {
+                derived::evaluate(formula, |input| measured(inputs[input]))
+            }
+            _ => measured(index),
+        }
+    }
+
+    /// From one record for each entry to those that were asked for. A formula's own record is
+    /// only a placeholder.
+    pub fn derive(&self, records: Vec<Record>) -> Vec<Record> {
+        self.derive_some(records.into_iter().map(Some).collect())
+    }
+
+    /// The same where some entries have no record. Those are left out, with the formulas that
+    /// need them.
+    pub fn derive_some(&self, mut records: Vec<Option<Record>>) -> Vec<Record> {
+        for (index, entry) in self.entries.iter().enumerate() {
+            if let Recipe::Formula(Derived { formula, inputs }) = &entry.recipe {
+                let inputs: Option<_> =
+                    inputs.iter().map(|&input| records[input].clone()).collect();
+                records[index] = inputs.map(|inputs| {
+                    let mut record = Record { inputs, ..entry.blank.clone() };
+                    record.compute(formula);
+                    record
+                });
+            }
+        }
+        records.into_iter().take(self.visible).flatten().collect()
     }
 }
 
@@ -46,6 +92,15 @@ pub(crate) enum Recipe {
     },
     Counted(Counted),
     Emulated(Emulated),
+    Formula(Derived),
+}
+
+/// A metric, or a preset of several events.
+#[derive(Clone, Debug)]
+pub(crate) struct Derived {
+    pub formula: Formula,
+    /// The entry behind each input of the formula. None of them is a formula.
+    pub inputs: Vec<usize>,
 }
 
 /// An event spread over kernel counters.
@@ -96,7 +151,7 @@ impl Span<'_> {
 
     fn sample(self, slot: &Slot) -> Option<Sample> {
         Some(Sample {
-            value: self.growth(slot.value)?,
+            value: if slot.value == TIME_ONLY { 0 } else { self.growth(slot.value)? },
             enabled: self.time_growth(slot.times),
             running: self.time_growth(slot.times + 1),
         })
@@ -161,16 +216,17 @@ impl Entry {
         Self { blank, recipe: Recipe::Missing(reason) }
     }
 
-    /// The value, unless it is missing. Allocates nothing.
+    /// The value, unless it is missing or a formula's. Allocates nothing.
     pub fn number(&self, span: Span) -> Option<(Number, Status)> {
         match &self.recipe {
-            Recipe::Missing(_) => None,
+            Recipe::Missing(_) | Recipe::Formula(_) => None,
             Recipe::Word { at, .. } => Some((Number::Count(span.growth(*at)?), Status::Exact)),
             Recipe::Counted(counted) => counted.number(&counted.total(span)?),
             Recipe::Emulated(event) => Some((Number::Count(event.count(span)?), Status::Exact)),
         }
     }
 
+    /// For a formula this is a placeholder, which [`Layout::derive`] fills.
     pub fn record(&self, span: Span) -> Record {
         let blank = self.blank.clone();
         match &self.recipe {
@@ -181,6 +237,7 @@ impl Entry {
             },
             Recipe::Counted(counted) => counted.record(blank, span),
             Recipe::Emulated(event) => event.record(blank, span),
+            Recipe::Formula(_) => blank,
         }
     }
 
@@ -195,7 +252,7 @@ impl Entry {
     /// This entry for one site alone. Clocks have no such parts.
     pub fn at(&self, site: Site) -> Option<Self> {
         let recipe = match &self.recipe {
-            Recipe::Word { .. } | Recipe::Emulated(_) => return None,
+            Recipe::Word { .. } | Recipe::Emulated(_) | Recipe::Formula(_) => return None,
             Recipe::Missing(_) => self.recipe.clone(),
             Recipe::Counted(counted) => {
                 let from = &counted.slots[counted.slots.partition_point(|slot| slot.site < site)..];

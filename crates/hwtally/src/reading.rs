@@ -44,7 +44,9 @@ impl Reading {
     }
 
     fn number(&self, index: usize) -> Option<(Number, Status)> {
-        self.layout.entries.get(index)?.number(self.span())
+        let layout = &*self.layout;
+        let measured = |entry: usize| layout.entries[entry].number(self.span());
+        (index < layout.visible).then(|| layout.evaluate(index, measured))?
     }
 
     /// What [`Value::count`](crate::Value::count) gives for the value at `index`.
@@ -64,7 +66,8 @@ impl Reading {
 
     /// Every value with its name and pedigree. This allocates.
     pub fn tally(&self) -> Tally {
-        Tally::new(self.layout.entries.iter().map(|entry| entry.record(self.span())))
+        let records = self.layout.entries.iter().map(|entry| entry.record(self.span()));
+        Tally::new(self.layout.derive(records.collect()))
     }
 }
 
@@ -80,8 +83,8 @@ pub fn thread_records(reading: &Reading) -> BTreeMap<u32, Vec<Record>> {
     let mut threads = BTreeMap::new();
     for &Slot { site, .. } in entries.iter().flat_map(Entry::slots) {
         if let Site::Thread(tid) = site {
-            let parts = entries.iter().filter_map(|entry| entry.at(site));
-            threads.entry(tid).or_insert_with(|| parts.map(|e| e.record(reading.span())).collect());
+            let parts = entries.iter().map(|entry| Some(entry.at(site)?.record(reading.span())));
+            threads.entry(tid).or_insert_with(|| reading.layout.derive_some(parts.collect()));
         }
     }
     threads

@@ -32,9 +32,11 @@ mod cpu;
 mod decode;
 mod error;
 mod event;
+mod formula;
 mod id;
 mod layout;
 mod plan;
+mod portable;
 mod program;
 mod spec;
 mod table;
@@ -53,8 +55,10 @@ pub use vendor::EventPath;
 
 /// What only hwtally's own tools need. It may change in any release.
 #[doc(hidden)]
-#[cfg(feature = "vendor")]
 pub mod internal {
+    pub use crate::formula::{Formula, Input, MAX_NESTING, MAX_TERMS, SyntaxError};
+    pub use crate::portable::{Mapping, Metric, Platform, Preset, Rule};
+    #[cfg(feature = "vendor")]
     pub use crate::vendor::{Imported, import};
 
     /// The size of the built-in catalogues.

@@ -1,9 +1,13 @@
 //! From text to events: what each name asks the machine for.
 
 mod breakpoint;
+pub(crate) mod constants;
+pub(crate) mod definitions;
+mod machine;
 pub(crate) mod names;
 pub(crate) mod native;
 mod parse;
+mod request;
 mod resolve;
 pub(crate) mod sysfs;
 mod terms;
@@ -11,9 +15,11 @@ pub(crate) mod tracepoint;
 
 use std::rc::Rc;
 
-pub use parse::items;
+pub use parse::{items, modifier, without_modifiers};
+pub(crate) use request::request;
 pub(crate) use resolve::resolve;
 
+use crate::layout::Derived;
 use crate::source::emulated::names::Sum;
 use crate::sys::usage::Field;
 use crate::tally::{Reason, Scope, Source};
@@ -31,6 +37,32 @@ pub(crate) struct Event {
     pub kind: Kind,
     /// How the engine counts it, should it be the source.
     pub emulation: Option<Sum>,
+    /// It stands for a preset that only resembles its name.
+    pub is_approximate: bool,
+    /// Only formulas need it.
+    pub is_hidden: bool,
+}
+
+impl Event {
+    fn new(name: impl Into<String>, kind: Kind) -> Self {
+        let (name, is_approximate, is_hidden) = (name.into(), false, false);
+        Self { name, scope: None, group: None, kind, emulation: None, is_approximate, is_hidden }
+    }
+
+    /// Whether one count would serve both.
+    fn counts_the_same_as(&self, other: &Self) -> bool {
+        let is_same_kind = match (&self.kind, &other.kind) {
+            (Kind::Perf(a), Kind::Perf(b)) => {
+                let flags = |perf: &Perf| (perf.partial, perf.is_share, perf.scale);
+                let keys =
+                    |perf: &Perf| perf.encodings.iter().map(Encoding::key).collect::<Vec<_>>();
+                flags(a) == flags(b) && keys(a) == keys(b)
+            }
+            (Kind::Formula(_), _) | (_, Kind::Formula(_)) => false,
+            _ => self.name == other.name && self.emulation.is_some() == other.emulation.is_some(),
+        };
+        is_same_kind && self.scope == other.scope
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -41,6 +73,17 @@ pub(crate) enum Kind {
     Emulated(Sum),
     /// A sound name for something that this machine cannot count.
     Unavailable(Source, Reason),
+    Formula(Compound),
+}
+
+/// A metric, or a preset of several events.
+#[derive(Clone, Debug)]
+pub(crate) struct Compound {
+    pub derived: Derived,
+    pub unit: Option<String>,
+    pub is_metric: bool,
+    /// Why an input can never be counted. The others are then left uncounted too.
+    pub obstacle: Option<(Source, Reason)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,6 +101,8 @@ pub(crate) struct Perf {
     pub encodings: Vec<Encoding>,
     /// Some core types lack it.
     pub partial: bool,
+    /// It is one core type's part of a preset, to which the others add events of their own.
+    pub is_share: bool,
     /// The catalogue warns that it may not count what its name says.
     pub approximate: bool,
     pub modes: Modes,
@@ -97,6 +142,12 @@ pub(crate) struct Encoding {
 impl Encoding {
     pub fn new(kind: u32, config: u64, pmu: Option<Rc<Pmu>>) -> Self {
         Self { kind, config: [config, 0, 0, 0, 0], breakpoint_access: 0, pmu, native: None }
+    }
+
+    /// All that the kernel is told of it.
+    fn key(&self) -> impl PartialEq + use<> {
+        let perf = self.native.as_ref().and_then(|event| event.perf()).unwrap_or_default();
+        (self.kind, self.config, self.breakpoint_access, perf.exclude_host, perf.exclude_guest)
     }
 
     /// The PMU, if it is that of the cores.

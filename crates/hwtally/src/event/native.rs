@@ -174,6 +174,16 @@ impl Core {
         )
     }
 
+    /// What tells it from this machine's other core types.
+    pub(super) fn label(&self) -> &str {
+        self.pmu.as_ref().map_or(self.cpu.name(), |pmu| &pmu.name)
+    }
+
+    /// [`request`](Self::request) for an event of its catalogue.
+    pub(super) fn request_named(&self, name: &str) -> Result<Result<Encoding, Reason>, Error> {
+        Ok(self.request(self.cpu.encode(name).map_err(translate)?))
+    }
+
     /// How to ask the kernel for the event, or why its count would be false.
     fn request(&self, event: hwtally_pmu::Event) -> Result<Encoding, Reason> {
         let unsupported = |what| {

@@ -27,9 +27,24 @@ pub(super) enum Form<'a> {
     /// What follows `mem:`.
     Breakpoint(&'a str),
     /// One counter's event in `pic0=a,pic1=b,sys`.
-    Libcpc { specification: &'a str, counter: u8 },
+    Libcpc {
+        specification: &'a str,
+        counter: u8,
+    },
     /// `cpu/event=0x3c,inv/`.
-    Pmu { pmu: &'a str, terms: Vec<Term<'a>> },
+    Pmu {
+        pmu: &'a str,
+        terms: Vec<Term<'a>>,
+    },
+    Definition(Inline<'a>),
+}
+
+/// `name = formula`, or `name [unit] = formula`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Inline<'a> {
+    pub name: &'a str,
+    pub unit: Option<&'a str>,
+    pub formula: &'a str,
 }
 
 #[derive(Debug, PartialEq)]
@@ -80,7 +95,7 @@ impl<'a> Parser<'a> {
 
     fn item(&mut self) -> Result<Item<'a>, Error> {
         let start = self.rest;
-        if let Some(item) = self.libcpc() {
+        if let Some(item) = self.libcpc().or_else(|| self.definition()) {
             return Ok(item);
         }
         if !self.eat("{") {
@@ -123,6 +138,22 @@ impl<'a> Parser<'a> {
         specs.first()?;
         self.rest = &self.rest[text.len()..];
         Some(Item { text, is_group: true, specs })
+    }
+
+    /// A definition, whose formula runs to the first comma outside parentheses and quotes.
+    fn definition(&mut self) -> Option<Item<'a>> {
+        let name = Some(metric_name(self.rest)).filter(|name| !name.is_empty())?;
+        let rest = self.rest[name.len()..].trim_start();
+        let (unit, rest) = match rest.strip_prefix('[') {
+            Some(rest) => rest.split_once(']')?,
+            None => ("", rest),
+        };
+        let rest = rest.trim_start().strip_prefix('=')?.trim_start();
+        let formula = rest[..formula_length(rest)].trim_end();
+        let start = std::mem::replace(&mut self.rest, &rest[formula.len()..]);
+        let (text, unit) = (self.since(start), Some(unit.trim()).filter(|unit| !unit.is_empty()));
+        let form = Form::Definition(Inline { name, unit, formula });
+        Some(Item { text, is_group: false, specs: vec![Spec { text, form, scope: None }] })
     }
 
     fn spec(&mut self) -> Result<Spec<'a>, Error> {
@@ -205,6 +236,40 @@ impl<'a> Parser<'a> {
     }
 }
 
+/// The start of `text` that could be the name of a user's metric.
+pub(super) fn metric_name(text: &str) -> &str {
+    let starts_well = text.starts_with(|c: char| c.is_alphabetic() || c == '_');
+    let end = text.find(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
+    if starts_well { &text[..end.unwrap_or(text.len())] } else { "" }
+}
+
+fn formula_length(text: &str) -> usize {
+    let (mut depth, mut quote) = (0_usize, None);
+    let is_the_end = |&(at, c): &(usize, char)| {
+        match (quote, c) {
+            (Some(open), _) => quote = (c != open).then_some(open),
+            (None, '"' | '\'') => quote = Some(c),
+            (None, '(') => depth += 1,
+            (None, ')') => depth = depth.saturating_sub(1),
+            // In `x = a * 0,5` the 5 must not become an event.
+            (None, ',') => return depth == 0 && !text[at + 1..].starts_with(char::is_numeric),
+            _ => {}
+        }
+        false
+    };
+    text.char_indices().find(is_the_end).map_or(text.len(), |(at, _)| at)
+}
+
+/// The modifier that demands a scope.
+pub fn modifier(scope: Option<Scope>) -> &'static str {
+    match scope {
+        Some(Scope::User) => ":u",
+        Some(Scope::Kernel) => ":k",
+        Some(_) => ":u:k",
+        None => "",
+    }
+}
+
 pub(super) fn unknown_modifier(letters: &str) -> Error {
     error(ErrorKind::InvalidEvent, format!("unknown modifier `{letters}`"))
         .help("use :u for user mode or :k for kernel mode")
@@ -223,7 +288,7 @@ fn scope_of(letters: &str) -> Option<Option<Scope>> {
 }
 
 /// Splits off `:u`, `:uk` or `:u:k`.
-fn without_modifiers(text: &str) -> (&str, Option<Scope>) {
+pub fn without_modifiers(text: &str) -> (&str, Option<Scope>) {
     let mut name = text;
     while let Some((head, letters)) = name.rsplit_once(':')
         && !letters.is_empty()

@@ -2,6 +2,9 @@
 
 use std::rc::Rc;
 
+use hwtally_pmu::internal::{Metric, Preset};
+
+use super::definitions::Definitions;
 use super::names::{self, Generic};
 use super::native::{Catalogs, Native};
 use super::parse::{self, Form, Spec, Term};
@@ -13,41 +16,45 @@ use crate::source::perf::advice;
 use crate::sys::abi;
 use crate::tally::{Scope, Source};
 
-/// Resolves lists of events, in order.
+/// Resolves lists of events that are neither presets nor metrics, in order.
 pub(crate) fn resolve(lists: impl IntoIterator<Item: AsRef<str>>) -> Result<Vec<Event>, Error> {
-    let pmus = Pmus::default();
-    let catalogs = Catalogs::new(&pmus);
+    let (pmus, definitions) = (&Pmus::default(), &Definitions::default());
+    let catalogs = &Catalogs::new(pmus);
     let mut events = Vec::new();
     for list in lists {
-        let resolver = Resolver { list: list.as_ref(), pmus: &pmus, catalogs: &catalogs };
-        for item in parse::parse(resolver.list)? {
-            let group = item.is_group.then_some(events.len());
-            for spec in &item.specs {
-                let in_list = |error: Error| error.at(resolver.list, spec.text);
-                let (found, own_scope) = match resolver.native(spec).map_err(in_list)? {
-                    Some((kind, scope)) => (vec![(label(spec).to_owned(), kind)], scope),
-                    None => (resolver.spec(spec).map_err(in_list)?, None),
-                };
-                let scope = own_scope.or(spec.scope);
-                let emulation = match spec.form {
-                    Form::Name(name) => emulated::names::find(name),
-                    _ => None,
-                };
-                let event = |(name, kind)| Event { name, scope, group, kind, emulation };
-                events.extend(found.into_iter().map(event));
-            }
+        let resolver = Resolver { list: list.as_ref(), pmus, catalogs, definitions };
+        for spec in parse::parse(resolver.list)?.iter().flat_map(|item| &item.specs) {
+            events.extend(resolver.events(spec)?);
         }
     }
     Ok(events)
 }
 
-struct Resolver<'a> {
-    list: &'a str,
-    pmus: &'a Pmus,
-    catalogs: &'a Catalogs<'a>,
+#[derive(Clone, Copy)]
+pub(super) struct Resolver<'a> {
+    pub list: &'a str,
+    pub pmus: &'a Pmus,
+    pub catalogs: &'a Catalogs<'a>,
+    /// For advice on a mistyped name.
+    pub definitions: &'a Definitions,
 }
 
 impl Resolver<'_> {
+    /// What a spec asks for, if it is neither a preset nor a metric.
+    pub fn events(&self, spec: &Spec) -> Result<Vec<Event>, Error> {
+        let (found, own_scope) = match self.native(spec)? {
+            Some((kind, scope)) => (vec![(label(spec).to_owned(), kind)], scope),
+            None => (self.spec(spec)?, None),
+        };
+        let scope = own_scope.or(spec.scope);
+        let emulation = match spec.form {
+            Form::Name(name) => emulated::names::find(name),
+            _ => None,
+        };
+        let event = |(name, kind)| Event { scope, emulation, ..Event::new(name, kind) };
+        Ok(found.into_iter().map(event).collect())
+    }
+
     /// What a spec means in the catalogue of this machine's processor, if it is meant for that.
     fn native(&self, spec: &Spec) -> Result<Option<Native>, Error> {
         match &spec.form {
@@ -94,6 +101,7 @@ impl Resolver<'_> {
             Form::Breakpoint(body) => Kind::Perf(breakpoint::resolve(self.list, body)?),
             Form::Pmu { pmu, terms } => self.on_pmu(pmu, terms)?,
             Form::Libcpc { .. } => unreachable!("these are native events"),
+            Form::Definition(_) => unreachable!("this is a metric"),
             Form::Name(name) => match (self.named(name)?, name.split_once(':')) {
                 (Some(kind), _) => kind,
                 // `syscalls` is both an event and a subsystem of tracepoints.
@@ -193,7 +201,10 @@ impl Resolver<'_> {
         let cores = self.catalogs.cores().unwrap_or_default();
         let in_sysfs = self.pmus.all().iter().flat_map(|pmu| pmu.events());
         let native = cores.iter().flat_map(|core| core.cpu.similar_names(name)).map(String::from);
-        let mut help = did_you_mean(name, names::all().chain(in_sysfs).chain(native))
+        let portable = Preset::all().flat_map(Preset::names).chain(Metric::all().map(|m| m.name));
+        let own = self.definitions.iter().map(|definition| definition.name.clone());
+        let defined = portable.chain(emulated::names::all()).map(String::from).chain(own);
+        let mut help = did_you_mean(name, names::all().chain(in_sysfs).chain(native).chain(defined))
             .unwrap_or("`hwtally list` searches the events, and `hwtally stat --help` shows how they are written".into());
         if let Some(core) = cores.iter().find(|core| !core.is_known) {
             help = format!("{help} ({})", core.unknown_note());

@@ -2,6 +2,7 @@
 //! words mean, and leaves probes that fill those words.
 
 mod clock;
+mod derived;
 pub(crate) mod emulated;
 pub(crate) mod perf;
 
@@ -12,7 +13,7 @@ use crate::counter::Builder;
 use crate::error::Error;
 use crate::event::{Event, Kind};
 use crate::layout::{Entry, Layout, Recipe};
-use crate::tally::{Record, Scope, Source};
+use crate::tally::{Caveat, Record, Scope, Source};
 
 /// Opens every event with the source that serves it.
 pub(crate) fn open(events: &[Event], settings: &Builder) -> Result<(Layout, Probes), Error> {
@@ -30,6 +31,7 @@ pub(crate) fn open(events: &[Event], settings: &Builder) -> Result<(Layout, Prob
                 Entry::missing(blank(event, *source), reason.clone())
             }
             Kind::Emulated(sum) => emulated::entry(event, *sum, &engine),
+            Kind::Formula(compound) => derived::entry(event, compound),
             Kind::Perf(perf) => {
                 let entry = kernel.entry(index, event, perf);
                 match (&entry.recipe, perf.stand_in) {
@@ -45,8 +47,13 @@ pub(crate) fn open(events: &[Event], settings: &Builder) -> Result<(Layout, Prob
         {
             entry.blank.cgroup = Some(path.display().to_string());
         }
+        if event.is_approximate {
+            entry.blank.caveat(Caveat::Approximate);
+        }
         layout.entries.push(entry);
     }
+    layout.visible = events.iter().filter(|event| !event.is_hidden).count();
+    derived::join_shares(events, &mut layout);
 
     let engine = engine.ok().flatten();
     if engine.is_some() {

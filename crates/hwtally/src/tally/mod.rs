@@ -1,5 +1,6 @@
 //! Results: values that each say how they were obtained.
 
+pub(crate) mod derived;
 mod pedigree;
 mod record;
 mod spread;

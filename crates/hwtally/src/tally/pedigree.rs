@@ -92,6 +92,8 @@ words! {
         Limit = "limit",
         /// It was set up, but nothing was counted in this interval.
         NotCounted = "not-counted",
+        /// Its formula divides by zero or overflows.
+        Undefined = "undefined",
     }
 }
 
@@ -125,6 +127,11 @@ impl Reason {
     /// The class of the cause.
     pub fn cause(&self) -> Cause {
         self.cause
+    }
+
+    /// This reason, for a value that is derived from the missing `input`.
+    pub(crate) fn of_input(&self, input: &str) -> Self {
+        Self { cause: self.cause, text: format!("needs {input}: {}", self.text) }
     }
 }
 

@@ -75,6 +75,13 @@ pub struct Record {
     pub per_process: Option<Spread>,
     #[cfg_attr(feature = "report", serde(skip_serializing_if = "Option::is_none"))]
     pub greatest_in: Option<String>,
+    #[cfg_attr(feature = "report", serde(skip_serializing_if = "Option::is_none"))]
+    pub formula: Option<String>,
+    #[cfg_attr(feature = "report", serde(default, skip_serializing_if = "Vec::is_empty"))]
+    pub inputs: Vec<Record>,
+    /// Whether it belongs among a report's metrics, which is all that a saved one tells of it.
+    #[cfg_attr(feature = "report", serde(skip))]
+    pub is_metric: bool,
     #[cfg_attr(feature = "report", serde(flatten))]
     pub reason: Option<Reason>,
 }
@@ -99,6 +106,9 @@ impl Record {
             per_call: None,
             per_process: None,
             greatest_in: None,
+            formula: None,
+            inputs: Vec::new(),
+            is_metric: false,
             reason: None,
         }
     }
@@ -111,7 +121,8 @@ impl Record {
     /// This record with a reason in place of its number and all that describes the number.
     pub fn missing(self, reason: Reason) -> Self {
         let blank = Self::blank(self.name, self.source, self.scope);
-        Self { unit: self.unit, cgroup: self.cgroup, reason: Some(reason), ..blank }
+        let Self { unit, cgroup, formula, inputs, is_metric, .. } = self;
+        Self { unit, cgroup, formula, inputs, is_metric, reason: Some(reason), ..blank }
     }
 
     /// Adds a caveat, once.
@@ -128,6 +139,6 @@ impl Record {
 
     /// Whether the value is the processor time of the target, as the scheduler counts it.
     pub fn is_cpu_time(&self) -> bool {
-        self.is_time() && self.source == Source::Kernel
+        self.is_time() && self.source == Source::Kernel && self.formula.is_none()
     }
 }

@@ -28,7 +28,7 @@ impl<'a> Table<'a> {
 
     /// CPUs kept busy for a CPU time; for a count, its rate per second of CPU time.
     fn rate(&self, record: &Record) -> Option<(String, String)> {
-        let value = record.value?.as_f64();
+        let value = record.value.filter(|_| !record.is_metric)?.as_f64();
         let elapsed = self.elapsed.filter(|&ns| ns > 0.0);
         if record.is_cpu_time() {
             return Some((format!("{:.2}", value / elapsed?), "CPUs".into()));
@@ -108,6 +108,9 @@ pub fn quantity(record: &Record) -> (String, &str) {
         Some(Number::Real(real)) if real.abs() >= 1e4 => (grouped(real.round()), unit),
         Some(Number::Real(real)) if real != 0.0 && real.abs() < 0.01 => {
             (format!("{real:.2e}"), unit)
+        }
+        Some(Number::Real(real)) if record.is_metric && real.abs() < 1.0 => {
+            (format!("{real:.4}"), unit)
         }
         Some(Number::Real(real)) => (grouped(format_args!("{real:.2}")), unit),
     }

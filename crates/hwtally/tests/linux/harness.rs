@@ -97,3 +97,7 @@ pub fn tracefs() -> Result<(), &'static str> {
 pub fn guest() -> Result<(), &'static str> {
     require(in_guest(), "it needs the emulated machine of scripts/pmu-guest")
 }
+
+pub fn engine() -> Result<(), &'static str> {
+    require(cfg!(target_arch = "x86_64"), "the counting engine needs x86-64")
+}

@@ -5,6 +5,7 @@
 mod linux {
     pub mod hardware;
     pub mod intervals;
+    pub mod metrics;
     pub mod permissions;
     pub mod software;
     pub mod support;
@@ -21,6 +22,7 @@ fn main() -> std::process::ExitCode {
         software::tests(),
         targets::tests(),
         hardware::tests(),
+        metrics::tests(),
         permissions::tests(),
     ])
 }

@@ -193,7 +193,7 @@ pub(super) fn entry(event: &Event, sum: Sum, engine: &Result<Option<Probe>, Loss
 /// Says of every other value that it includes the engine's work.
 pub(super) fn mark_perturbed(layout: &mut Layout) {
     for entry in &mut layout.entries {
-        if !matches!(entry.recipe, Recipe::Emulated(_) | Recipe::Missing(_)) {
+        if !matches!(entry.recipe, Recipe::Emulated(_) | Recipe::Missing(_) | Recipe::Formula(_)) {
             entry.blank.caveat(Caveat::Perturbed);
         }
     }
@@ -230,7 +230,7 @@ pub fn thread_share(reading: &Reading, counts: &Counts) -> Vec<Record> {
         Recipe::Emulated(event) => Some(entry.blank.clone().exact(event.sum.value(|c| counts[c]))),
         _ => None,
     };
-    reading.layout.entries.iter().filter_map(record).collect()
+    reading.layout.derive_some(reading.layout.entries.iter().map(record).collect())
 }
 
 /// Reads the engine. The thread is paused meanwhile, so the order of probes does not matter to it.

@@ -1,0 +1,52 @@
+//! The facts about this machine that a formula can use, such as `#num_cpus`.
+
+use super::did_you_mean;
+use super::sysfs::Pmus;
+use crate::error::{Error, ErrorKind, error};
+use crate::sys;
+use crate::target::parse_cpu_list;
+
+/// The constants, each with what it is.
+pub const CONSTANTS: [(&str, &str); 6] = [
+    ("#num_cpus", "the logical CPUs that are online"),
+    ("#num_cores", "the cores that those belong to"),
+    ("#smt_on", "1 if cores run more than one thread, and otherwise 0"),
+    ("#cache_line", "the bytes in a line of the first-level data cache"),
+    ("#page_size", "the bytes in a page of memory"),
+    ("#slots", "the operations that an Arm core can issue in a cycle"),
+];
+
+/// The usual spelling of a constant's name.
+///
+/// # Errors
+/// If there is no such constant.
+pub fn constant_name(name: &str) -> Result<&'static str, Error> {
+    let names = CONSTANTS.map(|(name, _)| name);
+    names.into_iter().find(|known| known.eq_ignore_ascii_case(name)).ok_or_else(|| {
+        let help = did_you_mean(name, names).unwrap_or(format!("use {}", names.join(", ")));
+        error(ErrorKind::UnknownEvent, format!("unknown constant `{name}`")).help(help)
+    })
+}
+
+/// Its value, if the system tells.
+pub(super) fn value(name: &str, pmus: &Pmus) -> Option<u64> {
+    let read = |file: &str| sys::read_text(format!("/sys/devices/system/cpu/{file}")).ok();
+    let online = || parse_cpu_list(&read("online")?);
+    match name {
+        "#num_cpus" => Some(online()?.len() as u64),
+        "#num_cores" => {
+            let is_first = |cpu: u32| {
+                let siblings = read(&format!("cpu{cpu}/topology/thread_siblings_list"))?;
+                Some(u64::from(parse_cpu_list(&siblings)?.first() == Some(&cpu)))
+            };
+            online()?.into_iter().map(is_first).sum()
+        }
+        "#smt_on" => read("smt/active")?.parse().ok(),
+        "#cache_line" => read("cpu0/cache/index0/coherency_line_size")?.parse().ok(),
+        #[cfg(unix)]
+        "#page_size" => Some(sys::page_size() as u64),
+        "#slots" => super::parse_number(&pmus.cores().first()?.file("caps/slots")?),
+        _ => None,
+    }
+    .filter(|&value| value > 0 || name == "#smt_on")
+}

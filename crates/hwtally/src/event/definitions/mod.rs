@@ -1,0 +1,123 @@
+//! Users' own metrics, and the writing out of any metric as a formula over events.
+
+mod expand;
+mod file;
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+pub use expand::{Inputs, Meaning};
+
+use super::parse::{self, Form, Inline};
+use crate::error::{Error, ErrorKind, error};
+
+/// The metrics that the user has defined. Of two with one name, the later counts.
+///
+/// A formula is looked at only when its metric is asked for, so a faulty one spoils no other.
+#[derive(Debug, Default)]
+pub struct Definitions(Vec<Definition>);
+
+/// One of the user's metrics.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct Definition {
+    pub name: String,
+    pub formula: String,
+    pub unit: Option<String>,
+    pub description: Option<String>,
+    origin: Rc<Origin>,
+    /// Where the formula starts in the text of its origin.
+    start: usize,
+    /// Whether a backslash there starts one of TOML's escapes.
+    is_escaped: bool,
+}
+
+/// A file of definitions, or a list that has some inline.
+#[derive(Debug)]
+struct Origin {
+    path: Option<PathBuf>,
+    text: String,
+}
+
+impl Definitions {
+    /// Reads the files that `HWTALLY_DEFINITIONS` names, and then `files`.
+    ///
+    /// # Errors
+    /// If one cannot be read, or is not laid out as a definitions file.
+    pub fn load(files: &[impl AsRef<Path>]) -> Result<Self, Error> {
+        let mut all = Vec::new();
+        let listed = std::env::var_os("HWTALLY_DEFINITIONS").unwrap_or_default();
+        for path in std::env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty()) {
+            all.extend(file::read(&path, "HWTALLY_DEFINITIONS names it")?);
+        }
+        for path in files {
+            all.extend(file::read(path.as_ref(), "check the name and its permissions")?);
+        }
+        Ok(Self(all))
+    }
+
+    /// Takes in each `name = formula` of a list of events, and tells their names.
+    ///
+    /// # Errors
+    /// If the list is ill-formed, or gives a second formula to a name that was defined inline.
+    pub fn add_inline(&mut self, list: &str) -> Result<Vec<String>, Error> {
+        let mut names = Vec::new();
+        for spec in parse::parse(list)?.iter().flat_map(|item| &item.specs) {
+            let Form::Definition(Inline { name, unit, formula }) = spec.form else { continue };
+            if self.get(name).is_some_and(|old| old.origin.path.is_none() && old.formula != formula)
+            {
+                let twice =
+                    error(ErrorKind::InvalidDefinition, format!("`{name}` is defined twice"));
+                return Err(twice.help("give each formula a name of its own").at(list, name));
+            }
+            names.push(name.into());
+            self.0.push(Definition {
+                name: name.into(),
+                formula: formula.into(),
+                unit: unit.map(String::from),
+                description: None,
+                origin: Rc::new(Origin { path: None, text: list.into() }),
+                start: formula.as_ptr().addr() - list.as_ptr().addr(),
+                is_escaped: false,
+            });
+        }
+        Ok(names)
+    }
+
+    /// The definition of exactly this name.
+    pub fn get(&self, name: &str) -> Option<&Definition> {
+        self.0.iter().rfind(|definition| definition.name == name)
+    }
+
+    /// The definitions that count, in the order in which they were written.
+    pub fn iter(&self) -> impl Iterator<Item = &Definition> {
+        let counts = |own: &&Definition| self.get(&own.name).is_some_and(|d| std::ptr::eq(d, *own));
+        self.0.iter().filter(counts)
+    }
+}
+
+impl Definition {
+    /// Points an error at these bytes of the formula.
+    fn locate(&self, error: Error, span: std::ops::Range<usize>) -> Error {
+        let in_origin = |offset: usize| match self.is_escaped {
+            true => self.start + file::escaped_length(&self.origin.text[self.start..], offset),
+            false => self.start + offset,
+        };
+        self.origin.locate(error, in_origin(span.start)..in_origin(span.end))
+    }
+}
+
+impl Origin {
+    fn locate(&self, error: Error, span: std::ops::Range<usize>) -> Error {
+        let text = &self.text;
+        let [start, end] = [span.start, span.end].map(|at| text.floor_char_boundary(at));
+        let Some(path) = &self.path else { return error.in_definition("", text, start..end) };
+        let first = text[..start].rfind('\n').map_or(0, |at| at + 1);
+        let line = text[first..].lines().next().unwrap_or_default();
+        let number = text[..first].matches('\n').count() + 1;
+        let column = text[first..start].chars().count() + 1;
+        let within = |at: usize| (at.max(start) - first).min(line.len());
+        let place = format!("{}:{number}:{column}: ", path.display());
+        error.in_definition(&place, line, within(start)..within(end))
+    }
+}

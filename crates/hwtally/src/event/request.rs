@@ -1,0 +1,169 @@
+//! From the lists that were asked for to the events that must be counted.
+
+use hwtally_pmu::internal::Metric;
+
+use super::definitions::{Definitions, Meaning};
+use super::machine::Machine;
+use super::native::Catalogs;
+use super::parse::{self, Form, Inline, Spec};
+use super::resolve::Resolver;
+use super::sysfs::Pmus;
+use super::{Compound, Event, Kind};
+use crate::counter::Builder;
+use crate::error::{Error, ErrorKind, error};
+use crate::layout::Derived;
+use crate::tally::{Reason, Scope, Source};
+
+/// The events of `lists` and of the settings' metrics, in order, and then the hidden ones that
+/// only formulas need.
+pub(crate) fn request(
+    lists: impl IntoIterator<Item: AsRef<str>>,
+    settings: &Builder,
+) -> Result<Vec<Event>, Error> {
+    let lists: Vec<_> = lists.into_iter().collect();
+    let lists = lists.iter().map(|list| (list.as_ref(), false));
+    let lists: Vec<_> = lists.chain(settings.metrics.iter().map(|list| (&**list, true))).collect();
+    let definitions = definitions(settings, lists.iter().map(|(list, _)| *list))?;
+    let pmus = Pmus::default();
+    let catalogs = Catalogs::new(&pmus);
+    let resolver =
+        Resolver { list: "", pmus: &pmus, catalogs: &catalogs, definitions: &definitions };
+    let machine = Machine::new(resolver, settings.source);
+    let mut request = Request { machine, events: Vec::new() };
+    for (list, takes_groups) in lists {
+        for item in parse::parse(list)? {
+            let first = request.events.len();
+            for spec in &item.specs {
+                let resolver = Resolver { list, ..resolver };
+                let found = request.spec(resolver, spec, takes_groups);
+                request.events.extend(found.map_err(|error| error.at(list, spec.text))?);
+            }
+            let group = item.is_group.then_some(first);
+            request.events[first..].iter_mut().for_each(|event| event.group = group);
+        }
+    }
+    Ok(request.with_inputs())
+}
+
+fn definitions<'a>(
+    settings: &Builder,
+    lists: impl Iterator<Item = &'a str>,
+) -> Result<Definitions, Error> {
+    let mut definitions = Definitions::load(&settings.definition_files)?;
+    for text in &settings.definitions {
+        if definitions.add_inline(text)?.len() != parse::parse(text)?.len() {
+            let refusal = error(ErrorKind::InvalidDefinition, "this is no definition");
+            return Err(refusal.help("write name = formula").at(text, text));
+        }
+    }
+    for list in lists.filter(|list| list.contains('=')) {
+        definitions.add_inline(list)?;
+    }
+    Ok(definitions)
+}
+
+struct Request<'a> {
+    machine: Machine<'a>,
+    events: Vec<Event>,
+}
+
+impl Request<'_> {
+    fn spec(
+        &mut self,
+        resolver: Resolver,
+        spec: &Spec,
+        takes_groups: bool,
+    ) -> Result<Vec<Event>, Error> {
+        let (name, label) = match spec.form {
+            Form::Name(name) => (name, spec.text),
+            Form::Definition(Inline { name, .. }) => (name, name),
+            _ => return resolver.events(spec),
+        };
+        let definitions = resolver.definitions;
+        if takes_groups && definitions.get(name).is_none() {
+            let members = self.group(definitions, name, spec.scope)?;
+            if !members.is_empty() {
+                return Ok(members);
+            }
+        }
+        let meaning = match definitions.expand(name, spec.scope, &mut self.machine)? {
+            None => self.machine.preset(name, spec.scope)?,
+            metric => metric,
+        };
+        match meaning {
+            Some(meaning) => Ok(vec![self.event(label, spec.scope, meaning)]),
+            None => resolver.events(spec),
+        }
+    }
+
+    /// The metrics of a group that this machine has the events for. If it has none, all of them,
+    /// so that they can say why.
+    fn group(
+        &mut self,
+        definitions: &Definitions,
+        name: &str,
+        scope: Option<Scope>,
+    ) -> Result<Vec<Event>, Error> {
+        let (mut present, mut absent) = (Vec::new(), Vec::new());
+        for metric in Metric::group(name) {
+            let Some(meaning) = definitions.expand(metric.name, scope, &mut self.machine)? else {
+                continue;
+            };
+            let side = if self.obstacle(&meaning).is_none() { &mut present } else { &mut absent };
+            let label = [metric.name, parse::modifier(scope)].concat();
+            side.push(self.event(&label, scope, meaning));
+        }
+        Ok(if present.is_empty() { absent } else { present })
+    }
+
+    /// Why an input of `meaning` can never be counted.
+    fn obstacle(&self, meaning: &Meaning) -> Option<(Source, Reason)> {
+        meaning.formula.inputs().iter().find_map(|input| match &self.machine.inputs[&input.name] {
+            Event { kind: Kind::Unavailable(source, why), emulation: None, name, .. } => {
+                Some((*source, why.of_input(name)))
+            }
+            _ => None,
+        })
+    }
+
+    fn event(&self, name: &str, scope: Option<Scope>, meaning: Meaning) -> Event {
+        let obstacle = self.obstacle(&meaning);
+        let Meaning { formula, unit, is_metric, is_approximate } = meaning;
+        if let Some(only) = formula.as_name().filter(|_| !is_metric) {
+            return Event {
+                name: name.into(),
+                is_approximate,
+                ..self.machine.inputs[only].clone()
+            };
+        }
+        let derived = Derived { formula, inputs: Vec::new() };
+        let kind = Kind::Formula(Compound { derived, unit, is_metric, obstacle });
+        Event { scope, is_approximate, ..Event::new(name, kind) }
+    }
+
+    /// Gives each formula its inputs: events that are counted anyway, or else hidden ones.
+    fn with_inputs(self) -> Vec<Event> {
+        let Self { machine, mut events } = self;
+        for index in 0..events.len() {
+            let Event { kind, group, is_approximate, .. } = events[index].clone();
+            // It would only take counters from others, or start the engine for nothing.
+            let Kind::Formula(mut compound @ Compound { obstacle: None, .. }) = kind else {
+                continue;
+            };
+            for input in compound.derived.formula.inputs() {
+                let input = &machine.inputs[&input.name];
+                let serves = |other: &Event| {
+                    other.counts_the_same_as(input)
+                        && (group.is_none() || other.group == group)
+                        && (is_approximate || !other.is_approximate)
+                };
+                compound.derived.inputs.push(events.iter().position(serves).unwrap_or_else(|| {
+                    events.push(Event { group, is_hidden: true, ..input.clone() });
+                    events.len() - 1
+                }));
+            }
+            events[index].kind = Kind::Formula(compound);
+        }
+        events
+    }
+}

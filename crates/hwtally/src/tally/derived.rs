@@ -1,0 +1,81 @@
+//! Values that are computed from others, and the pedigree that they inherit.
+
+use hwtally_pmu::internal::Formula;
+
+use super::{Cause, Number, Reason, Record, Scope, Source, Status, reason};
+
+/// The value of `formula` and the weakest status of its inputs. Allocates nothing.
+#[inline]
+pub(crate) fn evaluate(
+    formula: &Formula,
+    mut input: impl FnMut(usize) -> Option<(Number, Status)>,
+) -> Option<(Number, Status)> {
+    let mut weakest = Status::Exact;
+    let value = formula.evaluate(|index| {
+        let (number, status) = input(index).unwrap_or((Number::Count(0), Status::Missing));
+        weakest = weakest.max(status);
+        number.as_f64()
+    })?;
+    let is_count = formula.is_count() && value < u64::MAX as f64;
+    let number = if is_count { Number::Count(value as u64) } else { Number::Real(value) };
+    (weakest != Status::Missing).then_some((number, weakest))
+}
+
+impl Record {
+    /// Computes a derived value afresh from its `inputs`, as after they have been summed. Any
+    /// other record stays as it is.
+    pub fn recompute(&mut self) {
+        let Some(text) = &self.formula else { return };
+        match Formula::parse(text) {
+            Ok(formula) if formula.inputs().len() == self.inputs.len() => self.compute(&formula),
+            // Its inputs were never counted, and its reason says why.
+            _ if self.inputs.is_empty() && self.reason.is_some() => {}
+            _ => {
+                let what = "its saved formula cannot be computed from its saved inputs";
+                self.withdraw(reason(Cause::Undefined, what, "measure again"));
+            }
+        }
+    }
+
+    /// Takes the value and the pedigree from `inputs`, which are those of `formula`.
+    pub(crate) fn compute(&mut self, formula: &Formula) {
+        let inputs = &self.inputs;
+        self.source = common(inputs.iter().map(|input| input.source)).unwrap_or(Source::Mixed);
+        self.scope = common(inputs.iter().map(|input| input.scope)).unwrap_or(Scope::Mixed);
+        let Some((number, status)) =
+            evaluate(formula, |index| Some((inputs[index].value?, inputs[index].status)))
+        else {
+            return self.withdraw(why_not(formula, inputs));
+        };
+        (self.value, self.status, self.reason) = (Some(number), status, None);
+        self.coverage = inputs.iter().filter_map(|input| input.coverage).reduce(f64::min);
+        let caveats: Vec<_> = inputs.iter().flat_map(|input| &input.caveats).copied().collect();
+        caveats.into_iter().for_each(|caveat| self.caveat(caveat));
+    }
+
+    /// Unlike [`Record::missing`], keeps what a later [`Record::recompute`] needs.
+    fn withdraw(&mut self, reason: Reason) {
+        (self.value, self.status, self.reason) = (None, Status::Missing, Some(reason));
+        (self.coverage, self.stddev) = (None, None);
+    }
+}
+
+/// The one value that all have.
+fn common<T: PartialEq>(mut all: impl Iterator<Item = T>) -> Option<T> {
+    let first = all.next()?;
+    all.all(|other| other == first).then_some(first)
+}
+
+fn why_not(formula: &Formula, inputs: &[Record]) -> Reason {
+    if let Some((name, why)) = inputs.iter().find_map(|i| Some((&i.name, i.reason.as_ref()?))) {
+        return why.of_input(name);
+    }
+    let value = |index: usize| inputs[index].value.map_or(f64::NAN, Number::as_f64);
+    match formula.zero_divisor(value) {
+        Some(divisor) => {
+            let what = format!("division by zero: {divisor} is 0");
+            reason(Cause::Undefined, what, "measure work in which it is not")
+        }
+        None => reason(Cause::Undefined, "its formula gives no finite number", "scale it down"),
+    }
+}

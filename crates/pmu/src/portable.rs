@@ -1,0 +1,224 @@
+//! Presets and metrics: names that mean the same on every processor. `data/presets/` has them.
+
+use crate::formula::Formula;
+use crate::table::Kind;
+use crate::{Cpu, Family};
+use alloc::vec::Vec;
+
+macro_rules! table {
+    ($name:literal) => {
+        include_str!(concat!("../data/presets/", $name, ".tsv"))
+    };
+}
+
+/// The columns of a line, of which the last few may be left off.
+fn columns<const N: usize>(line: &str) -> [&str; N] {
+    let mut columns = line.split('\t');
+    [(); N].map(|()| columns.next().unwrap_or_default())
+}
+
+fn lines(table: &str) -> impl Iterator<Item = &str> {
+    table.lines().filter(|line| !line.is_empty() && !line.starts_with('#'))
+}
+
+/// A count that each processor gets from events of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Preset {
+    /// PAPI's name for it, where PAPI has one.
+    pub name: &'static str,
+    other_names: &'static str,
+    /// What it counts, in one line.
+    pub description: &'static str,
+}
+
+/// What counts a preset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Platform {
+    /// The PMU of a processor, or of one core type of a hybrid.
+    Cpu(Cpu),
+    /// The counting engine.
+    Engine,
+}
+
+/// A preset on one platform.
+#[derive(Clone, Debug)]
+pub struct Mapping {
+    /// One of the platform's own events, or a `count(...)` over several.
+    pub formula: Formula,
+    /// Whether those only resemble what the preset's name says.
+    pub is_approximate: bool,
+}
+
+/// A line of a platform's table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rule {
+    /// The name of the preset.
+    pub preset: &'static str,
+    /// `-` if the preset is left out on purpose.
+    pub formula: &'static str,
+    /// `approximate`, or why it is left out.
+    pub note: &'static str,
+    /// The patterns of the processors that it is for.
+    pub cpus: &'static str,
+}
+
+impl Preset {
+    /// Every preset.
+    pub fn all() -> impl Iterator<Item = Self> {
+        lines(table!("names")).map(columns).map(|[name, other_names, description]| Self {
+            name,
+            other_names,
+            description,
+        })
+    }
+
+    /// The preset that has this among its [`names`](Self::names), in any case.
+    pub fn find(name: &str) -> Option<Self> {
+        Self::all().find(|preset| preset.names().any(|own| own.eq_ignore_ascii_case(name)))
+    }
+
+    /// Its name, that name without `PAPI_`, and what other tools call it.
+    pub fn names(self) -> impl Iterator<Item = &'static str> {
+        let short = self.name.strip_prefix("PAPI_");
+        [self.name].into_iter().chain(short).chain(self.other_names.split_ascii_whitespace())
+    }
+
+    /// How `platform` counts it, if it can.
+    pub fn on(self, platform: Platform) -> Option<Mapping> {
+        self.choose(platform)?.1
+    }
+
+    /// The line that decides what it is on `platform`.
+    pub fn rule(self, platform: Platform) -> Option<Rule> {
+        Some(self.choose(platform)?.0)
+    }
+
+    fn choose(self, platform: Platform) -> Option<(Rule, Option<Mapping>)> {
+        let own = platform.tables().into_iter().flat_map(|table| rules(table, self.name));
+        own.filter(|rule| platform.is_among(rule.cpus)).find_map(|rule| match rule.formula {
+            "-" => Some((rule, None)),
+            _ => Some((rule, Some(rule.apply(platform)?))),
+        })
+    }
+}
+
+/// The lines of `table` that start with `name`.
+fn rules(table: &'static str, name: &'static str) -> impl Iterator<Item = Rule> {
+    let mut cpus = "*";
+    lines(table).filter_map(move |line| {
+        if let Some(section) = line.strip_prefix('[') {
+            cpus = section.trim_end_matches(']');
+            return None;
+        }
+        let [preset, formula, note] = line.starts_with(name).then(|| columns(line))?;
+        (name.is_empty() || preset == name).then_some(Rule { preset, formula, note, cpus })
+    })
+}
+
+impl Rule {
+    /// `None` if the platform lacks one of the events.
+    fn apply(self, platform: Platform) -> Option<Mapping> {
+        let formula = Formula::parse(self.formula).expect("the tests parse every rule");
+        let mut is_approximate = self.note == "approximate";
+        let mut meanings = Vec::new();
+        for input in formula.inputs() {
+            let name = input.name.as_str();
+            let is_other = |preset: &Preset| preset.name == name && name != self.preset;
+            meanings.push(match Preset::all().find(is_other) {
+                Some(other) => {
+                    let mapping = other.on(platform)?;
+                    is_approximate |= mapping.is_approximate;
+                    mapping.formula.uncounted()
+                }
+                None => platform.has(name).then(|| Formula::name(name))?,
+            });
+        }
+        let formula = formula.substitute(&meanings).expect("the rules are short");
+        let formula = if formula.as_name().is_some() { formula } else { formula.counted() };
+        Some(Mapping { formula, is_approximate })
+    }
+}
+
+impl Platform {
+    /// Its own table, and then the sums and differences that hold everywhere.
+    fn tables(self) -> [&'static str; 2] {
+        let own = match self {
+            Self::Engine => table!("engine"),
+            Self::Cpu(cpu) => match cpu.family() {
+                Family::P5 => table!("p5"),
+                Family::P6 => table!("p6"),
+                Family::K7 => table!("k7"),
+                Family::NetBurst => table!("netburst"),
+                Family::Itanium2 => table!("itanium2"),
+                Family::Intel => table!("intel"),
+                Family::Amd => table!("amd"),
+                Family::Arm => table!("arm"),
+            },
+        };
+        [own, table!("common")]
+    }
+
+    /// Every line of its tables, whichever processor that is for.
+    pub fn rules(self) -> impl Iterator<Item = Rule> {
+        self.tables().into_iter().flat_map(|table| rules(table, ""))
+    }
+
+    /// A pattern is a name, in which one `*` may stand for any text.
+    fn is_among(self, patterns: &str) -> bool {
+        let name = match self {
+            Self::Cpu(cpu) => cpu.name(),
+            Self::Engine => "engine",
+        };
+        patterns.split(' ').any(|pattern| match pattern.split_once('*') {
+            Some((start, end)) => name.starts_with(start) && name.ends_with(end),
+            None => name == pattern,
+        })
+    }
+
+    /// Whether it can count an event, whose modifiers follow a colon.
+    fn has(self, event: &str) -> bool {
+        let Self::Cpu(cpu) = self else { return true };
+        let name = event.split(':').next().unwrap_or(event);
+        let is_listed = |row: crate::table::Row| row.kind != Kind::Stem || name != event;
+        event.starts_with('#')
+            || event.starts_with("0x")
+            || cpu.0.catalog.find(name.as_bytes()).is_some_and(is_listed)
+                && cpu.encode(event).is_ok_and(|event| event.obstacle().is_none())
+    }
+}
+
+/// A formula over presets, clocks and machine constants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Metric {
+    /// What it is asked for by.
+    pub name: &'static str,
+    /// Empty for a plain ratio.
+    pub unit: &'static str,
+    /// The group that it belongs to, if any.
+    pub group: &'static str,
+    /// Its definition, on every platform.
+    pub formula: &'static str,
+    /// What it tells, in one line.
+    pub description: &'static str,
+}
+
+impl Metric {
+    /// Every built-in metric.
+    pub fn all() -> impl Iterator<Item = Self> {
+        lines(table!("metrics")).map(columns).map(|[name, unit, group, formula, description]| {
+            let or_none = |column: &'static str| if column == "-" { "" } else { column };
+            Self { name, unit: or_none(unit), group: or_none(group), formula, description }
+        })
+    }
+
+    /// The metric with this name, in any case.
+    pub fn find(name: &str) -> Option<Self> {
+        Self::all().find(|metric| metric.name.eq_ignore_ascii_case(name))
+    }
+
+    /// The members of a group; none if there is no such group.
+    pub fn group(name: &str) -> Vec<Self> {
+        let is_member = |metric: &Self| !name.is_empty() && metric.group.eq_ignore_ascii_case(name);
+        Self::all().filter(is_member).collect()
+    }
+}
