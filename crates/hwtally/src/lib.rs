@@ -47,6 +47,8 @@ pub use target::Target;
 /// What the other hwtally crates need of this one. No promise of stability covers it.
 #[doc(hidden)]
 pub mod internal {
+    pub use hwtally_pmu::internal::{Metric, Preset};
+
     pub use crate::counter::{reads_registers, uses_engine, with_metrics};
     pub use crate::error::{error, with_help};
     pub use crate::event::constants::{CONSTANTS, constant_name};
@@ -54,7 +56,7 @@ pub mod internal {
     pub use crate::event::native::{Core, cores};
     pub use crate::event::sysfs::{Pmu, Pmus};
     pub use crate::event::tracepoint::tracefs;
-    pub use crate::event::{items, modifier, without_modifiers};
+    pub use crate::event::{items, meaning_here, modifier, without_modifiers};
     pub use crate::reading::{since, thread_records};
     #[cfg(feature = "report")]
     pub use crate::report::{Function, Interval, Process, Region, Report, Thread, load::Saved};

@@ -16,6 +16,7 @@ pub(crate) mod tracepoint;
 use std::rc::Rc;
 
 pub use parse::{items, modifier, without_modifiers};
+pub use request::meaning_here;
 pub(crate) use request::request;
 pub(crate) use resolve::resolve;
 

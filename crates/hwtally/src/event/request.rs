@@ -2,7 +2,7 @@
 
 use hwtally_pmu::internal::Metric;
 
-use super::definitions::{Definitions, Meaning};
+use super::definitions::{Definitions, Inputs, Meaning};
 use super::machine::Machine;
 use super::native::Catalogs;
 use super::parse::{self, Form, Inline, Spec};
@@ -43,6 +43,21 @@ pub(crate) fn request(
         }
     }
     Ok(request.with_inputs())
+}
+
+/// What a preset or metric comes to on this machine, over the names of the events that would be
+/// counted for it. `None` if there are no such events; a trial may still find others missing.
+///
+/// # Errors
+/// If the name is unknown, or its definition is faulty.
+pub fn meaning_here(name: &str, settings: &Builder) -> Result<Option<Meaning>, Error> {
+    let definitions = &definitions(settings, [].into_iter())?;
+    let pmus = &Pmus::default();
+    let resolver = Resolver { list: name, pmus, catalogs: &Catalogs::new(pmus), definitions };
+    let mut machine = Machine::new(resolver, settings.source);
+    let meaning = definitions.expand(name, None, &mut machine).transpose();
+    let meaning = meaning.unwrap_or_else(|| machine.input(name, None))?;
+    Ok(Request { machine, events: Vec::new() }.obstacle(&meaning).is_none().then_some(meaning))
 }
 
 fn definitions<'a>(
