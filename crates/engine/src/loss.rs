@@ -42,8 +42,9 @@ losses! {
     RestartableSequence => "the code entered a restartable sequence (rseq), which cannot run in the counting engine, so it went on natively; count the whole command, where rseq is off",
     TooManyHandlers => "the code installed more distinct signal handlers than the counting engine can track; count it with a PMU",
     Overwritten => "the command wrote over the counting engine's memory; look for a stray pointer",
-    UnseenHandler => "a signal handler may have run outside the counting engine, as another thread installed it during the interval; install handlers first",
-    LeftByHandler => "the thread left the counting engine unseen, as by a jump out of a signal handler that it had not met yet; measure again",
+    UnseenHandler => "a signal handler may have run outside the counting engine, as it was installed during the interval by another thread, or just before it; measure again",
+    LeftByHandler => "the thread left the counting engine unseen, by a jump out of a signal handler that it had not met yet or through another copy of hwtally; measure again, with one copy",
+    ThreadEnding => "the interval outlasted the thread's stay in the counting engine; end it before the destructors of pthread keys run",
 }
 
 impl fmt::Display for Loss {

@@ -4,7 +4,6 @@ pub(crate) mod embed;
 
 use std::fmt;
 use std::hint::black_box;
-use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -55,7 +54,9 @@ pub struct Counter {
     opened_in: u32,
     /// The fork generation in which the open interval began, or `IDLE`.
     begun_in: u32,
-    _stays_on_its_thread: PhantomData<*const ()>,
+    /// Last, so that an outer interval does not count the dropping of the other fields. Its type
+    /// also keeps the counter on its thread.
+    dropping: Option<Paused>,
 }
 
 const IDLE: u32 = u32::MAX;
@@ -178,7 +179,7 @@ impl Counter {
             stamp: Stamp::fresh(),
             opened_in: fork::generation(),
             begun_in: IDLE,
-            _stays_on_its_thread: PhantomData,
+            dropping: None,
         })
     }
 
@@ -195,9 +196,7 @@ impl Counter {
         let reading = self.reading();
         self.start(&paused)?;
         let open = black_box(Open(self, reading));
-        drop(paused);
-        let result = black_box(black_box(work)());
-        let paused = pause();
+        let (result, paused) = unpaused(paused, work);
         Ok((result, open.finish(&paused)?))
     }
 
@@ -222,8 +221,8 @@ impl Counter {
         Ok(())
     }
 
-    /// The values since [`begin`](Self::begin). The interval goes on, and so includes the work
-    /// of building the tally: [`read_into`](Self::read_into) disturbs it far less.
+    /// The values since [`begin`](Self::begin). The interval goes on, and so all but the engine's
+    /// events include the work of building the tally: [`read_into`](Self::read_into) disturbs it far less.
     ///
     /// # Errors
     /// If no interval is open.
@@ -253,6 +252,7 @@ impl Counter {
 
     /// Room for [`read_into`](Self::read_into) and [`end_into`](Self::end_into) to fill.
     pub fn reading(&self) -> Reading {
+        let _paused = pause();
         Reading::new(Arc::clone(&self.layout))
     }
 
@@ -349,6 +349,20 @@ impl Counter {
             visible: self.layout.visible,
             ..Layout::default()
         }))
+    }
+}
+
+/// Runs `work` between two pauses. Apart, it leaves the compiler nothing of the caller's to put
+/// there, so what the engine counts around `work` is always the same.
+#[inline(never)]
+fn unpaused<T>(paused: Paused, work: impl FnOnce() -> T) -> (T, Paused) {
+    drop(paused);
+    (black_box(black_box(work)()), pause())
+}
+
+impl Drop for Counter {
+    fn drop(&mut self) {
+        self.dropping = Some(pause());
     }
 }
 

@@ -66,6 +66,7 @@ impl Reading {
 
     /// Every value with its name and pedigree. This allocates.
     pub fn tally(&self) -> Tally {
+        let _paused = hwtally_engine::thread::pause();
         let records = self.layout.entries.iter().map(|entry| entry.record(self.span()));
         Tally::new(self.layout.derive(records.collect()))
     }

@@ -12,6 +12,7 @@ use super::sheet::{Reader, Sheet};
 use super::stubs::Stubs;
 use super::sys::{self, PAGE};
 use super::syscall;
+use super::thread::watch::Watch;
 use super::translate::Site;
 use crate::{Counts, Loss, Totals};
 
@@ -75,11 +76,8 @@ pub struct Context {
     /// The thread has gone on natively at `state.next`, for the reason with this number less one.
     escape: u8,
     pub tid: u32,
-    /// In the user's own process: the thread has the signal handlers wrapped, and how many had
-    /// been installed unseen when it last looked, and when that was.
-    pub adopted: bool,
-    pub unseen_handlers: u64,
-    pub last_scan: u64,
+    /// In the user's own process, what the thread knows of the signal handlers.
+    pub watch: Watch,
     /// For a command: the slot of the ledger that backs `sheet`, plus one.
     pub slot: u32,
     /// What an `exec` mapped, which a `vfork` child cannot unmap itself.

@@ -20,7 +20,7 @@ const LOOP_BYTES: u64 = 128;
 pub extern "C" fn dispatch(context: &mut Context) {
     let mut process = Guard::lock();
     if context.site.leaves {
-        thread::watch_handlers(context, &mut process);
+        thread::watch::in_engine(context, &mut process);
     }
     if context.state.exit == State::MISSED {
         return context.missed(&mut process);

@@ -10,11 +10,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::memory::Mapping;
 use super::signal::arrive;
 use super::sys::{Errno, PAGE, SIGSET, syscall};
+use super::thread::watch::Adoption;
 use super::translate::asm::{Asm, JMP, JNE, R8};
 use crate::Loss;
 
 const THUNKS: u64 = 4096;
-const SA_RESTORER: u64 = 0x0400_0000;
+pub const SA_RESTORER: u64 = 0x0400_0000;
 pub const SIG_DFL: u64 = 0;
 pub const SIG_IGN: u64 = 1;
 /// The signals that an instruction raises.
@@ -85,10 +86,8 @@ impl Thunk {
 
 pub struct Handlers {
     thunks: u64,
-    /// In the user's own process: how many threads need the handlers wrapped, and how many
-    /// handlers were installed unseen while any did.
-    pub adopters: u32,
-    pub unseen: u64,
+    /// In the user's own process, who needs the handlers wrapped.
+    pub adoption: Adoption,
 }
 
 impl Handlers {

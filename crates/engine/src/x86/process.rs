@@ -69,6 +69,11 @@ pub fn init(setup: impl FnOnce(&mut Process)) -> Result<(), Loss> {
     })
 }
 
+/// Whether [`init`] has succeeded.
+pub fn is_ready() -> bool {
+    !PROCESS.load(Ordering::Acquire).is_null()
+}
+
 /// The lock, held. Only for after [`init`] has succeeded.
 pub struct Guard(*mut Locked);
 

@@ -2,7 +2,6 @@
 //! that it shows the guest, corrects the counts, and runs the handler in the cache.
 
 use std::arch::asm;
-use std::sync::atomic::Ordering;
 
 use super::command::ledger;
 use super::context::{Context, State};
@@ -10,7 +9,6 @@ use super::handlers::{self, Action, FAULTS, SIG_DFL, Thunk};
 use super::process::{Guard, Process};
 use super::stubs::EARLY;
 use super::sys::{self, syscall};
-use super::thread;
 use super::translate::asm::{R8, RAX, RDI, RDX, RSI, RSP};
 use super::translate::{Entry, Point, emit};
 use crate::Loss;
@@ -120,7 +118,7 @@ extern "C" fn deliver(context: &mut Context, arrival: &Arrival) {
     // SAFETY: the kernel has just built the frame.
     let frame = unsafe { &mut *frame };
     let mut process = Guard::lock();
-    thread::EXPECT_SIGNALS.store(true, Ordering::Relaxed);
+    process.handlers.adoption.note_delivery(thunk.action.handler);
 
     // Each frame but the first shows the start of the handler below it, as it would natively.
     let (mut first, mut first_thunk) = (&mut *frame, thunk);

@@ -215,7 +215,7 @@ extern "C" fn start_native(native: &mut Native, stack: u64) -> ! {
 pub fn exit_thread(context: &mut Context, mut process: Guard, status: u64) -> ! {
     context.block_signals();
     if context.site.leaves {
-        thread::release_handlers(context, &mut process);
+        thread::watch::release(context, &mut process);
     } else {
         ledger::read_name(&mut context.sheet);
     }

@@ -1,33 +1,30 @@
-//! Counts the calling thread, inside the user's own process.
+//! Counts the calling thread, inside the user's own process. `docs/in-process.md` is the contract.
 //!
 //! The library brackets all its own work with [`pause`], which takes the thread out of the engine.
 //! Dropping the [`Paused`] puts it back, if an interval is open. Neither makes a system call.
-//!
-//! Since no system call is made, signal handlers cannot be wrapped at the start of each interval.
-//! They are *adopted* the first time that an interval needs the engine anyway, to translate or for
-//! a system call, and given back when it ends. A process that has shown it gets signals adopts
-//! them at every start.
+
+mod rseq;
+mod startup;
+pub(super) mod watch;
 
 use std::arch::asm;
-use std::cell::Cell;
+use std::cell::{Cell, UnsafeCell};
+use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering;
 
 use super::context::Context;
-use super::handlers::{self, Action, SIG_IGN};
-use super::process::{self, Guard, Process};
-use super::sys;
-use super::translate::{Gate, Trace};
+use super::process::{self, Guard};
+use super::translate::Gate;
 use crate::{Loss, Totals};
-
-pub(super) static EXPECT_SIGNALS: AtomicBool = AtomicBool::new(false);
-
-/// Cycles between looks for handlers that other threads installed, while an interval translates.
-const SCAN_PERIOD: u64 = 400_000;
+pub(super) use rseq::stop_before_rseq;
+use watch::Watch;
 
 struct Local {
-    totals: Cell<Totals>,
+    /// The engine adds to these while the thread is in it.
+    totals: UnsafeCell<Totals>,
     /// Null if the engine of a `hwtally stat` serves this thread, or none does.
     context: Cell<*mut Context>,
     /// The code that enters the engine, or 0 if the thread has none.
@@ -36,20 +33,16 @@ struct Local {
     pauses: Cell<u32>,
 }
 
-/// Returns the thread's context to the pool.
-struct AtExit;
-
 thread_local! {
     static LOCAL: Local = const {
         Local {
-            totals: Cell::new(Totals::ZERO),
+            totals: UnsafeCell::new(Totals::ZERO),
             context: Cell::new(null_mut()),
             entry: Cell::new(0),
             open: Cell::new(0),
             pauses: Cell::new(0),
         }
     };
-    static AT_EXIT: AtExit = const { AtExit };
 }
 
 /// The thread is outside the engine until this is dropped.
@@ -74,17 +67,17 @@ pub fn pause() -> Paused {
 /// Brings the totals up to date, once the thread has left the engine.
 fn left(was_native: bool) {
     LOCAL.with(|local| {
-        if let Some(context) = local.context() {
-            context.fold();
-        }
+        let Some(context) = local.context() else {
+            // Whoever knew the reason has left it in the totals.
+            return local.update(|totals| totals.losses += u64::from(was_native));
+        };
+        context.fold();
         if was_native {
-            let loss = local.context().and_then(Context::take_back);
-            EXPECT_SIGNALS.fetch_or(loss.is_none(), Ordering::Relaxed);
-            local.lose(match local.context() {
-                Some(_) => loss.unwrap_or(Loss::LeftByHandler),
-                None => local.totals.get().last_loss,
-            });
+            let loss = context.take_back().unwrap_or(Loss::LeftByHandler);
+            local.update(|totals| (totals.losses, totals.last_loss) = (totals.losses + 1, loss));
         }
+        let syscalls = local.update(|totals| totals.counts[crate::Count::Syscalls]);
+        watch::before_reading(context, syscalls);
     });
 }
 
@@ -94,7 +87,7 @@ fn unpaused() -> (u64, *mut Totals) {
     LOCAL.with(|local| {
         local.pauses.set(local.pauses.get() - 1);
         let enters = local.pauses.get() == 0 && local.open.get() > 0;
-        (if enters { local.entry.get() } else { 0 }, local.totals.as_ptr())
+        (if enters { local.entry.get() } else { 0 }, local.totals.get())
     })
 }
 
@@ -121,46 +114,21 @@ extern "C" fn stay_native() {
 impl Paused {
     /// Gets the engine ready for this thread. The first call in a process allocates.
     pub fn attach(&self) -> Result<(), Loss> {
-        LOCAL.with(|local| {
-            if local.entry.get() != 0 {
-                return Ok(());
-            }
-            let (native, mut shadow_stack): (u64, u64);
-            shadow_stack = 0;
-            // SAFETY: each sets one register; `rdssp` does nothing where there is no shadow stack.
-            unsafe {
-                asm!("movabs r11, {}", "rdsspq rax", const Gate::Probe.value(),
-                    out("r11") native, inout("rax") shadow_stack, options(nostack, preserves_flags));
-            }
-            if native == 0 {
-                local.entry.set(stay_native as *const () as u64);
-                return Ok(());
-            }
-            if shadow_stack != 0 {
-                return Err(Loss::ShadowStack);
-            }
-            process::init(trust_startup_code)?;
-            // A thread that is past its destructors could never give the context back.
-            AT_EXIT.try_with(|_| ()).map_err(|_| Loss::NoMemory)?;
-            let context = Context::acquire(&mut Guard::lock())?;
-            context.fold();
-            context.client = local.totals.as_ptr();
-            (context.state.masking, context.state.intercept_all) = (1, 1);
-            local.entry.set(context.stubs.lookup);
-            local.context.set(context);
-            Ok(())
-        })
+        LOCAL.with(Local::attach)
     }
 
     /// Opens an interval: the thread is in the engine whenever one is open and it is not paused.
     #[inline]
     pub fn open(&self) {
         LOCAL.with(|local| {
-            local.open.set(local.open.get() + 1);
-            if EXPECT_SIGNALS.load(Ordering::Relaxed)
-                && let Some(context) = local.context().filter(|context| !context.adopted)
+            // A destructor may open an interval after the thread has given its context back.
+            if local.entry.get() == 0
+                && let Err(loss) = local.attach()
             {
-                watch_handlers(context, &mut Guard::lock());
+                local.update(|totals| totals.last_loss = loss);
+            }
+            if local.open.replace(local.open.get() + 1) == 0 {
+                local.context().map(watch::begin);
             }
         });
     }
@@ -169,11 +137,8 @@ impl Paused {
     #[inline]
     pub fn close(&self) {
         LOCAL.with(|local| {
-            local.open.set(local.open.get().saturating_sub(1));
-            if local.open.get() == 0
-                && let Some(context) = local.context().filter(|context| context.adopted)
-            {
-                release_handlers(context, &mut Guard::lock());
+            if local.open.replace(local.open.get().saturating_sub(1)) == 1 {
+                local.context().map(watch::end);
             }
         });
     }
@@ -181,165 +146,93 @@ impl Paused {
     /// All that this thread has done in the engine.
     #[inline]
     pub fn totals(&self) -> Totals {
-        LOCAL.with(|local| local.totals.get())
+        LOCAL.with(|local| local.update(|totals| *totals))
     }
 }
 
+/// Only for a thread that is paused.
 impl Local {
     #[inline]
     fn context(&self) -> Option<&'static mut Context> {
-        // SAFETY: the context is this thread's, and the engine is not using it while paused.
+        // SAFETY: the context is this thread's, and the engine is not using it.
         unsafe { self.context.get().as_mut() }
     }
 
-    fn lose(&self, last_loss: Loss) {
-        self.totals.update(|totals| Totals { losses: totals.losses + 1, last_loss, ..totals });
+    #[inline]
+    fn update<T>(&self, change: impl FnOnce(&mut Totals) -> T) -> T {
+        // SAFETY: the totals are this thread's, and the engine is not adding to them.
+        change(unsafe { &mut *self.totals.get() })
     }
-}
 
-impl Drop for AtExit {
-    fn drop(&mut self) {
-        let _paused = pause();
-        LOCAL.with(|local| {
-            if let Some(context) = local.context() {
-                release_handlers(context, &mut Guard::lock());
-                local.entry.set(0);
-                local.context.set(null_mut());
-                context.busy.store(false, Ordering::Release);
-            }
-        });
-    }
-}
-
-/// Marks as fixed the code that can never be unloaded: the objects that the dynamic loader lists
-/// up to itself, and the one that holds this function.
-fn trust_startup_code(process: &mut Process) {
-    struct Walk<'a> {
-        process: &'a mut Process,
-        at_startup: bool,
-    }
-    unsafe extern "C" fn visit(
-        info: *mut libc::dl_phdr_info,
-        _: usize,
-        walk: *mut libc::c_void,
-    ) -> i32 {
-        // SAFETY: the loader describes a loaded object, and `walk` is the one below.
-        let (info, walk, loader) =
-            unsafe { (&*info, &mut *walk.cast::<Walk>(), libc::getauxval(libc::AT_BASE)) };
-        // SAFETY: as above.
-        let segments =
-            unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
-        for segment in segments.iter().filter(|segment| segment.p_type == libc::PT_LOAD) {
-            let start = info.dlpi_addr + segment.p_vaddr;
-            let range = start..start + segment.p_memsz;
-            let ours = range.contains(&(visit as *const () as u64));
-            if segment.p_flags == libc::PF_R | libc::PF_X && (walk.at_startup || ours) {
-                walk.process.regions.add_fixed(range);
-            }
+    #[cold]
+    fn attach(&self) -> Result<(), Loss> {
+        if self.entry.get() != 0 {
+            return Ok(());
         }
-        walk.at_startup &= loader != 0 && info.dlpi_addr != loader;
-        0
-    }
-    // SAFETY: the callback fits, and `getauxval` only reads.
-    let program = unsafe {
-        let mut walk = Walk { process, at_startup: true };
-        libc::dl_iterate_phdr(Some(visit), (&raw mut walk).cast());
-        libc::getauxval(libc::AT_PHDR)
-    };
-    // A program at a low address needs no neighbour, and one among the libraries has them anyway.
-    if (1 << 40..0x7000_0000_0000).contains(&program) {
-        process.place_below = sys::page_down(program) - (16 << 20);
-    }
-}
-
-/// Adopts the handlers, or now and then looks for new ones.
-pub(super) fn watch_handlers(context: &mut Context, process: &mut Process) {
-    // SAFETY: only reads the clock.
-    let now = unsafe { std::arch::x86_64::_rdtsc() };
-    if context.adopted && now.wrapping_sub(context.last_scan) < SCAN_PERIOD {
-        return;
-    }
-    context.last_scan = now;
-    scan_handlers(process, true);
-    if context.adopted {
-        return note_unseen(context, process);
-    }
-    process.handlers.adopters += 1;
-    (context.adopted, context.unseen_handlers) = (true, process.handlers.unseen);
-    context.state.intercept_all = 0;
-}
-
-pub(super) fn release_handlers(context: &mut Context, process: &mut Process) {
-    if std::mem::take(&mut context.adopted) {
-        scan_handlers(process, process.handlers.adopters > 1);
-        process.handlers.adopters -= 1;
-        context.state.intercept_all = 1;
-        note_unseen(context, process);
-    }
-}
-
-fn note_unseen(context: &mut Context, process: &Process) {
-    let unseen = process.handlers.unseen;
-    // SAFETY: the client's totals outlive its interval.
-    if let Some(client) = unsafe { context.client.as_mut() }
-        && std::mem::replace(&mut context.unseen_handlers, unseen) != unseen
-    {
-        (client.losses, client.last_loss) = (client.losses + 1, Loss::UnseenHandler);
-    }
-}
-
-/// Wraps or unwraps every handler.
-fn scan_handlers(process: &mut Process, wrap: bool) {
-    use libc::{SIGALRM, SIGIO, SIGPROF, SIGUSR1, SIGUSR2, SIGVTALRM};
-    for signal in 1..=64 {
-        let found = handlers::rewrite(signal, |action| match wrap {
-            true => process.handlers.wrap(signal, action, false).unwrap_or(action),
-            false => action.unwrapped(),
-        });
-        let is_bare = |action: Action| action.handler > SIG_IGN && action == action.unwrapped();
-        if found.is_some_and(is_bare) {
-            process.note_handler(signal);
-            process.handlers.unseen += u64::from(process.handlers.adopters > 0);
-            // Nobody handles these just in case.
-            if matches!(signal, SIGALRM | SIGVTALRM | SIGPROF | SIGUSR1 | SIGUSR2 | SIGIO | 34..) {
-                EXPECT_SIGNALS.store(true, Ordering::Relaxed);
-            }
+        let (native, mut shadow_stack): (u64, u64);
+        shadow_stack = 0;
+        // SAFETY: each sets one register; `rdssp` does nothing where there is no shadow stack.
+        unsafe {
+            asm!("movabs r11, {}", "rdsspq rax", const Gate::Probe.value(),
+                out("r11") native, inout("rax") shadow_stack, options(nostack, preserves_flags));
         }
+        if native == 0 {
+            self.entry.set(stay_native as *const () as u64);
+            return Ok(());
+        }
+        if shadow_stack != 0 {
+            return Err(Loss::ShadowStack);
+        }
+        detach_at_exit()?;
+        process::init(startup::set_up)?;
+        let watch = Watch::new();
+        let context = Context::acquire(&mut Guard::lock())?;
+        context.fold();
+        (context.client, context.watch) = (self.totals.get(), watch);
+        (context.state.masking, context.state.intercept_all) = (1, 1);
+        self.entry.set(context.stubs.lookup);
+        self.context.set(context);
+        if self.open.get() > 0 {
+            watch::begin(context);
+        }
+        Ok(())
     }
 }
 
-/// Ends the trace before a restartable sequence, whose copy the kernel would not restart. One
-/// starts by taking the address of its descriptor, which points back to just after that.
-pub(super) fn stop_before_rseq(trace: &mut Trace) -> Result<(), Loss> {
-    use iced_x86::Code::{Lea_r64_m, Mov_r32_imm32, Mov_rm64_imm32, Mov_rm64_r64};
-    let starts_sequence = |index: usize| {
-        let instruction = &trace.steps[index].instruction;
-        let stored = trace
-            .steps
-            .get(index + 1)
-            .is_none_or(|next| next.has_memory && next.instruction.code() == Mov_rm64_r64);
-        let descriptor = match instruction.code() {
-            Lea_r64_m if stored && instruction.is_ip_rel_memory_operand() => {
-                instruction.memory_displacement64()
-            }
-            Mov_r32_imm32 if stored => instruction.immediate32().into(),
-            Mov_rm64_imm32 => instruction.immediate32to64() as u64,
-            _ => return false,
-        };
-        let points_back = |[version, start, length]: [u64; 3]| {
-            version as u32 == 0
-                && start.wrapping_sub(instruction.next_ip()) < 32
-                && (1..4096).contains(&length)
-        };
-        // SAFETY: three plain words.
-        descriptor >= sys::PAGE
-            && descriptor.is_multiple_of(32)
-            && unsafe { sys::read::<[u64; 3]>(descriptor) }.is_ok_and(points_back)
-    };
-    match (0..trace.steps.len()).find(|&index| starts_sequence(index)) {
-        Some(0) => return Err(Loss::RestartableSequence),
-        Some(index) => trace.truncate(index),
-        None => {}
+/// Has the thread's context returned to the pool when the thread ends. The destructor of a key
+/// suits best: it runs after those of thread-locals, and not when the process exits, so that an
+/// interval can last through either.
+fn detach_at_exit() -> Result<(), Loss> {
+    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+    if KEY.get().is_none() {
+        startup::pin_own_library();
     }
-    Ok(())
+    let key = KEY.get_or_init(|| {
+        let mut key = 0;
+        // SAFETY: the key is a local, and the destructor stays loaded.
+        (unsafe { libc::pthread_key_create(&raw mut key, Some(detach)) } == 0).then_some(key)
+    });
+    // SAFETY: the key is ours, and nothing reads its value.
+    let set = |key| unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
+    (key.map(set) == Some(0)).then_some(()).ok_or(Loss::NoMemory)
+}
+
+extern "C" fn detach(_: *mut c_void) {
+    let _paused = pause();
+    LOCAL.with(|local| {
+        if let Some(context) = local.context() {
+            watch::end(context);
+            local.entry.set(0);
+            local.context.set(null_mut());
+            local.update(|totals| totals.last_loss = Loss::ThreadEnding);
+            context.busy.store(false, Ordering::Release);
+        }
+    });
+}
+
+extern "C" fn in_forked_child() {
+    let _paused = pause();
+    if process::is_ready() {
+        LOCAL.with(|local| watch::in_forked_child(local.context(), &mut Guard::lock()));
+    }
 }
