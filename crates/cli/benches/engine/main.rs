@@ -1,9 +1,11 @@
 //! The cost of the counting engine, beside native runs and Cachegrind without its models.
 //!
 //!     cargo bench -p hwtally-cli --bench engine -- [--no-cachegrind] [WORD]...
+//!     cargo bench -p hwtally-cli --bench engine -- in-process
 //!
 //! Words pick the workloads that have one of them in their name.
 
+mod in_process;
 mod measure;
 mod workloads;
 
@@ -41,6 +43,8 @@ fn main() -> ExitCode {
         ["--kernel", name] => workloads::run_kernel(name)
             .map(|checksum| println!("{checksum}"))
             .ok_or("no such kernel".into()),
+        ["--start", library] => in_process::time_start(library),
+        ["in-process", "--bench"] => in_process::benchmark(),
         // `cargo test --all-targets` runs this too, unoptimised.
         _ if !arguments.contains(&"--bench") => Ok(()),
         _ => benchmark(&arguments),

@@ -37,7 +37,12 @@ fn commands_run_and_are_not_counted() {
         command.args(["-c", "echo out; exit 3"]);
         if by_fork {
             // SAFETY: the closure only computes. With one, `Command` uses `fork`.
-            unsafe { command.pre_exec(|| Ok(spin(LONG))) };
+            unsafe {
+                command.pre_exec(|| {
+                    spin(LONG);
+                    Ok(())
+                })
+            };
         }
         let (output, tally) = counter().measure(|| command.output().unwrap()).unwrap();
         assert_eq!((output.status.code(), &output.stdout[..]), (Some(3), &b"out\n"[..]));
