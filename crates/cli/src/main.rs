@@ -5,6 +5,7 @@ mod compare;
 mod doctor;
 mod failure;
 mod output;
+mod serve;
 mod startup;
 mod stat;
 
@@ -39,6 +40,8 @@ enum Command {
     Plan(catalog::plan::Args),
     /// Show what changed between two reports, and fail past a limit
     Compare(compare::Args),
+    /// Export counters and metrics to Prometheus
+    Serve(serve::Args),
 }
 
 fn main() -> ExitCode {
@@ -51,6 +54,7 @@ fn main() -> ExitCode {
         Command::Decode(args) => catalog::decode::run(&args),
         Command::Plan(args) => catalog::plan::run(&args),
         Command::Compare(args) => compare::run(&args),
+        Command::Serve(args) => serve::run(&args),
     };
     ExitCode::from(outcome.unwrap_or_else(|failure| {
         // With no stderr, the exit status is all that can be said.

@@ -20,6 +20,8 @@
 //! other than Linux the clocks work and every other event is missing.
 
 mod counter;
+#[cfg(feature = "criterion")]
+pub mod criterion;
 mod error;
 mod event;
 mod layout;
@@ -65,6 +67,7 @@ pub mod internal {
         Feed, is_chosen as engine_is_chosen, thread_share, with_feed,
     };
     pub use crate::source::perf::advice::{Permissions, USER_ACCESS};
+    pub use crate::source::perf::places::cgroup_root;
     pub use crate::tally::table::{Table, cpu_time, pedigree, quantity};
     pub use crate::tally::{Number, Record, Spread, reason, records};
     pub use crate::target::parse_cpu_list;

@@ -103,7 +103,7 @@ fn source_parser() -> impl TypedValueParser<Value = SourceChoice> {
     PossibleValuesParser::new(["auto", "hardware", "emulated"]).try_map(|text| text.parse())
 }
 
-fn cpu_list(text: &str) -> Result<CpuList, &'static str> {
+pub fn cpu_list(text: &str) -> Result<CpuList, &'static str> {
     parse_cpu_list(text).map(CpuList).ok_or("write numbers and ranges, such as 0,2-3")
 }
 

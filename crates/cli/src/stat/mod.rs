@@ -1,12 +1,12 @@
 //! `hwtally stat`: counts events while a command runs, or until told to stop.
 
-mod args;
+pub mod args;
 mod counters;
 mod engine;
 mod exec;
 mod features;
 mod launch;
-mod open_files;
+pub mod open_files;
 mod perf_layout;
 mod render;
 mod repeat;

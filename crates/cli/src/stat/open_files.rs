@@ -24,6 +24,16 @@ pub fn with_original_limit<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Runs `work` so that it leaves `spare` descriptors free, or half of all if there are few.
+pub fn leaving_spare<T>(spare: usize, work: impl FnOnce() -> T) -> T {
+    let Some(&original) = ORIGINAL.get() else { return work() };
+    let spare = (spare as libc::rlim_t).min(original.rlim_max / 2);
+    set(&libc::rlimit { rlim_cur: original.rlim_max - spare, ..original });
+    let result = work();
+    raise_limit();
+    result
+}
+
 fn set(limit: &libc::rlimit) {
     // SAFETY: `limit` is valid for reading. If it is refused, the events that lack room say so.
     unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, limit) };

@@ -2,13 +2,21 @@
 
 mod command;
 mod doctor;
+mod exporter;
 mod formats;
 #[allow(dead_code, reason = "the library's tests use the rest")]
 #[path = "../../../hwtally/tests/linux/harness.rs"]
 mod harness;
+mod serve;
 mod support;
 mod targets;
 
 fn main() -> std::process::ExitCode {
-    harness::run([command::tests(), formats::tests(), targets::tests(), doctor::tests()])
+    harness::run([
+        command::tests(),
+        formats::tests(),
+        targets::tests(),
+        doctor::tests(),
+        serve::tests(),
+    ])
 }

@@ -139,6 +139,11 @@ fn denial(error: &io::Error, target: &Target) -> Reason {
         Some(_) => {
             denied("the event or its target is reserved for privileged users", "run with sudo")
         }
+        // Debian's patch asks for CAP_SYS_ADMIN, before any security module is asked.
+        None if paranoid >= Some(3) => denied(
+            "perf_event_paranoid is above 2, at which Debian's kernels refuse even CAP_PERFMON",
+            "run `sudo sysctl kernel.perf_event_paranoid=2`",
+        ),
         None => {
             denied("a security module or sandbox forbids it", "allow perf_event_open in its policy")
         }

@@ -8,7 +8,7 @@ mod attach;
 mod group;
 mod member;
 mod page;
-mod places;
+pub(crate) mod places;
 mod planned;
 mod schedule;
 

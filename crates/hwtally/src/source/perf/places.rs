@@ -100,7 +100,7 @@ fn open_cgroup(path: &Path) -> Result<File, Error> {
 }
 
 /// The hierarchy that perf events follow: the first version's if it is mounted for them.
-fn cgroup_root() -> Option<PathBuf> {
+pub fn cgroup_root() -> Option<PathBuf> {
     let mounts = sys::read_text("/proc/mounts").ok()?;
     let find = |is_it: fn(&str, &str) -> bool| {
         mounts.lines().find_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
