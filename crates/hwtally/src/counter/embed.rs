@@ -1,11 +1,11 @@
 //! What the C interface needs of a counter beyond the public calls.
 
 use super::{Builder, Counter};
-use crate::Reading;
 use crate::event::{Event, Kind, Modes};
 use crate::layout::{Counted, Recipe};
 use crate::source::perf::Tap;
 use crate::tally::{Scope, Status};
+use crate::{Error, Reading};
 
 /// Settings that follow PAPI's rules where those differ from ours.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,6 +37,11 @@ impl Tuning {
             event.scope = event.scope.or(self.scope.filter(|_| has_levels));
         }
     }
+}
+
+/// Fails as building a counter would if `name` is unknown or ill-formed, but opens nothing.
+pub fn check_name(name: &str) -> Result<(), Error> {
+    crate::event::request([name], &Builder::default()).map(drop)
 }
 
 /// Whether the events need more counters than a core has, and so take turns on them.
@@ -112,15 +117,15 @@ impl Shortcut {
         self.stamp = latest.stamp;
     }
 
-    /// Hands each count since the start of the interval to `take`, with its index. If this gives
-    /// `None` they are void, and a full reading must be taken.
+    /// Fills `counts`, which has the length that `renew` was given. If this gives `None` they are
+    /// void, and a full reading must be taken.
     #[inline(always)]
-    pub fn read(&self, counter: &Counter, mut take: impl FnMut(usize, u64)) -> Option<()> {
+    pub fn read(&self, counter: &Counter, counts: &mut [i64]) -> Option<()> {
         (self.stamp == counter.stamp.in_this_process()).then_some(())?;
-        for (index, tap) in self.taps.iter().enumerate() {
+        for (tap, count) in self.taps.iter().zip(counts) {
             // SAFETY: the stamp shows that the tap's counter is alive, in this process. It is not
             // `Send`, so this is its thread.
-            take(index, unsafe { tap.read() }?);
+            *count = unsafe { tap.read() }?.cast_signed();
         }
         Some(())
     }

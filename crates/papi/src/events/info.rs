@@ -1,0 +1,172 @@
+//! Asking about events: their names, their codes, their definitions and the list of them.
+
+use std::ffi::{CString, c_int};
+use std::mem::MaybeUninit;
+
+use hwtally::Counter;
+use hwtally::internal::meaning_here;
+
+use super::{Events, presets};
+use crate::abi::*;
+use crate::boundary::{call, count};
+use crate::component::only_component;
+use crate::failure::{Failure, Result};
+use crate::library;
+use crate::meter::{Meter, Setup};
+use crate::pointers::{Buffer, NULL, Text, fill, put};
+
+/// The code of a preset, or of any single event that `hwtally stat -e` or PAPI's `perf::` names.
+#[unsafe(no_mangle)]
+pub extern "C" fn PAPI_event_name_to_code(
+    name: Text,
+    code: Option<&mut MaybeUninit<c_int>>,
+) -> c_int {
+    call(|_| put(code, library::lock().events()?.code(name.get()?)?))
+}
+
+/// Writes an event's name, in up to `PAPI_MAX_STR_LEN` bytes.
+#[unsafe(no_mangle)]
+pub extern "C" fn PAPI_event_code_to_name(event: c_int, mut name: Buffer) -> c_int {
+    call(|_| {
+        let mut library = library::lock();
+        let text = library.events()?.name(event)?;
+        if text.len() >= PAPI_MAX_STR_LEN {
+            return Err(Failure::because(
+                PAPI_EBUF,
+                "the name is too long; PAPI_get_event_info has room for it",
+            ));
+        }
+        // SAFETY: the buffer is at least `PAPI_MAX_STR_LEN` long.
+        fill(unsafe { name.first(text.len() + 1) }?, text);
+        Ok(())
+    })
+}
+
+fn query(event: c_int) -> Result {
+    let mut library = library::lock();
+    let name = library.events()?.spelling(event)?;
+    let domain = library.session()?.defaults.domain;
+    drop(library);
+    Meter::open(&[name], &Setup { domain, is_multiplexed: true, ..Setup::DEFAULT }).map(drop)
+}
+
+/// `PAPI_OK` if the event can be counted here, which is found out by opening it.
+#[unsafe(no_mangle)]
+pub extern "C" fn PAPI_query_event(event: c_int) -> c_int {
+    call(|_| query(event))
+}
+
+/// Like `PAPI_query_event`, by name.
+#[unsafe(no_mangle)]
+pub extern "C" fn PAPI_query_named_event(name: Text) -> c_int {
+    call(|_| {
+        let event = library::lock().events()?.code(name.get()?)?;
+        query(event)
+    })
+}
+
+/// The component of an event.
+#[unsafe(no_mangle)]
+pub extern "C" fn PAPI_get_event_component(event: c_int) -> c_int {
+    count(|_| library::lock().events()?.name(event).map(|_| 0))
+}
+
+/// Describes an event. A preset's `count` is the number of its inputs, or 0 if it cannot be counted.
+#[unsafe(no_mangle)]
+pub extern "C" fn PAPI_get_event_info(
+    event: c_int,
+    info: Option<&mut MaybeUninit<PAPI_event_info_t>>,
+) -> c_int {
+    call(|_| put(info, describe(library::lock().events()?, event)?))
+}
+
+fn describe(events: &mut Events, code: c_int) -> Result<PAPI_event_info_t> {
+    let mut info = PAPI_event_info_t::zeroed();
+    info.event_code = code.cast_unsigned();
+    if !presets::is_preset(code) && code & PAPI_NATIVE_MASK == 0 {
+        return Err(PAPI_ENOTPRESET.into());
+    }
+    fill(&mut info.symbol, events.name(code)?);
+    let description = match presets::find(code) {
+        Some(preset) => {
+            info.event_type = presets::classes(preset.name).cast_unsigned();
+            fill(&mut info.derived, "NOT_DERIVED");
+            if events.is_available(code) {
+                define(events, preset.name, &mut info)?;
+            }
+            preset.description
+        }
+        None => events.natives()?.get(code)?.description,
+    };
+    fill(&mut info.short_descr, description);
+    fill(&mut info.long_descr, description);
+    Ok(info)
+}
+
+/// Says what an available preset is made of.
+fn define(events: &mut Events, name: &str, info: &mut PAPI_event_info_t) -> Result {
+    let meaning = meaning_here(name, &Counter::builder())?.ok_or(PAPI_ENOEVNT)?;
+    let inputs = meaning.formula.inputs().iter().take(PAPI_MAX_INFO_TERMS);
+    info.count = inputs.len() as u32;
+    for (index, input) in inputs.enumerate() {
+        fill(&mut info.name[index], &input.name);
+        info.code[index] =
+            events.code(&CString::new(&*input.name).unwrap_or_default())?.cast_unsigned();
+    }
+    if meaning.formula.as_name().is_none() {
+        fill(&mut info.derived, "DERIVED_INFIX");
+        fill(&mut info.postfix, &meaning.formula.to_string());
+    }
+    if meaning.is_approximate {
+        fill(&mut info.note, "Approximate: what is counted here only resembles the name");
+    }
+    Ok(())
+}
+
+/// Moves `*event` to the first or next preset, if it is one, or else native event.
+/// Each mask of a native event is listed as an event of its own.
+#[unsafe(no_mangle)]
+pub extern "C" fn PAPI_enum_event(event: Option<&mut c_int>, way: c_int) -> c_int {
+    PAPI_enum_cmp_event(event, way, 0)
+}
+
+/// `PAPI_enum_event` for one component.
+#[unsafe(no_mangle)]
+pub extern "C" fn PAPI_enum_cmp_event(
+    event: Option<&mut c_int>,
+    way: c_int,
+    component: c_int,
+) -> c_int {
+    call(|_| {
+        only_component(component)?;
+        let event = event.ok_or(NULL)?;
+        *event = next(library::lock().events()?, *event, way)?.ok_or(PAPI_ENOEVNT)?;
+        Ok(())
+    })
+}
+
+fn next(events: &mut Events, code: c_int, way: c_int) -> Result<Option<c_int>> {
+    let is_ahead = |other: &c_int| way == PAPI_ENUM_FIRST || *other > code;
+    if presets::is_preset(code) {
+        let is_wanted = |&code: &c_int| match way {
+            PAPI_PRESET_ENUM_AVAIL => events.is_available(code),
+            PAPI_PRESET_ENUM_MSC..=PAPI_PRESET_ENUM_FP => {
+                presets::find(code).is_some_and(|own| presets::classes(own.name) >> way & 1 == 1)
+            }
+            _ => true,
+        };
+        return Ok(presets::codes().filter(is_ahead).find(is_wanted));
+    }
+    if code & PAPI_NATIVE_MASK == 0 {
+        return Err(Failure::because(
+            PAPI_EINVAL,
+            "start from PAPI_PRESET_MASK or PAPI_NATIVE_MASK",
+        ));
+    }
+    // There are no user-defined events, and no masks to list.
+    if code & PAPI_PRESET_MASK != 0 || way >= PAPI_NTV_ENUM_UMASKS {
+        return Ok(None);
+    }
+    let index = if way == PAPI_ENUM_FIRST { 0 } else { (code & PAPI_UE_AND_MASK) + 1 };
+    Ok(((index as usize) < events.natives()?.listed).then_some(PAPI_NATIVE_MASK | index))
+}

@@ -1,0 +1,128 @@
+//! Event codes. A preset's is fixed; any other name gets the next native code when first seen.
+
+mod info;
+pub mod presets;
+mod spelling;
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::{CStr, c_int};
+
+use hwtally::internal::{self, Pmus, embed};
+
+use crate::abi::*;
+use crate::failure::{Failure, Result};
+use crate::meter::{Meter, Setup};
+
+pub struct Events {
+    natives: Option<Natives>,
+    /// Whether each preset that was asked about can be counted.
+    presets: BTreeMap<c_int, bool>,
+}
+
+#[derive(Default)]
+pub struct Natives {
+    /// By code. Those that enumeration lists come first.
+    all: Vec<Native>,
+    pub listed: usize,
+    /// By name, in lower case.
+    indices: HashMap<String, usize>,
+}
+
+struct Native {
+    name: String,
+    description: &'static str,
+}
+
+impl Natives {
+    fn of_this_machine() -> Result<Self> {
+        let mut natives = Self::default();
+        let pmus = Pmus::default();
+        if internal::engine_is_chosen(None)? {
+            for name in internal::engine_events() {
+                natives.code(name, "An event of hwtally's counting engine");
+            }
+        } else if !pmus.cores().is_empty() {
+            for entry in internal::cores(&pmus)?.iter().flat_map(|core| core.cpu.events()) {
+                natives.code(
+                    entry.name(),
+                    entry.description().unwrap_or("An event of this processor"),
+                );
+            }
+        }
+        for name in embed::portable_events() {
+            natives.code(
+                &format!("perf::{}", name.to_uppercase()),
+                "An event that Linux names alike on every machine",
+            );
+        }
+        natives.listed = natives.all.len();
+        Ok(natives)
+    }
+
+    fn find(&self, name: &str) -> Option<c_int> {
+        self.indices.get(&name.to_ascii_lowercase()).map(|&index| PAPI_NATIVE_MASK | index as c_int)
+    }
+
+    fn code(&mut self, name: &str, description: &'static str) -> c_int {
+        let index = *self.indices.entry(name.to_ascii_lowercase()).or_insert_with(|| {
+            self.all.push(Native { name: name.to_owned(), description });
+            self.all.len() - 1
+        });
+        PAPI_NATIVE_MASK | index as c_int
+    }
+
+    fn get(&self, code: c_int) -> Result<&Native> {
+        let index = (code & PAPI_UE_MASK == PAPI_NATIVE_MASK).then_some(code & PAPI_UE_AND_MASK);
+        let native = index.and_then(|index| self.all.get(index as usize));
+        native.ok_or_else(|| {
+            Failure::new(PAPI_ENOEVNT, format!("{code:#x} is not the code of an event"))
+        })
+    }
+}
+
+impl Events {
+    pub const NEW: Self = Self { natives: None, presets: BTreeMap::new() };
+
+    pub fn natives(&mut self) -> Result<&mut Natives> {
+        let natives = self.natives.take().map_or_else(Natives::of_this_machine, Ok)?;
+        Ok(self.natives.insert(natives))
+    }
+
+    /// The code of a sound name, whether or not it can be counted here.
+    pub fn code(&mut self, name: &CStr) -> Result<c_int> {
+        let name = name.to_string_lossy();
+        if let Some(code) = presets::code(&name) {
+            return Ok(code);
+        }
+        let natives = self.natives()?;
+        if let Some(code) = natives.find(&name) {
+            return Ok(code);
+        }
+        if name.len() >= PAPI_HUGE_STR_LEN {
+            return Err(Failure::because(PAPI_ENOEVNT, "no event has so long a name"));
+        }
+        embed::check_name(&spelling::translate(&name))?;
+        Ok(natives.code(&name, "An event that the program named"))
+    }
+
+    /// What PAPI programs call it.
+    pub fn name(&mut self, code: c_int) -> Result<&str> {
+        if presets::is_preset(code) {
+            return Ok(presets::find(code).ok_or(PAPI_ENOEVNT)?.name);
+        }
+        Ok(&self.natives()?.get(code)?.name)
+    }
+
+    /// What hwtally calls it.
+    pub fn spelling(&mut self, code: c_int) -> Result<String> {
+        self.name(code).map(spelling::translate)
+    }
+
+    /// Whether a preset can be counted for a thread in user mode, which only trying tells.
+    pub fn is_available(&mut self, code: c_int) -> bool {
+        let setup = Setup { is_multiplexed: true, ..Setup::DEFAULT };
+        let works =
+            || presets::find(code).is_some_and(|own| Meter::open(&[own.name], &setup).is_ok());
+        *self.presets.entry(code).or_insert_with(works)
+    }
+}

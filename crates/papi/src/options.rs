@@ -1,0 +1,295 @@
+//! Domains, granularity, multiplexing, attaching, and the rest of `PAPI_set_opt`.
+
+use std::ffi::{c_int, c_ulong};
+use std::ptr;
+use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering::Relaxed};
+
+use crate::abi::*;
+use crate::boundary::{Local, call, count};
+use crate::component::{self, DOMAINS, GRANULARITIES, only_component};
+use crate::failure::{Failure, Result};
+use crate::meter::Setup;
+use crate::pointers::{NULL, fill};
+use crate::sets::{self, MOST_EVENTS, Proof};
+use crate::{hardware, library};
+
+/// What sets take when they get their component.
+pub struct Defaults {
+    pub domain: c_int,
+    pub granularity: c_int,
+    /// Only kept to be read back: the kernel rotates and interrupts, so no timer is used.
+    timer: PAPI_itimer_option_t,
+}
+
+impl Default for Defaults {
+    fn default() -> Self {
+        let (itimer_num, itimer_sig) = (libc::ITIMER_PROF, libc::SIGPROF);
+        let timer = PAPI_itimer_option_t { itimer_num, itimer_sig, ns: 10_000_000, flags: 0 };
+        Self { domain: Setup::DEFAULT.domain, granularity: Setup::DEFAULT.granularity, timer }
+    }
+}
+
+static DEBUG_LEVEL: AtomicI32 = AtomicI32::new(PAPI_QUIET);
+static DEBUG_HANDLER: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
+
+pub fn debug() -> PAPI_debug_option_t {
+    // SAFETY: it is null, or was stored from a handler.
+    let handler = unsafe {
+        std::mem::transmute::<*mut (), PAPI_debug_handler_t>(DEBUG_HANDLER.load(Relaxed))
+    };
+    PAPI_debug_option_t { level: DEBUG_LEVEL.load(Relaxed), handler }
+}
+
+fn set_debug_level(level: c_int) -> Result {
+    (PAPI_QUIET..=PAPI_VERB_ESTOP).contains(&level).then_some(()).ok_or(PAPI_EINVAL)?;
+    DEBUG_LEVEL.store(level, Relaxed);
+    Ok(())
+}
+
+fn domain(domain: c_int) -> Result<c_int> {
+    let what = "a domain must include PAPI_DOM_USER or PAPI_DOM_KERNEL";
+    let is_sound = domain & !PAPI_DOM_ALL == 0 && domain & DOMAINS != 0;
+    is_sound.then_some(domain).ok_or(Failure::because(PAPI_EINVAL, what))
+}
+
+fn granularity(granularity: c_int) -> Result<c_int> {
+    let what = "the granularity must be PAPI_GRN_THR, PAPI_GRN_PROC or PAPI_GRN_SYS";
+    GRANULARITIES
+        .contains(&granularity)
+        .then_some(granularity)
+        .ok_or(Failure::because(PAPI_EINVAL, what))
+}
+
+fn set_default(component: c_int, edit: impl FnOnce(&mut Defaults) -> Result) -> Result {
+    only_component(component)?;
+    edit(&mut library::lock().session()?.defaults)
+}
+
+fn set_default_domain(new: c_int, component: c_int) -> Result {
+    set_default(component, |defaults| domain(new).map(|new| defaults.domain = new))
+}
+
+fn set_default_granularity(new: c_int, component: c_int) -> Result {
+    set_default(component, |defaults| granularity(new).map(|new| defaults.granularity = new))
+}
+
+fn adjust(local: &mut Local, set: c_int, edit: impl FnOnce(&mut Setup) -> Result) -> Result {
+    sets::change(local, set, Proof::Needed, |plan, _| edit(&mut plan.setup))
+}
+
+fn multiplex(local: &mut Local, set: c_int) -> Result {
+    adjust(local, set, |setup| match std::mem::replace(&mut setup.is_multiplexed, true) {
+        true => Err(Failure::because(PAPI_EINVAL, "the set is multiplexed already")),
+        false => Ok(()),
+    })
+}
+
+fn attach(local: &mut Local, set: c_int, thread: Option<c_ulong>, cpu: Option<u32>) -> Result {
+    adjust(local, set, |setup| {
+        if setup.attached.is_some() || setup.cpu.is_some() {
+            return Err(Failure::because(PAPI_EINVAL, "the set is attached already"));
+        }
+        setup.attached = thread.map(|id| u32::try_from(id).map_err(|_| PAPI_EINVAL)).transpose()?;
+        setup.cpu = cpu;
+        Ok(())
+    })
+}
+
+fn detach(local: &mut Local, set: c_int) -> Result {
+    sets::change(local, set, Proof::Needless, |plan, _| {
+        let what = Failure::because(PAPI_EINVAL, "the set is not attached to a thread");
+        plan.setup.attached.take().map(drop).ok_or(what)
+    })
+}
+
+/// With `PAPI_VERB_ECONT` or `PAPI_VERB_ESTOP`, a failure prints its cause. Neither ends the program.
+#[unsafe(no_mangle)]
+pub extern "C" fn PAPI_set_debug(level: c_int) -> c_int {
+    call(|_| set_debug_level(level))
+}
+
+/// The privilege levels that new sets count.
+#[unsafe(no_mangle)]
+pub extern "C" fn PAPI_set_domain(domain: c_int) -> c_int {
+    PAPI_set_cmp_domain(domain, 0)
+}
+
+/// `PAPI_set_domain` for one component.
+#[unsafe(no_mangle)]
+pub extern "C" fn PAPI_set_cmp_domain(domain: c_int, component: c_int) -> c_int {
+    call(|_| set_default_domain(domain, component))
+}
+
+/// Whether new sets count their thread, its process, or the CPU on which they start.
+#[unsafe(no_mangle)]
+pub extern "C" fn PAPI_set_granularity(granularity: c_int) -> c_int {
+    PAPI_set_cmp_granularity(granularity, 0)
+}
+
+/// `PAPI_set_granularity` for one component.
+#[unsafe(no_mangle)]
+pub extern "C" fn PAPI_set_cmp_granularity(granularity: c_int, component: c_int) -> c_int {
+    call(|_| set_default_granularity(granularity, component))
+}
+
+/// Succeeds: multiplexing needs no preparation.
+#[unsafe(no_mangle)]
+pub extern "C" fn PAPI_multiplex_init() -> c_int {
+    PAPI_OK
+}
+
+/// Lets a set have more events than there are counters. Its values are then estimates.
+#[unsafe(no_mangle)]
+pub extern "C" fn PAPI_set_multiplex(set: c_int) -> c_int {
+    call(|local| multiplex(local, set))
+}
+
+/// 1 if a set is multiplexed, 0 if not.
+#[unsafe(no_mangle)]
+pub extern "C" fn PAPI_get_multiplex(set: c_int) -> c_int {
+    count(|_| Ok(sets::plan(set)?.setup.is_multiplexed.into()))
+}
+
+/// Lets a set count the thread with this kernel id, in any process.
+#[unsafe(no_mangle)]
+pub extern "C" fn PAPI_attach(set: c_int, thread: c_ulong) -> c_int {
+    call(|local| attach(local, set, Some(thread), None))
+}
+
+/// Lets an attached set count its own thread again.
+#[unsafe(no_mangle)]
+pub extern "C" fn PAPI_detach(set: c_int) -> c_int {
+    call(|local| detach(local, set))
+}
+
+/// Sets an option from its member of `value`.
+#[unsafe(no_mangle)]
+pub extern "C" fn PAPI_set_opt(option: c_int, value: Option<&mut PAPI_option_t>) -> c_int {
+    // SAFETY: the C caller has filled the member that belongs to the option.
+    call(|local| unsafe { set(local, option, value.ok_or(NULL)?) })
+}
+
+unsafe fn set(local: &mut Local, option: c_int, value: &PAPI_option_t) -> Result {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match option {
+            PAPI_DEBUG => set_debug_level(value.debug.level).map(|()| {
+                let handler = value.debug.handler.map_or(ptr::null_mut(), |own| own as *mut ());
+                DEBUG_HANDLER.store(handler, Relaxed);
+            }),
+            PAPI_DEFDOM => set_default_domain(value.defdomain.domain, value.defdomain.def_cidx),
+            PAPI_DEFGRN => set_default_granularity(
+                value.defgranularity.granularity,
+                value.defgranularity.def_cidx,
+            ),
+            PAPI_DEF_ITIMER => set_default(0, |defaults| {
+                defaults.timer = value.itimer;
+                Ok(())
+            }),
+            PAPI_DEF_MPX_NS | PAPI_DEF_ITIMER_NS => set_default(0, |defaults| {
+                let ns =
+                    if option == PAPI_DEF_MPX_NS { value.multiplex.ns } else { value.itimer.ns };
+                (ns >= 0).then(|| defaults.timer.ns = ns).ok_or(PAPI_EINVAL.into())
+            }),
+            PAPI_DOMAIN => adjust(local, value.domain.eventset, |setup| {
+                domain(value.domain.domain).map(|new| setup.domain = new)
+            }),
+            PAPI_GRANUL => adjust(local, value.granularity.eventset, |setup| {
+                granularity(value.granularity.granularity).map(|new| setup.granularity = new)
+            }),
+            PAPI_INHERIT => adjust(local, value.inherit.eventset, |setup| {
+                setup.inherits = value.inherit.inherit != PAPI_INHERIT_NONE;
+                Ok(())
+            }),
+            PAPI_MULTIPLEX => multiplex(local, value.multiplex.eventset),
+            PAPI_ATTACH => attach(local, value.attach.eventset, Some(value.attach.tid), None),
+            PAPI_CPU_ATTACH => attach(local, value.cpu.eventset, None, Some(value.cpu.cpu_num)),
+            PAPI_DETACH => detach(local, value.attach.eventset),
+            _ => Err(unknown(option)),
+        }
+    }
+}
+
+fn unknown(option: c_int) -> Failure {
+    let unsupported = [
+        PAPI_PROFIL,
+        PAPI_EXEINFO,
+        PAPI_SHLIBINFO,
+        PAPI_DATA_ADDRESS,
+        PAPI_INSTR_ADDRESS,
+        PAPI_USER_EVENTS_FILE,
+    ];
+    if unsupported.contains(&option) { PAPI_ENOSUPP } else { PAPI_EINVAL }.into()
+}
+
+/// Returns an option that is one number, and puts any other in its member of `value`.
+#[unsafe(no_mangle)]
+pub extern "C" fn PAPI_get_opt(option: c_int, value: Option<&mut PAPI_option_t>) -> c_int {
+    PAPI_get_cmp_opt(option, value, 0)
+}
+
+/// `PAPI_get_opt` for one component.
+#[unsafe(no_mangle)]
+pub extern "C" fn PAPI_get_cmp_opt(
+    option: c_int,
+    value: Option<&mut PAPI_option_t>,
+    component: c_int,
+) -> c_int {
+    count(|_| {
+        only_component(component)?;
+        match option {
+            PAPI_LIB_VERSION => Ok(PAPI_VERSION),
+            PAPI_MAX_HWCTRS => component::counters(),
+            PAPI_MAX_MPX_CTRS => Ok(MOST_EVENTS as c_int),
+            PAPI_MAX_CPUS => Ok(hardware::info().ncpu),
+            PAPI_CLOCKRATE => Ok(hardware::info().cpu_max_mhz),
+            PAPI_DEFDOM => Ok(library::lock().session()?.defaults.domain),
+            PAPI_DEFGRN => Ok(library::lock().session()?.defaults.granularity),
+            // SAFETY: for an option of a set, the C caller has put the handle in its member.
+            _ => unsafe { get(option, value.ok_or(NULL)?) },
+        }
+    })
+}
+
+/// Whether a set is attached or multiplexed is the result too.
+unsafe fn get(option: c_int, value: &mut PAPI_option_t) -> Result<c_int> {
+    let setup = |set| sets::plan(set).map(|plan| plan.setup);
+    let timer = || library::lock().session().map(|session| session.defaults.timer);
+    // SAFETY: the caller's promise.
+    unsafe {
+        match option {
+            PAPI_DEBUG => value.debug = debug(),
+            PAPI_DEF_ITIMER => value.itimer = timer()?,
+            PAPI_DEF_ITIMER_NS => value.itimer.ns = timer()?.ns,
+            PAPI_DEF_MPX_NS => value.multiplex.ns = timer()?.ns,
+            PAPI_HWINFO => value.hw_info = ptr::from_ref(hardware::info()).cast_mut(),
+            PAPI_COMPONENTINFO => value.cmp_info = component::info(&mut library::lock())?,
+            PAPI_PRELOAD => {
+                fill(&mut value.preload.lib_preload_env, "LD_PRELOAD");
+                fill(&mut value.preload.lib_dir_env, "LD_LIBRARY_PATH");
+                (value.preload.lib_preload_sep, value.preload.lib_dir_sep) = (b' ' as _, b':' as _);
+            }
+            PAPI_DOMAIN => value.domain.domain = setup(value.domain.eventset)?.domain,
+            PAPI_GRANUL => {
+                value.granularity.granularity = setup(value.granularity.eventset)?.granularity
+            }
+            PAPI_INHERIT => value.inherit.inherit = setup(value.inherit.eventset)?.inherits.into(),
+            PAPI_MULTIPLEX => {
+                (value.multiplex.ns, value.multiplex.flags) = (timer()?.ns, PAPI_MULTIPLEX_DEFAULT);
+                return Ok(setup(value.multiplex.eventset)?.is_multiplexed.into());
+            }
+            PAPI_ATTACH | PAPI_DETACH => {
+                let thread = setup(value.attach.eventset)?.attached;
+                value.attach.tid = thread.unwrap_or(0).into();
+                return Ok((thread.is_some() == (option == PAPI_ATTACH)).into());
+            }
+            PAPI_CPU_ATTACH => {
+                let cpu = setup(value.cpu.eventset)?.cpu;
+                value.cpu.cpu_num = cpu.unwrap_or(0);
+                return Ok(cpu.is_some().into());
+            }
+            _ => return Err(unknown(option)),
+        }
+    }
+    Ok(PAPI_OK)
+}

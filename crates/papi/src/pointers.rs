@@ -1,0 +1,89 @@
+//! The pointers that C passes. Any may be null; one that is not is as the header describes it.
+//!
+//! Rust code cannot make a `Text` or an `Array`, so each comes with the C caller's promise.
+
+use std::ffi::{CStr, c_char, c_int, c_longlong, c_ulong};
+use std::mem::MaybeUninit;
+
+use crate::abi::PAPI_EINVAL;
+use crate::failure::{Failure, Result};
+
+pub const NULL: Failure = Failure::because(PAPI_EINVAL, "a pointer is null");
+
+/// Stores a result where the caller wants it.
+pub fn put<T>(place: Option<&mut MaybeUninit<T>>, value: T) -> Result {
+    place.ok_or(NULL)?.write(value);
+    Ok(())
+}
+
+/// Copies as much of `text` as fits, in whole characters and with a final zero.
+pub fn fill(field: &mut [c_char], text: &str) {
+    let text = &text[..text.floor_char_boundary(field.len() - 1)];
+    field.iter_mut().zip(text.bytes().chain([0])).for_each(|(to, byte)| *to = byte as c_char);
+}
+
+/// A string that ends in a zero.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Text(*const c_char);
+
+impl Text {
+    pub fn get(&self) -> Result<&CStr> {
+        // SAFETY: the C caller's promise.
+        (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) }).ok_or(NULL)
+    }
+}
+
+/// An array whose length the call's other arguments imply.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Array<T>(*mut T);
+
+pub type Values = Array<c_longlong>;
+pub type Numbers = Array<c_int>;
+pub type ThreadIds = Array<c_ulong>;
+pub type Buffer = Array<c_char>;
+
+impl<T> Array<T> {
+    #[inline(always)]
+    pub fn is_null(&self) -> bool {
+        self.0.is_null()
+    }
+
+    /// # Safety
+    /// The header must promise at least `length` elements.
+    #[inline(always)]
+    pub unsafe fn first(&mut self, length: usize) -> Result<&mut [T]> {
+        // SAFETY: the promises of both callers.
+        (!self.is_null())
+            .then(|| unsafe { std::slice::from_raw_parts_mut(self.0, length) })
+            .ok_or(NULL)
+    }
+
+    /// Fills an array whose length is in `number`, and leaves there how many items it got. With
+    /// no array or no length, that is how many there are.
+    ///
+    /// # Safety
+    /// The header must promise that `number` is the array's length.
+    pub unsafe fn list(
+        mut self,
+        number: Option<&mut c_int>,
+        items: impl Iterator<Item = T>,
+    ) -> Result {
+        let number = number.ok_or(NULL)?;
+        let listed = if self.is_null() || *number == 0 {
+            items.count()
+        } else {
+            // SAFETY: the caller's promise.
+            let room = unsafe { self.first(length(*number)?) }?;
+            room.iter_mut().zip(items).map(|(place, item)| *place = item).count()
+        };
+        *number = listed as c_int;
+        Ok(())
+    }
+}
+
+/// A length that C gave.
+pub fn length(number: c_int) -> Result<usize> {
+    usize::try_from(number).map_err(|_| Failure::because(PAPI_EINVAL, "a number is negative"))
+}

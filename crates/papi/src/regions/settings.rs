@@ -1,0 +1,109 @@
+//! What the environment asks of the high-level calls.
+
+use std::env;
+use std::ffi::CString;
+use std::path::PathBuf;
+
+use hwtally::internal::records;
+use hwtally::{Source, Status};
+
+use super::output;
+use crate::failure::{Result, say};
+use crate::library::Library;
+use crate::meter::{Meter, Setup};
+
+/// Counted where they can be, if `PAPI_EVENTS` names none that can.
+const DEFAULT_EVENTS: [&str; 5] =
+    ["perf::TASK-CLOCK", "PAPI_TOT_INS", "PAPI_TOT_CYC", "PAPI_FP_INS", "PAPI_FP_OPS"];
+
+pub struct Settings {
+    pub events: Vec<Event>,
+    pub folder: PathBuf,
+    /// Whether stdout gets the report too.
+    pub prints: bool,
+    setup: Setup,
+}
+
+pub struct Event {
+    pub name: String,
+    /// Whether a region gets the running total at its end, rather than the growth.
+    pub is_instant: bool,
+    pub source: Source,
+    pub is_modelled: bool,
+    spelling: String,
+}
+
+fn is_on(variable: &str) -> bool {
+    env::var_os(variable).is_some_and(|value| !value.is_empty() && value != "0")
+}
+
+impl Settings {
+    pub fn from_environment(library: &mut Library) -> Result<Self> {
+        let domain = library.session()?.defaults.domain;
+        let setup = Setup { domain, is_multiplexed: is_on("PAPI_MULTIPLEX"), ..Setup::DEFAULT };
+        let folder = PathBuf::from(env::var_os("PAPI_OUTPUT_DIRECTORY").unwrap_or_default())
+            .join("papi_hl_output");
+        // The program may change its working directory before it ends.
+        let folder = std::path::absolute(&folder).unwrap_or(folder);
+        output::set_aside_earlier_run(&folder);
+        let mut settings = Self { events: Vec::new(), folder, prints: is_on("PAPI_REPORT"), setup };
+
+        let list = env::var_os("PAPI_EVENTS").unwrap_or_default();
+        let list = list.to_string_lossy();
+        if list.trim() == "NONE" {
+            return Ok(settings);
+        }
+        for item in split(&list) {
+            if let Err(failure) = settings.add(library, item) {
+                say(format_args!("hwtally: PAPI_EVENTS: leaving out {item}: {failure}"));
+            }
+        }
+        if settings.events.is_empty() {
+            let failures = DEFAULT_EVENTS.map(|name| settings.add(library, name).err());
+            if let (true, [Some(failure), ..]) = (settings.events.is_empty(), failures) {
+                say(format_args!("hwtally: regions get times only: {failure}"));
+            }
+        }
+        Ok(settings)
+    }
+
+    /// Adds `NAME`, `NAME=delta` or `NAME=instant`, if it can be counted beside the others.
+    fn add(&mut self, library: &mut Library, item: &str) -> Result {
+        let instant = item.strip_suffix("=instant");
+        let name = instant.or(item.strip_suffix("=delta")).unwrap_or(item);
+        if self.events.iter().any(|event| event.name == name) {
+            return Ok(());
+        }
+        let events = library.events()?;
+        let code = events.code(&CString::new(name).unwrap_or_default())?;
+        let spelling = events.spelling(code)?;
+        let spellings: Vec<_> =
+            self.events.iter().map(|event| &event.spelling).chain([&spelling]).collect();
+        let (_, trial) = Meter::try_out(&spellings, &self.setup)?;
+        let own = &records(trial)[self.events.len()];
+        let (source, is_modelled) = (own.source, own.status == Status::Modelled);
+        self.events.push(Event {
+            name: name.to_owned(),
+            is_instant: instant.is_some(),
+            source,
+            is_modelled,
+            spelling,
+        });
+        Ok(())
+    }
+
+    pub fn open(&self) -> Result<Meter> {
+        let spellings: Vec<_> = self.events.iter().map(|event| &event.spelling).collect();
+        Meter::open(&spellings, &self.setup)
+    }
+}
+
+/// The items of a list. A comma between a PMU's slashes, as in `cpu/event=1,inv/`, parts none.
+fn split(list: &str) -> impl Iterator<Item = &str> {
+    let mut in_terms = false;
+    let parts = move |c| {
+        in_terms ^= c == '/';
+        c == ',' && !in_terms
+    };
+    list.split(parts).map(str::trim).filter(|item| !item.is_empty())
+}

@@ -1,0 +1,100 @@
+/* Overflow handlers, and what they may do. */
+#include "test.h"
+
+#include <errno.h>
+
+static volatile long calls[2], beside_the_work;
+static pthread_t expected_thread;
+
+static void tally(int set, void *address, long long vector, void *context) {
+    int index, number = 1;
+    long long values[2];
+    TRUE(context && pthread_equal(pthread_self(), expected_thread));
+    OK(PAPI_get_overflow_event_index(set, vector, &index, &number));
+    OK(PAPI_read(set, values));
+    calls[index]++;
+    beside_the_work += labs((char *)address - (char *)touch) > 1000 && labs((char *)address - (char *)spin) > 1000;
+    errno = EDOM;
+}
+
+static void *overflow_on_faults(void *handle) {
+    int set = *(int *)handle;
+    long long values[2];
+    expected_thread = pthread_self();
+    for (int round = 0; round < 3; round++) {
+        calls[1] = 0;
+        OK(PAPI_start(set));
+        errno = 0;
+        touch(2550);
+        IS(errno, 0);
+        OK(PAPI_stop(set, values));
+        touch(500);
+        WITHIN(values[1], 2550, 2550 + STRAY);
+        IS(calls[1], 25);
+    }
+    IS(calls[0], 0);
+    IS(beside_the_work, 0);
+    return NULL;
+}
+
+TEST(page_faults_overflow_on_the_thread_that_started_them, KERNEL) {
+    int set = set_of("perf::TASK-CLOCK", FAULTS);
+    OK(PAPI_overflow(set, code_of(FAULTS), 100, 0, tally));
+    overflow_on_faults(&set);
+    on_a_thread(overflow_on_faults, &set);
+    expected_thread = pthread_self();
+    pid_t child = fork();
+    if (child == 0) calls[1] = 0, PAPI_start(set), touch(1000), _exit(calls[1] != 10);
+    reap(child);
+    OK(PAPI_overflow(set, code_of(FAULTS), 0, 0, NULL));
+    calls[1] = 0;
+    OK(PAPI_start(set));
+    touch(1000);
+    IS(calls[1], 0);
+}
+
+TEST(page_faults_overflow_beside_an_emulated_event, KERNEL | ENGINE) {
+    int set = set_of("PAPI_TOT_INS", FAULTS);
+    IS(PAPI_overflow(set, PAPI_TOT_INS, 100, 0, tally), PAPI_ENOSUPP);
+    OK(PAPI_overflow(set, code_of(FAULTS), 100, 0, tally));
+    long long values[2];
+    expected_thread = pthread_self();
+    OK(PAPI_start(set));
+    touch(2000);
+    OK(PAPI_stop(set, values));
+    /* The engine takes faults of its own. */
+    WITHIN(calls[1], 20, values[1] / 100);
+    TRUE(values[0] > 2000);
+}
+
+TEST(cycles_overflow_once_for_each_threshold, PMU) {
+    int set = set_of("PAPI_TOT_CYC", "PAPI_TOT_INS");
+    long long values[2];
+    expected_thread = pthread_self();
+    OK(PAPI_overflow(set, PAPI_TOT_CYC, 2000000, 0, tally));
+    OK(PAPI_start(set));
+    spin(20000000);
+    OK(PAPI_stop(set, values));
+    WITHIN(calls[0], values[0] / 2000000 * 9 / 10 - 1, values[0] / 2000000);
+    WITHIN(beside_the_work, 0, 2);
+}
+
+static void use_the_library(int set, void *address, long long vector, void *context) {
+    (void)address, (void)vector, (void)context;
+    long long value;
+    OK(PAPI_read(set, &value));
+    int state;
+    OK(PAPI_state(set, &state));
+    if (++calls[0] == 40) OK(PAPI_stop(set, NULL));
+}
+
+TEST(an_overflow_inside_the_library_waits_for_the_call_to_end, KERNEL) {
+    int set = set_of("perf::TASK-CLOCK", NULL), state;
+    OK(PAPI_overflow(set, code_of("perf::TASK-CLOCK"), 2000000, 0, use_the_library));
+    OK(PAPI_start(set));
+    /* This call holds the library's lock for most of its time. */
+    do OK(PAPI_state(set, &state));
+    while (state & PAPI_RUNNING);
+    spin(1000000);
+    IS(calls[0], 40);
+}
