@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use clap::ValueEnum;
+pub use hwtally::internal::inert;
 use serde::Serialize;
 
 use crate::failure::{Failure, in_words};
@@ -27,13 +28,6 @@ pub fn csv(rows: impl IntoIterator<Item: IntoIterator<Item: AsRef<str>>>) -> Str
         writer.write_record(cells).expect("writing to memory");
     }
     String::from_utf8(writer.into_inner().expect("writing to memory")).expect("made of strings")
-}
-
-/// Keeps a spreadsheet from running text as a formula, by the usual leading apostrophe.
-pub fn inert(cell: &str) -> String {
-    let is_formula =
-        cell.starts_with(['=', '+', '-', '@', '\t', '\r']) && cell.parse::<f64>().is_err();
-    if is_formula { format!("'{cell}") } else { cell.to_owned() }
 }
 
 /// Writes to stdout. A reader that has seen enough, such as `head`, is no failure.

@@ -4,6 +4,9 @@
 //! `PMU_GUEST_RUN=--peers scripts/pmu-guest cargo bench -p hwtally --bench read -- hardware`.
 
 #[cfg(target_os = "linux")]
+mod timing;
+
+#[cfg(target_os = "linux")]
 fn main() {
     let wanted = |word: &str| {
         !std::env::args().any(|arg| ["software", "hardware"].contains(&&*arg) && arg != word)
@@ -28,10 +31,11 @@ mod linux {
     use std::hint::black_box;
     use std::io::Read;
     use std::os::fd::{AsRawFd, FromRawFd};
-    use std::time::Instant;
 
     use hwtally::Counter;
     use perf_event_open_sys::{bindings as abi, ioctls, perf_event_open};
+
+    use crate::timing::{side_by_side, verdict};
 
     /// A group opened with nothing between us and the kernel. The leader is first.
     fn bare_group(type_: u32, configs: &[u32]) -> Vec<File> {
@@ -60,10 +64,6 @@ mod linux {
         group
     }
 
-    fn verdict(met: bool) -> &'static str {
-        if met { "met" } else { "missed" }
-    }
-
     pub fn software() {
         const EVENTS: [(&str, u32); 4] = [
             ("task-clock", abi::PERF_COUNT_SW_TASK_CLOCK),
@@ -80,30 +80,16 @@ mod linux {
             let mut reading = counter.reading();
             counter.begin().unwrap();
             let (group, mut buffer) = (bare_group(abi::PERF_TYPE_SOFTWARE, &configs), [0; 64]);
-            // Short turns, side by side, so that both meet the same machine.
-            let turn = |_| {
-                let ours = nanoseconds(|| counter.read_into(black_box(&mut reading)).unwrap());
-                (ours, nanoseconds(|| _ = (&group[0]).read(black_box(&mut buffer)).unwrap()))
-            };
-            let (ours, bare): (Vec<_>, Vec<_>) = (0..2001).map(turn).unzip();
-            let (ours, bare) = (median(ours), median(bare));
+            let (ours, bare) = side_by_side(
+                || counter.read_into(black_box(&mut reading)).unwrap(),
+                || _ = (&group[0]).read(black_box(&mut buffer)).unwrap(),
+            );
             let ratio = ours / bare;
             println!(
                 "| {events} | {ours:.0} ns | {bare:.0} ns | {ratio:.3} | {} |",
                 verdict(ratio <= 1.05)
             );
         }
-    }
-
-    fn nanoseconds(mut work: impl FnMut()) -> f64 {
-        let start = Instant::now();
-        (0..200).for_each(|_| work());
-        start.elapsed().as_nanos() as f64 / 200.0
-    }
-
-    fn median(mut values: Vec<f64>) -> f64 {
-        values.sort_by(f64::total_cmp);
-        values[values.len() / 2]
     }
 
     pub fn hardware() {

@@ -83,6 +83,13 @@ impl Error {
         self.0.place.as_ref().map(|(_, span)| span.clone())
     }
 
+    /// The cause and the remedy, without the pointer into the text.
+    #[cfg(feature = "report")]
+    pub(crate) fn in_one_line(&self) -> String {
+        let Details { message, help, .. } = &*self.0;
+        help.as_ref().map_or_else(|| message.clone(), |help| format!("{message}; {help}"))
+    }
+
     pub(crate) fn help(mut self, help: impl Into<String>) -> Self {
         self.0.help = Some(help.into());
         self

@@ -3,6 +3,9 @@
 //! A snapshot is a flat array of running totals, so taking one is cheap. Subtracting, summing
 //! and scaling wait until somebody asks for a value.
 
+#[cfg(feature = "report")]
+mod sums;
+
 use hwtally_pmu::internal::Formula;
 
 use crate::scale::{Sample, Total};
@@ -26,6 +29,9 @@ pub(crate) struct Layout {
     pub words: usize,
     /// Whether the events of a core are multiplexed even with no other counter at work.
     pub takes_turns: bool,
+    /// The geometry of the models, if any entry is modelled.
+    #[cfg(feature = "report")]
+    pub model: Option<String>,
 }
 
 impl Layout {
@@ -156,15 +162,21 @@ impl Span<'_> {
             running: self.time_growth(slot.times + 1),
         })
     }
+
+    /// What the counters of one site did between them.
+    #[inline]
+    fn site(self, slots: &[Slot]) -> Option<Sample> {
+        let mut samples = slots.iter().map(|slot| self.sample(slot));
+        let first = samples.next()??;
+        samples.try_fold(first, |sum, sample| Some(sum.or(sample?)))
+    }
 }
 
 impl Counted {
     fn total(&self, span: Span) -> Option<Total> {
         let mut total = Total::default();
         for site in self.slots.chunk_by(|a, b| a.site == b.site) {
-            let mut samples = site.iter().map(|slot| span.sample(slot));
-            let first = samples.next()??;
-            total.add(samples.try_fold(first, |sum, sample| Some(sum.or(sample?)))?);
+            total.add(span.site(site)?);
         }
         Some(total)
     }
@@ -175,15 +187,22 @@ impl Counted {
             Some(_) if self.extrapolate => (estimate, Status::Scaled),
             _ => (total.raw, Status::Exact),
         };
-        let scaled = self.scale.map(|scale| Number::Real(count as f64 * scale));
-        Some((scaled.unwrap_or(Number::Count(count)), status))
+        Some((self.in_unit(count), status))
+    }
+
+    fn in_unit(&self, count: u64) -> Number {
+        self.scale.map_or(Number::Count(count), |scale| Number::Real(count as f64 * scale))
     }
 
     fn record(&self, blank: Record, span: Span) -> Record {
-        let Some(total) = self.total(span) else {
-            return blank.missing(unread());
-        };
-        let Some((number, status)) = self.number(&total) else {
+        match self.total(span) {
+            Some(total) => self.record_of(blank, &total),
+            None => blank.missing(unread()),
+        }
+    }
+
+    fn record_of(&self, blank: Record, total: &Total) -> Record {
+        let Some((number, status)) = self.number(total) else {
             return blank.missing(self.never_ran());
         };
         Record {

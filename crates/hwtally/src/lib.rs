@@ -18,14 +18,23 @@
 //! Events have the names that `perf stat` gives them. [`Counter::builder`] counts other
 //! [`Target`]s than the calling thread, and [`Reading`] serves hot loops. On operating systems
 //! other than Linux the clocks work and every other event is missing.
+//!
+//! [`region`] tells which parts of a program the counts belong to, and [`HeatMap`] which parts of
+//! a picture.
 
 mod counter;
 #[cfg(feature = "criterion")]
 pub mod criterion;
 mod error;
 mod event;
+#[cfg(feature = "heat-map")]
+mod heatmap;
 mod layout;
+#[cfg(feature = "report")]
+mod meter;
 mod reading;
+#[cfg(feature = "report")]
+pub mod regions;
 #[cfg(feature = "report")]
 mod report;
 mod scale;
@@ -37,11 +46,17 @@ mod sys;
 mod tally;
 mod target;
 mod text;
+#[cfg(feature = "report")]
+mod whole_file;
 mod workload;
 
 pub use counter::{Builder, Counter};
 pub use error::{Error, ErrorKind};
+#[cfg(feature = "heat-map")]
+pub use heatmap::{HeatMap, Layer, OpenTile, Picture, Tile};
 pub use reading::Reading;
+#[cfg(feature = "report")]
+pub use regions::region;
 pub use source::emulated::SourceChoice;
 pub use tally::{Cause, Caveat, Reason, Scope, Source, Status, Tally, Value};
 pub use target::Target;
@@ -61,17 +76,39 @@ pub mod internal {
     pub use crate::event::{items, meaning_here, modifier, without_modifiers};
     pub use crate::reading::{since, thread_records};
     #[cfg(feature = "report")]
-    pub use crate::report::{Function, Interval, Process, Region, Report, Thread, load::Saved};
+    pub use crate::report::{
+        Function, Interval, Process, Region, Report, Thread, cpu_features, load::Saved,
+        merge::Merger,
+    };
     pub use crate::source::emulated::names::all as engine_events;
     pub use crate::source::emulated::{
         Feed, is_chosen as engine_is_chosen, thread_share, with_feed,
     };
     pub use crate::source::perf::advice::{Permissions, USER_ACCESS};
     pub use crate::source::perf::places::cgroup_root;
-    pub use crate::tally::table::{Table, cpu_time, pedigree, quantity};
+    pub use crate::tally::table::{Table, cpu_time, pedigree, quantity, reasons};
     pub use crate::tally::{Number, Record, Spread, reason, records};
     pub use crate::target::parse_cpu_list;
-    pub use crate::text::{Align, Columns, decode, grouped, in_words, printable};
+    pub use crate::text::{Align, Columns, decode, grouped, in_words, inert, markup, printable};
+
+    /// Regions, for `stat` and `report`.
+    #[cfg(feature = "report")]
+    pub mod regions {
+        pub use crate::regions::channel::{Inbox, Request};
+        pub use crate::report::tree::*;
+    }
+
+    /// Saved heat maps.
+    #[cfg(feature = "heat-map")]
+    pub mod maps {
+        pub use crate::heatmap::{SavedLayer, SavedMap, svg_of_layer};
+    }
+
+    /// Files that are written whole or not at all.
+    #[cfg(feature = "report")]
+    pub mod whole_file {
+        pub use crate::whole_file::*;
+    }
 
     /// For the C interface.
     pub mod embed {

@@ -23,6 +23,34 @@ impl Sample {
     }
 }
 
+/// For regions, which add up the intervals of one counter.
+#[cfg(feature = "report")]
+impl Sample {
+    /// Of something that is never multiplexed.
+    pub fn whole(value: u64) -> Self {
+        Self { value, enabled: 0, running: 0 }
+    }
+
+    #[inline]
+    pub fn add(&mut self, other: Self) {
+        *self = self.with(other, u64::wrapping_add);
+    }
+
+    #[inline]
+    pub fn less(self, part: Self) -> Self {
+        self.with(part, u64::saturating_sub)
+    }
+
+    #[inline]
+    fn with(self, other: Self, join: impl Fn(u64, u64) -> u64) -> Self {
+        Self {
+            value: join(self.value, other.value),
+            enabled: join(self.enabled, other.enabled),
+            running: join(self.running, other.running),
+        }
+    }
+}
+
 /// The sum of one event over tasks or CPUs, each scaled by its own times.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Total {

@@ -21,6 +21,27 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     escaped.into()
 }
 
+/// Keeps a spreadsheet from running text as a formula, by the usual leading apostrophe.
+pub fn inert(cell: &str) -> String {
+    let is_formula =
+        cell.starts_with(['=', '+', '-', '@', '\t', '\r']) && cell.parse::<f64>().is_err();
+    if is_formula { format!("'{cell}") } else { cell.to_owned() }
+}
+
+/// Text for HTML or XML, as content or as a quoted attribute. XML has no way to hold a control
+/// character, so those are spelled out.
+pub fn markup(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in printable(text).chars() {
+        match c {
+            '&' | '<' | '>' | '"' | '\'' => escaped += &format!("&#{};", u32::from(c)),
+            '\u{fffe}' | '\u{ffff}' => escaped.extend(c.escape_unicode()),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
 /// The system's words for an error, without its number.
 pub fn in_words(error: &std::io::Error) -> String {
     let text = error.to_string();

@@ -4,24 +4,25 @@ pub mod args;
 mod counters;
 mod engine;
 mod exec;
-mod features;
 mod launch;
 pub mod open_files;
 mod perf_layout;
-mod render;
+mod regions;
+pub mod render;
 mod repeat;
 mod signals;
 mod sink;
 
 use std::time::{Duration, Instant};
 
-use hwtally::internal::{Interval, Report};
+use hwtally::internal::{Interval, Process, Report};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::failure::{Failure, Outcome};
 pub use args::Args;
 use counters::Counters;
 use launch::{Ending, Running};
+use regions::Regions;
 use signals::Signals;
 use sink::Sink;
 
@@ -48,10 +49,14 @@ pub fn run(args: &Args) -> Outcome {
     };
     progress.iter().for_each(ProgressBar::finish_and_clear);
 
-    let report = Report { cpu_features: features::detect(), ..repeat::summarise(runs, cut_short) };
+    let report = Report {
+        processes: vec![Process::this()],
+        cpu_features: hwtally::internal::cpu_features(),
+        ..repeat::summarise(runs, cut_short)
+    };
     sink.write(&render::report(args, &report));
     if args.uses_perf_layout() {
-        sink.aside(&perf_layout::notes(&report.events));
+        sink.aside(&(perf_layout::notes(&report.events) + &render::regions(&report)));
     }
     sink.finish().map(|()| report.exit.unwrap_or_default())
 }
@@ -73,6 +78,7 @@ fn run_once(
     let mut intervals: Vec<Interval> = Vec::new();
     let mut previous = 0;
 
+    let regions = Regions::expect(args, counters.session().is_some());
     let start = Instant::now();
     counters.begin()?;
     let mut running = Running::start(args, counters.session())?;
@@ -102,7 +108,8 @@ fn run_once(
     let (events, threads) = counters.totals();
     let command = args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let (target, exit) = (args.target_in_words(), Some(ending.exit));
-    let report =
+    let mut report =
         Report { command, target, exit, elapsed, events, threads, intervals, ..Report::default() };
+    regions.into_iter().for_each(|regions| regions.collect(&mut report));
     Ok((report, ending))
 }

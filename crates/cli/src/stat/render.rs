@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use hwtally::Source;
+use hwtally::internal::regions::{RegionTable, problems};
 use hwtally::internal::{Interval, Record, Report, Table, Thread, grouped, printable};
 
 use super::{Args, perf_layout};
@@ -37,9 +38,15 @@ pub fn report(args: &Args, report: &Report) -> String {
         Format::Table => {
             let (threads, totals) =
                 (thread_tables(threads, *elapsed), Table::new(events, Some(*elapsed)));
-            format!("{threads}\n{}\n\n{totals}{}\n", printable(&title(report)), engine_note(events))
+            let (title, note) = (title(report), engine_note(events));
+            format!("{threads}\n{}\n\n{totals}{note}{}\n", printable(&title), regions(report))
         }
     }
+}
+
+/// The tables of the regions, and what went wrong.
+pub fn regions(report: &Report) -> String {
+    RegionTable(&report.regions).to_string() + &problems(&report.problems)
 }
 
 /// Says where emulated counts came from.

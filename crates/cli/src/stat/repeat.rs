@@ -21,12 +21,13 @@ pub fn summarise(mut runs: Vec<Report>, cut_short: bool) -> Report {
         elapsed: whole_mean(runs.iter().map(|run| run.elapsed)),
         runs: runs.len() as u32,
         events: (0..runs[0].events.len()).map(|index| mean(&across_runs(index))).collect(),
+        regions: super::regions::mean(&runs.iter().map(|run| &run.regions[..]).collect::<Vec<_>>()),
         ..runs.swap_remove(0)
     }
 }
 
 /// The mean is as weak as the weakest run, and has the caveats of all.
-fn mean(runs: &[&Record]) -> Record {
+pub fn mean(runs: &[&Record]) -> Record {
     let weakest = runs.iter().max_by_key(|run| run.status).expect("at least one run");
     let mut record =
         Record { samples: runs.iter().map(|run| run.value).collect(), ..(*weakest).clone() };

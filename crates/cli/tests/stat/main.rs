@@ -7,12 +7,16 @@ mod formats;
 #[allow(dead_code, reason = "the library's tests use the rest")]
 #[path = "../../../hwtally/tests/linux/harness.rs"]
 mod harness;
+mod programs;
+mod regions;
 mod serve;
 mod support;
 mod targets;
 
 fn main() -> std::process::ExitCode {
+    programs::divert();
     harness::run([
+        regions::tests(),
         command::tests(),
         formats::tests(),
         targets::tests(),

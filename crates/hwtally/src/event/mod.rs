@@ -13,7 +13,7 @@ pub(crate) mod sysfs;
 mod terms;
 pub(crate) mod tracepoint;
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 pub use parse::{items, modifier, without_modifiers};
 pub use request::meaning_here;
@@ -135,13 +135,13 @@ pub(crate) struct Encoding {
     pub config: [u64; 5],
     pub breakpoint_access: u32,
     /// The PMU, for the events of hardware.
-    pub pmu: Option<Rc<Pmu>>,
+    pub pmu: Option<Arc<Pmu>>,
     /// What the catalogue knows of it, if it was asked for by a native name.
-    pub native: Option<Rc<hwtally_pmu::Event>>,
+    pub native: Option<Arc<hwtally_pmu::Event>>,
 }
 
 impl Encoding {
-    pub fn new(kind: u32, config: u64, pmu: Option<Rc<Pmu>>) -> Self {
+    pub fn new(kind: u32, config: u64, pmu: Option<Arc<Pmu>>) -> Self {
         Self { kind, config: [config, 0, 0, 0, 0], breakpoint_access: 0, pmu, native: None }
     }
 

@@ -1,7 +1,7 @@
 //! The processor's own events, by the names in its catalogue.
 
 use std::cell::OnceCell;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use hwtally_pmu::{Cpu, CpuId, ErrorKind as Refusal, Family};
 
@@ -22,7 +22,7 @@ pub struct Core {
     pub cpu: Cpu,
     /// Whether the model is known. If not, the catalogue has the architectural events only.
     pub is_known: bool,
-    pmu: Option<Rc<Pmu>>,
+    pmu: Option<Arc<Pmu>>,
 }
 
 /// This machine's core types that have a catalogue, whether or not the kernel offers their PMUs.
@@ -200,8 +200,8 @@ impl Core {
         }
         Ok(Encoding {
             config: [perf.config, perf.config1, 0, 0, 0],
-            native: Some(Rc::new(event)),
-            ..Encoding::new(pmu.kind, 0, Some(Rc::clone(pmu)))
+            native: Some(Arc::new(event)),
+            ..Encoding::new(pmu.kind, 0, Some(Arc::clone(pmu)))
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Decides what each name means on this machine.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use hwtally_pmu::internal::{Metric, Preset};
 
@@ -150,9 +150,9 @@ impl Resolver<'_> {
 
     /// One event for each core type, from its `type` and `config` there.
     fn on_every_core(&self, encode: impl Fn(&Pmu) -> (u32, u64)) -> Kind {
-        let encoding = |pmu: &Rc<Pmu>| {
+        let encoding = |pmu: &Arc<Pmu>| {
             let (kind, config) = encode(pmu);
-            Encoding::new(kind, config, Some(Rc::clone(pmu)))
+            Encoding::new(kind, config, Some(Arc::clone(pmu)))
         };
         match self.pmus.cores() {
             [] => Kind::Unavailable(Source::Hardware, advice::no_pmu()),
@@ -176,7 +176,7 @@ impl Resolver<'_> {
         Err(error(ErrorKind::UnknownEvent, message).help(help).at(self.list, name))
     }
 
-    fn with_terms(&self, pmus: &[Rc<Pmu>], terms: &[Term]) -> Result<Kind, Error> {
+    fn with_terms(&self, pmus: &[Arc<Pmu>], terms: &[Term]) -> Result<Kind, Error> {
         let perf = terms::resolve(self.list, pmus, terms)?;
         let cores = perf.encodings.iter().filter_map(Encoding::core).count();
         let partial = cores > 0 && cores < self.pmus.cores().len();

@@ -1,7 +1,7 @@
 //! The PMUs that the kernel describes in sysfs, with their fields and named events.
 
 use std::cell::OnceCell;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use crate::sys;
 use crate::target::parse_cpu_list;
@@ -117,18 +117,18 @@ impl Field {
 /// This machine's PMUs, read when first needed.
 #[derive(Default)]
 pub struct Pmus {
-    all: OnceCell<Vec<Rc<Pmu>>>,
-    cores: OnceCell<Vec<Rc<Pmu>>>,
+    all: OnceCell<Vec<Arc<Pmu>>>,
+    cores: OnceCell<Vec<Arc<Pmu>>>,
 }
 
 impl Pmus {
     /// Every PMU, in order of name.
-    pub fn all(&self) -> &[Rc<Pmu>] {
+    pub fn all(&self) -> &[Arc<Pmu>] {
         self.all.get_or_init(|| load(|_| true))
     }
 
     /// One for each core type; none on most virtual machines.
-    pub fn cores(&self) -> &[Rc<Pmu>] {
+    pub fn cores(&self) -> &[Arc<Pmu>] {
         self.cores.get_or_init(|| {
             // A server has hundreds of uncore units, which are not worth opening.
             let mut pmus = load(|name| !name.starts_with("uncore_"));
@@ -138,26 +138,26 @@ impl Pmus {
     }
 
     /// The PMUs that a user means by `name`: that one, its family, or every core type for `cpu`.
-    pub(super) fn named(&self, name: &str) -> Vec<Rc<Pmu>> {
+    pub(super) fn named(&self, name: &str) -> Vec<Arc<Pmu>> {
         if name == "cpu" {
             return self.cores().to_vec();
         }
         if let Some(pmu) = Pmu::load(name) {
-            return vec![Rc::new(pmu)];
+            return vec![Arc::new(pmu)];
         }
-        let in_family = |pmu: &&Rc<Pmu>| {
+        let in_family = |pmu: &&Arc<Pmu>| {
             pmu.family() == name || pmu.family().strip_prefix("uncore_") == Some(name)
         };
         self.all().iter().filter(in_family).cloned().collect()
     }
 }
 
-fn load(wanted: fn(&str) -> bool) -> Vec<Rc<Pmu>> {
+fn load(wanted: fn(&str) -> bool) -> Vec<Arc<Pmu>> {
     let names = sys::list(DEVICES).unwrap_or_default();
     names
         .iter()
         .filter(|name| wanted(name))
         .filter_map(|name| Pmu::load(name))
-        .map(Rc::new)
+        .map(Arc::new)
         .collect()
 }

@@ -1,6 +1,6 @@
 //! `pmu/term=value,.../`: an event spelled in the fields that sysfs gives its PMU.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::parse::{self, Term};
 use super::sysfs::Pmu;
@@ -8,7 +8,7 @@ use super::{Encoding, Perf, did_you_mean, parse_number};
 use crate::error::{Error, ErrorKind, error};
 
 /// Encodes `terms`, which are slices of `list`, on each of `pmus` that understands them.
-pub(super) fn resolve(list: &str, pmus: &[Rc<Pmu>], terms: &[Term]) -> Result<Perf, Error> {
+pub(super) fn resolve(list: &str, pmus: &[Arc<Pmu>], terms: &[Term]) -> Result<Perf, Error> {
     let mut perf = Perf::default();
     let mut unknown = None;
     for pmu in pmus {
@@ -18,7 +18,7 @@ pub(super) fn resolve(list: &str, pmus: &[Rc<Pmu>], terms: &[Term]) -> Result<Pe
             .try_for_each(|term| apply(list, pmu, term, terms, &mut config, &mut perf))
         {
             Ok(()) => {
-                let hardware = (!pmu.is_software()).then(|| Rc::clone(pmu));
+                let hardware = (!pmu.is_software()).then(|| Arc::clone(pmu));
                 perf.encodings.push(Encoding { config, ..Encoding::new(pmu.kind, 0, hardware) });
             }
             Err(error) if error.kind() == ErrorKind::UnknownEvent => unknown = Some(error),

@@ -1,10 +1,19 @@
 //! The saved form of a result. `docs/formats.md` describes it; keys may be added, never removed.
 
+mod features;
 pub(crate) mod load;
+pub(crate) mod merge;
+pub(crate) mod paths;
+pub(crate) mod sum;
+pub(crate) mod tree;
+
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::sys::process;
 use crate::tally::Record;
+pub use features::detect as cpu_features;
 
 /// The version of the format that this release writes, and the newest that it reads.
 pub(crate) const FORMAT: u32 = 1;
@@ -87,6 +96,13 @@ impl Default for Report {
     }
 }
 
+impl Report {
+    /// The saved form.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("our keys are all strings") + "\n"
+    }
+}
+
 /// A process that made a report.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Process {
@@ -97,6 +113,31 @@ pub struct Process {
     /// Its rank in an MPI or Slurm job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rank: Option<u32>,
+}
+
+impl Process {
+    /// The calling one.
+    pub fn this() -> Self {
+        // Open MPI; PMIx; MPICH and Intel MPI; MVAPICH; Slurm.
+        let launchers = [
+            "OMPI_COMM_WORLD_RANK",
+            "PMIX_RANK",
+            "PMI_RANK",
+            "MV2_COMM_WORLD_RANK",
+            "SLURM_PROCID",
+        ];
+        let rank = launchers.into_iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
+        Self { host: process::host_name(), pid: std::process::id(), rank }
+    }
+}
+
+impl fmt::Display for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.rank {
+            Some(rank) => write!(f, "rank {rank} on {}", self.host),
+            None => write!(f, "process {} on {}", self.pid, self.host),
+        }
+    }
 }
 
 /// All the calls of one name under one path.

@@ -3,6 +3,8 @@
 //! Unit tests put a scripted kernel behind it, to reach hardware that the machine lacks.
 
 pub(crate) mod fork;
+#[cfg(feature = "report")]
+pub(crate) mod process;
 pub(crate) mod register;
 #[cfg(test)]
 pub(crate) mod script;

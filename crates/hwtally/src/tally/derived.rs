@@ -10,13 +10,14 @@ pub(crate) fn evaluate(
     formula: &Formula,
     mut input: impl FnMut(usize) -> Option<(Number, Status)>,
 ) -> Option<(Number, Status)> {
-    let mut weakest = Status::Exact;
+    let (mut weakest, mut is_whole) = (Status::Exact, true);
     let value = formula.evaluate(|index| {
         let (number, status) = input(index).unwrap_or((Number::Count(0), Status::Missing));
         weakest = weakest.max(status);
+        is_whole &= number.count().is_some();
         number.as_f64()
     })?;
-    let is_count = formula.is_count() && value < u64::MAX as f64;
+    let is_count = formula.is_count() && is_whole && value < u64::MAX as f64;
     let number = if is_count { Number::Count(value as u64) } else { Number::Real(value) };
     (weakest != Status::Missing).then_some((number, weakest))
 }

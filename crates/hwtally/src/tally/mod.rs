@@ -86,6 +86,18 @@ impl fmt::Display for Tally {
 #[derive(Clone, Debug)]
 pub struct Value(Record);
 
+#[cfg(feature = "report")]
+impl Value {
+    #[cfg(feature = "heat-map")]
+    pub(crate) fn new(record: Record) -> Self {
+        Self(record)
+    }
+
+    pub(crate) fn record(&self) -> &Record {
+        &self.0
+    }
+}
+
 impl Value {
     /// The name as it was asked for, or as a `name=` term gave it.
     pub fn name(&self) -> &str {

@@ -79,8 +79,8 @@ pub struct Record {
     pub formula: Option<String>,
     #[cfg_attr(feature = "report", serde(default, skip_serializing_if = "Vec::is_empty"))]
     pub inputs: Vec<Record>,
-    /// Whether it belongs among a report's metrics, which is all that a saved one tells of it.
-    #[cfg_attr(feature = "report", serde(skip))]
+    #[cfg_attr(feature = "report", serde(rename = "metric", default))]
+    #[cfg_attr(feature = "report", serde(skip_serializing_if = "std::ops::Not::not"))]
     pub is_metric: bool,
     #[cfg_attr(feature = "report", serde(flatten))]
     pub reason: Option<Reason>,

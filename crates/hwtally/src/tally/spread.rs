@@ -16,3 +16,26 @@ pub struct Spread {
     /// Their standard deviation, as of a whole population: 0 for one value.
     pub stddev: f64,
 }
+
+#[cfg(feature = "report")]
+impl Spread {
+    pub(crate) fn of(value: f64) -> Self {
+        Self { count: 1, min: value, max: value, mean: value, stddev: 0.0 }
+    }
+
+    /// The spread of both sets of values together.
+    #[doc(hidden)]
+    pub fn and(self, other: Self) -> Self {
+        let count = self.count.saturating_add(other.count);
+        let share = other.count as f64 / count.max(1) as f64;
+        let gap = other.mean - self.mean;
+        let within = (1.0 - share) * self.stddev.powi(2) + share * other.stddev.powi(2);
+        Self {
+            count,
+            min: self.min.min(other.min),
+            max: self.max.max(other.max),
+            mean: self.mean + gap * share,
+            stddev: (within + gap * gap * share * (1.0 - share)).sqrt(),
+        }
+    }
+}

@@ -1,5 +1,6 @@
 //! The table in which people read a tally.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use super::{Number, Reason, Record, Scope, Source, Status};
@@ -43,21 +44,29 @@ impl<'a> Table<'a> {
     }
 
     fn write_reasons(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut reasons: Vec<(&Reason, Vec<&str>)> = Vec::new();
-        for record in &self.records {
-            let Some(reason) = &record.reason else { continue };
-            match reasons.iter_mut().find(|(known, _)| *known == reason) {
-                Some((_, names)) => names.push(&record.name),
-                None => reasons.push((reason, vec![&record.name])),
-            }
-        }
+        let reasons = reasons(self.records.iter().copied());
         if !reasons.is_empty() {
             writeln!(f)?;
         }
-        reasons.iter().try_for_each(|(reason, names)| {
-            writeln!(f, "  {}", printable(&format!("{}: {reason}", names.join(", "))))
-        })
+        reasons.iter().try_for_each(|line| writeln!(f, "  {}", printable(line)))
     }
+}
+
+/// A line for each reason why some of `records` are missing, with their names.
+pub fn reasons<'a>(records: impl IntoIterator<Item = &'a Record>) -> Vec<String> {
+    let mut reasons: Vec<(&Reason, Vec<&str>)> = Vec::new();
+    let mut seen = HashSet::new();
+    for Record { name, reason, .. } in records {
+        let Some(reason) = reason.as_ref().filter(|why| seen.insert((name, why.to_string())))
+        else {
+            continue;
+        };
+        match reasons.iter_mut().find(|(known, _)| *known == reason) {
+            Some((_, names)) => names.push(name),
+            None => reasons.push((reason, vec![name])),
+        }
+    }
+    reasons.iter().map(|(reason, names)| format!("{}: {reason}", names.join(", "))).collect()
 }
 
 /// The nanoseconds of processor time in which `of` was counted, if one of `records` tells.
@@ -116,7 +125,8 @@ pub fn quantity(record: &Record) -> (String, &str) {
     }
 }
 
-fn spread(record: &Record) -> Option<String> {
+/// The standard deviation of several runs, as a share of their mean.
+pub fn spread(record: &Record) -> Option<String> {
     let (mean, stddev) = (record.value?.as_f64().abs(), record.stddev?);
     Some(format!("± {:.1}%", if mean > 0.0 { 100.0 * stddev / mean } else { 0.0 }))
 }

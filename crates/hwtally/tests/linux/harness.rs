@@ -84,6 +84,10 @@ pub fn pmu() -> Result<(), &'static str> {
     require(has_pmu, "this machine has no PMU")
 }
 
+pub fn instructions() -> Result<(), &'static str> {
+    if cfg!(target_arch = "x86_64") { Ok(()) } else { pmu() }
+}
+
 pub fn two_cpus() -> Result<(), &'static str> {
     let status = fs::read_to_string("/proc/self/status").unwrap();
     let has_both = status.lines().any(|line| line.starts_with("Cpus_allowed_list:\t0-"));

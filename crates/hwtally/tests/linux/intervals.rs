@@ -14,6 +14,7 @@ crate::tests! {
     calls_out_of_order_are_errors,
     a_panic_ends_the_interval,
     reading_allocates_nothing,
+    a_region_allocates_nothing_after_its_first_call,
     a_reading_serves_any_interval_or_counter,
     clocks_tell_work_from_sleep,
     a_forked_child_gets_counters_of_its_own,
@@ -59,6 +60,21 @@ fn reading_allocates_nothing() {
     };
     assert_eq!(allocations(cycle), 0);
     assert_ne!(allocations(|| drop(reading.tally())), 0);
+}
+
+fn a_region_allocates_nothing_after_its_first_call() {
+    // A child, since regions are reported when the process exits in the ordinary way.
+    #[cfg(feature = "report")]
+    in_child(|| {
+        hwtally::regions::count(["instructions", "page-faults", "wall-time", "ipc"]).unwrap();
+        let call = || {
+            let _outer = hwtally::region("outer");
+            ["a", "b", "outer"].into_iter().for_each(|name| drop(hwtally::region(name)));
+        };
+        call();
+        assert_eq!(allocations(|| (0..100).for_each(|_| call())), 0);
+        assert_eq!(hwtally::regions::snapshot().get(&["outer", "b"]).unwrap().calls(), 101);
+    });
 }
 
 fn a_reading_serves_any_interval_or_counter() {

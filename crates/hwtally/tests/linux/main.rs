@@ -4,6 +4,8 @@
 #[path = "."]
 mod linux {
     pub mod hardware;
+    #[cfg(feature = "heat-map")]
+    pub mod heat_maps;
     pub mod intervals;
     pub mod metrics;
     pub mod permissions;
@@ -24,6 +26,8 @@ fn main() -> std::process::ExitCode {
         hardware::tests(),
         metrics::tests(),
         permissions::tests(),
+        #[cfg(feature = "heat-map")]
+        heat_maps::tests(),
     ])
 }
 

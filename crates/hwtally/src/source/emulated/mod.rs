@@ -62,7 +62,7 @@ impl FromStr for SourceChoice {
 
 impl SourceChoice {
     /// What `HWTALLY_SOURCE` says.
-    fn from_environment() -> Result<Self, Error> {
+    pub(crate) fn from_environment() -> Result<Self, Error> {
         let text = std::env::var_os("HWTALLY_SOURCE").filter(|text| !text.is_empty());
         text.map_or(Ok(Self::Auto), |text| text.to_string_lossy().parse())
     }

@@ -15,6 +15,7 @@ macro_rules! present {
 }
 
 #[cfg(target_arch = "x86_64")]
+/// The architecture, and then the extensions.
 pub fn detect() -> Vec<String> {
     present!(is_x86_feature_detected:
         "sse3" "ssse3" "sse4.1" "sse4.2" "sse4a" "popcnt" "lzcnt" "movbe" "bmi1" "bmi2" "adx"
@@ -25,6 +26,7 @@ pub fn detect() -> Vec<String> {
 }
 
 #[cfg(target_arch = "aarch64")]
+/// The architecture, and then the extensions.
 pub fn detect() -> Vec<String> {
     present!(is_aarch64_feature_detected:
         "neon" "crc" "lse" "lse2" "rcpc" "rdm" "dotprod" "fp16" "fhm" "bf16" "i8mm" "aes" "sha2"
@@ -32,6 +34,7 @@ pub fn detect() -> Vec<String> {
 }
 
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+/// The architecture, and then the extensions.
 pub fn detect() -> Vec<String> {
     vec![std::env::consts::ARCH.to_owned()]
 }

@@ -1,0 +1,59 @@
+//! A thread's counters, left running, for those who read them very often: regions and heat maps.
+
+use std::sync::Arc;
+
+use hwtally_engine::thread::Paused;
+
+use crate::counter::Builder;
+use crate::error::Error;
+use crate::event::Event;
+use crate::layout::Layout;
+use crate::source::{self, Probes};
+use crate::sys::fork;
+
+/// Switching a hardware counter costs a system call, so a meter's stay on. The engine, which
+/// slows the thread, runs only from [`Meter::start`] to [`Meter::stop`].
+pub(crate) struct Meter {
+    pub layout: Arc<Layout>,
+    probes: Probes,
+    opened_in: u32,
+}
+
+impl Meter {
+    pub fn open(events: &[Event], settings: &Builder, paused: &Paused) -> Result<Self, Error> {
+        fork::watch();
+        let (layout, mut probes) = source::open(events, settings)?;
+        let words = &mut vec![0; layout.words];
+        probes.start(words, paused);
+        probes.last_snapshot(words, paused);
+        Ok(Self { layout: Arc::new(layout), probes, opened_in: fork::generation() })
+    }
+
+    /// Whether its counters are those of the process that this one was forked from. They must
+    /// not be read.
+    #[inline]
+    pub fn is_inherited(&self) -> bool {
+        self.opened_in != fork::generation()
+    }
+
+    #[inline]
+    pub fn start(&mut self, words: &mut [u64], paused: &Paused) {
+        match self.probes.engine() {
+            Some(_) => self.probes.start(words, paused),
+            None => self.read(words, paused),
+        }
+    }
+
+    #[inline]
+    pub fn read(&mut self, words: &mut [u64], paused: &Paused) {
+        self.probes.snapshot(words, paused);
+    }
+
+    #[inline]
+    pub fn stop(&mut self, words: &mut [u64], paused: &Paused) {
+        match self.probes.engine() {
+            Some(_) => self.probes.last_snapshot(words, paused),
+            None => self.read(words, paused),
+        }
+    }
+}

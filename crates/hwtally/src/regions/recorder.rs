@@ -1,0 +1,308 @@
+//! One thread's open regions, and the arithmetic of ending one.
+//!
+//! A name that is open already is a recursion, and goes back to the same node. Inclusive totals
+//! are taken at the outermost call only, so nothing is counted twice and the tree stays finite.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use hwtally_engine::thread::Paused;
+
+use super::log::{Account, Log};
+use super::registry::{self, Registry};
+use super::settings;
+use crate::layout::Span;
+use crate::meter::Meter;
+use crate::report::paths::ROOT;
+use crate::scale::Sample;
+use crate::tally::{Number, Status};
+
+/// Names in one path. Recursion adds none.
+const LONGEST_PATH: usize = 200;
+/// Calls open at once on a thread. Only a loop of begins without ends gets here.
+const MOST_OPEN: usize = 100_000;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Call {
+    /// The serial number of its frame.
+    Counted(u64),
+    /// It counts as part of the region around it.
+    TooDeep,
+    /// The thread could not take it.
+    Dropped,
+}
+
+pub(super) struct Recorder {
+    registry: &'static Registry,
+    /// This thread's number in the registry.
+    thread: u64,
+    meter: Meter,
+    /// The root first.
+    nodes: Vec<Node>,
+    frames: Vec<Frame>,
+    /// For each frame, the snapshot at its start.
+    starts: Vec<u64>,
+    /// For each frame, what its children counted of each entry.
+    of_children: Vec<Sample>,
+    end: Vec<u64>,
+    /// The value of each entry in the call that is ending, if known by itself.
+    values: Vec<Option<Number>>,
+    serial: u64,
+    /// The frames at the bottom that began before a fork. They give a path, and count nothing.
+    inherited: usize,
+    too_deep: usize,
+}
+
+struct Node {
+    name: Box<str>,
+    parent: usize,
+    /// Where each name leads: to a child, or back up.
+    next: BTreeMap<Box<str>, usize>,
+    open: u32,
+    calls: u64,
+    accounts: Box<[Account]>,
+    log: Arc<Log>,
+}
+
+#[derive(Clone, Copy)]
+struct Frame {
+    node: usize,
+    serial: u64,
+}
+
+impl Recorder {
+    pub fn new(paused: &Paused) -> Option<Self> {
+        let (settings, registry) = (settings::get(), registry::current());
+        let mut meter = Meter::open(&settings.events, &settings.builder, paused)
+            .map_err(|why| registry.problem(why.in_one_line()))
+            .ok()?;
+        if settings.is_default {
+            settings::point_to_the_engine(&mut meter);
+        }
+        let (words, entries) = (meter.layout.words, meter.layout.entries.len());
+        Some(Self {
+            thread: registry.add_thread(Arc::clone(&meter.layout)),
+            registry,
+            meter,
+            nodes: vec![Node::new("", 0, Arc::new(Log::new(ROOT, 0)))],
+            frames: Vec::new(),
+            starts: Vec::new(),
+            of_children: Vec::new(),
+            end: vec![0; words],
+            values: vec![None; entries],
+            serial: 0,
+            inherited: 0,
+            too_deep: 0,
+        })
+    }
+
+    #[inline]
+    pub fn is_inherited(&self) -> bool {
+        self.meter.is_inherited()
+    }
+
+    /// A recorder for the forked child, in the same open regions.
+    #[cold]
+    pub fn for_child(self, paused: &Paused) -> Option<Self> {
+        let Self { meter, nodes, frames, serial, too_deep, .. } = self;
+        drop(meter);
+        let mut child = Self { serial, too_deep, ..Self::new(paused)? };
+        for frame in frames {
+            let node = child.node_for(&nodes[frame.node].name)?;
+            child.nodes[node].log.is_inherited.store(true, Relaxed);
+            child.push(Frame { node, ..frame });
+        }
+        child.inherited = child.frames.len();
+        Some(child)
+    }
+
+    #[inline]
+    pub fn begin(&mut self, name: &str, paused: &Paused) -> Call {
+        let has_room = self.too_deep == 0 && self.frames.len() < MOST_OPEN;
+        let Some(node) = has_room.then(|| self.node_for(name)).flatten() else {
+            return self.pass_over(name);
+        };
+        self.serial += 1;
+        let depth = self.push(Frame { node, serial: self.serial });
+        self.nodes[node].open += 1;
+        self.nodes[node].log.is_open.store(true, Relaxed);
+        let start = &mut self.starts[depth * self.end.len()..][..self.end.len()];
+        match depth == self.inherited {
+            true => self.meter.start(start, paused),
+            false => self.meter.read(start, paused),
+        }
+        Call::Counted(self.serial)
+    }
+
+    #[inline]
+    fn push(&mut self, frame: Frame) -> usize {
+        let (depth, entries) = (self.frames.len(), self.values.len());
+        self.frames.push(frame);
+        if self.of_children.len() < (depth + 1) * entries {
+            self.starts.resize((depth + 1) * self.end.len(), 0);
+            self.of_children.resize((depth + 1) * entries, Sample::default());
+        }
+        depth
+    }
+
+    #[cold]
+    fn pass_over(&mut self, name: &str) -> Call {
+        if self.too_deep == 0 {
+            self.registry.problem(format!(
+                "`{name}` is nested too deeply, and counts as part of the region around it; a path \
+                 takes {LONGEST_PATH} names and a thread {MOST_OPEN} open calls"
+            ));
+        }
+        self.too_deep += 1;
+        Call::TooDeep
+    }
+
+    #[inline]
+    fn node_for(&mut self, name: &str) -> Option<usize> {
+        let from = self.frames.last().map_or(0, |frame| frame.node);
+        self.nodes[from].next.get(name).copied().or_else(|| self.first_call(from, name))
+    }
+
+    #[cold]
+    fn first_call(&mut self, from: usize, name: &str) -> Option<usize> {
+        let above = std::iter::successors(Some(from), |&node| Some(self.nodes[node].parent));
+        let path: Vec<_> = above.take_while(|&node| node != 0).collect();
+        let node = match path.iter().find(|&&node| *self.nodes[node].name == *name) {
+            Some(&recursion) => recursion,
+            None if path.len() == LONGEST_PATH => return None,
+            None => {
+                let log = self.registry.add_log(self.thread, self.nodes[from].log.path, name);
+                self.nodes.push(Node::new(name, from, log));
+                self.nodes.len() - 1
+            }
+        };
+        self.nodes[from].next.insert(name.into(), node);
+        Some(node)
+    }
+
+    #[inline]
+    pub fn end_call(&mut self, call: Call, paused: &Paused) {
+        match call {
+            Call::Counted(serial) => {
+                // If it is gone, it was ended with an outer one, and that has been reported.
+                if let Some(depth) = self.frames.iter().rposition(|frame| frame.serial <= serial)
+                    && self.frames[depth].serial == serial
+                {
+                    self.end_at(depth, paused);
+                }
+            }
+            Call::TooDeep => self.too_deep = self.too_deep.saturating_sub(1),
+            Call::Dropped => {}
+        }
+    }
+
+    #[inline]
+    pub fn end(&mut self, name: &str, paused: &Paused) {
+        if self.too_deep > 0 {
+            return self.end_call(Call::TooDeep, paused);
+        }
+        match self.frames.iter().rposition(|frame| *self.nodes[frame.node].name == *name) {
+            Some(depth) => self.end_at(depth, paused),
+            None => self.registry.problem(format!(
+                "`{name}` was ended while it was not open; begin and end a region on one thread"
+            )),
+        }
+    }
+
+    #[inline]
+    fn end_at(&mut self, depth: usize, paused: &Paused) {
+        self.read_end(depth, paused);
+        if depth + 1 < self.frames.len() {
+            let outer = self.nodes[self.frames[depth].node].name.clone();
+            self.cut_short(depth + 1, &format!("`{outer}` ended"));
+        }
+        self.pop();
+    }
+
+    /// Takes the snapshot that ends every frame from `depth` on.
+    #[inline]
+    fn read_end(&mut self, depth: usize, paused: &Paused) {
+        self.too_deep = 0;
+        match depth <= self.inherited {
+            true => self.meter.stop(&mut self.end, paused),
+            false => self.meter.read(&mut self.end, paused),
+        }
+    }
+
+    #[cold]
+    fn cut_short(&mut self, depth: usize, when: &str) {
+        while self.frames.len() > depth {
+            if self.frames.len() > self.inherited {
+                let name = &self.nodes[self.frames[self.frames.len() - 1].node].name;
+                self.registry
+                    .problem(format!("`{name}` was still open when {when}, and ends there"));
+            }
+            self.pop();
+        }
+    }
+
+    /// Ends the innermost frame at the snapshot `self.end`.
+    #[inline]
+    fn pop(&mut self) {
+        let Some(frame) = self.frames.pop() else { return };
+        let depth = self.frames.len();
+        if depth < self.inherited {
+            self.inherited = depth;
+            return;
+        }
+        let (layout, words, entries) = (&*self.meter.layout, self.end.len(), self.values.len());
+        let span = Span { start: &self.starts[depth * words..][..words], end: &self.end };
+        let (outer, own) = self.of_children.split_at_mut(depth * entries);
+        let of_parent =
+            if depth > self.inherited { &mut outer[(depth - 1) * entries..] } else { &mut [] };
+        let node = &mut self.nodes[frame.node];
+        (node.calls, node.open) = (node.calls + 1, node.open - 1);
+
+        for (index, entry) in layout.entries.iter().enumerate() {
+            if !entry.is_counted() {
+                continue;
+            }
+            let of_children = std::mem::take(&mut own[index]);
+            let Some(sample) = entry.sample(span) else {
+                self.values[index] = None;
+                node.log.losses[index].get_or_init(|| entry.why_missing(span));
+                continue;
+            };
+            let account = &mut node.accounts[index];
+            account.exclusive.add(sample.less(of_children));
+            if node.open == 0 {
+                account.inclusive.add(sample);
+            }
+            if let Some(of_parent) = of_parent.get_mut(index) {
+                of_parent.add(sample);
+            }
+            // What is extrapolated from part of one short call is too wild for a minimum.
+            self.values[index] = entry.unscaled(sample);
+        }
+        if node.open == 0 {
+            for (index, account) in node.accounts[..layout.visible].iter_mut().enumerate() {
+                let input = |input: usize| Some((self.values[input]?, Status::Exact));
+                if let Some((value, _)) = layout.evaluate(index, input) {
+                    account.note_call(value.as_f64());
+                }
+            }
+            node.log.write(node.calls, &node.accounts);
+            node.log.is_open.store(false, Relaxed);
+        }
+    }
+
+    /// Ends what is open, and hands the totals over for good.
+    pub fn finish(mut self, paused: &Paused) {
+        self.read_end(0, paused);
+        self.cut_short(0, "its thread or the program ended");
+        self.registry.retire(self.thread);
+    }
+}
+
+impl Node {
+    fn new(name: &str, parent: usize, log: Arc<Log>) -> Self {
+        let accounts = log.losses.iter().map(|_| Account::default()).collect();
+        Self { name: name.into(), parent, next: BTreeMap::new(), open: 0, calls: 0, accounts, log }
+    }
+}

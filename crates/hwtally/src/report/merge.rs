@@ -1,0 +1,89 @@
+//! One report from those of many processes.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::paths::{Paths, ROOT};
+use super::sum::{RegionSums, Sums};
+use super::{Function, Region, Report};
+
+/// Takes reports one at a time, so that only their sum is ever in memory.
+#[derive(Default)]
+pub struct Merger {
+    merged: Option<Report>,
+    events: Sums,
+    metrics: Sums,
+    paths: Paths,
+    regions: RegionSums,
+    functions: Vec<(Function, Sums)>,
+    function_places: HashMap<(String, String), usize>,
+    /// Each problem, with the first report that had it and the number of others.
+    problems: BTreeMap<String, (String, usize)>,
+}
+
+impl Merger {
+    /// Adds a report. `name` stands for it if it does not say which process made it.
+    pub fn add(&mut self, mut report: Report, name: &str) {
+        let whose = match &report.processes[..] {
+            [process] => process.to_string(),
+            _ => name.to_owned(),
+        };
+        self.events.add(&report.events, Some(&whose));
+        self.metrics.add(&report.metrics, Some(&whose));
+        self.add_regions(ROOT, &report.regions, &whose);
+        for mut function in report.functions.drain(..) {
+            let events = std::mem::take(&mut function.events);
+            let key = (function.name.clone(), function.object.clone());
+            let place = *self.function_places.entry(key).or_insert_with(|| {
+                self.functions.push((function, Sums::default()));
+                self.functions.len() - 1
+            });
+            self.functions[place].1.add(&events, None);
+        }
+        for problem in report.problems.drain(..) {
+            let entry = self.problems.entry(problem).and_modify(|(_, others)| *others += 1);
+            entry.or_insert_with(|| (whose.clone(), 0));
+        }
+        let Some(merged) = &mut self.merged else {
+            self.merged = Some(Report { threads: Vec::new(), intervals: Vec::new(), ..report });
+            return;
+        };
+        merged.elapsed = merged.elapsed.max(report.elapsed);
+        merged.runs = merged.runs.min(report.runs);
+        merged.exit = merged.exit.filter(|&exit| exit != 0).or(report.exit).or(merged.exit);
+        merged.processes.append(&mut report.processes);
+        if (&merged.command, &merged.target) != (&report.command, &report.target) {
+            (merged.command, merged.target) = (Vec::new(), Some("several commands".into()));
+        }
+        if merged.model.is_none() {
+            merged.model = report.model;
+        } else if report.model.is_some() && report.model != merged.model {
+            let problem = "its models have another geometry than those of the first report";
+            self.problems.entry(problem.into()).or_insert((whose, 0));
+        }
+    }
+
+    fn add_regions(&mut self, parent: usize, regions: &[Region], whose: &str) {
+        for region in regions {
+            let path = self.paths.number(parent, &region.name);
+            self.regions.add(path, region, Some(whose));
+            self.add_regions(path, &region.children, whose);
+        }
+    }
+
+    /// The sums, each with its spread across the reports. Threads and intervals are left out.
+    pub fn finish(mut self) -> Report {
+        let function = |(function, sums): (_, Sums)| Function { events: sums.finish(), ..function };
+        let problem = |(problem, (whose, others))| match others {
+            0 => format!("{whose}: {problem}"),
+            _ => format!("{whose} and {others} more: {problem}"),
+        };
+        Report {
+            events: self.events.finish(),
+            metrics: self.metrics.finish(),
+            regions: self.paths.trees(ROOT, &mut |path| self.regions.take(path)),
+            functions: self.functions.into_iter().map(function).collect(),
+            problems: self.problems.into_iter().map(problem).collect(),
+            ..self.merged.unwrap_or_default()
+        }
+    }
+}
