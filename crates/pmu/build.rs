@@ -50,6 +50,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let out = env::var("OUT_DIR")?;
     let out = Path::new(&out);
     fs::write(out.join("models.rs"), format!("&[{models}]"))?;
+    fs::write(out.join("presets.rs"), presets(&files)?)?;
     fs::write(out.join("strings"), compiler.pool.strings)?;
     fs::write(out.join("records"), compiler.pool.records)?;
     fs::write(out.join("index"), compiler.index)?;
@@ -58,7 +59,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
 fn read_files() -> std::io::Result<Files> {
     let mut files = Files::new();
-    for folder in FOLDERS.into_iter().chain(["descriptions", ""]) {
+    for folder in FOLDERS.into_iter().chain(["descriptions", "presets", ""]) {
         for entry in fs::read_dir(Path::new("data").join(folder))? {
             if let Some(name) = entry?.file_name().to_string_lossy().strip_suffix(".tsv") {
                 let key = format!("{folder}/{name}").trim_start_matches('/').to_owned();
@@ -67,6 +68,35 @@ fn read_files() -> std::io::Result<Files> {
         }
     }
     Ok(files)
+}
+
+/// The Rust expression for the presets, each with its lines from every platform's table.
+fn presets(files: &Files) -> Result<String, String> {
+    let names: Vec<Vec<_>> =
+        lines(&files["presets/names"]).map(|(_, line)| line.split('\t').collect()).collect();
+    let mut rules = vec![String::new(); names.len()];
+    let tables = files.keys().filter_map(|path| path.strip_prefix("presets/"));
+    let tables = tables.filter(|table| !["names", "metrics", "common"].contains(table));
+    for table in tables.chain(["common"]) {
+        let mut cpus = "*";
+        for (number, line) in lines(&files[&format!("presets/{table}")]) {
+            let Some((preset, rule)) = line.split_once('\t') else {
+                cpus = line.trim_matches(['[', ']']);
+                continue;
+            };
+            let index = names.iter().position(|row| row[0] == preset);
+            let index =
+                index.ok_or(format!("data/presets/{table}.tsv:{number}: unknown preset"))?;
+            rules[index] += &format!("{table}\t{cpus}\t{rule}\n");
+        }
+    }
+    let preset = |(row, rules): (&Vec<&str>, String)| {
+        let (name, others, description) = (row[0], row[1], row[2]);
+        format!(
+            "Preset {{ name: {name:?}, other_names: {others:?}, description: {description:?}, rules: {rules:?} }},\n"
+        )
+    };
+    Ok(format!("&[{}]", names.iter().zip(rules).map(preset).collect::<String>()))
 }
 
 /// Descriptions by the name of their file, then by the event's name in upper case.

@@ -5,6 +5,7 @@ mod answers;
 mod bench;
 mod import;
 mod libpfm4;
+mod presets;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -15,6 +16,7 @@ const USAGE: &str = "usage: cargo xtask TASK
   import-linux FOLDER  rewrite data/linux from FOLDER, the top of a Linux source tree
   import-libpfm4       rewrite data/libpfm4 from the installed libpfm4 and its recorded answers
   compare-libpfm4      check every encoding against the installed libpfm4
+  presets [--check]    compare the presets with the installed PAPI's, and rewrite their page of the docs
   bench                measure beside the installed libpfm4 (build it with --release)";
 
 fn main() -> ExitCode {
@@ -23,6 +25,8 @@ fn main() -> ExitCode {
         ["import-linux", folder] => import::linux(Path::new(folder)),
         ["import-libpfm4"] => import::libpfm4(),
         ["compare-libpfm4"] => compare(),
+        ["presets"] => presets::page(false),
+        ["presets", "--check"] => presets::page(true),
         ["bench"] => bench::run(),
         ["bench-cold", library] => bench::cold(library),
         _ => Err(USAGE.into()),

@@ -83,6 +83,8 @@ pub struct Builder {
     pub(crate) definition_files: Vec<PathBuf>,
     /// Further lists, in which groups of metrics may stand.
     pub(crate) metrics: Vec<String>,
+    /// The one pass to count, in place of all in turns.
+    pub(crate) pass: Option<usize>,
 }
 
 impl Builder {
@@ -385,6 +387,16 @@ impl Drop for Open<'_> {
 /// Adds lists as `hwtally stat -M` takes them, whose values follow those of the events.
 pub fn with_metrics(builder: Builder, lists: &[String]) -> Builder {
     Builder { metrics: lists.to_vec(), ..builder }
+}
+
+/// Counts only the PMU's events of one pass, of which the first is 0.
+pub fn with_pass(builder: Builder, pass: Option<usize>) -> Builder {
+    Builder { pass, ..builder }
+}
+
+/// How many passes there are, for a counter that was built [`with_pass`].
+pub fn passes(counter: &Counter) -> usize {
+    counter.layout.passes
 }
 
 /// Whether the engine counts any of the events of `counter`.

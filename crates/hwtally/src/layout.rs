@@ -25,6 +25,8 @@ pub(crate) struct Layout {
     pub entries: Vec<Entry>,
     /// How many were asked for.
     pub visible: usize,
+    /// How many runs it would take to count everything with no taking of turns, if that was asked.
+    pub passes: usize,
     /// The length of a snapshot.
     pub words: usize,
     /// Whether the events of a core are multiplexed even with no other counter at work.

@@ -66,14 +66,14 @@ pub use target::Target;
 pub mod internal {
     pub use hwtally_pmu::internal::{Metric, Preset};
 
-    pub use crate::counter::{reads_registers, uses_engine, with_metrics};
+    pub use crate::counter::{passes, reads_registers, uses_engine, with_metrics, with_pass};
     pub use crate::error::{error, with_help};
     pub use crate::event::constants::{CONSTANTS, constant_name};
     pub use crate::event::definitions::{Definition, Definitions, Inputs, Meaning};
     pub use crate::event::native::{Core, cores};
     pub use crate::event::sysfs::{Pmu, Pmus};
     pub use crate::event::tracepoint::tracefs;
-    pub use crate::event::{items, meaning_here, modifier, without_modifiers};
+    pub use crate::event::{items, meaning_here, modifier, needs_core, without_modifiers};
     pub use crate::reading::{since, thread_records};
     #[cfg(feature = "report")]
     pub use crate::report::{
@@ -86,6 +86,7 @@ pub mod internal {
     };
     pub use crate::source::perf::advice::{Permissions, USER_ACCESS};
     pub use crate::source::perf::places::cgroup_root;
+    pub use crate::tally::ratios::ratios;
     pub use crate::tally::table::{Table, cpu_time, pedigree, quantity, reasons};
     pub use crate::tally::{Number, Record, Spread, reason, records};
     pub use crate::target::parse_cpu_list;

@@ -61,7 +61,10 @@ impl Event {
 
     /// What it counts, in one line.
     pub fn description(&self) -> Option<&'static str> {
-        Some(self.row.description).filter(|text| !text.is_empty())
+        // Masks that were joined, or given by number, have only their event's.
+        let of_event = || Some(self.cpu.0.catalog.find(self.name()?.as_bytes())?.description);
+        let is_some = |text: &&str| !text.is_empty();
+        Some(self.row.description).filter(is_some).or_else(|| of_event().filter(is_some))
     }
 
     /// The event code.

@@ -5,20 +5,12 @@ use crate::table::Kind;
 use crate::{Cpu, Family};
 use alloc::vec::Vec;
 
-macro_rules! table {
-    ($name:literal) => {
-        include_str!(concat!("../data/presets/", $name, ".tsv"))
-    };
-}
+static PRESETS: &[Preset] = include!(concat!(env!("OUT_DIR"), "/presets.rs"));
 
 /// The columns of a line, of which the last few may be left off.
 fn columns<const N: usize>(line: &str) -> [&str; N] {
     let mut columns = line.split('\t');
     [(); N].map(|()| columns.next().unwrap_or_default())
-}
-
-fn lines(table: &str) -> impl Iterator<Item = &str> {
-    table.lines().filter(|line| !line.is_empty() && !line.starts_with('#'))
 }
 
 /// A count that each processor gets from events of its own.
@@ -29,6 +21,8 @@ pub struct Preset {
     other_names: &'static str,
     /// What it counts, in one line.
     pub description: &'static str,
+    /// A line for each [`Rule`].
+    rules: &'static str,
 }
 
 /// What counts a preset.
@@ -50,26 +44,22 @@ pub struct Mapping {
 }
 
 /// A line of a platform's table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rule {
-    /// The name of the preset.
-    pub preset: &'static str,
+    /// The name of its file.
+    table: &'static str,
     /// `-` if the preset is left out on purpose.
     pub formula: &'static str,
     /// `approximate`, or why it is left out.
     pub note: &'static str,
     /// The patterns of the processors that it is for.
-    pub cpus: &'static str,
+    cpus: &'static str,
 }
 
 impl Preset {
     /// Every preset.
     pub fn all() -> impl Iterator<Item = Self> {
-        lines(table!("names")).map(columns).map(|[name, other_names, description]| Self {
-            name,
-            other_names,
-            description,
-        })
+        PRESETS.iter().copied()
     }
 
     /// The preset that has this among its [`names`](Self::names), in any case.
@@ -85,48 +75,45 @@ impl Preset {
 
     /// How `platform` counts it, if it can.
     pub fn on(self, platform: Platform) -> Option<Mapping> {
-        self.choose(platform)?.1
+        self.choose(platform, &[])?.1
     }
 
     /// The line that decides what it is on `platform`.
     pub fn rule(self, platform: Platform) -> Option<Rule> {
-        Some(self.choose(platform)?.0)
+        Some(self.choose(platform, &[])?.0)
     }
 
-    fn choose(self, platform: Platform) -> Option<(Rule, Option<Mapping>)> {
-        let own = platform.tables().into_iter().flat_map(|table| rules(table, self.name));
-        own.filter(|rule| platform.is_among(rule.cpus)).find_map(|rule| match rule.formula {
-            "-" => Some((rule, None)),
-            _ => Some((rule, Some(rule.apply(platform)?))),
-        })
-    }
-}
-
-/// The lines of `table` that start with `name`.
-fn rules(table: &'static str, name: &'static str) -> impl Iterator<Item = Rule> {
-    let mut cpus = "*";
-    lines(table).filter_map(move |line| {
-        if let Some(section) = line.strip_prefix('[') {
-            cpus = section.trim_end_matches(']');
+    /// `outer` are the presets that wait for this one, and which it therefore cannot use.
+    fn choose(self, platform: Platform, outer: &[&str]) -> Option<(Rule, Option<Mapping>)> {
+        if outer.contains(&self.name) {
             return None;
         }
-        let [preset, formula, note] = line.starts_with(name).then(|| columns(line))?;
-        (name.is_empty() || preset == name).then_some(Rule { preset, formula, note, cpus })
-    })
+        let outer = [outer, &[self.name]].concat();
+        self.rules().filter(|rule| platform.follows(rule)).find_map(|rule| match rule.formula {
+            "-" => Some((rule, None)),
+            _ => Some((rule, Some(rule.apply(platform, &outer)?))),
+        })
+    }
+
+    /// Its lines in the tables of all platforms, in the order in which they are tried.
+    pub fn rules(self) -> impl Iterator<Item = Rule> {
+        let rule = |[table, cpus, formula, note]: [_; 4]| Rule { table, cpus, formula, note };
+        self.rules.lines().map(columns).map(rule)
+    }
 }
 
 impl Rule {
     /// `None` if the platform lacks one of the events.
-    fn apply(self, platform: Platform) -> Option<Mapping> {
+    fn apply(self, platform: Platform, outer: &[&str]) -> Option<Mapping> {
         let formula = Formula::parse(self.formula).expect("the tests parse every rule");
         let mut is_approximate = self.note == "approximate";
         let mut meanings = Vec::new();
         for input in formula.inputs() {
             let name = input.name.as_str();
-            let is_other = |preset: &Preset| preset.name == name && name != self.preset;
-            meanings.push(match Preset::all().find(is_other) {
+            let is_other = |preset: &&Preset| preset.name == name && outer.last() != Some(&name);
+            meanings.push(match PRESETS.iter().find(is_other) {
                 Some(other) => {
-                    let mapping = other.on(platform)?;
+                    let mapping = other.choose(platform, outer)?.1?;
                     is_approximate |= mapping.is_approximate;
                     mapping.formula.uncounted()
                 }
@@ -140,39 +127,26 @@ impl Rule {
 }
 
 impl Platform {
-    /// Its own table, and then the sums and differences that hold everywhere.
-    fn tables(self) -> [&'static str; 2] {
-        let own = match self {
-            Self::Engine => table!("engine"),
+    /// Whether `rule` is for it. A pattern is a name, in which one `*` may stand for any text.
+    fn follows(self, rule: &Rule) -> bool {
+        let (table, name) = match self {
+            Self::Engine => ("engine", "engine"),
             Self::Cpu(cpu) => match cpu.family() {
-                Family::P5 => table!("p5"),
-                Family::P6 => table!("p6"),
-                Family::K7 => table!("k7"),
-                Family::NetBurst => table!("netburst"),
-                Family::Itanium2 => table!("itanium2"),
-                Family::Intel => table!("intel"),
-                Family::Amd => table!("amd"),
-                Family::Arm => table!("arm"),
+                Family::P5 => ("p5", cpu.name()),
+                Family::P6 => ("p6", cpu.name()),
+                Family::K7 => ("k7", cpu.name()),
+                Family::NetBurst => ("netburst", cpu.name()),
+                Family::Itanium2 => ("itanium2", cpu.name()),
+                Family::Intel => ("intel", cpu.name()),
+                Family::Amd => ("amd", cpu.name()),
+                Family::Arm => ("arm", cpu.name()),
             },
         };
-        [own, table!("common")]
-    }
-
-    /// Every line of its tables, whichever processor that is for.
-    pub fn rules(self) -> impl Iterator<Item = Rule> {
-        self.tables().into_iter().flat_map(|table| rules(table, ""))
-    }
-
-    /// A pattern is a name, in which one `*` may stand for any text.
-    fn is_among(self, patterns: &str) -> bool {
-        let name = match self {
-            Self::Cpu(cpu) => cpu.name(),
-            Self::Engine => "engine",
-        };
-        patterns.split(' ').any(|pattern| match pattern.split_once('*') {
+        let matches = |pattern: &str| match pattern.split_once('*') {
             Some((start, end)) => name.starts_with(start) && name.ends_with(end),
             None => name == pattern,
-        })
+        };
+        [table, "common"].contains(&rule.table) && rule.cpus.split(' ').any(matches)
     }
 
     /// Whether it can count an event, whose modifiers follow a colon.
@@ -181,7 +155,7 @@ impl Platform {
         let name = event.split(':').next().unwrap_or(event);
         let is_listed = |row: crate::table::Row| row.kind != Kind::Stem || name != event;
         event.starts_with('#')
-            || event.starts_with("0x")
+            || event == "tsc"
             || cpu.0.catalog.find(name.as_bytes()).is_some_and(is_listed)
                 && cpu.encode(event).is_ok_and(|event| event.obstacle().is_none())
     }
@@ -205,7 +179,8 @@ pub struct Metric {
 impl Metric {
     /// Every built-in metric.
     pub fn all() -> impl Iterator<Item = Self> {
-        lines(table!("metrics")).map(columns).map(|[name, unit, group, formula, description]| {
+        let table = include_str!("../data/presets/metrics.tsv");
+        table.lines().skip(1).map(columns).map(|[name, unit, group, formula, description]| {
             let or_none = |column: &'static str| if column == "-" { "" } else { column };
             Self { name, unit: or_none(unit), group: or_none(group), formula, description }
         })

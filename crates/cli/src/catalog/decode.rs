@@ -29,7 +29,7 @@ pub fn run(args: &Args) -> Outcome {
     }
     let decode = |text: &String| {
         let values = text.split(',').map(number).collect::<Result<Vec<_>, _>>()?;
-        Ok(on_each(&models, |cpu| cpu.decode(&values))?)
+        Ok(on_each(&models, |cpu| cpu.decode(&values))?.into_iter().map(|e| (e, None)).collect())
     };
     report(args.common.format, Asked::Values, arguments.iter().map(|text| (text, decode(text))))
 }

@@ -1,9 +1,11 @@
 //! `hwtally encode`: names to register values.
 
-use hwtally::internal::printable;
-use hwtally_pmu::{Error, Event};
+use hwtally::ErrorKind;
+use hwtally::internal::{error, printable};
+use hwtally_pmu::{Cpu, Error, Event};
 use serde::Serialize;
 
+use super::portable::{Files, Vocabulary, Written};
 use super::{Common, hex, on_each};
 use crate::failure::{Failure, Outcome};
 use crate::output::Format;
@@ -12,7 +14,9 @@ use crate::output::Format;
 pub struct Args {
     #[command(flatten)]
     common: Common,
-    /// Events, one to an argument, such as L2_RQSTS:MISS:u
+    #[command(flatten)]
+    files: Files,
+    /// Events, presets or metrics, one to an argument, such as L2_RQSTS:MISS:u or PAPI_L1_DCM
     #[arg(required = true, value_name = "EVENT")]
     events: Vec<String>,
 }
@@ -26,8 +30,32 @@ pub struct Answer {
     event: Option<String>,
     #[serde(flatten)]
     encoding: Option<Encoding>,
+    #[serde(flatten)]
+    part: Option<Part>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
+}
+
+/// What an event has to do with the preset or metric that was asked for.
+#[derive(Clone, Serialize)]
+pub struct Part {
+    #[serde(skip)]
+    of: String,
+    /// Its name in the definition.
+    input: String,
+    definition: String,
+    approximate: bool,
+}
+
+/// An event, and what it is part of.
+pub type Found = (Event, Option<Part>);
+
+fn parts(Written { name, meaning, events, .. }: Written) -> impl Iterator<Item = Found> {
+    let (definition, approximate) = (meaning.formula.to_string(), meaning.is_approximate);
+    events.into_iter().map(move |event| {
+        let (of, input, definition) = (name.clone(), event.text().into(), definition.clone());
+        (event, Some(Part { of, input, definition, approximate }))
+    })
 }
 
 #[derive(Serialize)]
@@ -91,19 +119,29 @@ impl From<&Event> for Encoding {
 
 pub fn run(args: &Args) -> Outcome {
     let models = args.common.models(&args.events)?;
+    let vocabulary = Vocabulary::new(&args.files, &args.events)?;
     let answers = args.events.iter().map(|text| {
         // With no --cpu, each prefix chooses its own processor.
         let own = text
             .contains("::")
             .then(|| args.common.models(std::slice::from_ref(text)).ok())
             .flatten();
-        (
-            text,
-            on_each(own.as_ref().unwrap_or(&models), |cpu| cpu.encode_all(text))
-                .map_err(Refusal::from),
-        )
+        (text, encode(text, own.as_ref().unwrap_or(&models), &vocabulary))
     });
     report(args.common.format, Asked::Events, answers)
+}
+
+fn encode(text: &str, models: &[Cpu], vocabulary: &Vocabulary) -> Result<Vec<Found>, Refusal> {
+    let Some(written) = vocabulary.argument(text, models)? else {
+        let events = on_each(models, |cpu| cpu.encode_all(text))?;
+        return Ok(events.into_iter().map(|event| (event, None)).collect());
+    };
+    let found: Vec<_> = written.into_iter().flat_map(parts).collect();
+    if found.is_empty() {
+        let message = format!("`{text}` takes no counter on {}", models[0]);
+        return Err(error(ErrorKind::InvalidEvent, message).into());
+    }
+    Ok(found)
 }
 
 /// What the arguments were.
@@ -126,19 +164,37 @@ impl From<Error> for Refusal {
     }
 }
 
+impl From<hwtally::Error> for Refusal {
+    fn from(error: hwtally::Error) -> Self {
+        let text = error.to_string();
+        let mut lines = text.lines();
+        let words =
+            lines.next().into_iter().chain(lines.filter_map(|l| l.strip_prefix("  help: ")));
+        Self { text: words.collect::<Vec<_>>().join("; "), failure: error.into() }
+    }
+}
+
 /// Answers for every argument, and exits with 2 if any was refused.
 pub fn report<'a>(
     format: Format,
     asked: Asked,
-    answers: impl Iterator<Item = (&'a String, Result<Vec<Event>, Refusal>)>,
+    answers: impl Iterator<Item = (&'a String, Result<Vec<Found>, Refusal>)>,
 ) -> Outcome {
     let (mut json, mut rows, mut remarks, mut exit) = (Vec::new(), Vec::new(), Vec::new(), 0);
     for (argument, answer) in answers {
         let value = (asked == Asked::Values).then(|| argument.clone());
         match answer {
             Ok(events) => {
-                for event in &events {
-                    rows.push(row(value.clone().unwrap_or_default(), event));
+                for (event, part) in &events {
+                    let mut row = row(value.clone().unwrap_or_default(), event);
+                    let asked = part.as_ref().map_or(event.text(), |part| &part.of);
+                    if let Some(Part { input, definition, approximate, .. }) = part {
+                        let mark = if *approximate { " (approximate)" } else { "" };
+                        let remark = format!("{asked} on {} = {definition}{mark}", event.cpu());
+                        remarks.push(printable(&remark).into_owned());
+                        [row[1], row[10]] = [asked.into(), input.clone()];
+                    }
+                    rows.push(row);
                     remarks.extend(
                         event.warning().map(|warning| {
                             format!("warning: {}: {warning}", printable(event.text()))
@@ -146,7 +202,8 @@ pub fn report<'a>(
                     );
                     json.push(Answer {
                         value: value.clone(),
-                        event: Some(event.text().into()),
+                        event: Some(asked.into()),
+                        part: part.clone(),
                         encoding: Some(event.into()),
                         error: None,
                     });
@@ -157,7 +214,7 @@ pub fn report<'a>(
                 remarks.push(format!("error: {failure}"));
                 let event = value.is_none().then(|| argument.clone());
                 if format == Format::Csv {
-                    let mut row: [String; 10] = Default::default();
+                    let mut row: [String; 11] = Default::default();
                     [row[0], row[1], row[9]] = [
                         value.clone().unwrap_or_default(),
                         event.clone().unwrap_or_default(),
@@ -165,7 +222,7 @@ pub fn report<'a>(
                     ];
                     rows.push(row);
                 }
-                json.push(Answer { value, event, encoding: None, error: Some(text) });
+                json.push(Answer { value, event, encoding: None, part: None, error: Some(text) });
             }
         }
     }
@@ -184,13 +241,15 @@ pub fn report<'a>(
         "perf",
         "warning",
         "error",
+        "input",
     ];
     super::print(format, &json, header, rows)?;
+    remarks.dedup();
     remarks.iter().filter(|_| format == Format::Table).for_each(|remark| eprintln!("{remark}"));
     Ok(exit)
 }
 
-fn row(value: String, event: &Event) -> [String; 10] {
+fn row(value: String, event: &Event) -> [String; 11] {
     let registers: Vec<_> =
         event.registers().iter().map(|(name, value)| format!("{name}={value:#x}")).collect();
     let perf = event.perf().map_or("no driver".into(), |perf| {
@@ -215,6 +274,7 @@ fn row(value: String, event: &Event) -> [String; 10] {
         registers.join(" "),
         perf,
         event.warning().unwrap_or_default().into(),
+        String::new(),
         String::new(),
     ]
 }

@@ -4,7 +4,9 @@ pub mod cpus;
 pub mod decode;
 pub mod encode;
 pub mod list;
+mod list_portable;
 pub mod plan;
+mod portable;
 
 use hwtally::internal::{Align, Columns, Pmus, cores};
 use hwtally_pmu::{Cpu, ErrorKind, Event, EventPath};

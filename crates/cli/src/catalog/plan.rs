@@ -6,6 +6,7 @@ use hwtally::internal::{Align, Columns, printable};
 use hwtally_pmu::{Cpu, Event, Planner, Register};
 use serde::Serialize;
 
+use super::portable::{Files, Vocabulary};
 use super::{Common, hex, list::counter_number, on_each};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Format};
@@ -14,10 +15,12 @@ use crate::output::{self, Format};
 pub struct Args {
     #[command(flatten)]
     common: Common,
+    #[command(flatten)]
+    files: Files,
     /// Keep off a counter that something else holds: a number, fixedN or cycles
     #[arg(long, value_name = "N", value_parser = counter_number)]
     reserve: Vec<u8>,
-    /// Events, one to an argument
+    /// Events, presets, metrics or groups of metrics, one to an argument
     #[arg(required = true, value_name = "EVENT")]
     events: Vec<String>,
 }
@@ -45,6 +48,11 @@ struct Pass {
 struct Placed {
     event: String,
     counter: u8,
+    /// Its name in the catalogue.
+    name: Option<&'static str>,
+    /// The presets and metrics that it is an input of.
+    #[serde(rename = "for", skip_serializing_if = "Vec::is_empty")]
+    serves: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     warning: Option<&'static str>,
 }
@@ -64,6 +72,36 @@ struct Conflict {
     sentence: String,
 }
 
+/// Events that are meant to be counted at once.
+struct Wish {
+    events: Vec<Event>,
+    /// The preset or metric that they stand for.
+    name: Option<String>,
+    /// Whether they are a formula's inputs, for which any equal event will do.
+    are_inputs: bool,
+}
+
+fn wishes(args: &Args, models: &[Cpu]) -> Result<Vec<Wish>, Failure> {
+    let vocabulary = Vocabulary::new(&args.files, &args.events)?;
+    let mut wishes = Vec::new();
+    for text in &args.events {
+        match vocabulary.argument(text, models)? {
+            Some(all) => wishes.extend(all.into_iter().map(|written| Wish {
+                are_inputs: written.meaning.is_metric
+                    || written.meaning.formula.as_name().is_none(),
+                events: written.events,
+                name: Some(written.name),
+            })),
+            None => {
+                let events = on_each(models, |cpu| cpu.encode_all(text))?;
+                wishes.push(Wish { events, name: None, are_inputs: false });
+            }
+        }
+    }
+    wishes.sort_by_key(|wish| wish.are_inputs);
+    Ok(wishes)
+}
+
 pub fn run(args: &Args) -> Outcome {
     let models = args.common.models(&args.events)?;
     let cores: Vec<Cpu> = models.iter().flat_map(|model| model.core_types()).collect();
@@ -75,11 +113,10 @@ pub fn run(args: &Args) -> Outcome {
         let help = format!("its counters are {}", cores[0].counters());
         return Err(Failure::usage(format!("{} has no counter {counter}", models[0]), help));
     }
-    let arguments = args.events.iter().map(|text| on_each(&models, |cpu| cpu.encode_all(text)));
-    let arguments = arguments.collect::<Result<Vec<_>, _>>()?;
+    let wishes = wishes(args, &models)?;
     let mut answer = Answer { passes: Vec::new(), minimal: true, conflict: None };
     for core in cores {
-        answer.add(core, &arguments, &args.reserve)?;
+        answer.add(core, &wishes, &args.reserve)?;
     }
     output::print(&match args.common.format {
         Format::Table => answer.table(),
@@ -90,19 +127,31 @@ pub fn run(args: &Args) -> Outcome {
 }
 
 impl Answer {
-    /// Plans one core type's share of the events that each argument gave.
-    fn add(&mut self, core: Cpu, arguments: &[Vec<Event>], reserved: &[u8]) -> Result<(), Failure> {
-        let (mut events, mut sets) = (Vec::new(), Vec::new());
-        for argument in arguments {
-            let first = events.len();
-            events.extend(argument.iter().filter(|event| event.cpu() == core).cloned());
-            sets.push(first..events.len());
+    /// Plans one core type's share of the events.
+    fn add(&mut self, core: Cpu, wishes: &[Wish], reserved: &[u8]) -> Result<(), Failure> {
+        let (mut events, mut labels) = (Vec::<Event>::new(), Vec::new());
+        let mut sets = vec![Vec::new(); wishes.len()];
+        for (wish, set) in wishes.iter().zip(&mut sets) {
+            for event in wish.events.iter().filter(|event| event.cpu() == core) {
+                let is_equal = |other: &Event| match (other.perf(), event.perf()) {
+                    (Some(a), Some(b)) => a == b,
+                    _ => {
+                        (other.registers(), other.counters())
+                            == (event.registers(), event.counters())
+                    }
+                };
+                let shared = events.iter().position(is_equal).filter(|_| wish.are_inputs);
+                set.push(shared.unwrap_or_else(|| {
+                    events.push(event.clone());
+                    labels.push(
+                        wish.name.as_deref().filter(|_| !wish.are_inputs).unwrap_or(event.text()),
+                    );
+                    events.len() - 1
+                }));
+            }
         }
-        // The two events of a libcpc specification are meant to be counted at once.
-        let planner = sets
-            .into_iter()
-            .filter(|set| set.len() > 1)
-            .fold(Planner::new(&events), Planner::together);
+        let planner = sets.iter().filter(|set| set.len() > 1).cloned();
+        let planner = planner.fold(Planner::new(&events), Planner::together);
         let planner = reserved.iter().copied().fold(planner, Planner::reserve);
         let plan = planner.plan()?;
         let written = |writes: &[(Register, u64)]| -> Vec<_> {
@@ -113,12 +162,24 @@ impl Answer {
             };
             writes.iter().map(write).collect()
         };
+        let holds = |pass: &hwtally_pmu::Pass, set: &[usize]| {
+            set.iter().all(|&index| pass.placements().iter().any(|own| own.event() == index))
+        };
         for (number, pass) in (1..).zip(plan.passes()) {
             let placed = pass.placements().iter().map(|placed| {
-                let event = &events[placed.event()];
+                let (index, event) = (placed.event(), &events[placed.event()]);
+                // A formula that fits one pass takes nothing from the others.
+                let served = wishes.iter().zip(&sets).filter(|(wish, set)| {
+                    wish.are_inputs
+                        && set.contains(&index)
+                        && (holds(pass, set)
+                            || !plan.passes().iter().any(|other| holds(other, set)))
+                });
                 Placed {
-                    event: event.text().into(),
+                    event: labels[index].into(),
                     counter: placed.counter(),
+                    name: event.name(),
+                    serves: served.filter_map(|(wish, _)| wish.name.clone()).collect(),
                     warning: event.warning(),
                 }
             });
@@ -134,8 +195,7 @@ impl Answer {
         self.minimal &= plan.is_minimal();
         self.conflict = self.conflict.take().or_else(|| {
             let conflict = planner.conflict()?;
-            let events =
-                conflict.events().iter().map(|&index| events[index].text().into()).collect();
+            let events = conflict.events().iter().map(|&index| labels[index].into()).collect();
             Some(Conflict {
                 events,
                 reason: conflict.reason().into(),
@@ -148,14 +208,19 @@ impl Answer {
     fn table(&self) -> String {
         let mut text = String::new();
         for pass in &self.passes {
-            let mut events = Columns::new([Align::Left; 3]);
-            for Placed { event, counter, warning } in &pass.events {
+            let mut events = Columns::new([Align::Left; 4]);
+            for Placed { event, counter, serves, warning, .. } in &pass.events {
                 let counter = match counter {
                     31 => "cycle counter".into(),
                     32.. => format!("fixed counter {}", counter - 32),
                     _ => format!("counter {counter}"),
                 };
-                events.row([&counter, event, warning.unwrap_or_default()]);
+                let serves = if serves.is_empty() {
+                    String::new()
+                } else {
+                    format!("for {}", serves.join(", "))
+                };
+                events.row([&counter, event, &serves, warning.unwrap_or_default()]);
             }
             let mut writes = Columns::new([Align::Left; 4]);
             pass.writes.iter().for_each(|write| {

@@ -17,6 +17,7 @@ Events:
   task-clock, page-faults, context-switches, cpu-migrations, ...    the kernel's own
   wall-time, user-time, system-time, tsc                            clocks
   l2_rqsts.miss, L2_RQSTS:MISS:c=2, ...                             this processor's: hwtally list
+  PAPI_L1_DCM, BR_MSP, ipc, l2_mpki, ...                            presets and metrics: hwtally list
   r1c0, cpu/event=0xc0,umask=1,name=mine/, msr/tsc/                 codes, terms and sysfs names
   sched:sched_switch, syscalls:sys_enter_*                          tracepoints
   mem:0x601040/8:w                                                  accesses to an address
@@ -31,6 +32,15 @@ pub struct Args {
     /// Events to count, with commas between
     #[arg(short, long, value_name = "EVENTS")]
     pub event: Vec<String>,
+    /// Metrics, groups (cache, tlb, branch, flops, topdown, stalls) or 'name = formula', with commas between
+    #[arg(short = 'M', long, value_name = "METRICS")]
+    pub metrics: Vec<String>,
+    /// Take metrics of your own from a TOML file, after those of HWTALLY_DEFINITIONS
+    #[arg(long, value_name = "FILE")]
+    pub definitions: Vec<PathBuf>,
+    /// If the events do not fit the PMU at once, run the command once for each pass
+    #[arg(long, requires = "command", conflicts_with_all = ["interval_print", "per_thread"])]
+    pub rerun: bool,
     /// Add data cache events; -dd adds the instruction cache and TLBs, -ddd prefetches
     #[arg(short, long, action = ArgAction::Count)]
     pub detailed: u8,
@@ -147,7 +157,7 @@ impl Args {
     /// The lists of events: those asked for or the defaults, and then those of `-d`.
     pub fn events(&self) -> Result<Vec<&str>, hwtally::Error> {
         let mut lists: Vec<_> = self.event.iter().map(String::as_str).collect();
-        let is_default = lists.is_empty();
+        let is_default = lists.is_empty() && self.metrics.is_empty();
         if is_default {
             let whole_cpus = self.target() == Target::System && !self.per_thread;
             lists.push(if whole_cpus { "cpu-clock" } else { "task-clock" });

@@ -5,9 +5,10 @@ use std::fs;
 use std::sync::Arc;
 
 use hwtally::internal::{
-    Record, Thread, items, records, since, thread_records, uses_engine, with_feed,
+    Record, Thread, items, passes, records, since, thread_records, uses_engine, with_feed,
+    with_metrics, with_pass,
 };
-use hwtally::{Counter, Reading, Target};
+use hwtally::{Builder, Counter, Reading, Target};
 use hwtally_engine::command::Session;
 
 use super::engine::Engine;
@@ -31,19 +32,27 @@ struct Part {
 }
 
 impl Counters {
-    pub fn open(args: &Args) -> Result<Self, Failure> {
+    /// `pass` counts from 0, and matters only with `--rerun`.
+    pub fn open(args: &Args, pass: usize) -> Result<Self, Failure> {
         // One of all the processes may end between being listed and being opened.
         let retries = if args.all_cpus && args.per_thread { 20 } else { 0 };
         (0..retries)
-            .find_map(|_| Self::try_open(args).ok())
-            .map_or_else(|| Self::try_open(args), Ok)
+            .find_map(|_| Self::try_open(args, pass).ok())
+            .map_or_else(|| Self::try_open(args, pass), Ok)
     }
 
-    fn try_open(args: &Args) -> Result<Self, Failure> {
+    fn try_open(args: &Args, pass: usize) -> Result<Self, Failure> {
         let mut parts = Vec::new();
         let (lists, feed) = (args.events()?, Engine::new_feed());
+        let mut targets = Vec::new();
         for (target, events) in shares(args, lists)? {
             let mut builder = Counter::builder().target(target.clone());
+            builder = args.definitions.iter().fold(builder, Builder::definitions);
+            builder = with_pass(builder, args.rerun.then_some(pass));
+            if !targets.contains(&target) {
+                builder = with_metrics(builder, &args.metrics);
+                targets.push(target.clone());
+            }
             if target == Target::Children {
                 builder = with_feed(builder, feed.clone());
             } else {
@@ -77,6 +86,12 @@ impl Counters {
         };
         let threads = tids.into_keys().map(name).collect();
         Ok(Self { threads, parts, engine, per_thread: args.per_thread })
+    }
+
+    /// How many runs it takes to count everything.
+    pub fn passes(&self, args: &Args) -> usize {
+        let each = self.parts.iter().map(|part| passes(&part.counter));
+        each.max().filter(|_| args.rerun).unwrap_or(1)
     }
 
     /// Where the command is to run, if not natively.

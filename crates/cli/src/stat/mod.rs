@@ -10,6 +10,7 @@ mod perf_layout;
 mod regions;
 pub mod render;
 mod repeat;
+mod rerun;
 mod signals;
 mod sink;
 
@@ -32,31 +33,32 @@ pub fn run(args: &Args) -> Outcome {
     }
     let signals = Signals::catch()?;
     // A bad event or target must be found before the output file is touched.
-    let mut counters = Counters::open(args)?;
+    let mut counters = Counters::open(args, 0)?;
     let mut sink = Sink::open(args)?;
     let progress = (args.repeat > 1).then(|| progress_bar(args.repeat));
 
     let mut runs = Vec::new();
     let cut_short = loop {
-        let (report, ending) = run_once(args, counters, &signals, &mut sink)?;
+        let (report, ending) = run_passes(args, counters, &signals, &mut sink)?;
         runs.push(report);
         progress.iter().for_each(|bar| bar.inc(1));
         if ending.by_signal || runs.len() == args.repeat as usize {
             break ending.by_signal;
         }
         // Fresh counters leave out what an earlier run left running.
-        counters = Counters::open(args)?;
+        counters = Counters::open(args, 0)?;
     };
     progress.iter().for_each(ProgressBar::finish_and_clear);
 
-    let report = Report {
+    let mut report = Report {
         processes: vec![Process::this()],
         cpu_features: hwtally::internal::cpu_features(),
         ..repeat::summarise(runs, cut_short)
     };
+    report.metrics = report.events.extract_if(.., |record| record.is_metric).collect();
     sink.write(&render::report(args, &report));
     if args.uses_perf_layout() {
-        sink.aside(&(perf_layout::notes(&report.events) + &render::regions(&report)));
+        sink.aside(&(perf_layout::notes(&render::totals(&report)) + &render::regions(&report)));
     }
     sink.finish().map(|()| report.exit.unwrap_or_default())
 }
@@ -66,6 +68,24 @@ fn progress_bar(runs: u32) -> ProgressBar {
     let bar = ProgressBar::new(runs.into()).with_style(style.expect("a sound template"));
     bar.tick();
     bar
+}
+
+/// Runs the command once, or with `--rerun` once for each pass.
+fn run_passes(
+    args: &Args,
+    mut counters: Counters,
+    signals: &Signals,
+    sink: &mut Sink,
+) -> Result<(Report, Ending), Failure> {
+    let (passes, mut reports) = (counters.passes(args), Vec::new());
+    loop {
+        let (report, ending) = run_once(args, counters, signals, sink)?;
+        reports.push(report);
+        if ending.by_signal || reports.len() == passes {
+            return Ok((rerun::join(reports), ending));
+        }
+        counters = Counters::open(args, reports.len())?;
+    }
 }
 
 fn run_once(

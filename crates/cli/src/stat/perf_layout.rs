@@ -69,6 +69,7 @@ impl Row<'_> {
                 "<not counted>".into()
             }
             (None, _) => "<not supported>".into(),
+            (Some(real), _) if record.is_metric => format!("{:.6}", real.as_f64()),
             (Some(ns), _) if record.is_cpu_time() => format!("{:.fraction$}", ns.as_f64() / 1e6),
             (Some(number), _) => match number.count() {
                 Some(count) if whole == 0 => count.to_string(),
@@ -107,7 +108,7 @@ impl Row<'_> {
     }
 
     fn metric(&self) -> Option<(f64, &'static str)> {
-        let value = self.record.value?.as_f64();
+        let value = self.record.value.filter(|_| !self.record.is_metric)?.as_f64();
         if self.record.is_cpu_time() {
             return Some((value / self.elapsed.max(1) as f64, "CPUs utilized"));
         }

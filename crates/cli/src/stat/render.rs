@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use hwtally::Source;
 use hwtally::internal::regions::{RegionTable, problems};
-use hwtally::internal::{Interval, Record, Report, Table, Thread, grouped, printable};
+use hwtally::internal::{Interval, Record, Report, Table, Thread, grouped, printable, ratios};
 
 use super::{Args, perf_layout};
 use crate::output::{self, Format};
@@ -19,15 +19,21 @@ pub fn interval(args: &Args, interval: &Interval, is_first: bool) -> Option<Stri
         Format::Json => None,
         Format::Csv => Some(csv(is_first, Some(*time), events, threads)),
         Format::Table => {
-            let table = Table::new(events, Some(*elapsed)).without_reasons();
+            let ratios = ratios(events);
+            let table = Table::new(events.iter().chain(&ratios), Some(*elapsed)).without_reasons();
             let seconds = *time as f64 / 1e9;
             Some(format!("\nat {seconds:.3} s\n{table}{}", thread_tables(threads, *elapsed)))
         }
     }
 }
 
+/// The events, and then the metrics.
+pub fn totals(report: &Report) -> Vec<Record> {
+    [&report.events[..], &report.metrics].concat()
+}
+
 pub fn report(args: &Args, report: &Report) -> String {
-    let Report { elapsed, events, threads, .. } = report;
+    let (Report { elapsed, threads, .. }, events) = (report, &totals(report));
     let had_intervals = args.interval_print.is_some();
     match args.format {
         // perf gives no totals after intervals, and scripts add the rows up.
@@ -36,8 +42,8 @@ pub fn report(args: &Args, report: &Report) -> String {
         Format::Json => output::json(report),
         Format::Csv => csv(!had_intervals, None, events, threads),
         Format::Table => {
-            let (threads, totals) =
-                (thread_tables(threads, *elapsed), Table::new(events, Some(*elapsed)));
+            let (threads, ratios) = (thread_tables(threads, *elapsed), ratios(events));
+            let totals = Table::new(events.iter().chain(&ratios), Some(*elapsed));
             let (title, note) = (title(report), engine_note(events));
             format!("{threads}\n{}\n\n{totals}{note}{}\n", printable(&title), regions(report))
         }
@@ -78,6 +84,7 @@ fn title(report: &Report) -> String {
     if report.runs > 1 {
         facts.push(format!("mean of {} runs", grouped(report.runs)));
     }
+    facts.extend(report.passes.map(|passes| format!("in {passes} passes")));
     if !report.events.iter().any(|record| record.name == "wall-time") {
         facts.push(format!("{:.4} s", report.elapsed as f64 / 1e9));
     }

@@ -31,6 +31,9 @@ pub fn mean(runs: &[&Record]) -> Record {
     let weakest = runs.iter().max_by_key(|run| run.status).expect("at least one run");
     let mut record =
         Record { samples: runs.iter().map(|run| run.value).collect(), ..(*weakest).clone() };
+    for (index, input) in record.inputs.iter_mut().enumerate() {
+        *input = mean(&runs.iter().filter_map(|run| run.inputs.get(index)).collect::<Vec<_>>());
+    }
     let Some(values) = record.samples.iter().copied().collect::<Option<Vec<_>>>() else {
         return record;
     };

@@ -7,13 +7,17 @@ use crate::sys;
 use crate::target::parse_cpu_list;
 
 /// The constants, each with what it is.
-pub const CONSTANTS: [(&str, &str); 6] = [
+pub const CONSTANTS: [(&str, &str); 7] = [
     ("#num_cpus", "the logical CPUs that are online"),
     ("#num_cores", "the cores that those belong to"),
     ("#smt_on", "1 if cores run more than one thread, and otherwise 0"),
     ("#cache_line", "the bytes in a line of the first-level data cache"),
     ("#page_size", "the bytes in a page of memory"),
     ("#slots", "the operations that an Arm core can issue in a cycle"),
+    (
+        "#false_stalls",
+        "1 on a Neoverse N2 before r0p3, which counts a stalled slot too many in each cycle",
+    ),
 ];
 
 /// The usual spelling of a constant's name.
@@ -33,6 +37,10 @@ pub(super) fn value(name: &str, pmus: &Pmus) -> Option<u64> {
     let read = |file: &str| sys::read_text(format!("/sys/devices/system/cpu/{file}")).ok();
     let online = || parse_cpu_list(&read("online")?);
     match name {
+        "#false_stalls" => {
+            let midr = super::parse_number(&read("cpu0/regs/identification/midr_el1")?)?;
+            return Some((0x410f_d490..0x410f_d493).contains(&midr).into());
+        }
         "#num_cpus" => Some(online()?.len() as u64),
         "#num_cores" => {
             let is_first = |cpu: u32| {

@@ -125,6 +125,7 @@ impl<'a> Machine<'a> {
     ) -> Result<Formula, Error> {
         let part = |name: &str| match name.starts_with('#') {
             true => self.constant(name),
+            false if name == "tsc" => self.event(name, None),
             false => event(self, name),
         };
         let names = mapping.formula.inputs().iter().map(|input| input.name.as_str());

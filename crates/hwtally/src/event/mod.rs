@@ -18,6 +18,7 @@ use std::sync::Arc;
 pub use parse::{items, modifier, without_modifiers};
 pub use request::meaning_here;
 pub(crate) use request::request;
+pub use resolve::needs_core;
 pub(crate) use resolve::resolve;
 
 use crate::layout::Derived;

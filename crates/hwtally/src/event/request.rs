@@ -66,8 +66,9 @@ fn definitions<'a>(
 ) -> Result<Definitions, Error> {
     let mut definitions = Definitions::load(&settings.definition_files)?;
     for text in &settings.definitions {
-        if definitions.add_inline(text)?.len() != parse::parse(text)?.len() {
-            let refusal = error(ErrorKind::InvalidDefinition, "this is no definition");
+        definitions.add_inline(text)?;
+        if Definitions::inline_name(text).is_none() {
+            let refusal = error(ErrorKind::InvalidDefinition, "this is not one definition");
             return Err(refusal.help("write name = formula").at(text, text));
         }
     }

@@ -30,6 +30,19 @@ pub(crate) fn resolve(lists: impl IntoIterator<Item: AsRef<str>>) -> Result<Vec<
     Ok(events)
 }
 
+/// Whether an event is counted by a core's PMU or in its place, and not by the kernel or a clock.
+///
+/// # Errors
+/// If it is unknown on this machine.
+pub fn needs_core(text: &str) -> Result<bool, Error> {
+    let needs = |event: &Event| match &event.kind {
+        Kind::Perf(perf) => perf.encodings.iter().any(|encoding| encoding.core().is_some()),
+        Kind::Unavailable(source, _) => *source != Source::Kernel,
+        _ => false,
+    };
+    Ok(resolve([text])?.iter().any(needs))
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Resolver<'a> {
     pub list: &'a str,
@@ -101,7 +114,7 @@ impl Resolver<'_> {
             Form::Breakpoint(body) => Kind::Perf(breakpoint::resolve(self.list, body)?),
             Form::Pmu { pmu, terms } => self.on_pmu(pmu, terms)?,
             Form::Libcpc { .. } => unreachable!("these are native events"),
-            Form::Definition(_) => unreachable!("this is a metric"),
+            Form::Definition(_) => return Err(self.unknown(spec.text)),
             Form::Name(name) => match (self.named(name)?, name.split_once(':')) {
                 (Some(kind), _) => kind,
                 // `syscalls` is both an event and a subsystem of tracepoints.

@@ -38,6 +38,9 @@ pub struct Report {
     /// The number of runs of which the values are the mean.
     #[serde(default = "one")]
     pub runs: u32,
+    /// How many times the command was started for each run, if more than once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub passes: Option<u32>,
     /// Who made the report; in a merged one, who made each part.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub processes: Vec<Process>,
@@ -82,6 +85,7 @@ impl Default for Report {
             exit: None,
             elapsed: 0,
             runs: 1,
+            passes: None,
             processes: Vec::new(),
             model: None,
             cpu_features: Vec::new(),

@@ -21,6 +21,7 @@ pub(crate) fn open(events: &[Event], settings: &Builder) -> Result<(Layout, Prob
     let events = &mut events.to_vec();
     settings.tuning.narrow(events);
     emulated::claim(events, settings)?;
+    layout.passes = perf::passes::arrange(events, settings);
     let engine = emulated::open(events, settings, &mut layout);
     let kernel = perf::open(events, settings, &mut layout)?;
     let mut clocks = clock::Clocks::new(settings);

@@ -2,6 +2,7 @@
 
 pub(crate) mod derived;
 mod pedigree;
+pub(crate) mod ratios;
 mod record;
 mod spread;
 pub(crate) mod table;

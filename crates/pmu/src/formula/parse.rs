@@ -113,7 +113,8 @@ impl<'a> Parser<'a> {
         const MOST_HYPHENS: usize = 8;
         let (mut end, mut longest) = (bare_name(text), bare_name(text));
         for _ in 0..MOST_HYPHENS {
-            let Some(tail) = text[end..].strip_prefix('-').filter(|_| end > 0) else { break };
+            let may_go_on = end > 0 && !text[..end].contains(':');
+            let Some(tail) = text[end..].strip_prefix('-').filter(|_| may_go_on) else { break };
             end += 1 + tail.find(|c| !is_in_name(c)).unwrap_or(tail.len());
             if (self.is_name)(text[..end].split(':').next().unwrap_or_default()) {
                 longest = end;

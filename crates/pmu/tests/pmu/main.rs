@@ -3,7 +3,9 @@
 mod catalogs;
 mod decoding;
 mod encoding;
+mod formulas;
 mod planning;
+mod presets;
 mod registers;
 mod vendor;
 

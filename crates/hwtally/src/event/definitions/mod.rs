@@ -56,12 +56,22 @@ impl Definitions {
         Ok(Self(all))
     }
 
-    /// Takes in each `name = formula` of a list of events, and tells their names.
+    /// The name that `text` defines, if it is one `name = formula`.
+    pub fn inline_name(text: &str) -> Option<&str> {
+        match parse::parse(text).ok()?.as_slice() {
+            [item] => match item.specs[0].form {
+                Form::Definition(inline) => Some(inline.name),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// Takes in each `name = formula` of a list of events.
     ///
     /// # Errors
     /// If the list is ill-formed, or gives a second formula to a name that was defined inline.
-    pub fn add_inline(&mut self, list: &str) -> Result<Vec<String>, Error> {
-        let mut names = Vec::new();
+    pub fn add_inline(&mut self, list: &str) -> Result<(), Error> {
         for spec in parse::parse(list)?.iter().flat_map(|item| &item.specs) {
             let Form::Definition(Inline { name, unit, formula }) = spec.form else { continue };
             if self.get(name).is_some_and(|old| old.origin.path.is_none() && old.formula != formula)
@@ -70,7 +80,6 @@ impl Definitions {
                     error(ErrorKind::InvalidDefinition, format!("`{name}` is defined twice"));
                 return Err(twice.help("give each formula a name of its own").at(list, name));
             }
-            names.push(name.into());
             self.0.push(Definition {
                 name: name.into(),
                 formula: formula.into(),
@@ -81,7 +90,7 @@ impl Definitions {
                 is_escaped: false,
             });
         }
-        Ok(names)
+        Ok(())
     }
 
     /// The definition of exactly this name.

@@ -8,6 +8,7 @@ mod attach;
 mod group;
 mod member;
 mod page;
+pub(super) mod passes;
 pub(crate) mod places;
 mod planned;
 mod schedule;
@@ -16,6 +17,7 @@ pub(crate) use group::Group;
 pub(crate) use page::Tap;
 
 use super::blank;
+use crate::Target;
 use crate::counter::Builder;
 use crate::error::Error;
 use crate::event::{Event, Kind, Perf};
@@ -38,19 +40,24 @@ pub(super) fn open(
     layout: &mut Layout,
 ) -> Result<Opened, Error> {
     let mut places = Places::find(settings)?;
-    let mut members = Vec::new();
-    for (index, event) in events.iter().enumerate() {
-        if let Kind::Perf(perf) = &event.kind {
-            let member =
-                |encoding| Member::new(index, event, perf.modes, encoding, &settings.target);
-            members.extend(perf.encodings.iter().map(member));
-        }
-    }
+    let mut members = members(events, 0..events.len(), &settings.target);
     let plan = schedule::plan(&mut members);
     layout.takes_turns =
         members.iter().any(|member| member.shares_its_pmu && member.encoding.core().is_some());
     let attachment = attach::attach(&mut members, &plan, &mut places, settings, layout)?;
     Ok(Opened { members, attachment, follows_tasks: places.are_tasks() })
+}
+
+/// One for each encoding of each of the events at `indices`.
+fn members(events: &[Event], indices: impl Iterator<Item = usize>, target: &Target) -> Vec<Member> {
+    let mut members = Vec::new();
+    for index in indices {
+        if let event @ Event { kind: Kind::Perf(perf), .. } = &events[index] {
+            let member = |encoding| Member::new(index, event, perf.modes, encoding, target);
+            members.extend(perf.encodings.iter().map(member));
+        }
+    }
+    members
 }
 
 impl Opened {

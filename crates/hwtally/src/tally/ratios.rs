@@ -1,0 +1,70 @@
+//! The ratios that a table can show for nothing, because their events were counted anyway.
+
+use hwtally_pmu::internal::{Formula, Metric, Preset};
+
+use super::{Record, Source};
+use crate::event::without_modifiers;
+
+/// The built-in ratios whose inputs are all among `records`, unless they are there themselves.
+pub fn ratios(records: &[Record]) -> Vec<Record> {
+    let counted = records.iter().filter(|record| {
+        let on_core = matches!(record.source, Source::Hardware | Source::Emulated);
+        on_core && record.value.is_some() && !record.is_metric
+    });
+    let counted: Vec<_> = counted
+        .filter_map(|record| Some((Preset::find(without_modifiers(&record.name).0)?, record)))
+        .collect();
+    let named = |name: &str| {
+        let is_it = |(preset, _): &&(Preset, _)| preset.names().any(|own| own == name);
+        counted.iter().filter(is_it).map(|(_, record)| *record).collect::<Vec<_>>()
+    };
+
+    let mut ratios: Vec<Record> = Vec::new();
+    let is_ratio =
+        |name: &str| name == "ipc" || name.ends_with("_ratio") || name.ends_with("_fraction");
+    for metric in Metric::all().filter(|metric| counted.len() > 1 && is_ratio(metric.name)) {
+        let formula = Formula::parse(metric.formula).expect("the tests parse every metric");
+        let [above, below] = formula.inputs() else { continue };
+        for above in named(&above.name) {
+            let is_alike =
+                |other: &&Record| (other.scope, &other.cgroup) == (above.scope, &above.cgroup);
+            let Some(below) = named(&below.name).into_iter().find(is_alike) else { continue };
+            let modifiers = &above.name[without_modifiers(&above.name).0.len()..];
+            let mut ratio = Record {
+                cgroup: above.cgroup.clone(),
+                inputs: vec![above.clone(), below.clone()],
+                is_metric: true,
+                ..Record::blank([metric.name, modifiers].concat(), above.source, above.scope)
+            };
+            ratio.compute(&formula);
+            let is_twin =
+                |other: &Record| (&other.name, &other.cgroup) == (&ratio.name, &ratio.cgroup);
+            if ratio.value.is_some() && !records.iter().chain(&ratios).any(is_twin) {
+                ratios.push(ratio);
+            }
+        }
+    }
+    ratios
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tally::Scope;
+
+    #[test]
+    fn only_like_counts_make_a_ratio() {
+        let count = |name, scope, count| Record::blank(name, Source::Hardware, scope).exact(count);
+        let records = [
+            count("cpu-cycles:u", Scope::User, 100),
+            count("PAPI_TOT_INS:u", Scope::User, 190),
+            count("branches", Scope::All, 8),
+            count("branch-misses", Scope::All, 2),
+            count("cache-misses", Scope::All, 0),
+            count("cache-references", Scope::All, 0),
+        ];
+        let found = ratios(&records);
+        let found: Vec<_> = found.iter().map(|r| (&*r.name, r.value.unwrap().as_f64())).collect();
+        assert_eq!(found, [("ipc:u", 1.9), ("branch_miss_ratio", 0.25)]);
+    }
+}

@@ -1,0 +1,93 @@
+//! The language of formulas.
+
+use hwtally_pmu::internal::{Formula, MAX_NESTING, MAX_TERMS};
+
+/// With a = 6, b = 3, and every other name 0.
+fn value(formula: &Formula) -> Option<f64> {
+    formula.evaluate(|index| match &*formula.inputs()[index].name {
+        "a" => 6.0,
+        "b" => 3.0,
+        _ => 0.0,
+    })
+}
+
+#[test]
+fn known_answers() {
+    let cases = [
+        ("1 + 2 * a - b", Some(10.0)),
+        ("a - b - 1", Some(2.0)),
+        ("a / b / 4", Some(0.5)),
+        ("-(a + b) * 1e-1 * 1_0", Some(-9.0)),
+        ("min(a, b, 4) + max('a', \"b\")", Some(9.0)),
+        ("if(z == 0, 1, a / z)", Some(1.0)),
+        ("a if a < b else b if b >= 3 else 0", Some(3.0)),
+        ("count(b - a) + count(2.5)", Some(3.0)),
+        ("a / z", None),
+        ("min(1, a / z)", None),
+        ("if(z / z, 1, 1)", None),
+        ("1e308 * a", None),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(value(&Formula::parse(text).unwrap()), expected, "{text}");
+    }
+}
+
+#[test]
+fn a_hyphen_subtracts_unless_it_makes_a_known_name() {
+    let formula = Formula::parse_with("page-faults:u-a-b", &|word| word == "page-faults").unwrap();
+    assert_eq!(formula.to_string(), r#""page-faults:u" - a - b"#);
+}
+
+#[test]
+fn errors_point_at_the_fault() {
+    let cases =
+        [("", 0), ("a +", 3), ("a b", 2), ("(a", 2), ("1x", 0), ("a + f(1)", 4), ("é * 'a", 5)];
+    for (text, at) in cases {
+        assert_eq!(Formula::parse(text).unwrap_err().span.start, at, "{text}");
+    }
+}
+
+#[test]
+fn size_has_stated_limits() {
+    let nested = |depth| format!("{}1{}", "(".repeat(depth), ")".repeat(depth));
+    assert!(Formula::parse(&nested(MAX_NESTING)).is_ok());
+    for text in [nested(MAX_NESTING + 1), nested(1_000_000), "-".repeat(1_000_000)] {
+        assert!(Formula::parse(&text).unwrap_err().message.contains("limit of 64"));
+    }
+    let sum = |terms| vec!["a"; terms].join("+");
+    assert_eq!(value(&Formula::parse(&sum(MAX_TERMS / 2)).unwrap()), Some(3072.0));
+    assert!(Formula::parse(&sum(1_000_000)).unwrap_err().message.contains("limit of 1024"));
+}
+
+/// A random formula in full parentheses, and its value by Rust's own arithmetic.
+fn random(rng: &mut fastrand::Rng, depth: u32) -> (String, f64) {
+    if depth == 0 || rng.u8(..5) == 0 {
+        let (text, value) = [("a", 6.0), ("b", 3.0), ("0.25", 0.25), ("7e6", 7e6)][rng.usize(..4)];
+        return (text.into(), value);
+    }
+    let [(a, x), (b, y)] = [(); 2].map(|()| random(rng, depth - 1));
+    match rng.u8(..8) {
+        0 => (format!("({a} + {b})"), x + y),
+        1 => (format!("({a} - {b})"), x - y),
+        2 => (format!("({a} * {b})"), x * y),
+        3 if y != 0.0 => (format!("({a} / {b})"), x / y),
+        4 => (format!("(-{a})"), -x),
+        5 => (format!("({a} < {b})"), (x < y).into()),
+        6 => (format!("if({a}, {b}, 2)"), if x != 0.0 { y } else { 2.0 }),
+        _ => (format!("max({a}, {b})"), x.max(y)),
+    }
+}
+
+#[test]
+fn random_formulas_keep_their_value_through_printing() {
+    let mut rng = fastrand::Rng::with_seed(6);
+    for _ in 0..2000 {
+        let (text, expected) = random(&mut rng, 4);
+        let printed = Formula::parse(&text).unwrap().to_string();
+        assert_eq!(
+            value(&Formula::parse(&printed).unwrap()),
+            Some(expected),
+            "{text} as {printed}"
+        );
+    }
+}

@@ -1,0 +1,202 @@
+//! Every preset and metric, on every processor that defines it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use hwtally_pmu::Planner;
+use hwtally_pmu::internal::{Formula, Mapping, Metric, Platform, Preset};
+
+use super::*;
+
+/// One processor's presets, by name.
+type Defined = BTreeMap<&'static str, Mapping>;
+
+static DEFINED: LazyLock<Vec<(Cpu, Defined)>> = LazyLock::new(|| {
+    let on = |cpu| Preset::all().filter_map(move |p| Some((p.name, p.on(Platform::Cpu(cpu))?)));
+    cores().map(|cpu| (cpu, on(cpu).collect())).collect()
+});
+
+fn defined(name: &str) -> &'static Defined {
+    &DEFINED.iter().find(|(cpu, _)| cpu.name() == name).unwrap().1
+}
+
+fn takes_a_counter(name: &str) -> bool {
+    !name.starts_with('#') && !["tsc", "wall-time"].contains(&name)
+}
+
+fn inputs(cpu: Cpu, formula: &Formula) -> Vec<Event> {
+    let names = formula.inputs().iter().filter(|input| takes_a_counter(&input.name));
+    names.map(|input| event(cpu.name(), &input.name)).collect()
+}
+
+/// A metric in terms of events, if its presets are all defined.
+fn metric(name: &str, defined: &Defined) -> Option<Formula> {
+    let formula = Formula::parse(Metric::find(name).unwrap().formula).unwrap();
+    let part = |name: &str| match takes_a_counter(name) {
+        true => Some(defined.get(Preset::find(name).expect(name).name)?.formula.clone()),
+        false => Some(Formula::name(name)),
+    };
+    let parts: Option<Vec<_>> = formula.inputs().iter().map(|input| part(&input.name)).collect();
+    Some(formula.substitute(&parts?).unwrap())
+}
+
+#[test]
+fn every_preset_and_metric_resolves_and_schedules() {
+    let (mut scheduled, mut metrics_in_use) = (0, BTreeSet::new());
+    for (cpu, defined) in &*DEFINED {
+        let presets = defined.iter().map(|(name, mapping)| (*name, mapping.formula.clone()));
+        let metrics = Metric::all().filter_map(|m| Some((m.name, metric(m.name, defined)?)));
+        for (name, formula) in presets.chain(metrics) {
+            let events = inputs(*cpu, &formula);
+            let planner = Planner::new(&events).together(0..events.len());
+            let plan = planner.plan().unwrap_or_else(|why| panic!("{name} on {cpu}: {why}"));
+            let placed: usize = plan.passes().iter().map(|pass| pass.placements().len()).sum();
+            assert_eq!(placed, events.len(), "{name} on {cpu}");
+            scheduled += 1;
+            metrics_in_use.extend(Metric::find(name).map(|metric| metric.name));
+        }
+        assert!(metric("ipc", defined).is_some() && defined.contains_key("PAPI_BR_INS"), "{cpu}");
+    }
+    assert_eq!(metrics_in_use.len(), Metric::all().count());
+    println!("{scheduled} scheduled");
+}
+
+#[test]
+fn every_event_of_a_preset_has_a_description_and_no_obstacle() {
+    let mut bare = BTreeSet::new();
+    for (cpu, defined) in &*DEFINED {
+        for event in defined.values().flat_map(|mapping| inputs(*cpu, &mapping.formula)) {
+            assert_eq!(event.obstacle(), None, "{} on {cpu}", event.text());
+            if event.description().is_none() {
+                bare.insert(format!("{:?} {}", cpu.family(), event.name().unwrap_or(event.text())));
+            }
+        }
+    }
+    assert!(bare.is_empty(), "{bare:#?}");
+}
+
+/// A mistyped event would silently leave its preset to the next rule.
+#[test]
+fn every_rule_decides_a_preset_somewhere() {
+    let mut idle = Vec::new();
+    for preset in Preset::all() {
+        let platforms = cores().map(Platform::Cpu).chain([Platform::Engine]);
+        let used: BTreeSet<_> = platforms.filter_map(|platform| preset.rule(platform)).collect();
+        for rule in preset.rules() {
+            assert_eq!(rule.formula == "-", !["", "approximate"].contains(&rule.note), "{rule:?}");
+            idle.extend(
+                (!used.contains(&rule)).then(|| format!("{} = {}", preset.name, rule.formula)),
+            );
+        }
+    }
+    assert!(idle.is_empty(), "{idle:#?}");
+}
+
+#[test]
+fn no_two_things_have_one_name() {
+    let names = Preset::all().flat_map(Preset::names).chain(Metric::all().map(|m| m.name));
+    let mut seen = BTreeSet::new();
+    names.for_each(|name| assert!(seen.insert(name.to_lowercase()), "{name}"));
+}
+
+/// The aliases are facts from those libraries, and were entered apart from the presets.
+#[test]
+fn monetdbs_and_jnodes_names_are_presets_that_agree_with_their_own_tables() {
+    let mut compared = 0;
+    for row in table(include_str!("../data/aliases.tsv")) {
+        let (library, name, family) = (row[0], row[1], row[2]);
+        if library != "monetdb-unified" && !library.starts_with("jnode") {
+            continue;
+        }
+        let preset = Preset::find(name).unwrap_or_else(|| panic!("{name}"));
+        let cpu = if family == "p6" { "pentium3" } else { family };
+        let ours = defined(cpu)[preset.name].formula.as_name().unwrap_or_else(|| panic!("{row:?}"));
+        // K7 has events for the misses themselves, and for those of both levels of its TLBs. JNode
+        // leaves out the instructions that other events have tagged.
+        let is_improved = match cpu {
+            "k7" => {
+                ["L1_data_misses", "L1_inst_misses", "TLB_misses", "iTLB_misses"].contains(&name)
+            }
+            _ => name == "TOT_INS",
+        };
+        assert_eq!(values(&event(cpu, ours)) != values(&event(cpu, name)), is_improved, "{row:?}");
+        compared += 1;
+    }
+    assert_eq!(compared, 36);
+}
+
+#[test]
+fn top_down_is_defined_where_promised_and_its_shares_make_the_whole() {
+    for (cpu, defined) in &*DEFINED {
+        let older = ["core2", "bonnell", "nehalem", "westmere", "intel-architectural"];
+        let is_promised = match cpu.family() {
+            hwtally_pmu::Family::Intel => !older.iter().any(|old| cpu.name().starts_with(old)),
+            _ => ["amdzen4", "amdzen5", "amdzen6", "neoverse"]
+                .iter()
+                .any(|n| cpu.name().starts_with(n)),
+        };
+        let shares: Option<Vec<_>> =
+            Metric::group("topdown").iter().map(|share| metric(share.name, defined)).collect();
+        assert_eq!(shares.is_some(), is_promised, "{cpu}");
+        // Zen and Goldmont count each share and the whole apart, so only real counts add up.
+        let is_by_construction = !cpu.name().starts_with("amd") && !cpu.name().starts_with("gold");
+        let Some(shares) = shares.filter(|_| is_by_construction) else { continue };
+        let count = |name: &str| match name {
+            "#slots" => 8.0,
+            "#smt_on" | "#false_stalls" => 1.0,
+            "CPU_CYCLES" | "CPU_CLK_UNHALTED.THREAD" | "TOPDOWN.SLOTS_P" => 1e9,
+            "STALL_SLOT" => 5e9,
+            "STALL_SLOT_FRONTEND" | "STALL_SLOT_BACKEND" => 2.5e9,
+            "OP_SPEC" | "INST_SPEC" | "UOPS_ISSUED.ANY" => 3e8,
+            "INT_MISC.UOP_DROPPING" | "BR_MIS_PRED" => 1e6,
+            _ => 5e7,
+        };
+        let share = |f: &Formula| f.evaluate(|index| count(&f.inputs()[index].name)).unwrap();
+        let sum: f64 = shares.iter().map(share).sum();
+        assert!((sum - 100.0).abs() < 1e-4, "{sum} on {cpu}");
+    }
+}
+
+#[test]
+fn known_definitions() {
+    let text = |cpu, name| metric(name, defined(cpu)).unwrap().to_string();
+    assert_eq!(text("itanium2", "l1i_miss_ratio"), "L2_INST_DEMAND_READS / L1I_READS");
+    assert_eq!(text("itanium2", "ipc"), "IA64_INST_RETIRED / CPU_CYCLES");
+    assert_eq!(text("itanium2", "stack_stalls"), "100 * BE_RSE_BUBBLE_ALL / CPU_CYCLES");
+    let p6 = defined("pentium3");
+    assert!(p6["PAPI_L1_DCM"].is_approximate && !p6["PAPI_L1_DCA"].is_approximate);
+    assert_eq!(p6["PAPI_L1_DCH"].formula.to_string(), "count(DATA_MEM_REFS - DCU_LINES_IN)");
+    assert!(p6["PAPI_L1_DCH"].is_approximate);
+}
+
+/// Each name says how wide its vectors are and how wide its lanes, and so what its weight must be.
+#[test]
+fn intels_flops_weigh_each_event_by_its_lanes() {
+    let lanes = |name: &str| {
+        let mask = name.split_once('.').unwrap().1;
+        let bits = if mask.ends_with("SINGLE") { 32.0 } else { 64.0 };
+        match mask.split_once('_') {
+            Some((count, "FLOPS")) => count.parse().unwrap(),
+            Some((width, _)) if width != "SCALAR" => width[..3].parse::<f64>().unwrap() / bits,
+            _ => 1.0,
+        }
+    };
+    let mut checked = 0;
+    for (cpu, defined) in &*DEFINED {
+        for name in ["PAPI_FP_OPS", "PAPI_SP_OPS", "PAPI_DP_OPS"] {
+            let Some(Mapping { formula, .. }) = defined.get(name) else { continue };
+            let mut bits = 0;
+            for (index, input) in formula.inputs().iter().enumerate() {
+                if input.name.starts_with("FP_ARITH") {
+                    let weight = formula.evaluate(|other| (other == index).into());
+                    assert_eq!(weight, Some(lanes(&input.name)), "{name} on {cpu}");
+                    let mask = event(cpu.name(), &input.name).umask();
+                    assert_eq!(bits & mask, 0, "{name} on {cpu} counts {} twice", input.name);
+                    (bits, checked) = (bits | mask, checked + 1);
+                }
+            }
+            assert!(name != "PAPI_FP_OPS" || [0, 0x3f, 0xff].contains(&bits), "{cpu}: {bits:#x}");
+        }
+    }
+    assert!(checked > 200, "{checked}");
+}
