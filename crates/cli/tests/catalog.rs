@@ -167,3 +167,48 @@ fn the_event_path_adds_processors_and_a_broken_file_is_named() {
     let (status, _, stderr) = run("encode --cpu futurelake NEW");
     assert!(status == 2 && stderr.contains("core.json") && stderr.contains("line 1"), "{stderr}");
 }
+
+#[test]
+fn list_gives_the_definitions_on_the_chosen_processor() {
+    let preset = &answer("list --cpu pentium3 PAPI_L1_DCM", 0)[0];
+    assert_eq!([&preset["kind"], &preset["definition"]], ["preset", "DCU_LINES_IN"]);
+    assert_eq!(preset["approximate"], true);
+    let metrics = answer("list --cpu itanium2 --kind metric l1i_miss", 0);
+    assert_eq!(column(&metrics, "definition"), ["L2_INST_DEMAND_READS / L1I_READS"]);
+    assert_eq!(column(&answer("list --cpu alderlake topdown --kind metric", 0), "cpu").len(), 8);
+    assert_eq!(answer("list --cpu p5 PAPI_L3_TCM", 0), json!([]));
+    assert!(run("list --cpu amdzen4 ipc").1.contains("ex_ret_instr / ls_not_halted_cyc"));
+}
+
+#[test]
+fn encode_takes_presets_and_metrics() {
+    let answers = answer("encode --cpu pentium3 l1_dcm:u ipc PAPI_L3_TCM x=MUL/wall-time", 2);
+    assert_eq!(column(&answers, "event"), ["l1_dcm:u", "ipc", "ipc", "PAPI_L3_TCM", "x"]);
+    assert_eq!(
+        column(&answers, "code"),
+        [json!(0x45), json!(0xc0), json!(0x79), json!(null), json!(0x12)]
+    );
+    assert_eq!(answers[0]["registers"][0]["value"], "0x410045");
+    assert!(
+        answers[3]["error"].as_str().unwrap().contains("pentium3 has no events for PAPI_L3_TCM")
+    );
+}
+
+#[test]
+fn plan_keeps_a_metrics_inputs_together_and_shares_them() {
+    let passes = |line| {
+        let plan = answer(&format!("plan {line}"), 0);
+        column(&plan["passes"], "events")
+            .iter()
+            .map(|pass| column(pass, "event"))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(
+        passes("--cpu pentium3 DATA_MEM_REFS IFU_IFETCH l1d_miss_ratio l1i_miss_ratio"),
+        [["DATA_MEM_REFS", "DCU_LINES_IN"], ["IFU_IFETCH", "IFU_IFETCH_MISS"]]
+    );
+    assert_eq!(passes("--cpu pentium3 ipc cpi PAPI_TOT_CYC"), [["PAPI_TOT_CYC", "INST_RETIRED"]]);
+    assert_eq!(passes("--cpu amdzen4 topdown").concat().len(), 5);
+    assert_eq!(passes("--cpu itanium2 stalls").len(), 2);
+    assert_eq!(run("plan --cpu pentium3 topdown").0, 2);
+}

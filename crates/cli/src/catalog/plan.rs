@@ -48,7 +48,8 @@ struct Pass {
 struct Placed {
     event: String,
     counter: u8,
-    /// Its name in the catalogue.
+    /// Its name in the catalogue, if that is another.
+    #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<&'static str>,
     /// The presets and metrics that it is an input of.
     #[serde(rename = "for", skip_serializing_if = "Vec::is_empty")]
@@ -178,7 +179,7 @@ impl Answer {
                 Placed {
                     event: labels[index].into(),
                     counter: placed.counter(),
-                    name: event.name(),
+                    name: event.name().filter(|name| *name != labels[index]),
                     serves: served.filter_map(|(wish, _)| wish.name.clone()).collect(),
                     warning: event.warning(),
                 }

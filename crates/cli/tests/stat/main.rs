@@ -7,6 +7,7 @@ mod formats;
 #[allow(dead_code, reason = "the library's tests use the rest")]
 #[path = "../../../hwtally/tests/linux/harness.rs"]
 mod harness;
+mod metrics;
 mod programs;
 mod regions;
 mod serve;
@@ -19,6 +20,7 @@ fn main() -> std::process::ExitCode {
         regions::tests(),
         command::tests(),
         formats::tests(),
+        metrics::tests(),
         targets::tests(),
         doctor::tests(),
         serve::tests(),

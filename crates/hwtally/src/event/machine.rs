@@ -62,7 +62,9 @@ impl<'a> Machine<'a> {
         preset: Preset,
         scope: Option<Scope>,
     ) -> Result<Option<Meaning>, Error> {
-        let Some(mapping) = preset.on(Platform::Engine) else { return Ok(None) };
+        let has = |name: &str| name.starts_with('#') || emulated::names::find(name).is_some();
+        let has_all = |mapping: &Mapping| mapping.formula.inputs().iter().all(|own| has(&own.name));
+        let Some(mapping) = preset.on(Platform::Engine).filter(has_all) else { return Ok(None) };
         let formula = self.write_out(&mapping, |this, name| this.event(name, scope))?;
         Ok(Some(Meaning { is_approximate: mapping.is_approximate, ..formula.into() }))
     }
@@ -86,7 +88,9 @@ impl<'a> Machine<'a> {
                 return Ok(guess.map(|guess| Meaning { is_approximate: true, ..guess.into() }));
             }
             [(core, mapping)] => self.write_out(mapping, |this, name| {
-                Ok(this.add(name, scope, on_each(&[(core, name)], partial, false)?))
+                let label =
+                    if partial { format!("{name} on {} only", core.label()) } else { name.into() };
+                Ok(this.add(&label, scope, on_each(&[(core, name)], partial, false)?))
             })?,
             _ => self.on_hybrid(preset, &mapped, partial, scope)?,
         };
@@ -110,7 +114,7 @@ impl<'a> Machine<'a> {
         for (core, mapping) in mapped {
             shares.push(self.write_out(mapping, |this, name| {
                 let kind = on_each(&[(core, name)], partial, true)?;
-                let extent = if partial { " alone" } else { "" };
+                let extent = if partial { " in part" } else { "" };
                 Ok(this.add(&format!("{name} on {}{extent}", core.label()), scope, kind))
             })?);
         }

@@ -1,8 +1,10 @@
 //! Tests of the whole library against the scripted kernel.
 
 mod hybrid;
+mod metrics;
 mod names;
 mod native;
+mod presets;
 mod refusals;
 mod registers;
 mod scheduling;

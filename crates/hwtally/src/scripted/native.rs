@@ -6,13 +6,13 @@ use super::*;
 use crate::sys::script::boot;
 use crate::{Caveat, ErrorKind, Scope};
 
-const PENTIUM_3: u32 = 0x6b1;
+pub(super) const PENTIUM_3: u32 = 0x6b1;
 const BONNELL: u32 = 0x106c2;
-const SKYLAKE: u32 = 0x506e3;
+pub(super) const SKYLAKE: u32 = 0x506e3;
 const ICE_LAKE: u32 = 0x706e5;
-const ALDER_LAKE: u32 = 0x90672;
+pub(super) const ALDER_LAKE: u32 = 0x90672;
 
-fn boot_intel(signature: u32, prepare: impl FnOnce(&mut Kernel)) {
+pub(super) fn boot_intel(signature: u32, prepare: impl FnOnce(&mut Kernel)) {
     boot(|k| {
         k.cpu_ids = vec![CpuId::x86("GenuineIntel", signature, 0); 4];
         prepare(k);
@@ -20,7 +20,7 @@ fn boot_intel(signature: u32, prepare: impl FnOnce(&mut Kernel)) {
 }
 
 /// The `type`, `config` and `config1` of each open counter.
-fn opened() -> Vec<(u32, u64, u64)> {
+pub(super) fn opened() -> Vec<(u32, u64, u64)> {
     // SAFETY: every member of the union is a u64.
     let config1 =
         |attr: &crate::sys::abi::perf_event_attr| unsafe { attr.__bindgen_anon_3.config1 };

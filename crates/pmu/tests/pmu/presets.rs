@@ -110,16 +110,17 @@ fn monetdbs_and_jnodes_names_are_presets_that_agree_with_their_own_tables() {
         }
         let preset = Preset::find(name).unwrap_or_else(|| panic!("{name}"));
         let cpu = if family == "p6" { "pentium3" } else { family };
-        let ours = defined(cpu)[preset.name].formula.as_name().unwrap_or_else(|| panic!("{row:?}"));
-        // K7 has events for the misses themselves, and for those of both levels of its TLBs. JNode
-        // leaves out the instructions that other events have tagged.
-        let is_improved = match cpu {
-            "k7" => {
-                ["L1_data_misses", "L1_inst_misses", "TLB_misses", "iTLB_misses"].contains(&name)
-            }
-            _ => name == "TOT_INS",
+        let ours = inputs(self::cpu(cpu), &defined(cpu)[preset.name].formula);
+        // K7 has events for the misses themselves, and for those of both levels of its TLBs. On P6
+        // the lines of code can be taken off. JNode leaves out the instructions that are tagged.
+        let improved: &[&str] = match family {
+            "k7" => &["L1_data_misses", "L1_inst_misses", "TLB_misses", "iTLB_misses"],
+            "p6" => &["L2_data_misses"],
+            "netburst" => &["TOT_INS"],
+            _ => &[],
         };
-        assert_eq!(values(&event(cpu, ours)) != values(&event(cpu, name)), is_improved, "{row:?}");
+        let is_same = ours.iter().map(values).eq([values(&event(cpu, name))]);
+        assert_ne!(is_same, improved.contains(&name), "{row:?}");
         compared += 1;
     }
     assert_eq!(compared, 36);

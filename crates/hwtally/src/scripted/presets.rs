@@ -1,0 +1,98 @@
+//! Presets on processors that this machine is not.
+
+use hwtally_pmu::CpuId;
+
+use super::native::{ALDER_LAKE, PENTIUM_3, SKYLAKE, boot_intel, opened};
+use super::*;
+use crate::sys::script::boot;
+use crate::{Caveat, Scope, Status};
+
+/// The `type` and `config` of each open counter.
+fn configs() -> Vec<(u32, u64)> {
+    opened().into_iter().map(|(kind, config, _)| (kind, config)).collect()
+}
+
+#[test]
+fn every_name_of_a_preset_reaches_the_processors_own_event() {
+    for name in ["PAPI_L1_DCM:u", "l1_dcm:u", "L1_data_misses:u"] {
+        boot_intel(SKYLAKE, x86);
+        let mut counter = Counter::new([name]).unwrap();
+        assert_eq!(configs(), [(4, 0x151)], "{name}");
+        let value = &interval(&mut counter, &[[7, 9, 9]])[name];
+        assert_eq!((value.count(), value.scope()), (Some(7), Scope::User));
+        assert_eq!(value.caveats(), [Caveat::Approximate], "lines brought in are no misses");
+    }
+}
+
+#[test]
+fn a_difference_is_a_count_and_never_below_zero() {
+    boot_intel(PENTIUM_3, x86);
+    let mut counter = Counter::new(["PAPI_BR_NTK"]).unwrap();
+    assert_eq!(configs(), [(4, 0xc4), (4, 0xc9)]);
+    let tally = interval(&mut counter, &[[100, 9, 9], [60, 9, 9]]);
+    assert_eq!((tally["PAPI_BR_NTK"].count(), tally["PAPI_BR_NTK"].caveats()), (Some(40), &[][..]));
+    let tally = interval(&mut counter, &[[101, 18, 18], [62, 18, 18]]);
+    assert_eq!(tally["PAPI_BR_NTK"].count(), Some(0));
+}
+
+#[test]
+fn the_engines_names_are_presets_on_a_pmu() {
+    boot_intel(SKYLAKE, x86);
+    let _counter = Counter::new(["loads,conditional-branches"]).unwrap();
+    assert_eq!(configs(), [(4, 0x81d0), (4, 0x1c4)]);
+}
+
+#[test]
+fn a_preset_that_the_processor_lacks_takes_no_counter_and_says_so() {
+    boot_intel(PENTIUM_3, x86);
+    let tally = interval(&mut Counter::new(["PAPI_L3_TCM,l3_mpki"]).unwrap(), &[]);
+    assert_missing(&tally["PAPI_L3_TCM"], Cause::Unsupported, "this processor has no events");
+    assert_missing(&tally["l3_mpki"], Cause::Unsupported, "needs PAPI_L3_TCM: ");
+}
+
+#[test]
+fn an_unknown_processor_gets_the_kernels_guess() {
+    boot(|k| {
+        x86(k);
+        k.cpu_ids = vec![CpuId::x86("AuthenticAMD", 0xff0_0f00, 0)];
+    });
+    let mut counter = Counter::new(["PAPI_TOT_INS,PAPI_L1_LDM"]).unwrap();
+    assert_eq!(configs(), [(0, 1), (3, 0x1_0000)]);
+    let tally = interval(&mut counter, &[[1, 9, 9]; 2]);
+    let caveats: Vec<_> = tally.iter().map(Value::caveats).collect();
+    assert_eq!(caveats, [&[][..], &[Caveat::Approximate]]);
+}
+
+#[test]
+fn on_a_hybrid_one_event_of_each_core_type_makes_one_value() {
+    boot_intel(ALDER_LAKE, hybrid);
+    let mut counter = Counter::new(["PAPI_BR_CN"]).unwrap();
+    assert_eq!(configs(), [(4, 0x11c4), (10, 0x7ec4)]);
+    let value = &interval(&mut counter, &[[900, 100, 90], [50, 100, 10]])["PAPI_BR_CN"];
+    assert_eq!((value.count(), value.status()), (Some(950), Status::Exact));
+}
+
+#[test]
+fn on_a_hybrid_unlike_formulas_add_up() {
+    // The large cores count branches that fall through; the small ones subtract those that jump.
+    let value = |states: [[u64; 3]; 3]| {
+        boot_intel(ALDER_LAKE, hybrid);
+        let mut counter = Counter::new(["PAPI_BR_NTK"]).unwrap();
+        assert_eq!(configs(), [(4, 0x10c4), (10, 0x7ec4), (10, 0xfec4)]);
+        let value = &interval(&mut counter, &states)["PAPI_BR_NTK"];
+        assert_eq!(value.caveats(), []);
+        (value.count(), value.status())
+    };
+    assert_eq!(value([[900, 100, 90], [80, 100, 10], [30, 100, 10]]), (Some(950), Status::Exact));
+    assert_eq!(value([[900, 100, 100], [0, 100, 0], [0, 100, 0]]), (Some(900), Status::Exact));
+    assert_eq!(value([[400, 100, 40], [80, 100, 10], [30, 100, 10]]), (Some(900), Status::Scaled));
+    assert_eq!(value([[0, 100, 0]; 3]), (None, Status::Missing));
+}
+
+#[test]
+fn on_a_hybrid_a_preset_of_one_core_type_is_partial() {
+    boot_intel(ALDER_LAKE, hybrid);
+    let tally = interval(&mut Counter::new(["L2_ICM"]).unwrap(), &[[900, 100, 90]]);
+    assert_eq!(tally["L2_ICM"].count(), Some(900));
+    assert_eq!(tally["L2_ICM"].caveats(), [Caveat::Partial]);
+}
