@@ -19,7 +19,9 @@ impl Regions {
     /// Makes ready for one run of the command, if there is one.
     pub fn expect(args: &Args, in_engine: bool) -> Option<Self> {
         args.command.first()?;
-        let mut request = Request { events: args.event.clone(), ..Request::default() };
+        let definitions = args.definitions.iter().flat_map(std::path::absolute).collect();
+        let (events, metrics) = (args.event.clone(), args.metrics.clone());
+        let mut request = Request { events, metrics, definitions, ..Request::default() };
         request.are_asked_for = !request.events.is_empty() || !request.metrics.is_empty();
         if in_engine && !request.are_asked_for {
             request.events.push(IN_THE_ENGINE.into());
