@@ -4,15 +4,18 @@ mod catalog;
 mod compare;
 mod doctor;
 mod failure;
+mod manual;
 mod output;
+mod report;
 mod serve;
+mod show;
 mod startup;
 mod stat;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Count what your code makes the processor do.
 #[derive(Parser)]
@@ -38,10 +41,16 @@ enum Command {
     Decode(catalog::decode::Args),
     /// Show which counter each event gets, in how many passes, and why not in one
     Plan(catalog::plan::Args),
+    /// Show or merge saved results, as tables or as a web page
+    Report(report::Args),
     /// Show what changed between two reports, and fail past a limit
     Compare(compare::Args),
     /// Export counters and metrics to Prometheus
     Serve(serve::Args),
+    /// Print a shell's script for completing hwtally's commands
+    Completions(manual::CompletionsArgs),
+    /// Print the manual page
+    Man,
 }
 
 fn main() -> ExitCode {
@@ -53,8 +62,11 @@ fn main() -> ExitCode {
         Command::Encode(args) => catalog::encode::run(&args),
         Command::Decode(args) => catalog::decode::run(&args),
         Command::Plan(args) => catalog::plan::run(&args),
+        Command::Report(args) => report::run(&args),
         Command::Compare(args) => compare::run(&args),
         Command::Serve(args) => serve::run(&args),
+        Command::Completions(args) => manual::completions(&args, Cli::command()),
+        Command::Man => manual::page(Cli::command()),
     };
     ExitCode::from(outcome.unwrap_or_else(|failure| {
         // With no stderr, the exit status is all that can be said.

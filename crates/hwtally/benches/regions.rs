@@ -10,6 +10,7 @@ mod timing;
 fn main() {
     match std::env::args().nth(1).as_deref() {
         Some("region") => linux::region(),
+        Some("sizes") => linux::sizes(),
         Some("papi") => linux::beside_papi(),
         _ => linux::all(),
     }
@@ -44,16 +45,22 @@ mod linux {
         println!(
             "| A region | Time | Its two reads | Beyond them | Target 100 ns |\n|---|---|---|---|---|"
         );
-        // A process counts one set of events.
-        for events in EVENTS {
-            let mut child = Command::new(env::current_exe().unwrap());
-            child.arg("region").env("HWTALLY_EVENTS", events).env("HWTALLY_OUTPUT", "/dev/null");
-            assert!(child.status().unwrap().success());
-        }
+        EVENTS.into_iter().for_each(|events| in_new_process("region", events));
         println!(
             "\n| A cell of 1920 x 1080 | Time | Its two reads | Beyond them | Target 20 ns |\n|---|---|---|---|---|"
         );
         EVENTS.into_iter().for_each(cell);
+        in_new_process("sizes", "wall-time,tsc");
+    }
+
+    /// A process counts one set of events, and reuses the memory that it has freed.
+    fn in_new_process(part: &str, events: &str) {
+        let mut child = Command::new(env::current_exe().unwrap());
+        child.arg(part).env("HWTALLY_EVENTS", events).env("HWTALLY_OUTPUT", "/dev/null");
+        assert!(child.status().unwrap().success());
+    }
+
+    pub fn sizes() {
         memory();
         merging();
     }
@@ -109,14 +116,6 @@ mod linux {
     }
 
     fn memory() {
-        // SAFETY: there is no other thread.
-        unsafe {
-            env::set_var("HWTALLY_OUTPUT", "/dev/null");
-            // Large blocks come fresh from the system, not from what was freed.
-            #[cfg(target_env = "gnu")]
-            libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
-        }
-        hwtally::regions::count(["wall-time", "tsc"]).unwrap();
         let after = |calls| {
             (0..calls).for_each(|_| drop(hwtally::region("call")));
             resident_bytes()

@@ -147,16 +147,19 @@ pub(crate) struct Span<'a> {
 }
 
 impl Span<'_> {
+    #[inline]
     fn growth(self, at: usize) -> Option<u64> {
         let (start, end) = (self.start[at], self.end[at]);
         if start == UNKNOWN || end == UNKNOWN { None } else { end.checked_sub(start) }
     }
 
     /// Times from the counter page are estimates, and may run a little ahead of the kernel's.
+    #[inline]
     fn time_growth(self, at: usize) -> u64 {
         self.end[at].saturating_sub(self.start[at])
     }
 
+    #[inline]
     fn sample(self, slot: &Slot) -> Option<Sample> {
         Some(Sample {
             value: if slot.value == TIME_ONLY { 0 } else { self.growth(slot.value)? },

@@ -8,7 +8,7 @@ mod launch;
 pub mod open_files;
 mod perf_layout;
 mod regions;
-pub mod render;
+mod render;
 mod repeat;
 mod rerun;
 mod signals;
@@ -20,6 +20,7 @@ use hwtally::internal::{Interval, Process, Report};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::failure::{Failure, Outcome};
+use crate::show;
 pub use args::Args;
 use counters::Counters;
 use launch::{Ending, Running};
@@ -58,7 +59,7 @@ pub fn run(args: &Args) -> Outcome {
     report.metrics = report.events.extract_if(.., |record| record.is_metric).collect();
     sink.write(&render::report(args, &report));
     if args.uses_perf_layout() {
-        sink.aside(&(perf_layout::notes(&render::totals(&report)) + &render::regions(&report)));
+        sink.aside(&(perf_layout::notes(&show::totals(&report)) + &show::regions(&report)));
     }
     sink.finish().map(|()| report.exit.unwrap_or_default())
 }

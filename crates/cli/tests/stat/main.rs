@@ -10,6 +10,7 @@ mod harness;
 mod metrics;
 mod programs;
 mod regions;
+mod report;
 mod serve;
 mod support;
 mod targets;
@@ -18,6 +19,7 @@ fn main() -> std::process::ExitCode {
     programs::divert();
     harness::run([
         regions::tests(),
+        report::tests(),
         command::tests(),
         formats::tests(),
         metrics::tests(),

@@ -76,15 +76,9 @@ impl Cells {
         raise(&self.is_tiled, area > 1);
         for (plane, entry) in self.planes.iter().zip(&layout.entries) {
             let Some(plane) = plane else { continue };
-            let mut share = match entry.number(span) {
-                Some((number, status)) => {
-                    raise(&plane.is_scaled, status == Status::Scaled);
-                    number.as_f64()
-                }
-                None => {
-                    plane.loss.get_or_init(|| entry.why_missing(span));
-                    f64::NAN
-                }
+            let mut share = match entry.sample(span).and_then(|sample| entry.unscaled(sample)) {
+                Some(number) => number.as_f64(),
+                None => plane.estimate(entry, span),
             };
             if area > 1 {
                 share /= area as f64;
@@ -135,6 +129,17 @@ fn raise(flag: &AtomicBool, if_so: bool) {
 }
 
 impl Plane {
+    /// The value of a measurement that was multiplexed, or NaN.
+    #[cold]
+    fn estimate(&self, entry: &Entry, span: Span) -> f64 {
+        let Some((number, _)) = entry.number(span) else {
+            self.loss.get_or_init(|| entry.why_missing(span));
+            return f64::NAN;
+        };
+        raise(&self.is_scaled, true);
+        number.as_f64()
+    }
+
     fn get(&self, at: usize) -> Option<f64> {
         Some(f64::from_bits(self.sums[at].load(Relaxed))).filter(|sum| !sum.is_nan())
     }

@@ -12,12 +12,16 @@ impl Entry {
     }
 
     /// What it counted, in the form that adds up: scaling waits for the sum.
-    #[inline]
+    #[inline(always)]
     pub fn sample(&self, span: Span) -> Option<Sample> {
         match &self.recipe {
-            Recipe::Counted(counted) => span.site(&counted.slots),
+            Recipe::Counted(counted) => match &counted.slots[..] {
+                [only] => span.sample(only),
+                several => span.site(several),
+            },
             Recipe::Word { at, .. } => Some(Sample::whole(span.growth(*at)?)),
-            _ => Some(Sample::whole(self.number(span)?.0.count()?)),
+            Recipe::Emulated(event) => Some(Sample::whole(event.count(span)?)),
+            Recipe::Missing(_) | Recipe::Formula(_) => None,
         }
     }
 

@@ -10,70 +10,99 @@ use crate::report::Region;
 use crate::scale::Sample;
 use crate::tally::{Cause, Reason, Record, Spread, reason};
 
+/// A word that one thread writes. Its loads and stores cost what plain ones do.
+#[derive(Default)]
+struct Word(AtomicU64);
+
+impl Word {
+    #[inline]
+    fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    #[inline]
+    fn add(&self, more: u64) {
+        self.0.store(self.get().wrapping_add(more), Relaxed);
+    }
+
+    #[inline]
+    fn real(&self) -> f64 {
+        f64::from_bits(self.get())
+    }
+
+    #[inline]
+    fn set_real(&self, real: f64) {
+        self.0.store(real.to_bits(), Relaxed);
+    }
+}
+
+/// A sum of samples.
+#[derive(Default)]
+pub(super) struct Sum([Word; 3]);
+
+impl Sum {
+    #[inline]
+    pub fn add(&self, Sample { value, enabled, running }: Sample) {
+        self.0.iter().zip([value, enabled, running]).for_each(|(word, more)| word.add(more));
+    }
+
+    fn get(&self) -> Sample {
+        let [value, enabled, running] = self.0.each_ref().map(Word::get);
+        Sample { value, enabled, running }
+    }
+}
+
 /// What the calls of a region have added up to, for one value.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub(super) struct Account {
-    pub inclusive: Sample,
-    pub exclusive: Sample,
-    /// Of the calls whose value is known by itself, by Welford's method.
-    known: u64,
-    min: f64,
-    max: f64,
-    mean: f64,
-    squares: f64,
+    pub inclusive: Sum,
+    pub exclusive: Sum,
+    /// The number of calls whose value is known by itself.
+    known: Word,
+    min: Word,
+    max: Word,
+    /// The sums are of differences from the first call, so that the variance keeps its digits.
+    first: Word,
+    gaps: Word,
+    squares: Word,
+    /// Why a call had no value. The sum of the others would be short, so it has none either.
+    pub loss: OnceLock<Reason>,
 }
 
 impl Account {
     #[inline]
-    pub fn note_call(&mut self, value: f64) {
-        self.known += 1;
-        if value < self.min || self.known == 1 {
-            self.min = value;
+    pub fn note_call(&self, value: f64) {
+        if self.known.get() == 0 {
+            [&self.min, &self.max, &self.first].into_iter().for_each(|word| word.set_real(value));
         }
-        if value > self.max || self.known == 1 {
-            self.max = value;
+        self.known.add(1);
+        if value < self.min.real() {
+            self.min.set_real(value);
+        } else if value > self.max.real() {
+            self.max.set_real(value);
         }
-        let gap = value - self.mean;
-        self.mean += gap / self.known.cast_signed() as f64;
-        self.squares += gap * (value - self.mean);
+        let gap = value - self.first.real();
+        self.gaps.set_real(self.gaps.real() + gap);
+        self.squares.set_real(self.squares.real() + gap * gap);
     }
 
     fn spread(&self) -> Option<Spread> {
-        let &Self { known: count, min, max, mean, squares, .. } = self;
-        let stddev = (squares / count as f64).sqrt();
-        (count > 0).then_some(Spread { count, min, max, mean, stddev })
-    }
-
-    #[inline]
-    fn to_words(self) -> [u64; WORDS] {
-        let Self { inclusive: a, exclusive: b, known, .. } = self;
-        let [min, max, mean, squares] =
-            [self.min, self.max, self.mean, self.squares].map(f64::to_bits);
-        [
-            a.value, a.enabled, a.running, b.value, b.enabled, b.running, known, min, max, mean,
-            squares,
-        ]
-    }
-
-    fn from_words(words: [u64; WORDS]) -> Self {
-        let sample =
-            |at| Sample { value: words[at], enabled: words[at + 1], running: words[at + 2] };
-        let [.., min, max, mean, squares] = words.map(f64::from_bits);
-        Self {
-            inclusive: sample(0),
-            exclusive: sample(3),
-            known: words[6],
-            min,
-            max,
-            mean,
-            squares,
-        }
+        let count = Some(self.known.get()).filter(|&count| count > 0)?;
+        let gap = self.gaps.real() / count as f64;
+        let stddev = (self.squares.real() / count as f64 - gap * gap).max(0.0).sqrt();
+        let (min, max, mean) = (self.min.real(), self.max.real(), self.first.real() + gap);
+        Some(Spread { count, min, max, mean, stddev })
     }
 }
 
-const WORDS: usize = 11;
+/// An account at one moment.
+struct Statement {
+    inclusive: Sample,
+    exclusive: Sample,
+    per_call: Option<Spread>,
+}
 
-/// A copy of a thread's accounts, behind a sequence lock.
+/// A thread's accounts, behind a sequence lock.
 pub(super) struct Log {
     pub path: usize,
     pub is_open: AtomicBool,
@@ -81,9 +110,7 @@ pub(super) struct Log {
     pub is_inherited: AtomicBool,
     /// Twice the number of calls, and odd during a write.
     sequence: AtomicU64,
-    accounts: Box<[[AtomicU64; WORDS]]>,
-    /// Why a call had no value. The sum of the others would be short, so it has none either.
-    pub losses: Box<[OnceLock<Reason>]>,
+    pub accounts: Box<[Account]>,
 }
 
 impl Log {
@@ -93,35 +120,35 @@ impl Log {
             is_open: AtomicBool::new(false),
             is_inherited: AtomicBool::new(false),
             sequence: AtomicU64::new(0),
-            accounts: (0..entries).map(|_| Default::default()).collect(),
-            losses: (0..entries).map(|_| OnceLock::new()).collect(),
+            accounts: (0..entries).map(|_| Account::default()).collect(),
         }
     }
 
-    /// For the owning thread alone.
-    #[inline]
-    pub fn write(&self, calls: u64, accounts: &[Account]) {
+    /// Lets `update` bring the accounts up to so many `calls`. For the owning thread alone.
+    #[inline(always)]
+    pub fn write(&self, calls: u64, update: impl FnOnce(&[Account])) {
         self.sequence.store(2 * calls - 1, Relaxed);
         fence(Release);
-        for (cells, account) in self.accounts.iter().zip(accounts) {
-            cells.iter().zip(account.to_words()).for_each(|(cell, word)| cell.store(word, Relaxed));
-        }
+        update(&self.accounts);
         self.sequence.store(2 * calls, Release);
     }
 
     /// `None` if the writer has stopped halfway, as when its own signal handler exits.
-    fn read(&self) -> Option<(u64, Vec<Account>)> {
+    fn read(&self) -> Option<(u64, Vec<Statement>)> {
         let start = Instant::now();
-        let mut accounts = Vec::with_capacity(self.accounts.len());
+        let mut statements = Vec::with_capacity(self.accounts.len());
         while start.elapsed() < Duration::from_secs(5) {
             let before = self.sequence.load(Acquire);
-            let words = self.accounts.iter().map(|cells| cells.each_ref().map(|c| c.load(Relaxed)));
-            accounts.extend(words.map(Account::from_words));
+            statements.extend(self.accounts.iter().map(|account| Statement {
+                inclusive: account.inclusive.get(),
+                exclusive: account.exclusive.get(),
+                per_call: account.spread(),
+            }));
             fence(Acquire);
             if before.is_multiple_of(2) && self.sequence.load(Relaxed) == before {
-                return Some((before / 2, accounts));
+                return Some((before / 2, statements));
             }
-            accounts.clear();
+            statements.clear();
             std::thread::yield_now();
         }
         None
@@ -130,9 +157,9 @@ impl Log {
     /// The values so far, as a region with no name or children.
     pub fn region(&self, layout: &Layout) -> Region {
         let (calls, accounts) = self.read().unwrap_or_default();
-        let records = |sample: fn(&Account) -> Sample| {
+        let records = |sample: fn(&Statement) -> Sample| {
             let record = |(index, entry): (usize, &Entry)| -> Record {
-                match self.losses[index].get() {
+                match self.accounts[index].loss.get() {
                     _ if calls == 0 => entry.without_number(self.why_no_calls()),
                     Some(loss) => entry.without_number(loss.clone()),
                     None => layout.record_of(entry, sample(&accounts[index])),
@@ -142,7 +169,7 @@ impl Log {
         };
         let mut events = records(|account| account.inclusive);
         for (record, account) in events.iter_mut().zip(&accounts) {
-            record.per_call = account.spread().filter(|_| record.value.is_some());
+            record.per_call = account.per_call.filter(|_| record.value.is_some());
         }
         Region {
             calls,

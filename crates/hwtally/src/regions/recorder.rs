@@ -3,16 +3,17 @@
 //! A name that is open already is a recursion, and goes back to the same node. Inclusive totals
 //! are taken at the outermost call only, so nothing is counted twice and the tree stays finite.
 
-use std::collections::BTreeMap;
+use std::mem::take;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use hwtally_engine::thread::Paused;
+use rustc_hash::FxHashMap;
 
 use super::log::{Account, Log};
 use super::registry::{self, Registry};
 use super::settings;
-use crate::layout::Span;
+use crate::layout::{Recipe, Span};
 use crate::meter::Meter;
 use crate::report::paths::ROOT;
 use crate::scale::Sample;
@@ -38,6 +39,9 @@ pub(super) struct Recorder {
     /// This thread's number in the registry.
     thread: u64,
     meter: Meter,
+    /// The entries that are counted, and those that are formulas of them.
+    counted: Vec<usize>,
+    derived: Vec<usize>,
     /// The root first.
     nodes: Vec<Node>,
     frames: Vec<Frame>,
@@ -58,10 +62,11 @@ struct Node {
     name: Box<str>,
     parent: usize,
     /// Where each name leads: to a child, or back up.
-    next: BTreeMap<Box<str>, usize>,
+    next: FxHashMap<Box<str>, usize>,
     open: u32,
     calls: u64,
-    accounts: Box<[Account]>,
+    /// What the inner calls of a recursion counted, until the outermost ends.
+    exclusive: Box<[Sample]>,
     log: Arc<Log>,
 }
 
@@ -80,10 +85,15 @@ impl Recorder {
         if settings.is_default {
             settings::point_to_the_engine(&mut meter);
         }
-        let (words, entries) = (meter.layout.words, meter.layout.entries.len());
+        let all = &meter.layout.entries;
+        let (words, entries) = (meter.layout.words, all.len());
         Some(Self {
             thread: registry.add_thread(Arc::clone(&meter.layout)),
             registry,
+            counted: (0..entries).filter(|&index| all[index].is_counted()).collect(),
+            derived: (0..entries)
+                .filter(|&index| matches!(all[index].recipe, Recipe::Formula(_)))
+                .collect(),
             meter,
             nodes: vec![Node::new("", 0, Arc::new(Log::new(ROOT, 0)))],
             frames: Vec::new(),
@@ -259,36 +269,41 @@ impl Recorder {
         let node = &mut self.nodes[frame.node];
         (node.calls, node.open) = (node.calls + 1, node.open - 1);
 
-        for (index, entry) in layout.entries.iter().enumerate() {
-            if !entry.is_counted() {
-                continue;
-            }
-            let of_children = std::mem::take(&mut own[index]);
-            let Some(sample) = entry.sample(span) else {
-                self.values[index] = None;
-                node.log.losses[index].get_or_init(|| entry.why_missing(span));
-                continue;
-            };
-            let account = &mut node.accounts[index];
-            account.exclusive.add(sample.less(of_children));
-            if node.open == 0 {
-                account.inclusive.add(sample);
-            }
-            if let Some(of_parent) = of_parent.get_mut(index) {
-                of_parent.add(sample);
-            }
-            // What is extrapolated from part of one short call is too wild for a minimum.
-            self.values[index] = entry.unscaled(sample);
-        }
-        if node.open == 0 {
-            for (index, account) in node.accounts[..layout.visible].iter_mut().enumerate() {
-                let input = |input: usize| Some((self.values[input]?, Status::Exact));
-                if let Some((value, _)) = layout.evaluate(index, input) {
-                    account.note_call(value.as_f64());
+        let is_outermost = node.open == 0;
+        let mut update = |accounts: &[Account]| {
+            for &index in &self.counted {
+                let (entry, account) = (&layout.entries[index], &accounts[index]);
+                let of_children = take(&mut own[index]);
+                let Some(sample) = entry.sample(span) else {
+                    self.values[index] = None;
+                    account.loss.get_or_init(|| entry.why_missing(span));
+                    continue;
+                };
+                if let Some(of_parent) = of_parent.get_mut(index) {
+                    of_parent.add(sample);
+                }
+                let exclusive = &mut node.exclusive[index];
+                exclusive.add(sample.less(of_children));
+                if is_outermost {
+                    account.exclusive.add(take(exclusive));
+                    account.inclusive.add(sample);
+                    // What is extrapolated from part of one short call is too wild for a minimum.
+                    self.values[index] = entry.unscaled(sample);
+                    self.values[index].inspect(|value| account.note_call(value.as_f64()));
                 }
             }
-            node.log.write(node.calls, &node.accounts);
+            for &index in self.derived.iter().filter(|_| is_outermost) {
+                let input = |input: usize| Some((self.values[input]?, Status::Exact));
+                layout
+                    .evaluate(index, input)
+                    .inspect(|(value, _)| accounts[index].note_call(value.as_f64()));
+            }
+        };
+        if is_outermost {
+            node.log.write(node.calls, update);
             node.log.is_open.store(false, Relaxed);
+        } else {
+            update(&node.log.accounts);
         }
     }
 
@@ -302,7 +317,15 @@ impl Recorder {
 
 impl Node {
     fn new(name: &str, parent: usize, log: Arc<Log>) -> Self {
-        let accounts = log.losses.iter().map(|_| Account::default()).collect();
-        Self { name: name.into(), parent, next: BTreeMap::new(), open: 0, calls: 0, accounts, log }
+        let exclusive = vec![Sample::default(); log.accounts.len()].into();
+        Self {
+            name: name.into(),
+            parent,
+            next: FxHashMap::default(),
+            open: 0,
+            calls: 0,
+            exclusive,
+            log,
+        }
     }
 }

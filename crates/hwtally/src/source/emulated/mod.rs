@@ -207,6 +207,7 @@ pub(crate) struct Emulated {
 }
 
 impl Emulated {
+    #[inline]
     pub fn count(&self, span: Span) -> Option<u64> {
         let (start, end) = (&span.start[self.at..][..WORDS], &span.end[self.at..][..WORDS]);
         let is_whole = start[LOSSES] == end[LOSSES] && end[LOSSES] != UNKNOWN;

@@ -1,0 +1,118 @@
+//! One web page that needs no other file. It reads without scripts, which add sorting and hovering.
+
+mod element;
+mod maps;
+mod pedigrees;
+mod regions;
+mod timeline;
+
+use hwtally::internal::regions::{ACROSS_PROCESSES, across_processes, shown};
+use hwtally::internal::{Record, Report, grouped, pedigree};
+
+use super::{Results, text};
+use crate::show;
+use element::{Html, cell, number_cell, section, table, tag};
+
+/// More functions than these make a page slow, and matter little.
+const MOST_FUNCTIONS: usize = 200;
+
+pub fn page(results: &Results) -> Result<String, hwtally::Error> {
+    let title = results.report.as_ref().map_or("Heat maps".into(), show::title);
+    let mut body = tag("h1", &*title);
+    if let Some(report) = &results.report {
+        body.extend(
+            text::origin(report, results.reports).map(|origin| tag("p class=note", &*origin)),
+        );
+        body.extend(report.problems.iter().map(|problem| tag("p class=problem", &**problem)));
+        body += section("Summary", summary(report.events.iter().chain(&report.metrics)));
+        body += section("Regions", regions::tables(&report.regions));
+        body += section("Functions", functions(report));
+        body += section("Threads", threads(report));
+    }
+    body += section("Timeline", timeline::charts(&results.timelines));
+    body += section("Heat maps", maps::figures(&results.maps)?);
+    body += section("How the numbers were obtained", pedigrees::explain(results));
+    Ok(format!(
+        "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n\
+         <meta name=viewport content=\"width=device-width\">\n\
+         <meta http-equiv=Content-Security-Policy content=\"default-src 'none'; img-src data:; \
+         style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n\
+         {}\n<style>\n{}</style>\n{}\n<div id=tip hidden></div>\n<script>\n{}</script>\n</html>\n",
+        tag("title", &*format!("{title} - hwtally")),
+        include_str!("page.css"),
+        tag("main", body),
+        include_str!("page.js"),
+    ))
+}
+
+fn summary<'a>(records: impl Iterator<Item = &'a Record> + Clone) -> Html {
+    let is_merged = records.clone().any(|record| record.per_process.is_some());
+    let across = &ACROSS_PROCESSES[..if is_merged { ACROSS_PROCESSES.len() } else { 0 }];
+    let row = |record: &Record| {
+        let mut cells = tag("th", &*record.name) + value_cell(Some(record));
+        cells.extend(across_processes(record).iter().take(across.len()).map(|text| cell(text)));
+        let how = record
+            .reason
+            .as_ref()
+            .map_or_else(|| pedigree(record), |why| format!("missing: {why}"));
+        tag("tr", cells + tag("td class=words", &*how))
+    };
+    table("", ["", "value"].iter().chain(across).chain(&[""]), records.map(row).collect())
+}
+
+/// A value that sorts by its number, and tells its pedigree when pointed at.
+fn value_cell(record: Option<&Record>) -> Html {
+    let Some(record) = record else { return cell("") };
+    let spread = record
+        .stddev
+        .map(|stddev| format!(" ± {}", hwtally::internal::regions::in_unit_of(record, stddev)));
+    let how = record.reason.as_ref().map_or_else(|| pedigree(record), ToString::to_string);
+    number_cell(
+        &(shown(record) + &spread.unwrap_or_default()),
+        record.value.map(|v| v.as_f64()),
+        &how,
+    )
+}
+
+/// A sortable row for each thing, with a column for each of the first one's values.
+fn shares<'a>(headings: &[&str], rows: impl Iterator<Item = ([String; 2], &'a [Record])>) -> Html {
+    let rows: Vec<_> = rows.filter(|(_, records)| !records.is_empty()).collect();
+    let names: Vec<_> =
+        rows.first().into_iter().flat_map(|row| row.1).map(|r| r.name.as_str()).collect();
+    let row = |([name, place], records): &([String; 2], &[Record])| {
+        let mut cells = tag("th", &**name) + tag("td class=words", &**place);
+        cells.extend(names.iter().map(|name| value_cell(records.iter().find(|r| r.name == *name))));
+        tag("tr", cells)
+    };
+    table("sortable", headings.iter().chain(&names), rows.iter().map(row).collect())
+}
+
+fn functions(report: &Report) -> Html {
+    let mut all: Vec<_> = report.functions.iter().collect();
+    let first =
+        |records: &[Record]| records.first().and_then(|r| r.value).map_or(0.0, |v| v.as_f64());
+    all.sort_by(|a, b| first(&b.events).total_cmp(&first(&a.events)));
+    let rows = all
+        .iter()
+        .take(MOST_FUNCTIONS)
+        .map(|f| ([f.name.clone(), f.object.clone()], &f.events[..]));
+    let mut html = shares(&["function", "object"], rows);
+    if all.len() > MOST_FUNCTIONS {
+        html +=
+            tag("p class=note", &*format!("The first {MOST_FUNCTIONS} of {}.", grouped(all.len())));
+    }
+    html
+}
+
+fn threads(report: &Report) -> Html {
+    let rows = report.threads.iter().map(|t| ([t.name.clone(), t.tid.to_string()], &t.events[..]));
+    let mut html = shares(&["thread", "id"], rows);
+    let with_regions: Vec<_> =
+        report.threads.iter().filter(|thread| !thread.regions.is_empty()).collect();
+    // One thread's regions are those of the whole.
+    for thread in with_regions.iter().filter(|_| with_regions.len() > 1) {
+        let name = format!("thread {} ({})", thread.tid, thread.name);
+        html += tag("details", tag("summary", &*name) + regions::tables(&thread.regions));
+    }
+    html
+}

@@ -1,0 +1,141 @@
+//! `hwtally report`: shows saved results, and merges those of many processes.
+
+mod html;
+mod text;
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use hwtally::internal::maps::SavedMap;
+use hwtally::internal::{Interval, Merger, Report, Saved, whole_file};
+
+use crate::failure::{Failure, Outcome, in_words};
+use crate::output::{self, Format};
+use crate::show::csv;
+
+/// A page of a thousand ranks' timelines would serve nobody.
+const MOST_TIMELINES: usize = 16;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Reports and heat maps saved as JSON, or folders of them; several reports are merged
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Write one self-contained web page to OUT
+    #[arg(long, value_name = "OUT", conflicts_with = "format")]
+    html: Option<PathBuf>,
+    /// Show the regions of each thread of a single report too
+    #[arg(long)]
+    per_thread: bool,
+    /// The form of the output
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+/// Everything that the files held. Each part has the name of its file.
+#[derive(Default)]
+struct Results {
+    report: Option<Report>,
+    /// How many reports went into `report`.
+    reports: usize,
+    timelines: Vec<(String, Vec<Interval>)>,
+    maps: Vec<(String, SavedMap)>,
+}
+
+pub fn run(args: &Args) -> Outcome {
+    let files = files(&args.files)?;
+    let mut results = Results::read(&files)?;
+    if let Some(page) = &args.html {
+        return save_page(page, &files, &results);
+    }
+    if let Some(report) =
+        results.report.as_mut().filter(|_| args.format != Format::Json && !args.per_thread)
+    {
+        report.threads.iter_mut().for_each(|thread| thread.regions.clear());
+        report.threads.retain(|thread| !thread.events.is_empty());
+    }
+    let text = match (args.format, &results.report, &results.maps[..]) {
+        (Format::Table, ..) => text::tables(&results),
+        (Format::Json, Some(report), []) => report.to_json(),
+        (Format::Csv, Some(report), []) => {
+            let intervals: String = report.intervals.iter().map(csv::interval).collect();
+            csv::header() + &intervals + &csv::report(report)
+        }
+        (Format::Json, None, [(_, map)]) => map.to_json(),
+        (Format::Csv, None, [(_, map)]) => map.to_csv(),
+        _ => {
+            let message = "a heat map cannot share JSON or CSV with another result";
+            return Err(Failure::usage(message, "name the map alone, or use --html"));
+        }
+    };
+    output::print(&text).map(|()| 0)
+}
+
+fn save_page(page: &Path, inputs: &[PathBuf], results: &Results) -> Outcome {
+    let cannot = |why: &str, help| {
+        Failure::usage(format!("cannot write to `{}`: {why}", page.display()), help)
+    };
+    let found = fs::canonicalize(page).ok();
+    if found.is_some() && inputs.iter().any(|input| fs::canonicalize(input).ok() == found) {
+        return Err(cannot("it is one of the results", "give --html another name"));
+    }
+    whole_file::write(page, html::page(results)?.as_bytes()).map(|()| 0).map_err(|why| {
+        cannot(
+            &in_words(&why),
+            "give --html a file in a folder that exists and that you may write to",
+        )
+    })
+}
+
+/// The files, with each folder's in its place.
+fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
+    let mut files = Vec::new();
+    for path in paths {
+        let Ok(folder) = fs::read_dir(path) else {
+            files.push(path.clone());
+            continue;
+        };
+        let first = files.len();
+        let is_json =
+            |file: &PathBuf| file.extension().is_some_and(|extension| extension == "json");
+        files.extend(folder.flatten().map(|entry| entry.path()).filter(is_json));
+        files[first..].sort();
+        if files.len() == first {
+            let message = format!("the folder `{}` has no .json file", path.display());
+            return Err(Failure::usage(message, "name the one that HWTALLY_OUTPUT named"));
+        }
+    }
+    let mut seen = HashSet::new();
+    match files.iter().find(|file| fs::canonicalize(file).is_ok_and(|real| !seen.insert(real))) {
+        Some(twice) => Err(Failure::usage(
+            format!("`{}` is named twice, and would be counted twice", twice.display()),
+            "name each file once",
+        )),
+        None => Ok(files),
+    }
+}
+
+impl Results {
+    fn read(files: &[PathBuf]) -> Result<Self, Failure> {
+        let (mut results, mut merger) = (Self::default(), Merger::default());
+        for file in files {
+            let (saved, name) = (Saved::read(file)?, file.display().to_string());
+            if saved.is_heat_map() {
+                results.maps.push((name, SavedMap::of(&saved)?));
+                continue;
+            }
+            let report = saved.report()?;
+            if !report.intervals.is_empty() && results.timelines.len() < MOST_TIMELINES {
+                results.timelines.push((name.clone(), report.intervals.clone()));
+            }
+            results.reports += 1;
+            results.report = (results.reports == 1).then(|| report.clone());
+            merger.add(report, &name);
+        }
+        if results.reports > 1 {
+            results.report = Some(merger.finish());
+        }
+        Ok(results)
+    }
+}

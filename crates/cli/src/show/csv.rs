@@ -1,0 +1,82 @@
+//! A report as CSV: a row for each value. Columns may be added, on the right.
+
+use hwtally::internal::regions::flatten;
+use hwtally::internal::{Interval, Record, Region, Report, Thread};
+
+use crate::output;
+
+const HEADER: &str = "name,value,unit,status,source,scope,caveats,coverage,raw,stddev,reason,\
+    cgroup,time,tid,thread,region,depth,calls,exclusive,call_min,call_mean,call_max,call_stddev,\
+    process_min,process_mean,process_max,greatest_in\n";
+
+/// What a value is the value of. A total has none of these.
+#[derive(Clone, Copy, Default)]
+struct Place<'a> {
+    time: Option<u64>,
+    thread: Option<&'a Thread>,
+    region: Option<(usize, &'a Region)>,
+    exclusive: Option<&'a Record>,
+}
+
+pub fn header() -> String {
+    HEADER.into()
+}
+
+pub fn interval(Interval { time, events, threads, .. }: &Interval) -> String {
+    rows(Place { time: Some(*time), ..Place::default() }, events, &[], threads)
+}
+
+/// Everything but the intervals.
+pub fn report(report: &Report) -> String {
+    rows(Place::default(), &super::totals(report), &report.regions, &report.threads)
+}
+
+fn rows(place: Place, events: &[Record], regions: &[Region], threads: &[Thread]) -> String {
+    let of_regions = flatten(regions).into_iter().flat_map(|(depth, region)| {
+        region.events.iter().enumerate().map(move |(index, record)| {
+            let (exclusive, region) = (region.exclusive.get(index), Some((depth, region)));
+            row(record, Place { region, exclusive, ..place })
+        })
+    });
+    let mut text = output::csv(events.iter().map(|record| row(record, place)).chain(of_regions));
+    for thread in threads {
+        text +=
+            &rows(Place { thread: Some(thread), ..place }, &thread.events, &thread.regions, &[]);
+    }
+    text
+}
+
+fn row(record: &Record, Place { time, thread, region, exclusive }: Place) -> Vec<String> {
+    fn cell(value: Option<impl ToString>) -> String {
+        value.map(|value| value.to_string()).unwrap_or_default()
+    }
+    let caveats: Vec<_> = record.caveats.iter().map(ToString::to_string).collect();
+    let (depth, region) = region.unzip();
+    let mut row = vec![
+        record.name.clone(),
+        cell(record.value),
+        cell(record.unit.as_ref()),
+        record.status.to_string(),
+        record.source.to_string(),
+        record.scope.to_string(),
+        caveats.join(" "),
+        cell(record.coverage),
+        cell(record.raw),
+        cell(record.stddev),
+        cell(record.reason.as_ref()),
+        cell(record.cgroup.as_ref()),
+        cell(time),
+        cell(thread.map(|thread| thread.tid)),
+        cell(thread.map(|thread| &thread.name)),
+        cell(region.map(|region| &region.name)),
+        cell(depth),
+        cell(region.map(|region| region.calls)),
+        cell(exclusive.and_then(|record| record.value)),
+    ];
+    let per_call = record.per_call.map(|s| [s.min, s.mean, s.max, s.stddev].map(|n| n.to_string()));
+    row.extend(per_call.unwrap_or_default());
+    let per_process = record.per_process.map(|s| [s.min, s.mean, s.max].map(|n| n.to_string()));
+    row.extend(per_process.unwrap_or_default());
+    row.push(cell(record.greatest_in.as_ref()));
+    row
+}

@@ -1,0 +1,98 @@
+//! A report as tables, for `stat` and `report` alike.
+
+pub mod csv;
+
+use hwtally::Source;
+use hwtally::internal::regions::{ACROSS_PROCESSES, RegionTable, across_processes, problems};
+use hwtally::internal::{
+    Align, Columns, Interval, Record, Report, Table, Thread, grouped, printable, ratios,
+};
+
+pub fn interval(Interval { time, elapsed, events, threads }: &Interval) -> String {
+    let ratios = ratios(events);
+    let table = Table::new(events.iter().chain(&ratios), Some(*elapsed)).without_reasons();
+    let seconds = *time as f64 / 1e9;
+    format!("\nat {seconds:.3} s\n{table}{}", thread_tables(threads, *elapsed))
+}
+
+/// The events, and then the metrics.
+pub fn totals(report: &Report) -> Vec<Record> {
+    [&report.events[..], &report.metrics].concat()
+}
+
+/// Everything but the intervals.
+pub fn tables(report: &Report) -> String {
+    let mut text = thread_tables(&report.threads, report.elapsed);
+    text += &format!("\n{}\n", printable(&title(report)));
+    let events = &totals(report);
+    if !events.is_empty() {
+        let ratios = ratios(events);
+        let table = Table::new(events.iter().chain(&ratios), Some(report.elapsed));
+        text += &format!("\n{table}{}{}", engine_note(events), imbalance(events));
+    }
+    text + &regions(report) + "\n"
+}
+
+/// How the totals of a merged report differ between its processes.
+fn imbalance(totals: &[Record]) -> String {
+    let mut columns = Columns::new([Align::Left].into_iter().chain([Align::Right; 5]));
+    columns.row([""].into_iter().chain(ACROSS_PROCESSES));
+    let merged: Vec<_> = totals.iter().filter(|record| record.per_process.is_some()).collect();
+    for record in &merged {
+        columns.row([record.name.clone()].into_iter().chain(across_processes(record)));
+    }
+    if merged.is_empty() { String::new() } else { format!("\n{columns}") }
+}
+
+/// The tables of the regions, and what went wrong.
+pub fn regions(report: &Report) -> String {
+    RegionTable(&report.regions).to_string() + &problems(&report.problems)
+}
+
+/// Says where emulated counts came from.
+fn engine_note(events: &[Record]) -> &'static str {
+    match events.iter().any(|record| record.source == Source::Emulated && record.value.is_some()) {
+        true => {
+            "\n  emulated: counted by hwtally's engine, with no PMU; what is perturbed includes its work\n"
+        }
+        false => "",
+    }
+}
+
+fn thread_tables(threads: &[Thread], elapsed: u64) -> String {
+    let tables = |Thread { name, tid, events, regions }: &Thread| {
+        let table = Table::new(events, Some(elapsed)).without_reasons();
+        format!("\nthread {tid} ({})\n{table}{}", printable(name), RegionTable(regions))
+    };
+    threads.iter().map(tables).collect()
+}
+
+pub fn title(report: &Report) -> String {
+    let command: Vec<_> = report.command.iter().map(|word| shell_word(word)).collect();
+    let subject = match (&report.target, command.join(" ")) {
+        (None, command) => command,
+        (Some(target), command) if command.is_empty() => target.clone(),
+        (Some(target), command) => format!("{target}, during {command}"),
+    };
+    let mut facts = Vec::new();
+    if report.runs > 1 {
+        facts.push(format!("mean of {} runs", grouped(report.runs)));
+    }
+    facts.extend(report.passes.map(|passes| format!("in {passes} passes")));
+    if !report.events.iter().any(|record| record.name == "wall-time") {
+        facts.push(format!("{:.4} s", report.elapsed as f64 / 1e9));
+    }
+    if let Some(exit @ 1..) = report.exit {
+        facts.push(format!("exit status {exit}"));
+    }
+    if facts.is_empty() { subject } else { format!("{subject}  ({})", facts.join(", ")) }
+}
+
+/// A word as a shell would need it.
+fn shell_word(word: &str) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "-_./=:,+@%".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.to_owned();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}

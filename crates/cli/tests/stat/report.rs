@@ -1,0 +1,218 @@
+//! `hwtally report`, on saved results whose sums are known.
+
+use std::fs;
+use std::process::Output;
+
+use serde_json::{Value, json};
+
+use crate::programs::awkward_names;
+use crate::support::{hwtally, stderr};
+
+crate::tests! {
+    results_saved_in_format_1_open_whole,
+    ranks_are_summed_with_their_imbalance,
+    merging_in_two_steps_gives_the_same,
+    a_sum_is_as_weak_as_its_parts,
+    a_merged_ratio_is_of_the_summed_inputs,
+    names_stay_text_in_every_format,
+    a_file_saved_by_windows_reads_like_a_clean_one,
+    bad_files_are_refused_with_their_name_and_fault,
+}
+
+/// Never edit these: every later release must open them as they are.
+const FORMAT_1: [&str; 4] = [
+    include_str!("../samples/format-1/stat.json"),
+    include_str!("../samples/format-1/repeated.json"),
+    include_str!("../samples/format-1/merged.json"),
+    include_str!("../samples/format-1/heat-map.json"),
+];
+
+/// Runs `hwtally report FLAGS` on files with these contents, and gives what `--html` wrote too.
+fn run(flags: &str, files: &[impl AsRef<[u8]>]) -> (Output, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = hwtally(&format!("report {flags}"));
+    for (index, content) in files.iter().enumerate() {
+        fs::write(folder.path().join(format!("{index}.json")), content).unwrap();
+        command.arg(format!("{index}.json"));
+    }
+    let output = command.current_dir(&folder).output().unwrap();
+    (output, fs::read_to_string(folder.path().join("page")).unwrap_or_default())
+}
+
+#[track_caller]
+fn text(flags: &str, files: &[impl AsRef<[u8]>]) -> String {
+    let (output, page) = run(flags, files);
+    assert!(output.status.success(), "{}", stderr(&output));
+    String::from_utf8(output.stdout).unwrap() + &page
+}
+
+fn merged(reports: &[Value]) -> Value {
+    let files: Vec<_> = reports.iter().map(Value::to_string).collect();
+    serde_json::from_str(&text("--format json", &files)).unwrap()
+}
+
+fn exact(name: &str, value: u64) -> Value {
+    json!({"name": name, "value": value, "status": "exact", "source": "hardware", "scope": "user", "caveats": []})
+}
+
+fn with(mut record: Value, more: Value) -> Value {
+    record.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    record
+}
+
+fn rank(rank: u32, region: &str, events: &[Value]) -> Value {
+    json!({"format": 1, "command": ["solver"], "exit": null, "events": events,
+        "processes": [{"host": format!("node{}", rank / 2), "pid": 7, "rank": rank}],
+        "regions": [{"name": region, "calls": 2, "events": events, "exclusive": events, "children": []}]})
+}
+
+fn four_ranks() -> [Value; 4] {
+    [(0, 100), (1, 100), (2, 500), (3, 100)]
+        .map(|(number, work)| rank(number, "solve", &[exact("work", work)]))
+}
+
+fn results_saved_in_format_1_open_whole() {
+    for sample in FORMAT_1 {
+        let saved: Value = serde_json::from_str(sample).unwrap();
+        assert_eq!(merged(std::slice::from_ref(&saved)), saved);
+        for flags in ["--per-thread", "--format csv", "--html page"] {
+            assert!(text(flags, &[sample]).contains("instructions"), "{flags}");
+        }
+    }
+}
+
+fn ranks_are_summed_with_their_imbalance() {
+    let solve = &merged(&four_ranks())["regions"][0];
+    let (work, spread) = (&solve["events"][0], &solve["events"][0]["per_process"]);
+    assert_eq!([&solve["calls"], &work["value"]], [8, 800]);
+    assert_eq!([&spread["min"], &spread["mean"], &spread["max"]], [100.0, 200.0, 500.0]);
+    assert!((spread["stddev"].as_f64().unwrap() - 30_000_f64.sqrt()).abs() < 1e-9);
+    for flags in ["", "--html page"] {
+        let shown = text(flags, &four_ranks().map(|rank| rank.to_string()));
+        for words in ["4 processes on 2 hosts", "150.0%", "rank 2 on node1"] {
+            assert!(shown.contains(words), "{shown}");
+        }
+    }
+}
+
+fn merging_in_two_steps_gives_the_same() {
+    let ranks = four_ranks();
+    assert_eq!(merged(&[merged(&ranks[..3]), ranks[3].clone()]), merged(&ranks));
+}
+
+fn a_sum_is_as_weak_as_its_parts() {
+    let scaled = json!({"status": "scaled", "coverage": 0.25, "raw": 100, "running": 10, "caveats": ["approximate"]});
+    let missing = json!({"value": null, "status": "missing", "cause": "no-pmu", "reason": "why"});
+    let report = merged(&[
+        rank(
+            0,
+            "solve",
+            &[
+                with(exact("a", 50), json!({"running": 40})),
+                with(exact("b", 0), missing),
+                exact("c", 1),
+            ],
+        ),
+        rank(
+            1,
+            "solve",
+            &[
+                exact("b", 7),
+                with(exact("a", 400), scaled),
+                with(exact("c", 2), json!({"source": "emulated"})),
+            ],
+        ),
+    ]);
+    let pick = |index: usize, keys: &[&str]| {
+        Value::from_iter(keys.iter().map(|key| report["events"][index][key].clone()))
+    };
+    assert_eq!(
+        pick(0, &["value", "status", "coverage", "raw", "caveats"]),
+        json!([450, "scaled", 0.625, 150, ["approximate"]])
+    );
+    assert_eq!(pick(1, &["value", "caveats"]), json!([7, ["partial"]]));
+    assert_eq!(pick(2, &["value", "source"]), json!([3, "mixed"]));
+}
+
+fn a_merged_ratio_is_of_the_summed_inputs() {
+    let ratio = |number, formula: &str, a: u64, b: u64| {
+        let derived = json!({"value": a as f64 / b as f64, "formula": formula, "metric": true, "inputs": [exact("a", a), exact("b", b)]});
+        rank(number, "solve", &[with(exact("ratio", 0), derived)])
+    };
+    assert_eq!(
+        merged(&[ratio(0, "a / b", 1, 1), ratio(1, "a / b", 9, 3)])["events"][0]["value"],
+        2.5
+    );
+    assert_eq!(
+        merged(&[ratio(0, "a / b", 1, 1), ratio(1, "a / b / 2", 9, 3)])["events"][0]["status"],
+        "missing"
+    );
+}
+
+fn names_stay_text_in_every_format() {
+    for name in awkward_names() {
+        let file = [rank(0, &name, &[exact(&name, 1)]).to_string()];
+        let csv = text("--format csv", &file);
+        let mut rows = csv::Reader::from_reader(csv.as_bytes());
+        let column =
+            rows.headers().unwrap().iter().position(|heading| heading == "region").unwrap();
+        let row = rows.records().last().unwrap().unwrap();
+        let expected = if name.starts_with('=') { format!("'{name}") } else { name.clone() };
+        assert_eq!((&row[0], &row[column]), (&*expected, &*expected));
+
+        let (table, page) = (text("", &file), text("--html page", &file));
+        assert!(
+            !table.contains('\u{1b}')
+                && !page.contains('\u{1b}')
+                && page.matches("<script").count() == 1
+        );
+        assert!(name.len() < 100 || table.contains(&name) && page.contains(&name));
+    }
+}
+
+fn a_file_saved_by_windows_reads_like_a_clean_one() {
+    let clean = serde_json::to_string_pretty(&rank(0, "計数", &[exact("work", 5)])).unwrap();
+    let marked = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+    let utf16 = |unit: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(unit).collect();
+    for file in [marked.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+        assert_eq!(text("", &[file]), text("", &[&clean]));
+    }
+}
+
+fn bad_files_are_refused_with_their_name_and_fault() {
+    let sound = rank(0, "solve", &[exact("work", 5)]).to_string();
+    let deep = format!(r#"{{"format": 1, "events": {}"#, "[".repeat(100_000));
+    for (content, words) in [
+        ("", "is empty"),
+        ("name,value\n", "not a result in JSON"),
+        (&sound[..sound.len() / 2], "cut short"),
+        (&sound.replace(r#""format":1"#, r#""format":2"#), "newer hwtally"),
+        (&sound.replace(r#""value":5"#, r#""value":null"#), "does not suit its status"),
+        (&sound.repeat(2), "--append"),
+        (&deep, "nests deeper"),
+        (
+            r#"{"format": 1, "width": 9, "height": 9, "layers": [{"name": "x", "status": "exact", "values": [1]}]}"#,
+            "1 values for 9 x 9",
+        ),
+    ] {
+        let (output, _) = run("", &[&sound, content]);
+        let error = stderr(&output);
+        assert!(
+            output.status.code() == Some(2) && error.contains("`1.json`") && error.contains(words),
+            "{error}"
+        );
+    }
+    for (flags, words) in [
+        ("absent.json", "no such file"),
+        ("0.json", "twice"),
+        ("--html 0.json", "one of the results"),
+        ("--html absent/page", "cannot write"),
+    ] {
+        let (output, _) = run(flags, &[&sound]);
+        assert!(
+            output.status.code() == Some(2) && stderr(&output).contains(words),
+            "{}",
+            stderr(&output)
+        );
+    }
+}
