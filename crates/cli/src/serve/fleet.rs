@@ -105,7 +105,9 @@ impl Fleet {
             }
             match self.watch(&subject) {
                 Ok(watch) => {
-                    let lasting = missing(&watch).filter(|(cause, _)| *cause != Cause::NotCounted);
+                    // These two only say that no time has passed yet.
+                    let passing = [Cause::NotCounted, Cause::Undefined];
+                    let lasting = missing(&watch).filter(|(cause, _)| !passing.contains(cause));
                     lasting.for_each(|(_, text)| self.warn(text));
                     self.watches.insert(subject, watch);
                 }
