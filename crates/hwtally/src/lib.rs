@@ -73,6 +73,7 @@ pub mod internal {
     pub use crate::event::native::{Core, cores};
     pub use crate::event::sysfs::{Pmu, Pmus};
     pub use crate::event::tracepoint::tracefs;
+    pub use crate::event::vocabulary::{Vocabulary, Written};
     pub use crate::event::{items, meaning_here, modifier, needs_core, without_modifiers};
     pub use crate::reading::{since, thread_records};
     #[cfg(feature = "report")]

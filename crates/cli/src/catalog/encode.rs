@@ -1,12 +1,11 @@
 //! `hwtally encode`: names to register values.
 
 use hwtally::ErrorKind;
-use hwtally::internal::{error, printable};
+use hwtally::internal::{Vocabulary, Written, error, printable};
 use hwtally_pmu::{Cpu, Error, Event};
 use serde::Serialize;
 
-use super::portable::{Files, Vocabulary, Written};
-use super::{Common, hex, on_each};
+use super::{Common, Files, hex, on_each};
 use crate::failure::{Failure, Outcome};
 use crate::output::Format;
 
@@ -119,7 +118,7 @@ impl From<&Event> for Encoding {
 
 pub fn run(args: &Args) -> Outcome {
     let models = args.common.models(&args.events)?;
-    let vocabulary = Vocabulary::new(&args.files, &args.events)?;
+    let vocabulary = Vocabulary::new(&args.files.definitions, &args.events)?;
     let answers = args.events.iter().map(|text| {
         // With no --cpu, each prefix chooses its own processor.
         let own = text

@@ -4,8 +4,7 @@ use hwtally::{Builder, Cause, Counter};
 use hwtally_pmu::{Cpu, Entry, Event};
 use serde::Serialize;
 
-use super::portable::Files;
-use super::{Common, hex, list_portable};
+use super::{Common, Files, hex, list_portable};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Format};
 

@@ -1,11 +1,11 @@
 //! The presets and metrics in `hwtally list`.
 
-use hwtally::internal::{Meaning, Metric, Preset, meaning_here};
+use hwtally::internal::{Meaning, Metric, Preset, Vocabulary, meaning_here};
 use hwtally::{Builder, Counter};
 use hwtally_pmu::Cpu;
 
+use super::Files;
 use super::list::{Kind, Listed, try_out};
-use super::portable::{Files, Vocabulary};
 use crate::failure::Failure;
 
 /// Those that `is_sought` accepts, each as every core type defines it. `here` adds what this
@@ -16,7 +16,7 @@ pub fn entries(
     here: bool,
     is_sought: impl Fn(&Listed) -> bool,
 ) -> Result<Vec<Listed>, Failure> {
-    let vocabulary = Vocabulary::new(files, &[])?;
+    let vocabulary = Vocabulary::new(&files.definitions, &[])?;
     let builder = files.definitions.iter().fold(Counter::builder(), Builder::definitions);
     let mut all = Vec::new();
     for blank in blanks(&vocabulary).into_iter().filter(is_sought) {

@@ -6,7 +6,8 @@ pub mod encode;
 pub mod list;
 mod list_portable;
 pub mod plan;
-mod portable;
+
+use std::path::PathBuf;
 
 use hwtally::internal::{Align, Columns, Pmus, cores};
 use hwtally_pmu::{Cpu, ErrorKind, Event, EventPath};
@@ -24,6 +25,14 @@ pub struct Common {
     /// The form of the answer
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+}
+
+/// The flag of the sub-commands that take metrics.
+#[derive(clap::Args)]
+pub struct Files {
+    /// Take metrics of your own from a TOML file, after those of HWTALLY_DEFINITIONS
+    #[arg(long, value_name = "FILE")]
+    pub definitions: Vec<PathBuf>,
 }
 
 impl Common {

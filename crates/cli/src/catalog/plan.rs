@@ -2,12 +2,11 @@
 
 use std::fmt::Write;
 
-use hwtally::internal::{Align, Columns, printable};
+use hwtally::internal::{Align, Columns, Vocabulary, printable};
 use hwtally_pmu::{Cpu, Event, Planner, Register};
 use serde::Serialize;
 
-use super::portable::{Files, Vocabulary};
-use super::{Common, hex, list::counter_number, on_each};
+use super::{Common, Files, hex, list::counter_number, on_each};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Format};
 
@@ -83,7 +82,7 @@ struct Wish {
 }
 
 fn wishes(args: &Args, models: &[Cpu]) -> Result<Vec<Wish>, Failure> {
-    let vocabulary = Vocabulary::new(&args.files, &args.events)?;
+    let vocabulary = Vocabulary::new(&args.files.definitions, &args.events)?;
     let mut wishes = Vec::new();
     for text in &args.events {
         match vocabulary.argument(text, models)? {

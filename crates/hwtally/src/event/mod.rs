@@ -12,6 +12,7 @@ mod resolve;
 pub(crate) mod sysfs;
 mod terms;
 pub(crate) mod tracepoint;
+pub(crate) mod vocabulary;
 
 use std::sync::Arc;
 

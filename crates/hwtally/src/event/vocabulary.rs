@@ -2,27 +2,22 @@
 
 use std::path::PathBuf;
 
-use hwtally::internal::{
-    Definitions, Inputs, Meaning, constant_name, error, modifier, needs_core, with_help,
-    without_modifiers,
-};
-use hwtally::{Error, ErrorKind, Scope};
 use hwtally_pmu::internal::{Formula, Metric, Platform, Preset};
 use hwtally_pmu::{Cpu, Event};
 
-/// The flag of the sub-commands that take metrics.
-#[derive(clap::Args)]
-pub struct Files {
-    /// Take metrics of your own from a TOML file, after those of HWTALLY_DEFINITIONS
-    #[arg(long, value_name = "FILE")]
-    pub definitions: Vec<PathBuf>,
-}
+use super::constants::constant_name;
+use super::definitions::{Definitions, Inputs, Meaning};
+use super::{modifier, needs_core, without_modifiers};
+use crate::Scope;
+use crate::error::{Error, ErrorKind, error, with_help};
 
 /// A preset or metric on one core type.
 pub struct Written {
     /// As it was asked for; in a group, the member's name.
     pub name: String,
+    /// The core type.
     pub cpu: Cpu,
+    /// What it comes to there.
     pub meaning: Meaning,
     /// The inputs that take a counter.
     pub events: Vec<Event>,
@@ -33,8 +28,8 @@ pub struct Vocabulary(pub Definitions);
 
 impl Vocabulary {
     /// With the definitions in `files`, and those among `arguments`.
-    pub fn new(files: &Files, arguments: &[String]) -> Result<Self, Error> {
-        let mut definitions = Definitions::load(&files.definitions)?;
+    pub fn new(files: &[PathBuf], arguments: &[String]) -> Result<Self, Error> {
+        let mut definitions = Definitions::load(files)?;
         for text in arguments.iter().filter(|text| Definitions::inline_name(text).is_some()) {
             definitions.add_inline(text)?;
         }
