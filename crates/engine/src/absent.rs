@@ -23,6 +23,14 @@ pub mod command {
 
         pub fn sweep_in_background(&self) {}
 
+        pub fn attribute(&self, _locator: crate::SharedLocator) {}
+
+        pub fn close(&self) {}
+
+        pub fn places(&self) -> Vec<crate::Counts> {
+            match *self {}
+        }
+
         pub unsafe fn exec(
             &self,
             _path: &CStr,
@@ -65,6 +73,10 @@ pub mod thread {
         pub fn open(&self) {}
 
         pub fn close(&self) {}
+
+        pub fn visits(&self) -> u64 {
+            0
+        }
 
         pub fn totals(&self) -> Totals {
             Totals::ZERO

@@ -9,6 +9,7 @@
 
 mod counts;
 mod loss;
+mod places;
 
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
 mod absent;
@@ -19,6 +20,7 @@ mod x86;
 pub use absent::*;
 pub use counts::{Count, Counts, ThreadCounts, Totals};
 pub use loss::Loss;
+pub use places::{Locator, Object, SharedLocator};
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 pub use x86::{command, thread};
 

@@ -34,6 +34,8 @@ pub(crate) struct Layout {
     /// The geometry of the models, if any entry is modelled.
     #[cfg(feature = "report")]
     pub model: Option<String>,
+    /// The word that grows when the thread runs in the engine on behalf of someone else.
+    pub engine_visits: Option<usize>,
 }
 
 impl Layout {
@@ -41,6 +43,12 @@ impl Layout {
     pub fn reserve(&mut self, words: usize) -> usize {
         self.words += words;
         self.words - words
+    }
+
+    /// Whether someone else's use of the engine has perturbed the values of `span`.
+    #[inline]
+    pub fn met_engine(&self, span: Span) -> bool {
+        self.engine_visits.is_some_and(|at| span.growth(at) > Some(0))
     }
 
     /// The value of entry `index`, given that of each entry that is no formula. Allocates nothing.

@@ -78,7 +78,7 @@ pub mod internal {
     pub use crate::reading::{since, thread_records};
     #[cfg(feature = "report")]
     pub use crate::report::{
-        Function, Interval, Process, Region, Report, Thread, cpu_features, load::Saved,
+        Function, Interval, Line, Process, Region, Report, Thread, cpu_features, load::Saved,
         merge::Merger,
     };
     pub use crate::source::emulated::names::all as engine_events;

@@ -1,13 +1,13 @@
 //! A report as CSV: a row for each value. Columns may be added, on the right.
 
 use hwtally::internal::regions::flatten;
-use hwtally::internal::{Interval, Record, Region, Report, Thread};
+use hwtally::internal::{Function, Interval, Line, Record, Region, Report, Thread};
 
 use crate::output;
 
 const HEADER: &str = "name,value,unit,status,source,scope,caveats,coverage,raw,stddev,reason,\
     cgroup,time,tid,thread,region,depth,calls,exclusive,call_min,call_mean,call_max,call_stddev,\
-    process_min,process_mean,process_max,greatest_in\n";
+    process_min,process_mean,process_max,greatest_in,function,object,file,line\n";
 
 /// What a value is the value of. A total has none of these.
 #[derive(Clone, Copy, Default)]
@@ -16,6 +16,8 @@ struct Place<'a> {
     thread: Option<&'a Thread>,
     region: Option<(usize, &'a Region)>,
     exclusive: Option<&'a Record>,
+    function: Option<&'a Function>,
+    line: Option<&'a Line>,
 }
 
 pub fn header() -> String {
@@ -28,7 +30,15 @@ pub fn interval(Interval { time, events, threads, .. }: &Interval) -> String {
 
 /// Everything but the intervals.
 pub fn report(report: &Report) -> String {
+    let of_functions = report.functions.iter().flat_map(|function| {
+        let lines = function.lines.iter().map(|line| (&line.events, Some(line)));
+        [(&function.events, None)].into_iter().chain(lines).flat_map(move |(events, line)| {
+            let place = Place { function: Some(function), line, ..Place::default() };
+            events.iter().map(move |record| row(record, place))
+        })
+    });
     rows(Place::default(), &super::totals(report), &report.regions, &report.threads)
+        + &output::csv(of_functions)
 }
 
 fn rows(place: Place, events: &[Record], regions: &[Region], threads: &[Thread]) -> String {
@@ -46,7 +56,10 @@ fn rows(place: Place, events: &[Record], regions: &[Region], threads: &[Thread])
     text
 }
 
-fn row(record: &Record, Place { time, thread, region, exclusive }: Place) -> Vec<String> {
+fn row(
+    record: &Record,
+    Place { time, thread, region, exclusive, function, line }: Place,
+) -> Vec<String> {
     fn cell(value: Option<impl ToString>) -> String {
         value.map(|value| value.to_string()).unwrap_or_default()
     }
@@ -78,5 +91,11 @@ fn row(record: &Record, Place { time, thread, region, exclusive }: Place) -> Vec
     let per_process = record.per_process.map(|s| [s.min, s.mean, s.max].map(|n| n.to_string()));
     row.extend(per_process.unwrap_or_default());
     row.push(cell(record.greatest_in.as_ref()));
+    row.extend([
+        cell(function.map(|function| &function.name)),
+        cell(function.map(|function| &function.object)),
+        cell(line.map(|line| &line.file)),
+        cell(line.map(|line| line.line)),
+    ]);
     row
 }

@@ -1,6 +1,7 @@
 //! A report as tables, for `stat` and `report` alike.
 
 pub mod csv;
+pub mod functions;
 
 use hwtally::Source;
 use hwtally::internal::regions::{ACROSS_PROCESSES, RegionTable, across_processes, problems};
@@ -30,7 +31,7 @@ pub fn tables(report: &Report) -> String {
         let table = Table::new(events.iter().chain(&ratios), Some(report.elapsed));
         text += &format!("\n{table}{}{}", engine_note(events), imbalance(events));
     }
-    text + &regions(report) + "\n"
+    text + &functions::render(&report.functions) + &regions(report) + "\n"
 }
 
 /// How the totals of a merged report differ between its processes.

@@ -3,11 +3,14 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+use clap::builder::{
+    ArgPredicate, NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser,
+};
 use clap::{ArgAction, ArgGroup, value_parser};
 use hwtally::internal::{engine_is_chosen, parse_cpu_list};
 use hwtally::{SourceChoice, Target};
 
+use super::functions::By;
 use crate::output::Format;
 
 const EVENTS_HELP: &str = "\
@@ -28,6 +31,7 @@ Events:
 #[command(after_help = EVENTS_HELP)]
 #[command(group = ArgGroup::new("layout").args(["format", "field_separator", "json_output"]))]
 #[command(group = ArgGroup::new("tasks").args(["pid", "tid"]).conflicts_with_all(["all_cpus", "cpu", "cgroup"]))]
+#[command(group = ArgGroup::new("attribution").args(["by", "callgrind"]).multiple(true).conflicts_with_all(["rerun", "tasks", "all_cpus", "cpu", "cgroup"]))]
 pub struct Args {
     /// Events to count, with commas between
     #[arg(short, long, value_name = "EVENTS")]
@@ -54,9 +58,16 @@ pub struct Args {
     /// Give the counts of each thread too
     #[arg(long, conflicts_with_all = ["repeat", "cpu", "cgroup"])]
     pub per_thread: bool,
+    /// Give the engine's counts for each function, or for each source line too
+    #[arg(long, value_enum, value_name = "PLACE", conflicts_with_all = ["field_separator", "json_output"])]
+    pub by: Option<By>,
+    /// Write the engine's counts by function and line to FILE, for KCachegrind or callgrind_annotate
+    #[arg(long, value_name = "FILE", conflicts_with = "repeat")]
+    pub callgrind: Option<PathBuf>,
 
     /// Who counts: the PMU (hardware), hwtally's engine (emulated), or the PMU where it works (auto)
     #[arg(long, value_name = "SOURCE", value_parser = source_parser())]
+    #[arg(default_value_ifs(["by", "callgrind"].map(|flag| (flag, ArgPredicate::IsPresent, "emulated"))))]
     pub source: Option<SourceChoice>,
     /// Run the command with a fixed address layout and a fixed, small environment
     #[arg(long, requires = "command")]
@@ -148,6 +159,11 @@ impl Args {
             (_, Some(CpuList(cpus))) => Some(format!("CPU {}", list(cpus))),
             _ => Some("all CPUs".into()),
         }
+    }
+
+    /// Whether counts are wanted by function.
+    pub fn attributes(&self) -> bool {
+        self.by.is_some() || self.callgrind.is_some()
     }
 
     pub fn uses_perf_layout(&self) -> bool {

@@ -75,6 +75,15 @@ impl Counters {
                 "ask for its events with --source emulated, or start the command and use -p",
             ));
         }
+        if args.attributes() && engine.is_none() {
+            return Err(Failure::usage(
+                "--by and --callgrind divide the counting engine's counts, and it counts none of these events",
+                match hwtally_engine::PRESENT {
+                    true => "ask for one of its events, such as instructions, and drop --source",
+                    false => "it exists only on x86-64 Linux; elsewhere, use perf record",
+                },
+            ));
+        }
         let name = |tid| {
             let name = fs::read(format!("/proc/{tid}/comm")).unwrap_or_default();
             (tid, String::from_utf8_lossy(&name).trim_end_matches('\n').to_owned())
@@ -99,13 +108,22 @@ impl Counters {
         self.engine.as_ref()?.session()
     }
 
+    pub fn engine_has_counts(&self) -> bool {
+        self.engine.as_ref().is_some_and(Engine::has_counts)
+    }
+
+    /// The latest reading of the first target.
+    pub fn latest(&self) -> &Reading {
+        &self.parts[0].latest
+    }
+
     pub fn begin(&mut self) -> Result<(), Failure> {
         Ok(self.parts.iter_mut().try_for_each(|part| part.counter.begin())?)
     }
 
     /// Takes a reading, which is the `last` if the run is over.
     pub fn read(&mut self, last: bool) -> Result<(), Failure> {
-        self.engine.iter_mut().for_each(Engine::read);
+        self.engine.iter_mut().for_each(|engine| engine.read(last));
         for part in &mut self.parts {
             part.earlier = part.has_read.then(|| part.latest.clone());
             part.has_read = true;

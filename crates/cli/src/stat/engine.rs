@@ -33,8 +33,14 @@ impl Engine {
         self.session.clone().ok()
     }
 
-    /// Brings the feed up to date.
-    pub fn read(&mut self) {
+    /// Whether the latest reading has counts.
+    pub fn has_counts(&self) -> bool {
+        !self.latest.is_empty()
+    }
+
+    /// Brings the feed up to date, for the `last` time if the run is over.
+    pub fn read(&mut self, last: bool) {
+        self.session.iter().filter(|_| last).for_each(|session| session.close());
         self.earlier = self.latest.drain(..).map(|t| ((t.pid, t.tid), t.counts)).collect();
         let mut totals = self.feed.lock().unwrap_or_else(PoisonError::into_inner);
         match self.session.clone().and_then(|session| session.read()) {

@@ -4,6 +4,7 @@ pub mod args;
 mod counters;
 mod engine;
 mod exec;
+mod functions;
 mod launch;
 pub mod open_files;
 mod perf_layout;
@@ -23,6 +24,7 @@ use crate::failure::{Failure, Outcome};
 use crate::show;
 pub use args::Args;
 use counters::Counters;
+use functions::Profile;
 use launch::{Ending, Running};
 use regions::Regions;
 use signals::Signals;
@@ -35,12 +37,13 @@ pub fn run(args: &Args) -> Outcome {
     let signals = Signals::catch()?;
     // A bad event or target must be found before the output file is touched.
     let mut counters = Counters::open(args, 0)?;
+    let mut profile = Profile::new(args)?;
     let mut sink = Sink::open(args)?;
     let progress = (args.repeat > 1).then(|| progress_bar(args.repeat));
 
     let mut runs = Vec::new();
     let cut_short = loop {
-        let (report, ending) = run_passes(args, counters, &signals, &mut sink)?;
+        let (report, ending) = run_passes(args, counters, &mut profile, &signals, &mut sink)?;
         runs.push(report);
         progress.iter().for_each(|bar| bar.inc(1));
         if ending.by_signal || runs.len() == args.repeat as usize {
@@ -57,11 +60,12 @@ pub fn run(args: &Args) -> Outcome {
         ..repeat::summarise(runs, cut_short)
     };
     report.metrics = report.events.extract_if(.., |record| record.is_metric).collect();
+    let profiled = profile.map_or(Ok(()), |profile| profile.finish(&mut report));
     sink.write(&render::report(args, &report));
     if args.uses_perf_layout() {
         sink.aside(&(perf_layout::notes(&show::totals(&report)) + &show::regions(&report)));
     }
-    sink.finish().map(|()| report.exit.unwrap_or_default())
+    sink.finish().and(profiled).map(|()| report.exit.unwrap_or_default())
 }
 
 fn progress_bar(runs: u32) -> ProgressBar {
@@ -75,12 +79,13 @@ fn progress_bar(runs: u32) -> ProgressBar {
 fn run_passes(
     args: &Args,
     mut counters: Counters,
+    profile: &mut Option<Profile>,
     signals: &Signals,
     sink: &mut Sink,
 ) -> Result<(Report, Ending), Failure> {
     let (passes, mut reports) = (counters.passes(args), Vec::new());
     loop {
-        let (report, ending) = run_once(args, counters, signals, sink)?;
+        let (report, ending) = run_once(args, counters, profile, signals, sink)?;
         reports.push(report);
         if ending.by_signal || reports.len() == passes {
             return Ok((rerun::join(reports), ending));
@@ -92,6 +97,7 @@ fn run_passes(
 fn run_once(
     args: &Args,
     mut counters: Counters,
+    profile: &mut Option<Profile>,
     signals: &Signals,
     sink: &mut Sink,
 ) -> Result<(Report, Ending), Failure> {
@@ -100,6 +106,7 @@ fn run_once(
     let mut previous = 0;
 
     let regions = Regions::expect(args, counters.session().is_some());
+    profile.iter().for_each(|profile| profile.watch(&counters));
     let start = Instant::now();
     counters.begin()?;
     let mut running = Running::start(args, counters.session())?;
@@ -126,6 +133,7 @@ fn run_once(
         }
     };
 
+    profile.iter_mut().for_each(|profile| profile.add(&counters));
     let (events, threads) = counters.totals();
     let command = args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let (target, exit) = (args.target_in_words(), Some(ending.exit));

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use super::cache::{Cache, EXECUTABLE_BYTES, Places, TABLE_BYTES};
 use super::command::ledger::{self, Lease};
 use super::memory::Mapping;
+use super::origins::Notes;
 use super::process::Process;
 use super::sheet::{Reader, Sheet};
 use super::stubs::Stubs;
@@ -83,6 +84,7 @@ pub struct Context {
     /// What an `exec` mapped, which a `vfork` child cannot unmap itself.
     pub exec_scratch: [u64; 2],
     syscall_filter: [u8; 1 << 16],
+    pub notes: Notes,
     pub reader: Reader,
     pub sheet: Sheet,
 }
@@ -130,6 +132,8 @@ impl Context {
             leave: context.stubs.leave,
         });
         let in_process = ledger::current().is_none();
+        context.notes.are_on =
+            ledger::current().is_some_and(|ledger| ledger.notes_origins.load(Ordering::Relaxed));
         syscall::fill_filter(&mut context.syscall_filter, in_process);
         context.site = Site {
             counters: context.sheet.counters.as_ptr() as u64,
@@ -223,7 +227,8 @@ impl Context {
         self.fold();
         if let Some(ledger) = ledger::current() {
             let old = self.slot;
-            self.change_sheet(ledger.lease(&[])?);
+            self.change_sheet(ledger.lease(None)?);
+            self.notes.forget(&(0..u64::MAX));
             ledger.own(self.slot - 1, &mut self.sheet);
             ledger.retire(old - 1);
         } else {

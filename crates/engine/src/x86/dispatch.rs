@@ -63,7 +63,7 @@ impl Context {
             // thread back.
             Err(loss) => {
                 if entry == Entry::FallThrough {
-                    self.owe_one(Count::NotTaken);
+                    self.owe_one(pc - 1, Count::NotTaken);
                 }
                 self.escape(pc, loss);
                 None
@@ -71,7 +71,8 @@ impl Context {
         }
     }
 
-    fn owe_one(&mut self, count: Count) {
+    fn owe_one(&mut self, address: u64, count: Count) {
+        self.note_one(address, count);
         let mut one = Counts::ZERO;
         Cost::one(count).add_to(&mut one, 1);
         self.owe(&one);
@@ -92,7 +93,7 @@ impl Context {
         Point::in_verification(exit.pc).recover(0, registers, flags, spills, 0);
         if let Some(index) = self.cache.fragment_at(exit.jump_end - 1) {
             if self.cache.recall(index, &self.site).0.entry == Entry::FallThrough {
-                self.owe_one(Count::NotTaken);
+                self.owe_one(exit.pc - 1, Count::NotTaken);
             }
             self.cache.remove(index);
         }
@@ -105,13 +106,14 @@ impl Context {
         if self.site.leaves {
             // Another copy of the library, which has an engine of its own.
             self.state.registers[R11] = gate.value();
-            self.owe_one(Count::Instructions);
+            self.owe_one(next - 1, Count::Instructions);
             self.go(process, next, Entry::Direct);
             return;
         }
         self.state.registers[R11] = 0;
         self.sheet.extra[Count::Instructions] =
             self.sheet.extra[Count::Instructions].wrapping_add(1);
+        self.note_one(next - 1, Count::Instructions);
         match gate {
             Gate::Probe => {}
             Gate::Enter => {
@@ -162,7 +164,9 @@ impl Context {
     }
 
     fn is_full(&self) -> bool {
-        self.cache.is_full() || self.sheet.weights.room() < 2 * MAX_STEPS
+        self.cache.is_full()
+            || self.has_no_room_for_notes()
+            || self.sheet.weights.room() < 2 * MAX_STEPS
     }
 
     fn add_fragment(
@@ -186,6 +190,7 @@ impl Context {
         let site =
             self.cache.next_site(&site, self.sheet.weights.len(), if may_loop { 32 } else { 1 });
         emit(&process.trace, &site, 0, &mut process.output);
+        self.note_origin(process);
         self.sheet.weights.extend(&process.output.weights);
         let fragment = self.cache.add(&process.trace, &site, &mut process.output);
         if let Some(link) = link.filter(|_| !glues) {

@@ -53,13 +53,12 @@ pub fn init(setup: impl FnOnce(&mut Process)) -> Result<(), Loss> {
         if __cpuid(1).ecx & OSXSAVE == 0 {
             return Err(Loss::OldProcessor);
         }
-        let amd = matches!(&__cpuid(0).ebx.to_le_bytes(), b"Auth" | b"Hygo");
         let mapping = Mapping::data(size_of::<Locked>() as u64)?;
         // SAFETY: the mapping is ours, and valid once `decoding` is written.
         let process = unsafe {
             let _ = syscall!(SYS_madvise, mapping.start, PAGE, libc::MADV_WIPEONFORK);
             let process = &raw mut (*(mapping.start as *mut Locked)).process;
-            (&raw mut (*process).decoding).write(Decoding::new(amd));
+            (&raw mut (*process).decoding).write(Decoding::new(is_amd()));
             &mut *process
         };
         process.handlers.init(&mut process.output.asm)?;
@@ -67,6 +66,10 @@ pub fn init(setup: impl FnOnce(&mut Process)) -> Result<(), Loss> {
         PROCESS.store(mapping.leak() as *mut Locked, Ordering::Release);
         Ok(())
     })
+}
+
+pub fn is_amd() -> bool {
+    matches!(&__cpuid(0).ebx.to_le_bytes(), b"Auth" | b"Hygo")
 }
 
 /// Whether [`init`] has succeeded.
@@ -135,7 +138,10 @@ impl Process {
     /// The memory in `range` is about to change, so no thread may enter a copy of it again.
     pub fn forget(&mut self, range: Range<u64>) {
         if self.regions.forget(&range) {
-            Context::all().for_each(|context| context.cache.forget(&range));
+            for context in Context::all() {
+                context.cache.forget(&range);
+                context.notes.forget(&range);
+            }
         }
     }
 }

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use super::memory::List;
-use super::sys::{self, File};
+use super::sys::{self, File, PATH_MAX, Text};
+
+const MAPS: &std::ffi::CStr = c"/proc/thread-self/maps";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trust {
@@ -66,7 +68,7 @@ impl Regions {
         if let Some(region) = self.0.iter().find(holds) {
             return Some(*region);
         }
-        let region = match File::open(libc::AT_FDCWD, c"/proc/thread-self/maps", libc::O_CLOEXEC) {
+        let region = match File::open(libc::AT_FDCWD, MAPS, libc::O_CLOEXEC) {
             Ok(maps) => search(&maps, address)?,
             // With no way to ask, take what can be read for code.
             Err(_) if sys::readable_prefix(address, 1) == 1 => {
@@ -86,9 +88,30 @@ impl Regions {
 }
 
 fn search(maps: &File, address: u64) -> Option<Region> {
-    let mut buffer = [0; 2048];
     // The fields that matter fit in the start of a line.
-    let mut line = List::<u8, 80>::new();
+    let (region, executable) = find_line(maps, address, &mut List::<u8, 80>::new())?;
+    executable.then_some(region)
+}
+
+/// The mapping that holds `address`, and what to take from an address there to get its offset in
+/// the file. Appends its path to `path`.
+pub fn describe(address: u64, path: &mut Text<PATH_MAX>) -> Option<(Range<u64>, u64)> {
+    let maps = File::open(libc::AT_FDCWD, MAPS, libc::O_CLOEXEC).ok()?;
+    let mut line = List::<u8, { PATH_MAX + 128 }>::new();
+    let (Region { start, end, .. }, _) = find_line(&maps, address, &mut line)?;
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let offset = u64::from_str_radix(str::from_utf8(fields.nth(2)?).ok()?, 16).ok()?;
+    path.push(fields.nth(2).unwrap_or_default().trim_ascii_start());
+    Some((start..end, start.wrapping_sub(offset)))
+}
+
+/// Leaves in `line` as much as fits of the line for `address`, and returns what [`parse`] does.
+fn find_line<const N: usize>(
+    maps: &File,
+    address: u64,
+    line: &mut List<u8, N>,
+) -> Option<(Region, bool)> {
+    let mut buffer = [0; 2048];
     let mut offset = 0;
     while let Ok(length @ 1..) = maps.read_at(&mut buffer, offset) {
         offset += length as u64;
@@ -97,10 +120,10 @@ fn search(maps: &File, address: u64) -> Option<Region> {
                 line.push(byte);
                 continue;
             }
-            if let Some((region, executable)) = parse(&line)
+            if let Some((region, executable)) = parse(line)
                 && address < region.end
             {
-                return (executable && address >= region.start).then_some(region);
+                return (address >= region.start).then_some((region, executable));
             }
             line.truncate(0);
         }

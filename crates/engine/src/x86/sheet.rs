@@ -5,6 +5,7 @@ use std::arch::x86_64::{
 };
 
 use super::memory::List;
+use super::origins::Origins;
 use super::translate::Cost;
 use crate::Counts;
 
@@ -22,6 +23,7 @@ pub struct Sheet {
     pub name: [u8; 16],
     pub weights: List<Cost, COUNTERS>,
     pub counters: [u64; COUNTERS],
+    pub origins: Origins,
 }
 
 impl Sheet {
@@ -54,22 +56,46 @@ impl Reader {
     /// Adds what was counted since the last time.
     #[inline]
     pub fn fold(&mut self, sheet: &Sheet, into: &mut Counts) {
-        let groups = sheet.weights.len().div_ceil(GROUP);
-        let chunks = &mut self.dirty.as_chunks_mut::<64>().0[..groups.div_ceil(64)];
-        for (chunk, marks) in chunks.iter_mut().enumerate() {
-            let mut set = marks_set(marks);
-            if set == 0 {
-                continue;
-            }
-            *marks = [0; 64];
-            while set != 0 {
-                let first = (chunk * 64 + set.trailing_zeros() as usize) * GROUP;
-                set &= set - 1;
-                let counters = sheet.counters[first..first + GROUP].iter();
-                for (index, (&now, seen)) in counters.zip(&mut self.seen[first..]).enumerate() {
-                    if now != *seen {
-                        sheet.weights[first + index].add_to(into, now.wrapping_sub(*seen));
-                        *seen = now;
+        #[target_feature(enable = "avx2,bmi1")]
+        fn with_avx2(reader: &mut Reader, sheet: &Sheet, into: &mut Counts) {
+            reader.fold_marked(sheet, into);
+        }
+        #[inline(never)]
+        fn without(reader: &mut Reader, sheet: &Sheet, into: &mut Counts) {
+            reader.fold_marked(sheet, into);
+        }
+        match is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") {
+            // SAFETY: the processor has both.
+            true => unsafe { with_avx2(self, sheet, into) },
+            false => without(self, sheet, into),
+        }
+    }
+
+    #[inline(always)]
+    fn fold_marked(&mut self, sheet: &Sheet, into: &mut Counts) {
+        // Nearly all marks are clear, so the search for one that is set takes long strides.
+        const STRIDE: usize = 256;
+        let used = sheet.weights.len().div_ceil(GROUP * STRIDE);
+        let strides = &mut self.dirty.as_chunks_mut::<STRIDE>().0[..used];
+        let has_marks = |marks: &[u8; STRIDE]| marks.iter().fold(0, |all, mark| all | mark) != 0;
+        let mut next = 0;
+        while let Some(skipped) = strides[next..].iter().position(has_marks) {
+            next += skipped + 1;
+            for (chunk, marks) in strides[next - 1].as_chunks_mut::<64>().0.iter_mut().enumerate() {
+                let mut set = marks_set(marks);
+                while set != 0 {
+                    marks[set.trailing_zeros() as usize % 64] = 0;
+                    let group = (next - 1) * STRIDE + chunk * 64 + set.trailing_zeros() as usize;
+                    set &= set - 1;
+                    let now = &sheet.counters.as_chunks::<GROUP>().0[group];
+                    let seen = &mut self.seen.as_chunks_mut::<GROUP>().0[group];
+                    let mut changed = differences(now, seen);
+                    while changed != 0 {
+                        let index = changed.trailing_zeros() as usize % GROUP;
+                        changed &= changed - 1;
+                        let times = now[index]
+                            .wrapping_sub(std::mem::replace(&mut seen[index], now[index]));
+                        sheet.weights[group * GROUP + index].add_to(into, times);
                     }
                 }
             }
@@ -88,7 +114,7 @@ impl Reader {
 }
 
 /// A bit for each mark that is set.
-#[inline]
+#[inline(always)]
 fn marks_set(marks: &[u8; 64]) -> u64 {
     // SAFETY: any 64 bytes are four vectors, and every x86-64 has SSE2.
     unsafe {
@@ -99,4 +125,10 @@ fn marks_set(marks: &[u8; 64]) -> u64 {
             _ => set(a) | set(b) << 16 | set(c) << 32 | set(d) << 48,
         }
     }
+}
+
+/// A bit for each counter that has changed.
+#[inline(always)]
+fn differences(now: &[u64; GROUP], seen: &[u64; GROUP]) -> u32 {
+    (0..GROUP).fold(0, |bits, index| bits | u32::from(now[index] != seen[index]) << index)
 }

@@ -250,6 +250,7 @@ impl Context {
         let State { spills, repeat_from, .. } = &self.state;
         let pc = point.recover(address, &mut registers, &mut frame.flags, spills, *repeat_from);
         self.owe(&point.owed);
+        self.note_cut(&process.trace, pc, &point.owed);
 
         // SAFETY: the frame has room for the information even where the kernel leaves it out.
         let info = unsafe { &mut *frame.info() };

@@ -103,7 +103,7 @@ fn fork(
 
     // The child cannot fold the parent's sheet, which goes on changing.
     context.fold();
-    let lease = ledger.lease(&context.sheet.weights)?;
+    let lease = ledger.lease(Some(&context.sheet))?;
     let stack = lower_stack(context);
     let mut forked: Forked = (context, ledger, Some(lease), *call);
     // SAFETY: the child has its own copy of everything, and the lock keeps that whole.
@@ -132,7 +132,7 @@ fn share_memory(
 
     context.block_signals();
     let child = Context::acquire(&mut process)?;
-    let lease = ledger.lease(&child.sheet.weights);
+    let lease = ledger.lease(Some(&child.sheet));
     let lease = lease.inspect_err(|_| child.busy.store(false, Ordering::Release))?;
     drop(process);
     let before = child.slot.checked_sub(1);

@@ -31,6 +31,7 @@ struct Local {
     entry: Cell<u64>,
     open: Cell<u32>,
     pauses: Cell<u32>,
+    visits: Cell<u64>,
 }
 
 thread_local! {
@@ -41,6 +42,7 @@ thread_local! {
             entry: Cell::new(0),
             open: Cell::new(0),
             pauses: Cell::new(0),
+            visits: Cell::new(0),
         }
     };
 }
@@ -67,6 +69,7 @@ pub fn pause() -> Paused {
 /// Brings the totals up to date, once the thread has left the engine.
 fn left(was_native: bool) {
     LOCAL.with(|local| {
+        local.visits.update(|visits| visits + 1);
         let Some(context) = local.context() else {
             // Whoever knew the reason has left it in the totals.
             return local.update(|totals| totals.losses += u64::from(was_native));
@@ -103,6 +106,18 @@ impl Drop for Paused {
                 out("rcx") _, out("r11") _, options(nostack));
         }
     }
+}
+
+/// Whether the engine of a `hwtally stat` is running this thread.
+#[inline]
+fn is_in_command() -> bool {
+    let native: u64;
+    // SAFETY: it sets one register.
+    unsafe {
+        asm!("movabs r11, {}", const Gate::Probe.value(), out("r11") native,
+            options(nostack, preserves_flags));
+    }
+    native == 0
 }
 
 /// The entry of a thread that another engine serves, reached only if that engine has lost it.
@@ -143,6 +158,12 @@ impl Paused {
         });
     }
 
+    /// A number that grows from one call to the next just if the thread was in an engine between.
+    #[inline]
+    pub fn visits(&self) -> u64 {
+        LOCAL.with(|local| local.visits.replace(local.visits.get() + u64::from(is_in_command())))
+    }
+
     /// All that this thread has done in the engine.
     #[inline]
     pub fn totals(&self) -> Totals {
@@ -169,17 +190,13 @@ impl Local {
         if self.entry.get() != 0 {
             return Ok(());
         }
-        let (native, mut shadow_stack): (u64, u64);
-        shadow_stack = 0;
-        // SAFETY: each sets one register; `rdssp` does nothing where there is no shadow stack.
-        unsafe {
-            asm!("movabs r11, {}", "rdsspq rax", const Gate::Probe.value(),
-                out("r11") native, inout("rax") shadow_stack, options(nostack, preserves_flags));
-        }
-        if native == 0 {
+        if is_in_command() {
             self.entry.set(stay_native as *const () as u64);
             return Ok(());
         }
+        let mut shadow_stack = 0_u64;
+        // SAFETY: it sets one register, and does nothing where there is no shadow stack.
+        unsafe { asm!("rdsspq {}", inout(reg) shadow_stack, options(nostack, preserves_flags)) };
         if shadow_stack != 0 {
             return Err(Loss::ShadowStack);
         }

@@ -108,6 +108,8 @@ pub(super) struct Log {
     pub is_open: AtomicBool,
     /// Its only call began before a fork, in the parent.
     pub is_inherited: AtomicBool,
+    /// A call has run in the engine on behalf of someone else.
+    pub met_engine: AtomicBool,
     /// Twice the number of calls, and odd during a write.
     sequence: AtomicU64,
     pub accounts: Box<[Account]>,
@@ -119,6 +121,7 @@ impl Log {
             path,
             is_open: AtomicBool::new(false),
             is_inherited: AtomicBool::new(false),
+            met_engine: AtomicBool::new(false),
             sequence: AtomicU64::new(0),
             accounts: (0..entries).map(|_| Account::default()).collect(),
         }
@@ -162,7 +165,13 @@ impl Log {
                 match self.accounts[index].loss.get() {
                     _ if calls == 0 => entry.without_number(self.why_no_calls()),
                     Some(loss) => entry.without_number(loss.clone()),
-                    None => layout.record_of(entry, sample(&accounts[index])),
+                    None => {
+                        let mut record = layout.record_of(entry, sample(&accounts[index]));
+                        if record.value.is_some() && self.met_engine.load(Relaxed) {
+                            record.caveat(crate::Caveat::Perturbed);
+                        }
+                        record
+                    }
                 }
             };
             layout.derive(layout.entries.iter().enumerate().map(record).collect())

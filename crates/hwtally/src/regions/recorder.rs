@@ -268,6 +268,9 @@ impl Recorder {
             if depth > self.inherited { &mut outer[(depth - 1) * entries..] } else { &mut [] };
         let node = &mut self.nodes[frame.node];
         (node.calls, node.open) = (node.calls + 1, node.open - 1);
+        if layout.met_engine(span) {
+            node.log.met_engine.store(true, Relaxed);
+        }
 
         let is_outermost = node.open == 0;
         let mut update = |accounts: &[Account]| {

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::paths::{Paths, ROOT};
 use super::sum::{RegionSums, Sums};
-use super::{Function, Region, Report};
+use super::{Function, Line, Region, Report};
+
+type Lines = BTreeMap<(String, u32), Sums>;
 
 /// Takes reports one at a time, so that only their sum is ever in memory.
 #[derive(Default)]
@@ -14,7 +16,7 @@ pub struct Merger {
     metrics: Sums,
     paths: Paths,
     regions: RegionSums,
-    functions: Vec<(Function, Sums)>,
+    functions: Vec<(Function, Sums, Lines)>,
     function_places: HashMap<(String, String), usize>,
     /// Each problem, with the first report that had it and the number of others.
     problems: BTreeMap<String, (String, usize)>,
@@ -32,12 +34,16 @@ impl Merger {
         self.add_regions(ROOT, &report.regions, &whose);
         for mut function in report.functions.drain(..) {
             let events = std::mem::take(&mut function.events);
+            let lines = std::mem::take(&mut function.lines);
             let key = (function.name.clone(), function.object.clone());
             let place = *self.function_places.entry(key).or_insert_with(|| {
-                self.functions.push((function, Sums::default()));
+                self.functions.push((function, Sums::default(), Lines::new()));
                 self.functions.len() - 1
             });
             self.functions[place].1.add(&events, None);
+            for Line { file, line, events } in lines {
+                self.functions[place].2.entry((file, line)).or_default().add(&events, None);
+            }
         }
         for problem in report.problems.drain(..) {
             let entry = self.problems.entry(problem).and_modify(|(_, others)| *others += 1);
@@ -72,7 +78,12 @@ impl Merger {
 
     /// The sums, each with its spread across the reports. Threads and intervals are left out.
     pub fn finish(mut self) -> Report {
-        let function = |(function, sums): (_, Sums)| Function { events: sums.finish(), ..function };
+        let line = |((file, line), sums): (_, Sums)| Line { file, line, events: sums.finish() };
+        let function = |(function, sums, lines): (_, Sums, Lines)| Function {
+            events: sums.finish(),
+            lines: lines.into_iter().map(line).collect(),
+            ..function
+        };
         let problem = |(problem, (whose, others))| match others {
             0 => format!("{whose}: {problem}"),
             _ => format!("{whose} and {others} more: {problem}"),

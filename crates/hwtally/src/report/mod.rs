@@ -170,6 +170,20 @@ pub struct Function {
     pub object: String,
     /// What it counted.
     pub events: Vec<Record>,
+    /// The same line by line, as far as there is debug information.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lines: Vec<Line>,
+}
+
+/// One source line's share of a function. Inlined code has the line that it was written on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Line {
+    /// The path of the source file.
+    pub file: String,
+    /// Its number there, from 1.
+    pub line: u32,
+    /// What it counted.
+    pub events: Vec<Record>,
 }
 
 /// One thread's share.

@@ -59,7 +59,12 @@ pub(crate) fn open(events: &[Event], settings: &Builder) -> Result<(Layout, Prob
     let engine = engine.ok().flatten();
     if engine.is_some() {
         emulated::mark_perturbed(&mut layout);
+    } else if hwtally_engine::PRESENT
+        && matches!(settings.target, Target::ThisThread | Target::ThisProcess)
+    {
+        layout.engine_visits = Some(layout.reserve(1));
     }
+    let visits = layout.engine_visits;
 
     let (hardware, software): (Vec<_>, Vec<_>) =
         kernel.into_groups().partition(perf::Group::is_hardware);
@@ -68,7 +73,7 @@ pub(crate) fn open(events: &[Event], settings: &Builder) -> Result<(Layout, Prob
         .chain(quick.into_iter().map(Probe::Clock))
         .chain(software.into_iter().map(Probe::Group))
         .chain(slow.into_iter().map(Probe::Clock));
-    Ok((layout, Probes(probes.collect(), engine)))
+    Ok((layout, Probes(probes.collect(), engine, visits)))
 }
 
 fn blank(event: &Event, source: Source) -> Record {
@@ -101,7 +106,7 @@ pub(crate) enum Moment {
 ///
 /// An interval starts in the opposite order. The probes thus nest, and each sees only the cost
 /// of those before it.
-pub(crate) struct Probes(Vec<Probe>, Option<emulated::Probe>);
+pub(crate) struct Probes(Vec<Probe>, Option<emulated::Probe>, Option<usize>);
 
 impl Probes {
     /// Starts an interval and takes its first snapshot.
@@ -111,6 +116,7 @@ impl Probes {
             engine.start(paused);
             engine.snapshot(words, paused);
         }
+        self.note_visits(words, paused);
         self.resume();
         self.0.iter_mut().rev().for_each(|probe| probe.snapshot(words, Moment::Edge));
     }
@@ -122,9 +128,18 @@ impl Probes {
         if let [Probe::Group(only)] = &self.0[..]
             && only.read_registers(words).is_some()
         {
-            return;
+            return self.note_visits(words, paused);
         }
         self.snapshot_each(words, Moment::Within);
+        self.note_visits(words, paused);
+    }
+
+    /// Fills [`Layout::engine_visits`].
+    #[inline(always)]
+    fn note_visits(&self, words: &mut [u64], paused: &Paused) {
+        if let Some(at) = self.2.filter(|_| hwtally_engine::PRESENT) {
+            words[at] = paused.visits();
+        }
     }
 
     #[inline(never)]
@@ -135,6 +150,7 @@ impl Probes {
     #[inline]
     pub fn last_snapshot(&mut self, words: &mut [u64], paused: &Paused) {
         self.snapshot_each(words, Moment::Edge);
+        self.note_visits(words, paused);
         if let Some(engine) = self.engine() {
             engine.stop(paused);
             engine.snapshot(words, paused);

@@ -1,6 +1,7 @@
 //! The trials, and the comparison that most of them share.
 
 mod cases;
+mod functions;
 mod guest;
 mod known;
 mod launching;
@@ -22,10 +23,17 @@ struct Skip(String);
 type Verdict = Result<(), Skip>;
 
 pub fn trials() -> Vec<Trial> {
-    [cases::trials, launching::trials, options::trials, random::trials, known::trials]
-        .iter()
-        .flat_map(|trials| trials())
-        .collect()
+    [
+        cases::trials,
+        launching::trials,
+        options::trials,
+        random::trials,
+        known::trials,
+        functions::trials,
+    ]
+    .iter()
+    .flat_map(|trials| trials())
+    .collect()
 }
 
 fn trial(name: impl Into<String>, run: impl FnOnce() -> Verdict + Send + 'static) -> Trial {

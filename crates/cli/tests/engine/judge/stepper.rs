@@ -32,6 +32,8 @@ pub struct Steps {
     pub total: Counts,
     /// Instructions by thread id.
     pub threads: BTreeMap<pid_t, u64>,
+    /// Instructions by address.
+    pub addresses: BTreeMap<u64, u64>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -66,6 +68,7 @@ pub fn step(command: &mut Command) -> io::Result<Steps> {
         status: -1,
         total: EVENTS.iter().map(|&event| (event, 0)).collect(),
         threads: BTreeMap::new(),
+        addresses: BTreeMap::new(),
     };
     let mut threads = BTreeMap::<pid_t, Thread>::new();
 
@@ -129,17 +132,15 @@ impl Steps {
                     return 0;
                 }
                 if thread.kind != Kind::Repeated || rip != thread.rip {
-                    self.count(tid, thread.kind, rip);
+                    self.count(tid, thread, rip);
                 }
             }
             // A handler has been entered, which is no instruction.
-            (libc::SIGTRAP, libc::SIGTRAP) if thread.interrupted => {
-                self.count(tid, thread.kind, rip)
-            }
+            (libc::SIGTRAP, libc::SIGTRAP) if thread.interrupted => self.count(tid, thread, rip),
             (libc::SIGTRAP, libc::SIGTRAP) => {}
             _ => {
                 if signal == libc::SIGTRAP && thread.kind == Kind::Breakpoint {
-                    self.count(tid, thread.kind, rip);
+                    self.count(tid, thread, rip);
                 }
                 thread.signalled = true;
                 return signal;
@@ -152,12 +153,12 @@ impl Steps {
     /// A thread that ends inside a system call has executed it.
     fn count_last(&mut self, tid: pid_t, thread: &Thread) {
         if thread.kind == Kind::Syscall && (thread.interrupted || !thread.signalled) {
-            self.count(tid, Kind::Syscall, 0);
+            self.count(tid, thread, 0);
         }
     }
 
-    fn count(&mut self, tid: pid_t, kind: Kind, next: u64) {
-        let events: &[&str] = match kind {
+    fn count(&mut self, tid: pid_t, thread: &Thread, next: u64) {
+        let events: &[&str] = match thread.kind {
             Kind::Plain | Kind::Repeated | Kind::Breakpoint => &[],
             Kind::Syscall => &["syscalls"],
             Kind::Conditional { not_taken } if next == not_taken => {
@@ -170,6 +171,7 @@ impl Steps {
             *self.total.entry(event).or_default() += 1;
         }
         *self.threads.entry(tid).or_default() += 1;
+        *self.addresses.entry(thread.rip).or_default() += 1;
     }
 }
 

@@ -10,6 +10,9 @@ cases! {
     Program: spins_inside_and_outside;
 }
 
+/// An argument that tells a case where it is.
+pub const IN_COMMAND: &str = "in-command";
+
 /// What the program `name` prints when it is counted, and its instructions in all.
 fn stat(name: &str, argument: &str) -> (String, u64) {
     let options = "stat --source emulated --repeatable -e instructions -x , --".split(' ');
@@ -47,6 +50,6 @@ fn the_contract_holds_in_a_command() {
     for name in
         shared.map(|case| case.name()).filter(|name| !name.starts_with("commands")).chain(others)
     {
-        stat(name, "");
+        stat(name, IN_COMMAND);
     }
 }

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Barrier;
 use std::thread;
 
-use hwtally::{Cause, Caveat, Counter, SourceChoice};
+use hwtally::{Cause, Caveat, Counter, SourceChoice, Tally};
 
 use super::Verdict;
 use super::support::{assert_counts, assert_spins, count, counter, exact, spin};
@@ -131,6 +131,14 @@ fn other_values_are_perturbed() {
     let ((), tally) = builder.build(["instructions,wall-time"]).unwrap().measure(|| ()).unwrap();
     assert_eq!(tally["wall-time"].caveats(), [Caveat::Perturbed]);
     assert_eq!(tally["instructions"].caveats(), []);
+
+    // So are those of a counter around an interval of the engine's, or inside one.
+    let (mut clock, mut counter) = (Counter::new(["wall-time"]).unwrap(), counter());
+    let is_perturbed = |tally: Tally| tally["wall-time"].caveats() == [Caveat::Perturbed];
+    assert!(is_perturbed(clock.measure(|| count(&mut counter, || ())).unwrap().1));
+    assert!(is_perturbed(counter.measure(|| clock.measure(|| ())).unwrap().0.unwrap().1));
+    let is_in_command = std::env::args().any(|word| word == super::commands::IN_COMMAND);
+    assert_eq!(is_perturbed(clock.measure(|| ()).unwrap().1), is_in_command);
 }
 
 fn without_executable_memory_counts_are_missing() -> Verdict {

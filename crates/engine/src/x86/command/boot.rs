@@ -127,7 +127,7 @@ fn load(
     process::init(trust_vdso)?;
     let mut process = Guard::lock();
     let context = Context::acquire(&mut process)?;
-    context.change_sheet(ledger.lease(&[])?);
+    context.change_sheet(ledger.lease(None)?);
 
     let elf = Elf::read(file).ok_or(Loss::ForeignProgram)?;
     // The loader sorts objects by address, so for it to do just the same work they lie in the same

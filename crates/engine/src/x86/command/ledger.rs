@@ -5,13 +5,12 @@
 
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
 use crate::Loss;
 use crate::x86::memory::Mapping;
 use crate::x86::sheet::Sheet;
 use crate::x86::sys::{self, File, Text, syscall};
-use crate::x86::translate::Cost;
 
 pub const MAX_SLOTS: usize = 32 << 10;
 pub const HEADER_BYTES: u64 = size_of::<Ledger>() as u64;
@@ -47,6 +46,8 @@ pub struct Ledger {
     pub root: Option<[u64; 2]>,
     pub namespace: Option<[u64; 2]>,
     pub repeatable: bool,
+    /// The launcher wants to know where counts come from.
+    pub notes_origins: AtomicBool,
     /// The slots that the file has room for, and that were ever used.
     pub capacity: u32,
     pub used: AtomicU32,
@@ -134,8 +135,8 @@ impl Ledger {
         HEADER_BYTES + u64::from(slot) * SHEET_BYTES
     }
 
-    /// Takes a free slot, for counters with these weights.
-    pub fn lease(&self, weights: &[Cost]) -> Result<Lease, Loss> {
+    /// Takes a free slot, for the same fragments as the sheet `before`, or for none.
+    pub fn lease(&self, before: Option<&Sheet>) -> Result<Lease, Loss> {
         let claim = |(_, slot): &(u32, &Slot)| {
             slot.state.load(Relaxed) == FREE
                 && slot.state.compare_exchange(FREE, LIVE, AcqRel, Relaxed).is_ok()
@@ -143,8 +144,14 @@ impl Ledger {
         let (slot, _) = (0..self.capacity).zip(&self.slots).find(claim).ok_or(Loss::NoMemory)?;
         self.used.fetch_max(slot + 1, AcqRel);
         let mapping = self.map(slot).ok_or(Loss::NoMemory).inspect_err(|_| self.retire(slot))?;
-        // SAFETY: a free slot is zeroed, which is an empty sheet.
-        unsafe { (*(mapping.start as *mut Sheet)).weights.extend(weights) };
+        if let Some(before) = before {
+            // SAFETY: a free slot is zeroed, which is an empty sheet.
+            let sheet = unsafe { &mut *(mapping.start as *mut Sheet) };
+            sheet.weights.extend(&before.weights);
+            if self.notes_origins.load(Relaxed) {
+                sheet.origins.inherit(&before.origins);
+            }
+        }
         Ok(Lease { slot, mapping })
     }
 

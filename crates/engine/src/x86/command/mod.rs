@@ -5,6 +5,7 @@
 //! program that was meant, as the kernel would, and runs it in the engine from its first
 //! instruction. The counts go to shared memory, the *ledger*.
 
+mod attribution;
 mod boot;
 mod elf;
 pub(super) mod exec;

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{io, thread};
 
+use super::attribution::Attribution;
 use super::exec::{self, Request};
-use super::ledger::{self, FREE, HEADER_BYTES, Ledger, MAX_SLOTS, RETIRED, SHEET_BYTES};
+use super::ledger::{self, FREE, HEADER_BYTES, Ledger, MAX_SLOTS, RETIRED, SHEET_BYTES, Slot};
 use crate::x86::memory::Mapping;
 use crate::x86::sheet::Sheet;
 use crate::x86::sys::{self, File, syscall};
-use crate::{Loss, ThreadCounts};
+use crate::{Counts, Loss, SharedLocator, ThreadCounts};
 
 /// How often the sheets of ended processes are added up and freed, in milliseconds.
 const SWEEP_PERIOD: i64 = 50;
@@ -29,7 +30,9 @@ struct Books {
     per_thread: bool,
     /// What the freed sheets held.
     ended: Mutex<Threads>,
+    /// No sheet is looked at any more.
     closed: AtomicBool,
+    attribution: Mutex<Option<Box<Attribution>>>,
 }
 
 impl Session {
@@ -59,8 +62,31 @@ impl Session {
         ledger.identity = sys::identity(file.0, c"", libc::AT_EMPTY_PATH).unwrap_or_default();
         (ledger.root, ledger.namespace) = (ledger::root(), ledger::namespace());
         (ledger.repeatable, ledger.capacity) = (repeatable, capacity);
-        let (ended, closed) = Default::default();
-        Ok(Self(Arc::new(Books { file, header, per_thread, ended, closed })))
+        let (ended, closed, attribution) = Default::default();
+        Ok(Self(Arc::new(Books { file, header, per_thread, ended, closed, attribution })))
+    }
+
+    /// Has the counts divided among the places of `locator`. Call it before the command starts.
+    pub fn attribute(&self, locator: SharedLocator) {
+        *self.0.attribution() = Some(Attribution::new(locator));
+        self.0.ledger().notes_origins.store(true, Release);
+    }
+
+    /// Fixes the counts as they are now, whatever the command has left running.
+    pub fn close(&self) {
+        let mut ended = self.0.ended.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Err(loss) = self.0.add_all(&mut ended, true) {
+            self.0.ledger().lose(loss);
+        }
+        self.0.closed.store(true, Release);
+    }
+
+    /// The counts of each place of the locator, once closed. They add up to what is read.
+    pub fn places(&self) -> Vec<Counts> {
+        self.0.attribution().take().map_or_else(Vec::new, |mut attribution| {
+            attribution.settle();
+            attribution.places
+        })
     }
 
     /// Starts to free, in the background, the memory of threads and processes as they end. Call it
@@ -70,7 +96,7 @@ impl Session {
         // The new thread inherits the mask, so the launcher's signals go to its own threads.
         let mask = sys::swap_mask(u64::MAX);
         // Without the thread, a command with very many children runs out of slots and says so.
-        let _ = thread::Builder::new().stack_size(128 << 10).spawn(move || {
+        let _ = thread::Builder::new().stack_size(1 << 20).spawn(move || {
             let mut work = 0;
             loop {
                 sys::wait(&books.ledger().work, work, SWEEP_PERIOD);
@@ -107,11 +133,7 @@ impl Session {
     pub fn read(&self) -> Result<Vec<ThreadCounts>, Loss> {
         let ended = self.0.ended.lock().unwrap_or_else(PoisonError::into_inner);
         let mut threads = ended.clone();
-        for (index, slot) in self.0.ledger().slots_used() {
-            if slot.state.load(Acquire) != FREE {
-                self.0.add(index, &mut threads)?;
-            }
-        }
+        self.0.add_all(&mut threads, false)?;
         self.0.ledger().loss().map_or(Ok(threads.into_values().collect()), Err)
     }
 }
@@ -128,7 +150,22 @@ impl Books {
         unsafe { &*(self.header.start as *const Ledger) }
     }
 
-    fn add(&self, index: u32, threads: &mut Threads) -> Result<(), Loss> {
+    fn attribution(&self) -> MutexGuard<'_, Option<Box<Attribution>>> {
+        self.attribution.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The slots that may still add to the counts.
+    fn open_slots(&self) -> impl Iterator<Item = (u32, &Slot)> {
+        self.ledger().slots_used().take_while(|_| !self.closed.load(Acquire))
+    }
+
+    fn add_all(&self, threads: &mut Threads, is_last: bool) -> Result<(), Loss> {
+        let mut used = self.open_slots().filter(|(_, slot)| slot.state.load(Acquire) != FREE);
+        used.try_for_each(|(index, _)| self.add(index, threads, is_last))
+    }
+
+    /// `is_last` says that the sheet will not be added again.
+    fn add(&self, index: u32, threads: &mut Threads, is_last: bool) -> Result<(), Loss> {
         let slot = &self.ledger().slots[index as usize];
         let (pid, tid) = (slot.pid.load(Relaxed), slot.tid.load(Relaxed));
         if tid == 0 {
@@ -140,12 +177,16 @@ impl Books {
         let key = if self.per_thread { (pid, tid) } else { (0, 0) };
         let thread = threads.entry(key).or_default();
         (thread.pid, thread.tid) = key;
-        thread.counts += &sheet.total().ok_or(Loss::Overwritten)?;
         // After an exec, the sheet that is still live has the newer name.
         if thread.name.is_empty() || slot.state.load(Relaxed) != RETIRED {
             let name = CStr::from_bytes_until_nul(&sheet.name).unwrap_or_default();
             thread.name = name.to_string_lossy().into_owned();
         }
+        let total = match self.attribution().as_mut().filter(|_| is_last) {
+            Some(attribution) => attribution.hold(mapping),
+            None => sheet.total(),
+        };
+        thread.counts += &total.ok_or(Loss::Overwritten)?;
         Ok(())
     }
 
@@ -153,7 +194,7 @@ impl Books {
         // SAFETY: signal 0 only asks.
         let gone = |pid: u32| pid != 0 && unsafe { syscall!(SYS_kill, pid, 0) } == Err(libc::ESRCH);
         let mut ended = self.ended.lock().unwrap_or_else(PoisonError::into_inner);
-        for (index, slot) in self.ledger().slots_used() {
+        for (index, slot) in self.open_slots() {
             let done = match slot.state.load(Acquire) {
                 FREE => false,
                 RETIRED => true,
@@ -164,7 +205,8 @@ impl Books {
             }
             let punch = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
             let offset = Ledger::offset(index);
-            let freed = self.add(index, &mut ended).and_then(|()| {
+            let freed = self.add(index, &mut ended, true).and_then(|()| {
+                self.attribution().iter_mut().for_each(|attribution| attribution.settle());
                 // SAFETY: nobody writes to the slot any more.
                 unsafe { syscall!(SYS_fallocate, self.file.0, punch, offset, SHEET_BYTES) }
                     .map_err(|_| Loss::NoMemory)

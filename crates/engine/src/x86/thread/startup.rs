@@ -1,7 +1,9 @@
 //! What is done once in a process.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_char, c_void};
 use std::ops::Range;
+
+use libc::{Elf64_Phdr, dl_phdr_info};
 
 use super::watch;
 use crate::x86::process::Process;
@@ -36,37 +38,111 @@ pub fn pin_own_library() {
     }
 }
 
-/// Marks as fixed the code that can never be unloaded: the objects that the dynamic loader lists
-/// up to itself, and the one that holds the engine, whose code it returns.
+/// Marks as fixed the code that can never be unloaded: that of the objects which were loaded with
+/// the program, and of the one that holds the engine. Returns the latter.
 fn trust_startup_code(process: &mut Process) -> Range<u64> {
-    struct Walk<'a> {
-        process: &'a mut Process,
-        at_startup: bool,
-        own_code: Range<u64>,
-    }
-    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, walk: *mut c_void) -> i32 {
-        // SAFETY: the loader describes a loaded object, and `walk` is the one below.
-        let (info, walk, loader) =
-            unsafe { (&*info, &mut *walk.cast::<Walk>(), libc::getauxval(libc::AT_BASE)) };
-        // SAFETY: as above.
-        let segments =
-            unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
+    let (mut startup, mut own_code) = (Startup::default(), 0..0);
+    each_object(|object, segments| {
+        let at_startup = startup.includes(object, segments);
         for segment in segments.iter().filter(|segment| segment.p_type == libc::PT_LOAD) {
-            let start = info.dlpi_addr + segment.p_vaddr;
+            let start = object.dlpi_addr + segment.p_vaddr;
             let range = start..start + segment.p_memsz;
-            let ours = range.contains(&(visit as *const () as u64));
-            if ours {
-                walk.own_code = range.clone();
+            let is_ours = range.contains(&(set_up as *const () as u64));
+            if is_ours {
+                own_code = range.clone();
             }
-            if segment.p_flags == libc::PF_R | libc::PF_X && (walk.at_startup || ours) {
-                walk.process.regions.add_fixed(range);
+            if segment.p_flags == libc::PF_R | libc::PF_X && (at_startup || is_ours) {
+                process.regions.add_fixed(range);
             }
         }
-        walk.at_startup &= loader != 0 && info.dlpi_addr != loader;
+    });
+    own_code
+}
+
+fn each_object<F: FnMut(&dl_phdr_info, &[Elf64_Phdr])>(mut visit: F) {
+    unsafe extern "C" fn call<F: FnMut(&dl_phdr_info, &[Elf64_Phdr])>(
+        object: *mut dl_phdr_info,
+        _: usize,
+        visit: *mut c_void,
+    ) -> i32 {
+        // SAFETY: the loader describes a loaded object, and `visit` is the one below.
+        unsafe {
+            let segments =
+                std::slice::from_raw_parts((*object).dlpi_phdr, (*object).dlpi_phnum.into());
+            (*visit.cast::<F>())(&*object, segments);
+        }
         0
     }
-    let mut walk = Walk { process, at_startup: true, own_code: 0..0 };
-    // SAFETY: the callback fits.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut walk).cast()) };
-    walk.own_code
+    // SAFETY: the callback fits its argument.
+    unsafe { libc::dl_iterate_phdr(Some(call::<F>), (&raw mut visit).cast()) };
+}
+
+/// Tells which objects were loaded with the program. They come first in the loader's list: all up
+/// to the loader itself, and after it those that the ones before need.
+#[derive(Default)]
+struct Startup {
+    is_past_loader: bool,
+    is_over: bool,
+    needed: Vec<&'static [u8]>,
+    met: Vec<&'static [u8]>,
+}
+
+impl Startup {
+    /// Call it for each object in turn.
+    fn includes(&mut self, object: &dl_phdr_info, segments: &[Elf64_Phdr]) -> bool {
+        const DT_NEEDED: u64 = 1;
+        const DT_STRTAB: u64 = 5;
+        // SAFETY: each is a name that the loader holds, and is kept only if its object stays loaded.
+        let file_name = |path: *const c_char| unsafe {
+            let path = if path.is_null() { c"" } else { CStr::from_ptr(path) };
+            path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+        };
+        let name = file_name(object.dlpi_name);
+        self.is_over |=
+            self.is_past_loader && (!self.needed.contains(&name) || self.met.contains(&name));
+        if self.is_over {
+            return false;
+        }
+        self.met.push(name);
+        // SAFETY: only reads.
+        let loader = unsafe { libc::getauxval(libc::AT_BASE) };
+        self.is_past_loader |= loader == 0 || object.dlpi_addr == loader;
+
+        let Some(dynamic) = segments.iter().find(|segment| segment.p_type == libc::PT_DYNAMIC)
+        else {
+            return true;
+        };
+        let start = (object.dlpi_addr + dynamic.p_vaddr) as *const [u64; 2];
+        // SAFETY: the segment is loaded, and holds pairs of a tag and a value.
+        let entries = unsafe { std::slice::from_raw_parts(start, dynamic.p_memsz as usize / 16) };
+        let entries = entries.iter().take_while(|entry| entry[0] != 0);
+        let values =
+            |tag| entries.clone().filter(move |entry| entry[0] == tag).map(|entry| entry[1]);
+        if let Some(strings) = values(DT_STRTAB).next() {
+            // Some loaders relocate this entry, and some do not.
+            let strings = strings + if strings < object.dlpi_addr { object.dlpi_addr } else { 0 };
+            self.needed
+                .extend(values(DT_NEEDED).map(|at| file_name((strings + at) as *const c_char)));
+        }
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// This program needs the C library, and not the one that it opens.
+    #[test]
+    fn an_opened_library_is_not_of_the_startup() {
+        // SAFETY: the library is part of the C library's package.
+        let opened = unsafe { libc::dlopen(c"libresolv.so.2".as_ptr(), libc::RTLD_NOW) };
+        let (mut startup, mut verdicts) = (Startup::default(), Vec::new());
+        each_object(|object, segments| verdicts.push(startup.includes(object, segments)));
+        assert!(startup.needed.iter().all(|name| startup.met.contains(name)));
+        assert_eq!(
+            verdicts.iter().filter(|included| !**included).count(),
+            usize::from(!opened.is_null())
+        );
+    }
 }

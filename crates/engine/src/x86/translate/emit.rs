@@ -167,12 +167,7 @@ impl Emitter<'_> {
         for block in trace.steps.split_inclusive(|step| step.flow == Flow::Conditional) {
             let mut weight = Cost::ZERO;
             weight.0[Count::NotTaken as usize] = u8::from(edge == Entry::FallThrough);
-            for step in block {
-                match step.flow {
-                    Flow::Repeat => weight.add(&step.cost.split_repetition().0),
-                    _ => weight.add(&step.cost),
-                }
-            }
+            block.iter().for_each(|step| weight.add(&step.once()));
             open = self.block(block, &weight);
             edge = match block.last() {
                 Some(last) if last.flow == Flow::Conditional && !last.followed => {

@@ -17,4 +17,4 @@ pub use cost::Cost;
 use cost::Costs;
 pub use emit::{Exit, ExitKind, MAX_CODE, MAX_EXITS, Output, Site, emit};
 pub use point::Point;
-pub use trace::{Decoding, Entry, Gate, MAX_SAVED, MAX_STEPS, Stop, Trace};
+pub use trace::{Decoding, Entry, Flow, Gate, MAX_SAVED, MAX_STEPS, Step, Stop, Trace};

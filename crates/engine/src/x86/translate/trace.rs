@@ -107,6 +107,16 @@ pub struct Trace {
 }
 
 impl Trace {
+    pub const fn new() -> Self {
+        Self {
+            pc: 0,
+            entry: Entry::Direct,
+            trust: Trust::Fixed,
+            steps: List::new(),
+            saved: List::new(),
+        }
+    }
+
     /// Empties the trace, for one that starts at `pc`.
     pub fn start(&mut self, pc: u64, entry: Entry, trust: Trust) {
         (self.pc, self.entry, self.trust) = (pc, entry, trust);
@@ -248,6 +258,12 @@ impl Decoding {
 }
 
 impl Step {
+    /// What it adds to its block; a `rep` instruction's repetitions are counted apart.
+    #[inline]
+    pub fn once(&self) -> Cost {
+        if self.flow == Flow::Repeat { self.cost.split_repetition().0 } else { self.cost }
+    }
+
     /// The address of the next instruction in the trace.
     pub fn successor(&self) -> u64 {
         match self.followed {
