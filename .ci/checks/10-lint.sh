@@ -4,10 +4,10 @@ cargo fmt --all --check
 git grep -lzE '^(#!/usr/bin/env bash|#!/bin/sh|# shellcheck shell=)' -- ':!*.rs' ':!*.md' | xargs -0 shellcheck
 
 python=target/python
-[[ -x $python/bin/mypy ]] || { python3 -m venv $python && $python/bin/pip install -q ruff==0.14.0 mypy==1.18.2; }
+[[ -x $python/bin/pytest ]] || { python3 -m venv $python && $python/bin/pip install -q ruff==0.14.0 mypy==1.18.2 numpy pytest; }
 $python/bin/ruff check --no-cache
 $python/bin/ruff format --no-cache --check
-git ls-files -z '*.py' ':!*/tests/*' | xargs -0 -r $python/bin/mypy --strict --cache-dir target/mypy
+git ls-files -z '*.py' '*.pyi' ':!*/tests/*' | xargs -0 -r $python/bin/mypy --strict --cache-dir target/mypy
 
 cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
 cargo clippy --locked -p hwtally --no-default-features -- -D warnings

@@ -49,8 +49,9 @@ impl Fleet {
             Subject::process(pid).ok_or_else(gone)
         };
         // The engine can only count a program that it starts.
-        let builder = with_metrics(Counter::builder().source(SourceChoice::Hardware), &args.metric);
-        let is_default = args.event.is_empty() && args.metric.is_empty();
+        let builder =
+            with_metrics(Counter::builder().source(SourceChoice::Hardware), &args.metrics);
+        let is_default = args.event.is_empty() && args.metrics.is_empty();
         let mut fleet = Self {
             builder: args.definitions.iter().fold(builder, Builder::definitions),
             events: if is_default { vec![DEFAULT_EVENTS.into()] } else { args.event.clone() },

@@ -30,8 +30,8 @@ pub struct Args {
     #[arg(short, long, value_name = "EVENTS")]
     event: Vec<String>,
     /// Metrics to derive, groups of them, or definitions, as for `hwtally stat`
-    #[arg(short = 'M', long = "metrics", value_name = "METRICS")]
-    metric: Vec<String>,
+    #[arg(short = 'M', long, value_name = "METRICS")]
+    metrics: Vec<String>,
     /// Take definitions of metrics from a TOML file
     #[arg(long, value_name = "FILE")]
     definitions: Vec<PathBuf>,

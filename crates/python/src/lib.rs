@@ -1,0 +1,25 @@
+//! The native half of the Python package. It holds what must be quick or must stay on a thread;
+//! results are plain Python classes, in `python/hwtally`.
+
+mod catalog;
+mod counter;
+mod error;
+mod heat_map;
+mod local;
+mod regions;
+mod tally;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::catalog::{cpus, decode, encode, plan, search};
+    #[pymodule_export]
+    use crate::counter::Counter;
+    #[pymodule_export]
+    use crate::heat_map::{Cells, OpenTile, Picture};
+    #[pymodule_export]
+    use crate::regions::{NamedRegion, begin, count, end, region, snapshot};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

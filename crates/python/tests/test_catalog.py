@@ -1,0 +1,38 @@
+import pytest
+
+import hwtally
+from hwtally import catalog
+
+
+def test_processors_are_listed():
+    cpus = {cpu.name: cpu for cpu in catalog.cpus()}
+    assert cpus["pentium3"].counters == (0, 1) and "skl" in cpus["skylake"].other_names
+
+
+def test_a_search_finds_events_presets_and_metrics():
+    found = {entry.name: entry for entry in catalog.search("L2 miss", cpu="skylake")}
+    assert found["L2_RQSTS.MISS"].kind == "native" and "INST_RETIRED.ANY" not in found
+    assert {entry.kind for entry in found.values()} == {"native", "preset", "metric"}
+    [preset] = catalog.search("PAPI_TOT_INS", cpu="pentium3")
+    assert preset.definition == "INST_RETIRED"
+    assert catalog.search("top-down", cpu="skylake") and not catalog.search("top-down", cpu="p5")
+
+
+def test_encoding_and_decoding_agree_with_the_manual():
+    encoding = catalog.encode("INST_RETIRED:u", cpu="pentium3")
+    assert encoding.registers == {"EVTSEL": 0x4100C0}
+    assert (encoding.perf.config, encoding.perf.exclude_kernel) == (0xC0, True)
+    assert catalog.decode([0x4100C0], cpu="pentium3")[0] == encoding
+
+
+def test_events_that_want_one_counter_take_two_passes():
+    passes = catalog.plan(["MUL", "DIV"], cpu="pentium3")
+    assert passes == ((catalog.Placement("MUL", 1),), (catalog.Placement("DIV", 1),))
+
+
+def test_unknown_names_get_suggestions():
+    with pytest.raises(hwtally.Error, match="skylake") as caught:
+        catalog.search(cpu="skylak")
+    assert caught.value.kind == "unknown-cpu"
+    with pytest.raises(hwtally.Error, match="INST_RETIRED"):
+        catalog.encode("INST_RETIRD", cpu="pentium3")
