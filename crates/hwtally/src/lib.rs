@@ -68,7 +68,7 @@ pub mod internal {
 
     pub use crate::counter::{passes, reads_registers, uses_engine, with_metrics, with_pass};
     pub use crate::error::{error, with_help};
-    pub use crate::event::constants::{CONSTANTS, constant_name};
+    pub use crate::event::constants::constant_name;
     pub use crate::event::definitions::{Definition, Definitions, Inputs, Meaning};
     pub use crate::event::native::{Core, cores};
     pub use crate::event::sysfs::{Pmu, Pmus};

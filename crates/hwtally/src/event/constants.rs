@@ -6,28 +6,17 @@ use crate::error::{Error, ErrorKind, error};
 use crate::sys;
 use crate::target::parse_cpu_list;
 
-/// The constants, each with what it is.
-pub const CONSTANTS: [(&str, &str); 7] = [
-    ("#num_cpus", "the logical CPUs that are online"),
-    ("#num_cores", "the cores that those belong to"),
-    ("#smt_on", "1 if cores run more than one thread, and otherwise 0"),
-    ("#cache_line", "the bytes in a line of the first-level data cache"),
-    ("#page_size", "the bytes in a page of memory"),
-    ("#slots", "the operations that an Arm core can issue in a cycle"),
-    (
-        "#false_stalls",
-        "1 on a Neoverse N2 before r0p3, which counts a stalled slot too many in each cycle",
-    ),
-];
+/// `docs/metrics.md` says what each is.
+const NAMES: [&str; 7] =
+    ["#num_cpus", "#num_cores", "#smt_on", "#cache_line", "#page_size", "#slots", "#false_stalls"];
 
 /// The usual spelling of a constant's name.
 ///
 /// # Errors
 /// If there is no such constant.
 pub fn constant_name(name: &str) -> Result<&'static str, Error> {
-    let names = CONSTANTS.map(|(name, _)| name);
-    names.into_iter().find(|known| known.eq_ignore_ascii_case(name)).ok_or_else(|| {
-        let help = did_you_mean(name, names).unwrap_or(format!("use {}", names.join(", ")));
+    NAMES.into_iter().find(|known| known.eq_ignore_ascii_case(name)).ok_or_else(|| {
+        let help = did_you_mean(name, NAMES).unwrap_or(format!("use {}", NAMES.join(", ")));
         error(ErrorKind::UnknownEvent, format!("unknown constant `{name}`")).help(help)
     })
 }

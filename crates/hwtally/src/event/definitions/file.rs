@@ -36,7 +36,7 @@ pub(super) fn read(path: &Path, if_unreadable: &str) -> Result<Vec<Definition>, 
     let text = decode(bytes).map_err(|line| {
         refuse(&format!("line {line} is neither UTF-8 nor UTF-16"), "save the file as UTF-8")
     })?;
-    let text = text.replace("\r\n", "\n");
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     Rc::new(Origin { path: Some(path.into()), text }).definitions()
 }
 
