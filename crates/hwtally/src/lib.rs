@@ -129,4 +129,6 @@ pub mod internal {
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
-struct ReadmeExamples;
+#[doc = include_str!("../../../docs/regions.md")]
+#[doc = include_str!("../../../docs/heat-maps.md")]
+struct ManualExamples;
