@@ -399,6 +399,11 @@ pub fn passes(counter: &Counter) -> usize {
     counter.layout.passes
 }
 
+/// Finds the faults of a list of events, and opens nothing.
+pub fn check_events(builder: &Builder, list: &str) -> Result<(), Error> {
+    event::request([list], builder).map(drop)
+}
+
 /// Whether the engine counts any of the events of `counter`.
 pub fn uses_engine(counter: &Counter) -> bool {
     counter.probes.engine().is_some()

@@ -66,7 +66,9 @@ pub use target::Target;
 pub mod internal {
     pub use hwtally_pmu::internal::{Metric, Preset};
 
-    pub use crate::counter::{passes, reads_registers, uses_engine, with_metrics, with_pass};
+    pub use crate::counter::{
+        check_events, passes, reads_registers, uses_engine, with_metrics, with_pass,
+    };
     pub use crate::error::{error, with_help};
     pub use crate::event::constants::constant_name;
     pub use crate::event::definitions::{Definition, Definitions, Inputs, Meaning};

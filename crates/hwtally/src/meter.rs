@@ -36,7 +36,7 @@ impl Meter {
         self.opened_in != fork::generation()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn start(&mut self, words: &mut [u64], paused: &Paused) {
         match self.probes.engine() {
             Some(_) => self.probes.start(words, paused),
@@ -44,12 +44,12 @@ impl Meter {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, words: &mut [u64], paused: &Paused) {
         self.probes.snapshot(words, paused);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn stop(&mut self, words: &mut [u64], paused: &Paused) {
         match self.probes.engine() {
             Some(_) => self.probes.last_snapshot(words, paused),

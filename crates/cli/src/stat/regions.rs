@@ -1,8 +1,8 @@
 //! The regions of the command, gathered from each of its processes.
 
+use hwtally::SourceChoice;
 use hwtally::internal::regions::{Inbox, Request};
 use hwtally::internal::{Merger, Record, Region, Report};
-use hwtally::{Caveat, Source, SourceChoice};
 
 use super::{Args, repeat};
 
@@ -11,7 +11,6 @@ const IN_THE_ENGINE: &str = "instructions,wall-time";
 
 pub struct Regions {
     inbox: Inbox,
-    in_engine: bool,
     per_thread: bool,
 }
 
@@ -32,7 +31,7 @@ impl Regions {
             Some(SourceChoice::Hardware) => Some("hardware".into()),
             _ => None,
         };
-        Some(Self { inbox: Inbox::open(&request)?, in_engine, per_thread: args.per_thread })
+        Some(Self { inbox: Inbox::open(&request)?, per_thread: args.per_thread })
     }
 
     /// Adds the regions of the processes that have ended to `report`.
@@ -47,11 +46,6 @@ impl Regions {
         // They arrive as they end, and a parent ends last.
         parts.sort_by_key(|part| part.processes.first().map(|process| process.pid));
         for part in &mut parts {
-            let threads = part.threads.iter_mut().map(|thread| &mut thread.regions);
-            threads
-                .chain([&mut part.regions])
-                .filter(|_| self.in_engine)
-                .for_each(|r| mark_perturbed(r));
             for thread in part.threads.drain(..).filter(|_| self.per_thread) {
                 match report.threads.iter_mut().find(|known| known.tid == thread.tid) {
                     Some(known) => known.regions = thread.regions,
@@ -70,20 +64,6 @@ impl Regions {
         report.regions = whole.regions;
         report.problems.extend(whole.problems);
         report.model = report.model.take().or(whole.model);
-    }
-}
-
-/// A program that reads only clocks need not know that it runs in the engine.
-fn mark_perturbed(regions: &mut [Region]) {
-    fn mark(record: &mut Record) {
-        record.inputs.iter_mut().for_each(mark);
-        if record.value.is_some() && record.source != Source::Emulated {
-            record.caveat(Caveat::Perturbed);
-        }
-    }
-    for region in regions {
-        region.events.iter_mut().chain(&mut region.exclusive).for_each(mark);
-        mark_perturbed(&mut region.children);
     }
 }
 

@@ -289,6 +289,12 @@ fn stat_collects_the_regions_of_all_processes() {
     );
     assert_region(&around["children"][1], 1, 300, 300);
 
+    let in_engine = stderr(&under_stat("", "chooses").output().unwrap());
+    assert_eq!(
+        in_engine.contains("minor-faults: exact, kernel, perturbed"),
+        in_engine.contains("emulated")
+    );
+
     // -e overrules the program, which overrules the defaults.
     for (flags, counted) in [("-e tsc", "tsc"), ("", "minor-faults")] {
         let table = stderr(&under_stat(flags, "chooses").output().unwrap());

@@ -31,6 +31,10 @@ pub struct Region {
 pub struct Regions(List<Region, 4096>);
 
 impl Regions {
+    pub fn new() -> Self {
+        Self(List::new())
+    }
+
     pub fn add_fixed(&mut self, range: Range<u64>) {
         self.0.push(Region {
             start: range.start,

@@ -22,6 +22,7 @@ pub(super) struct Cells {
     /// For each entry of the layout that is counted.
     planes: Vec<Option<Plane>>,
     is_tiled: AtomicBool,
+    met_engine: AtomicBool,
 }
 
 struct Plane {
@@ -63,6 +64,7 @@ impl Cells {
             height,
             planes: planes.collect::<Result<_, _>>()?,
             is_tiled: AtomicBool::new(false),
+            met_engine: AtomicBool::new(false),
         })
     }
 
@@ -70,34 +72,39 @@ impl Cells {
         self.is_tiled.load(Relaxed)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&self, tile: Tile, layout: &Layout, span: Span) {
         let area = tile.width * tile.height;
         raise(&self.is_tiled, area > 1);
+        raise(&self.met_engine, layout.met_engine(span));
         for (plane, entry) in self.planes.iter().zip(&layout.entries) {
             let Some(plane) = plane else { continue };
-            let mut share = match entry.sample(span).and_then(|sample| entry.unscaled(sample)) {
+            let value = match entry.sample(span).and_then(|sample| entry.unscaled(sample)) {
                 Some(number) => number.as_f64(),
                 None => plane.estimate(entry, span),
             };
-            if area > 1 {
-                share /= area as f64;
+            match area {
+                1 => add(&plane.sums[tile.y * self.width + tile.x], value),
+                _ => self.share_out(plane, tile, value / area as f64),
             }
-            let add = |sum| {
-                Some(if sum == EMPTY { share } else { f64::from_bits(sum) + share }.to_bits())
-            };
-            for y in tile.y..tile.y + tile.height {
-                for cell in &plane.sums[y * self.width + tile.x..][..tile.width] {
-                    // It is never refused.
-                    let _ = cell.fetch_update(Relaxed, Relaxed, add);
-                }
-            }
+        }
+    }
+
+    fn share_out(&self, plane: &Plane, tile: Tile, share: f64) {
+        for row in plane.sums.chunks(self.width).skip(tile.y).take(tile.height) {
+            row[tile.x..][..tile.width].iter().for_each(|cell| add(cell, share));
         }
     }
 
     pub fn layers(&self, layout: &Layout) -> Vec<Layer> {
         let total = |(plane, entry): (&Option<Plane>, &Entry)| match plane {
-            Some(plane) => plane.total(layout, entry),
+            Some(plane) => {
+                let mut total = plane.total(layout, entry);
+                if total.value.is_some() && self.met_engine.load(Relaxed) {
+                    total.caveat(Caveat::Perturbed);
+                }
+                total
+            }
             None => layout.record_of(entry, Sample::default()),
         };
         let totals = layout.derive(self.planes.iter().zip(&layout.entries).map(total).collect());
@@ -118,6 +125,13 @@ impl Cells {
         };
         totals.into_iter().enumerate().map(layer).collect()
     }
+}
+
+#[inline]
+fn add(cell: &AtomicU64, more: f64) {
+    let sum = |bits| if bits == EMPTY { more } else { f64::from_bits(bits) + more };
+    // It is never refused.
+    let _ = cell.fetch_update(Relaxed, Relaxed, |bits| Some(sum(bits).to_bits()));
 }
 
 /// Sets a flag without taking its cache line from other threads each time.

@@ -1,10 +1,12 @@
 //! The counters with which a thread measures tiles. It keeps them from one tile to the next.
 
-use std::cell::RefCell;
+use std::cell::Cell;
+use std::marker::PhantomData;
 use std::sync::{Arc, Weak};
 
 use hwtally_engine::thread::Paused;
 
+use super::HeatMap;
 use crate::counter::Builder;
 use crate::error::Error;
 use crate::event::Event;
@@ -17,64 +19,83 @@ pub(super) struct Gauge {
     end: Vec<u64>,
     /// A map is known by its own layout.
     map: Weak<Layout>,
-    _stays_on_its_thread: std::marker::PhantomData<*const ()>,
+    /// The next that is idle on this thread.
+    next: Option<Box<Gauge>>,
+    _stays_on_its_thread: PhantomData<*const ()>,
 }
 
 thread_local! {
     /// One in use is not here, so a tile begun inside another, as work stealing does, gets its own.
-    #[expect(clippy::vec_box, reason = "a gauge moves in and out for every tile")]
-    static IDLE: RefCell<Vec<Box<Gauge>>> = const { RefCell::new(Vec::new()) };
+    static IDLE: Cell<Option<Box<Gauge>>> = const { Cell::new(None) };
 }
 
-fn with_idle<T>(work: impl FnOnce(&mut Vec<Box<Gauge>>) -> T) -> Option<T> {
-    IDLE.try_with(|idle| Some(work(&mut *idle.try_borrow_mut().ok()?))).ok()?
+#[inline(always)]
+fn pop() -> Option<Box<Gauge>> {
+    let pop = |idle: &Cell<Option<Box<Gauge>>>| {
+        let mut gauge = idle.take()?;
+        idle.set(gauge.next.take());
+        Some(gauge)
+    };
+    IDLE.try_with(pop).ok()?
 }
 
 impl Gauge {
-    #[cold]
     pub fn open(events: &[Event], settings: &Builder, paused: &Paused) -> Result<Box<Self>, Error> {
-        with_idle(|idle| idle.retain(|gauge| gauge.is_still_of_use()));
         let meter = Meter::open(events, settings, paused)?;
         let (start, end) = (vec![0; meter.layout.words], vec![0; meter.layout.words]);
-        Ok(Box::new(Self {
-            meter,
-            start,
-            end,
-            map: Weak::new(),
-            _stays_on_its_thread: Default::default(),
-        }))
+        let map = Arc::downgrade(&meter.layout);
+        Ok(Box::new(Self { meter, start, end, map, next: None, _stays_on_its_thread: PhantomData }))
     }
 
-    /// The first gauge of a map shares its layout, and so counts as one holder of it.
-    fn is_still_of_use(&self) -> bool {
-        let own = usize::from(self.map.as_ptr() == Arc::as_ptr(&self.meter.layout));
-        self.map.strong_count() > own && !self.meter.is_inherited()
+    /// The same for a map that another gauge has made.
+    #[cold]
+    pub fn open_for(map: &HeatMap, paused: &Paused) -> Result<Box<Self>, Error> {
+        let mut gauge = Self::open(&map.events, &map.settings, paused)?;
+        gauge.map = Arc::downgrade(&map.layout);
+        Ok(gauge)
     }
 
-    #[inline]
-    pub fn take(map: &Arc<Layout>) -> Option<Box<Self>> {
-        with_idle(|idle| {
-            let fits = |gauge: &Self| {
-                gauge.map.as_ptr() == Arc::as_ptr(map) && !gauge.meter.is_inherited()
-            };
-            Some(idle.swap_remove(idle.iter().position(|gauge| fits(gauge))?))
-        })?
+    #[inline(always)]
+    fn serves(&self, map: &HeatMap) -> bool {
+        self.map.as_ptr() == Arc::as_ptr(&map.layout) && !self.meter.is_inherited()
     }
 
-    #[inline]
-    pub fn keep_for(mut self: Box<Self>, map: &Arc<Layout>) {
-        if self.map.as_ptr() != Arc::as_ptr(map) {
-            self.map = Arc::downgrade(map);
+    #[inline(always)]
+    pub fn take(map: &HeatMap) -> Option<Box<Self>> {
+        let last_used = pop()?;
+        if last_used.serves(map) { Some(last_used) } else { last_used.search(map) }
+    }
+
+    /// Looks through all the idle ones, and closes those whose map is gone.
+    #[cold]
+    fn search(self: Box<Self>, map: &HeatMap) -> Option<Box<Self>> {
+        let mut idle: Vec<_> = [self].into_iter().chain(std::iter::from_fn(pop)).collect();
+        let found = idle.iter().position(|gauge| gauge.serves(map)).map(|at| idle.remove(at));
+        for gauge in idle {
+            // The gauge that made a map shares its layout.
+            let own = usize::from(gauge.map.as_ptr() == Arc::as_ptr(&gauge.meter.layout));
+            if gauge.map.strong_count() > own && !gauge.meter.is_inherited() {
+                gauge.keep();
+            }
         }
-        with_idle(|idle| idle.push(self));
+        found
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn keep(mut self: Box<Self>) {
+        // A thread that is ending closes it.
+        let _ = IDLE.try_with(|idle| {
+            self.next = idle.take();
+            idle.set(Some(self));
+        });
+    }
+
+    #[inline(always)]
     pub fn start(&mut self, paused: &Paused) {
         self.meter.start(&mut self.start, paused);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn stop(&mut self, paused: &Paused) -> (&Layout, Span<'_>) {
         self.meter.stop(&mut self.end, paused);
         (&self.meter.layout, Span { start: &self.start, end: &self.end })

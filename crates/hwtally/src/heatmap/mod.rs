@@ -64,7 +64,7 @@ impl Builder {
         let gauge = Gauge::open(&events, &settings, paused)?;
         let layout = Arc::clone(&gauge.meter.layout);
         let cells = Cells::new(width, height, &layout)?;
-        gauge.keep_for(&layout);
+        gauge.keep();
         Ok(HeatMap { events, settings, layout, cells })
     }
 }
@@ -127,17 +127,18 @@ impl HeatMap {
         self.open(tile.into(), &pause())
     }
 
-    #[inline]
+    #[inline(always)]
     fn open(&self, tile: Tile, paused: &Paused) -> Result<OpenTile<'_>, Error> {
+        Ok(OpenTile { map: self, tile, gauge: Some(self.started_gauge(&tile, paused)?) })
+    }
+
+    fn started_gauge(&self, tile: &Tile, paused: &Paused) -> Result<Box<Gauge>, Error> {
         if !tile.is_inside(self.width(), self.height()) {
-            return Err(self.outside(tile));
+            return Err(self.outside(*tile));
         }
-        let mut gauge = match Gauge::take(&self.layout) {
-            Some(gauge) => gauge,
-            None => Gauge::open(&self.events, &self.settings, paused)?,
-        };
+        let mut gauge = Gauge::take(self).map_or_else(|| Gauge::open_for(self, paused), Ok)?;
         gauge.start(paused);
-        Ok(OpenTile { map: self, tile, gauge: Some(gauge) })
+        Ok(gauge)
     }
 
     #[cold]
@@ -192,7 +193,7 @@ impl HeatMap {
 impl Drop for HeatMap {
     fn drop(&mut self) {
         let _paused = pause();
-        while Gauge::take(&self.layout).is_some() {}
+        while Gauge::take(self).is_some() {}
     }
 }
 
@@ -212,7 +213,6 @@ pub struct OpenTile<'a> {
 }
 
 impl OpenTile<'_> {
-    #[inline]
     fn close(&mut self, paused: &Paused) {
         let Some(mut gauge) = self.gauge.take() else { return };
         if gauge.meter.is_inherited() {
@@ -220,7 +220,7 @@ impl OpenTile<'_> {
         }
         let (layout, span) = gauge.stop(paused);
         self.map.cells.add(self.tile, layout, span);
-        gauge.keep_for(&self.map.layout);
+        gauge.keep();
     }
 }
 

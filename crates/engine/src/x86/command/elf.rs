@@ -140,6 +140,18 @@ impl Elf {
     }
 }
 
+/// Reads a program, and maps it for good if asked, but runs nothing. For fuzzing.
+pub fn try_loading(path: &std::ffi::CStr, and_map: bool) -> Option<()> {
+    let file = File::open(libc::AT_FDCWD, path, libc::O_RDONLY).ok()?;
+    let elf = Elf::read(&file)?;
+    elf.span()?;
+    if and_map {
+        elf.interpreter(&file);
+        elf.map(&file, 0, &mut Regions::new())?;
+    }
+    Some(())
+}
+
 fn map_segment(file: &File, segment: &Elf64_Phdr, start: u64) -> Option<()> {
     let right = |flag, right| if segment.p_flags & flag != 0 { right } else { 0 };
     let execute = right(PF_X, libc::PROT_EXEC);

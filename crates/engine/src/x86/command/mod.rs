@@ -14,4 +14,5 @@ pub(super) mod own_file;
 mod session;
 
 pub use boot::take_over;
+pub use elf::try_loading;
 pub use session::Session;
