@@ -45,6 +45,6 @@ for profile in dev release; do
     # The example sums 100,000 numbers, and no compiler does that in under 1,000 instructions.
     "$programs/readme" | tee printed
     grep -qE 'the sum 4999950000 took Some\([0-9]{4,}\) instructions' printed
-    HWTALLY_SOURCE=emulated "$programs/readme" | grep -E 'instructions +exact, emulated'
+    HWTALLY_SOURCE=emulated "$programs/readme" | grep -E 'instructions .* exact, emulated'
     "$programs/outside"
 done
