@@ -9,10 +9,14 @@ mod timing;
 #[cfg(target_os = "linux")]
 fn main() {
     let wanted = |word: &str| {
-        !std::env::args().any(|arg| ["software", "hardware"].contains(&&*arg) && arg != word)
+        !std::env::args()
+            .any(|arg| ["software", "formulas", "hardware"].contains(&&*arg) && arg != word)
     };
     if wanted("software") {
         linux::software();
+    }
+    if wanted("formulas") {
+        linux::formulas();
     }
     if wanted("hardware") {
         linux::hardware();
@@ -89,6 +93,30 @@ mod linux {
                 "| {events} | {ours:.0} ns | {bare:.0} ns | {ratio:.3} | {} |",
                 verdict(ratio <= 1.05)
             );
+        }
+    }
+
+    /// A read and the value of a metric, beside the same read with no value taken from it.
+    pub fn formulas() {
+        const FORMULAS: [&str; 2] = [
+            "page-faults / (task-clock / 1e6)",
+            "100 * max(0, page-faults - minor-faults - 4 * major-faults) / (4 * task-clock)",
+        ];
+        println!(
+            "| Formula | Read and evaluate | Read | Ratio | Target 1.05 |\n|---|---|---|---|---|"
+        );
+        for formula in FORMULAS {
+            let mut counter = Counter::new([format!("x = {formula}")]).unwrap();
+            counter.begin().unwrap();
+            let both = std::cell::RefCell::new((counter.reading(), counter));
+            let read = |evaluate: bool| {
+                let (reading, counter) = &mut *both.borrow_mut();
+                counter.read_into(black_box(reading)).unwrap();
+                black_box(evaluate.then(|| reading.as_f64(0).unwrap()));
+            };
+            let (with, without) = side_by_side(|| read(true), || read(false));
+            let (ratio, verdict) = (with / without, verdict(with / without <= 1.05));
+            println!("| `{formula}` | {with:.0} ns | {without:.0} ns | {ratio:.3} | {verdict} |");
         }
     }
 

@@ -167,7 +167,7 @@ impl Span<'_> {
         self.end[at].saturating_sub(self.start[at])
     }
 
-    #[inline]
+    #[inline(always)]
     fn sample(self, slot: &Slot) -> Option<Sample> {
         Some(Sample {
             value: if slot.value == TIME_ONLY { 0 } else { self.growth(slot.value)? },
@@ -249,7 +249,21 @@ impl Entry {
     }
 
     /// The value, unless it is missing or a formula's. Allocates nothing.
+    #[inline(always)]
     pub fn number(&self, span: Span) -> Option<(Number, Status)> {
+        // One counter that ran all the time needs no summing and no scaling.
+        if let Recipe::Counted(Counted { slots, scale: None, .. }) = &self.recipe
+            && let [slot] = &slots[..]
+            && let Some(Sample { value, enabled, running }) = span.sample(slot)
+            && running >= enabled
+        {
+            return Some((Number::Count(value), Status::Exact));
+        }
+        self.any_number(span)
+    }
+
+    #[inline(never)]
+    fn any_number(&self, span: Span) -> Option<(Number, Status)> {
         match &self.recipe {
             Recipe::Missing(_) | Recipe::Formula(_) => None,
             Recipe::Word { at, .. } => Some((Number::Count(span.growth(*at)?), Status::Exact)),

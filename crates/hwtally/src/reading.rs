@@ -43,6 +43,7 @@ impl Reading {
         Span { start: &self.start, end: &self.end }
     }
 
+    #[inline(always)]
     fn number(&self, index: usize) -> Option<(Number, Status)> {
         let layout = &*self.layout;
         let measured = |entry: usize| layout.entries[entry].number(self.span());

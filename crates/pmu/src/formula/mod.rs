@@ -39,16 +39,17 @@ enum Node {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Operator {
+    // In the order in which `apply` has them.
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
     Less,
     AtMost,
     Greater,
     AtLeast,
     Equal,
     Unequal,
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
     Min,
     Max,
 }
@@ -72,14 +73,16 @@ const INFIX: [&[(&str, Operator)]; 3] = {
 
 impl Operator {
     /// Division by zero gives NaN, which every operator passes on.
-    #[inline]
+    #[inline(always)]
     fn apply(self, a: f64, b: f64) -> f64 {
+        // After a system call, working out all four costs less than a jump that is guessed wrongly.
+        let arithmetic = [a + b, a - b, a * b, a / if b == 0.0 { f64::NAN } else { b }];
+        arithmetic.get(self as usize).copied().unwrap_or_else(|| self.compare(a, b))
+    }
+
+    #[inline(never)]
+    fn compare(self, a: f64, b: f64) -> f64 {
         match self {
-            Self::Add => a + b,
-            Self::Subtract => a - b,
-            Self::Multiply => a * b,
-            Self::Divide if b != 0.0 => a / b,
-            Self::Divide => f64::NAN,
             _ if a.is_nan() || b.is_nan() => f64::NAN,
             Self::Min => a.min(b),
             Self::Max => a.max(b),
@@ -89,6 +92,7 @@ impl Operator {
             Self::AtLeast => (a >= b).into(),
             Self::Equal => (a == b).into(),
             Self::Unequal => (a != b).into(),
+            Self::Add | Self::Subtract | Self::Multiply | Self::Divide => self.apply(a, b),
         }
     }
 }
@@ -110,16 +114,23 @@ impl Node {
 
     fn value(&self, input: &mut impl FnMut(usize) -> f64) -> f64 {
         match self {
-            Node::Number(_) | Node::Input(_) => self.operand(input),
+            Node::Binary(operator, pair) => {
+                operator.apply(pair[0].operand(input), pair[1].operand(input))
+            }
+            _ => self.rare_value(input),
+        }
+    }
+
+    #[inline(never)]
+    fn rare_value(&self, input: &mut impl FnMut(usize) -> f64) -> f64 {
+        match self {
+            Node::Number(_) | Node::Input(_) | Node::Binary(..) => self.operand(input),
             Node::Negate(inner) => -inner.value(input),
             Node::Count(inner) => match inner.value(input) {
                 // From 2^52 on every float is whole.
                 small if small < (1_u64 << 52) as f64 => (small + 0.5) as u64 as f64,
                 large => large,
             },
-            Node::Binary(operator, pair) => {
-                operator.apply(pair[0].operand(input), pair[1].operand(input))
-            }
             Node::If(parts) => match parts.each_ref().map(|part| part.value(input)) {
                 [condition, ..] if condition.is_nan() => condition,
                 [0.0, _, otherwise] => otherwise,
