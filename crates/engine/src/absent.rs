@@ -4,7 +4,7 @@
 pub mod command {
     use std::ffi::{CStr, c_char};
 
-    use crate::{Loss, ThreadCounts};
+    use crate::{Geometry, Loss, ThreadCounts};
 
     /// Does nothing here.
     ///
@@ -19,6 +19,10 @@ pub mod command {
     impl Session {
         pub fn new(_repeatable: bool, _per_thread: bool) -> Result<Self, Loss> {
             Err(Loss::Absent)
+        }
+
+        pub fn with_models(self, _geometry: Option<Geometry>) -> Self {
+            self
         }
 
         pub fn sweep_in_background(&self) {}
@@ -48,7 +52,18 @@ pub mod command {
 
 /// Counts the calling thread, where there is an engine.
 pub mod thread {
-    use crate::{Loss, Totals};
+    use crate::{Geometry, Loss, Totals};
+
+    /// Is never made here.
+    #[allow(missing_docs)]
+    pub struct Models {
+        pub geometry: Geometry,
+    }
+
+    #[allow(missing_docs)]
+    impl Models {
+        pub fn keep_on(&self, _: &Paused) {}
+    }
 
     /// Stands for nothing here.
     pub struct Paused(std::marker::PhantomData<*const ()>);
@@ -67,6 +82,10 @@ pub mod thread {
     #[allow(missing_docs)]
     impl Paused {
         pub fn attach(&self) -> Result<(), Loss> {
+            Err(Loss::Absent)
+        }
+
+        pub fn models(&self, _geometry: Geometry, _insist: bool) -> Result<Models, Loss> {
             Err(Loss::Absent)
         }
 

@@ -41,9 +41,46 @@ pub enum Count {
     Divides,
     /// System calls.
     Syscalls,
+    /// Loads that missed the first-level cache.
+    L1LoadMisses,
+    /// Stores that missed the first-level cache.
+    L1StoreMisses,
+    /// Fetches of code that missed the first-level cache.
+    L1FetchMisses,
+    /// Loads that missed the second-level cache.
+    L2LoadMisses,
+    /// Stores that missed the second-level cache.
+    L2StoreMisses,
+    /// Fetches of code that missed the second-level cache.
+    L2FetchMisses,
+    /// Loads that missed the last-level cache.
+    LlcLoadMisses,
+    /// Stores that missed the last-level cache.
+    LlcStoreMisses,
+    /// Fetches of code that missed the last-level cache.
+    LlcFetchMisses,
+    /// Loads that missed the TLB.
+    TlbLoadMisses,
+    /// Stores that missed the TLB.
+    TlbStoreMisses,
+    /// Fetches of code that missed the TLB.
+    TlbFetchMisses,
+    /// Conditional jumps that were mispredicted.
+    ConditionalMisses,
+    /// Indirect jumps and calls that were mispredicted.
+    IndirectMisses,
 }
 
-pub(crate) const KINDS: usize = Count::Syscalls as usize + 1;
+pub(crate) const KINDS: usize = Count::IndirectMisses as usize + 1;
+/// So many kinds follow from the code alone. The rest come from the models.
+pub(crate) const EXACT_KINDS: usize = Count::Syscalls as usize + 1;
+
+impl Count {
+    /// Whether it is counted only while the models are on.
+    pub fn needs_models(self) -> bool {
+        self as usize >= EXACT_KINDS
+    }
+}
 
 /// A number for each [`Count`]. Arithmetic wraps, so a correction may be negative.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

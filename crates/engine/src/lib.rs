@@ -8,6 +8,7 @@
 //! This crate is internal to hwtally and promises no API. `docs/engine.md` says what is counted.
 
 mod counts;
+mod geometry;
 mod loss;
 mod places;
 
@@ -19,6 +20,7 @@ mod x86;
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
 pub use absent::*;
 pub use counts::{Count, Counts, ThreadCounts, Totals};
+pub use geometry::Geometry;
 pub use loss::Loss;
 pub use places::{Locator, Object, SharedLocator};
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]

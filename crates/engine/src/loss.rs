@@ -45,6 +45,7 @@ losses! {
     UnseenHandler => "a signal handler may have run outside the counting engine, as it was installed during the interval by another thread, or just before it; measure again",
     LeftByHandler => "the thread left the counting engine unseen, by a jump out of a signal handler that it had not met yet or through another copy of hwtally; measure again, with one copy",
     ThreadEnding => "the interval outlasted the thread's stay in the counting engine; end it before the destructors of pthread keys run",
+    OtherGeometry => "this thread's cache models already have another geometry, that of another counter or of `hwtally stat`; give them all the same",
 }
 
 impl fmt::Display for Loss {

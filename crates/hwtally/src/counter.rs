@@ -77,6 +77,7 @@ pub struct Builder {
     pub(crate) target: Target,
     pub(crate) cpus: Option<Vec<u32>>,
     pub(crate) source: Option<SourceChoice>,
+    pub(crate) cache: Option<String>,
     pub(crate) feed: Option<Feed>,
     pub(crate) tuning: embed::Tuning,
     pub(crate) definitions: Vec<String>,
@@ -108,6 +109,27 @@ impl Builder {
     /// `HWTALLY_SOURCE` says, or else [`SourceChoice::Auto`].
     pub fn source(mut self, source: SourceChoice) -> Self {
         self.source = Some(source);
+        self
+    }
+
+    /// Changes the caches, TLBs and branch predictor behind [modelled](crate::Status::Modelled)
+    /// values, which are this machine's unless the environment variable `HWTALLY_CACHE` says
+    /// otherwise. A cache is `SIZE/WAYS/LINE`; the parts are `l1i`, `l1d`, `l2` and `llc`, then
+    /// `itlb` and `dtlb` as `ENTRIES/WAYS/PAGE`, and `branch` as `COUNTERS`. An impossible
+    /// geometry is an error of [`build`](Self::build).
+    ///
+    /// ```
+    /// use hwtally::{Counter, SourceChoice};
+    ///
+    /// let data = vec![1_u64; 1 << 16];
+    /// let builder = Counter::builder().source(SourceChoice::Emulated).cache("l1d=16K/4/64");
+    /// let mut counter = builder.build(["L1-dcache-load-misses"])?;
+    /// let (_, tally) = counter.measure(|| data.iter().sum::<u64>())?;
+    /// assert!(tally["L1-dcache-load-misses"].count().is_none_or(|misses| misses >= 8192));
+    /// # Ok::<(), hwtally::Error>(())
+    /// ```
+    pub fn cache(mut self, geometry: impl Into<String>) -> Self {
+        self.cache = Some(geometry.into());
         self
     }
 
@@ -407,6 +429,11 @@ pub fn check_events(builder: &Builder, list: &str) -> Result<(), Error> {
 /// Whether the engine counts any of the events of `counter`.
 pub fn uses_engine(counter: &Counter) -> bool {
     counter.probes.engine().is_some()
+}
+
+/// The geometry of the models, if `counter` has them on.
+pub fn geometry(counter: &Counter) -> Option<hwtally_engine::Geometry> {
+    counter.probes.engine()?.geometry
 }
 
 /// Whether `counter`, in an open interval, reads a hardware counter with no system call.

@@ -268,7 +268,7 @@ impl Entry {
             Recipe::Missing(_) | Recipe::Formula(_) => None,
             Recipe::Word { at, .. } => Some((Number::Count(span.growth(*at)?), Status::Exact)),
             Recipe::Counted(counted) => counted.number(&counted.total(span)?),
-            Recipe::Emulated(event) => Some((Number::Count(event.count(span)?), Status::Exact)),
+            Recipe::Emulated(event) => Some((Number::Count(event.count(span)?), event.status())),
         }
     }
 

@@ -67,7 +67,7 @@ pub mod internal {
     pub use hwtally_pmu::internal::{Metric, Preset};
 
     pub use crate::counter::{
-        check_events, passes, reads_registers, uses_engine, with_metrics, with_pass,
+        check_events, geometry, passes, reads_registers, uses_engine, with_metrics, with_pass,
     };
     pub use crate::error::{error, with_help};
     pub use crate::event::constants::constant_name;
@@ -83,7 +83,7 @@ pub mod internal {
         Function, Interval, Line, Process, Region, Report, Thread, cpu_features, load::Saved,
         merge::Merger,
     };
-    pub use crate::source::emulated::names::all as engine_events;
+    pub use crate::source::emulated::names::{all as engine_events, is_modelled};
     pub use crate::source::emulated::{
         Feed, is_chosen as engine_is_chosen, thread_share, with_feed,
     };

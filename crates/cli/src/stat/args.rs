@@ -69,6 +69,9 @@ pub struct Args {
     #[arg(long, value_name = "SOURCE", value_parser = source_parser())]
     #[arg(default_value_ifs(["by", "callgrind"].map(|flag| (flag, ArgPredicate::IsPresent, "emulated"))))]
     pub source: Option<SourceChoice>,
+    /// Change the modelled caches: l1d=32K/8/64,llc=8M/16/64 (size, ways, line); also l1i, l2, itlb, dtlb, branch
+    #[arg(long, value_name = "GEOMETRY")]
+    pub cache: Option<String>,
     /// Run the command with a fixed address layout and a fixed, small environment
     #[arg(long, requires = "command")]
     pub repeatable: bool,

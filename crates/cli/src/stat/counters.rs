@@ -5,8 +5,8 @@ use std::fs;
 use std::sync::Arc;
 
 use hwtally::internal::{
-    Record, Thread, items, passes, records, since, thread_records, uses_engine, with_feed,
-    with_metrics, with_pass,
+    Record, Thread, engine_is_chosen, geometry, items, passes, records, since, thread_records,
+    uses_engine, with_feed, with_metrics, with_pass,
 };
 use hwtally::{Builder, Counter, Reading, Target};
 use hwtally_engine::command::Session;
@@ -61,13 +61,23 @@ impl Counters {
             if let Some(source) = args.source {
                 builder = builder.source(source);
             }
+            if let Some(cache) = &args.cache {
+                builder = builder.cache(cache);
+            }
             if let Some(cpus) = &args.cpu {
                 builder = builder.cpus(cpus.0.iter().copied());
             }
             let counter = builder.build(events)?;
             parts.push(Part { latest: counter.reading(), earlier: None, has_read: false, counter });
         }
-        let engine = uses_engine(&parts[0].counter).then(|| Engine::new(args, feed));
+        let engine = uses_engine(&parts[0].counter)
+            .then(|| Engine::new(args, feed, geometry(&parts[0].counter)));
+        if args.cache.is_some() && !engine_is_chosen(args.source)? {
+            return Err(Failure::usage(
+                "--cache changes the engine's models, and a PMU is in use or was asked for",
+                "add --source emulated, or drop --cache",
+            ));
+        }
         let of_command = args.target() == Target::Children;
         if args.per_thread && of_command && engine.is_none() {
             return Err(Failure::usage(
@@ -115,6 +125,11 @@ impl Counters {
     /// The latest reading of the first target.
     pub fn latest(&self) -> &Reading {
         &self.parts[0].latest
+    }
+
+    /// The geometry of the engine's models, if they are on.
+    pub fn model(&self) -> Option<String> {
+        geometry(&self.parts[0].counter).map(|geometry| geometry.to_string())
     }
 
     pub fn begin(&mut self) -> Result<(), Failure> {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use hwtally::Reading;
 use hwtally::internal::{Feed, Thread, thread_share};
 use hwtally_engine::command::Session;
-use hwtally_engine::{Counts, Loss, ThreadCounts, Totals};
+use hwtally_engine::{Counts, Geometry, Loss, ThreadCounts, Totals};
 
 use super::Args;
 
@@ -24,8 +24,9 @@ impl Engine {
         Arc::new(Mutex::new(Totals::ZERO))
     }
 
-    pub fn new(args: &Args, feed: Feed) -> Self {
-        let session = Session::new(args.repeatable, args.per_thread).map(Arc::new);
+    pub fn new(args: &Args, feed: Feed, models: Option<Geometry>) -> Self {
+        let session = Session::new(args.repeatable, args.per_thread);
+        let session = session.map(|session| Arc::new(session.with_models(models)));
         Self { session, feed, latest: Vec::new(), earlier: BTreeMap::new() }
     }
 

@@ -139,6 +139,7 @@ fn run_once(
     let (target, exit) = (args.target_in_words(), Some(ending.exit));
     let mut report =
         Report { command, target, exit, elapsed, events, threads, intervals, ..Report::default() };
+    report.model = counters.model();
     regions.into_iter().for_each(|regions| regions.collect(&mut report));
     Ok((report, ending))
 }

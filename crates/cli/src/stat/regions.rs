@@ -21,6 +21,7 @@ impl Regions {
         let definitions = args.definitions.iter().flat_map(std::path::absolute).collect();
         let (events, metrics) = (args.event.clone(), args.metrics.clone());
         let mut request = Request { events, metrics, definitions, ..Request::default() };
+        request.cache.clone_from(&args.cache);
         request.are_asked_for = !request.events.is_empty() || !request.metrics.is_empty();
         if in_engine && !request.are_asked_for {
             request.events.push(IN_THE_ENGINE.into());

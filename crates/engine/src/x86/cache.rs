@@ -16,10 +16,12 @@ use super::translate::{
 
 const FRAGMENTS: usize = 256 << 10;
 const LINKS: usize = 512 << 10;
-const CODE_BYTES: u64 = 24 << 20;
+pub const CODE_BYTES: u64 = 32 << 20;
 /// Executable memory: the fragments, then a stub for each link.
 pub const EXECUTABLE_BYTES: u64 = CODE_BYTES + LINKS as u64 * Exit::STUB_SIZE;
 const TABLE_ENTRIES: usize = 1 << 15;
+/// So much code is in small pages, which is all that a short program has. Huge ones follow.
+pub const SMALL_CODE_BYTES: u64 = 512 << 10;
 pub const TABLE_BYTES: u64 = 8 * TABLE_ENTRIES as u64;
 const FIRST_BUCKETS: usize = 2048;
 

@@ -1,12 +1,14 @@
 //! All that the engine keeps for one thread. Contexts are pooled, so a new thread starts warm.
 
 use std::arch::asm;
-use std::ptr::null_mut;
+use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 
-use super::cache::{Cache, EXECUTABLE_BYTES, Places, TABLE_BYTES};
+use super::cache::{CODE_BYTES, Cache, EXECUTABLE_BYTES, Places, SMALL_CODE_BYTES, TABLE_BYTES};
 use super::command::ledger::{self, Lease};
 use super::memory::Mapping;
+use super::model::Models;
+use super::model::front::{self, Front};
 use super::origins::Notes;
 use super::process::Process;
 use super::sheet::{Reader, Sheet};
@@ -19,6 +21,7 @@ use crate::{Counts, Loss, Totals};
 
 /// Unoptimised builds need a good deal.
 pub const STACK_BYTES: u64 = 512 << 10;
+const HUGE_PAGE: u64 = 2 << 20;
 
 static CONTEXTS: AtomicPtr<Context> = AtomicPtr::new(null_mut());
 
@@ -33,7 +36,7 @@ pub struct State {
     pub mask: u64,
     pub masking: u64,
     pub all_signals: u64,
-    /// The exit just taken, or [`State::MISSED`].
+    /// The exit just taken, or [`State::MISSED`], or [`State::DRAINING`].
     pub exit: u32,
     /// The address that the jump table did not know.
     pub missed: u64,
@@ -46,6 +49,8 @@ pub struct State {
 
 impl State {
     pub const MISSED: u32 = u32::MAX;
+    /// From one of the models' routines.
+    pub const DRAINING: u32 = u32::MAX - 1;
 }
 
 /// The guest's floating-point and vector registers while the engine runs, in XSAVE's layout.
@@ -83,6 +88,10 @@ pub struct Context {
     pub slot: u32,
     /// What an `exec` mapped, which a `vfork` child cannot unmap itself.
     pub exec_scratch: [u64; 2],
+    pub room_for_front: *mut Front,
+    pub models: Option<NonNull<Models>>,
+    /// How many counters, or commands, keep the models on.
+    pub model_users: u32,
     syscall_filter: [u8; 1 << 16],
     pub notes: Notes,
     pub reader: Reader,
@@ -96,6 +105,7 @@ impl Context {
             Some(context) => context,
             None => Self::create(process)?,
         };
+        context.start_models(ledger::current().and_then(|ledger| ledger.geometry.as_ref()))?;
         *context.busy.get_mut() = true;
         context.escape = 0;
         context.client = null_mut();
@@ -104,7 +114,7 @@ impl Context {
     }
 
     fn create(process: &mut Process) -> Result<&'static mut Context, Loss> {
-        let executable = PAGE + EXECUTABLE_BYTES;
+        let executable = HUGE_PAGE + PAGE + EXECUTABLE_BYTES + front::BYTES;
         let length = TABLE_BYTES + size_of::<Context>() as u64 + executable;
         // Code within 2 GB of its data needs no register to reach it.
         let hint = process.place_below.saturating_sub(length);
@@ -112,17 +122,27 @@ impl Context {
             .map_err(|_| Loss::NoMemory)?;
         mapping.make_tail_executable(executable)?;
         process.place_below = hint;
-        let stubs = mapping.start + length - executable;
+        let small = PAGE + SMALL_CODE_BYTES;
+        let huge = (mapping.start + length - executable + small).next_multiple_of(HUGE_PAGE);
+        let stubs = huge - small;
         // SAFETY: zeroed memory is a valid context, and this stays mapped.
         let context =
             unsafe { &mut *(mapping.start.next_multiple_of(TABLE_BYTES) as *mut Context) };
-        // SAFETY: huge pages would only waste memory here, and populating changes no contents.
+        // SAFETY: the advice changes no contents. Huge pages would only waste memory, but for the
+        // code of a large program, which they spare many misses in the real TLB.
         unsafe {
             let _ = sys::syscall!(SYS_madvise, mapping.start, length, libc::MADV_NOHUGEPAGE);
+            let _ = sys::syscall!(
+                SYS_madvise,
+                huge,
+                CODE_BYTES - SMALL_CODE_BYTES,
+                libc::MADV_HUGEPAGE
+            );
             let table = context.cache.table();
             let _ = sys::syscall!(SYS_madvise, table, TABLE_BYTES, libc::MADV_POPULATE_WRITE);
             (&raw mut context.mapping).write(mapping);
         }
+        context.room_for_front = (stubs + PAGE + EXECUTABLE_BYTES) as *mut Front;
         context.state.all_signals = u64::MAX;
         context.stubs = Stubs::generate(context, stubs, &mut process.output.asm);
         context.cache.init(Places {
@@ -167,6 +187,7 @@ impl Context {
     /// Unmaps every other context, in a forked child, where their sheets are the parent's.
     pub fn drop_others(&mut self) {
         for other in Self::all().filter(|other| !std::ptr::eq(*other, self)) {
+            other.unmap_models();
             // SAFETY: its thread does not exist here, and the list is cut below.
             drop(unsafe { (&raw const other.mapping).read() });
         }
@@ -208,6 +229,7 @@ impl Context {
     /// Brings the client's totals up to date.
     #[inline]
     pub fn fold(&mut self) {
+        self.drain();
         let mut unwanted = Counts::ZERO;
         // SAFETY: the client's totals outlive its interval.
         let client = unsafe { self.client.as_mut() };
@@ -238,6 +260,7 @@ impl Context {
             self.sheet.weights.truncate(0);
         }
         self.cache.clear();
+        self.models().into_iter().for_each(Models::forget_code);
         Ok(())
     }
 

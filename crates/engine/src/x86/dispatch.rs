@@ -2,14 +2,15 @@
 
 use std::arch::asm;
 
+use super::command::ledger;
 use super::context::{Context, State};
 use super::process::{Guard, Process};
 use super::regions::Trust;
 use super::sys::{self, PAGE};
-use super::translate::asm::{R11, RCX, RDI};
+use super::translate::asm::{R11, RCX, RDI, RSI};
 use super::translate::{Cost, Entry, Exit, ExitKind, Gate, MAX_STEPS, Point, Site, Stop, emit};
 use super::{syscall, thread};
-use crate::{Count, Counts, Loss};
+use crate::{Count, Counts, Geometry, Loss};
 
 /// How many blocks are translated before anything is known to reach them.
 const BLOCKS_AHEAD: usize = 1;
@@ -18,18 +19,26 @@ const LOOP_BYTES: u64 = 128;
 
 /// Called by the `leave` stub; sets `state.next`.
 pub extern "C" fn dispatch(context: &mut Context) {
+    if context.site.front.is_some() {
+        context.state.registers[R11] = context.state.spills[R11];
+    }
+    let link = context.state.exit as usize;
+    let exit = (context.state.exit < State::DRAINING).then(|| context.cache.exit(link));
+    // Threads drain side by side, and no other changes what an exit is.
+    let after_drain = exit.filter(|exit| exit.kind == ExitKind::Drain).map(|exit| exit.jump_end);
+    if let Some(next) = after_drain.or(context.draining_routine()) {
+        context.state.next = next;
+        return context.drain();
+    }
     let mut process = Guard::lock();
     if context.site.leaves {
         thread::watch::in_engine(context, &mut process);
     }
-    if context.state.exit == State::MISSED {
-        return context.missed(&mut process);
-    }
-    let link = context.state.exit as usize;
-    let exit = context.cache.exit(link);
+    let Some(exit) = exit else { return context.missed(&mut process) };
     match exit.kind {
         ExitKind::To(entry) => _ = context.go_by(&mut process, Some(link), exit.pc, entry),
         ExitKind::Syscall => syscall::intercept(context, process, &exit),
+        ExitKind::Drain => {}
         ExitKind::Stale => context.stale(&mut process, &exit),
         ExitKind::SingleStepping => context.escape(exit.pc, Loss::SingleStepping),
         ExitKind::Gate(gate) => context.gate(&mut process, gate, exit.pc),
@@ -130,8 +139,27 @@ impl Context {
                 self.fold();
                 self.client = std::ptr::null_mut();
             }
+            Gate::Models => {
+                if let Err(loss) = self.models_gate() {
+                    self.state.registers[RCX] = loss as u64;
+                }
+            }
         }
         self.go(process, next, Entry::Direct);
+    }
+
+    fn models_gate(&mut self) -> Result<(), Loss> {
+        let [place, insists] = [RDI, RSI].map(|reg| self.state.registers[reg]);
+        // SAFETY: a geometry is plain numbers.
+        let Ok(wanted) = (unsafe { sys::read::<Geometry>(place) }) else {
+            self.release_models();
+            return Ok(());
+        };
+        let of_command = ledger::current().and_then(|ledger| ledger.geometry);
+        let geometry = of_command.filter(|_| insists == 0).unwrap_or(wanted);
+        // SAFETY: the library has lent it for this.
+        unsafe { (place as *mut Geometry).write_unaligned(geometry) };
+        self.hold_models(&geometry)
     }
 
     fn translate(
@@ -163,8 +191,9 @@ impl Context {
         Ok(first)
     }
 
-    fn is_full(&self) -> bool {
+    fn is_full(&mut self) -> bool {
         self.cache.is_full()
+            || self.models().is_some_and(|models| models.is_full())
             || self.has_no_room_for_notes()
             || self.sheet.weights.room() < 2 * MAX_STEPS
     }
@@ -182,14 +211,32 @@ impl Context {
         if self.site.leaves {
             thread::stop_before_rseq(&mut process.trace)?;
         }
+        if self.models.is_some() {
+            process.trace.fit_models();
+        }
         let glues = link.is_some() && link == self.cache.open_end();
         if glues {
             self.cache.glue();
         }
-        let site = Site { exact_fault_flags: process.handles_faults, ..self.site };
+        let models = self.models();
+        let (first_probe, first_branch) = models
+            .as_ref()
+            .map_or((0, 0), |models| (models.probes.len() as u32, models.branches.len() as u32));
+        let site = Site {
+            exact_fault_flags: process.handles_faults,
+            first_probe,
+            first_branch,
+            ..self.site
+        };
         let site =
             self.cache.next_site(&site, self.sheet.weights.len(), if may_loop { 32 } else { 1 });
-        emit(&process.trace, &site, 0, &mut process.output);
+        emit(&process.trace, &site, 0, &mut process.decoding, &mut process.output);
+        if let Some(models) = models {
+            models.probes.extend(&process.output.probes);
+            models.branches.extend(&process.output.branches);
+            // SAFETY: the detours of new probes are not in use yet.
+            unsafe { process.output.detours.install() };
+        }
         self.note_origin(process);
         self.sheet.weights.extend(&process.output.weights);
         let fragment = self.cache.add(&process.trace, &site, &mut process.output);

@@ -158,7 +158,7 @@ impl Handlers {
         if self.thunks == THUNKS {
             return Err(Loss::TooManyHandlers);
         }
-        let mut asm = Asm::new(address(self.thunks));
+        let mut asm = Asm::<16>::new(address(self.thunks));
         self.thunks += 1;
         asm.address(R8, asm.origin);
         asm.jump(JMP, base);

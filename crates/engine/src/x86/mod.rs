@@ -15,6 +15,7 @@ mod context;
 mod dispatch;
 mod handlers;
 mod memory;
+mod model;
 mod origins;
 mod process;
 mod regions;

@@ -218,6 +218,7 @@ impl Context {
     }
 
     /// One of the sheet's extra counts belongs to the instruction that holds `address`.
+    #[inline]
     pub fn note_one(&mut self, address: u64, count: Count) {
         if self.notes.are_on {
             self.sheet.origins.charge(address, count as usize, 1);

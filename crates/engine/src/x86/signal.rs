@@ -9,7 +9,7 @@ use super::handlers::{self, Action, FAULTS, SIG_DFL, Thunk};
 use super::process::{Guard, Process};
 use super::stubs::EARLY;
 use super::sys::{self, syscall};
-use super::translate::asm::{R8, RAX, RDI, RDX, RSI, RSP};
+use super::translate::asm::{R8, R11, RAX, RCX, RDI, RDX, RSI, RSP};
 use super::translate::{Entry, Point, emit};
 use crate::Loss;
 
@@ -182,7 +182,7 @@ unsafe fn restore(frame: &Frame) -> ! {
 }
 
 /// The guest's `rt_sigreturn`. Returns if the frame cannot be read, which the kernel will punish.
-pub fn sigreturn(context: &mut Context, mut process: Guard) {
+pub fn sigreturn(context: &mut Context, process: Guard) {
     // SAFETY: a frame is plain data.
     let Ok(mut frame) = (unsafe { sys::read::<Frame>(context.state.registers[RSP]) }) else {
         return;
@@ -193,8 +193,12 @@ pub fn sigreturn(context: &mut Context, mut process: Guard) {
         context.escape(frame.rip, Loss::SingleStepping);
     } else if frame.code_segment != USER_CS {
         context.escape(frame.rip, Loss::Instruction);
-    } else if context.go(&mut process, frame.rip, Entry::Direct).is_some() {
-        frame.rip = context.state.next;
+    } else {
+        // As by an indirect jump, since the code may be readable only with the frame's keys.
+        let mut registers = context.state.registers;
+        [RCX, R11].into_iter().for_each(|reg| context.state.spills[reg] = registers[reg]);
+        registers[RCX] = std::mem::replace(&mut frame.rip, context.stubs.lookup);
+        frame.set_registers(&registers);
     }
     drop(process);
     // SAFETY: the engine's stack starts afresh at each exit.
@@ -227,17 +231,21 @@ impl Context {
         let leaving = (stubs.leave..stubs.blocked).contains(&address);
         if resuming {
             address = state.next;
+        } else if let Some(routine) = self.draining_routine().filter(|_| leaving) {
+            address = routine;
         } else if leaving && state.exit != State::MISSED {
             address = self.cache.exit(state.exit as usize).jump_end - 1;
         } else if let Some(exit) = self.cache.exit_at(address) {
             address = exit.jump_end - 1;
         }
+        address =
+            self.front().and_then(|front| front.unwind(address, &mut registers)).unwrap_or(address);
 
         let mut point = if let Some(index) = self.cache.fragment_at(address) {
             let (fragment, saved, site) = self.cache.recall(index, &self.site);
             process.trace.start(fragment.pc, fragment.entry, fragment.trust);
             process.trace.restore(saved, &mut process.decoding);
-            emit(&process.trace, &site, address, &mut process.output);
+            emit(&process.trace, &site, address, &mut process.decoding, &mut process.output);
             process.output.point
         } else if (stubs.lookup..stubs.missed_saved).contains(&address) {
             Point::in_lookup()
@@ -251,6 +259,7 @@ impl Context {
         let pc = point.recover(address, &mut registers, &mut frame.flags, spills, *repeat_from);
         self.owe(&point.owed);
         self.note_cut(&process.trace, pc, &point.owed);
+        self.drain();
 
         // SAFETY: the frame has room for the information even where the kernel leaves it out.
         let info = unsafe { &mut *frame.info() };

@@ -73,6 +73,9 @@ impl Stubs {
 
         let resume = asm.here();
         vectors(asm, 0x2d); // xrstor
+        // For fragments that keep it there.
+        asm.load(R11, at(&state.registers[R11]));
+        asm.store(at(&state.spills[R11]), R11);
         asm.relative(&[0xff, 0x35], at(&state.flags), &[]); // push [flags]
         asm.bytes(&[0x9d]); // popf
         late().for_each(|reg| asm.load(reg, at(&state.registers[reg])));

@@ -3,6 +3,7 @@
 //! The library brackets all its own work with [`pause`], which takes the thread out of the engine.
 //! Dropping the [`Paused`] puts it back, if an interval is open. Neither makes a system call.
 
+mod models;
 mod rseq;
 mod startup;
 pub(super) mod watch;
@@ -19,6 +20,7 @@ use super::context::Context;
 use super::process::{self, Guard};
 use super::translate::Gate;
 use crate::{Loss, Totals};
+pub use models::Models;
 pub(super) use rseq::stop_before_rseq;
 use watch::Watch;
 

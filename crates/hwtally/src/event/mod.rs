@@ -26,6 +26,7 @@ use crate::layout::Derived;
 use crate::source::emulated::names::Sum;
 use crate::sys::usage::Field;
 use crate::tally::{Reason, Scope, Source};
+pub(crate) use names::usual_spelling;
 use sysfs::Pmu;
 
 /// One value that was asked for.

@@ -81,6 +81,17 @@ fn cache_event(name: &str) -> Option<Generic> {
         .then_some(Generic::Hardware(PERF_TYPE_HW_CACHE, config))
 }
 
+/// The name that perf lists for a cache event, however it is spelled.
+pub(crate) fn usual_spelling(name: &str) -> Option<String> {
+    let Generic::Hardware(_, config) = cache_event(name)? else { return None };
+    let [cache, operation, misses, _] = config.to_le_bytes().map(usize::from);
+    let (cache, operation) = (CACHES[cache][0], OPERATIONS[operation]);
+    Some(match misses {
+        0 => format!("{cache}-{}", operation[1]),
+        _ => format!("{cache}-{}-misses", operation[0]),
+    })
+}
+
 /// Takes one of `words` and its hyphen off the front of `text`, and tells which it was.
 fn take_word(text: &mut &str, words: &[&[&str]]) -> Option<u32> {
     let after = |word: &&str| {

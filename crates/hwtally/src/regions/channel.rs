@@ -33,6 +33,8 @@ pub struct Request {
     pub are_asked_for: bool,
     /// What `--source` said.
     pub source: Option<String>,
+    /// What `--cache` said.
+    pub cache: Option<String>,
 }
 
 /// The end that `stat` holds.

@@ -49,13 +49,14 @@ impl Settings {
             std::env::var_os(name).filter(|text| !text.is_empty() && !process::is_privileged())
         };
         let (stat, request) = channel::find().unzip();
-        let Request { events: of_stat, metrics, are_asked_for, source, definitions } =
+        let Request { events: of_stat, metrics, are_asked_for, source, cache, definitions } =
             request.unwrap_or_default();
         let mut problems = Vec::new();
         let source = source.map_or_else(SourceChoice::from_environment, |text| text.parse());
         let source = source.map_err(|why| problems.push(why.in_one_line())).unwrap_or_default();
         let builder =
             definitions.into_iter().fold(Builder::default(), Builder::definitions).source(source);
+        let builder = cache.into_iter().fold(builder, Builder::cache);
 
         let of_stat =
             Some((of_stat, metrics)).filter(|(events, metrics)| events.len() + metrics.len() > 0);

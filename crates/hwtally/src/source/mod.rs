@@ -22,7 +22,8 @@ pub(crate) fn open(events: &[Event], settings: &Builder) -> Result<(Layout, Prob
     settings.tuning.narrow(events);
     emulated::claim(events, settings)?;
     layout.passes = perf::passes::arrange(events, settings);
-    let engine = emulated::open(events, settings, &mut layout);
+    let models = emulated::models::wish(events, settings)?;
+    let engine = emulated::open(events, settings, models, &mut layout);
     let kernel = perf::open(events, settings, &mut layout)?;
     let mut clocks = clock::Clocks::new(settings);
     for (index, event) in events.iter().enumerate() {

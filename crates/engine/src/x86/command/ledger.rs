@@ -7,10 +7,10 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
-use crate::Loss;
 use crate::x86::memory::Mapping;
 use crate::x86::sheet::Sheet;
 use crate::x86::sys::{self, File, Text, syscall};
+use crate::{Geometry, Loss};
 
 pub const MAX_SLOTS: usize = 32 << 10;
 pub const HEADER_BYTES: u64 = size_of::<Ledger>() as u64;
@@ -48,6 +48,8 @@ pub struct Ledger {
     pub repeatable: bool,
     /// The launcher wants to know where counts come from.
     pub notes_origins: AtomicBool,
+    /// With the models on.
+    pub geometry: Option<Geometry>,
     /// The slots that the file has room for, and that were ever used.
     pub capacity: u32,
     pub used: AtomicU32,

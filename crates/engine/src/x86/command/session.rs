@@ -13,7 +13,7 @@ use super::ledger::{self, FREE, HEADER_BYTES, Ledger, MAX_SLOTS, RETIRED, SHEET_
 use crate::x86::memory::Mapping;
 use crate::x86::sheet::Sheet;
 use crate::x86::sys::{self, File, syscall};
-use crate::{Counts, Loss, SharedLocator, ThreadCounts};
+use crate::{Counts, Geometry, Loss, SharedLocator, ThreadCounts};
 
 /// How often the sheets of ended processes are added up and freed, in milliseconds.
 const SWEEP_PERIOD: i64 = 50;
@@ -87,6 +87,13 @@ impl Session {
             attribution.settle();
             attribution.places
         })
+    }
+
+    /// Turns the models on. Call it before the command starts.
+    pub fn with_models(self, geometry: Option<Geometry>) -> Self {
+        // SAFETY: the header is mapped, and no other process has it yet.
+        unsafe { (*(self.0.header.start as *mut Ledger)).geometry = geometry };
+        self
     }
 
     /// Starts to free, in the background, the memory of threads and processes as they end. Call it

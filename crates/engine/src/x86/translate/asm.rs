@@ -1,5 +1,7 @@
 //! The few instructions that the engine writes itself.
 
+use iced_x86::Register;
+
 use crate::x86::memory::List;
 
 /// A general register, by its number in the encoding.
@@ -22,15 +24,15 @@ pub const JRCXZ: u8 = 0xe3;
 pub const SYSCALL: &[u8] = &[0x0f, 0x05];
 
 /// Code that will run at `origin`. Nothing here changes the flags unless it says so.
-pub struct Asm {
+pub struct Asm<const N: usize = { super::MAX_CODE }> {
     pub origin: u64,
-    pub code: List<u8, { super::MAX_CODE }>,
+    pub code: List<u8, N>,
 }
 
 /// A short jump whose target is not known yet.
 pub struct Forward(usize);
 
-impl Asm {
+impl<const N: usize> Asm<N> {
     pub const fn new(origin: u64) -> Self {
         Self { origin, code: List::new() }
     }
@@ -95,6 +97,54 @@ impl Asm {
     /// `mov dword [address], value`
     pub fn store_word(&mut self, address: u64, value: u32) {
         self.relative(&[0xc7, 0x05], address, &value.to_le_bytes());
+    }
+
+    /// `lea reg, [base + index * scale + offset]`
+    pub fn sum(&mut self, reg: Reg, base: Option<Reg>, index: Option<(Reg, u8)>, offset: u32) {
+        let [base_bit, index_bit] =
+            [base, index.map(|index| index.0)].map(|reg| reg.map_or(0, high));
+        self.bytes(&[0x48 | high(reg) << 2 | index_bit << 1 | base_bit, 0x8d]);
+        self.operands(reg, base, index, offset);
+    }
+
+    /// The bytes that name `reg` and `[base + index * scale + offset]`.
+    fn operands(&mut self, reg: Reg, base: Option<Reg>, index: Option<(Reg, u8)>, offset: u32) {
+        let is_short = base.is_some() && i8::try_from(offset as i32).is_ok();
+        let mode = base.map_or(0, |_| if is_short { 0x40 } else { 0x80 }) | low(reg) << 3;
+        match (base, index.unwrap_or((RSP, 1))) {
+            (Some(base), (RSP, _)) if low(base) != low(RSP) => self.bytes(&[mode | low(base)]),
+            (_, (index, scale)) => {
+                let scaled = (scale.ilog2() as u8) << 6 | low(index) << 3;
+                self.bytes(&[mode | low(RSP), scaled | low(base.unwrap_or(RBP))]);
+            }
+        }
+        self.bytes(&offset.to_le_bytes()[..if is_short { 1 } else { 4 }]);
+    }
+
+    /// `and r11d, mask`, which changes the flags.
+    pub fn mask_r11(&mut self, mask: u32) {
+        self.bytes(&[0x41, 0x81, 0xe3]);
+        self.word(mask);
+    }
+
+    /// `cmp r11, value`
+    pub fn compare_r11(&mut self, value: u32) {
+        let (opcode, length) = if value < 0x80 { (0x83, 1) } else { (0x81, 4) };
+        self.bytes(&[0x49, opcode, 0xfb]);
+        self.bytes(&value.to_le_bytes()[..length]);
+    }
+
+    /// Stores a vector register, as its YMM if it is narrower, at `[base]`.
+    pub fn store_vector(&mut self, base: Reg, vector: Register) {
+        let number = vector.number();
+        let extensions = !(high(number & 15) << 7 | high(base) << 5) & 0xe0;
+        if vector.is_zmm() || number >= 16 {
+            let width = if vector.is_zmm() { 0x48 } else { 0x28 };
+            self.bytes(&[0x62, extensions | u8::from(number < 16) << 4 | 1, 0xfe, width, 0x7f]); // vmovdqu64
+        } else {
+            self.bytes(&[0xc4, extensions | 1, 0x7e, 0x7f]); // vmovdqu
+        }
+        self.operands(number, Some(base), None, 0);
     }
 
     /// `mov reg, value`
@@ -194,4 +244,31 @@ fn low(reg: Reg) -> u8 {
 
 fn high(reg: Reg) -> u8 {
     reg as u8 >> 3
+}
+
+#[cfg(test)]
+mod tests {
+    use iced_x86::Decoder;
+
+    use super::*;
+
+    /// Few machines can run the forms for AVX-512, so a decoder judges them.
+    #[test]
+    fn vector_stores_decode_as_meant() {
+        let vectors =
+            (0..32).flat_map(|n| [Register::XMM0 + n, Register::YMM0 + n, Register::ZMM0 + n]);
+        for (vector, base) in
+            vectors.flat_map(|vector: Register| (0..16).map(move |base| (vector, base)))
+        {
+            let mut asm = Asm::<16>::new(0);
+            asm.store_vector(base, vector);
+            let store = Decoder::new(64, &asm.code, 0).decode();
+            let (stored, place) = (store.op1_register(), store.memory_base());
+            assert_eq!(
+                (store.len(), place.number(), store.memory_displacement64()),
+                (asm.code.len(), base, 0)
+            );
+            assert_eq!((stored.number(), stored.size()), (vector.number(), vector.size().max(32)));
+        }
+    }
 }

@@ -5,7 +5,7 @@ use iced_x86::{
     OpAccess, OpKind, Register,
 };
 
-use crate::counts::KINDS;
+use crate::counts::EXACT_KINDS;
 use crate::x86::memory::List;
 use crate::x86::sys::Text;
 use crate::{Count, Counts};
@@ -13,10 +13,10 @@ use crate::{Count, Counts};
 /// The counts of one instruction, or of one block.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(transparent)]
-pub struct Cost(pub [u8; KINDS]);
+pub struct Cost(pub [u8; EXACT_KINDS]);
 
 impl Cost {
-    pub const ZERO: Self = Self([0; KINDS]);
+    pub const ZERO: Self = Self([0; EXACT_KINDS]);
 
     pub fn one(count: Count) -> Self {
         let mut cost = Self::ZERO;
@@ -60,7 +60,7 @@ impl Cost {
 
 /// Works out costs, and remembers them by opcode.
 pub struct Costs {
-    factory: InstructionInfoFactory,
+    pub factory: InstructionInfoFactory,
     /// By opcode and whether it has a memory operand: 0, or 1 more than an index in `distinct`.
     known: [u8; 1 << 14],
     distinct: List<Cost, 255>,
@@ -71,7 +71,10 @@ impl Costs {
     pub fn new() -> Self {
         let mut factory = InstructionInfoFactory::new();
         let most_operands = [0xc8, 0, 0, 31]; // enter 0, 31
-        let _ = factory.info(&Decoder::new(64, &most_operands, 0).decode());
+        let most_registers = [0xc5, 0xfc, 0x77]; // vzeroall
+        for bytes in [&most_operands[..], &most_registers] {
+            let _ = factory.info(&Decoder::new(64, bytes, 0).decode());
+        }
         Self { factory, known: [0; _], distinct: List::new() }
     }
 

@@ -1,18 +1,24 @@
 //! Writes the counted copy of a trace.
 
+use std::ptr::NonNull;
+
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
 use super::asm::{Asm, JMP, JNE, R11, RCX, Reg};
+use super::plan::Plan;
+use super::probe::Probing;
 use super::trace::{Flow, Step};
-use super::{Cost, Entry, Gate, MAX_STEPS, Point, Trace};
+use super::{Cost, Decoding, Entry, Gate, MAX_PROBES, MAX_STEPS, Point, Trace};
 use crate::Count;
 use crate::x86::memory::List;
+use crate::x86::model::Probe;
+use crate::x86::model::front::Front;
 use crate::x86::regions::Trust;
 use crate::x86::sheet::GROUP;
 
 /// More than the copy of any trace needs.
-pub const MAX_CODE: usize = MAX_STEPS * 128;
-pub const MAX_EXITS: usize = MAX_STEPS + 4;
+pub const MAX_CODE: usize = MAX_STEPS * 448;
+pub const MAX_EXITS: usize = MAX_STEPS + 5;
 
 /// All that the copy of a trace depends on, besides the trace.
 #[derive(Clone, Copy, Default)]
@@ -39,6 +45,10 @@ pub struct Site {
     pub fast_loop: bool,
     /// A handler may look at the flags after a fault.
     pub exact_fault_flags: bool,
+    /// With the models on; and the numbers of the first free probe and branch.
+    pub front: Option<NonNull<Front>>,
+    pub first_probe: u32,
+    pub first_branch: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +60,8 @@ pub enum ExitKind {
     /// The fragment's source has changed.
     Stale,
     SingleStepping,
+    /// The models' log is due. The fragment goes on after the jump.
+    Drain,
     /// `pc` is the instruction after it.
     Gate(Gate),
 }
@@ -78,18 +90,28 @@ pub struct Output {
     pub constants: List<u64, MAX_STEPS>,
     /// The guest's state at the address probed.
     pub point: Point,
+    /// For the models.
+    pub probes: List<Probe, MAX_PROBES>,
+    pub branches: List<u64, { MAX_STEPS + 1 }>,
+    pub detours: Asm,
+    pub(super) plan: Plan,
 }
 
 /// Fills `out`. `probe` is an address in the copy to describe, or 0.
-pub fn emit(trace: &Trace, site: &Site, probe: u64, out: &mut Output) {
+pub fn emit(trace: &Trace, site: &Site, probe: u64, decoding: &mut Decoding, out: &mut Output) {
     out.asm.origin = site.origin;
     out.asm.code.truncate(0);
     out.exits.truncate(0);
     out.weights.truncate(0);
     out.constants.truncate(0);
+    out.probes.truncate(0);
+    out.branches.truncate(0);
+    out.detours.code.truncate(0);
     out.entry = site.origin;
-    let mut emitter = Emitter { trace, site, probe, out, dirty_group: None };
-    emitter.note(|point| *point = Point::at(trace.pc));
+    let mut emitter =
+        Emitter { trace, site, probe, decoding, out, dirty_group: None, probing: Probing::new() };
+    let spilled = u16::from(site.front.is_some()) << R11;
+    emitter.note(|point| *point = Point { spilled, ..Point::at(trace.pc) });
     emitter.fragment();
 }
 
@@ -97,8 +119,10 @@ pub(super) struct Emitter<'a> {
     pub trace: &'a Trace,
     pub site: &'a Site,
     probe: u64,
+    pub decoding: &'a mut Decoding,
     pub out: &'a mut Output,
     dirty_group: Option<usize>,
+    pub probing: Probing,
 }
 
 /// What an increment may destroy.
@@ -128,12 +152,23 @@ impl Emitter<'_> {
         });
     }
 
+    /// With the models on, R11 is spilled all the time.
+    fn stays_spilled(&self, reg: Reg) -> bool {
+        reg == R11 && self.site.front.is_some()
+    }
+
     pub fn spill(&mut self, reg: Reg) {
+        if self.stays_spilled(reg) {
+            return;
+        }
         self.out.asm.store(self.site.spills + 8 * reg as u64, reg);
         self.note(|point| point.spilled |= 1 << reg);
     }
 
     pub fn unspill(&mut self, reg: Reg) {
+        if self.stays_spilled(reg) {
+            return;
+        }
         self.out.asm.load(reg, self.site.spills + 8 * reg as u64);
         self.note(|point| point.spilled &= !(1 << reg));
     }
@@ -160,7 +195,10 @@ impl Emitter<'_> {
         let mut edge = trace.entry;
         match edge {
             Entry::Direct => {}
-            Entry::FallThrough => self.note(|point| point.owed[Count::NotTaken] = 1),
+            Entry::FallThrough => {
+                self.note(|point| point.owed[Count::NotTaken] = 1);
+                self.after_fall_through();
+            }
             Entry::Indirect => self.landing(),
         }
         let mut open = true;
@@ -189,6 +227,16 @@ impl Emitter<'_> {
             self.verify(pending.take());
         }
         let (place, free) = self.cheapest_place(block);
+        if let Some(front) = self.front() {
+            return self.probed_block(front, block, |this, index| {
+                if index == place {
+                    this.count(pending.take(), free);
+                }
+                this.probed_step(front, &block[index], index, |this| {
+                    this.step(&block[index], pending)
+                })
+            });
+        }
         let mut open = true;
         for (index, step) in block.iter().enumerate() {
             if index == place {
@@ -305,7 +353,7 @@ impl Emitter<'_> {
 
 /// Whether the step sets all that `inc` does and reads none of it. Instructions that leave a flag
 /// undefined are not trusted to, as some processors keep the old value.
-fn overwrites_flags(step: &Step) -> bool {
+pub(super) fn overwrites_flags(step: &Step) -> bool {
     use Mnemonic::*;
     matches!(
         step.instruction.mnemonic(),

@@ -4,8 +4,8 @@
 //! the targets of direct jumps and calls, up to a conditional jump. Only a tight loop has several.
 
 use iced_x86::{
-    Code, Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind,
-    Register,
+    Code, Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, InstructionInfo,
+    Mnemonic, OpKind, Register,
 };
 
 use super::{Cost, Costs};
@@ -45,6 +45,9 @@ pub enum Gate {
     Enter,
     /// Stop counting.
     Leave,
+    /// Hold the models of the `Geometry` at RDI, or release them if that is null. With RSI 0, those
+    /// of the command will do, and are written there. A refusal puts the number of its `Loss` in RCX.
+    Models,
 }
 
 impl Gate {
@@ -252,6 +255,10 @@ impl Decoding {
         Self { amd, costs: Costs::new() }
     }
 
+    pub fn info(&mut self, instruction: &Instruction) -> &InstructionInfo {
+        self.costs.factory.info(instruction)
+    }
+
     fn decoder<'a>(&self, code: &'a [u8]) -> Decoder<'a> {
         Decoder::new(64, code, if self.amd { DecoderOptions::AMD } else { DecoderOptions::NONE })
     }
@@ -331,7 +338,7 @@ fn flow(instruction: &Instruction) -> Option<Flow> {
         Code::Int3 | Code::Int1 | Code::Hlt => Flow::Trap,
         Code::Int_imm8 if instruction.immediate8() != 0x80 => Flow::Trap,
         Code::Mov_r64_imm64 if instruction.op0_register() == Register::R11 => {
-            [Gate::Probe, Gate::Enter, Gate::Leave]
+            [Gate::Probe, Gate::Enter, Gate::Leave, Gate::Models]
                 .into_iter()
                 .find(|gate| gate.value() == instruction.immediate64())
                 .map_or(Flow::Plain, Flow::Gate)

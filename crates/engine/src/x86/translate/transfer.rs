@@ -9,6 +9,7 @@ use super::emit::{Emitter, Free};
 use super::trace::{Flow, Step};
 use super::{Cost, Entry, ExitKind, Gate, Point};
 use crate::Count;
+use crate::x86::model::branches::INDIRECT;
 
 impl Point {
     /// On the way from an indirect branch to its target.
@@ -42,10 +43,12 @@ impl Emitter<'_> {
                 let taken = self.out.asm.short_jump(bytes[bytes.len() - 2]);
                 self.complete(&step.cost, next);
                 self.note_not_taken(1);
+                self.log_branch(step, 0, |_| {});
                 self.exit(JMP, ExitKind::To(Entry::FallThrough), next);
                 self.out.asm.land(taken);
                 self.note_not_taken(-1);
                 self.note(|point| point.pc = target);
+                self.log_branch(step, 1, |_| {});
                 self.exit(JMP, ExitKind::To(Entry::Direct), target);
             }
             Flow::Jump | Flow::Call => {
@@ -89,6 +92,7 @@ impl Emitter<'_> {
         let instruction = &step.instruction;
         if step.flow != Flow::Return {
             self.load_target(step);
+            self.log_branch(step, INDIRECT, |asm| asm.bytes(&[0x41, 0x89, 0x4b, 4])); // mov [r11 + 4], ecx
         }
         self.count(pending, Free::Register(R11));
         match step.flow {
@@ -163,6 +167,8 @@ impl Emitter<'_> {
         self.out.asm.bytes(SYSCALL);
         self.complete(&step.cost, next);
         self.note(|point| (point.at_syscall, point.after_syscall) = (None, true));
+        self.note(|point| point.spilled &= !(1 << R11));
+        self.send_r11_home();
         self.out.asm.set(RCX, next);
         self.exit(JMP, ExitKind::To(Entry::Direct), next);
     }

@@ -1,21 +1,23 @@
 //! Events that hwtally's own engine counts, where no PMU does. See `docs/engine.md`.
 
+pub(crate) mod models;
 pub(crate) mod names;
 
 use std::cell::Cell;
 use std::str::FromStr;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use hwtally_engine::thread::{Paused, pause};
-use hwtally_engine::{Counts, Loss, PRESENT, Totals};
+use hwtally_engine::thread::{Models, Paused, pause};
+use hwtally_engine::{Counts, Geometry, Loss, PRESENT, Totals};
 
 use super::perf;
 use crate::counter::Builder;
 use crate::error::{Error, ErrorKind, error};
 use crate::event::{self, Event, Kind};
 use crate::layout::{Entry, Layout, Recipe, Span, UNKNOWN};
-use crate::tally::{Cause, Caveat, Reason, Record, Scope, Source, reason};
+use crate::tally::{Cause, Caveat, Reason, Record, Scope, Source, Status, reason};
 use crate::{Reading, Target};
+use models::Wish;
 use names::Sum;
 
 /// In a snapshot the engine's counts are followed by the number of its losses, and the last one.
@@ -167,6 +169,7 @@ fn explain(loss: Loss) -> Reason {
 pub(super) fn open(
     events: &[Event],
     settings: &Builder,
+    wish: Option<Wish>,
     layout: &mut Layout,
 ) -> Result<Option<Probe>, Loss> {
     if !events.iter().any(|event| matches!(event.kind, Kind::Emulated(_))) {
@@ -176,12 +179,22 @@ pub(super) fn open(
         pause().attach()?;
     }
     let (at, feed) = (layout.reserve(WORDS), settings.feed.clone());
-    Ok(Some(Probe { at, feed, is_open: Cell::new(false) }))
+    let own = wish.filter(|_| feed.is_none());
+    let models = own.map(|wish| pause().models(wish.geometry, wish.is_explicit));
+    let geometry = match &models {
+        Some(held) => held.as_ref().ok().map(|models| models.geometry),
+        None => wish.map(|wish| wish.geometry),
+    };
+    layout.model = geometry.map(|geometry| geometry.to_string());
+    Ok(Some(Probe { at, feed, is_open: Cell::new(false), geometry, models }))
 }
 
 pub(super) fn entry(event: &Event, sum: Sum, engine: &Result<Option<Probe>, Loss>) -> Entry {
     let blank = Record::blank(&event.name, Source::Emulated, Scope::User);
     match engine {
+        Ok(Some(Probe { models: Some(Err(loss)), .. })) if sum.needs_models() => {
+            Entry::missing(blank, explain(*loss))
+        }
         Ok(Some(probe)) => {
             Entry { blank, recipe: Recipe::Emulated(Emulated { at: probe.at, sum }) }
         }
@@ -207,6 +220,10 @@ pub(crate) struct Emulated {
 }
 
 impl Emulated {
+    pub fn status(&self) -> Status {
+        self.sum.status()
+    }
+
     #[inline]
     pub fn count(&self, span: Span) -> Option<u64> {
         let (start, end) = (&span.start[self.at..][..WORDS], &span.end[self.at..][..WORDS]);
@@ -218,7 +235,7 @@ impl Emulated {
 
     pub fn record(&self, blank: Record, span: Span) -> Record {
         match (self.count(span), Loss::ALL.get(span.end[self.at + LOSSES + 1] as usize)) {
-            (Some(count), _) => blank.exact(count),
+            (Some(count), _) => self.sum.record(blank, count),
             (None, Some(loss)) => blank.missing(explain(*loss)),
             (None, None) => blank.missing(crate::layout::unread()),
         }
@@ -228,7 +245,9 @@ impl Emulated {
 /// The engine's events of `reading`, with the values of one thread of the command.
 pub fn thread_share(reading: &Reading, counts: &Counts) -> Vec<Record> {
     let record = |entry: &Entry| match &entry.recipe {
-        Recipe::Emulated(event) => Some(entry.blank.clone().exact(event.sum.value(|c| counts[c]))),
+        Recipe::Emulated(event) => {
+            Some(event.sum.record(entry.blank.clone(), event.sum.value(|c| counts[c])))
+        }
         _ => None,
     };
     reading.layout.derive_some(reading.layout.entries.iter().map(record).collect())
@@ -240,6 +259,9 @@ pub(crate) struct Probe {
     /// Without one, the calling thread is counted.
     feed: Option<Feed>,
     is_open: Cell<bool>,
+    /// If an event needs the models; and for the calling thread, its hold on them.
+    pub geometry: Option<Geometry>,
+    models: Option<Result<Models, Loss>>,
 }
 
 impl Probe {
@@ -247,6 +269,9 @@ impl Probe {
     pub fn start(&self, paused: &Paused) {
         if self.feed.is_none() && !self.is_open.replace(true) {
             paused.open();
+            if let Some(Ok(models)) = &self.models {
+                models.keep_on(paused);
+            }
         }
     }
 

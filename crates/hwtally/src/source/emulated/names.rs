@@ -2,15 +2,24 @@
 
 use hwtally_engine::Count::{self, *};
 
+use crate::event::usual_spelling;
+use crate::tally::{Record, Status};
+
 /// An event, as a sum of the engine's counts less another.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Sum {
     plus: &'static [Count],
     minus: &'static [Count],
+    /// It stands for something that only hardware has.
+    is_modelled: bool,
 }
 
 const fn of(plus: &'static [Count]) -> Sum {
-    Sum { plus, minus: &[] }
+    Sum { plus, minus: &[], is_modelled: false }
+}
+
+const fn model(plus: &'static [Count]) -> Sum {
+    Sum { is_modelled: true, ..of(plus) }
 }
 
 const NAMES: &[(&str, Sum)] = &[
@@ -18,7 +27,7 @@ const NAMES: &[(&str, Sum)] = &[
     ("branches", of(&[Branches])),
     ("branch-instructions", of(&[Branches])),
     ("conditional-branches", of(&[Conditional])),
-    ("taken-branches", Sum { plus: &[Conditional], minus: &[NotTaken] }),
+    ("taken-branches", Sum { minus: &[NotTaken], ..of(&[Conditional]) }),
     ("not-taken-branches", of(&[NotTaken])),
     ("calls", of(&[Calls])),
     ("returns", of(&[Returns])),
@@ -34,11 +43,48 @@ const NAMES: &[(&str, Sum)] = &[
     ("multiplies", of(&[Multiplies])),
     ("divides", of(&[Divides])),
     ("syscalls", of(&[Syscalls])),
+    ("L1-dcache-loads", model(&[Loads])),
+    ("L1-dcache-load-misses", model(&[L1LoadMisses])),
+    ("L1-dcache-stores", model(&[Stores])),
+    ("L1-dcache-store-misses", model(&[L1StoreMisses])),
+    ("L1-icache-loads", model(&[Instructions])),
+    ("L1-icache-load-misses", model(&[L1FetchMisses])),
+    ("L2-loads", model(&[L1LoadMisses])),
+    ("L2-load-misses", model(&[L2LoadMisses])),
+    ("L2-stores", model(&[L1StoreMisses])),
+    ("L2-store-misses", model(&[L2StoreMisses])),
+    ("L2-fetches", model(&[L1FetchMisses])),
+    ("L2-fetch-misses", model(&[L2FetchMisses])),
+    ("LLC-loads", model(&[L2LoadMisses])),
+    ("LLC-load-misses", model(&[LlcLoadMisses])),
+    ("LLC-stores", model(&[L2StoreMisses])),
+    ("LLC-store-misses", model(&[LlcStoreMisses])),
+    ("LLC-fetches", model(&[L2FetchMisses])),
+    ("LLC-fetch-misses", model(&[LlcFetchMisses])),
+    ("cache-references", model(&[L2LoadMisses, L2StoreMisses, L2FetchMisses])),
+    ("cache-misses", model(&[LlcLoadMisses, LlcStoreMisses, LlcFetchMisses])),
+    ("dTLB-loads", model(&[Loads])),
+    ("dTLB-load-misses", model(&[TlbLoadMisses])),
+    ("dTLB-stores", model(&[Stores])),
+    ("dTLB-store-misses", model(&[TlbStoreMisses])),
+    ("iTLB-loads", model(&[Instructions])),
+    ("iTLB-load-misses", model(&[TlbFetchMisses])),
+    ("branch-misses", model(&[ConditionalMisses, IndirectMisses])),
+    ("branch-loads", model(&[Branches])),
+    ("branch-load-misses", model(&[ConditionalMisses, IndirectMisses])),
+    ("conditional-branch-misses", model(&[ConditionalMisses])),
+    ("indirect-branch-misses", model(&[IndirectMisses])),
 ];
 
-/// Looks a name up, ignoring case.
+/// Looks a name up, ignoring case, and with perf's other spellings of cache events.
 pub(crate) fn find(name: &str) -> Option<Sum> {
-    NAMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|row| row.1)
+    let row = |name: &str| NAMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+    row(name).or_else(|| row(&usual_spelling(name)?)).map(|row| row.1)
+}
+
+/// Whether the engine has an event of this name, and gives it the status `modelled`.
+pub fn is_modelled(name: &str) -> bool {
+    find(name).is_some_and(|sum| sum.is_modelled)
 }
 
 /// The names of the events that the engine counts.
@@ -47,6 +93,20 @@ pub fn all() -> impl Iterator<Item = &'static str> {
 }
 
 impl Sum {
+    pub fn status(&self) -> Status {
+        if self.is_modelled { Status::Modelled } else { Status::Exact }
+    }
+
+    /// `blank` with a count of this event.
+    pub fn record(&self, blank: Record, count: u64) -> Record {
+        Record { status: self.status(), ..blank.exact(count) }
+    }
+
+    /// Accesses to the first level are known without the models.
+    pub fn needs_models(&self) -> bool {
+        self.plus.iter().any(|count| count.needs_models())
+    }
+
     /// Its value, given that of each count.
     ///
     /// A command that is read as it runs may be inside a block, whose count is ahead of its work,

@@ -1,0 +1,282 @@
+//! The sizes of the modelled caches, TLBs and branch predictor.
+
+use std::fmt;
+
+const K: u64 = 1 << 10;
+const PAGE: u32 = 4096;
+/// Each line or entry takes four bytes for each thread.
+const MOST_ENTRIES: u64 = 1 << 26;
+const MOST_WAYS: u64 = 512;
+pub(crate) const LARGEST_FIRST_LEVEL: u64 = K * K;
+
+/// A cache, or a TLB, whose lines are pages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub(crate) struct Level {
+    pub sets: u32,
+    pub ways: u32,
+    pub line: u32,
+}
+
+/// All that the models depend on. It is written as `--cache` takes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub struct Geometry {
+    pub(crate) l1i: Level,
+    pub(crate) l1d: Level,
+    pub(crate) l2: Level,
+    pub(crate) llc: Level,
+    pub(crate) itlb: Level,
+    pub(crate) dtlb: Level,
+    /// The branch predictor's counters.
+    pub(crate) counters: u32,
+}
+
+impl Level {
+    const fn new(entries: u64, ways: u32, line: u32) -> Self {
+        Self { sets: (entries / ways as u64) as u32, ways, line }
+    }
+
+    pub fn entries(&self) -> u64 {
+        u64::from(self.sets) * u64::from(self.ways)
+    }
+
+    fn checked(entries: u64, ways: u64, line: u64) -> Result<Self, String> {
+        if !(1..=MOST_WAYS).contains(&ways) {
+            Err(format!("the ways must number from 1 to {MOST_WAYS}"))
+        } else if entries == 0 || !entries.is_multiple_of(ways) {
+            Err(format!("{entries} entries do not make whole sets of {ways} ways"))
+        } else if entries > MOST_ENTRIES {
+            Err(format!("the model holds at most {} entries", Size(MOST_ENTRIES)))
+        } else {
+            Ok(Self::new(entries, ways as u32, line as u32))
+        }
+    }
+
+    fn cache(numbers: &[u64], is_first: bool) -> Result<Self, String> {
+        let &[size, ways, line] = numbers else { return Err("write SIZE/WAYS/LINE".into()) };
+        if !line.is_power_of_two() || !(16..=PAGE.into()).contains(&line) {
+            return Err(format!("the line must be a power of two from 16 to {PAGE} bytes"));
+        }
+        if size == 0 || !size.is_multiple_of(line.saturating_mul(ways.max(1))) {
+            return Err("the size must be a multiple of the ways times the line".into());
+        }
+        let level = Self::checked(size / line, ways, line)?;
+        if is_first && !level.sets.is_power_of_two() {
+            Err(format!("a first-level cache has a power of two of sets, not {}", level.sets))
+        } else if is_first && size > LARGEST_FIRST_LEVEL {
+            Err(format!("a first-level cache holds at most {}", Size(LARGEST_FIRST_LEVEL)))
+        } else {
+            Ok(level)
+        }
+    }
+
+    fn tlb(numbers: &[u64]) -> Result<Self, String> {
+        match *numbers {
+            [entries, ways] => Self::checked(entries, ways, PAGE.into()),
+            [entries, ways, page]
+                if page.is_power_of_two() && (4 * K..=K * K * K).contains(&page) =>
+            {
+                Self::checked(entries, ways, page)
+            }
+            [_, _, _] => Err("the page must be a power of two from 4K to 1G".into()),
+            _ => Err("write ENTRIES/WAYS or ENTRIES/WAYS/PAGE".into()),
+        }
+    }
+}
+
+impl Geometry {
+    /// For whatever a machine does not tell.
+    const COMMON: Self = Self {
+        l1i: Level::new(32 * K / 64, 8, 64),
+        l1d: Level::new(32 * K / 64, 8, 64),
+        l2: Level::new(K * K / 64, 16, 64),
+        llc: Level::new(32 * K * K / 64, 16, 64),
+        itlb: Level::new(1536, 12, PAGE),
+        dtlb: Level::new(1536, 12, PAGE),
+        counters: 1 << 16,
+    };
+
+    /// The caches of this machine's first CPU, and its largest TLBs for small pages.
+    pub fn of_this_machine() -> Self {
+        let caches = (0..).map_while(cache_in_sysfs);
+        #[cfg(target_arch = "x86_64")]
+        let caches = caches.chain(tlbs::find());
+        caches.fold(Self::COMMON, |so_far, text| so_far.with(&text).unwrap_or(so_far))
+    }
+
+    /// This geometry with the changes in `text`, such as `l1d=32K/8/64,llc=8M/16/64`.
+    ///
+    /// # Errors
+    /// What is wrong with the first item that no hardware could have.
+    pub fn with(mut self, text: &str) -> Result<Self, String> {
+        let mut seen = Vec::new();
+        for item in text.split(',').map(str::trim) {
+            let wrong = |what: String| format!("impossible geometry `{item}`: {what}");
+            let (name, numbers) = item.split_once('=').unwrap_or((item, ""));
+            let name = name.trim().to_ascii_lowercase();
+            if seen.contains(&name) {
+                return Err(wrong(format!("{name} is given twice")));
+            }
+            self.set(&name, numbers).map_err(wrong)?;
+            seen.push(name);
+        }
+        Ok(self)
+    }
+
+    fn set(&mut self, name: &str, numbers: &str) -> Result<(), String> {
+        let numbers = || numbers.split_terminator('/').map(number).collect::<Result<Vec<_>, _>>();
+        match name {
+            "l1i" => self.l1i = Level::cache(&numbers()?, true)?,
+            "l1d" => self.l1d = Level::cache(&numbers()?, true)?,
+            "l2" => self.l2 = Level::cache(&numbers()?, false)?,
+            "llc" => self.llc = Level::cache(&numbers()?, false)?,
+            "itlb" => self.itlb = Level::tlb(&numbers()?)?,
+            "dtlb" => self.dtlb = Level::tlb(&numbers()?)?,
+            "branch" => match numbers()?[..] {
+                [counters @ ..=0x1_0000] if counters.is_power_of_two() => {
+                    self.counters = counters as u32
+                }
+                _ => return Err("the counters must be a power of two up to 64K".into()),
+            },
+            _ => return Err("the parts are l1i, l1d, l2, llc, itlb, dtlb and branch".into()),
+        }
+        Ok(())
+    }
+}
+
+/// Reads `32768`, `32K`, `32KB` or `32KiB`, and likewise with `M` and `G`.
+fn number(text: &str) -> Result<u64, String> {
+    let text = text.trim();
+    let (digits, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let factor = match &*unit.to_ascii_lowercase() {
+        "" | "b" => Some(1),
+        "k" | "kb" | "kib" => Some(K),
+        "m" | "mb" | "mib" => Some(K * K),
+        "g" | "gb" | "gib" => Some(K * K * K),
+        _ => None,
+    };
+    let number = factor.and_then(|factor| digits.parse::<u64>().ok()?.checked_mul(factor));
+    number.ok_or_else(|| format!("`{text}` is not a whole number, with or without K, M or G"))
+}
+
+/// A number with the largest suffix that divides it.
+struct Size(u64);
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let steps = (self.0.trailing_zeros() / 10).min(3);
+        write!(f, "{}{}", self.0 >> (10 * steps), ["", "K", "M", "G"][steps as usize])
+    }
+}
+
+impl fmt::Display for Geometry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { l1i, l1d, l2, llc, itlb, dtlb, counters } = self;
+        for (name, cache) in [("l1i", l1i), ("l1d", l1d), ("l2", l2), ("llc", llc)] {
+            let size = Size(cache.entries() * u64::from(cache.line));
+            write!(f, "{name}={size}/{}/{},", cache.ways, cache.line)?;
+        }
+        for (name, tlb) in [("itlb", itlb), ("dtlb", dtlb)] {
+            write!(f, "{name}={}/{}/{},", tlb.entries(), tlb.ways, Size(tlb.line.into()))?;
+        }
+        write!(f, "branch={}", Size((*counters).into()))
+    }
+}
+
+/// Describes a cache. They come level by level, so each beyond the first is the last so far.
+fn cache_in_sysfs(index: u32) -> Option<String> {
+    let read = |name| {
+        let path = format!("/sys/devices/system/cpu/cpu0/cache/index{index}/{name}");
+        std::fs::read_to_string(path).ok().map(|text| text.trim().to_owned())
+    };
+    let shape = ["size", "ways_of_associativity", "coherency_line_size"];
+    let shape = shape.map(|name| read(name).unwrap_or_default()).join("/");
+    Some(match (&*read("level")?, &*read("type")?) {
+        ("1", "Instruction") => format!("l1i={shape}"),
+        ("1", _) => format!("l1d={shape}"),
+        ("2", _) => format!("l2={shape},llc={shape}"),
+        _ => format!("llc={shape}"),
+    })
+}
+
+#[cfg(target_arch = "x86_64")]
+mod tlbs {
+    use std::arch::x86_64::{__cpuid, __cpuid_count};
+
+    /// Describes the second-level TLBs, if the processor tells of them.
+    pub fn find() -> Option<String> {
+        let [(code, code_ways), (data, data_ways)] = amd().or_else(intel)?;
+        Some(format!("itlb={code}/{code_ways},dtlb={data}/{data_ways}"))
+    }
+
+    fn amd() -> Option<[(u32, u32); 2]> {
+        /// The fewest ways that each code stands for.
+        const WAYS: [u32; 15] = [0, 1, 2, 3, 4, 6, 8, 0, 16, 0, 32, 48, 64, 96, 128];
+        const SIZE_TIMES_32: u32 = 1 << 14;
+        let last = __cpuid(0x8000_0000).eax;
+        let both =
+            (last >= 0x8000_0006).then(|| __cpuid(0x8000_0006).ebx).filter(|&both| both != 0)?;
+        let is_scaled = last >= 0x8000_0021 && __cpuid(0x8000_0021).eax & SIZE_TIMES_32 != 0;
+        Some([both & 0xffff, both >> 16].map(|tlb| {
+            let entries = (tlb & 0xfff) * if is_scaled { 32 } else { 1 };
+            (entries, WAYS.get(tlb as usize >> 12).copied().unwrap_or(entries))
+        }))
+    }
+
+    /// Not on a hybrid processor, where the answer depends on the core that happens to ask.
+    fn intel() -> Option<[(u32, u32); 2]> {
+        const HYBRID: u32 = 1 << 15;
+        /// Level 2, for code and data alike.
+        const SHARED: u32 = 2 << 5 | 3;
+        if __cpuid(0).eax < 0x18 || __cpuid_count(7, 0).edx & HYBRID != 0 {
+            return None;
+        }
+        let parts = (0..=__cpuid_count(0x18, 0).eax.min(32)).map(|part| __cpuid_count(0x18, part));
+        let for_small_pages = parts.filter(|part| part.edx & 0xff == SHARED && part.ebx & 1 != 0);
+        let shapes = for_small_pages.map(|part| (part.ecx * (part.ebx >> 16), part.ebx >> 16));
+        shapes.reduce(|(some, ways), (more, _)| (some + more, ways)).map(|shape| [shape; 2])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_written_reads_back() {
+        let text = "l1i=64K/4/128,l1d=48K/12/64,l2=1280K/10/64,llc=36608K/11/64,\
+            itlb=128/8/4K,dtlb=32/32/2M,branch=4K";
+        assert_eq!(Geometry::COMMON.with(text).unwrap().to_string(), text);
+        let machine = Geometry::of_this_machine();
+        assert_eq!(Geometry::COMMON.with(&machine.to_string()), Ok(machine));
+        assert_eq!(Geometry::COMMON.with(" L1D = 32KiB/8/64, dtlb=1536/12"), Ok(Geometry::COMMON));
+    }
+
+    #[test]
+    fn impossible_geometries_say_what_is_wrong() {
+        for (text, complaint) in [
+            ("", "the parts are"),
+            ("l3=8M/16/64", "the parts are"),
+            ("l1d", "SIZE/WAYS/LINE"),
+            ("l1d=32K/8", "SIZE/WAYS/LINE"),
+            ("l1d=32K/8/48", "power of two from 16"),
+            ("l1d=32K/7/64", "multiple of the ways"),
+            ("l1d=0/8/64", "multiple of the ways"),
+            ("l1d=32K/0/64", "ways must number"),
+            ("l1d=48K/8/64", "sets, not 96"),
+            ("l2=1.5M/8/64", "`1.5M` is not a whole number"),
+            ("llc=99999999999G/8/64", "not a whole number"),
+            ("llc=64G/8/64", "at most 64M entries"),
+            ("dtlb=100/8", "whole sets"),
+            ("dtlb=64/4/1K", "the page must"),
+            ("l1i=2M/8/64", "at most 1M"),
+            ("branch=3000", "the counters must"),
+            ("l2=1M/8/64,l2=2M/8/64", "given twice"),
+        ] {
+            let error = Geometry::COMMON.with(text).unwrap_err();
+            assert!(error.contains(complaint), "{text}: {error}");
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The branch predictor. Returns and direct jumps are taken to be always predicted.
+
+use crate::Count;
+
+/// An entry of the log of branches is the number of the branch, and below that a byte: 0 or 1 for
+/// whether it was taken, or this for an indirect one, whose target's low half is the next entry.
+pub const INDIRECT: u8 = 2;
+
+const SITES: usize = 1 << 16;
+/// A counter holds the outcome that it foretells, with this bit if it is sure.
+const SURE: u8 = 2;
+const UNSEEN: u32 = 0;
+const SEVERAL: u32 = 1;
+
+/// Zeroed memory has seen no branch.
+#[repr(C, align(4096))]
+pub struct Predictor {
+    /// The latest outcomes of conditional jumps, the last in bit 0.
+    history: u16,
+    /// A hash of the latest targets.
+    path: u16,
+    counters: [u8; SITES],
+    only_target: [u32; SITES],
+    target_by_path: [u32; SITES],
+}
+
+fn hash(address: u64) -> u16 {
+    (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as u16
+}
+
+impl Predictor {
+    /// Judges each branch of `log`, whose addresses are in `pcs`, with so many `counters`.
+    #[inline(always)]
+    pub fn replay(
+        &mut self,
+        log: &[u32],
+        pcs: &[u64],
+        counters: u32,
+        missed: &mut impl FnMut(u64, Count),
+    ) {
+        let (mut log, mut history, mask) = (log.iter(), self.history, (counters - 1) as u16);
+        while let Some(&entry) = log.next() {
+            let (pc, outcome) = (pcs[entry as usize >> 8], entry as u8);
+            if outcome == INDIRECT {
+                if log.next().is_some_and(|&target| !self.foretells_target(pc, target)) {
+                    missed(pc, Count::IndirectMisses);
+                }
+                continue;
+            }
+            let counter = &mut self.counters[usize::from((hash(pc) ^ history) & mask)];
+            history = history << 1 | u16::from(outcome);
+            if *counter & 1 != outcome {
+                // One that was sure keeps its mind, and any other changes it.
+                *counter = outcome ^ *counter >> 1;
+                missed(pc, Count::ConditionalMisses);
+            } else {
+                *counter |= SURE;
+            }
+        }
+        self.history = history;
+    }
+
+    /// Whether `target` is the only one that the branch has had, or the one that it had after the
+    /// same four targets of such branches as have several.
+    #[inline(always)]
+    fn foretells_target(&mut self, pc: u64, target: u32) -> bool {
+        let (branch, tag) = (hash(pc), target | 1 << 31);
+        let only = &mut self.only_target[usize::from(branch)];
+        if *only == tag || *only == UNSEEN {
+            return std::mem::replace(only, tag) == tag;
+        }
+        *only = SEVERAL;
+        let foretold = &mut self.target_by_path[usize::from(branch ^ self.path)];
+        self.path = self.path << 4 ^ hash(target.into());
+        std::mem::replace(foretold, tag) == tag
+    }
+}
