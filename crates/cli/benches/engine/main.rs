@@ -1,9 +1,9 @@
-//! The cost of the counting engine, beside native runs and Cachegrind without its models.
+//! The cost of the counting engine, beside native runs and Cachegrind.
 //!
-//!     cargo bench -p hwtally-cli --bench engine -- [--no-cachegrind] [WORD]...
+//!     cargo bench -p hwtally-cli --bench engine -- [--models] [--no-cachegrind] [WORD]...
 //!     cargo bench -p hwtally-cli --bench engine -- in-process
 //!
-//! Words pick the workloads that have one of them in their name.
+//! `--models` turns on those of both tools. Words pick the workloads that have one of them in their name.
 
 mod in_process;
 mod measure;
@@ -19,6 +19,8 @@ const START_UP_ROUNDS: usize = 101;
 
 const MEAN_TARGET: f64 = 1.4;
 const CACHEGRIND_TARGET: f64 = 10.0;
+const MODELS_TARGET: f64 = 8.0;
+const MODELS_CACHEGRIND_TARGET: f64 = 3.0;
 const START_UP_TARGET: f64 = 5.0;
 /// 32 MB and 1 MB a thread; each workload has one.
 const MEMORY_TARGET: f64 = 33.0;
@@ -56,14 +58,19 @@ fn main() -> ExitCode {
 }
 
 fn benchmark(arguments: &[&str]) -> Result<()> {
-    let mut tools = vec![Tool::Native, Tool::Engine, Tool::Cachegrind];
+    let mut tools = match arguments.contains(&"--models") {
+        true => vec![Tool::Native, Tool::Models, Tool::CachegrindModels],
+        false => vec![Tool::Native, Tool::Engine, Tool::Cachegrind],
+    };
     let mut words = Vec::new();
     for &argument in arguments {
         match argument {
-            "--bench" => {}
-            "--no-cachegrind" => tools.retain(|&tool| tool != Tool::Cachegrind),
+            "--bench" | "--models" => {}
+            "--no-cachegrind" => tools.truncate(2),
             _ if argument.starts_with('-') => {
-                return Err(format!("{argument}: the only option is --no-cachegrind").into());
+                return Err(
+                    format!("{argument}: the options are --models and --no-cachegrind").into()
+                );
             }
             word => words.push(word),
         }
@@ -132,20 +139,23 @@ fn print_targets(tools: &[Tool], rows: &[Row], start_up: Option<Row>, all: usize
     };
 
     println!("\n| Figure | Measured | Target | |\n|---|--:|---|---|");
+    let with_models = tools[1] == Tool::Models;
     if !rows.is_empty() {
         let what = format!("CPU time, geometric mean of {} of the {all} workloads", rows.len());
-        at_most(&what, mean(1), MEAN_TARGET, "x");
-        if let Some(column) = tools.iter().position(|&tool| tool == Tool::Cachegrind) {
-            let lead = mean(column) / mean(1);
-            print(
-                "Speed against Cachegrind",
-                lead,
-                "at least",
-                CACHEGRIND_TARGET,
-                "x",
-                lead >= CACHEGRIND_TARGET,
-            );
-        }
+        at_most(&what, mean(1), if with_models { MODELS_TARGET } else { MEAN_TARGET }, "x");
+    }
+    if !rows.is_empty() && tools.len() > 2 {
+        let at_least =
+            |what, value, target| print(what, value, "at least", target, "x", value >= target);
+        let target = if with_models { MODELS_CACHEGRIND_TARGET } else { CACHEGRIND_TARGET };
+        at_least("Speed against Cachegrind", mean(2) / mean(1), target);
+        let leads = rows.iter().map(|row| row.slowdown(2) / row.slowdown(1));
+        at_least("The same, on the worst workload", leads.fold(f64::INFINITY, f64::min), 1.0);
+    }
+    if with_models {
+        return;
+    }
+    if !rows.is_empty() {
         let added = rows.iter().map(|row| row.costs[1].megabytes - row.costs[0].megabytes);
         at_most("Most memory added", added.fold(0.0, f64::max), MEMORY_TARGET, " MB");
     }

@@ -16,6 +16,9 @@ pub enum Tool {
     Launcher,
     Engine,
     Cachegrind,
+    /// The two, with all their models.
+    Models,
+    CachegrindModels,
 }
 
 #[derive(Clone, Copy)]
@@ -41,6 +44,14 @@ impl Tool {
                 "valgrind",
                 "--tool=cachegrind --cache-sim=no --branch-sim=no --trace-children=yes --cachegrind-out-file=cachegrind.out",
             ),
+            Tool::Models => (
+                env!("CARGO_BIN_EXE_hwtally"),
+                "stat --source emulated --format json -o report.json -e instructions,branch-misses -dd --",
+            ),
+            Tool::CachegrindModels => (
+                "valgrind",
+                "--tool=cachegrind --cache-sim=yes --branch-sim=yes --trace-children=yes --cachegrind-out-file=cachegrind.out",
+            ),
         };
         [program].into_iter().chain(arguments.split(' ')).collect()
     }
@@ -58,8 +69,10 @@ pub fn compare(
     let mut expected = None;
     for round in 0..rounds {
         for (&tool, costs) in tools.iter().zip(&mut costs) {
-            // Cachegrind is too slow for every round.
-            if tool == Tool::Cachegrind && round >= 3 {
+            // These are too slow for every round.
+            if round >= 2
+                && matches!(tool, Tool::Cachegrind | Tool::Models | Tool::CachegrindModels)
+            {
                 continue;
             }
             costs.push(run(tool, command, folder)?);
@@ -67,7 +80,7 @@ pub fn compare(
             if output != *expected.get_or_insert(output) {
                 return Err(format!("{command:?} prints something else under {tool:?}").into());
             }
-            if tool == Tool::Engine {
+            if matches!(tool, Tool::Engine | Tool::Models) {
                 require_exact(&folder.join("report.json"))?;
             }
         }

@@ -29,7 +29,10 @@ pub fn tables(report: &Report) -> String {
     if !events.is_empty() {
         let ratios = ratios(events);
         let table = Table::new(events.iter().chain(&ratios), Some(report.elapsed));
-        text += &format!("\n{table}{}{}", engine_note(events), imbalance(events));
+        let model =
+            report.model.as_ref().map(|model| format!("  modelled: with {}\n", printable(model)));
+        let notes = engine_note(events).to_owned() + &model.unwrap_or_default();
+        text += &format!("\n{table}{notes}{}", imbalance(events));
     }
     text + &functions::render(&report.functions) + &regions(report) + "\n"
 }

@@ -5,7 +5,7 @@ use std::fs;
 use libtest_mimic::Trial;
 
 use super::guest::{self, Guest};
-use super::{Verdict, behaves_natively, equals_stepping, judge, trial};
+use super::{Verdict, WITH_MODELS, behaves_natively, equals_stepping, judge, trial};
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = vec![
@@ -62,10 +62,12 @@ fn exact_but_for_the_last_block(guest: &Guest, status: i32) -> Verdict {
 
 /// The case does much more with an argument, and says how much.
 fn too_long_to_step(file: &str, case: &str) -> Verdict {
-    let counted = behaves_natively(&Guest::case(file, case).arg("long"), 0);
+    let long = Guest::case(file, case).arg("long");
     let (short, steps) = Guest::case(file, case).stepped()?;
     let rest = steps.total["instructions"] - short.variable;
-    assert_eq!(counted.count("instructions"), counted.outcome.variable + rest);
+    for counted in [behaves_natively(&long, 0), long.counted(WITH_MODELS)] {
+        assert_eq!(counted.count("instructions"), counted.outcome.variable + rest);
+    }
     Ok(())
 }
 

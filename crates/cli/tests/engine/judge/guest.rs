@@ -272,7 +272,7 @@ impl Counted {
     }
 }
 
-fn event<'a>(holder: &'a Value, name: &str) -> &'a Value {
+pub fn event<'a>(holder: &'a Value, name: &str) -> &'a Value {
     let mut events = holder["events"].as_array().into_iter().flatten();
     let found = events.find(|event| event["name"] == name);
     found.unwrap_or_else(|| panic!("{name} is not in {holder}"))

@@ -5,7 +5,7 @@ use std::fs;
 use libtest_mimic::Trial;
 
 use super::guest::{self, Guest};
-use super::{Counts, Verdict, behaves_natively, require, stepper, trial};
+use super::{Counts, Verdict, WITH_MODELS, behaves_natively, require, stepper, trial};
 
 pub const EVENTS: &[&str] = &[
     "instructions",
@@ -120,9 +120,11 @@ fn check(feature: &str, code: &str, tags: &str) -> Verdict {
     add(&mut expected, tags, ROUNDS);
     add(&mut expected, &format!("more=4 taken={} untaken syscall", ROUNDS - 1), 1);
 
-    let mut wrong = behaves_natively(&guest, 0).counts(EVENTS);
-    wrong.retain(|event, count| expected[event] != *count);
-    assert!(wrong.is_empty(), "counted {wrong:?}, expected {expected:?}");
+    for counted in [behaves_natively(&guest, 0), guest.counted(WITH_MODELS)] {
+        let mut wrong = counted.counts(EVENTS);
+        wrong.retain(|event, count| expected[event] != *count);
+        assert!(wrong.is_empty(), "counted {wrong:?}, expected {expected:?}");
+    }
 
     // The stepper is the measure of the other trials, and this is the measure of the stepper.
     if let Ok((_, steps)) = guest.stepped() {

@@ -5,6 +5,7 @@ mod functions;
 mod guest;
 mod known;
 mod launching;
+mod models;
 mod options;
 mod random;
 mod stepper;
@@ -13,7 +14,11 @@ use std::collections::BTreeMap;
 
 use libtest_mimic::{Completion, Trial};
 
-use guest::{Counted, Guest};
+use guest::{Counted, Guest, Outcome};
+use stepper::Steps;
+
+/// Small caches, so that the slow paths run often.
+const WITH_MODELS: &[&str] = &["-e", "cache-misses", "--cache", "l1i=256/2/32,l1d=256/2/32"];
 
 /// Counts by event name.
 type Counts = BTreeMap<&'static str, u64>;
@@ -29,6 +34,7 @@ pub fn trials() -> Vec<Trial> {
         options::trials,
         random::trials,
         known::trials,
+        models::trials,
         functions::trials,
     ]
     .iter()
@@ -65,6 +71,13 @@ fn behaves_natively(guest: &Guest, status: i32) -> Counted {
 
 fn equals_stepping(counted: &Counted, guest: &Guest) -> Verdict {
     let (outcome, steps) = guest.stepped()?;
+    equals_steps(counted, &outcome, &steps);
+    // The models change nearly all the code that the engine writes.
+    equals_steps(&guest.counted(WITH_MODELS), &outcome, &steps);
+    Ok(())
+}
+
+fn equals_steps(counted: &Counted, outcome: &Outcome, steps: &Steps) {
     outcome.assert_same_as(&counted.outcome);
     if outcome.variable == 0 {
         let counts = counted.counts(stepper::EVENTS);
@@ -76,5 +89,4 @@ fn equals_stepping(counted: &Counted, guest: &Guest) -> Verdict {
             "instructions that do not vary, counted (left) and stepped (right)"
         );
     }
-    Ok(())
 }

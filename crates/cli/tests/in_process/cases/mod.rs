@@ -16,6 +16,7 @@ mod code;
 mod commands;
 mod counting;
 mod lifetimes;
+mod models;
 mod signals;
 mod stepping;
 mod support;
@@ -72,6 +73,7 @@ fn table() -> impl Iterator<Item = Case> {
         lifetimes::CASES,
         allocator::CASES,
         commands::CASES,
+        models::CASES,
     ];
     modules.into_iter().flatten().copied()
 }

@@ -1,0 +1,77 @@
+//! The cache and branch models, in the user's own process.
+
+use std::arch::naked_asm;
+use std::process::Command;
+
+use hwtally::{Counter, ErrorKind, SourceChoice, Status};
+
+use super::command_line;
+use super::support::{assert_counts, counter, measure};
+
+cases! {
+    Shared: misses_follow_theory, a_thread_has_one_geometry_at_a_time, a_bad_geometry_is_refused;
+    Alone: a_modelled_command_shares_its_models;
+}
+
+const MISSES: &str = "L1-dcache-load-misses";
+const LINES: u64 = 2048;
+
+/// Loads from so many lines.
+#[unsafe(naked)]
+unsafe extern "C" fn walk(data: *const u8, lines: u64) {
+    naked_asm!("2:", "mov al, [rdi]", "add rdi, 64", "dec rsi", "jnz 2b", "ret")
+}
+
+fn modelling(cache: &str) -> Counter {
+    let builder = Counter::builder().source(SourceChoice::Emulated).cache(cache);
+    builder.build([MISSES, "instructions"]).unwrap()
+}
+
+/// Whether each of two walks in a row misses in every line. Otherwise it must miss in none, but
+/// for the few of the stack.
+#[track_caller]
+fn walks_miss(counter: &mut Counter) -> [bool; 2] {
+    let data = vec![0; 64 * LINES as usize];
+    [(); 2].map(|()| {
+        // SAFETY: the data has so many lines.
+        let tally = measure(counter, &mut || unsafe { walk(data.as_ptr(), LINES) });
+        assert_eq!(tally[MISSES].status(), Status::Modelled, "{tally}");
+        let misses = tally[MISSES].count().unwrap();
+        assert!(misses % LINES < 32 && misses < 2 * LINES, "{tally}");
+        misses >= LINES
+    })
+}
+
+fn misses_follow_theory() {
+    let mut plain = counter();
+    assert_counts(&mut plain);
+    assert_eq!(walks_miss(&mut modelling("l1d=32K/8/64")), [true, true]);
+    let mut large = modelling("l1d=1M/16/64");
+    assert_eq!(walks_miss(&mut large), [true, false]);
+    assert_counts(&mut large);
+    drop(large);
+    assert_counts(&mut plain);
+}
+
+fn a_thread_has_one_geometry_at_a_time() {
+    let (first, mut same) = (modelling("l1d=16K/4/64"), modelling("l1d=16K/4/64"));
+    let mut other = modelling("l1d=8K/4/64");
+    let tally = measure(&mut other, &mut || ());
+    assert!(tally[MISSES].reason().unwrap().to_string().contains("another geometry"), "{tally}");
+    assert_counts(&mut other);
+    drop(first);
+    assert_eq!(walks_miss(&mut same), [true, true]);
+}
+
+fn a_bad_geometry_is_refused() {
+    let error = Counter::builder().cache("l1d=32K/8/63").build(["wall-time"]).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::InvalidSetting);
+}
+
+fn a_modelled_command_shares_its_models() {
+    let mut stat = Command::new(env!("CARGO_BIN_EXE_hwtally"));
+    stat.args("stat --source emulated -d --cache l1d=16K/4/64".split(' '));
+    let output =
+        stat.args(command_line("models::a_thread_has_one_geometry_at_a_time")).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
