@@ -10,6 +10,10 @@ use crate::x86::memory::List;
 use crate::x86::sys::Text;
 use crate::{Count, Counts};
 
+/// `enter 0, 31` and `vzeroupper`, after which iced's lists never grow again.
+const MOST_OPERANDS: &[u8] = &[0xc8, 0, 0, 31];
+const MOST_REGISTERS: &[u8] = &[0xc5, 0xf8, 0x77];
+
 /// The counts of one instruction, or of one block.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(transparent)]
@@ -70,9 +74,7 @@ impl Costs {
     /// Allocates now all that decoding and classifying will ever need.
     pub fn new() -> Self {
         let mut factory = InstructionInfoFactory::new();
-        let most_operands = [0xc8, 0, 0, 31]; // enter 0, 31
-        let most_registers = [0xc5, 0xfc, 0x77]; // vzeroall
-        for bytes in [&most_operands[..], &most_registers] {
+        for bytes in [MOST_OPERANDS, MOST_REGISTERS] {
             let _ = factory.info(&Decoder::new(64, bytes, 0).decode());
         }
         Self { factory, known: [0; _], distinct: List::new() }
@@ -213,4 +215,70 @@ fn count_simd(name: &str, register_bytes: usize, cost: &mut Cost) {
 
 fn starts_with_any(name: &str, prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| name.starts_with(prefix))
+}
+
+#[cfg(test)]
+mod tests {
+    use iced_x86::Code;
+
+    use super::*;
+
+    /// Growing a list would call an allocator whose thread pointer is the guest's.
+    #[test]
+    fn no_instruction_outgrows_the_warmed_lists() {
+        let mut costs = Costs::new();
+        let mut places = |instruction: &Instruction| {
+            let info = costs.factory.info(instruction);
+            let registers = info.used_registers().len();
+            (info.used_registers().as_ptr(), info.used_memory().as_ptr(), registers)
+        };
+        let (registers, memory, most) = places(&Decoder::new(64, MOST_REGISTERS, 0).decode());
+        for code in Code::values() {
+            let mut instruction = Instruction::default();
+            instruction.set_code(code);
+            instruction.set_code_size(iced_x86::CodeSize::Code64);
+            let now = places(&instruction);
+            assert!((now.0, now.1) == (registers, memory) && now.2 <= most, "{code:?}");
+        }
+    }
+
+    /// No processor is needed for this, so it covers AVX-512 on every machine.
+    #[test]
+    fn avx512_counts_by_lane() {
+        use Count::*;
+        let cases: [(&[u8], &[(Count, u8)]); 6] = [
+            // vaddps zmm0, zmm2, zmm1
+            (&[0x62, 0xf1, 0x6c, 0x48, 0x58, 0xc1], &[(VectorFlops, 16), (SingleFlops, 16)]),
+            // vfmadd231pd zmm0, zmm2, [rsi]
+            (
+                &[0x62, 0xf2, 0xed, 0x48, 0xb8, 0x06],
+                &[(VectorFlops, 16), (DoubleFlops, 16), (Multiplies, 1), (Loads, 1)],
+            ),
+            // vdivps zmm0{k1}, zmm2, [rsi]{1to16}
+            (
+                &[0x62, 0xf1, 0x6c, 0x59, 0x5e, 0x06],
+                &[(VectorFlops, 16), (SingleFlops, 16), (Divides, 1), (Loads, 1)],
+            ),
+            // vmovups [rdi]{k1}, zmm0
+            (&[0x62, 0xf1, 0x7c, 0x49, 0x11, 0x07], &[(Stores, 1)]),
+            // vgatherdps zmm0{k1}, [rsi + zmm1 * 4]
+            (&[0x62, 0xf2, 0x7d, 0x49, 0x92, 0x04, 0x8e], &[(Loads, 16)]),
+            // vpscatterqq [rdi + zmm1 * 8]{k1}, zmm0
+            (&[0x62, 0xf2, 0xfd, 0x49, 0xa1, 0x04, 0xcf], &[(Stores, 8)]),
+        ];
+        for (bytes, counts) in cases {
+            let instruction = Decoder::new(64, bytes, 0).decode();
+            let mut expected = Cost::one(Instructions);
+            counts
+                .iter()
+                .chain(&[(Vector, 1)])
+                .for_each(|&(count, value)| expected.set(count, value));
+            assert_eq!(
+                classify(&instruction, &mut Costs::new().factory),
+                expected,
+                "{:?}",
+                instruction.code()
+            );
+        }
+    }
 }
