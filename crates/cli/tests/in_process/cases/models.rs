@@ -31,10 +31,10 @@ fn modelling(cache: &str) -> Counter {
 /// for the few of the stack.
 #[track_caller]
 fn walks_miss(counter: &mut Counter) -> [bool; 2] {
-    let data = vec![0; 64 * LINES as usize];
+    static DATA: [u8; 64 * LINES as usize] = [0; _];
     [(); 2].map(|()| {
         // SAFETY: the data has so many lines.
-        let tally = measure(counter, &mut || unsafe { walk(data.as_ptr(), LINES) });
+        let tally = measure(counter, &mut || unsafe { walk(DATA.as_ptr(), LINES) });
         assert_eq!(tally[MISSES].status(), Status::Modelled, "{tally}");
         let misses = tally[MISSES].count().unwrap();
         assert!(misses % LINES < 32 && misses < 2 * LINES, "{tally}");

@@ -49,6 +49,9 @@ impl Predictor {
             }
             let counter = &mut self.counters[usize::from((hash(pc) ^ history) & mask)];
             history = history << 1 | u16::from(outcome);
+            if *counter == SURE | outcome {
+                continue;
+            }
             if *counter & 1 != outcome {
                 // One that was sure keeps its mind, and any other changes it.
                 *counter = outcome ^ *counter >> 1;

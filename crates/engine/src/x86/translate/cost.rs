@@ -10,9 +10,9 @@ use crate::x86::memory::List;
 use crate::x86::sys::Text;
 use crate::{Count, Counts};
 
-/// `enter 0, 31` and `vzeroupper`, after which iced's lists never grow again.
+/// `enter 0, 31` and `skinit`, after which iced's lists never grow again.
 const MOST_OPERANDS: &[u8] = &[0xc8, 0, 0, 31];
-const MOST_REGISTERS: &[u8] = &[0xc5, 0xf8, 0x77];
+const MOST_REGISTERS: &[u8] = &[0x0f, 0x01, 0xde];
 
 /// The counts of one instruction, or of one block.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
