@@ -83,7 +83,7 @@ pub mod internal {
         Function, Interval, Line, Process, Region, Report, Thread, cpu_features, load::Saved,
         merge::Merger,
     };
-    pub use crate::source::emulated::names::{all as engine_events, is_modelled};
+    pub use crate::source::emulated::names::all as engine_events;
     pub use crate::source::emulated::{
         Feed, is_chosen as engine_is_chosen, thread_share, with_feed,
     };

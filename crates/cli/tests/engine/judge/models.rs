@@ -14,8 +14,8 @@ const GEOMETRY: &str =
 const ROUNDS: u64 = 5;
 
 pub fn trials() -> Vec<Trial> {
-    let cases: [(&str, fn() -> Verdict); 12] = [
-        ("strides", strides),
+    let cases = [
+        ("strides", strides as fn() -> Verdict),
         ("conflicts", conflicts),
         ("cycles", cycles),
         ("pages", pages),

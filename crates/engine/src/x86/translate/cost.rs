@@ -246,7 +246,8 @@ mod tests {
     #[test]
     fn avx512_counts_by_lane() {
         use Count::*;
-        let cases: [(&[u8], &[(Count, u8)]); 6] = [
+        type Case = (&'static [u8], &'static [(Count, u8)]);
+        let cases: [Case; 6] = [
             // vaddps zmm0, zmm2, zmm1
             (&[0x62, 0xf1, 0x6c, 0x48, 0x58, 0xc1], &[(VectorFlops, 16), (SingleFlops, 16)]),
             // vfmadd231pd zmm0, zmm2, [rsi]

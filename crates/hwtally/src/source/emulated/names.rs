@@ -82,11 +82,6 @@ pub(crate) fn find(name: &str) -> Option<Sum> {
     row(name).or_else(|| row(&usual_spelling(name)?)).map(|row| row.1)
 }
 
-/// Whether the engine has an event of this name, and gives it the status `modelled`.
-pub fn is_modelled(name: &str) -> bool {
-    find(name).is_some_and(|sum| sum.is_modelled)
-}
-
 /// The names of the events that the engine counts.
 pub fn all() -> impl Iterator<Item = &'static str> {
     NAMES.iter().map(|row| row.0)
