@@ -12,3 +12,8 @@ git ls-files -z '*.py' '*.pyi' ':!*/tests/*' | xargs -0 -r $python/bin/mypy --st
 cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
 cargo clippy --locked -p hwtally --no-default-features -- -D warnings
 RUSTDOCFLAGS='-D warnings' cargo doc --locked --workspace --all-features --no-deps
+
+cp Cargo.lock fuzz
+cargo fmt --manifest-path fuzz/Cargo.toml --check
+[[ $(uname -m) != x86_64 ]] ||
+    cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target --no-default-features -- -D warnings

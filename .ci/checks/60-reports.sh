@@ -4,7 +4,8 @@ need chromium openmpi-bin jq
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cargo run --release --example raytrace -- "$work"
-hwtally=target/debug/hwtally
+cargo build --locked --release
+hwtally=target/release/hwtally
 # That test executable doubles as several programs with regions.
 programs=$(cargo test --workspace --no-run --message-format json | jq -r 'select(.target.name? == "stat").executable')
 
