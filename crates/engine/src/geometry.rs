@@ -105,6 +105,11 @@ impl Geometry {
         caches.fold(Self::COMMON, |so_far, text| so_far.with(&text).unwrap_or(so_far))
     }
 
+    /// The bytes in a line of the first-level data cache, and in one of the last-level cache.
+    pub fn data_lines(&self) -> [u32; 2] {
+        [self.l1d.line, self.llc.line]
+    }
+
     /// This geometry with the changes in `text`, such as `l1d=32K/8/64,llc=8M/16/64`.
     ///
     /// # Errors

@@ -7,8 +7,19 @@ use crate::sys;
 use crate::target::parse_cpu_list;
 
 /// `docs/metrics.md` says what each is.
-const NAMES: [&str; 7] =
-    ["#num_cpus", "#num_cores", "#smt_on", "#cache_line", "#page_size", "#slots", "#false_stalls"];
+const NAMES: [&str; 8] = [
+    "#num_cpus",
+    "#num_cores",
+    "#smt_on",
+    LINES[0],
+    LINES[1],
+    "#page_size",
+    "#slots",
+    "#false_stalls",
+];
+
+/// The engine answers these from its models.
+pub(super) const LINES: [&str; 2] = ["#cache_line", "#last_cache_line"];
 
 /// The usual spelling of a constant's name.
 ///
@@ -25,6 +36,8 @@ pub fn constant_name(name: &str) -> Result<&'static str, Error> {
 pub(super) fn value(name: &str, pmus: &Pmus) -> Option<u64> {
     let read = |file: &str| sys::read_text(format!("/sys/devices/system/cpu/{file}")).ok();
     let online = || parse_cpu_list(&read("online")?);
+    let line =
+        |cache: u32| read(&format!("cpu0/cache/index{cache}/coherency_line_size"))?.parse().ok();
     match name {
         "#false_stalls" => {
             let midr = super::parse_number(&read("cpu0/regs/identification/midr_el1")?)?;
@@ -39,7 +52,8 @@ pub(super) fn value(name: &str, pmus: &Pmus) -> Option<u64> {
             online()?.into_iter().map(is_first).sum()
         }
         "#smt_on" => read("smt/active")?.parse().ok(),
-        "#cache_line" => read("cpu0/cache/index0/coherency_line_size")?.parse().ok(),
+        "#cache_line" => line(0),
+        "#last_cache_line" => (0..).map_while(line).last(),
         #[cfg(unix)]
         "#page_size" => Some(sys::page_size() as u64),
         "#slots" => super::parse_number(&pmus.cores().first()?.file("caps/slots")?),

@@ -11,27 +11,28 @@ use super::native::Core;
 use super::parse::{self, Form, Spec};
 use super::resolve::Resolver;
 use super::{Event, Kind, Modes, Perf, constants};
+use crate::counter::Builder;
 use crate::error::{Error, ErrorKind, error};
-use crate::source::emulated::{self, SourceChoice};
+use crate::source::emulated::{self, models::Wish};
 use crate::source::perf::advice;
 use crate::tally::{Cause, Reason, Scope, Source, reason};
 
 pub(super) struct Machine<'a> {
     /// Its list is of no account.
     resolver: Resolver<'a>,
-    source: Option<SourceChoice>,
+    settings: &'a Builder,
     engine_is_chosen: OnceCell<Result<bool, Error>>,
     /// The event behind each name in the formulas given so far.
     pub inputs: BTreeMap<String, Event>,
 }
 
 impl<'a> Machine<'a> {
-    pub fn new(resolver: Resolver<'a>, source: Option<SourceChoice>) -> Self {
-        Self { resolver, source, engine_is_chosen: OnceCell::new(), inputs: BTreeMap::new() }
+    pub fn new(resolver: Resolver<'a>, settings: &'a Builder) -> Self {
+        Self { resolver, settings, engine_is_chosen: OnceCell::new(), inputs: BTreeMap::new() }
     }
 
     fn uses_engine(&self) -> Result<bool, Error> {
-        self.engine_is_chosen.get_or_init(|| emulated::is_chosen(self.source)).clone()
+        self.engine_is_chosen.get_or_init(|| emulated::is_chosen(self.settings.source)).clone()
     }
 
     /// What `name` comes to, if it is a preset that neither the kernel nor a source knows itself.
@@ -62,9 +63,7 @@ impl<'a> Machine<'a> {
         preset: Preset,
         scope: Option<Scope>,
     ) -> Result<Option<Meaning>, Error> {
-        let has = |name: &str| name.starts_with('#') || emulated::names::find(name).is_some();
-        let has_all = |mapping: &Mapping| mapping.formula.inputs().iter().all(|own| has(&own.name));
-        let Some(mapping) = preset.on(Platform::Engine).filter(has_all) else { return Ok(None) };
+        let Some(mapping) = preset.on(Platform::Engine) else { return Ok(None) };
         let formula = self.write_out(&mapping, |this, name| this.event(name, scope))?;
         Ok(Some(Meaning { is_approximate: mapping.is_approximate, ..formula.into() }))
     }
@@ -156,6 +155,14 @@ impl<'a> Machine<'a> {
 
     fn constant(&mut self, name: &str) -> Result<Formula, Error> {
         let name = constants::constant_name(name)?;
+        let level = constants::LINES.iter().position(|line| *line == name);
+        if let Some(level) = level
+            && self.uses_engine()?
+        {
+            return Ok(Formula::number(
+                Wish::of(self.settings)?.geometry.data_lines()[level].into(),
+            ));
+        }
         Ok(match constants::value(name, self.resolver.pmus) {
             Some(value) => Formula::number(value as f64),
             None => {

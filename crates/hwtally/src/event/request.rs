@@ -28,7 +28,7 @@ pub(crate) fn request(
     let catalogs = Catalogs::new(&pmus);
     let resolver =
         Resolver { list: "", pmus: &pmus, catalogs: &catalogs, definitions: &definitions };
-    let machine = Machine::new(resolver, settings.source);
+    let machine = Machine::new(resolver, settings);
     let mut request = Request { machine, events: Vec::new() };
     for (list, takes_groups) in lists {
         for item in parse::parse(list)? {
@@ -54,7 +54,7 @@ pub fn meaning_here(name: &str, settings: &Builder) -> Result<Option<Meaning>, E
     let definitions = &definitions(settings, [].into_iter())?;
     let pmus = &Pmus::default();
     let resolver = Resolver { list: name, pmus, catalogs: &Catalogs::new(pmus), definitions };
-    let mut machine = Machine::new(resolver, settings.source);
+    let mut machine = Machine::new(resolver, settings);
     let meaning = definitions.expand(name, None, &mut machine).transpose();
     let meaning = meaning.unwrap_or_else(|| machine.input(name, None))?;
     Ok(Request { machine, events: Vec::new() }.obstacle(&meaning).is_none().then_some(meaning))

@@ -14,6 +14,7 @@ crate::tests! {
     ipc_is_the_ratio_of_the_events_beside_it needs pmu,
     presets_count_a_known_loop_on_the_pmu needs pmu,
     presets_count_a_known_loop_on_the_engine needs engine,
+    cache_presets_follow_a_sweep_through_the_modelled_levels needs engine,
     a_metric_that_needs_cycles_is_missing_on_the_engine needs engine,
 }
 
@@ -150,4 +151,79 @@ fn a_metric_that_needs_cycles_is_missing_on_the_engine() {
     let ratio = &tally["branch_taken_ratio"];
     assert!((ratio.as_f64().unwrap() - 0.5).abs() < 1e-4, "{ratio:?}");
     assert_eq!((ratio.source(), ratio.caveats()), (Source::Emulated, &[][..]));
+}
+
+/// Reads, or writes, one word in every 128 bytes of `memory`, `sweeps` times over.
+fn sweep(memory: &mut [u8], writes: bool, sweeps: usize) {
+    #[cfg(not(target_arch = "x86_64"))]
+    unreachable!("{sweeps} sweeps of {} bytes need the engine: {writes}", memory.len());
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every access is inside `memory`.
+    unsafe {
+        std::arch::asm!(
+            "2: mov {at}, {length}",
+            "3: test {writes}, {writes}",
+            "jnz 4f",
+            "cmp byte ptr [{memory} + {at} - 128], 0",
+            "jmp 5f",
+            "4: mov byte ptr [{memory} + {at} - 128], 0",
+            "5: sub {at}, 128",
+            "jnz 3b",
+            "dec {sweeps}",
+            "jnz 2b",
+            memory = in(reg) memory.as_mut_ptr(),
+            length = in(reg) memory.len(),
+            writes = in(reg) usize::from(writes),
+            sweeps = inout(reg) sweeps => _,
+            at = out(reg) _,
+        );
+    }
+}
+
+/// A cache that drops its least recently used line misses all of a sweep that it cannot hold.
+fn cache_presets_follow_a_sweep_through_the_modelled_levels() {
+    const GEOMETRY: &str = "l1d=16K/4/128,l2=64K/8/128,llc=1M/16/128,dtlb=64/4";
+    for (kibibytes, levels_missed) in [(8, 0), (32, 1), (128, 2), (2048, 3)] {
+        for writes in [false, true] {
+            let lines = kibibytes * 8;
+            let [l1, l2, l3] =
+                [1, 2, 3].map(|level| if level <= levels_missed { lines } else { 0 });
+            let (read, written) = (u64::from(!writes), u64::from(writes));
+            let expected = [
+                ("L1_DCA", lines),
+                ("L1_DCH", lines - l1),
+                ("L1_DCM", l1),
+                ("L1_LDM", l1 * read),
+                ("L1_STM", l1 * written),
+                ("L1_TCM", l1),
+                ("L2_DCR", l1 * read),
+                ("L2_TCW", l1 * written),
+                ("L2_TCA", l1),
+                ("L2_DCH", l1 - l2),
+                ("L2_data_misses", l2),
+                ("L2_ICM", 0),
+                ("L3_TCA", l2),
+                ("L3_TCH", l2 - l3),
+                ("L3_LDM", l3 * read),
+                ("L3_STM", l3 * written),
+                ("L3_TCM", l3),
+                ("TLB_DM", if kibibytes > 256 { kibibytes / 4 } else { 0 }),
+                ("x = count(memory_bytes / 128)", l3),
+            ];
+            let builder = Counter::builder().source(SourceChoice::Emulated).cache(GEOMETRY);
+            let mut counter = builder.build(expected.map(|(name, _)| name)).unwrap();
+            let mut memory = vec![1; kibibytes as usize * 1024];
+            let mut run =
+                |sweeps| counter.measure(|| sweep(&mut memory, writes, sweeps)).unwrap().1;
+            let [_, short, long] = [2, 2, 102].map(&mut run);
+            for ((short, long), (name, expected)) in short.iter().zip(&long).zip(expected) {
+                // The code around the sweeps adds a few misses, but not to each of a hundred.
+                let each = (long.count().unwrap() + 50 - short.count().unwrap()) / 100;
+                // Memory that does not start at a page ends in one more.
+                let slack = u64::from(name == "TLB_DM" && expected > 0);
+                assert!(each.abs_diff(expected) <= slack, "{name} of {kibibytes}K: {each}");
+                assert_eq!(long.status(), Status::Modelled, "{name}");
+            }
+        }
+    }
 }

@@ -21,17 +21,25 @@ pub(crate) fn wish(events: &[Event], settings: &Builder) -> Result<Option<Wish>,
     if !is_needed && settings.cache.is_none() {
         return Ok(None);
     }
-    let from_environment = || {
-        let text = std::env::var_os("HWTALLY_CACHE").filter(|text| !text.is_empty())?;
-        Some(text.to_string_lossy().into_owned())
-    };
-    let (text, machine) =
-        (settings.cache.clone().or_else(from_environment), Geometry::of_this_machine());
-    let geometry =
-        text.as_ref().map_or(Ok(machine), |text| machine.with(text)).map_err(|what| {
-            let help =
-                format!("--cache and HWTALLY_CACHE change parts of this machine's {machine}");
-            error(ErrorKind::InvalidSetting, what).help(help)
-        })?;
-    Ok(is_needed.then_some(Wish { geometry, is_explicit: text.is_some() }))
+    let wish = Wish::of(settings)?;
+    Ok(is_needed.then_some(wish))
+}
+
+impl Wish {
+    /// What the builder or the environment asks for.
+    pub fn of(settings: &Builder) -> Result<Self, Error> {
+        let from_environment = || {
+            let text = std::env::var_os("HWTALLY_CACHE").filter(|text| !text.is_empty())?;
+            Some(text.to_string_lossy().into_owned())
+        };
+        let (text, machine) =
+            (settings.cache.clone().or_else(from_environment), Geometry::of_this_machine());
+        let geometry =
+            text.as_ref().map_or(Ok(machine), |text| machine.with(text)).map_err(|what| {
+                let help =
+                    format!("--cache and HWTALLY_CACHE change parts of this machine's {machine}");
+                error(ErrorKind::InvalidSetting, what).help(help)
+            })?;
+        Ok(Self { geometry, is_explicit: text.is_some() })
+    }
 }
