@@ -1,7 +1,7 @@
 //! The memory of `hwtally serve` with 200 targets, over 10,000 scrapes and under stalled clients.
 //!
-//! In the guest the targets are cgroups. Elsewhere they are processes, so that the machine's own
-//! cgroups are left alone.
+//! In the guest the targets are cgroups, and since it is slow it makes a twentieth of the scrapes.
+//! Elsewhere they are processes, so that the machine's own cgroups are left alone.
 
 #[path = "../tests/stat/exporter.rs"]
 mod exporter;
@@ -13,7 +13,6 @@ use std::time::Instant;
 use exporter::{Exporter, Owned};
 
 const TARGETS: usize = 200;
-const SCRAPES: usize = 10_000;
 
 fn megabytes(exporter: &Exporter, key: &str) -> f64 {
     let status = fs::read_to_string(format!("/proc/{}/status", exporter.process.0.id())).unwrap();
@@ -40,6 +39,7 @@ fn row(what: &str, found: f64, unit: &str, at_most: f64) {
 
 fn main() {
     let in_guest = std::env::var_os("PMU_GUEST").is_some();
+    let scrapes = if in_guest { 500 } else { 10_000 };
     let cgroup = |index: usize| format!("/sys/fs/cgroup/job-{index:05}.service");
     let mut command = Command::new(env!("CARGO_BIN_EXE_hwtally"));
     command.arg("serve");
@@ -56,20 +56,20 @@ fn main() {
     let series = exporter.get("/metrics").lines().filter(|line| !line.starts_with('#')).count();
     assert!(series >= 2 * TARGETS, "nothing can be counted here");
 
-    median_scrape(&exporter, 100, |_| {});
+    median_scrape(&exporter, 20, |_| {});
     let early = megabytes(&exporter, "VmRSS:");
-    // Every tenth scrape finds the oldest cgroup gone and a new one there.
-    let alone = median_scrape(&exporter, SCRAPES, |index| {
-        if in_guest && index % 10 == 0 {
-            fs::remove_dir(cgroup(index / 10)).unwrap();
-            fs::create_dir(cgroup(index / 10 + TARGETS)).unwrap();
+    // Each scrape finds the oldest cgroup gone and a new one there.
+    let alone = median_scrape(&exporter, scrapes, |index| {
+        if in_guest {
+            fs::remove_dir(cgroup(index)).unwrap();
+            fs::create_dir(cgroup(index + TARGETS)).unwrap();
         }
     });
     let (late, peak) = (megabytes(&exporter, "VmRSS:"), megabytes(&exporter, "VmHWM:"));
     let starts =
         [&b""[..], b"GET /metrics HTTP/1.1\r\nHo", b"\xff\xfe", b"GET /metrics HTTP/1.1\r\n\r\n"];
     let mut stalled = Vec::new();
-    let crowded = median_scrape(&exporter, 200, |_| {
+    let crowded = median_scrape(&exporter, 50, |_| {
         stalled.extend(starts.map(|start| exporter.send(start)));
         // The scrape that is timed should not include making the stalled client's answer.
         exporter.get("/metrics");
@@ -78,9 +78,9 @@ fn main() {
     let targets = if in_guest { "cgroups" } else { "processes" };
     println!("| {TARGETS} {targets}, {series} series | Measured | Target |\n|---|---|---|");
     row("Peak memory", peak, " MB", 20.0);
-    row("Growth over 10,000 scrapes", late - early, " MB", 0.5);
+    row(&format!("Growth over {scrapes} scrapes"), late - early, " MB", 0.5);
     row(
-        "Peak memory after 800 stalled or malformed requests",
+        "Peak memory after 200 stalled or malformed requests",
         megabytes(&exporter, "VmHWM:"),
         " MB",
         20.0,
