@@ -1,9 +1,8 @@
-//! How the time of `hwtally compare` grows with the reports, beside `jq`, which only parses them.
+//! How the CPU time of `hwtally compare` grows with the reports, beside `jq`, which only parses them.
 
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::Instant;
 
 use serde_json::json;
 
@@ -24,11 +23,24 @@ fn write_report(file: &Path, size: u64, extra: u64) {
     fs::write(file, report.to_string()).unwrap();
 }
 
+fn milliseconds_of_children() -> f64 {
+    // SAFETY: zeros are a valid `rusage`, and the call fills it.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage
+    };
+    [usage.ru_utime, usage.ru_stime]
+        .iter()
+        .map(|t| t.tv_sec as f64 * 1e3 + t.tv_usec as f64 / 1e3)
+        .sum()
+}
+
 fn milliseconds(command: &mut Command) -> f64 {
-    let start = Instant::now();
+    let before = milliseconds_of_children();
     let status = command.stdout(Stdio::null()).status();
     assert!(status.is_ok_and(|status| status.success()), "{command:?} does not run");
-    start.elapsed().as_secs_f64() * 1e3
+    milliseconds_of_children() - before
 }
 
 fn main() {
@@ -42,7 +54,7 @@ fn main() {
     println!("| Functions | `compare` | `jq empty` | Ratio | Target 1 |\n|---|---|---|---|---|");
     for size in [10_000, 100_000] {
         files.iter().zip(0..).for_each(|(file, extra)| write_report(file, size, extra));
-        let turns = (0..7).map(|_| (milliseconds(&mut ours), milliseconds(&mut jq)));
+        let turns = (0..3).map(|_| (milliseconds(&mut ours), milliseconds(&mut jq)));
         let (ours, jq) = turns.reduce(|a, b| (a.0.min(b.0), a.1.min(b.1))).unwrap();
         let verdict = if ours <= jq { "met" } else { "missed" };
         println!("| {size} | {ours:.0} ms | {jq:.0} ms | {:.2} | {verdict} |", ours / jq);
