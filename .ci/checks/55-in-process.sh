@@ -32,7 +32,9 @@ mod cases;
 
 fn main() {
     cases::serve();
-    for case in cases::all() {
+    // An engine that is not optimised takes too long to fill its cache.
+    let is_quick = |name: &str| !cfg!(debug_assertions) || !name.contains("full_code_cache");
+    for case in cases::all().filter(|case| is_quick(case.name())) {
         let verdict = case.judge().map_or_else(|why| format!("skipped: {why}"), |()| "ok".into());
         println!("{} ... {verdict}", case.name());
     }

@@ -97,8 +97,8 @@ pub mod thread {
             0
         }
 
-        pub fn totals(&self) -> Totals {
-            Totals::ZERO
+        pub fn write_totals(&self, words: &mut [u64]) {
+            Totals::ZERO.write(words);
         }
     }
 }

@@ -149,6 +149,13 @@ pub struct Totals {
 impl Totals {
     /// Nothing counted and nothing lost.
     pub const ZERO: Self = Self { counts: Counts::ZERO, losses: 0, last_loss: Loss::LeftByHandler };
+
+    /// Writes the counts, then the number of losses and that of the last.
+    #[inline]
+    pub fn write(&self, words: &mut [u64]) {
+        words[..KINDS].copy_from_slice(&self.counts.0);
+        words[KINDS..][..2].copy_from_slice(&[self.losses, self.last_loss as u64]);
+    }
 }
 
 /// What one thread of a command has done.

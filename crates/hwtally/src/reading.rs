@@ -68,13 +68,9 @@ impl Reading {
     /// Every value with its name and pedigree. This allocates.
     pub fn tally(&self) -> Tally {
         let _paused = hwtally_engine::thread::pause();
-        let mut records: Vec<_> =
-            self.layout.entries.iter().map(|entry| entry.record(self.span())).collect();
-        if self.layout.met_engine(self.span()) {
-            let counted = records.iter_mut().filter(|record| record.value.is_some());
-            counted.for_each(|record| record.caveat(crate::Caveat::Perturbed));
-        }
-        Tally::new(self.layout.derive(records))
+        let met_engine = self.layout.met_engine(self.span());
+        let record = |entry: &Entry| entry.record(self.span()).perturbed_if(met_engine);
+        Tally::new(self.layout.derive(self.layout.entries.iter().map(record).collect()))
     }
 }
 

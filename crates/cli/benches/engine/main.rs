@@ -2,9 +2,11 @@
 //!
 //!     cargo bench -p hwtally-cli --bench engine -- [--models] [--no-cachegrind] [WORD]...
 //!     cargo bench -p hwtally-cli --bench engine -- in-process
+//!     cargo bench -p hwtally-cli --bench engine -- by-function
 //!
 //! `--models` turns on those of both tools. Words pick the workloads that have one of them in their name.
 
+mod functions;
 mod in_process;
 mod measure;
 mod workloads;
@@ -46,6 +48,7 @@ fn main() -> ExitCode {
             .map(|checksum| println!("{checksum}"))
             .ok_or("no such kernel".into()),
         ["--start", library] => in_process::time_start(library),
+        ["by-function", "--bench"] => functions::benchmark(),
         ["in-process", "--bench"] => in_process::benchmark(),
         // `cargo test --all-targets` runs this too, unoptimised.
         _ if !arguments.contains(&"--bench") => Ok(()),

@@ -14,6 +14,7 @@ pub enum Tool {
     Native,
     /// `hwtally stat` with no engine: what the waiting parent process costs.
     Launcher,
+    ByFunction,
     Engine,
     Cachegrind,
     /// The two, with all their models.
@@ -36,6 +37,10 @@ impl Tool {
             Tool::Launcher => {
                 (env!("CARGO_BIN_EXE_hwtally"), "stat -o report.json -e task-clock --")
             }
+            Tool::ByFunction => (
+                env!("CARGO_BIN_EXE_hwtally"),
+                "stat --by function --format json -o report.json -e instructions,branches,loads,stores --",
+            ),
             Tool::Engine => (
                 env!("CARGO_BIN_EXE_hwtally"),
                 "stat --source emulated --format json -o report.json -e instructions,branches,loads,stores --",

@@ -49,6 +49,13 @@ thread_local! {
     };
 }
 
+/// Unlike `LOCAL.with`, this is sure to be inlined.
+#[inline(always)]
+fn with_local<T>(work: impl FnOnce(&Local) -> T) -> T {
+    // SAFETY: it has no destructor, so it lives as long as the thread.
+    work(unsafe { &*LOCAL.with(std::ptr::from_ref) })
+}
+
 /// The thread is outside the engine until this is dropped.
 pub struct Paused(PhantomData<*const ()>);
 
@@ -61,7 +68,7 @@ pub fn pause() -> Paused {
         asm!("movabs r11, {}", const Gate::Leave.value(), out("r11") native,
             options(nostack, preserves_flags));
     }
-    if LOCAL.with(|local| local.pauses.replace(local.pauses.get() + 1) == 0 && local.open.get() > 0)
+    if with_local(|local| local.pauses.replace(local.pauses.get() + 1) == 0 && local.open.get() > 0)
     {
         left(native != 0);
     }
@@ -70,7 +77,7 @@ pub fn pause() -> Paused {
 
 /// Brings the totals up to date, once the thread has left the engine.
 fn left(was_native: bool) {
-    LOCAL.with(|local| {
+    with_local(|local| {
         local.visits.update(|visits| visits + 1);
         let Some(context) = local.context() else {
             // Whoever knew the reason has left it in the totals.
@@ -89,7 +96,7 @@ fn left(was_native: bool) {
 /// Where to enter the engine, or 0 to stay out, and the totals to add to.
 #[inline]
 fn unpaused() -> (u64, *mut Totals) {
-    LOCAL.with(|local| {
+    with_local(|local| {
         local.pauses.set(local.pauses.get() - 1);
         let enters = local.pauses.get() == 0 && local.open.get() > 0;
         (if enters { local.entry.get() } else { 0 }, local.totals.get())
@@ -131,13 +138,13 @@ extern "C" fn stay_native() {
 impl Paused {
     /// Gets the engine ready for this thread. The first call in a process allocates.
     pub fn attach(&self) -> Result<(), Loss> {
-        LOCAL.with(Local::attach)
+        with_local(Local::attach)
     }
 
     /// Opens an interval: the thread is in the engine whenever one is open and it is not paused.
     #[inline]
     pub fn open(&self) {
-        LOCAL.with(|local| {
+        with_local(|local| {
             // A destructor may open an interval after the thread has given its context back.
             if local.entry.get() == 0
                 && let Err(loss) = local.attach()
@@ -153,7 +160,7 @@ impl Paused {
     /// Closes an interval. Take its totals afterwards, as closing may find that they are lost.
     #[inline]
     pub fn close(&self) {
-        LOCAL.with(|local| {
+        with_local(|local| {
             if local.open.replace(local.open.get().saturating_sub(1)) == 1 {
                 local.context().map(watch::end);
             }
@@ -163,13 +170,13 @@ impl Paused {
     /// A number that grows from one call to the next just if the thread was in an engine between.
     #[inline]
     pub fn visits(&self) -> u64 {
-        LOCAL.with(|local| local.visits.replace(local.visits.get() + u64::from(is_in_command())))
+        with_local(|local| local.visits.replace(local.visits.get() + u64::from(is_in_command())))
     }
 
-    /// All that this thread has done in the engine.
+    /// Writes all that this thread has done in the engine, as [`Totals::write`] does.
     #[inline]
-    pub fn totals(&self) -> Totals {
-        LOCAL.with(|local| local.update(|totals| *totals))
+    pub fn write_totals(&self, words: &mut [u64]) {
+        with_local(|local| local.update(|totals| totals.write(words)));
     }
 }
 
@@ -238,7 +245,7 @@ fn detach_at_exit() -> Result<(), Loss> {
 
 extern "C" fn detach(_: *mut c_void) {
     let _paused = pause();
-    LOCAL.with(|local| {
+    with_local(|local| {
         if let Some(context) = local.context() {
             watch::end(context);
             local.entry.set(0);
@@ -252,6 +259,6 @@ extern "C" fn detach(_: *mut c_void) {
 extern "C" fn in_forked_child() {
     let _paused = pause();
     if process::is_ready() {
-        LOCAL.with(|local| watch::in_forked_child(local.context(), &mut Guard::lock()));
+        with_local(|local| watch::in_forked_child(local.context(), &mut Guard::lock()));
     }
 }

@@ -98,13 +98,7 @@ impl Cells {
 
     pub fn layers(&self, layout: &Layout) -> Vec<Layer> {
         let total = |(plane, entry): (&Option<Plane>, &Entry)| match plane {
-            Some(plane) => {
-                let mut total = plane.total(layout, entry);
-                if total.value.is_some() && self.met_engine.load(Relaxed) {
-                    total.caveat(Caveat::Perturbed);
-                }
-                total
-            }
+            Some(plane) => plane.total(layout, entry).perturbed_if(self.met_engine.load(Relaxed)),
             None => layout.record_of(entry, Sample::default()),
         };
         let totals = layout.derive(self.planes.iter().zip(&layout.entries).map(total).collect());

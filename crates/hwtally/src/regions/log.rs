@@ -165,13 +165,9 @@ impl Log {
                 match self.accounts[index].loss.get() {
                     _ if calls == 0 => entry.without_number(self.why_no_calls()),
                     Some(loss) => entry.without_number(loss.clone()),
-                    None => {
-                        let mut record = layout.record_of(entry, sample(&accounts[index]));
-                        if record.value.is_some() && self.met_engine.load(Relaxed) {
-                            record.caveat(crate::Caveat::Perturbed);
-                        }
-                        record
-                    }
+                    None => layout
+                        .record_of(entry, sample(&accounts[index]))
+                        .perturbed_if(self.met_engine.load(Relaxed)),
                 }
             };
             layout.derive(layout.entries.iter().enumerate().map(record).collect())

@@ -125,6 +125,14 @@ impl Record {
         Self { unit, cgroup, formula, inputs, is_metric, reason: Some(reason), ..blank }
     }
 
+    /// This record, saying that its number includes the engine's work if it has one that does.
+    pub(crate) fn perturbed_if(mut self, met_engine: bool) -> Self {
+        if met_engine && self.value.is_some() {
+            self.caveat(Caveat::Perturbed);
+        }
+        self
+    }
+
     /// Adds a caveat, once.
     pub fn caveat(&mut self, caveat: Caveat) {
         if !self.caveats.contains(&caveat) {

@@ -8,13 +8,14 @@ mod code;
 mod code;
 mod places;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use hwtally::Reading;
 use hwtally::internal::{Function, Line, Record, Report, thread_share};
+use hwtally_engine::Counts;
 use hwtally_engine::command::Session;
-use hwtally_engine::{Count, Counts};
 
 use super::{Args, Counters, repeat};
 use crate::failure::Failure;
@@ -85,17 +86,16 @@ impl Profile {
         };
         let places = self.places.lock().unwrap_or_else(PoisonError::into_inner);
         let reading = &runs[0].1;
-        let mut shares = shares(&places, &runs);
+        let shares = shares(&places, &runs);
         report.problems.extend(places.problems(&runs[0].0));
 
-        // The first event decides, and instructions where that is the same.
-        let first_count = |counts: &Counts| {
-            let first = thread_share(reading, counts).iter().find_map(show::functions::count);
-            (first.unwrap_or_default() as u64, counts[Count::Instructions])
-        };
-        shares.sort_by_cached_key(|share| std::cmp::Reverse(first_count(&share.runs[0])));
         if let Some(by) = self.by {
             report.functions = shares.iter().map(|share| share.saved(reading, by)).collect();
+            let first_count =
+                |function: &Function| function.events.iter().find_map(show::functions::count);
+            report.functions.sort_by_cached_key(|function| {
+                Reverse(first_count(function).map(|count| count as u64))
+            });
         }
         self.callgrind.map_or(Ok(()), |output| output.write(&report.command, &shares, reading))
     }

@@ -284,13 +284,15 @@ impl Probe {
 
     #[inline]
     pub fn snapshot(&self, words: &mut [u64], paused: &Paused) {
-        let totals = match &self.feed {
-            Some(feed) => *feed.lock().unwrap_or_else(PoisonError::into_inner),
-            None => paused.totals(),
-        };
+        #[cold]
+        fn from_feed(feed: &Feed, words: &mut [u64]) {
+            feed.lock().unwrap_or_else(PoisonError::into_inner).write(words);
+        }
         let words = &mut words[self.at..][..WORDS];
-        words[..LOSSES].copy_from_slice(totals.counts.as_array());
-        words[LOSSES..].copy_from_slice(&[totals.losses, totals.last_loss as u64]);
+        match &self.feed {
+            Some(feed) => from_feed(feed, words),
+            None => paused.write_totals(words),
+        }
     }
 }
 
