@@ -31,6 +31,8 @@ pub fn trials() -> Vec<Trial> {
         ("deleted_or_replaced", deleted_or_replaced),
         ("with_a_process_left_running", with_a_process_left_running),
         ("with_signals_that_land_anywhere", with_signals_that_land_anywhere),
+        ("misses_go_to_the_column_major_walk", misses_go_to_the_column_major_walk),
+        ("through_a_flush_of_the_cache", through_a_flush_of_the_cache),
         ("a_planted_regression_is_caught_and_pinned", a_planted_regression_is_caught_and_pinned),
         ("tables_csv_and_means", tables_csv_and_means),
         ("bad_requests", bad_requests),
@@ -205,6 +207,46 @@ fn with_a_process_left_running() {
 
 fn with_signals_that_land_anywhere() {
     let counted = Guest::case("signals", "timer_lands_anywhere").counted(&["--by", "function"]);
+    assert!(functions(&counted).values().all(|function| function["object"] != "[unknown]"));
+}
+
+fn misses_go_to_the_column_major_walk() {
+    let guest = program("-DEXTRA=0 -g").arg("walks");
+    let options =
+        ["--by", "line", "-e", "L1-dcache-load-misses,branch-misses", "--cache", "l1d=32K/8/64"];
+    let counted = guest.counted(&options);
+    let misses = |holder: &Value, name: &str| {
+        let event = holder["events"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|event| event["name"] == name)
+            .unwrap();
+        assert_eq!(event["status"], "modelled");
+        event["value"].as_u64().unwrap()
+    };
+    // Eight numbers fit a line, and a column's lines all fall in one set. `ret` may miss too.
+    let functions = functions(&counted);
+    for (name, expected) in [("by_rows", 512 * 512 / 8), ("by_columns", 512 * 512)] {
+        let lines = functions[name]["lines"].as_array().unwrap();
+        assert_eq!(
+            lines.iter().map(|line| misses(line, "L1-dcache-load-misses")).max(),
+            Some(expected)
+        );
+    }
+    for name in ["L1-dcache-load-misses", "branch-misses"] {
+        let all = counted.report["functions"].as_array().unwrap().iter();
+        let placed = all.filter(|function| function["object"] != "[unknown]");
+        assert_eq!(
+            placed.map(|function| misses(function, name)).sum::<u64>(),
+            misses(&counted.report, name)
+        );
+    }
+}
+
+fn through_a_flush_of_the_cache() {
+    let guest = Guest::case("code", "more_code_than_a_cache_holds").arg("long");
+    let counted = guest.counted(&["--by", "function"]);
     assert!(functions(&counted).values().all(|function| function["object"] != "[unknown]"));
 }
 

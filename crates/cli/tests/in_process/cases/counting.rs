@@ -25,7 +25,7 @@ fn nothing_is_the_documented_constant() {
     if cfg!(debug_assertions) {
         assert!(counts[0] <= 50, "{counts:?}");
     } else {
-        assert!(counts[0] <= 2, "{counts:?}");
+        assert_eq!(counts[0], 0);
         counter.begin().unwrap();
         let by_steps = exact(&counter.end().unwrap());
         assert!(by_steps <= 10, "{by_steps}");
