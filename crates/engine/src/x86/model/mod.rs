@@ -126,7 +126,12 @@ impl Models {
         // SAFETY: the caller's promise.
         let hits = |sets: &mut Sets, address| unsafe { sets.touch::<AVX2>(address) };
         self.predictor.replay(logs.branches, &self.branches, self.geometry.counters, &mut missed);
-        for &Record { address, tag, kind } in logs.records {
+        for (index, &Record { address, tag, kind }) in logs.records.iter().enumerate() {
+            // The tags of a set are mostly not in the real first-level cache.
+            if let Some(later) = logs.records.get(index + 8) {
+                self.l2.prefetch(later.address);
+                self.llc.prefetch(later.address);
+            }
             let Probe { pc, access } = self.probes[(tag >> SIZE_BITS) as usize];
             match kind {
                 Kind::Miss | Kind::MissAgain => {

@@ -57,6 +57,12 @@ impl Sets {
         (self.tags.wrapping_add(set as usize * self.stride), tag | 1 << 31)
     }
 
+    #[inline(always)]
+    pub fn prefetch(&self, address: u64) {
+        // SAFETY: only a hint, and every x86-64 has it.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(self.place(address).0.cast()) };
+    }
+
     /// Uses `address`, and says whether it was there.
     ///
     /// # Safety

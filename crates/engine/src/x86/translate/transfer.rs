@@ -114,7 +114,8 @@ impl Emitter<'_> {
     pub fn landing(&mut self) {
         let pc = self.trace.pc;
         self.note(|point| *point = Point::in_lookup());
-        if self.site.fast_loop {
+        // With the models the difference is lost in the rest, so tests on any processor meet both.
+        if self.site.fast_loop && self.site.front.is_none() {
             let miss = self.out.asm.here();
             self.note(|point| point.pc = pc);
             self.pass_on(2);
