@@ -18,16 +18,17 @@ failed=()
 # Test harnesses print their running time, and their results in the order that they finish.
 without_timing() { sed 's/; finished in .*//' | sort; }
 
-# same NAME STATUS COMMAND...: STATUS is how it must end; $filter, if set, tidies the output.
+# same NAME STATUS COMMAND...: STATUS is how it must end. If set, $filter tidies the output, and
+# $modelled names a sixth event.
 same() {
     local name=$1 expected=$2 native=0 counted=0 start=$SECONDS run=$work/$1
     shift 2
     timeout -k 5 120 "$@" >"$run.native" 2>&1 </dev/null || native=$?
     timeout -k 5 120 "$hwtally" stat --source emulated --format json -o "$run.json" \
-        -e instructions,branches,loads,stores,syscalls -- "$@" >"$run.counted" 2>&1 </dev/null || counted=$?
+        -e "instructions,branches,loads,stores,syscalls${modelled:+,$modelled}" -- "$@" >"$run.counted" 2>&1 </dev/null || counted=$?
     if diff <("${filter:-cat}" <"$run.native") <("${filter:-cat}" <"$run.counted") &&
         [[ -s $run.native && $native == "$expected" && $counted == "$expected" ]] &&
-        jq -e '.events | length == 5 and all(.status == "exact" and .source == "emulated" and .value > 0)' \
+        jq -e '.events[:5] | length == 5 and all(.status == "exact" and .source == "emulated" and .value > 0)' \
             "$run.json" >/dev/null; then
         echo "ok $name: $(jq '.events[0].value' "$run.json") instructions, $((SECONDS - start))s"
     else
@@ -42,8 +43,10 @@ same git 0 bash "$programs/git.sh"
 # shellcheck disable=SC2016 # the inner shell expands these
 same gcc 0 sh -c 'gcc -O2 -static -pthread -o "$1" "$2" && cksum "$1"' sh "$work/static" "$programs/static.c"
 same static 5 "$work/static"
+modelled=cache-misses same static-with-models 5 "$work/static"
 same python 0 /usr/bin/python3 "$programs/workers.py"
 same node 0 node "$programs/workers.js"
+modelled=cache-misses same node-with-models 0 node "$programs/workers.js"
 
 javac -d "$work" "$programs/Workers.java"
 same java 0 java -cp "$work" Workers
