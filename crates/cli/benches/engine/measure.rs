@@ -75,7 +75,7 @@ pub fn compare(
     for round in 0..rounds {
         for (&tool, costs) in tools.iter().zip(&mut costs) {
             // These are too slow for every round.
-            if round >= 2
+            if round >= 1
                 && matches!(tool, Tool::Cachegrind | Tool::Models | Tool::CachegrindModels)
             {
                 continue;
