@@ -441,6 +441,33 @@
 #define PAPI_DEV_ATTR__ROCM_UINT_SIMD_PER_CU 61
 #define PAPI_DEV_ATTR__ROCM_UINT_COMP_CAP_MAJOR 62
 #define PAPI_DEV_ATTR__ROCM_UINT_COMP_CAP_MINOR 63
+#define PAPIF_DMEM_VMPEAK 1
+
+#define PAPIF_DMEM_VMSIZE 2
+
+#define PAPIF_DMEM_RESIDENT 3
+
+#define PAPIF_DMEM_HIGH_WATER 4
+
+#define PAPIF_DMEM_SHARED 5
+
+#define PAPIF_DMEM_TEXT 6
+
+#define PAPIF_DMEM_LIBRARY 7
+
+#define PAPIF_DMEM_HEAP 8
+
+#define PAPIF_DMEM_LOCKED 9
+
+#define PAPIF_DMEM_STACK 10
+
+#define PAPIF_DMEM_PAGESIZE 11
+
+#define PAPIF_DMEM_PTE 12
+
+#define PAPIF_DMEM_MAXVAL 12
+
+typedef struct Events Events;
 
 typedef struct PAPI_component_info_t {
   char name[PAPI_MAX_STR_LEN];
@@ -736,6 +763,8 @@ typedef unsigned int PAPI_dev_type_id_e;
 
 
 
+
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -835,6 +864,32 @@ const char *hwtally_last_error(void);
  * The processor, its topology and its caches; NULL before `PAPI_library_init`.
  */
 const struct PAPI_hw_info_t *PAPI_get_hardware_info(void);
+
+/**
+ * Makes a map of `width` by `height` cells, with a layer for each of `events`, a list as
+ * `hwtally stat -e` takes it. It needs no `PAPI_library_init`, and any thread may use it.
+ */
+int hwtally_heatmap_create(int width, int height, const char *events, int *map);
+
+/**
+ * Starts counting this thread's work for the tile whose top left cell is `x`, `y`.
+ */
+int hwtally_heatmap_begin(int map, int x, int y, int width, int height);
+
+/**
+ * Ends this thread's latest tile of the map, and shares its counts among its cells.
+ */
+int hwtally_heatmap_end(int map);
+
+/**
+ * Saves a picture of the first layer as `.png` or `.svg`, or all numbers as `.json` or `.csv`.
+ */
+int hwtally_heatmap_save(int map, const char *path);
+
+/**
+ * Frees a map once its open tiles have ended, and turns `*map` into `PAPI_NULL`.
+ */
+int hwtally_heatmap_destroy(int *map);
 
 /**
  * Starts the library, and returns `version`, which must be `PAPI_VER_CURRENT`.

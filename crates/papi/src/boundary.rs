@@ -15,6 +15,7 @@ use hwtally::internal::embed::pause;
 
 use crate::abi::*;
 use crate::failure::{Failure, Recorded, Result, say};
+use crate::heatmap::Tiles;
 use crate::library::{self, Library};
 use crate::rates::Rate;
 use crate::regions::Recorder;
@@ -28,6 +29,7 @@ pub struct Local {
     pub opened: Vec<Opened>,
     pub rate: Option<Rate>,
     pub regions: Option<Recorder>,
+    pub tiles: Tiles,
     pub last_failure: Recorded,
 }
 
@@ -48,6 +50,7 @@ thread_local! {
             opened: Vec::new(),
             rate: None,
             regions: None,
+            tiles: Tiles::NEW,
             last_failure: Recorded::NONE,
         };
         Thread {
@@ -107,19 +110,22 @@ pub fn call(work: impl FnOnce(&mut Local) -> Result) -> c_int {
 #[inline(always)]
 pub fn count(work: impl FnOnce(&mut Local) -> Result<c_int>) -> c_int {
     let _paused = pause();
-    guarded(work).unwrap_or_else(|code| code)
+    let mut work = Some(work);
+    guarded(&mut |local| work.take().ok_or(PAPI_EBUG)?(local))
 }
 
 /// A call that gives `failed` in place of an error code.
 #[inline(always)]
 pub fn ask<T>(failed: T, work: impl FnOnce(&mut Local) -> Result<T>) -> T {
-    let _paused = pause();
-    guarded(work).unwrap_or(failed)
+    let mut answer = failed;
+    call(|local| work(local).map(|found| answer = found));
+    answer
 }
 
+/// Not generic, so that the hundred calls share one copy.
 #[inline(never)]
-fn guarded<T>(work: impl FnOnce(&mut Local) -> Result<T>) -> std::result::Result<T, c_int> {
-    let mut entered = enter().ok_or(PAPI_EMISC)?;
+fn guarded(work: &mut dyn FnMut(&mut Local) -> Result<c_int>) -> c_int {
+    let Some(mut entered) = enter() else { return PAPI_EMISC };
     let local = &mut **entered.local;
     let result = catch_unwind(AssertUnwindSafe(|| {
         if local.serial == 0 {
@@ -127,7 +133,7 @@ fn guarded<T>(work: impl FnOnce(&mut Local) -> Result<T>) -> std::result::Result
         }
         work(local)
     }));
-    result.unwrap_or(Err(PAPI_EBUG.into())).map_err(|failure| report(entered, failure))
+    result.unwrap_or(Err(PAPI_EBUG.into())).unwrap_or_else(|failure| report(entered, failure))
 }
 
 #[cold]
@@ -176,7 +182,7 @@ extern "C" fn at_thread_exit(round: *mut c_void) {
     }
     call(|local| {
         sets::close_all(local);
-        (local.rate, local.regions) = (None, None);
+        (local.rate, local.regions, local.tiles) = (None, None, Tiles::NEW);
         Ok(())
     });
 }
@@ -195,8 +201,8 @@ extern "C" fn in_parent() {
 extern "C" fn in_child() {
     let _paused = pause();
     if let Some(mut held) = ManuallyDrop::into_inner(thread().forking.take()) {
-        // The child reports its own regions only.
+        // The child has regions and rates of its own.
         held.0.regions.iter_mut().for_each(|report| report.threads.clear());
-        held.1.local.regions = None;
+        (held.1.local.regions, held.1.local.rate) = (None, None);
     }
 }

@@ -7,7 +7,6 @@ use hwtally::internal::{self, Pmus};
 
 use crate::abi::*;
 use crate::boundary::{ask, call, count};
-use crate::events::presets;
 use crate::failure::{Failure, Result};
 use crate::library::{self, Library};
 use crate::meter::{Meter, Setup};
@@ -78,8 +77,7 @@ fn describe(library: &mut Library) -> Result<PAPI_component_info_t> {
     info.num_cntrs = counters()?;
     info.num_mpx_cntrs = MOST_EVENTS as c_int;
     let events = &mut library.events;
-    info.num_preset_events =
-        presets::codes().filter(|&code| events.is_available(code)).count() as c_int;
+    info.num_preset_events = events.defined().len() as c_int;
     info.num_native_events = events.natives()?.listed as c_int;
     (info.default_domain, info.available_domains) = (Setup::DEFAULT.domain, DOMAINS);
     info.default_granularity = Setup::DEFAULT.granularity;

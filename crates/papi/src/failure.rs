@@ -59,6 +59,7 @@ impl From<hwtally::Error> for Failure {
         let code = match error.kind() {
             ErrorKind::Syntax | ErrorKind::UnknownEvent | ErrorKind::AmbiguousEvent => PAPI_ENOEVNT,
             ErrorKind::InvalidEvent => PAPI_EATTR,
+            ErrorKind::Io => PAPI_ESYS,
             _ => PAPI_EINVAL,
         };
         Self::new(code, error)

@@ -11,6 +11,7 @@ mod component;
 mod events;
 mod failure;
 mod hardware;
+mod heatmap;
 mod library;
 mod meter;
 mod options;

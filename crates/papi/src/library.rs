@@ -9,6 +9,7 @@ use crate::boundary::{Local, ask, count};
 use crate::component::Component;
 use crate::events::Events;
 use crate::failure::{Failure, Result};
+use crate::heatmap::Maps;
 use crate::options::Defaults;
 use crate::regions::Report;
 use crate::sets::Sets;
@@ -22,6 +23,7 @@ pub struct Library {
     pub events: Events,
     /// Written when the program ends.
     pub regions: Option<Report>,
+    pub maps: Maps,
 }
 
 #[derive(Default)]
@@ -36,6 +38,7 @@ static LIBRARY: Mutex<Library> = Mutex::new(Library {
     component: Component::NEW,
     events: Events::NEW,
     regions: None,
+    maps: Maps::NEW,
 });
 
 static SHUTDOWNS: AtomicU32 = AtomicU32::new(0);

@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_longlong};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use hwtally::internal::embed::{self, Shortcut, Tuning};
-use hwtally::internal::{Number, Record, records};
+use hwtally::internal::{Number, records};
 use hwtally::{Counter, Reading, Scope, Source, Status, Tally, Target};
 
 use crate::abi::*;
@@ -96,21 +96,7 @@ impl Meter {
         let builder = place.1.into_iter().fold(builder, |builder, cpu| builder.cpus([cpu]));
         let mut counter = builder.build(names)?;
         let ((), trial) = counter.measure(|| ())?;
-        if let Some(failure) = trial.iter().find_map(Failure::of) {
-            return Err(failure);
-        }
-        if trial.iter().len() != names.len() {
-            return Err(Failure::because(
-                PAPI_ENOEVNT,
-                "a name stands for several events; add each alone",
-            ));
-        }
-        let is_fraction =
-            |own: &&Record| own.is_metric || matches!(own.value, Some(Number::Real(_)));
-        if let Some(value) = records(trial.clone()).iter().find(is_fraction) {
-            let what = "is not a whole number, as PAPI's values are; count it with `hwtally stat`";
-            return Err(Failure::new(PAPI_ENOSUPP, format!("{} {what}", value.name)));
-        }
+        vet(&trial, names.len())?;
         if embed::takes_turns(&counter) && !setup.is_multiplexed {
             let what = "the events need more counters than there are; call PAPI_set_multiplex, or count them in several runs";
             return Err(Failure::because(PAPI_ECNFLCT, what));
@@ -180,6 +166,31 @@ impl Meter {
     pub fn deliver(&self, values: &mut [c_longlong], merge: Merge) -> Result {
         deliver(&self.reading, self.is_multiplexed, values, merge)
     }
+}
+
+/// Fails unless there are so many values, and each can be given as a bare integer.
+fn vet(trial: &Tally, length: usize) -> Result {
+    if let Some(failure) = trial.iter().find_map(Failure::of) {
+        return Err(failure);
+    }
+    if trial.iter().len() != length {
+        let what = "a name stands for several events; add each alone";
+        return Err(Failure::because(PAPI_ENOEVNT, what));
+    }
+    let wants_models = || std::env::var_os("HWTALLY_SOURCE").is_some_and(|own| own == "emulated");
+    records(trial.clone()).iter().try_for_each(|value| {
+        let (code, what) = if value.is_metric || matches!(value.value, Some(Number::Real(_))) {
+            (
+                PAPI_ENOSUPP,
+                "is not a whole number, as PAPI's values are; count it with `hwtally stat`",
+            )
+        } else if value.status == Status::Modelled && !wants_models() {
+            (PAPI_ENOEVNT, "can only be modelled here; set HWTALLY_SOURCE=emulated to accept that")
+        } else {
+            return Ok(());
+        };
+        Err(Failure::new(code, format!("{} {what}", value.name)))
+    })
 }
 
 /// From what an array holds and a count, what it is to hold.

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use crate::abi::*;
 use crate::boundary::{Local, call};
-use crate::events::presets;
+use crate::events::presets::*;
 use crate::failure::{Failure, Result};
 use crate::meter::{Meter, Setup};
 use crate::pointers::{NULL, put};
@@ -86,21 +86,17 @@ impl Answer<'_> {
         Ok(lap)
     }
 
-    fn per_microsecond(self, event: c_int, choices: [&str; 3]) -> c_int {
+    fn per_microsecond(self, event: c_int, choices: [c_int; 3]) -> c_int {
         call(|local| {
-            if !choices.map(presets::code).contains(&Some(event)) {
-                return Err(Failure::new(
+            if !choices.contains(&event) {
+                return Err(Failure::because(
                     PAPI_ENOEVNT,
-                    format!("the event must be one of {}", choices.join(", ")),
+                    "this call takes only the presets of its kind",
                 ));
             }
             self.give(local, &[event], false, |lap| lap.busy as f64 / 1e3).map(drop)
         })
     }
-}
-
-fn preset(name: &str) -> c_int {
-    presets::code(name).expect("this is the name of a preset")
 }
 
 /// Floating-point instructions (`PAPI_FP_INS`, `PAPI_VEC_SP` or `PAPI_VEC_DP`), with real and CPU
@@ -113,8 +109,7 @@ pub extern "C" fn PAPI_flips_rate(
     count: Option<&mut MaybeUninit<c_longlong>>,
     rate: Option<&mut MaybeUninit<f32>>,
 ) -> c_int {
-    Answer([real, cpu, rate], count)
-        .per_microsecond(event, ["PAPI_FP_INS", "PAPI_VEC_SP", "PAPI_VEC_DP"])
+    Answer([real, cpu, rate], count).per_microsecond(event, [FP_INS, VEC_SP, VEC_DP])
 }
 
 /// Like `PAPI_flips_rate`, for operations: `PAPI_FP_OPS`, `PAPI_SP_OPS` or `PAPI_DP_OPS`.
@@ -126,8 +121,7 @@ pub extern "C" fn PAPI_flops_rate(
     count: Option<&mut MaybeUninit<c_longlong>>,
     rate: Option<&mut MaybeUninit<f32>>,
 ) -> c_int {
-    Answer([real, cpu, rate], count)
-        .per_microsecond(event, ["PAPI_FP_OPS", "PAPI_SP_OPS", "PAPI_DP_OPS"])
+    Answer([real, cpu, rate], count).per_microsecond(event, [FP_OPS, SP_OPS, DP_OPS])
 }
 
 /// Instructions, with real and CPU seconds, and instructions in a cycle. It needs a PMU.
@@ -139,7 +133,7 @@ pub extern "C" fn PAPI_ipc(
     rate: Option<&mut MaybeUninit<f32>>,
 ) -> c_int {
     call(|local| {
-        let events = ["PAPI_TOT_INS", "PAPI_TOT_CYC"].map(preset);
+        let events = [TOT_INS, TOT_CYC];
         Answer([real, cpu, rate], count)
             .give(local, &events, false, |lap| lap.counts[1] as f64)
             .map(drop)
@@ -159,7 +153,7 @@ pub extern "C" fn PAPI_epc(
     rate: Option<&mut MaybeUninit<f32>>,
 ) -> c_int {
     call(|local| {
-        let mut events = ["PAPI_TOT_INS", "PAPI_TOT_CYC", "PAPI_REF_CYC"].map(preset);
+        let mut events = [TOT_INS, TOT_CYC, REF_CYC];
         if event != 0 {
             events[0] = event;
         }

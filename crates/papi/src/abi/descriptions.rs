@@ -182,3 +182,18 @@ pub const PAPI_DEV_ATTR__ROCM_UINT_CU_COUNT: c_int = 60;
 pub const PAPI_DEV_ATTR__ROCM_UINT_SIMD_PER_CU: c_int = 61;
 pub const PAPI_DEV_ATTR__ROCM_UINT_COMP_CAP_MAJOR: c_int = 62;
 pub const PAPI_DEV_ATTR__ROCM_UINT_COMP_CAP_MINOR: c_int = 63;
+
+// The fields of `PAPI_dmem_info_t`, as Fortran numbers them.
+pub const PAPIF_DMEM_VMPEAK: c_int = 1;
+pub const PAPIF_DMEM_VMSIZE: c_int = 2;
+pub const PAPIF_DMEM_RESIDENT: c_int = 3;
+pub const PAPIF_DMEM_HIGH_WATER: c_int = 4;
+pub const PAPIF_DMEM_SHARED: c_int = 5;
+pub const PAPIF_DMEM_TEXT: c_int = 6;
+pub const PAPIF_DMEM_LIBRARY: c_int = 7;
+pub const PAPIF_DMEM_HEAP: c_int = 8;
+pub const PAPIF_DMEM_LOCKED: c_int = 9;
+pub const PAPIF_DMEM_STACK: c_int = 10;
+pub const PAPIF_DMEM_PAGESIZE: c_int = 11;
+pub const PAPIF_DMEM_PTE: c_int = 12;
+pub const PAPIF_DMEM_MAXVAL: c_int = 12;

@@ -15,8 +15,8 @@ use crate::meter::{Meter, Setup};
 
 pub struct Events {
     natives: Option<Natives>,
-    /// Whether each preset that was asked about can be counted.
-    presets: BTreeMap<c_int, bool>,
+    /// The presets that are defined here, and whether each can be counted, once that was tried.
+    presets: Option<BTreeMap<c_int, Option<bool>>>,
 }
 
 #[derive(Default)]
@@ -81,7 +81,7 @@ impl Natives {
 }
 
 impl Events {
-    pub const NEW: Self = Self { natives: None, presets: BTreeMap::new() };
+    pub const NEW: Self = Self { natives: None, presets: None };
 
     pub fn natives(&mut self) -> Result<&mut Natives> {
         let natives = self.natives.take().map_or_else(Natives::of_this_machine, Ok)?;
@@ -108,7 +108,7 @@ impl Events {
     /// What PAPI programs call it.
     pub fn name(&mut self, code: c_int) -> Result<&str> {
         if presets::is_preset(code) {
-            return Ok(presets::find(code).ok_or(PAPI_ENOEVNT)?.name);
+            return Ok(presets::find(code).ok_or(PAPI_ENOTPRESET)?.name);
         }
         Ok(&self.natives()?.get(code)?.name)
     }
@@ -118,11 +118,17 @@ impl Events {
         self.name(code).map(spelling::translate)
     }
 
+    pub fn defined(&mut self) -> &mut BTreeMap<c_int, Option<bool>> {
+        let untried =
+            || presets::defined().unwrap_or_default().into_iter().map(|code| (code, None));
+        self.presets.get_or_insert_with(|| untried().collect())
+    }
+
     /// Whether a preset can be counted for a thread in user mode, which only trying tells.
     pub fn is_available(&mut self, code: c_int) -> bool {
         let setup = Setup { is_multiplexed: true, ..Setup::DEFAULT };
         let works =
             || presets::find(code).is_some_and(|own| Meter::open(&[own.name], &setup).is_ok());
-        *self.presets.entry(code).or_insert_with(works)
+        self.defined().get_mut(&code).is_some_and(|known| *known.get_or_insert_with(works))
     }
 }

@@ -2,12 +2,25 @@
 
 use std::ffi::c_int;
 
-use hwtally::internal::Preset;
+use hwtally::internal::{self, Pmus, Preset};
+use hwtally_pmu::internal::Platform;
 
 use crate::abi::*;
+use crate::failure::Result;
 
 /// The library's presets start with PAPI's, in the order of their codes.
 const NUMBER: usize = 108;
+
+// Those of the rate calls, which must not spend the counted thread's time on looking them up.
+pub(crate) const TOT_INS: c_int = PAPI_PRESET_MASK | 50;
+pub(crate) const FP_INS: c_int = PAPI_PRESET_MASK | 52;
+pub(crate) const TOT_CYC: c_int = PAPI_PRESET_MASK | 59;
+pub(crate) const FP_OPS: c_int = PAPI_PRESET_MASK | 102;
+pub(crate) const SP_OPS: c_int = PAPI_PRESET_MASK | 103;
+pub(crate) const DP_OPS: c_int = PAPI_PRESET_MASK | 104;
+pub(crate) const VEC_SP: c_int = PAPI_PRESET_MASK | 105;
+pub(crate) const VEC_DP: c_int = PAPI_PRESET_MASK | 106;
+pub(crate) const REF_CYC: c_int = PAPI_PRESET_MASK | 107;
 
 pub fn codes() -> impl Iterator<Item = c_int> {
     (0..NUMBER as c_int).map(|index| PAPI_PRESET_MASK | index)
@@ -26,6 +39,21 @@ pub fn find(code: c_int) -> Option<Preset> {
 pub fn code(name: &str) -> Option<c_int> {
     let is_it = |(_, preset): &(_, Preset)| preset.name.eq_ignore_ascii_case(name);
     codes().zip(Preset::all()).find(is_it).map(|(code, _)| code)
+}
+
+/// Those that the tables define for this machine. On a model that they lack, any may work.
+pub fn defined() -> Result<Vec<c_int>> {
+    let platforms: Vec<_> = if internal::engine_is_chosen(None)? {
+        vec![Some(Platform::Engine)]
+    } else {
+        let cores = internal::cores(&Pmus::default())?;
+        cores.iter().map(|core| core.is_known.then_some(Platform::Cpu(core.cpu))).collect()
+    };
+    let is_defined = |(_, preset): &(_, Preset)| {
+        let is_on = |own: &Option<_>| own.is_none_or(|platform| preset.on(platform).is_some());
+        platforms.is_empty() || platforms.iter().any(is_on)
+    };
+    Ok(codes().zip(Preset::all()).filter(is_defined).map(|(code, _)| code).collect())
 }
 
 /// The `PAPI_PRESET_BIT_` classes of a preset, which its name gives away.

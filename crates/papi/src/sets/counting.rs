@@ -196,11 +196,7 @@ pub extern "C" fn PAPI_accum(set: c_int, mut values: Values) -> c_int {
     call(|local| {
         with(local, set, |mut held| {
             let values = held.room(&mut values)?;
-            // A sum that has lost a part stays the error code.
-            let add = |sum: c_longlong, count| {
-                if sum == i64::from(PAPI_ECLOST) { sum } else { sum.wrapping_add(count) }
-            };
-            let result = held.merge(values, add);
+            let result = held.merge(values, c_longlong::wrapping_add);
             held.restart();
             result
         })

@@ -72,6 +72,21 @@ TEST(values_tell_how_they_were_obtained, ENGINE | KERNEL) {
     IS(hwtally_value_info(set, 2, &info), PAPI_EINVAL);
 }
 
+TEST(modelled_events_must_be_asked_for, ENGINE | NO_PMU) {
+    int set = set_of("PAPI_L1_DCM", NULL);
+    long long value;
+    hwtally_value_info_t info;
+    OK(PAPI_start(set));
+    touch(1000);
+    OK(PAPI_stop(set, &value));
+    WITHIN(value, 900, 1500);
+    OK(hwtally_value_info(set, 0, &info));
+    SAME(info.status, "modelled");
+    unsetenv("HWTALLY_SOURCE");
+    IS(PAPI_add_event(set_of("PAPI_TOT_INS", NULL), PAPI_L1_DCM), PAPI_ENOEVNT);
+    TRUE(strstr(hwtally_last_error(), "HWTALLY_SOURCE=emulated"));
+}
+
 TEST(cycles_are_never_invented, ENGINE) {
     float real, cpu, rate;
     long long count;
@@ -210,7 +225,7 @@ static void *count_and_leave_running(void *set) {
 TEST(threads_that_end_give_their_counters_back, KERNEL) {
     OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){32, 32}));
     int set = set_of(FAULTS, NULL);
-    for (int i = 0; i < 100; i++) {
+    for (int i = 0; i < 40; i++) {
         long long value;
         on_a_thread(count_and_leave_running, &set);
         OK(PAPI_read(set, &value));

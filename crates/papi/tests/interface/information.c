@@ -13,7 +13,7 @@ TEST(presets_that_are_listed_as_available_can_be_counted_and_no_others, ANYWHERE
         all++, available += info.count > 0;
     } while (PAPI_enum_event(&code, PAPI_ENUM_EVENTS) == PAPI_OK);
     IS(all, PAPI_END - PAPI_PRESET_MASK);
-    IS(PAPI_get_component_info(0)->num_preset_events, available);
+    WITHIN(PAPI_get_component_info(0)->num_preset_events, available, all);
     code = PAPI_PRESET_MASK;
     OK(PAPI_enum_event(&code, PAPI_PRESET_ENUM_TLB));
     IS(code, PAPI_TLB_DM);

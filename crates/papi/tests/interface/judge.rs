@@ -138,6 +138,17 @@ fn an_earlier_runs_regions_are_set_aside() -> Result<(), Skip> {
     Ok(())
 }
 
+fn a_heat_maps_cells_hold_their_tiles_work() -> Result<(), Skip> {
+    let Run { folder, .. } = run("a_heat_map_takes_tiles_from_two_threads", &[])?;
+    let map: Value =
+        serde_json::from_slice(&fs::read(folder.path().join("map.json")).unwrap()).unwrap();
+    let cells = map["layers"][0]["values"].as_array().unwrap().iter();
+    let rounded: Vec<_> = cells.map(|cell| Some(cell.as_f64()? as u64 / 100_000)).collect();
+    assert_eq!(rounded, [Some(2), Some(4), None, Some(4)]);
+    assert!(fs::read(folder.path().join("map.png")).unwrap().starts_with(b"\x89PNG"));
+    Ok(())
+}
+
 fn trial(name: &str, test: impl FnOnce() -> Result<(), Skip> + Send + 'static) -> Trial {
     Trial::ignorable_test(name, || {
         Ok(test().map_or_else(Completion::ignored_with, |()| Completion::Completed))
@@ -150,6 +161,7 @@ pub fn main() -> ExitCode {
     }
     let own = trials![
         emulation_is_announced_once,
+        a_heat_maps_cells_hold_their_tiles_work,
         regions_are_saved_in_papis_layout,
         regions_that_cannot_be_saved_go_to_stderr,
         an_earlier_runs_regions_are_set_aside

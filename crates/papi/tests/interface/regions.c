@@ -1,4 +1,4 @@
-/* Programs whose reports main.rs reads. */
+/* Programs whose files judge.rs reads. */
 #include "test.h"
 
 static void *one_region(void *unused) {
@@ -27,4 +27,35 @@ TEST(regions_nest_on_threads_and_in_children, KERNEL) {
     if (child == 0) one_region(NULL), exit(0);
     reap(child);
     PAPI_shutdown();
+}
+
+static int map;
+
+static void *right_half(void *unused) {
+    IS(hwtally_heatmap_end(map), PAPI_ENOTRUN);
+    OK(hwtally_heatmap_begin(map, 1, 0, 1, 2));
+    spin(400000);
+    OK(hwtally_heatmap_end(map));
+    return unused;
+}
+
+TEST(a_heat_map_takes_tiles_from_two_threads, INSTRUCTIONS) {
+    IS(hwtally_heatmap_create(0, 2, "instructions:u", &map), PAPI_EINVAL);
+    IS(hwtally_heatmap_create(2, 2, "instrutcions", &map), PAPI_ENOEVNT);
+    IS(hwtally_heatmap_create(2, 2, NULL, &map), PAPI_EINVAL);
+    OK(hwtally_heatmap_create(2, 2, "instructions:u,wall-time", &map));
+    IS(hwtally_heatmap_begin(map, 2, 0, 1, 1), PAPI_EINVAL);
+    IS(hwtally_heatmap_begin(map, -1, 0, 1, 1), PAPI_EINVAL);
+    OK(hwtally_heatmap_begin(map, 0, 0, 1, 1));
+    spin(100000);
+    on_a_thread(right_half, NULL);
+    OK(hwtally_heatmap_end(map));
+    OK(hwtally_heatmap_save(map, "map.json"));
+    OK(hwtally_heatmap_save(map, "map.png"));
+    IS(hwtally_heatmap_save(map, "/dev/null/map.png"), PAPI_ESYS);
+    int stale = map;
+    OK(hwtally_heatmap_destroy(&map));
+    IS(hwtally_heatmap_begin(stale, 0, 0, 1, 1), PAPI_EINVAL);
+    IS(hwtally_heatmap_save(stale, "map.csv"), PAPI_EINVAL);
+    IS(hwtally_heatmap_destroy(&stale), PAPI_EINVAL);
 }

@@ -78,6 +78,7 @@ static const char *lack(int needs) {
     if (needs & PRIVILEGE && !opens(1, 2, 1)) return "this user may not count whole CPUs";
     if (needs & PMU && !has_pmu) return "this machine has no PMU";
     if (needs & ENGINE && !has_engine) return "the engine needs x86-64";
+    if (needs & NO_PMU && has_pmu) return "this machine has a PMU";
     if (needs & INSTRUCTIONS && !has_pmu && !has_engine) return "this machine has no PMU and no engine";
     return NULL;
 }
@@ -85,6 +86,7 @@ static const char *lack(int needs) {
 static int run(struct test *test) {
     const char *reason = lack(test->needs);
     if (reason) return printf("%s\n", reason), SKIPPED;
+    alarm(300);
     if (test->needs & ENGINE) setenv("HWTALLY_SOURCE", "emulated", 1);
     IS(PAPI_library_init(PAPI_VER_CURRENT), PAPI_VER_CURRENT);
     test->run();

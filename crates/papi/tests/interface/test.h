@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 /* What a test needs of the machine. */
-enum { ANYWHERE, KERNEL = 1, PMU = 2, ENGINE = 4, INSTRUCTIONS = 8, PRIVILEGE = 16 };
+enum { ANYWHERE, KERNEL = 1, PMU = 2, ENGINE = 4, INSTRUCTIONS = 8, PRIVILEGE = 16, NO_PMU = 32 };
 
 void enlist(const char *name, int needs, void (*test)(void));
 #define TEST(name, needs)                                                                        \

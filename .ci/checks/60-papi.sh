@@ -1,0 +1,41 @@
+# shellcheck shell=bash
+# The PAPI interface against Debian's PAPI: its header, its answers and its own tests.
+need libpapi-dev papi-examples papi-tools cbindgen-web pkg-config make g++ jq
+need qemu-system-arm gcc-aarch64-linux-gnu libc6-dev-arm64-cross cpio
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+scripts/papi-header | diff -u crates/papi/include/papi.h - ||
+    { echo "run: scripts/papi-header >crates/papi/include/papi.h" >&2; exit 1; }
+scripts/papi-abi.py
+scripts/papi-suite.py host --quick
+scripts/pmu-guest setup
+# The guest takes a second or more for each program, so here it runs a few for each kind of call.
+scripts/papi-suite.py guest --quick all_native_events attach3 attach_cpu case2 cmpinfo code2name \
+    describe disable_component exec first fork2 hwinfo inherit johnmay2 low-level mendes-alt \
+    multiattach multiplex1 overflow_allcounters overflow_index overflow_one_and_read \
+    overflow_pthreads overflow_single_event overflow_twoevents papi_tot_cyc papi_tot_ins pthread_hl \
+    pthrtough realtime reset reset_multiplex second thrspecific zero_attach zero_fork
+
+built=$(realpath "${CARGO_TARGET_DIR:-target}/release")
+exported() { nm -D --defined-only "$1" | grep -o ' PAPI_.*' | sort; }
+diff <(exported "$(cc -print-file-name=libpapi.so)") <(exported "$built/libhwtally_papi.so")
+
+# A program that is already linked to Debian's library gets the same answers from ours.
+cc crates/papi/tests/peer/codes.c -lpapi -o "$work/codes"
+diff <(timeout 60 "$work/codes") <(LD_PRELOAD=$built/libhwtally_papi.so "$work/codes")
+
+# The manual's examples: as C with the shared library, and as C++ with the static one.
+awk -v to="$work/example" '/^```c$/ { n++; on = 1; next } /^```/ { on = 0 } on { print >(to n ".c") }' docs/papi.md
+read -ra flags <<<"$(PKG_CONFIG_PATH=$built pkg-config --cflags --libs --static hwtally-papi)"
+cd "$work" || exit
+cc -Wall -Werror example1.c "${flags[@]}" -Wl,-rpath,"$built" -o shared
+c++ -Wall -Werror -x c++ example1.c "${flags[@]/#-lhwtally_papi/-l:libhwtally_papi.a}" -Wl,-S -o static
+for program in shared static; do ./$program | grep -E '^[0-9]{7} instructions \(exact'; done
+cc -Wall -Werror example2.c "${flags[@]}" -Wl,-rpath,"$built" -o map
+./map
+test -s cost.png
+
+# PAPI's own script reads our regions.
+papi_hl_output_writer --source papi_hl_output --format json --type summary >/dev/null
+jq -e '.rows["Region count"] == 1 and .rows.PAPI_TOT_INS > 1e6' papi_sum.json
