@@ -26,6 +26,7 @@ same_faults true
 same_faults gzip -c "$work/file"
 same_faults sort "$work/file"
 same_faults sh -c "tr 1 2 <'$work/file' | sort -u | wc -l"
+# shellcheck disable=SC2016 # a program for perl
 same_faults perl -e 'my %seen = map { $_ => 1 } 1 .. 100000'
 
 shape() { sed -E 's/[0-9]+\.[0-9]+/F/g; s/[0-9]+/N/g; s|[KMG]/sec|/sec|'; }

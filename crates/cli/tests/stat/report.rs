@@ -195,7 +195,7 @@ fn bad_files_are_refused_with_their_name_and_fault() {
             "1 values for 9 x 9",
         ),
     ] {
-        let (output, _) = run("", &[&sound, content]);
+        let (output, _) = run("", &[sound.as_str(), content]);
         let error = stderr(&output);
         assert!(
             output.status.code() == Some(2) && error.contains("`1.json`") && error.contains(words),
