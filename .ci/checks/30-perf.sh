@@ -31,11 +31,13 @@ same_faults perl -e 'my %seen = map { $_ => 1 } 1 .. 100000'
 
 shape() { sed -E 's/[0-9]+\.[0-9]+/F/g; s/[0-9]+/N/g; s|[KMG]/sec|/sec|'; }
 events=(-e 'task-clock,page-faults')
+# With -I, perf prints nothing for a command that ends before it has begun to wait.
+nap=(sleep 0.3)
 for words in '' '-r 2' '-I 5000' '-a'; do
     read -ra flags <<<"$words"
-    counted perf -x, "${events[@]}" "${flags[@]}" true | shape >"$work/theirs"
-    counted $hwtally -x, "${events[@]}" "${flags[@]}" true | shape | diff - "$work/theirs"
-    counted perf -j "${events[@]}" "${flags[@]}" true | jq -c 'map_values(type)' >"$work/theirs"
-    counted $hwtally -j "${events[@]}" "${flags[@]}" true |
+    counted perf -x, "${events[@]}" "${flags[@]}" "${nap[@]}" | shape >"$work/theirs"
+    counted $hwtally -x, "${events[@]}" "${flags[@]}" "${nap[@]}" | shape | diff - "$work/theirs"
+    counted perf -j "${events[@]}" "${flags[@]}" "${nap[@]}" | jq -c 'map_values(type)' >"$work/theirs"
+    counted $hwtally -j "${events[@]}" "${flags[@]}" "${nap[@]}" |
         jq -c 'del(.status, .source, .scope, .caveats) | map_values(type)' | diff - "$work/theirs"
 done

@@ -24,7 +24,7 @@ name = "outside"
 edition = "2024"
 
 [dependencies]
-hwtally = { path = "$root/crates/hwtally" }
+hwtally = { path = "$root/crates/hwtally", default-features = false }
 libc = "0.2"
 EOF
 cat >src/main.rs <<'EOF'

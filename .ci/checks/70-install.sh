@@ -24,10 +24,12 @@ install_and_count from-git --locked --git "file://$work/repository" hwtally-cli
 
 crates=(hwtally hwtally-cli hwtally-engine hwtally-pmu)
 cargo package --locked --no-verify --allow-dirty --target-dir "$work/packed" "${crates[@]/#/--package=}"
-patches=()
+# A package has none of the workspace's profile, without which every dependency would be built again.
+settings=(--config 'profile.dev.debug="line-tables-only"' --config profile.dev.package.iced-x86.opt-level=2
+    --config profile.dev.package.iced-x86.debug-assertions=false)
 for crate in "${crates[@]}"; do
     mkdir "$work/$crate"
     tar -xzf "$work/packed/package/$crate"-[0-9]*.crate -C "$work/$crate" --strip-components 1
-    [[ $crate == hwtally-cli ]] || patches+=(--config "patch.crates-io.$crate.path='$work/$crate'")
+    [[ $crate == hwtally-cli ]] || settings+=(--config "patch.crates-io.$crate.path='$work/$crate'")
 done
-install_and_count from-crates --locked --path "$work/hwtally-cli" "${patches[@]}"
+install_and_count from-crates --locked --path "$work/hwtally-cli" "${settings[@]}"
