@@ -60,7 +60,7 @@ pub(crate) fn open(events: &[Event], settings: &Builder) -> Result<(Layout, Prob
     let engine = engine.ok().flatten();
     if engine.is_some() {
         emulated::mark_perturbed(&mut layout);
-    } else if hwtally_engine::PRESENT
+    } else if crate::sys::has_engine()
         && matches!(settings.target, Target::ThisThread | Target::ThisProcess)
     {
         layout.engine_visits = Some(layout.reserve(1));

@@ -45,6 +45,12 @@ pub(crate) enum Subject {
     Everything,
 }
 
+/// Whether the engine can disturb what the kernel counts.
+pub(crate) fn has_engine() -> bool {
+    scripted!(|_kernel| false);
+    hwtally_engine::PRESENT
+}
+
 /// The text of a file in `/proc` or `/sys`, trimmed.
 pub(crate) fn read_text(path: impl AsRef<Path>) -> io::Result<String> {
     scripted!(|kernel| kernel.read_text(path.as_ref()));

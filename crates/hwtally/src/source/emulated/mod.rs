@@ -185,7 +185,10 @@ pub(super) fn open(
         Some(held) => held.as_ref().ok().map(|models| models.geometry),
         None => wish.map(|wish| wish.geometry),
     };
-    layout.model = geometry.map(|geometry| geometry.to_string());
+    #[cfg(feature = "report")]
+    {
+        layout.model = geometry.map(|geometry| geometry.to_string());
+    }
     Ok(Some(Probe { at, feed, is_open: Cell::new(false), geometry, models }))
 }
 
