@@ -4,7 +4,9 @@ need qemu-system-arm gcc-aarch64-linux-gnu libc6-dev-arm64-cross cpio
 scripts/pmu-guest setup
 guest() { scripts/pmu-guest cargo test --locked --release -p hwtally -p hwtally-cli "$@"; }
 
-guest --test linux --test stat
-PMU_GUEST_RUN=--user guest --test linux --test stat -- --skip wraps --skip every_format
-PMU_GUEST_RUN=--user PMU_GUEST_SYSCTL=kernel.perf_event_paranoid=3 guest --test linux --test stat
+# Starting a program is slow here, so what no setting can affect runs once, or only on the host.
+both=(--test linux --test stat -- --skip report::)
+guest "${both[@]}"
+PMU_GUEST_RUN=--user guest "${both[@]}" --skip wraps --skip every_format --skip regions::
+PMU_GUEST_RUN=--user PMU_GUEST_SYSCTL=kernel.perf_event_paranoid=3 guest "${both[@]}" --skip thousands --skip torn
 PMU_GUEST_SYSCTL=kernel.perf_user_access=0 guest --test linux -- hardware:: --skip wraps

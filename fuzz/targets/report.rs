@@ -26,7 +26,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let files = [("A", bytes), ("B", bytes), ("S", &sound[..])];
     let files = files.map(|(name, content)| (name, hwtally_fuzz::file(name, content)));
     let run = |line: &str| {
-        let path = |word| {
+        let path = |word: &str| {
             files.iter().find(|file| file.0 == word).map_or(word.into(), |file| file.1.clone())
         };
         match Command::parse_from(line.split(' ').map(path)) {
