@@ -43,7 +43,9 @@ unsafe impl GlobalAlloc for Locking {
 
 /// The first interval of the process, with many kinds of instruction, new code and a signal.
 fn a_custom_allocator_is_locked_throughout() {
-    let (mut counter, jit) = (counter(), super::code::Jit::new(&[0xc8, 0, 0, 31, 0xc9, 0xc3]));
+    // push rbp; mov rbp, rsp; enter 0, 31, which reads below RBP; leave; pop rbp; ret
+    let most_operands = [0x55, 0x48, 0x89, 0xe5, 0xc8, 0, 0, 31, 0xc9, 0x5d, 0xc3];
+    let (mut counter, jit) = (counter(), super::code::Jit::new(&most_operands));
     let mut reading = counter.reading();
     locked(|| {
         counter.begin().unwrap();
