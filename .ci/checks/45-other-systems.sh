@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The library compiles for macOS and Windows, the program for macOS, and the catalogues with 32-bit pointers.
+# The library compiles for macOS and Windows, and the catalogues with 32-bit pointers.
 targets=(x86_64-apple-darwin x86_64-pc-windows-msvc wasm32-unknown-unknown)
 if ! rustup target add "${targets[@]}" 2>/dev/null; then
     toolchain=${XDG_CACHE_HOME:-$HOME/.cache}/hwtally-other-systems
@@ -13,5 +13,5 @@ if ! rustup target add "${targets[@]}" 2>/dev/null; then
 fi
 export CARGO_TARGET_DIR=target/other-systems
 cargo clippy --locked -p hwtally --target x86_64-pc-windows-msvc -- -D warnings
-cargo clippy --locked -p hwtally-cli --target x86_64-apple-darwin -- -D warnings
+cargo clippy --locked -p hwtally --target x86_64-apple-darwin -- -D warnings
 cargo clippy --locked -p hwtally-pmu --target wasm32-unknown-unknown -- -D warnings

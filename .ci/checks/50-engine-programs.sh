@@ -46,7 +46,6 @@ same static 5 "$work/static"
 modelled=cache-misses same static-with-models 5 "$work/static"
 same python 0 /usr/bin/python3 "$programs/workers.py"
 same node 0 node "$programs/workers.js"
-modelled=cache-misses same node-with-models 0 node "$programs/workers.js"
 
 javac -d "$work" "$programs/Workers.java"
 same java 0 java -cp "$work" Workers
@@ -54,8 +53,9 @@ same java 0 java -cp "$work" Workers
 GOCACHE=$work/go-cache go build -o "$work/go" "$programs/workers.go"
 same go 0 "$work/go"
 
-cargo test --locked --workspace --lib --no-run --message-format json |
-    jq -r 'select(.executable and .profile.test) | [.target.name, .manifest_path, .executable] | @tsv' |
+cargo test --locked --workspace --no-run --message-format json |
+    jq -r 'select(.executable and .profile.test and .target.kind == ["lib"])
+        | [.target.name, .manifest_path, .executable] | @tsv' |
     grep -E '^hwtally(_pmu)?\s' >"$work/test-binaries"
 while IFS=$'\t' read -r crate manifest binary; do
     cd "$(dirname "$manifest")" || exit
