@@ -120,6 +120,7 @@ pub mod internal {
 
         pub use crate::counter::embed::*;
         pub use crate::event::names::all as portable_events;
+        pub use crate::sys::fork::watch as watch_forks;
         pub use crate::sys::register::timestamp;
     }
 

@@ -11,7 +11,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering, compiler_fence};
 use std::sync::{MutexGuard, OnceLock};
 
-use hwtally::internal::embed::pause;
+use hwtally::internal::embed::{pause, watch_forks};
 
 use crate::abi::*;
 use crate::failure::{Failure, Recorded, Result, say};
@@ -158,6 +158,8 @@ fn welcome(local: &mut Local) {
     static THREADS: AtomicU64 = AtomicU64::new(1);
     local.serial = THREADS.fetch_add(1, Ordering::Relaxed);
     AT_THREAD_EXIT.get_or_init(|| {
+        // `in_child` drops counters, which must know by then that their pages are gone.
+        watch_forks();
         let mut key = 0;
         // SAFETY: `key` is valid for writing, and the handlers stay loaded.
         unsafe {

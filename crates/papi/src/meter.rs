@@ -146,7 +146,7 @@ impl Meter {
     pub fn read(&mut self, values: &mut [c_longlong]) -> Result {
         self.refresh()?;
         self.shortcut.renew(&mut self.counter, &self.reading, self.length);
-        self.deliver(values, |_, count| count)
+        self.deliver(values, Merge::Replace)
     }
 
     /// Counts on from the latest reading.
@@ -193,8 +193,13 @@ fn vet(trial: &Tally, length: usize) -> Result {
     })
 }
 
-/// From what an array holds and a count, what it is to hold.
-pub type Merge = fn(c_longlong, c_longlong) -> c_longlong;
+/// What becomes of the numbers that an array holds.
+#[derive(Clone, Copy)]
+pub enum Merge {
+    /// They are never read, and so need not be initialised.
+    Replace,
+    Add,
+}
 
 /// Merges a reading into `values`. A missing one becomes the error code, and spares the others.
 pub fn deliver(
@@ -206,9 +211,10 @@ pub fn deliver(
     mind_scaling(reading, is_multiplexed, values.len());
     let mut result = Ok(());
     for (index, value) in values.iter_mut().enumerate() {
-        *value = match reading.count(index) {
-            Some(count) => merge(*value, count.cast_signed()),
-            None => {
+        *value = match (reading.count(index), merge) {
+            (Some(count), Merge::Replace) => count.cast_signed(),
+            (Some(count), Merge::Add) => value.wrapping_add_unsigned(count),
+            (None, _) => {
                 result = Err(Failure::because(
                     PAPI_ECLOST,
                     "a value is missing; hwtally_value_info tells why",

@@ -162,15 +162,19 @@ pub fn unblock() {
     }
 }
 
-/// The start of the `siginfo_t` that a descriptor sends.
-#[repr(C)]
-struct SignalInfo {
-    _number_error_and_code: [c_int; 3],
-    _band: c_long,
-    descriptor: RawFd,
+/// The descriptor that has sent a signal.
+fn sender(info: &libc::siginfo_t) -> RawFd {
+    #[repr(C)]
+    struct Start {
+        _number_error_and_code: [c_int; 3],
+        _band: c_long,
+        descriptor: RawFd,
+    }
+    // SAFETY: a `siginfo_t` is longer and as aligned, and the kernel fills all of it.
+    unsafe { (*ptr::from_ref(info).cast::<Start>()).descriptor }
 }
 
-extern "C" fn on_signal(_: c_int, info: &SignalInfo, context: &mut libc::ucontext_t) {
+extern "C" fn on_signal(_: c_int, info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
     // SAFETY: the thread's own `errno`, which the interrupted code may be about to read.
     let errno = unsafe { *libc::__errno_location() };
     if let Some((set, vector, handler)) = hold(info, context) {
@@ -191,7 +195,10 @@ type Handler = extern "C" fn(c_int, *mut c_void, c_longlong, *mut c_void);
 
 /// Finds the set that overflowed, and halts it: a handler that takes longer than the threshold
 /// would otherwise be all that ever runs.
-fn hold(info: &SignalInfo, context: &mut libc::ucontext_t) -> Option<(c_int, c_longlong, Handler)> {
+fn hold(
+    info: &libc::siginfo_t,
+    context: &mut libc::ucontext_t,
+) -> Option<(c_int, c_longlong, Handler)> {
     let _paused = pause();
     let Some(mut inside) = boundary::enter() else {
         postpone(info, context);
@@ -199,7 +206,7 @@ fn hold(info: &SignalInfo, context: &mut libc::ucontext_t) -> Option<(c_int, c_l
     };
     inside.local.opened.iter_mut().filter(|opened| opened.is_running()).find_map(|opened| {
         let alarms = &opened.alarms;
-        let (_, index) = alarms.counters.iter().find(|(counter, _)| *counter == info.descriptor)?;
+        let (_, index) = alarms.counters.iter().find(|(counter, _)| *counter == sender(info))?;
         let found = (opened.handle, 1_i64.checked_shl(*index as u32)?, alarms.handler?);
         embed::set_running(&mut opened.meter.counter, false);
         Some(found)
@@ -207,9 +214,9 @@ fn hold(info: &SignalInfo, context: &mut libc::ucontext_t) -> Option<(c_int, c_l
 }
 
 /// Queues the signal again, blocked until the interrupted call is over.
-fn postpone(info: &SignalInfo, context: &mut libc::ucontext_t) {
+fn postpone(info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
     boundary::unblock_on_leaving();
-    // SAFETY: `info` is the start of a whole `siginfo_t`, which a thread may send to itself.
+    // SAFETY: both pointers are valid, and a thread may send itself any `siginfo_t`.
     unsafe {
         libc::sigaddset(&mut context.uc_sigmask, signal());
         let info = ptr::from_ref(info);

@@ -1,6 +1,6 @@
 //! The pointers that C passes. Any may be null; one that is not is as the header describes it.
 //!
-//! Rust code cannot make a `Text` or an `Array`, so each comes with the C caller's promise.
+//! Rust code cannot make a `Text`, a `Place` or an `Array`, so each comes with the C caller's promise.
 
 use std::ffi::{CStr, c_char, c_int, c_longlong, c_ulong};
 use std::mem::MaybeUninit;
@@ -31,6 +31,27 @@ impl Text {
     pub fn get(&self) -> Result<&CStr> {
         // SAFETY: the C caller's promise.
         (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) }).ok_or(NULL)
+    }
+}
+
+/// Room for one result of a call that has several. Programs pass one dummy for all that they do
+/// not want, which references would forbid.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Place<T>(*mut T);
+
+pub type RealPlace = Place<f32>;
+pub type CountPlace = Place<c_longlong>;
+
+impl<T> Place<T> {
+    /// Fails if it is null.
+    pub fn check(&self) -> Result {
+        if self.0.is_null() { Err(NULL) } else { Ok(()) }
+    }
+
+    pub fn put(&self, value: T) -> Result {
+        // SAFETY: the C caller's promise.
+        self.check().map(|()| unsafe { self.0.write(value) })
     }
 }
 

@@ -1,11 +1,11 @@
 //! What the C interface needs of a counter beyond the public calls.
 
 use super::{Builder, Counter};
+use crate::Reading;
 use crate::event::{Event, Kind, Modes};
 use crate::layout::{Counted, Recipe};
 use crate::source::perf::Tap;
 use crate::tally::{Scope, Status};
-use crate::{Error, Reading};
 
 /// Settings that follow PAPI's rules where those differ from ours.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,11 +37,6 @@ impl Tuning {
             event.scope = event.scope.or(self.scope.filter(|_| has_levels));
         }
     }
-}
-
-/// Fails as building a counter would if `name` is unknown or ill-formed, but opens nothing.
-pub fn check_name(name: &str) -> Result<(), Error> {
-    crate::event::request([name], &Builder::default()).map(drop)
 }
 
 /// Whether the events need more counters than a core has, and so take turns on them.

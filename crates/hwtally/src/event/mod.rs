@@ -1,5 +1,6 @@
 //! From text to events: what each name asks the machine for.
 
+mod arm;
 mod breakpoint;
 pub(crate) mod constants;
 pub(crate) mod definitions;

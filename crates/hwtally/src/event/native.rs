@@ -195,8 +195,10 @@ impl Core {
         let pmu = self.pmu.as_ref().ok_or_else(advice::no_pmu)?;
         let perf = event.perf().filter(|perf| !(perf.exclude_user && perf.exclude_kernel));
         let perf = perf.ok_or_else(|| unsupported("Linux cannot be asked for this event"))?;
-        if self.cpu.family() == Family::Arm && lacks(pmu, &event) {
-            return Err(unsupported("this core does not implement the event, and would count 0"));
+        if self.cpu.family() == Family::Arm
+            && let Some(why) = pmu.arm_lacks(event.code().into(), event.name())
+        {
+            return Err(why);
         }
         Ok(Encoding {
             config: [perf.config, perf.config1, 0, 0, 0],
@@ -204,18 +206,4 @@ impl Core {
             ..Encoding::new(pmu.kind, 0, Some(Arc::clone(pmu)))
         })
     }
-}
-
-/// An Arm core says which of the common events it implements, and Linux lists those in sysfs.
-fn lacks(pmu: &Pmu, event: &hwtally_pmu::Event) -> bool {
-    let is_it = |name: &str| {
-        let definition = pmu.file(&format!("events/{name}"));
-        definition.and_then(|text| super::parse_number(text.strip_prefix("event=")?))
-            == Some(event.code().into())
-    };
-    // Older kernels have no names for the last few of the second range, so those go unchecked.
-    matches!(event.code(), ..0x40 | 0x4000..=0x400b)
-        && !is_it(&event.name().unwrap_or_default().to_lowercase())
-        && Some(pmu.events())
-            .is_some_and(|listed| !listed.is_empty() && !listed.iter().any(|name| is_it(name)))
 }

@@ -153,10 +153,8 @@ impl Resolver<'_> {
                 Kind::Perf(Perf { modes, stand_in, unit, ..Perf::new([encoding]) })
             }
             Generic::Hardware(kind, config) => {
-                // The upper half of `config` picks the core type, where there is a choice.
-                let hybrid = self.pmus.cores().len() > 1;
-                let core_type = |pmu: &Pmu| if hybrid { u64::from(pmu.kind) << 32 } else { 0 };
-                self.on_every_core(|pmu| (kind, core_type(pmu) | u64::from(config)))
+                let is_hybrid = self.pmus.cores().len() > 1;
+                self.on_every_core(|pmu| pmu.generic(kind, config, is_hybrid))
             }
         }
     }

@@ -44,6 +44,17 @@ impl Pmu {
         numbered.map_or(&self.name, |(family, _)| family)
     }
 
+    /// The `type` and `config` that ask this core type for one of the kernel's generic events.
+    pub(super) fn generic(&self, kind: u32, config: u32, is_hybrid: bool) -> (u32, u64) {
+        if !is_hybrid {
+            return (kind, config.into());
+        }
+        // The upper half of `config` picks the core type, but on Arm only since Linux 6.6.
+        let by_number = (kind == sys::abi::PERF_TYPE_HARDWARE).then(|| self.arm_generic(config));
+        let extended = (kind, u64::from(self.kind) << 32 | u64::from(config));
+        by_number.flatten().map_or(extended, |code| (self.kind, code))
+    }
+
     pub(crate) fn file(&self, path: &str) -> Option<String> {
         sys::read_text(format!("{DEVICES}/{}/{path}", self.name)).ok()
     }

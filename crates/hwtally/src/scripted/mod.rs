@@ -1,5 +1,6 @@
 //! Tests of the whole library against the scripted kernel.
 
+mod arm;
 mod hybrid;
 mod metrics;
 mod names;

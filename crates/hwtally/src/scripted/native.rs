@@ -166,19 +166,3 @@ fn without_a_pmu_a_native_event_is_missing_and_no_error() {
     let tally = interval(&mut Counter::new(["l2_rqsts.miss"]).unwrap(), &[]);
     assert_missing(&tally["l2_rqsts.miss"], Cause::NoPmu, "PMU");
 }
-
-#[test]
-fn each_arm_core_type_uses_its_own_catalogue_and_no_event_that_it_lacks() {
-    boot(|k| {
-        k.cpu_ids = [0x410f_d050, 0x410f_d0b0].map(CpuId::arm).into();
-        k.pmu("armv8_cortex_a55", 8, &[("cpus", "0"), ("events/inst_retired", "event=0x0008")]);
-        k.pmu("armv8_cortex_a76", 9, &[("cpus", "1"), ("events/inst_retired", "event=0x0008")]);
-    });
-    let mut counter = Counter::new(["INST_RETIRED,STALL_FRONTEND_TLB,L1D_CACHE"]).unwrap();
-    assert_eq!(opened(), [(8, 8, 0), (8, 0xe2, 0), (9, 8, 0)]);
-    assert_missing(
-        &interval(&mut counter, &[[1, 9, 9]; 3])["L1D_CACHE"],
-        Cause::Unsupported,
-        "does not implement",
-    );
-}

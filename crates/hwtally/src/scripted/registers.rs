@@ -1,6 +1,7 @@
 //! Reading counters through their pages, as `rdpmc` does on x86.
 
 use super::*;
+use crate::counter::embed::Tuning;
 use crate::sys::abi::perf_event_mmap_page;
 use crate::sys::script::boot;
 
@@ -153,6 +154,18 @@ fn past_the_limit_on_mapped_pages_the_kernel_is_asked() {
 
 #[test]
 fn top_down_metrics_are_left_to_the_kernel() {
-    let _counter = in_registers("{r400,r8000}");
-    assert_eq!(kernel(|k| k.pages_left), 100);
+    // The second is a hybrid whose small cores have never been online.
+    for name in ["cpu", "cpu_core"] {
+        boot(|k| k.pmu(name, 4, &[("cpus", "0-3")]));
+        let _counter = Counter::new(["{r400,r8000}"]).unwrap();
+        assert_eq!(kernel(|k| (k.open_counters().len(), k.pages_left)), (2, 100), "{name}");
+    }
+}
+
+#[test]
+fn counters_that_interrupt_are_left_to_the_kernel() {
+    boot(x86);
+    let tuning = Tuning { interrupts: true, ..Tuning::default() };
+    let _counter = tuning.apply(Counter::builder()).build(["cycles"]).unwrap();
+    assert_eq!(kernel(|k| (k.open_counters().len(), k.pages_left)), (1, 100));
 }

@@ -5,8 +5,9 @@ mod clock;
 mod derived;
 pub(crate) mod emulated;
 pub(crate) mod perf;
+mod probes;
 
-use hwtally_engine::thread::Paused;
+pub(crate) use probes::{Moment, Probes};
 
 use crate::Target;
 use crate::counter::Builder;
@@ -65,121 +66,11 @@ pub(crate) fn open(events: &[Event], settings: &Builder) -> Result<(Layout, Prob
     {
         layout.engine_visits = Some(layout.reserve(1));
     }
-    let visits = layout.engine_visits;
-
-    let (hardware, software): (Vec<_>, Vec<_>) =
-        kernel.into_groups().partition(perf::Group::is_hardware);
-    let (quick, slow): (Vec<_>, Vec<_>) = clocks.into_probes().partition(clock::Probe::is_quick);
-    let probes = (hardware.into_iter().map(Probe::Group))
-        .chain(quick.into_iter().map(Probe::Clock))
-        .chain(software.into_iter().map(Probe::Group))
-        .chain(slow.into_iter().map(Probe::Clock));
-    Ok((layout, Probes(probes.collect(), engine, visits)))
+    let probes =
+        Probes::new(kernel.into_groups(), clocks.into_probes(), engine, layout.engine_visits);
+    Ok((layout, probes))
 }
 
 fn blank(event: &Event, source: Source) -> Record {
     Record::blank(&event.name, source, event.scope.unwrap_or(Scope::All))
-}
-
-enum Probe {
-    Group(perf::Group),
-    Clock(clock::Probe),
-}
-
-impl Probe {
-    #[inline(always)]
-    fn snapshot(&mut self, words: &mut [u64], moment: Moment) {
-        match self {
-            Self::Group(group) => group.snapshot(words, moment),
-            Self::Clock(clock) => clock.snapshot(words, moment),
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Moment {
-    /// The start or the end of an interval.
-    Edge,
-    Within,
-}
-
-/// Everything that is read for a snapshot, the most sensitive first.
-///
-/// An interval starts in the opposite order. The probes thus nest, and each sees only the cost
-/// of those before it.
-pub(crate) struct Probes(Vec<Probe>, Option<emulated::Probe>, Option<usize>);
-
-impl Probes {
-    /// Starts an interval and takes its first snapshot.
-    #[inline]
-    pub fn start(&mut self, words: &mut [u64], paused: &Paused) {
-        if let Some(engine) = self.engine() {
-            engine.start(paused);
-            engine.snapshot(words, paused);
-        }
-        self.note_visits(words, paused);
-        self.resume();
-        self.0.iter_mut().rev().for_each(|probe| probe.snapshot(words, Moment::Edge));
-    }
-
-    #[inline(always)]
-    pub fn snapshot(&mut self, words: &mut [u64], paused: &Paused) {
-        self.engine().inspect(|engine| engine.snapshot(words, paused));
-        // Hardware events alone are the case in which every instruction shows.
-        if let [Probe::Group(only)] = &self.0[..]
-            && only.read_registers(words).is_some()
-        {
-            return self.note_visits(words, paused);
-        }
-        self.snapshot_each(words, Moment::Within);
-        self.note_visits(words, paused);
-    }
-
-    /// Fills [`Layout::engine_visits`].
-    #[inline(always)]
-    fn note_visits(&self, words: &mut [u64], paused: &Paused) {
-        if let Some(at) = self.2.filter(|_| hwtally_engine::PRESENT) {
-            words[at] = paused.visits();
-        }
-    }
-
-    #[inline(never)]
-    fn snapshot_each(&mut self, words: &mut [u64], moment: Moment) {
-        self.0.iter_mut().for_each(|probe| probe.snapshot(words, moment));
-    }
-
-    #[inline]
-    pub fn last_snapshot(&mut self, words: &mut [u64], paused: &Paused) {
-        self.snapshot_each(words, Moment::Edge);
-        self.note_visits(words, paused);
-        if let Some(engine) = self.engine() {
-            engine.stop(paused);
-            engine.snapshot(words, paused);
-        }
-    }
-
-    #[inline(always)]
-    pub fn engine(&self) -> Option<&emulated::Probe> {
-        self.1.as_ref().filter(|_| hwtally_engine::PRESENT)
-    }
-
-    #[inline]
-    pub fn resume(&mut self) {
-        self.groups().for_each(perf::Group::start);
-    }
-
-    pub fn stop(&mut self) {
-        self.groups().for_each(perf::Group::stop);
-    }
-
-    pub fn reads_registers(&mut self) -> bool {
-        self.groups().any(perf::Group::reads_registers)
-    }
-
-    pub fn groups(&mut self) -> impl Iterator<Item = &mut perf::Group> {
-        self.0.iter_mut().filter_map(|probe| match probe {
-            Probe::Group(group) => Some(group),
-            Probe::Clock(_) => None,
-        })
-    }
 }

@@ -10,7 +10,8 @@ pub(crate) fn generation() -> u32 {
     GENERATION.load(Relaxed)
 }
 
-pub(crate) fn watch() {
+/// Lets counters notice every later fork, before any handler that is registered later runs.
+pub fn watch() {
     #[cfg(unix)]
     {
         use std::sync::atomic::AtomicBool;

@@ -86,6 +86,7 @@ fn describe(events: &mut Events, code: c_int) -> Result<PAPI_event_info_t> {
     if !presets::is_preset(code) && code & PAPI_NATIVE_MASK == 0 {
         return Err(PAPI_ENOTPRESET.into());
     }
+    presets::refuse_spare(code)?;
     fill(&mut info.symbol, events.name(code)?);
     let description = match presets::find(code) {
         Some(preset) => {

@@ -7,6 +7,7 @@ mod spelling;
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::{CStr, c_int};
 
+use hwtally::Counter;
 use hwtally::internal::{self, Pmus, embed};
 
 use crate::abi::*;
@@ -101,7 +102,7 @@ impl Events {
         if name.len() >= PAPI_HUGE_STR_LEN {
             return Err(Failure::because(PAPI_ENOEVNT, "no event has so long a name"));
         }
-        embed::check_name(&spelling::translate(&name))?;
+        internal::check_events(&Counter::builder(), &spelling::translate(&name))?;
         Ok(natives.code(&name, "An event that the program named"))
     }
 
@@ -115,6 +116,7 @@ impl Events {
 
     /// What hwtally calls it.
     pub fn spelling(&mut self, code: c_int) -> Result<String> {
+        presets::refuse_spare(code)?;
         self.name(code).map(spelling::translate)
     }
 

@@ -30,6 +30,13 @@ pub fn is_preset(code: c_int) -> bool {
     code & PAPI_UE_MASK == PAPI_PRESET_MASK
 }
 
+/// PAPI has room for more presets than it names. Those codes are no events.
+pub fn refuse_spare(code: c_int) -> Result {
+    let spare = NUMBER as c_int..PAPI_MAX_PRESET_EVENTS;
+    let is_spare = is_preset(code) && spare.contains(&(code & PAPI_UE_AND_MASK));
+    if is_spare { Err(PAPI_ENOEVNT.into()) } else { Ok(()) }
+}
+
 pub fn find(code: c_int) -> Option<Preset> {
     let index = is_preset(code).then_some(code & PAPI_UE_AND_MASK)?;
     Preset::all().take(NUMBER).nth(index as usize)

@@ -53,7 +53,7 @@ impl Settings {
         if list.trim() == "NONE" {
             return Ok(settings);
         }
-        for item in split(&list) {
+        for item in &split(&list) {
             if let Err(failure) = settings.add(library, item) {
                 say(format_args!("hwtally: PAPI_EVENTS: leaving out {item}: {failure}"));
             }
@@ -99,11 +99,15 @@ impl Settings {
 }
 
 /// The items of a list. A comma between a PMU's slashes, as in `cpu/event=1,inv/`, parts none.
-fn split(list: &str) -> impl Iterator<Item = &str> {
-    let mut in_terms = false;
-    let parts = move |c| {
-        in_terms ^= c == '/';
-        c == ',' && !in_terms
-    };
-    list.split(parts).map(str::trim).filter(|item| !item.is_empty())
+fn split(list: &str) -> Vec<String> {
+    // The one slash of a breakpoint, `mem:0x1000/8`, opens nothing.
+    let is_open = |item: &str| !item.starts_with("mem:") && item.matches('/').count() % 2 == 1;
+    let mut items: Vec<String> = Vec::new();
+    for part in list.split(',').map(str::trim).filter(|part| !part.is_empty()) {
+        match items.last_mut().filter(|item| is_open(item)) {
+            Some(item) => item.extend([",", part]),
+            None => items.push(part.into()),
+        }
+    }
+    items
 }

@@ -11,7 +11,7 @@ use crate::abi::*;
 use crate::boundary::{Local, call, enter};
 use crate::failure::{Failure, Result};
 use crate::meter::{Merge, Meter, deliver};
-use crate::pointers::{Values, fill, length, put};
+use crate::pointers::{CountPlace, Values, fill, length, put};
 use crate::{library, timers};
 
 const ELSEWHERE: Failure = Failure::because(
@@ -133,7 +133,9 @@ impl Held<'_> {
                 deliver(last, *is_multiplexed, values, merge)
             }
             Self::Stopped { last: None, .. } => {
-                values.iter_mut().for_each(|value| *value = merge(*value, 0));
+                if let Merge::Replace = merge {
+                    values.fill(0);
+                }
                 Ok(())
             }
         }
@@ -153,7 +155,7 @@ fn read(local: &mut Local, set: c_int, mut values: Values) -> Result {
         let values = held.room(&mut values)?;
         match held {
             Held::Running(meter) => meter.read(values),
-            Held::Stopped { .. } => held.merge(values, |_, count| count),
+            Held::Stopped { .. } => held.merge(values, Merge::Replace),
         }
     })
 }
@@ -178,14 +180,10 @@ pub extern "C" fn PAPI_read(set: c_int, values: Values) -> c_int {
 
 /// Like `PAPI_read`, and gives `PAPI_get_real_cyc` too.
 #[unsafe(no_mangle)]
-pub extern "C" fn PAPI_read_ts(
-    set: c_int,
-    values: Values,
-    timestamp: Option<&mut MaybeUninit<c_longlong>>,
-) -> c_int {
+pub extern "C" fn PAPI_read_ts(set: c_int, values: Values, timestamp: CountPlace) -> c_int {
     let _paused = pause();
     match PAPI_read(set, values) {
-        PAPI_OK => call(|_| put(timestamp, timers::ticks())),
+        PAPI_OK => call(|_| timestamp.put(timers::ticks())),
         code => code,
     }
 }
@@ -196,7 +194,7 @@ pub extern "C" fn PAPI_accum(set: c_int, mut values: Values) -> c_int {
     call(|local| {
         with(local, set, |mut held| {
             let values = held.room(&mut values)?;
-            let result = held.merge(values, c_longlong::wrapping_add);
+            let result = held.merge(values, Merge::Add);
             held.restart();
             result
         })

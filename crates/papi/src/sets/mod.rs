@@ -60,8 +60,8 @@ enum Run {
 
 struct Lent(Box<Opened>);
 
-// SAFETY: a counter of another target than the calling thread maps no registers and never uses
-// the engine, and it shares its reference counts with nothing else.
+// SAFETY: only mapped registers and the engine tie a counter to its thread, and one of another
+// target than the calling thread uses neither.
 unsafe impl Send for Lent {}
 
 /// A set's counters.

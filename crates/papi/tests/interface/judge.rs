@@ -83,7 +83,7 @@ fn emulation_is_announced_once() -> Result<(), Skip> {
 }
 
 fn regions_are_saved_in_papis_layout() -> Result<(), Skip> {
-    let events = " perf::FAULTS, page-falts,software/config=5,name=minor/=instant,";
+    let events = " mem:x/8,perf::FAULTS, page-falts,software/config=5,name=minor/=instant,";
     let environment =
         [("PAPI_EVENTS", events), ("PAPI_OUTPUT_DIRECTORY", "a/b"), ("PMI_RANK", "3")];
     let run = run(REGIONS, &environment)?;

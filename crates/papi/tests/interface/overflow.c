@@ -98,3 +98,21 @@ TEST(an_overflow_inside_the_library_waits_for_the_call_to_end, KERNEL) {
     spin(1000000);
     IS(calls[0], 40);
 }
+
+static void ignore(int set, void *address, long long vector, void *context) {
+    (void)set, (void)address, (void)vector, (void)context;
+}
+
+TEST(a_clock_raises_no_overflow_in_an_exec_to_end_the_new_program, KERNEL) {
+    int set = set_of("perf::TASK-CLOCK", NULL);
+    OK(PAPI_overflow(set, code_of("perf::TASK-CLOCK"), 500000, 0, ignore));
+    pid_t child = fork();
+    if (child == 0) {
+        /* Freeing much memory makes the exec long. */
+        for (int i = 0; i < 10000; i++) *(volatile char *)malloc(4096) = 1;
+        OK(PAPI_start(set));
+        execl("/bin/true", "true", NULL);
+        _exit(1);
+    }
+    reap(child);
+}

@@ -43,6 +43,8 @@ int main(void) {
     SHOW(PAPI_query_event(faults));
     SHOW(PAPI_get_event_component(faults));
     SHOW(PAPI_event_code_to_name(PAPI_PRESET_MASK | 120, name));
+    SHOW(PAPI_get_event_info(PAPI_PRESET_MASK | 120, &info));
+    SHOW(PAPI_query_event(PAPI_PRESET_MASK | 120));
     SHOW(PAPI_get_event_info(0, &info));
 
     SHOW(PAPI_create_eventset(NULL));

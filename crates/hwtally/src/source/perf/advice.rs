@@ -173,12 +173,14 @@ pub(crate) fn no_pmu() -> Reason {
 }
 
 pub(super) fn group_too_large() -> Reason {
-    let what = "its group needs more counters than are free";
-    reason(Cause::DoesNotFit, what, "split the group, or drop the braces to take turns")
+    group_does_not_fit("its group needs more counters than are free")
 }
 
 pub(super) fn group_conflicts(conflict: &hwtally_pmu::Conflict) -> Reason {
-    let what = conflict.to_string().replace("\n  ", ": ");
+    group_does_not_fit(&conflict.to_string().replace("\n  ", ": "))
+}
+
+fn group_does_not_fit(what: &str) -> Reason {
     reason(Cause::DoesNotFit, what, "split the group, or drop the braces to take turns")
 }
 

@@ -34,7 +34,11 @@ pub(super) fn attach(
     if plan.is_empty() {
         return Ok(Attachment::default());
     }
-    let reads_registers = settings.target == Target::ThisThread && page::prepare(members);
+    // When x86's driver restarts a counter that has interrupted too often, the offset that it
+    // publishes can be wrong by 2^48.
+    let reads_registers = settings.target == Target::ThisThread
+        && !settings.tuning.interrupts
+        && page::prepare(members);
     // Opened first: whatever refuses this one then refuses the others, and they say why.
     let companion = (settings.target == Target::Children).then(uninherited_counter);
     let words_before = layout.words;

@@ -4,6 +4,7 @@ use std::io;
 
 use super::advice;
 use crate::Target;
+use crate::event::sysfs::Pmu;
 use crate::event::{Encoding, Event, Modes};
 use crate::layout::Slot;
 use crate::sys::{PerfEvent, Subject, abi};
@@ -44,7 +45,7 @@ impl Member {
             (Modes::Joined, Scope::User | Scope::Kernel) => Some(advice::levels_are_joined()),
             (Modes::KernelOnly, Scope::User) => Some(advice::happens_in_the_kernel()),
             _ if is_shared_unit && *target != Target::System => Some(advice::needs_whole_cpus()),
-            _ => None,
+            _ => false_zero(encoding),
         };
         Self {
             event: index,
@@ -57,6 +58,13 @@ impl Member {
             modes,
             may_narrow: modes == Modes::Joined || modes == Modes::Separate && event.scope.is_none(),
             levels: scope,
+        }
+    }
+
+    /// Lets a clock interrupt user mode only. Its value stays that of both levels.
+    pub fn interrupt_user_mode_only(&mut self) {
+        if self.modes == Modes::Joined {
+            self.levels = Scope::User;
         }
     }
 
@@ -138,4 +146,11 @@ impl Member {
         }
         attr
     }
+}
+
+/// Why an event that was asked for by its number would open, and count nothing.
+fn false_zero(encoding: &Encoding) -> Option<Reason> {
+    let is_by_number = |pmu: &&Pmu| encoding.kind == pmu.kind && encoding.native.is_none();
+    let pmu = encoding.core().filter(is_by_number).filter(|pmu| pmu.is_arm())?;
+    pmu.arm_lacks(encoding.config[0] & 0xffff, None)
 }

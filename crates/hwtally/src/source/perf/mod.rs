@@ -22,7 +22,7 @@ use crate::counter::Builder;
 use crate::error::Error;
 use crate::event::{Event, Kind, Perf};
 use crate::layout::{Counted, Entry, Layout, Recipe};
-use crate::tally::{Caveat, Record};
+use crate::tally::{Caveat, Record, Scope};
 use attach::Attachment;
 use member::Member;
 use places::Places;
@@ -41,6 +41,10 @@ pub(super) fn open(
 ) -> Result<Opened, Error> {
     let mut places = Places::find(settings)?;
     let mut members = members(events, 0..events.len(), &settings.target);
+    if settings.tuning.interrupts && settings.tuning.scope == Some(Scope::User) {
+        // A signal raised during an exec would outlive its handler, and end the new program.
+        members.iter_mut().for_each(Member::interrupt_user_mode_only);
+    }
     let plan = schedule::plan(&mut members);
     layout.takes_turns =
         members.iter().any(|member| member.shares_its_pmu && member.encoding.core().is_some());

@@ -24,8 +24,9 @@ pub(super) fn prepare(members: &mut [Member]) -> bool {
     if !register::READABLE || !has_core || Pmus::default().cores().len() != 1 {
         return false;
     }
-    for Member { encoding, .. } in members {
-        // Arm's driver opens the registers only to events that ask.
+    // Arm's driver opens the registers only to events that ask, and may refuse one that has asked
+    // for something else in the same word, such as 64 bits.
+    for Member { encoding, .. } in members.iter_mut().filter(|own| own.encoding.config[1] == 0) {
         if let Some(field) = encoding.core().and_then(|pmu| pmu.field("rdpmc")) {
             field.set(&mut encoding.config, 1);
         }
@@ -39,16 +40,28 @@ pub(super) fn has_register(encoding: &Encoding) -> bool {
     // kernel derives them from fractions, and resets their register.
     let [code, umask, ..] = encoding.config[0].to_le_bytes();
     encoding.core().is_some_and(|pmu| {
-        let is_topdown = pmu.name == "cpu" && encoding.kind == pmu.kind && code == 0 && umask >= 4;
-        !is_topdown
+        let is_x86_code = pmu.name.starts_with("cpu") && encoding.kind == pmu.kind;
+        !(is_x86_code && code == 0 && umask >= 4)
     })
+}
+
+/// A register as a signed number: the kernel starts it below zero, to interrupt when it passes.
+///
+/// # Safety
+/// The calling thread's page must just have named the register. If the kernel takes the counter
+/// away meanwhile the read is still allowed, and the page's lock tells that its value is void.
+#[inline(always)]
+unsafe fn signed(number: u32, spare_bits: u32) -> i64 {
+    // SAFETY: the caller's promise.
+    let raw = unsafe { register::counter(number) }.cast_signed();
+    raw.wrapping_shl(spare_bits).wrapping_shr(spare_bits)
 }
 
 /// Reads a field of a page, which the kernel may change at any moment.
 macro_rules! field {
     ($register:expr, $($field:ident).+) => {
-        // SAFETY: the page stays mapped while its `Register` lives, and `Counter` never reads it
-        // in a forked child.
+        // SAFETY: the page stays mapped while its `Register` lives, and neither `Counter` nor
+        // `Meter` reads it in a forked child.
         unsafe { (&raw const (*$register.mapping.page()).$($field).+).read_volatile() }
     };
 }
@@ -117,10 +130,9 @@ impl Registers {
         *enabled = self.times.enabled.wrapping_add(elapsed);
         *running = self.times.running.wrapping_add(elapsed);
         for (counter, value) in self.all.iter().zip(values) {
-            // SAFETY: the page named this register, the group has not moved since, and `Counter`
-            // stays on the counted thread.
-            let raw = unsafe { register::counter(counter.number) }.cast_signed();
-            let signed = raw.wrapping_shl(counter.spare_bits).wrapping_shr(counter.spare_bits);
+            // SAFETY: the leader's lock shows that the group has not moved since its pages named
+            // the registers, and `Counter` stays on the counted thread.
+            let signed = unsafe { signed(counter.number, counter.spare_bits) };
             *value = counter.offset.wrapping_add(signed).cast_unsigned();
             counter.is_unchanged().then_some(())?;
         }
@@ -175,12 +187,11 @@ impl Tap {
     /// The page must still be mapped, and the caller be the counted thread.
     #[inline(always)]
     pub unsafe fn read(&self) -> Option<u64> {
-        // SAFETY: the caller's promise. The register is read only while the page names it.
+        // SAFETY: the caller's promise. The lock shows that the page still names the register.
         unsafe {
             let (lock, decoded) = (&raw const (*self.page).lock, self.lock);
             (lock.read_volatile() == decoded).then_some(())?;
-            let raw = register::counter(self.number).cast_signed();
-            let signed = raw.wrapping_shl(self.spare_bits).wrapping_shr(self.spare_bits);
+            let signed = signed(self.number, self.spare_bits);
             (lock.read_volatile() == decoded).then(|| self.offset.wrapping_add_signed(signed))
         }
     }
