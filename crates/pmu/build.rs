@@ -2,7 +2,7 @@
 
 extern crate alloc;
 
-#[allow(dead_code, unexpected_cfgs, reason = "the library uses the other half")]
+#[allow(unexpected_cfgs, reason = "`compiled_tables` is what this script tells the library")]
 #[path = "src/table/mod.rs"]
 mod table;
 

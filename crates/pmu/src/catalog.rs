@@ -120,7 +120,7 @@ pub(crate) fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> 
     let limit = (typed.len() / 4).clamp(1, 4);
     let near = names.filter(|name| name.len().abs_diff(typed.len()) <= limit);
     let mut near: Vec<_> =
-        near.map(|name| (distance(typed, name), name)).filter(|near| near.0 <= limit).collect();
+        near.filter_map(|name| Some((distance(typed, name, limit)?, name))).collect();
     near.sort_unstable();
     near.dedup();
     near.iter()
@@ -130,8 +130,8 @@ pub(crate) fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> 
         .collect()
 }
 
-/// Levenshtein's distance, blind to case and to which separator is used.
-fn distance(a: &str, b: &str) -> usize {
+/// Levenshtein's distance, blind to case and to which separator is used, if it is within `limit`.
+fn distance(a: &str, b: &str, limit: usize) -> Option<usize> {
     let fold = |byte: u8| if b".:-".contains(&byte) { b'_' } else { byte.to_ascii_uppercase() };
     let mut row: Vec<_> = (0..=b.len()).collect();
     for (i, x) in a.bytes().enumerate() {
@@ -140,6 +140,7 @@ fn distance(a: &str, b: &str) -> usize {
             let best = (diagonal + usize::from(fold(x) != fold(y))).min(row[j].min(row[j + 1]) + 1);
             diagonal = core::mem::replace(&mut row[j + 1], best);
         }
+        row.iter().find(|&&so_far| so_far <= limit)?;
     }
-    row[b.len()]
+    Some(row[b.len()]).filter(|&distance| distance <= limit)
 }

@@ -51,7 +51,12 @@ impl Cpu {
     /// in any case.
     pub fn named(name: &str) -> Result<Cpu, Error> {
         Self::find(name).ok_or_else(|| {
-            let near = nearest(name, Self::with_core_types().flat_map(Cpu::names));
+            let mut near = nearest(name, Self::with_core_types().flat_map(Cpu::names));
+            if near.is_empty() && name.len() > 2 {
+                // `zen4` and `neoverse` are parts of names, which are many edits away.
+                let part = name.to_ascii_lowercase();
+                near.extend(Self::all().map(Cpu::name).filter(|own| own.contains(&part)));
+            }
             let help = match listing(near, "or") {
                 none if none.is_empty() => String::from("`hwtally cpus` lists the processors"),
                 near => format!("did you mean {near}? `hwtally cpus` lists the processors"),

@@ -52,12 +52,7 @@ impl Cpu {
             Error::new(ErrorKind::BadValue, format!("{} {why} on {self}", values.join(",")))
         };
         let format = self.family().layout().format();
-        let fields = self
-            .family()
-            .layout()
-            .format()
-            .modifiers(self)
-            .fold(0, |all, modifier| all | modifier.bits);
+        let fields = format.modifiers(self).fold(0, |all, modifier| all | modifier.bits);
         let mut events = Vec::new();
         for mut part in parts.ok_or_else(|| refuse("is not what the registers of an event hold"))? {
             part.select &= !format.ignored;

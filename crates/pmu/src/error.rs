@@ -70,10 +70,7 @@ impl fmt::Display for Error {
 impl core::error::Error for Error {}
 
 /// Joins words as a sentence does: "A", "A or B", "A, B or C". A long list is cut short.
-pub(crate) fn listing<T: fmt::Display>(
-    items: impl IntoIterator<Item = T>,
-    conjunction: &str,
-) -> String {
+pub fn listing<T: fmt::Display>(items: impl IntoIterator<Item = T>, conjunction: &str) -> String {
     use alloc::{format, string::ToString, vec::Vec};
     const LONGEST: usize = 24;
     let mut items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();

@@ -1,5 +1,6 @@
 //! Tells processors apart by what their identification registers say.
 
+use crate::Counters;
 use alloc::{format, string::String};
 use core::fmt;
 
@@ -70,37 +71,73 @@ impl fmt::Display for CpuId {
 /// Matches the whole of `text` against the regular expressions that vendors' map files use:
 /// characters, `.`, classes, `+` and alternatives in parentheses that do not nest.
 fn matches(pattern: &[u8], text: &[u8]) -> bool {
+    text.len() < 64 && ends(pattern, text, 1) >> text.len() == 1
+}
+
+/// Where in `text` a match can end that starts at one of `places`. Both are sets of bits, so that
+/// all ways to match are followed at once, and no pattern takes long.
+fn ends(mut pattern: &[u8], text: &[u8], mut places: u64) -> u64 {
     const HEX_DIGIT: &[u8] = b"[[:xdigit:]]";
-    let until = |end| {
-        pattern.iter().position(|&byte| byte == end).map(|at| (&pattern[1..at], &pattern[at + 1..]))
-    };
-    let (Some(&first), Some(&next)) = (pattern.first(), text.first()) else {
-        return pattern.is_empty() && text.is_empty();
-    };
-    let (accepted, rest) = match first {
-        b'(' => {
-            return until(b')').is_some_and(|(choices, rest)| {
-                choices.split(|&byte| byte == b'|').any(|choice| {
-                    (1..=text.len())
-                        .any(|at| matches(choice, &text[..at]) && matches(rest, &text[at..]))
-                })
-            });
+    while let Some(&first) = pattern.first().filter(|_| places != 0) {
+        let through = |end| pattern.iter().position(|&byte| byte == end).map(|at| at + 1);
+        let length = match first {
+            b'(' => through(b')'),
+            b'[' if pattern.starts_with(HEX_DIGIT) => Some(HEX_DIGIT.len()),
+            b'[' => through(b']'),
+            _ => Some(1),
+        };
+        let Some((atom, rest)) = length.map(|length| pattern.split_at(length)) else { return 0 };
+        let accepts = |&next: &u8| match atom {
+            HEX_DIGIT => next.is_ascii_hexdigit(),
+            [b'[', class @ .., b']'] => {
+                let spans =
+                    |range: &[u8]| range[1] == b'-' && (range[0]..=range[2]).contains(&next);
+                next != b'-' && (class.windows(3).any(spans) || class.contains(&next))
+            }
+            _ => first == b'.' || first.eq_ignore_ascii_case(&next),
+        };
+        let step = |from| match atom {
+            [b'(', choices @ .., b')'] => {
+                choices.split(|&byte| byte == b'|').fold(0, |all, one| all | ends(one, text, from))
+            }
+            _ => {
+                let from = Counters(from).iter();
+                from.filter(|&at| text.get(usize::from(at)).is_some_and(accepts))
+                    .map(|at| 2_u64 << at)
+                    .sum()
+            }
+        };
+        places = step(places);
+        pattern = rest.strip_prefix(b"+").unwrap_or(rest);
+        while rest.starts_with(b"+") && step(places) & !places != 0 {
+            places |= step(places);
         }
-        b'[' if pattern.starts_with(HEX_DIGIT) => {
-            (next.is_ascii_hexdigit(), &pattern[HEX_DIGIT.len()..])
+    }
+    places
+}
+
+#[cfg(test)]
+mod tests {
+    use super::matches;
+
+    #[test]
+    fn a_pattern_matches_the_whole_text() {
+        for (pattern, text, expected) in [
+            ("6-(4E|5E|A[56])", "6-A6", true),
+            ("6-(4E|5E|A[56])", "6-A7", false),
+            ("25-([245][[:xdigit:]]|[[:xdigit:]])", "25-2f", true),
+            ("6-[0-9A-D]-.+", "6-D-10", true),
+            ("6-[0-9A-D]-.+", "6-D-", false),
+            ("6-5", "6-55", false),
+            ("6-(5", "6-5", false),
+        ] {
+            assert_eq!(matches(pattern.as_bytes(), text.as_bytes()), expected, "{pattern} {text}");
         }
-        b'[' => {
-            let Some((class, rest)) = until(b']') else { return false };
-            let in_range = class
-                .windows(3)
-                .any(|range| range[1] == b'-' && (range[0]..=range[2]).contains(&next));
-            (next != b'-' && (in_range || class.contains(&next)), rest)
-        }
-        _ => (first == b'.' || first.eq_ignore_ascii_case(&next), &pattern[1..]),
-    };
-    accepted
-        && match rest.strip_prefix(b"+") {
-            Some(rest) => matches(rest, &text[1..]) || matches(pattern, &text[1..]),
-            None => matches(rest, &text[1..]),
-        }
+    }
+
+    #[test]
+    fn many_ways_to_match_take_no_longer() {
+        let pattern = "(.|.|.|.|.+)".repeat(20) + "x";
+        assert!(!matches(pattern.as_bytes(), b"GenuineIntel-6-55-4-and-so-on"));
+    }
 }

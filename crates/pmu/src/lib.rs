@@ -38,6 +38,7 @@ mod layout;
 mod plan;
 mod portable;
 mod program;
+mod record;
 mod spec;
 mod table;
 #[cfg(feature = "vendor")]
@@ -56,6 +57,7 @@ pub use vendor::EventPath;
 /// What only hwtally's own tools need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::error::listing;
     pub use crate::formula::{Formula, Input, MAX_NESTING, MAX_TERMS, SyntaxError};
     pub use crate::portable::{Mapping, Metric, Platform, Preset, Rule};
     #[cfg(feature = "vendor")]

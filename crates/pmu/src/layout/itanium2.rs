@@ -5,7 +5,7 @@ use super::{Format, Layout, Modifier, Seat, Unpacked, bits};
 use crate::plan::{Claim, Way};
 use crate::program::{Program, Register, Space};
 use crate::table::Side;
-use crate::table::itanium_unit::{L1D, L2, OZQ_CANCELS, SET};
+use crate::table::itanium_unit::{L1D, L2, OZQ_CANCELS};
 use crate::{Cpu, Event};
 use alloc::{vec, vec::Vec};
 
@@ -16,6 +16,8 @@ const FREEZE: u64 = 1;
 /// In PMC4: powers the whole unit.
 const POWER: u64 = 1 << 23;
 const LEVELS: u64 = bits(3, 0);
+/// In a row's `unit`: the number of its set.
+const SET: u16 = 0xf;
 /// The bits of PMC11 that choose TLB or ALAT misses, which it records in place of the branch trace.
 const NOT_CACHE_MISSES: u64 = bits(8, 7);
 

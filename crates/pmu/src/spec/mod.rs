@@ -79,6 +79,7 @@ impl Cpu {
     /// Whether the text is meant for this catalogue, though its masks or modifiers may be wrong:
     /// it starts with one of the catalogue's names, a number, a prefix or libcpc's `picN=`.
     /// This is cheap, whereas a refusal from [`encode`](Self::encode) searches for advice.
+    #[doc(hidden)]
     pub fn recognises(self, text: &str) -> bool {
         let head = text.split([':', '.']).next().unwrap_or(text);
         text.contains("::")

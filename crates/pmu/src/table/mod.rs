@@ -18,9 +18,8 @@ pub const GENERAL: u64 = (1 << ARM_CYCLE_COUNTER) - 1;
 pub const NAMESPACES: [&str; 7] =
     ["monetdb", "libpperf", "perfctr", "libcpc", "histx", "papi", "jnode"];
 
-/// [`Row::unit`] of an Itanium 2 event: the number of its set, and the rules that come with it.
+/// [`Row::unit`] of an Itanium 2 event: the rules of its set, above four bits for the set's number.
 pub mod itanium_unit {
-    pub const SET: u16 = 0xf;
     pub const L1D: u16 = 0x10;
     pub const L2: u16 = 0x20;
     pub const OZQ_CANCELS: u16 = 0x40;
@@ -41,8 +40,8 @@ macro_rules! byte_enum {
     ($name:ident { $($(#[$doc:meta])* $variant:ident),+ $(,)? }) => {
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
         pub enum $name { $($(#[$doc])* $variant),+ }
-        impl $name {
-            fn from_byte(byte: u8) -> Self {
+        impl From<u8> for $name {
+            fn from(byte: u8) -> Self {
                 [$(Self::$variant),+][usize::from(byte)]
             }
         }
@@ -122,70 +121,6 @@ pub struct Row<'a> {
 
 /// The size of a [`Row`] in the compact form, where each text is an offset and a length.
 pub const RECORD: usize = 57;
-
-/// Takes little-endian fields off the front of a record.
-struct Fields<'a>(&'a [u8]);
-
-impl Fields<'_> {
-    fn take<const N: usize>(&mut self) -> [u8; N] {
-        let (field, rest) = self.0.split_first_chunk().expect("records have a fixed size");
-        self.0 = rest;
-        *field
-    }
-
-    fn byte(&mut self) -> u8 {
-        self.take::<1>()[0]
-    }
-
-    fn short(&mut self) -> u16 {
-        u16::from_le_bytes(self.take())
-    }
-
-    fn long(&mut self) -> u64 {
-        u64::from_le_bytes(self.take())
-    }
-
-    fn span(&mut self) -> core::ops::Range<usize> {
-        let start = u32::from_le_bytes(self.take()) as usize;
-        start..start + usize::from(self.short())
-    }
-}
-
-impl<'a> Row<'a> {
-    /// Reads only the name, which is all that a search compares.
-    pub fn name_in(record: &[u8; RECORD], strings: &'a str) -> &'a [u8] {
-        &strings.as_bytes()[Fields(record).span()]
-    }
-
-    /// Reads only the event code, which follows the three texts.
-    pub fn code_in(record: &[u8; RECORD]) -> u16 {
-        u16::from_le_bytes([record[18], record[19]])
-    }
-
-    /// The inverse of `compile::Pool::record`.
-    pub fn read(record: &[u8; RECORD], strings: &'a str) -> Self {
-        let mut fields = Fields(record);
-        Row {
-            name: &strings[fields.span()],
-            canonical: &strings[fields.span()],
-            description: &strings[fields.span()],
-            code: fields.short(),
-            umask: fields.short(),
-            field: fields.short(),
-            unit: fields.short(),
-            linux_mask: fields.short(),
-            preset: fields.long(),
-            counters: fields.long(),
-            side_value: fields.long(),
-            side: Side::from_byte(fields.byte()),
-            note: Note::from_byte(fields.byte()),
-            linux_index: fields.byte(),
-            namespaces: fields.byte(),
-            combines: fields.0[0] & 0x80 != 0,
-            kind: Kind::from_byte(fields.0[0] & 0x7f),
-        }
-    }
-}
 
 /// The name up to its first dot: the event without its masks.
 pub fn stem(name: &str) -> &str {

@@ -11,16 +11,17 @@ pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     (1..).zip(text.lines()).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
 }
 
-/// One line of `cpus.tsv`.
-#[allow(dead_code, reason = "only the build script reads some columns")]
+/// One line of `cpus.tsv`. Only the build script needs the family and the tables.
 pub struct CpuLine<'a> {
     pub name: &'a str,
+    #[cfg(not(compiled_tables))]
     pub family: &'a str,
     pub ids: &'a str,
     pub counters: u64,
     pub width: u8,
     pub features: u8,
     pub offcore_bits: u64,
+    #[cfg(not(compiled_tables))]
     pub tables: &'a str,
     pub title: &'a str,
 }
@@ -29,7 +30,7 @@ impl<'a> CpuLine<'a> {
     pub fn parse(line: &'a str) -> Result<Self, String> {
         let columns: Vec<_> =
             line.split('\t').map(|column| if column == "-" { "" } else { column }).collect();
-        let [name, family, ids, list, width, words, tables, title] = columns[..] else {
+        let [name, _family, ids, list, width, words, _tables, title] = columns[..] else {
             return Err("expected 8 columns".into());
         };
         let (mut features, mut offcore_bits) = (0, u64::MAX);
@@ -44,7 +45,19 @@ impl<'a> CpuLine<'a> {
             }
         }
         let (counters, width) = (counters(list, 0)?, fitting(width)?);
-        Ok(CpuLine { name, family, ids, counters, width, features, offcore_bits, tables, title })
+        Ok(CpuLine {
+            name,
+            #[cfg(not(compiled_tables))]
+            family: _family,
+            ids,
+            counters,
+            width,
+            features,
+            offcore_bits,
+            #[cfg(not(compiled_tables))]
+            tables: _tables,
+            title,
+        })
     }
 }
 

@@ -155,3 +155,13 @@ fn a_broken_file_is_named_with_its_fault() {
         "line 1",
     );
 }
+
+#[test]
+fn files_past_the_limits_are_refused() {
+    let map = folder(&[("mapfile.csv", LIST.repeat(4000))]);
+    let refusals =
+        [EventPath::new([map.path()]).unwrap_err(), future("[".repeat(200)).unwrap_err()];
+    for (refusal, words) in refusals.iter().zip(["limit of 256 KiB", "recursion limit"]) {
+        assert!(refusal.message().contains(words), "{refusal}");
+    }
+}
