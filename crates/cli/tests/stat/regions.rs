@@ -23,6 +23,7 @@ crate::tests! {
     the_engine_stays_off_unless_asked_for,
     a_snapshot_is_never_torn,
     a_file_is_replaced_by_a_later_run_but_not_by_a_rank,
+    another_programs_file_is_kept,
     an_output_that_fails_goes_to_stderr,
     stat_collects_the_regions_of_all_processes,
     stat_and_regions_both_count_instructions needs instructions,
@@ -265,6 +266,20 @@ fn a_file_is_replaced_by_a_later_run_but_not_by_a_rank() {
     assert_eq!((saved.len(), names(&saved[0].1["regions"])), (1, vec!["work"]));
     let saved = run(program("rank", "page-faults").env("OMPI_COMM_WORLD_RANK", "3"));
     assert!(saved[0].0 == "out.json" && saved[1].0.starts_with("out.rank3."), "{saved:?}");
+}
+
+fn another_programs_file_is_kept() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |name, program_name| {
+        let mut command = program(name, "page-faults");
+        std::os::unix::process::CommandExt::arg0(&mut command, program_name);
+        save(&mut command, &folder.path().join("out.json"), folder.path())
+    };
+    let first = run("nested", "first").remove(0).1;
+    let (latest, kept): (Vec<_>, Vec<_>) =
+        run("chooses", "second").into_iter().partition(|(name, _)| name == "out.json");
+    assert_eq!(latest[0].1["command"][0], "second");
+    assert!(kept.len() == 1 && kept[0].1 == first, "{kept:?}");
 }
 
 fn an_output_that_fails_goes_to_stderr() {

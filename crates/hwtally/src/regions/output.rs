@@ -43,8 +43,27 @@ impl Destination {
             || fork::generation() > 0
             || process::is_forked()
             || written(&file).is_some_and(|time| Some(time) != self.written);
-        let file = if is_one_of_many { own_name(&file, &me) } else { file };
+        if is_one_of_many {
+            return whole_file::write(&own_name(&file, &me), json.as_bytes());
+        }
+        keep_another_programs(&file, report)?;
         whole_file::write(&file, json.as_bytes())
+    }
+}
+
+/// Copies aside what another program saved in `file`, since `make test` and its like run several
+/// in turn.
+fn keep_another_programs(file: &Path, ours: &Report) -> io::Result<()> {
+    #[derive(serde::Deserialize)]
+    struct Origin {
+        command: Vec<String>,
+        processes: [Process; 1],
+    }
+    match serde_json::from_slice(&fs::read(file).unwrap_or_default()) {
+        Ok(Origin { command, processes: [maker] }) if command.first() != ours.command.first() => {
+            fs::copy(file, own_name(file, &maker)).map(drop)
+        }
+        _ => Ok(()),
     }
 }
 
