@@ -1,14 +1,16 @@
-//! Lists of events, as `-e` and `-M` take them. Nothing is opened.
+//! Lists of events, as `-e` takes them, or `-M` after that word. Nothing is opened.
 #![no_main]
 
 use hwtally::Counter;
 use hwtally::internal::{check_events, with_metrics};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    for builder in [Counter::builder(), with_metrics(Counter::builder(), &[text.into()])] {
-        if let Err(error) = check_events(&builder, text) {
-            assert!(!error.to_string().contains('\u{1b}'));
-            assert!(error.span().is_none_or(|span| span.start <= span.end));
-        }
+    let checked = match text.strip_prefix("-M ") {
+        Some(metrics) => check_events(&with_metrics(Counter::builder(), &[metrics.into()]), "tsc"),
+        None => check_events(&Counter::builder(), text),
+    };
+    if let Err(error) = checked {
+        assert!(!error.to_string().contains('\u{1b}'));
+        assert!(error.span().is_none_or(|span| span.start <= span.end));
     }
 });

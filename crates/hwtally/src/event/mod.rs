@@ -186,15 +186,34 @@ fn did_you_mean(name: &str, candidates: impl IntoIterator<Item: AsRef<str>>) -> 
     let name: String = name.to_lowercase().chars().take(128).collect();
     let score = |candidate: &str| {
         let candidate = candidate.to_lowercase();
-        let likeness = strsim::normalized_damerau_levenshtein(&name, &candidate);
+        let likeness = match could_be_alike(&name, &candidate) {
+            true => strsim::normalized_damerau_levenshtein(&name, &candidate),
+            false => 0.0,
+        };
         if name.len() > 2 && candidate.contains(&name) { likeness.max(0.6) } else { likeness }
     };
-    let scored = candidates.into_iter().map(|c| (score(c.as_ref()), c.as_ref().to_owned()));
-    let mut near: Vec<_> = scored.filter(|(score, _)| *score >= 0.5).collect();
+    let scored = candidates.into_iter().map(|c| (score(c.as_ref()), c));
+    let near = scored.filter(|(score, _)| *score >= 0.5);
+    let mut near: Vec<_> = near.map(|(score, c)| (score, c.as_ref().to_owned())).collect();
     near.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
     near.dedup();
     let best = near.first()?.0;
     let close = near.iter().take(3).filter(|(score, _)| *score >= best - 0.15);
     let names: Vec<_> = close.map(|(_, name)| name.as_str()).collect();
     Some(format!("did you mean {}?", names.join(" or ")))
+}
+
+/// Whether half of the longer name has its bytes in the other, in any order. Few pairs pass, and
+/// the others are not worth their edit distance.
+fn could_be_alike(a: &str, b: &str) -> bool {
+    let (shorter, longer) = (a.len().min(b.len()), a.len().max(b.len()));
+    2 * shorter >= longer && {
+        let mut unmatched = [0_u16; 256];
+        a.bytes().for_each(|byte| unmatched[usize::from(byte)] += 1);
+        let is_matched = |byte: &u8| {
+            let left = &mut unmatched[usize::from(*byte)];
+            std::mem::replace(left, left.saturating_sub(1)) > 0
+        };
+        2 * b.bytes().filter(is_matched).count() >= longer
+    }
 }

@@ -3,6 +3,14 @@
 
 use crate::error::{Error, ErrorKind, error};
 use crate::tally::Scope;
+use crate::text::grouped;
+
+/// The most events in a counter: many times all the tracepoints of a kernel.
+pub(super) const MOST_EVENTS: usize = 1 << 16;
+/// The most terms of a PMU, and keys of libcpc, in one event.
+const MOST_TERMS: usize = 256;
+/// The most characters in the unit of a definition.
+const LONGEST_UNIT: usize = 256;
 
 /// One event, or one `{group}` of them.
 #[derive(Debug, PartialEq)]
@@ -63,7 +71,7 @@ pub fn items(list: &str) -> Result<Vec<(&str, usize)>, Error> {
 
 pub(super) fn parse(list: &str) -> Result<Vec<Item<'_>>, Error> {
     let mut parser = Parser { list, rest: list };
-    let items = parser.separated(Parser::item)?;
+    let items = parser.separated(Parser::item, MOST_EVENTS, "events")?;
     match parser.rest.chars().next() {
         None => Ok(items),
         Some(c) => Err(parser.fault(&format!("unexpected `{c}`"), "put a comma between events")),
@@ -72,7 +80,7 @@ pub(super) fn parse(list: &str) -> Result<Vec<Item<'_>>, Error> {
 
 /// Reads the terms with which sysfs defines a named event.
 pub(super) fn terms(text: &str) -> Result<Vec<Term<'_>>, Error> {
-    Parser { list: text, rest: text }.separated(Parser::term)
+    Parser { list: text, rest: text }.separated(Parser::term, MOST_TERMS, "terms")
 }
 
 struct Parser<'a> {
@@ -81,10 +89,18 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn separated<T>(&mut self, one: fn(&mut Self) -> Result<T, Error>) -> Result<Vec<T>, Error> {
+    fn separated<T>(
+        &mut self,
+        one: fn(&mut Self) -> Result<T, Error>,
+        most: usize,
+        what: &str,
+    ) -> Result<Vec<T>, Error> {
         let mut all = Vec::new();
         loop {
             self.rest = self.rest.trim_start();
+            if all.len() == most {
+                return Err(too_many(most, what).at(self.list, &self.rest[..0]));
+            }
             all.push(one(self)?);
             self.rest = self.rest.trim_start();
             if !self.eat(",") {
@@ -102,7 +118,7 @@ impl<'a> Parser<'a> {
             let spec = self.spec()?;
             return Ok(Item { text: spec.text, is_group: false, specs: vec![spec] });
         }
-        let mut specs = self.separated(Self::spec)?;
+        let mut specs = self.separated(Self::spec, MOST_EVENTS, "events")?;
         if !self.eat("}") {
             return Err(self.fault("this group is not closed", "end it with `}`"));
         }
@@ -121,7 +137,7 @@ impl<'a> Parser<'a> {
             let key = word.split('=').next().unwrap_or(word).trim_end_matches(['0', '1']);
             KEYS.iter().any(|known| known.eq_ignore_ascii_case(key))
         };
-        let words: Vec<_> = self.rest.split(',').take_while(is_key).collect();
+        let words: Vec<_> = self.rest.split(',').take_while(is_key).take(MOST_TERMS).collect();
         let text =
             &self.rest[..words.iter().map(|word| word.len() + 1).sum::<usize>().checked_sub(1)?];
         let spec = |word: &&'a str| {
@@ -145,7 +161,11 @@ impl<'a> Parser<'a> {
         let name = Some(metric_name(self.rest)).filter(|name| !name.is_empty())?;
         let rest = self.rest[name.len()..].trim_start();
         let (unit, rest) = match rest.strip_prefix('[') {
-            Some(rest) => rest.split_once(']')?,
+            Some(rest) => {
+                let mut unit = rest.char_indices().take(LONGEST_UNIT + 1);
+                let (end, _) = unit.find(|&(_, c)| c == ']')?;
+                (&rest[..end], &rest[end + 1..])
+            }
             None => ("", rest),
         };
         let rest = rest.trim_start().strip_prefix('=')?.trim_start();
@@ -182,8 +202,11 @@ impl<'a> Parser<'a> {
     }
 
     fn terms(&mut self) -> Result<Vec<Term<'a>>, Error> {
-        let terms =
-            if self.rest.starts_with('/') { Vec::new() } else { self.separated(Self::term)? };
+        let terms = if self.rest.starts_with('/') {
+            Vec::new()
+        } else {
+            self.separated(Self::term, MOST_TERMS, "terms")?
+        };
         if !self.eat("/") {
             return Err(self.fault("these terms are not closed", "end them with `/`"));
         }
@@ -270,6 +293,11 @@ pub fn modifier(scope: Option<Scope>) -> &'static str {
     }
 }
 
+pub(super) fn too_many(most: usize, what: &str) -> Error {
+    let message = format!("this is past the limit of {} {what}", grouped(most));
+    error(ErrorKind::Syntax, message).help("leave some out")
+}
+
 pub(super) fn unknown_modifier(letters: &str) -> Error {
     error(ErrorKind::InvalidEvent, format!("unknown modifier `{letters}`"))
         .help("use :u for user mode or :k for kernel mode")
@@ -342,6 +370,15 @@ mod tests {
         ];
         for (list, span) in cases {
             assert_eq!(parse(list).unwrap_err().span(), Some(span), "{list}");
+        }
+    }
+
+    #[test]
+    fn lists_past_the_limits_are_refused() {
+        let terms = |count| format!("cpu/{}/", vec!["a"; count].join(","));
+        assert!(parse(&terms(MOST_TERMS)).is_ok());
+        for list in [terms(MOST_TERMS + 1), "a[,".repeat(MOST_EVENTS) + "a"] {
+            assert!(parse(&list).unwrap_err().to_string().contains("past the limit"));
         }
     }
 

@@ -1,11 +1,13 @@
 //! From the lists that were asked for to the events that must be counted.
 
+use std::collections::BTreeMap;
+
 use hwtally_pmu::internal::Metric;
 
 use super::definitions::{Definitions, Inputs, Meaning};
 use super::machine::Machine;
 use super::native::Catalogs;
-use super::parse::{self, Form, Inline, Spec};
+use super::parse::{self, Form, Inline, MOST_EVENTS, Spec};
 use super::resolve::Resolver;
 use super::sysfs::Pmus;
 use super::{Compound, Event, Kind};
@@ -37,6 +39,9 @@ pub(crate) fn request(
                 let resolver = Resolver { list, ..resolver };
                 let found = request.spec(resolver, spec, takes_groups);
                 request.events.extend(found.map_err(|error| error.at(list, spec.text))?);
+                if request.events.len() > MOST_EVENTS {
+                    return Err(parse::too_many(MOST_EVENTS, "events").at(list, spec.text));
+                }
             }
             let group = item.is_group.then_some(first);
             request.events[first..].iter_mut().for_each(|event| event.group = group);
@@ -160,6 +165,7 @@ impl Request<'_> {
     /// Gives each formula its inputs: events that are counted anyway, or else hidden ones.
     fn with_inputs(self) -> Vec<Event> {
         let Self { machine, mut events } = self;
+        let mut served = BTreeMap::new();
         for index in 0..events.len() {
             let Event { kind, group, is_approximate, .. } = events[index].clone();
             // It would only take counters from others, or start the engine for nothing.
@@ -167,16 +173,21 @@ impl Request<'_> {
                 continue;
             };
             for input in compound.derived.formula.inputs() {
-                let input = &machine.inputs[&input.name];
+                let (name, input) =
+                    machine.inputs.get_key_value(&input.name).expect("it was resolved");
                 let serves = |other: &Event| {
                     other.counts_the_same_as(input)
                         && (group.is_none() || other.group == group)
                         && (is_approximate || !other.is_approximate)
                 };
-                compound.derived.inputs.push(events.iter().position(serves).unwrap_or_else(|| {
-                    events.push(Event { group, is_hidden: true, ..input.clone() });
-                    events.len() - 1
-                }));
+                let find = || {
+                    events.iter().position(serves).unwrap_or_else(|| {
+                        events.push(Event { group, is_hidden: true, ..input.clone() });
+                        events.len() - 1
+                    })
+                };
+                let place = *served.entry((name, group, is_approximate)).or_insert_with(find);
+                compound.derived.inputs.push(place);
             }
             events[index].kind = Kind::Formula(compound);
         }

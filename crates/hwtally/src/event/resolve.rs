@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use hwtally_pmu::internal::{Metric, Preset};
-
 use super::definitions::Definitions;
 use super::names::{self, Generic};
 use super::native::{Catalogs, Native};
@@ -212,9 +210,8 @@ impl Resolver<'_> {
         let cores = self.catalogs.cores().unwrap_or_default();
         let in_sysfs = self.pmus.all().iter().flat_map(|pmu| pmu.events());
         let native = cores.iter().flat_map(|core| core.cpu.similar_names(name)).map(String::from);
-        let portable = Preset::all().flat_map(Preset::names).chain(Metric::all().map(|m| m.name));
-        let own = self.definitions.iter().map(|definition| definition.name.clone());
-        let defined = portable.chain(emulated::names::all()).map(String::from).chain(own);
+        let defined = self.definitions.portable_names().map(String::from);
+        let defined = defined.chain(emulated::names::all().map(String::from));
         let mut help = did_you_mean(name, names::all().chain(in_sysfs).chain(native).chain(defined))
             .unwrap_or("`hwtally list` searches the events, and `hwtally stat --help` shows how they are written".into());
         if let Some(core) = cores.iter().find(|core| !core.is_known) {

@@ -7,7 +7,8 @@ use hwtally_pmu::{Cpu, Event};
 
 use super::constants::constant_name;
 use super::definitions::{Definitions, Inputs, Meaning};
-use super::{modifier, needs_core, without_modifiers};
+use super::names::{self, Generic};
+use super::{did_you_mean, items, modifier, needs_core, without_modifiers};
 use crate::Scope;
 use crate::error::{Error, ErrorKind, error, with_help};
 
@@ -64,11 +65,31 @@ impl Vocabulary {
                 let need =
                     if lack == name { String::new() } else { format!(", which {name} needs") };
                 let message = format!("{} has no events for {lack}{need}", models[0]);
-                let help = format!("`hwtally list --cpu {}` shows what it has", models[0]);
+                let help =
+                    format!("`hwtally list --cpu {} --kind preset` shows what it has", models[0]);
                 Err(with_help(error(ErrorKind::UnknownEvent, message), help))
             }
             _ => Ok((!names.is_empty()).then_some(found)),
         }
+    }
+
+    /// What to say of an argument that `model` does not know, if there is more than its catalogue can.
+    pub fn advice(&self, text: &str, model: Cpu) -> Option<Error> {
+        let refuse = |message, help: &str| Some(error(ErrorKind::UnknownEvent, message).help(help));
+        let (name, _) = without_modifiers(text);
+        if items(text).is_ok_and(|items| items.iter().map(|item| item.1).sum::<usize>() > 1) {
+            return refuse(
+                format!("`{text}` is a list"),
+                "give each event as an argument of its own",
+            );
+        }
+        if let Some(Generic::Clock(_) | Generic::Software(..)) = names::find(name) {
+            let help = "leave it out: clocks and the kernel's events fit beside any others";
+            return refuse(format!("`{name}` takes no counter"), help);
+        }
+        let help = did_you_mean(name, self.0.portable_names())?;
+        refuse(format!("unknown event `{name}` on {model}"), &help)
+            .filter(|_| model.similar_names(name).is_empty())
     }
 
     /// A preset or metric on `cpu`, or else the name of an input that it lacks.

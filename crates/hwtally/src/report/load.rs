@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::error::Category;
 
-use super::{FORMAT, Region, Report};
+use super::{FORMAT, Function, Region, Report};
 use crate::error::{Error, ErrorKind, error};
 use crate::tally::{Record, Status};
 use crate::text::{decode, in_words};
@@ -31,6 +31,10 @@ impl<'a> Saved<'a> {
     /// # Errors
     /// If it cannot be read, is no saved result, is cut short, or has a later format.
     pub fn read(path: &'a Path) -> Result<Self, Error> {
+        let too_large = || invalid(path, "is larger than 1 GiB", "save fewer intervals or cells");
+        if path.metadata().is_ok_and(|file| file.len() > LARGEST) {
+            return Err(too_large());
+        }
         let mut bytes = Vec::new();
         let read = File::open(path).and_then(|mut file| {
             // A device or a core dump is turned away by its first bytes, not read to its end.
@@ -43,7 +47,7 @@ impl<'a> Saved<'a> {
             return Err(error(ErrorKind::Io, message).help("check the name and the permissions"));
         }
         if bytes.len() as u64 > LARGEST {
-            return Err(invalid(path, "is larger than 1 GiB", "save fewer intervals or cells"));
+            return Err(too_large());
         }
         let not_text = |line| invalid(path, format_args!("is not text, from line {line}"), SAVE);
         Self::new(path, decode(bytes).map_err(not_text)?)
@@ -162,7 +166,11 @@ fn contradiction(report: &Report) -> Option<&Record> {
     let intervals = &report.intervals;
     let mut threads = report.threads.iter().chain(intervals.iter().flat_map(|i| &i.threads));
     (among(&report.events).or(among(&report.metrics)).or(within(&report.regions)))
-        .or_else(|| report.functions.iter().find_map(|function| among(&function.events)))
+        .or_else(|| {
+            report.functions.iter().find_map(|Function { events, lines, .. }| {
+                among(events).or_else(|| lines.iter().find_map(|line| among(&line.events)))
+            })
+        })
         .or_else(|| intervals.iter().find_map(|interval| among(&interval.events)))
         .or_else(|| threads.find_map(|thread| among(&thread.events).or(within(&thread.regions))))
 }

@@ -9,7 +9,7 @@ pub(crate) mod tree;
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::sys::process;
 use crate::tally::Record;
@@ -74,6 +74,11 @@ pub struct Report {
 
 fn one() -> u32 {
     1
+}
+
+/// A vector that grows starts with room for four, and a report has very many of one large record.
+fn without_spare_room<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Record>, D::Error> {
+    Ok(Box::<[Record]>::deserialize(from)?.into())
 }
 
 impl Default for Report {
@@ -152,9 +157,10 @@ pub struct Region {
     /// How often it ended.
     pub calls: u64,
     /// What it counted, with its children. Metrics stand among the events, as they were asked for.
+    #[serde(deserialize_with = "without_spare_room")]
     pub events: Vec<Record>,
     /// The same without its children.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "without_spare_room")]
     pub exclusive: Vec<Record>,
     /// The regions within, in order of first appearance.
     #[serde(default)]
@@ -169,6 +175,7 @@ pub struct Function {
     /// The program or library that holds it.
     pub object: String,
     /// What it counted.
+    #[serde(deserialize_with = "without_spare_room")]
     pub events: Vec<Record>,
     /// The same line by line, as far as there is debug information.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -183,6 +190,7 @@ pub struct Line {
     /// Its number there, from 1.
     pub line: u32,
     /// What it counted.
+    #[serde(deserialize_with = "without_spare_room")]
     pub events: Vec<Record>,
 }
 
@@ -194,6 +202,7 @@ pub struct Thread {
     /// The thread's id.
     pub tid: u32,
     /// What it counted.
+    #[serde(deserialize_with = "without_spare_room")]
     pub events: Vec<Record>,
     /// Its regions.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -208,6 +217,7 @@ pub struct Interval {
     /// Its length in nanoseconds.
     pub elapsed: u64,
     /// What was counted in it.
+    #[serde(deserialize_with = "without_spare_room")]
     pub events: Vec<Record>,
     /// The same, thread by thread.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

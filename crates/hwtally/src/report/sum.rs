@@ -26,6 +26,7 @@ impl Sums {
     pub fn add(&mut self, records: &[Record], whose: Whose) {
         self.lists += 1;
         let list = self.lists;
+        self.sums.reserve_exact(records.len().saturating_sub(self.sums.len()));
         for (place, part) in records.iter().enumerate() {
             let fits = |Sum { record, seen_in, .. }: &Sum| {
                 *seen_in != list

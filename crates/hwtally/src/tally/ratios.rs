@@ -1,5 +1,7 @@
 //! The ratios that a table can show for nothing, because their events were counted anyway.
 
+use std::collections::HashSet;
+
 use hwtally_pmu::internal::{Formula, Metric, Preset};
 
 use super::{Record, Source};
@@ -7,9 +9,13 @@ use crate::event::without_modifiers;
 
 /// The built-in ratios whose inputs are all among `records`, unless they are there themselves.
 pub fn ratios(records: &[Record]) -> Vec<Record> {
+    let mut seen = HashSet::new();
     let counted = records.iter().filter(|record| {
         let on_core = matches!(record.source, Source::Hardware | Source::Emulated);
-        on_core && record.value.is_some() && !record.is_metric
+        on_core
+            && record.value.is_some()
+            && !record.is_metric
+            && seen.insert((&record.name, record.scope, &record.cgroup))
     });
     let counted: Vec<_> = counted
         .filter_map(|record| Some((Preset::find(without_modifiers(&record.name).0)?, record)))

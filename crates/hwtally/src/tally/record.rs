@@ -6,7 +6,7 @@ use super::{Caveat, Reason, Scope, Source, Spread, Status};
 
 /// A count stays an integer, since a float holds only 53 bits of one.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(feature = "report", derive(serde::Serialize, serde::Deserialize), serde(untagged))]
+#[cfg_attr(feature = "report", derive(serde::Serialize), serde(untagged))]
 pub enum Number {
     /// Events or nanoseconds.
     Count(u64),
@@ -29,6 +29,15 @@ impl Number {
             Self::Count(count) => count as f64,
             Self::Real(real) => real,
         }
+    }
+}
+
+#[cfg(feature = "report")]
+impl<'de> serde::Deserialize<'de> for Number {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let number = serde_json::Number::deserialize(from)?;
+        let number = number.as_u64().map(Self::Count).or(number.as_f64().map(Self::Real));
+        number.ok_or_else(|| serde::de::Error::custom("the number is too large"))
     }
 }
 

@@ -9,6 +9,8 @@ use crate::text::{Align, Columns, grouped, printable};
 /// One row for each value, then one line for each reason why some are missing.
 pub struct Table<'a> {
     records: Vec<&'a Record>,
+    /// Those of `records` that are processor times.
+    cpu_times: Vec<&'a Record>,
     elapsed: Option<f64>,
     reasons: bool,
 }
@@ -19,7 +21,8 @@ impl<'a> Table<'a> {
         let records: Vec<_> = records.into_iter().collect();
         let wall = records.iter().find(|record| record.name == "wall-time");
         let wall = wall.and_then(|record| record.value).map(Number::as_f64);
-        Self { elapsed: wall.or(elapsed.map(|ns| ns as f64)), records, reasons: true }
+        let cpu_times = records.iter().copied().filter(|record| record.is_cpu_time()).collect();
+        Self { elapsed: wall.or(elapsed.map(|ns| ns as f64)), records, cpu_times, reasons: true }
     }
 
     /// Leaves the reasons to a later table.
@@ -35,7 +38,7 @@ impl<'a> Table<'a> {
             return Some((format!("{:.2}", value / elapsed?), "CPUs".into()));
         }
         // The time-stamp counter ticks whether or not the target runs.
-        let busy = cpu_time(self.records.iter().copied(), record);
+        let busy = cpu_time(self.cpu_times.iter().copied(), record);
         let time = if record.source == Source::Clock { elapsed } else { busy.or(elapsed) }?;
         let rate = value / time * 1e9;
         let prefixes = [(1e9, "G"), (1e6, "M"), (1e3, "K")];

@@ -53,6 +53,12 @@ impl Definitions {
         Expansion { definitions: self, inputs, open, done }.metric(text, scope)
     }
 
+    /// The names of the presets and of all metrics.
+    pub(crate) fn portable_names(&self) -> impl Iterator<Item = &str> {
+        let built_in = Preset::all().flat_map(Preset::names).chain(Metric::all().map(|m| m.name));
+        built_in.map(|name| -> &str { name }).chain(self.iter().map(|own| &*own.name))
+    }
+
     /// Whether a word with hyphens is one name, and so no subtraction.
     fn is_name(&self, word: &str) -> bool {
         self.get(word).is_some()

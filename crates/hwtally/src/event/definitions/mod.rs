@@ -3,6 +3,7 @@
 mod expand;
 mod file;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -15,7 +16,11 @@ use crate::error::{Error, ErrorKind, error};
 ///
 /// A formula is looked at only when its metric is asked for, so a faulty one spoils no other.
 #[derive(Debug, Default)]
-pub struct Definitions(Vec<Definition>);
+pub struct Definitions {
+    written: Vec<Definition>,
+    /// The place of each name's last definition.
+    latest: BTreeMap<String, usize>,
+}
 
 /// One of the user's metrics.
 #[derive(Debug)]
@@ -45,15 +50,22 @@ impl Definitions {
     /// # Errors
     /// If one cannot be read, or is not laid out as a definitions file.
     pub fn load(files: &[impl AsRef<Path>]) -> Result<Self, Error> {
-        let mut all = Vec::new();
+        let mut all = Self::default();
         let listed = std::env::var_os("HWTALLY_DEFINITIONS").unwrap_or_default();
         for path in std::env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty()) {
-            all.extend(file::read(&path, "HWTALLY_DEFINITIONS names it")?);
+            all.add(file::read(&path, "HWTALLY_DEFINITIONS names it")?);
         }
         for path in files {
-            all.extend(file::read(path.as_ref(), "check the name and its permissions")?);
+            all.add(file::read(path.as_ref(), "check the name and its permissions")?);
         }
-        Ok(Self(all))
+        Ok(all)
+    }
+
+    fn add(&mut self, definitions: impl IntoIterator<Item = Definition>) {
+        for definition in definitions {
+            self.latest.insert(definition.name.clone(), self.written.len());
+            self.written.push(definition);
+        }
     }
 
     /// The name that `text` defines, if it is one `name = formula`.
@@ -72,6 +84,7 @@ impl Definitions {
     /// # Errors
     /// If the list is ill-formed, or gives a second formula to a name that was defined inline.
     pub fn add_inline(&mut self, list: &str) -> Result<(), Error> {
+        let origin = Rc::new(Origin { path: None, text: list.into() });
         for spec in parse::parse(list)?.iter().flat_map(|item| &item.specs) {
             let Form::Definition(Inline { name, unit, formula }) = spec.form else { continue };
             if self.get(name).is_some_and(|old| old.origin.path.is_none() && old.formula != formula)
@@ -80,28 +93,28 @@ impl Definitions {
                     error(ErrorKind::InvalidDefinition, format!("`{name}` is defined twice"));
                 return Err(twice.help("give each formula a name of its own").at(list, name));
             }
-            self.0.push(Definition {
+            self.add([Definition {
                 name: name.into(),
                 formula: formula.into(),
                 unit: unit.map(String::from),
                 description: None,
-                origin: Rc::new(Origin { path: None, text: list.into() }),
+                origin: Rc::clone(&origin),
                 start: formula.as_ptr().addr() - list.as_ptr().addr(),
                 is_escaped: false,
-            });
+            }]);
         }
         Ok(())
     }
 
     /// The definition of exactly this name.
     pub fn get(&self, name: &str) -> Option<&Definition> {
-        self.0.iter().rfind(|definition| definition.name == name)
+        self.latest.get(name).map(|&place| &self.written[place])
     }
 
     /// The definitions that count, in the order in which they were written.
     pub fn iter(&self) -> impl Iterator<Item = &Definition> {
         let counts = |own: &&Definition| self.get(&own.name).is_some_and(|d| std::ptr::eq(d, *own));
-        self.0.iter().filter(counts)
+        self.written.iter().filter(counts)
     }
 }
 
