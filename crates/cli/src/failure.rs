@@ -1,6 +1,8 @@
 //! Why the program stops, and with which status.
 
 use std::fmt::{self, Display};
+use std::io;
+use std::path::Path;
 
 pub use hwtally::internal::in_words;
 use hwtally::internal::printable;
@@ -25,10 +27,20 @@ impl Failure {
         Self::new(2, message, help)
     }
 
+    /// The file that `flag` names cannot be opened.
+    pub fn unwritable(flag: &str, path: &Path, why: &io::Error) -> Self {
+        let help = format!("give {flag} a file in a folder that exists and that you may write to");
+        Self::usage(cannot_write(path, why), help)
+    }
+
     /// A failure of our own, or of the machine.
     pub fn own(message: impl Display, help: impl Display) -> Self {
         Self::new(125, message, help)
     }
+}
+
+pub fn cannot_write(path: &Path, why: &io::Error) -> String {
+    format!("cannot write to `{}`: {}", path.display(), in_words(why))
 }
 
 impl From<hwtally::Error> for Failure {

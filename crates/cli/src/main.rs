@@ -12,7 +12,6 @@ mod show;
 mod startup;
 mod stat;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -69,8 +68,7 @@ fn main() -> ExitCode {
         Command::Man => manual::page(Cli::command()),
     };
     ExitCode::from(outcome.unwrap_or_else(|failure| {
-        // With no stderr, the exit status is all that can be said.
-        let _ = writeln!(io::stderr(), "error: {failure}");
+        output::note(format_args!("error: {failure}"));
         failure.exit
     }))
 }

@@ -1,5 +1,6 @@
 //! The output formats that all sub-commands share.
 
+use std::fmt::Display;
 use std::io::{self, Write};
 
 use clap::ValueEnum;
@@ -28,6 +29,16 @@ pub fn csv(rows: impl IntoIterator<Item: IntoIterator<Item: AsRef<str>>>) -> Str
         writer.write_record(cells).expect("writing to memory");
     }
     String::from_utf8(writer.into_inner().expect("writing to memory")).expect("made of strings")
+}
+
+/// A cell of CSV, which is empty for no value.
+pub fn cell(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+/// Writes a line to stderr. Unlike `eprintln!`, it does not panic if nobody reads there.
+pub fn note(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
 }
 
 /// Writes to stdout. A reader that has seen enough, such as `head`, is no failure.

@@ -212,3 +212,23 @@ fn plan_keeps_a_metrics_inputs_together_and_shares_them() {
     assert_eq!(passes("--cpu itanium2 stalls").len(), 2);
     assert_eq!(run("plan --cpu pentium3 topdown").0, 2);
 }
+
+#[test]
+fn answers_and_advice_are_in_the_users_words() {
+    for (line, exit, words) in [
+        (
+            "plan --cpu p4 branches branch-misses PAPI_L1_LDM",
+            0,
+            "branches, branch-misses and PAPI_L1_LDM cannot",
+        ),
+        ("plan --cpu skylake cycles,instructions", 2, "an argument of its own"),
+        ("plan --cpu skylake cycles page-faults", 2, "`page-faults` takes no counter"),
+        ("encode --cpu skylake instrctions", 2, "did you mean instructions?"),
+        ("encode --cpu zen4 cycles", 2, "did you mean amdzen4?"),
+        ("list --cpu skylake task-clock", 0, "also knows task-clock"),
+    ] {
+        let (status, stdout, stderr) = run(line);
+        let said = stdout + &stderr;
+        assert!(status == exit && said.contains(words), "{line}: {status}: {said}");
+    }
+}

@@ -303,3 +303,30 @@ fn it_judges_what_stat_saves() {
         }
     }
 }
+
+#[test]
+fn another_formula_or_number_of_ranks_gets_a_warning() {
+    let side = |formula: &str, ranks: usize| {
+        let metric = with(event("m", 1), json!({"metric": true, "formula": formula}));
+        let processes = vec![json!({"host": "a", "pid": 1}); ranks];
+        with(counting(1), json!({"metrics": [metric], "processes": processes}))
+    };
+    assert_eq!(compare(&side("a", 2), &side("a", 2), "-l m=1%").err, "");
+    compare(&side("a", 2), &side("b", 2), "-l m=1%").expect(0, "m has another formula");
+    compare(&side("a", 4), &side("a", 3), "").expect(0, "4 in base.json, 3 in new.json");
+}
+
+#[test]
+fn a_functions_ratio_is_neither_summed_nor_taken_for_zero() {
+    let side = |functions: &[(&str, &str, f64)]| {
+        let ratio = |value| [with(event("ratio", value), json!({"metric": true}))];
+        let function = |&(name, object, value)| json!({"name": name, "object": object, "events": ratio(value)});
+        let listed: Vec<_> = functions.iter().map(function).collect();
+        with(counting(1), json!({"metrics": ratio(functions[0].2), "functions": listed}))
+    };
+    let base = side(&[("kept", "app", 0.5), ("gone", "app", 0.5), ("split", "a", 0.5)]);
+    let new = side(&[("kept", "app", 0.75), ("split", "b", 0.5), ("split", "c", 0.5)]);
+    let functions = &compare(&base, &new, "--format json").json()["functions"];
+    assert_eq!(functions.as_array().unwrap().len(), 1, "{functions}");
+    assert_eq!((&functions[0]["percent"], &functions[0]["share"]), (&json!(50.0), &Value::Null));
+}

@@ -9,7 +9,7 @@ use crate::output::Format;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The form of the list
+    /// The form of the output
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Common, Files, hex, on_each};
 use crate::failure::{Failure, Outcome};
-use crate::output::Format;
+use crate::output::{self, Format};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -132,7 +132,7 @@ pub fn run(args: &Args) -> Outcome {
 
 fn encode(text: &str, models: &[Cpu], vocabulary: &Vocabulary) -> Result<Vec<Found>, Refusal> {
     let Some(written) = vocabulary.argument(text, models)? else {
-        let events = on_each(models, |cpu| cpu.encode_all(text))?;
+        let events = native(text, models, vocabulary)?;
         return Ok(events.into_iter().map(|event| (event, None)).collect());
     };
     let found: Vec<_> = written.into_iter().flat_map(parts).collect();
@@ -141,6 +141,15 @@ fn encode(text: &str, models: &[Cpu], vocabulary: &Vocabulary) -> Result<Vec<Fou
         return Err(error(ErrorKind::InvalidEvent, message).into());
     }
     Ok(found)
+}
+
+/// The events of the catalogue that `text` stands for.
+pub fn native(text: &str, models: &[Cpu], vocabulary: &Vocabulary) -> Result<Vec<Event>, Refusal> {
+    on_each(models, |cpu| cpu.encode_all(text)).map_err(|error| {
+        let is_unknown = error.kind() == hwtally_pmu::ErrorKind::UnknownEvent;
+        let advice = is_unknown.then(|| vocabulary.advice(text, models[0])).flatten();
+        advice.map_or_else(|| error.into(), Refusal::from)
+    })
 }
 
 /// What the arguments were.
@@ -244,7 +253,7 @@ pub fn report<'a>(
     ];
     super::print(format, &json, header, rows)?;
     remarks.dedup();
-    remarks.iter().filter(|_| format == Format::Table).for_each(|remark| eprintln!("{remark}"));
+    remarks.iter().filter(|_| format == Format::Table).for_each(output::note);
     Ok(exit)
 }
 

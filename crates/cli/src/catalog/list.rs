@@ -1,10 +1,15 @@
 //! `hwtally list`: searches a processor's events, presets and metrics.
 
+use std::collections::BTreeSet;
+
+use hwtally::internal::embed::portable_events;
+use hwtally::internal::{Preset, engine_events};
 use hwtally::{Builder, Cause, Counter};
+use hwtally_pmu::internal::listing;
 use hwtally_pmu::{Cpu, Entry, Event};
 use serde::Serialize;
 
-use super::{Common, Files, hex, list_portable};
+use super::{Common, Files, check_counter, hex, list_portable};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Format};
 
@@ -156,12 +161,7 @@ const HEADER: [&str; 12] = [
 pub fn run(args: &Args) -> Outcome {
     let models = args.common.models(&[])?;
     let cores: Vec<_> = models.iter().flat_map(|model| model.core_types()).collect();
-    if let Some(counter) =
-        args.counter.filter(|&counter| cores.iter().all(|core| !core.counters().contains(counter)))
-    {
-        let help = format!("its counters are {}", cores[0].counters());
-        return Err(Failure::usage(format!("{} has no counter {counter}", models[0]), help));
-    }
+    args.counter.map_or(Ok(()), |counter| check_counter(&models, counter))?;
     let words: Vec<_> = args
         .words
         .iter()
@@ -199,14 +199,26 @@ pub fn run(args: &Args) -> Outcome {
         super::print(Format::Table, &(), header, rows)?;
     }
     let natives = || all.iter().filter(|listed| listed.kind == Kind::Native);
+    let is_open_search = args.kind.is_none() && args.counter.is_none() && !words.is_empty();
+    let generic = if is_open_search { generic_names(&words) } else { Vec::new() };
     match natives().next().and_then(|listed| listed.reason.as_ref()) {
-        _ if all.is_empty() => eprintln!("no event of {} matches", models[0]),
+        _ if all.is_empty() => output::note(format_args!("no event of {} matches", models[0])),
         Some(reason) if natives().all(|listed| listed.reason.as_ref() == Some(reason)) => {
-            eprintln!("its own events are not available: {reason}");
+            output::note(format_args!("its own events are not available: {reason}"));
         }
         _ => {}
     }
+    if !generic.is_empty() {
+        output::note(format_args!("`hwtally stat` also knows {}", listing(generic, "and")));
+    }
     Ok(0)
+}
+
+/// The clocks, and the events of the kernel and the engine, that have all the words in their names.
+fn generic_names(words: &[String]) -> Vec<String> {
+    let all: BTreeSet<_> = portable_events().chain(engine_events().map(String::from)).collect();
+    let is_sought = |name: &String| words.iter().all(|word| name.to_lowercase().contains(word));
+    all.into_iter().filter(|name| is_sought(name) && Preset::find(name).is_none()).collect()
 }
 
 fn natives(args: &Args, models: &[Cpu], words: &[String]) -> Result<Vec<Listed>, Failure> {

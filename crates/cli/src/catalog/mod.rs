@@ -22,7 +22,7 @@ pub struct Common {
     /// The processor, as `hwtally cpus` names it [default: this machine's]
     #[arg(long, value_name = "NAME")]
     cpu: Option<String>,
-    /// The form of the answer
+    /// The form of the output
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
@@ -56,7 +56,7 @@ impl Common {
         }
         let cores = cores(&Pmus::default())?;
         if let Some(core) = cores.iter().find(|core| !core.is_known) {
-            eprintln!("note: {}", core.unknown_note());
+            output::note(format_args!("note: {}", core.unknown_note()));
         }
         let mut models: Vec<_> = cores.iter().map(|core| core.model).collect();
         models.dedup();
@@ -78,6 +78,16 @@ fn on_each(
         true => Ok(answers.into_iter().flatten().flatten().collect()),
         false => answers.into_iter().next().expect("there is a model"),
     }
+}
+
+/// Refuses the number of a counter that no core type of these models has.
+fn check_counter(models: &[Cpu], counter: u8) -> Result<(), Failure> {
+    let cores: Vec<_> = models.iter().flat_map(|model| model.core_types()).collect();
+    if cores.iter().any(|core| core.counters().contains(counter)) {
+        return Ok(());
+    }
+    let help = format!("its counters are {}", cores[0].counters());
+    Err(Failure::usage(format!("{} has no counter {counter}", models[0]), help))
 }
 
 fn hex(value: impl Into<u64>) -> String {

@@ -3,10 +3,11 @@
 use std::fmt::Write;
 
 use hwtally::internal::{Align, Columns, Vocabulary, printable};
+use hwtally_pmu::internal::listing;
 use hwtally_pmu::{Cpu, Event, Planner, Register};
 use serde::Serialize;
 
-use super::{Common, Files, hex, list::counter_number, on_each};
+use super::{Common, Files, check_counter, encode::native, hex, list::counter_number};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Format};
 
@@ -93,7 +94,7 @@ fn wishes(args: &Args, models: &[Cpu]) -> Result<Vec<Wish>, Failure> {
                 name: Some(written.name),
             })),
             None => {
-                let events = on_each(models, |cpu| cpu.encode_all(text))?;
+                let events = native(text, models, &vocabulary).map_err(|why| why.failure)?;
                 wishes.push(Wish { events, name: None, are_inputs: false });
             }
         }
@@ -104,18 +105,10 @@ fn wishes(args: &Args, models: &[Cpu]) -> Result<Vec<Wish>, Failure> {
 
 pub fn run(args: &Args) -> Outcome {
     let models = args.common.models(&args.events)?;
-    let cores: Vec<Cpu> = models.iter().flat_map(|model| model.core_types()).collect();
-    if let Some(counter) = args
-        .reserve
-        .iter()
-        .find(|&&counter| cores.iter().all(|core| !core.counters().contains(counter)))
-    {
-        let help = format!("its counters are {}", cores[0].counters());
-        return Err(Failure::usage(format!("{} has no counter {counter}", models[0]), help));
-    }
+    args.reserve.iter().try_for_each(|&counter| check_counter(&models, counter))?;
     let wishes = wishes(args, &models)?;
     let mut answer = Answer { passes: Vec::new(), minimal: true, conflict: None };
-    for core in cores {
+    for core in models.iter().flat_map(|model| model.core_types()) {
         answer.add(core, &wishes, &args.reserve)?;
     }
     output::print(&match args.common.format {
@@ -195,12 +188,13 @@ impl Answer {
         self.minimal &= plan.is_minimal();
         self.conflict = self.conflict.take().or_else(|| {
             let conflict = planner.conflict()?;
-            let events = conflict.events().iter().map(|&index| labels[index].into()).collect();
-            Some(Conflict {
-                events,
-                reason: conflict.reason().into(),
-                sentence: conflict.to_string(),
-            })
+            let events: Vec<String> =
+                conflict.events().iter().map(|&at| labels[at].into()).collect();
+            // Its own sentence has the catalogue's names, where the user may have given presets.
+            let (names, reason) = (listing(&events, "and"), conflict.reason());
+            let names = printable(&names);
+            let sentence = format!("{names} cannot be counted together on {core}\n  {reason}");
+            Some(Conflict { events, reason: reason.into(), sentence })
         });
         Ok(())
     }

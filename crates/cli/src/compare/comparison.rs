@@ -99,6 +99,11 @@ impl<'a> Comparison<'a> {
             let [before, after] = [base, new].map(|r| r.target.as_deref().unwrap_or("the command"));
             self.warnings.push(format!("the targets differ: {}", self.contrast(before, after)));
         }
+        let [before, after] = [base, new].map(|report| report.processes.len().max(1));
+        if before != after {
+            let numbers = self.contrast(before, after);
+            self.warnings.push(format!("the numbers of merged reports differ: {numbers}"));
+        }
         for (run, other) in [(&self.base, new), (&self.new, base)] {
             let Run { file, report, .. } = run;
             let lacks = |feature: &&str| !other.cpu_features.iter().any(|own| own == feature);
@@ -191,7 +196,12 @@ fn doubts(change: &Change, verdict: Verdict) -> Vec<String> {
     let title = change.title();
     let any = |is: fn(&Record) -> bool| change.base.into_iter().chain(change.new).any(is);
     let may_be_noise = change.margin.is_none() && any(|record| record.source != Source::Emulated);
+    let [base, new] = [change.base, change.new].map(|record| record?.formula.as_ref());
     let doubts = [
+        (
+            base != new && change.record().is_metric,
+            "has another formula in each report; define it alike",
+        ),
         (
             verdict == Verdict::Inconclusive,
             "is past its limit by less than the noise; more runs with -r would tell",

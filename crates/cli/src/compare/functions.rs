@@ -6,6 +6,7 @@ use hwtally::internal::{Function, Number, Record, Report};
 use serde::Serialize;
 
 use super::change::{Change, Difference, percent};
+use crate::show::functions::file_name;
 
 /// One function's part in the change of one event.
 #[derive(Serialize)]
@@ -18,74 +19,107 @@ pub struct Share<'a> {
     pub difference: Difference,
     /// Of its own base; unknown for a function that did not run there.
     pub percent: Option<f64>,
-    /// Of the change in the total, in percent; unknown if there is none.
+    /// Of the change in the total, in percent; unknown if there is none, and for a metric.
     pub share: Option<f64>,
 }
 
 /// For each total that both reports break down, the `top` functions that changed most.
 pub fn shares<'a>(reports: [&'a Report; 2], changes: &[Change<'a>], top: usize) -> Vec<Share<'a>> {
-    let pairs = paired(reports);
+    let pairs = Pairs::of(reports);
     let mut all = Vec::new();
     for change in changes.iter().filter(|change| change.region.is_empty()) {
-        let event = change.name;
+        let (event, is_metric) = (change.name, change.record().is_metric);
         let has_event =
             |report: &&Report| report.functions.iter().any(|f| find(f, event).is_some());
         let Some(total) = change.difference.filter(|_| reports.iter().all(has_event)) else {
             continue;
         };
-        let share = |[before, after]: &[Vec<&'a Function>; 2]| {
-            let Function { name, object, .. } = after.first().or(before.first())?;
-            let (base, new) = (sum(before, event)?, sum(after, event)?);
+        let share = |(function, sums): (&&'a Function, [Sum; 2])| {
+            let Function { name, object, .. } = function;
+            // Ratios do not add up, and a function that did not run has none.
+            let [base, new] = sums.map(|sum| sum.value.filter(|_| !is_metric || sum.entries == 1));
+            let (base, new) = (base?, new?);
             let difference = Difference::between(base, new);
             let of = |whole| percent(difference.as_f64(), whole);
-            let (percent, share) = (of(base.as_f64()), of(total.as_f64()));
+            let (percent, share) = (of(base.as_f64()), of(total.as_f64()).filter(|_| !is_metric));
             let share = Share { event, name, object, base, new, difference, percent, share };
-            (difference.as_f64() != 0.0).then_some(share)
+            let size = difference.as_f64().abs();
+            (size != 0.0).then_some((size, share))
         };
-        let mut shares: Vec<_> = pairs.iter().filter_map(share).collect();
-        let size = |share: &Share| share.difference.as_f64().abs();
-        shares.sort_unstable_by(|a, b| {
-            size(b).total_cmp(&size(a)).then_with(|| (a.name, a.object).cmp(&(b.name, b.object)))
-        });
-        all.extend(shares.into_iter().take(top));
+        let mut shares: Vec<_> =
+            pairs.functions.iter().zip(pairs.sums(reports, event)).filter_map(share).collect();
+        let order = |(a_size, a): &(f64, Share), (b_size, b): &(f64, Share)| {
+            b_size.total_cmp(a_size).then_with(|| (a.name, a.object).cmp(&(b.name, b.object)))
+        };
+        if top < shares.len() {
+            shares.select_nth_unstable_by(top, order);
+            shares.truncate(top);
+        }
+        shares.sort_unstable_by(order);
+        all.extend(shares.into_iter().map(|(_, share)| share));
     }
     all
 }
 
-/// The entries of each function in the two reports.
+/// Which entries of two reports are the same function.
 ///
 /// Two builds lie in two folders, and often have two names. So an object is known by its file
 /// name, and those that only one report has are all taken for the same.
-fn paired(reports: [&Report; 2]) -> Vec<[Vec<&Function>; 2]> {
-    let [base, new] = reports.map(|report| {
-        report.functions.iter().map(|f| file_name(&f.object)).collect::<HashSet<_>>()
-    });
-    let common = &base & &new;
-    let mut pairs: HashMap<_, [Vec<_>; 2]> = HashMap::new();
-    for (side, report) in reports.into_iter().enumerate() {
-        for function in &report.functions {
-            let object = common.get(file_name(&function.object));
-            pairs.entry((&function.name, object)).or_default()[side].push(function);
-        }
-    }
-    pairs.into_values().collect()
+struct Pairs<'a> {
+    /// Each function, as the new report has it if it does.
+    functions: Vec<&'a Function>,
+    /// For each entry of each report, its place in `functions`.
+    places: [Vec<usize>; 2],
 }
 
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
+/// One event in one report's entries for a function. With no entry, it has counted nothing.
+#[derive(Clone, Copy)]
+struct Sum {
+    /// `None` if one of theirs is missing.
+    value: Option<Number>,
+    entries: usize,
+}
+
+impl<'a> Pairs<'a> {
+    fn of([base, new]: [&'a Report; 2]) -> Self {
+        let objects = |report: &'a Report| -> HashSet<_> {
+            report.functions.iter().map(|function| file_name(&function.object)).collect()
+        };
+        let common = &objects(base) & &objects(new);
+        let (mut functions, mut known) = (Vec::new(), HashMap::with_capacity(new.functions.len()));
+        let mut place = |function: &'a Function| {
+            let key = (&function.name, common.get(file_name(&function.object)));
+            *known.entry(key).or_insert_with(|| {
+                functions.push(function);
+                functions.len() - 1
+            })
+        };
+        let [new, base] =
+            [new, base].map(|report| report.functions.iter().map(&mut place).collect());
+        Self { functions, places: [base, new] }
+    }
+
+    fn sums(&self, reports: [&Report; 2], event: &str) -> Vec<[Sum; 2]> {
+        let nothing = Sum { value: Some(Number::Count(0)), entries: 0 };
+        let mut sums = vec![[nothing; 2]; self.functions.len()];
+        for (side, report) in reports.into_iter().enumerate() {
+            for (function, &place) in report.functions.iter().zip(&self.places[side]) {
+                let Some(record) = find(function, event) else { continue };
+                let Sum { value, entries } = &mut sums[place][side];
+                (*value, *entries) = (add(*value, record.value), *entries + 1);
+            }
+        }
+        sums
+    }
 }
 
 fn find<'a>(function: &'a Function, event: &str) -> Option<&'a Record> {
     function.events.iter().find(|record| record.name == event)
 }
 
-/// A function that a report does not list has counted nothing. `None` if a value is missing.
-fn sum(entries: &[&Function], event: &str) -> Option<Number> {
-    let mut records = entries.iter().filter_map(|function| find(function, event));
-    records.try_fold(Number::Count(0), |sum, record| {
-        Some(match (sum, record.value?) {
-            (Number::Count(a), Number::Count(b)) => Number::Count(a.checked_add(b)?),
-            (a, b) => Number::Real(a.as_f64() + b.as_f64()),
-        })
+fn add(a: Option<Number>, b: Option<Number>) -> Option<Number> {
+    Some(match (a?, b?) {
+        (Number::Count(a), Number::Count(b)) => Number::Count(a.checked_add(b)?),
+        (a, b) => Number::Real(a.as_f64() + b.as_f64()),
     })
 }

@@ -44,7 +44,7 @@ pub struct Args {
     /// How many functions to show for each event
     #[arg(long, value_name = "N", default_value_t = 10)]
     top: usize,
-    /// The form of the answer
+    /// The form of the output
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
@@ -73,6 +73,6 @@ pub fn run(args: &Args) -> Outcome {
     if args.format != Format::Table && comparison.verdict.exit() != 0 {
         notes.push(sheet::conclusion(&comparison));
     }
-    notes.iter().for_each(|note| eprintln!("{}", printable(note)));
+    notes.iter().for_each(|note| output::note(printable(note)));
     Ok(comparison.verdict.exit())
 }

@@ -6,7 +6,7 @@ use super::change::{Change, Difference, Judgement};
 use super::comparison::Comparison;
 use super::functions::Share;
 use super::sheet::{conclusion, origin, sheets};
-use crate::output;
+use crate::output::{self, cell};
 
 pub fn table(comparison: &Comparison) -> String {
     let line = |text: String| format!("{}\n", printable(&text));
@@ -55,10 +55,6 @@ pub fn csv(comparison: &Comparison) -> String {
         Some(function_row(share, changes.iter().find(|total| total.name == share.event)?))
     });
     output::csv([HEADER.map(String::from)].into_iter().chain(value_rows).chain(function_rows))
-}
-
-fn cell(value: Option<impl ToString>) -> String {
-    value.map(|value| value.to_string()).unwrap_or_default()
 }
 
 fn number(difference: Difference) -> String {

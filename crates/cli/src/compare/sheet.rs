@@ -1,10 +1,12 @@
 //! What people read of a comparison: the cells that the table and the Markdown share.
 
-use hwtally::internal::{Align, Number, Record, grouped, pedigree, quantity};
+use hwtally::internal::regions::shown;
+use hwtally::internal::{Align, Number, Record, grouped, pedigree};
 
 use super::change::{Change, Difference, Verdict};
 use super::comparison::{Comparison, Run};
-use super::functions::{Share, file_name};
+use super::functions::Share;
+use crate::show::functions::file_name;
 
 pub struct Sheet {
     /// The event whose functions these are, if they are functions.
@@ -147,9 +149,7 @@ fn function_row(share: &Share) -> [String; 7] {
 
 fn amount(number: Number, unit: Option<&str>) -> String {
     let blank = Record::blank("", hwtally::Source::Mixed, hwtally::Scope::Mixed);
-    let record = Record { value: Some(number), unit: unit.map(String::from), ..blank };
-    let (number, unit) = quantity(&record);
-    format!("{number} {unit}").trim_end().to_owned()
+    shown(&Record { value: Some(number), unit: unit.map(String::from), ..blank })
 }
 
 fn signed(difference: Difference, unit: Option<&str>) -> String {

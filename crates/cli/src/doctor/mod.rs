@@ -14,7 +14,7 @@ use proofs::{Proof, Verdict};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The form of the report
+    /// The form of the output
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
@@ -53,21 +53,23 @@ impl Diagnosis {
         format!("Machine\n{machine}\nPermissions\n{settings}\nProofs\n{proofs}{}", self.advice())
     }
 
-    /// Each remedy once, with what it would mend.
+    /// Each cause and its remedy once, with what that would mend.
     fn advice(&self) -> String {
-        let settings = self.machine.permissions.iter().map(|s| (s.name, &s.remedy));
-        let mut remedies: Vec<(&String, Vec<&str>)> = Vec::new();
-        for (name, remedy) in self.proofs.iter().map(|p| (p.name, &p.remedy)).chain(settings) {
+        let settings = self.machine.permissions.iter().map(|s| (s.name, &s.effect, &s.remedy));
+        let proofs = self.proofs.iter().map(|p| (p.name, &p.detail, &p.remedy));
+        let mut faults: Vec<([&String; 2], Vec<&str>)> = Vec::new();
+        for (name, cause, remedy) in proofs.chain(settings) {
             let Some(remedy) = remedy else { continue };
-            match remedies.iter_mut().find(|(known, _)| *known == remedy) {
+            match faults.iter_mut().find(|(known, _)| *known == [cause, remedy]) {
                 Some((_, names)) => names.push(name),
-                None => remedies.push((remedy, vec![name])),
+                None => faults.push(([cause, remedy], vec![name])),
             }
         }
-        let line = |(remedy, names): &(&String, Vec<&str>)| {
-            format!("  {}\n      for {}\n", printable(remedy), names.join(", "))
+        let lines = |(words, names): &([&String; 2], Vec<&str>)| {
+            let [cause, remedy] = words.map(|text| printable(text));
+            format!("  {}\n      {cause}; {remedy}\n", names.join(", "))
         };
-        let lines: String = remedies.iter().map(line).collect();
+        let lines: String = faults.iter().map(lines).collect();
         if lines.is_empty() { lines } else { format!("\nTo mend\n{lines}") }
     }
 

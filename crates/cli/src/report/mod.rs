@@ -8,9 +8,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use hwtally::internal::maps::SavedMap;
-use hwtally::internal::{Interval, Merger, Report, Saved, whole_file};
+use hwtally::internal::{Interval, Merger, Process, Report, Saved, whole_file};
 
-use crate::failure::{Failure, Outcome, in_words};
+use crate::failure::{Failure, Outcome};
 use crate::output::{self, Format};
 use crate::show::csv;
 
@@ -73,19 +73,13 @@ pub fn run(args: &Args) -> Outcome {
 }
 
 fn save_page(page: &Path, inputs: &[PathBuf], results: &Results) -> Outcome {
-    let cannot = |why: &str, help| {
-        Failure::usage(format!("cannot write to `{}`: {why}", page.display()), help)
-    };
     let found = fs::canonicalize(page).ok();
     if found.is_some() && inputs.iter().any(|input| fs::canonicalize(input).ok() == found) {
-        return Err(cannot("it is one of the results", "give --html another name"));
+        let message = format!("cannot write to `{}`: it is one of the results", page.display());
+        return Err(Failure::usage(message, "give --html another name"));
     }
-    whole_file::write(page, html::page(results)?.as_bytes()).map(|()| 0).map_err(|why| {
-        cannot(
-            &in_words(&why),
-            "give --html a file in a folder that exists and that you may write to",
-        )
-    })
+    let written = whole_file::write(page, html::page(results)?.as_bytes());
+    written.map(|()| 0).map_err(|why| Failure::unwritable("--html", page, &why))
 }
 
 /// The files, with each folder's in its place.
@@ -119,6 +113,7 @@ fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
 impl Results {
     fn read(files: &[PathBuf]) -> Result<Self, Failure> {
         let (mut results, mut merger) = (Self::default(), Merger::default());
+        let mut first = None;
         for file in files {
             let (saved, name) = (Saved::read(file)?, file.display().to_string());
             if saved.is_heat_map() {
@@ -130,12 +125,28 @@ impl Results {
                 results.timelines.push((name.clone(), report.intervals.clone()));
             }
             results.reports += 1;
-            results.report = (results.reports == 1).then(|| report.clone());
-            merger.add(report, &name);
+            if results.reports == 1 {
+                first = Some((report, name));
+                continue;
+            }
+            for (report, name) in first.take().into_iter().chain([(report, name)]) {
+                merger.add(report, &name);
+            }
         }
+        results.report = first.map(|(only, _)| only);
         if results.reports > 1 {
-            results.report = Some(merger.finish());
+            let mut sum = merger.finish();
+            sum.problems.extend(repetition(&sum.processes));
+            results.report = Some(sum);
         }
         Ok(results)
     }
+}
+
+/// A warning if a process was added twice, as when a sum was saved among its parts.
+fn repetition(all: &[Process]) -> Option<String> {
+    let mut seen = HashSet::new();
+    let twice =
+        all.iter().find(|process| !seen.insert((&process.host, process.pid, process.rank)))?;
+    Some(format!("{twice} is in more than one of the files, and may have been counted twice"))
 }

@@ -3,7 +3,7 @@
 use hwtally::internal::regions::flatten;
 use hwtally::internal::{Function, Interval, Line, Record, Region, Report, Thread};
 
-use crate::output;
+use crate::output::{self, cell};
 
 const HEADER: &str = "name,value,unit,status,source,scope,caveats,coverage,raw,stddev,reason,\
     cgroup,time,tid,thread,region,depth,calls,exclusive,call_min,call_mean,call_max,call_stddev,\
@@ -60,9 +60,6 @@ fn row(
     record: &Record,
     Place { time, thread, region, exclusive, function, line }: Place,
 ) -> Vec<String> {
-    fn cell(value: Option<impl ToString>) -> String {
-        value.map(|value| value.to_string()).unwrap_or_default()
-    }
     let caveats: Vec<_> = record.caveats.iter().map(ToString::to_string).collect();
     let (depth, region) = region.unzip();
     let mut row = vec![

@@ -3,11 +3,11 @@
 pub mod csv;
 pub mod functions;
 
-use hwtally::Source;
 use hwtally::internal::regions::{ACROSS_PROCESSES, RegionTable, across_processes, problems};
 use hwtally::internal::{
     Align, Columns, Interval, Record, Report, Table, Thread, grouped, printable, ratios,
 };
+use hwtally::{Caveat, Source};
 
 pub fn interval(Interval { time, elapsed, events, threads }: &Interval) -> String {
     let ratios = ratios(events);
@@ -31,7 +31,7 @@ pub fn tables(report: &Report) -> String {
         let table = Table::new(events.iter().chain(&ratios), Some(report.elapsed));
         let model =
             report.model.as_ref().map(|model| format!("  modelled: with {}\n", printable(model)));
-        let notes = engine_note(events).to_owned() + &model.unwrap_or_default();
+        let notes = engine_note(events) + &model.unwrap_or_default();
         text += &format!("\n{table}{notes}{}", imbalance(events));
     }
     text + &functions::render(&report.functions) + &regions(report) + "\n"
@@ -39,7 +39,8 @@ pub fn tables(report: &Report) -> String {
 
 /// How the totals of a merged report differ between its processes.
 fn imbalance(totals: &[Record]) -> String {
-    let mut columns = Columns::new([Align::Left].into_iter().chain([Align::Right; 5]));
+    let mut columns =
+        Columns::new([Align::Left].into_iter().chain([Align::Right; 4]).chain([Align::Left]));
     columns.row([""].into_iter().chain(ACROSS_PROCESSES));
     let merged: Vec<_> = totals.iter().filter(|record| record.per_process.is_some()).collect();
     for record in &merged {
@@ -54,13 +55,14 @@ pub fn regions(report: &Report) -> String {
 }
 
 /// Says where emulated counts came from.
-fn engine_note(events: &[Record]) -> &'static str {
-    match events.iter().any(|record| record.source == Source::Emulated && record.value.is_some()) {
-        true => {
-            "\n  emulated: counted by hwtally's engine, with no PMU; what is perturbed includes its work\n"
-        }
-        false => "",
+fn engine_note(events: &[Record]) -> String {
+    let mut counted = events.iter().filter(|record| record.value.is_some());
+    if !counted.clone().any(|record| record.source == Source::Emulated) {
+        return String::new();
     }
+    let is_perturbed = counted.any(|record| record.caveats.contains(&Caveat::Perturbed));
+    let more = if is_perturbed { "; what is perturbed includes its work" } else { "" };
+    format!("\n  emulated: counted by hwtally's engine, with no PMU{more}\n")
 }
 
 fn thread_tables(threads: &[Thread], elapsed: u64) -> String {

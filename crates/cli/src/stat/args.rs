@@ -98,7 +98,7 @@ pub struct Args {
     /// Add to the end of FILE
     #[arg(long, requires = "output", help_heading = "Output")]
     pub append: bool,
-    /// The form of the report
+    /// The form of the output
     #[arg(long, value_enum, default_value_t, help_heading = "Output")]
     pub format: Format,
     /// Write perf's separated values

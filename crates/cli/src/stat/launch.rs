@@ -76,7 +76,7 @@ impl Running {
                 Self::Command { child, interrupted } => {
                     if let Some(interrupt) = signals.wait(left.min(CHILD_PERIOD)) {
                         *interrupted = true;
-                        if interrupt.from_a_process {
+                        if interrupt.is_ours_alone {
                             // SAFETY: kill takes no pointers; the child is unreaped, so the id is its own.
                             unsafe { libc::kill(child.id().cast_signed(), interrupt.signal) };
                         }

@@ -22,9 +22,9 @@ pub fn rows(
     }
     let mut text = String::new();
     for (thread, records) in &blocks {
+        let cpu_times = &Vec::from_iter(records.iter().filter(|record| record.is_cpu_time()));
         for record in *records {
-            let row =
-                Row { args, time, thread: thread.as_deref(), record, elapsed, beside: records };
+            let row = Row { args, time, thread: thread.as_deref(), record, elapsed, cpu_times };
             text += &args
                 .field_separator
                 .as_deref()
@@ -57,7 +57,7 @@ struct Row<'a> {
     thread: Option<&'a str>,
     record: &'a Record,
     elapsed: u64,
-    beside: &'a [Record],
+    cpu_times: &'a [&'a Record],
 }
 
 impl Row<'_> {
@@ -112,7 +112,7 @@ impl Row<'_> {
         if self.record.is_cpu_time() {
             return Some((value / self.elapsed.max(1) as f64, "CPUs utilized"));
         }
-        let rate = value / cpu_time(self.beside, self.record)? * 1e9;
+        let rate = value / cpu_time(self.cpu_times.iter().copied(), self.record)? * 1e9;
         let units = [(1e9, "G/sec"), (1e6, "M/sec"), (1e3, "K/sec")];
         let (scale, unit) = units.into_iter().find(|unit| rate >= unit.0).unwrap_or((1.0, "/sec"));
         Some((rate / scale, unit))

@@ -1,5 +1,7 @@
 //! From the reports of several runs to their mean and spread.
 
+use std::collections::HashSet;
+
 use hwtally::Status;
 use hwtally::internal::{Number, Record, Report};
 
@@ -16,7 +18,10 @@ pub fn summarise(mut runs: Vec<Report>, cut_short: bool) -> Report {
         return Report { exit, ..runs.remove(0) };
     }
     let across_runs = |index| runs.iter().map(|run| &run.events[index]).collect::<Vec<_>>();
+    let mut seen = HashSet::new();
+    let problems = runs.iter().flat_map(|run| &run.problems).filter(|&what| seen.insert(what));
     Report {
+        problems: problems.cloned().collect(),
         exit,
         elapsed: whole_mean(runs.iter().map(|run| run.elapsed)),
         runs: runs.len() as u32,
@@ -81,6 +86,15 @@ mod tests {
         assert_eq!(record.value, Some(Number::Count(5)));
         assert_eq!(record.stddev, Some((32.0_f64 / 7.0).sqrt()));
         assert_eq!(record.samples.len(), 8);
+    }
+
+    #[test]
+    fn a_problem_of_any_run_is_told_once() {
+        let runs = [&[][..], &["a"], &["a", "b"]].map(|problems| Report {
+            problems: problems.iter().map(|&what| what.into()).collect(),
+            ..run(0, 1)
+        });
+        assert_eq!(summarise(runs.into(), false).problems, ["a", "b"]);
     }
 
     #[test]

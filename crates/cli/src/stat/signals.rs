@@ -7,6 +7,10 @@ use std::os::fd::{AsRawFd, IntoRawFd};
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use std::time::Duration;
 
+#[cfg(target_os = "linux")]
+use libc::__errno_location as errno;
+#[cfg(not(target_os = "linux"))]
+use libc::__error as errno;
 use libc::c_int;
 
 use crate::failure::{Failure, in_words};
@@ -17,18 +21,31 @@ static PIPE: AtomicI32 = AtomicI32::new(-1);
 #[derive(Clone, Copy)]
 pub struct Interrupt {
     pub signal: c_int,
-    /// A terminal signals the command too. A process may have signalled us alone.
-    pub from_a_process: bool,
+    /// Whether the command may not have had it too.
+    pub is_ours_alone: bool,
 }
 
 pub struct Signals(PipeReader);
 
 extern "C" fn note(signal: c_int, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
-    // SAFETY: the kernel passes a valid `info`, and `write` may be called in a handler.
+    // SAFETY: the kernel passes a valid `info`, errno is this thread's, and `write` may be called
+    // in a handler.
     unsafe {
-        let message = [signal as u8, u8::from((*info).si_pid() != 0)];
+        let before = *errno();
+        // A sender outside our container has the id 0, and is known only by the code.
+        let is_from_a_process = match cfg!(target_os = "linux") {
+            true => (*info).si_code <= 0,
+            false => (*info).si_pid() != 0,
+        };
+        let message = [signal as u8, is_from_a_process.into()];
         libc::write(PIPE.load(Relaxed), message.as_ptr().cast(), message.len());
+        *errno() = before;
     }
+}
+
+fn leads_the_session() -> bool {
+    // SAFETY: it takes no pointers.
+    unsafe { libc::getsid(0) }.cast_unsigned() == std::process::id()
 }
 
 impl Signals {
@@ -68,7 +85,9 @@ impl Signals {
         if !ready || (&self.0).read_exact(&mut message).is_err() {
             return None;
         }
-        let interrupt = Interrupt { signal: message[0].into(), from_a_process: message[1] != 0 };
-        (interrupt.signal != libc::SIGCHLD).then_some(interrupt)
+        let (signal, is_from_a_process) = (message[0].into(), message[1] != 0);
+        // A terminal's keys reach the whole job, but its hangup only the leader of the session.
+        let is_ours_alone = is_from_a_process || signal == libc::SIGHUP && leads_the_session();
+        (signal != libc::SIGCHLD).then_some(Interrupt { signal, is_ours_alone })
     }
 }

@@ -4,8 +4,10 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
+use hwtally::internal::whole_file;
+
 use super::Args;
-use crate::failure::{Failure, in_words};
+use crate::failure::{Failure, cannot_write};
 
 pub struct Sink {
     file: Option<(File, PathBuf)>,
@@ -18,28 +20,20 @@ impl Sink {
     pub fn open(args: &Args) -> Result<Self, Failure> {
         let open = |path: &PathBuf| match File::options().create(true).append(true).open(path) {
             Ok(file) => Ok((file, path.clone())),
-            Err(error) => Err(Failure::usage(
-                format!("cannot write to `{}`: {}", path.display(), in_words(&error)),
-                "give -o a file in a folder that exists and that you may write to",
-            )),
+            Err(error) => Err(Failure::unwritable("-o", path, &error)),
         };
         let file = args.output.as_ref().map(open).transpose()?;
         // Truncating `/dev/stdout` would wipe what the command wrote there.
-        let is_stream = args.output.as_ref().is_some_and(|path| {
-            ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"]
-                .iter()
-                .any(|s| path.starts_with(s))
-        });
+        let is_stream = args.output.as_deref().is_some_and(whole_file::is_stream);
         Ok(Self { file, must_truncate: !args.append && !is_stream, failure: None })
     }
 
     pub fn write(&mut self, text: &str) {
         if let Some((file, path)) = &mut self.file {
-            let truncate = std::mem::take(&mut self.must_truncate)
-                && file.metadata().is_ok_and(|m| m.is_file());
+            let truncate = std::mem::take(&mut self.must_truncate);
             let emptied = if truncate { file.set_len(0) } else { Ok(()) };
             let Err(error) = emptied.and_then(|()| file.write_all(text.as_bytes())) else { return };
-            let message = format!("cannot write to `{}`: {}", path.display(), in_words(&error));
+            let message = cannot_write(path, &error);
             self.failure = Some(Failure::own(message, "the report went to stderr instead"));
             self.file = None;
         }

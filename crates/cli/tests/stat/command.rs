@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
@@ -18,6 +19,7 @@ crate::tests! {
     a_script_needs_no_first_line,
     bad_input_is_refused_before_the_command_starts,
     a_signal_still_gives_the_report,
+    a_hangup_of_our_own_terminal_reaches_the_command needs terminals,
     repeats_give_the_mean_of_all_runs,
     intervals_add_up_to_the_total needs counters,
     a_program_of_known_length_gives_its_count needs pmu,
@@ -106,6 +108,30 @@ fn bad_input_is_refused_before_the_command_starts() {
     assert_eq!(fs::read_to_string(old_report).unwrap(), "precious");
     let output = stat("-o /no/such/folder/report", "echo ran");
     assert_eq!((output.status.code(), &output.stdout[..]), (Some(2), &b""[..]));
+}
+
+/// As under `ssh -t`, where the kernel tells only the leader of the session.
+fn a_hangup_of_our_own_terminal_reaches_the_command() {
+    let terminal = fs::File::open("/dev/ptmx").unwrap();
+    let master = terminal.as_raw_fd();
+    let take_terminal = move || {
+        // SAFETY: these are plain system calls, and `unlocked` is valid for reading.
+        unsafe {
+            let unlocked: libc::c_int = 0;
+            libc::signal(libc::SIGHUP, libc::SIG_DFL);
+            libc::setsid();
+            libc::ioctl(master, libc::TIOCSPTLCK, &unlocked);
+            libc::ioctl(libc::ioctl(master, libc::TIOCGPTPEER, libc::O_RDWR), libc::TIOCSCTTY, 0);
+        }
+        Ok(())
+    };
+    let mut command = stat_command("-e wall-time", "echo up; exec sleep 60");
+    // SAFETY: the hook allocates nothing.
+    unsafe { command.pre_exec(take_terminal) };
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+    drop(terminal);
+    assert_eq!(child.wait().unwrap().code(), Some(128 + libc::SIGHUP));
 }
 
 /// Ctrl-C reaches the whole process group; `kill` may reach us alone.

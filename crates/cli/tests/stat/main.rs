@@ -4,7 +4,6 @@ mod command;
 mod doctor;
 mod exporter;
 mod formats;
-#[allow(dead_code, reason = "the library's tests use the rest")]
 #[path = "../../../hwtally/tests/linux/harness.rs"]
 mod harness;
 mod metrics;
@@ -14,6 +13,15 @@ mod report;
 mod serve;
 mod support;
 mod targets;
+
+/// What a test may need.
+mod needs {
+    pub use crate::harness::*;
+
+    pub fn terminals() -> Result<(), &'static str> {
+        require(std::fs::File::open("/dev/ptmx").is_ok(), "there are no pseudo-terminals")
+    }
+}
 
 fn main() -> std::process::ExitCode {
     programs::divert();

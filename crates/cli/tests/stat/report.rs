@@ -14,6 +14,9 @@ crate::tests! {
     merging_in_two_steps_gives_the_same,
     a_sum_is_as_weak_as_its_parts,
     a_merged_ratio_is_of_the_summed_inputs,
+    a_sum_among_its_parts_is_noticed,
+    functions_keep_their_values_under_their_names,
+    a_ratio_ranks_functions_by_its_first_input,
     names_stay_text_in_every_format,
     a_file_saved_by_windows_reads_like_a_clean_one,
     bad_files_are_refused_with_their_name_and_fault,
@@ -147,6 +150,43 @@ fn a_merged_ratio_is_of_the_summed_inputs() {
         merged(&[ratio(0, "a / b", 1, 1), ratio(1, "a / b / 2", 9, 3)])["events"][0]["status"],
         "missing"
     );
+}
+
+fn a_sum_among_its_parts_is_noticed() {
+    let ranks = four_ranks();
+    assert!(merged(&ranks)["problems"].is_null());
+    let problems = &merged(&[merged(&ranks), ranks[2].clone()])["problems"];
+    assert!(problems[0].as_str().unwrap().starts_with("rank 2 on node1 is in more"), "{problems}");
+}
+
+fn with_functions(functions: &[(&str, Value)]) -> String {
+    let function =
+        |(name, event): &(_, _)| json!({"name": name, "object": "app", "events": [event]});
+    let functions: Vec<_> = functions.iter().map(function).collect();
+    json!({"format": 1, "events": [], "functions": functions}).to_string()
+}
+
+fn functions_keep_their_values_under_their_names() {
+    let files = [("f", exact("loads", 5)), ("g", exact("stores", 7))].map(|f| with_functions(&[f]));
+    let table = text("", &files).split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(
+        table.ends_with("loads stores object function 5 100.0% - app f - 7 100.0% app g"),
+        "{table}"
+    );
+}
+
+fn a_ratio_ranks_functions_by_its_first_input() {
+    let ratio = |a: u64, b: u64| {
+        let inputs = [exact("a", a), exact("b", b)];
+        with(
+            exact("ratio", 0),
+            json!({"value": a as f64 / b as f64, "metric": true, "inputs": inputs}),
+        )
+    };
+    let file = [with_functions(&[("a_trifle", ratio(1, 1)), ("a_hot_loop", ratio(500, 1000))])];
+    for shown in [text("", &file), text("--html page", &file)] {
+        assert!(shown.find("a_hot_loop").unwrap() < shown.find("a_trifle").unwrap(), "{shown}");
+    }
 }
 
 fn names_stay_text_in_every_format() {

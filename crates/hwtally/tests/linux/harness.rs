@@ -18,7 +18,7 @@ macro_rules! tests {
             let module = module_path!().rsplit("::").next().unwrap();
             vec![$($crate::harness::trial(
                 format!("{module}::{}", stringify!($test)),
-                &[$($($crate::harness::$need),+)?],
+                &[$($($crate::needs::$need),+)?],
                 $test,
             )),*]
         }
@@ -46,11 +46,11 @@ pub fn in_guest() -> bool {
     std::env::var_os("PMU_GUEST").is_some()
 }
 
-fn require(holds: bool, reason: &'static str) -> Result<(), &'static str> {
+pub fn require(holds: bool, reason: &'static str) -> Result<(), &'static str> {
     if holds { Ok(()) } else { Err(reason) }
 }
 
-fn opens(kind: u64, config: u64, with_kernel: bool, pid: i32, cpu: i32) -> bool {
+pub fn opens(kind: u64, config: u64, with_kernel: bool, pid: i32, cpu: i32) -> bool {
     // The first version of perf_event_attr, with exclude_kernel in its sixth word.
     let attr = [kind | 64 << 32, config, 0, 0, 0, if with_kernel { 0 } else { 1 << 5 }, 0, 0];
     // SAFETY: `attr` is as long as it says, and the descriptor is ours to close.
@@ -62,15 +62,6 @@ fn opens(kind: u64, config: u64, with_kernel: bool, pid: i32, cpu: i32) -> bool 
 
 pub fn counters() -> Result<(), &'static str> {
     require(opens(1, 2, false, 0, -1), "the kernel refuses all perf events")
-}
-
-pub fn no_counters() -> Result<(), &'static str> {
-    require(counters().is_err(), "the kernel allows perf events")
-}
-
-pub fn user_mode_only() -> Result<(), &'static str> {
-    counters()?;
-    require(!opens(1, 2, true, 0, -1), "this user may count in the kernel")
 }
 
 pub fn whole_cpus() -> Result<(), &'static str> {
@@ -86,12 +77,6 @@ pub fn pmu() -> Result<(), &'static str> {
 
 pub fn instructions() -> Result<(), &'static str> {
     if cfg!(target_arch = "x86_64") { Ok(()) } else { pmu() }
-}
-
-pub fn two_cpus() -> Result<(), &'static str> {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let has_both = status.lines().any(|line| line.starts_with("Cpus_allowed_list:\t0-"));
-    require(has_both, "this process may not use CPUs 0 and 1")
 }
 
 pub fn tracefs() -> Result<(), &'static str> {

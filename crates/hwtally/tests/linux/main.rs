@@ -15,6 +15,8 @@ mod linux {
 }
 #[cfg(target_os = "linux")]
 mod harness;
+#[cfg(target_os = "linux")]
+mod needs;
 
 #[cfg(target_os = "linux")]
 fn main() -> std::process::ExitCode {

@@ -6,12 +6,17 @@ mod pedigrees;
 mod regions;
 mod timeline;
 
+use std::cmp::Reverse;
+
 use hwtally::internal::regions::{ACROSS_PROCESSES, across_processes, shown};
-use hwtally::internal::{Record, Report, grouped, pedigree};
+use hwtally::internal::{Function, Record, Report, grouped, pedigree, ratios};
 
 use super::{Results, text};
-use crate::show;
-use element::{Html, cell, number_cell, section, table, tag};
+use crate::show::{
+    self,
+    functions::{cells, columns, file_name, rank},
+};
+use element::{Html, cell, number_cell, section, table, tag, tag_with};
 
 /// More functions than these make a page slow, and matter little.
 const MOST_FUNCTIONS: usize = 200;
@@ -24,7 +29,8 @@ pub fn page(results: &Results) -> Result<String, hwtally::Error> {
             text::origin(report, results.reports).map(|origin| tag("p class=note", &*origin)),
         );
         body.extend(report.problems.iter().map(|problem| tag("p class=problem", &**problem)));
-        body += section("Summary", summary(report.events.iter().chain(&report.metrics)));
+        let totals = show::totals(report);
+        body += section("Summary", summary(totals.iter().chain(&ratios(&totals))));
         body += section("Regions", regions::tables(&report.regions));
         body += section("Functions", functions(report));
         body += section("Threads", threads(report));
@@ -74,29 +80,27 @@ fn value_cell(record: Option<&Record>) -> Html {
     )
 }
 
-/// A sortable row for each thing, with a column for each of the first one's values.
-fn shares<'a>(headings: &[&str], rows: impl Iterator<Item = ([String; 2], &'a [Record])>) -> Html {
-    let rows: Vec<_> = rows.filter(|(_, records)| !records.is_empty()).collect();
-    let names: Vec<_> =
-        rows.first().into_iter().flat_map(|row| row.1).map(|r| r.name.as_str()).collect();
-    let row = |([name, place], records): &([String; 2], &[Record])| {
-        let mut cells = tag("th", &**name) + tag("td class=words", &**place);
-        cells.extend(names.iter().map(|name| value_cell(records.iter().find(|r| r.name == *name))));
-        tag("tr", cells)
+/// A sortable row for each thing, with its name, its place and a column for each value.
+fn shares<'a>(
+    headings: [&str; 2],
+    rows: impl Iterator<Item = (&'a str, Html, &'a [Record])>,
+) -> Html {
+    let rows: Vec<_> = rows.filter(|(.., records)| !records.is_empty()).collect();
+    let columns = columns(rows.iter().map(|row| row.2));
+    let row = |(name, place, records): (&str, Html, &[Record])| {
+        tag("tr", tag("th", name) + place + cells(records, &columns).map(value_cell).collect())
     };
-    table("sortable", headings.iter().chain(&names), rows.iter().map(row).collect())
+    let headings = headings.into_iter().chain(columns.iter().map(|record| &*record.name));
+    table("sortable shares", headings, rows.into_iter().map(row).collect())
 }
 
 fn functions(report: &Report) -> Html {
     let mut all: Vec<_> = report.functions.iter().collect();
-    let first =
-        |records: &[Record]| records.first().and_then(|r| r.value).map_or(0.0, |v| v.as_f64());
-    all.sort_by(|a, b| first(&b.events).total_cmp(&first(&a.events)));
-    let rows = all
-        .iter()
-        .take(MOST_FUNCTIONS)
-        .map(|f| ([f.name.clone(), f.object.clone()], &f.events[..]));
-    let mut html = shares(&["function", "object"], rows);
+    all.sort_by_cached_key(|function| Reverse(rank(function)));
+    let rows = all.iter().take(MOST_FUNCTIONS).map(|Function { name, object, events, .. }| {
+        (&**name, tag_with("td class=words", &[("title", object)], file_name(object)), &events[..])
+    });
+    let mut html = shares(["function", "object"], rows);
     if all.len() > MOST_FUNCTIONS {
         html +=
             tag("p class=note", &*format!("The first {MOST_FUNCTIONS} of {}.", grouped(all.len())));
@@ -105,8 +109,11 @@ fn functions(report: &Report) -> Html {
 }
 
 fn threads(report: &Report) -> Html {
-    let rows = report.threads.iter().map(|t| ([t.name.clone(), t.tid.to_string()], &t.events[..]));
-    let mut html = shares(&["thread", "id"], rows);
+    let rows = report
+        .threads
+        .iter()
+        .map(|t| (&*t.name, tag("td class=words", &*t.tid.to_string()), &t.events[..]));
+    let mut html = shares(["thread", "id"], rows);
     let with_regions: Vec<_> =
         report.threads.iter().filter(|thread| !thread.regions.is_empty()).collect();
     // One thread's regions are those of the whole.

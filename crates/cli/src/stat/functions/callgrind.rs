@@ -11,7 +11,7 @@ use hwtally_engine::Counts;
 
 use super::Share;
 use super::places::NO_SYMBOL;
-use crate::failure::{Failure, in_words};
+use crate::failure::{Failure, cannot_write};
 use crate::show::functions::file_name;
 
 const NO_FILE: &str = "???";
@@ -23,10 +23,7 @@ impl Output {
     pub fn new(path: &Path) -> Result<Self, Failure> {
         let is_new = fs::symlink_metadata(path).is_err();
         if let Err(error) = fs::File::options().create(true).append(true).open(path) {
-            return Err(Failure::usage(
-                format!("cannot write to `{}`: {}", path.display(), in_words(&error)),
-                "give --callgrind a file in a folder that exists and that you may write to",
-            ));
+            return Err(Failure::unwritable("--callgrind", path, &error));
         }
         if is_new {
             // If this fails, an empty file stays until the run is over.
@@ -47,8 +44,10 @@ impl Output {
         reading: &Reading,
     ) -> Result<(), Failure> {
         fs::write(&self.0, text(command, shares, reading)).map_err(|error| {
-            let message = format!("cannot write to `{}`: {}", self.0.display(), in_words(&error));
-            Failure::own(message, "make room there, and run the command again")
+            Failure::own(
+                cannot_write(&self.0, &error),
+                "make room there, and run the command again",
+            )
         })
     }
 }

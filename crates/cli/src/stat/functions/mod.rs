@@ -91,11 +91,8 @@ impl Profile {
 
         if let Some(by) = self.by {
             report.functions = shares.iter().map(|share| share.saved(reading, by)).collect();
-            let first_count =
-                |function: &Function| function.events.iter().find_map(show::functions::count);
-            report.functions.sort_by_cached_key(|function| {
-                Reverse(first_count(function).map(|count| count as u64))
-            });
+            let rank = |function: &Function| Reverse(show::functions::rank(function));
+            report.functions.sort_by_cached_key(rank);
         }
         self.callgrind.map_or(Ok(()), |output| output.write(&report.command, &shares, reading))
     }
