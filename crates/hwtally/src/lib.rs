@@ -68,6 +68,7 @@ pub mod internal {
 
     pub use crate::counter::{
         check_events, geometry, passes, reads_registers, uses_engine, with_metrics, with_pass,
+        with_refusal,
     };
     pub use crate::error::{error, with_help};
     pub use crate::event::constants::constant_name;
@@ -76,6 +77,7 @@ pub mod internal {
     pub use crate::event::sysfs::{Pmu, Pmus};
     pub use crate::event::tracepoint::tracefs;
     pub use crate::event::vocabulary::{Vocabulary, Written};
+    pub use crate::event::wishes::{Share, Wish};
     pub use crate::event::{items, meaning_here, modifier, needs_core, without_modifiers};
     pub use crate::reading::{since, thread_records};
     #[cfg(feature = "report")]

@@ -27,6 +27,8 @@ pub enum Target {
     ///
     /// `user-time` and `system-time` come from `getrusage`. They are known only at the end of
     /// an interval, and cover the children that any thread of this process waited for in it.
+    ///
+    /// Linux stops counting a task that gains privileges, as `sudo` does, and does not tell.
     Children,
     /// Running processes, with all their threads and whatever these start later.
     Processes(Vec<u32>),

@@ -1,7 +1,9 @@
 //! `hwtally.catalog`.
 
-use hwtally::internal::{Metric, Pmus, Preset, Vocabulary, Written, cores};
-use hwtally_pmu::{Cpu, ErrorKind, Event, EventPath, Planner};
+use std::path::PathBuf;
+
+use hwtally::internal::{Metric, Pmus, Preset, Share, Vocabulary, Wish, Written, cores};
+use hwtally_pmu::{Cpu, ErrorKind, Event, EventPath};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyTuple};
 
@@ -48,27 +50,15 @@ pub fn search<'py>(
     let portable: Vec<_> = presets.chain(metrics).collect();
     let mut entries = Vec::new();
     for core in model(cpu)?.core_types() {
-        entries.extend(core.events().map(|event| {
-            (
-                event.name(),
-                "native",
-                core.name(),
-                event.description().unwrap_or_default(),
-                None,
-                false,
-            )
-        }));
+        let cpu = core.name();
+        for event in core.events() {
+            let description = event.description().unwrap_or_default();
+            entries.push((event.name(), "native", cpu, description, None, false));
+        }
         for &(name, kind, description) in &portable {
             if let Ok(Written { meaning, .. }) = vocabulary.write_out(name, core).map_err(raise)? {
                 let formula = Some(meaning.formula.to_string());
-                entries.push((
-                    name,
-                    kind,
-                    core.name(),
-                    description,
-                    formula,
-                    meaning.is_approximate,
-                ));
+                entries.push((name, kind, cpu, description, formula, meaning.is_approximate));
             }
         }
     }
@@ -80,11 +70,47 @@ pub fn search<'py>(
     tuple(py, entries, |entry| make(py, "Entry", entry))
 }
 
-/// The register values that select a native event, such as `L2_RQSTS:MISS:u`.
+/// What the names of events, presets, metrics and groups of metrics come to on `cpu`.
+fn wishes(names: &[String], cpu: Cpu, definitions: Option<PathBuf>) -> PyResult<Vec<Wish>> {
+    let vocabulary = Vocabulary::new(definitions.as_slice(), names).map_err(raise)?;
+    let mut wishes = Vec::new();
+    for name in names {
+        match vocabulary.argument(name, &[cpu]).map_err(raise)? {
+            Some(all) => wishes.extend(all.into_iter().map(Wish::from)),
+            None => wishes.push(cpu.encode_all(name).map_err(raise_pmu)?.into()),
+        }
+    }
+    Ok(wishes)
+}
+
+/// The register values that select one event, such as `L2_RQSTS:MISS:u` or `PAPI_L1_DCM`.
 #[pyfunction]
 #[pyo3(signature = (event, *, cpu=None))]
-pub fn encode<'py>(py: Python<'py>, event: &str, cpu: Option<&str>) -> PyResult<Bound<'py, PyAny>> {
-    encoding(py, &model(cpu)?.encode(event).map_err(raise_pmu)?)
+pub fn encode<'py>(
+    py: Python<'py>,
+    event: String,
+    cpu: Option<&str>,
+) -> PyResult<Bound<'py, PyAny>> {
+    match &wishes(std::slice::from_ref(&event), model(cpu)?, None)?[..] {
+        [Wish { events, are_inputs: false, .. }] if events.len() == 1 => encoding(py, &events[0]),
+        _ => {
+            let message = format!("{event:?} is not one event\n  help: encode_all gives its parts");
+            Err(error(ErrorKind::Ambiguous, message))
+        }
+    }
+}
+
+/// Every event that a name stands for: the inputs of a preset or metric, on each core type.
+#[pyfunction]
+#[pyo3(signature = (event, *, cpu=None, definitions=None))]
+pub fn encode_all<'py>(
+    py: Python<'py>,
+    event: String,
+    cpu: Option<&str>,
+    definitions: Option<PathBuf>,
+) -> PyResult<Bound<'py, PyTuple>> {
+    let wishes = wishes(&[event], model(cpu)?, definitions)?;
+    tuple(py, wishes.iter().flat_map(|wish| &wish.events), |event| encoding(py, event))
 }
 
 /// The events that the registers of one counter select, in the order that `encode` gives them.
@@ -98,16 +124,29 @@ pub fn decode<'py>(
     tuple(py, model(cpu)?.decode(&values).map_err(raise_pmu)?, |event| encoding(py, &event))
 }
 
-/// The fewest passes that count these native events, with the counter that each gets.
+/// The fewest passes that count these events, presets and metrics, with the counter that each
+/// event gets. The inputs of one formula share a pass if they fit one.
 #[pyfunction]
-#[pyo3(signature = (events, *, cpu=None))]
-pub fn plan<'py>(events: &Bound<'py, PyAny>, cpu: Option<&str>) -> PyResult<Bound<'py, PyTuple>> {
-    let (py, cpu, names) = (events.py(), model(cpu)?, strings(events)?);
-    let events: Result<Vec<_>, _> = names.iter().map(|name| cpu.encode(name)).collect();
-    let plan = events.and_then(|events| Planner::new(&events).plan()).map_err(raise_pmu)?;
-    tuple(py, plan.passes(), |pass| {
+#[pyo3(signature = (events, *, cpu=None, definitions=None))]
+pub fn plan<'py>(
+    events: &Bound<'py, PyAny>,
+    cpu: Option<&str>,
+    definitions: Option<PathBuf>,
+) -> PyResult<Bound<'py, PyTuple>> {
+    let (py, cpu) = (events.py(), model(cpu)?);
+    let wishes = wishes(&strings(events)?, cpu, definitions)?;
+    let mut cores = wishes.iter().flat_map(|wish| &wish.events).map(Event::cpu);
+    let core = cores.next().unwrap_or(cpu);
+    if cores.any(|other| other != core) {
+        let message = format!(
+            "each core type of {cpu} has a plan of its own\n  help: name one, as in cpu='{core}'"
+        );
+        return Err(error(ErrorKind::Ambiguous, message));
+    }
+    let share = Share::of(core, &wishes);
+    tuple(py, share.planner().plan().map_err(raise_pmu)?.passes(), |pass| {
         let placements = tuple(py, pass.placements(), |placement| {
-            make(py, "Placement", (&names[placement.event()], placement.counter()))
+            make(py, "Placement", (&share.labels[placement.event()], placement.counter()))
         });
         placements.map(Bound::into_any)
     })

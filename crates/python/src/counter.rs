@@ -6,6 +6,7 @@ use hwtally::internal::embed::pause;
 use hwtally::{Builder, ErrorKind, Tally, Target};
 use pyo3::prelude::*;
 
+use crate::Ignored;
 use crate::error::{error, raise};
 use crate::local::Local;
 use crate::tally::{strings, tally};
@@ -20,8 +21,13 @@ pub struct Counter {
 }
 
 /// The settings that heat maps have too.
-pub fn builder(source: Option<&str>, definitions: Option<PathBuf>) -> PyResult<Builder> {
+pub fn builder(
+    source: Option<&str>,
+    cache: Option<&str>,
+    definitions: Option<PathBuf>,
+) -> PyResult<Builder> {
     let builder = definitions.into_iter().fold(hwtally::Counter::builder(), Builder::definitions);
+    let builder = cache.into_iter().fold(builder, Builder::cache);
     let source = source.map(str::parse).transpose().map_err(raise)?;
     Ok(source.into_iter().fold(builder, Builder::source))
 }
@@ -62,10 +68,12 @@ impl Counter {
 #[pymethods]
 impl Counter {
     #[new]
-    #[pyo3(signature = (events, *, source=None, definitions=None, target=None, pids=None, cgroup=None, cpus=None))]
+    #[pyo3(signature = (events, *, source=None, cache=None, definitions=None, target=None, pids=None, cgroup=None, cpus=None))]
+    #[expect(clippy::too_many_arguments, reason = "they are keywords in Python")]
     fn new(
         events: &Bound<'_, PyAny>,
         source: Option<&str>,
+        cache: Option<&str>,
         definitions: Option<PathBuf>,
         target: Option<&str>,
         pids: Option<Vec<u32>>,
@@ -73,7 +81,7 @@ impl Counter {
         cpus: Option<Vec<u32>>,
     ) -> PyResult<Self> {
         let _paused = pause();
-        let builder = builder(source, definitions)?.target(target_of(target, pids, cgroup)?);
+        let builder = builder(source, cache, definitions)?.target(target_of(target, pids, cgroup)?);
         let builder = cpus.into_iter().fold(builder, Builder::cpus);
         let counter = builder.build(strings(events)?).map_err(raise)?;
         Ok(Self { counter: Local::new(counter), last: Default::default() })
@@ -113,12 +121,7 @@ impl Counter {
     }
 
     #[pyo3(signature = (_kind, _error, _traceback, /))]
-    fn __exit__(
-        &self,
-        _kind: &Bound<'_, PyAny>,
-        _error: &Bound<'_, PyAny>,
-        _traceback: &Bound<'_, PyAny>,
-    ) -> PyResult<()> {
+    fn __exit__(&self, _kind: Ignored, _error: Ignored, _traceback: Ignored) -> PyResult<()> {
         let _paused = pause();
         self.close().map(drop)
     }

@@ -8,6 +8,7 @@ use hwtally::{ErrorKind, HeatMap, Tile};
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyTuple};
 
+use crate::Ignored;
 use crate::counter::builder;
 use crate::error::{error, raise};
 use crate::local::Local;
@@ -24,9 +25,10 @@ impl Cells {
         height: usize,
         events: &Bound<'_, PyAny>,
         source: Option<&str>,
+        cache: Option<&str>,
         definitions: Option<PathBuf>,
     ) -> PyResult<Self> {
-        let map = builder(source, definitions)?.heat_map(width, height, strings(events)?);
+        let map = builder(source, cache, definitions)?.heat_map(width, height, strings(events)?);
         Ok(Self(Arc::new(map.map_err(raise)?)))
     }
 
@@ -96,12 +98,7 @@ impl OpenTile {
     }
 
     #[pyo3(signature = (_kind, _error, _traceback, /))]
-    fn __exit__(
-        &self,
-        _kind: &Bound<'_, PyAny>,
-        _error: &Bound<'_, PyAny>,
-        _traceback: &Bound<'_, PyAny>,
-    ) -> PyResult<()> {
+    fn __exit__(&self, _kind: Ignored, _error: Ignored, _traceback: Ignored) -> PyResult<()> {
         let _paused = pause();
         let room = self.open.lock().unwrap_or_else(PoisonError::into_inner).take();
         room.map_or(Ok(()), |room| room.with(|measuring| *measuring = None))

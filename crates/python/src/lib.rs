@@ -9,10 +9,14 @@ mod local;
 mod regions;
 mod tally;
 
+/// What `__exit__` is told of an exception, which no block here swallows. One `*arguments` would
+/// cost every block a tuple.
+type Ignored<'a, 'py> = &'a pyo3::Bound<'py, pyo3::PyAny>;
+
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::catalog::{cpus, decode, encode, plan, search};
+    use crate::catalog::{cpus, decode, encode, encode_all, plan, search};
     #[pymodule_export]
     use crate::counter::Counter;
     #[pymodule_export]

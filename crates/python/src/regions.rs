@@ -5,6 +5,7 @@ use hwtally::regions::{self, Region};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
 
+use crate::Ignored;
 use crate::error::raise;
 use crate::tally::{make, strings, tally, tuple};
 
@@ -19,12 +20,7 @@ impl NamedRegion {
     }
 
     #[pyo3(signature = (_kind, _error, _traceback, /))]
-    fn __exit__(
-        &self,
-        _kind: &Bound<'_, PyAny>,
-        _error: &Bound<'_, PyAny>,
-        _traceback: &Bound<'_, PyAny>,
-    ) {
+    fn __exit__(&self, _kind: Ignored, _error: Ignored, _traceback: Ignored) {
         regions::end(&self.0);
     }
 

@@ -30,6 +30,25 @@ def test_events_that_want_one_counter_take_two_passes():
     assert passes == ((catalog.Placement("MUL", 1),), (catalog.Placement("DIV", 1),))
 
 
+def test_presets_and_metrics_encode_as_their_events():
+    assert catalog.encode("PAPI_TOT_INS:u", cpu="pentium3").registers == {"EVTSEL": 0x4100C0}
+    assert [part.code for part in catalog.encode_all("PAPI_BR_NTK", cpu="pentium3")] == [0xC4, 0xC9]
+    with pytest.raises(hwtally.Error, match="encode_all"):
+        catalog.encode("ipc", cpu="pentium3")
+
+
+def test_a_metrics_inputs_share_a_pass_and_the_events_that_are_counted_anyway(tmp_path):
+    file = tmp_path / "metrics.toml"
+    file.write_text('[metrics]\nmine = "L2_LD / instructions"\n')
+    passes = catalog.plan(
+        ["mine", "PAPI_TOT_INS", "MUL", "FLOPS"], cpu="pentium3", definitions=file
+    )
+    names = sorted(sorted(placed.event for placed in each) for each in passes)
+    assert names == [["FLOPS", "MUL"], ["L2_LD", "PAPI_TOT_INS"]]
+    with pytest.raises(hwtally.Error, match="alderlake/cpu_"):
+        catalog.plan("ipc", cpu="alderlake")
+
+
 def test_unknown_names_get_suggestions():
     with pytest.raises(hwtally.Error, match="skylake") as caught:
         catalog.search(cpu="skylak")

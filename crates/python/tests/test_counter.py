@@ -54,6 +54,20 @@ def test_a_missing_value_is_none_and_says_why(engine):
     assert counter.tally["wall-time"].value > 0
 
 
+def test_the_modelled_cache_has_the_size_that_is_asked_for(engine):
+    data = bytearray(b"x" * (1 << 18))
+
+    def misses(size):
+        counter = Counter("L1-dcache-load-misses", source="emulated", cache=f"l1d={size}/8/64")
+        with counter:
+            for _ in range(10):
+                data.find(b"y")
+        return counter.tally["L1-dcache-load-misses"].value
+
+    lines = len(data) // 64
+    assert misses("32K") >= 10 * lines and misses("1M") < 2 * lines
+
+
 def test_metrics_are_floats(tmp_path):
     file = tmp_path / "metrics.toml"
     file.write_text('[metrics]\nhalf = "wall-time / 2"\n')
@@ -89,6 +103,7 @@ def test_an_exception_passes_through_and_ends_the_interval():
     [
         (lambda: Counter("page-falts"), "unknown-event", "page-faults"),
         (lambda: Counter("wall-time", source="magic"), "invalid-setting", "emulated"),
+        (lambda: hwtally.HeatMap(1, 1, "wall-time", cache="l9=1"), "invalid-setting", "l9"),
         (lambda: Counter("wall-time", target="all"), "invalid-setting", "'system'"),
         (lambda: Counter("faults", pids=[1], cgroup="x"), "invalid-setting", "target"),
         (lambda: Counter("faults", pids=[4194305]), "no-such-target", "4194305"),

@@ -1,3 +1,4 @@
+import itertools
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -25,7 +26,8 @@ def test_threads_fill_a_map_with_the_engines_counts(engine):
     def work(tile):
         with heat.measure(tile):
             for x, _ in tile.cells():
-                sum(range(1000, 1000 + 20_000 * (1 + x // 2)))
+                # It allocates nothing, the cost of which would depend on the tests before.
+                sum(itertools.repeat(1, 100_000 * (1 + x // 2)))
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(work, heat.tiles(2)))

@@ -55,6 +55,11 @@ impl Counters {
             }
             if target == Target::Children {
                 builder = with_feed(builder, feed.clone());
+                #[cfg(target_os = "linux")]
+                if let Some(program) = args.command.first() {
+                    let refusal = super::privileged::refusal(program);
+                    builder = hwtally::internal::with_refusal(builder, refusal);
+                }
             } else {
                 open_files::raise_limit();
             }

@@ -3,6 +3,7 @@
 use std::ffi::{CStr, CString, OsStr, OsString, c_char};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use hwtally_engine::command::Session;
@@ -36,9 +37,17 @@ impl Strings {
     }
 }
 
+/// Where a program may be, by our own `PATH`.
+pub fn candidates(program: &OsStr) -> Vec<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or("/bin:/usr/bin".into());
+    match program.is_empty() || program.as_bytes().contains(&b'/') {
+        true => vec![program.into()],
+        false => std::env::split_paths(&path).map(|folder| folder.join(program)).collect(),
+    }
+}
+
 /// All that the exec needs, made before the fork, since the child may not allocate.
 pub struct Exec {
-    /// Where the program may be, by our own `PATH`.
     candidates: Vec<CString>,
     /// The command, after a spare place for a shell.
     arguments: Strings,
@@ -52,12 +61,7 @@ impl Exec {
         repeatable: bool,
         session: Option<Arc<Session>>,
     ) -> io::Result<Self> {
-        let program = &command[0];
-        let path = std::env::var_os("PATH").unwrap_or("/bin:/usr/bin".into());
-        let candidates = match program.is_empty() || program.as_bytes().contains(&b'/') {
-            true => vec![program.into()],
-            false => std::env::split_paths(&path).map(|folder| folder.join(program)).collect(),
-        };
+        let candidates = candidates(&command[0]);
         let candidates = candidates.iter().map(|path| CString::new(path.as_os_str().as_bytes()));
         let shell = OsStr::from_bytes(SHELL.to_bytes());
         Ok(Self {

@@ -8,6 +8,8 @@ mod functions;
 mod launch;
 pub mod open_files;
 mod perf_layout;
+#[cfg(target_os = "linux")]
+mod privileged;
 mod regions;
 mod render;
 mod repeat;

@@ -10,6 +10,7 @@ use hwtally::internal::workload::touch_pages;
 use crate::support::*;
 
 crate::tests! {
+    a_privileged_command_gives_no_false_zero needs counters,
     threads_are_shown_one_by_one needs counters,
     watching_ends_with_the_process needs counters,
     cpus_are_counted_while_the_command_runs needs whole_cpus,
@@ -79,4 +80,21 @@ fn each_event_goes_with_its_cgroup() {
         [0, 1, 2].map(|index| report["events"][index]["value"].as_u64().unwrap());
     assert!(idle == 0 && 10 < busy && busy < all, "{report}");
     assert_eq!(report["events"][1]["cgroup"], "idle");
+}
+
+fn a_privileged_command_gives_no_false_zero() {
+    use std::os::unix::fs::{PermissionsExt, chown};
+
+    let folder = tempfile::tempdir().unwrap();
+    let program = folder.path().join("program");
+    write_program(&program, program_of_known_length(1));
+    // Root gives it away. For anyone else, that it cannot be read has the same effect.
+    let _ = chown(&program, Some(0xfffe), None);
+    std::fs::set_permissions(&program, PermissionsExt::from_mode(0o4111)).unwrap();
+    let mut command = hwtally("stat --format json -e page-faults:u,page-faults");
+    let events = &json(&command.arg(program).output().unwrap())["events"];
+    let is_explained = events[0]["reason"].as_str().is_some_and(|why| why.contains("setuid"));
+    // On a file system that ignores the bit, it is counted.
+    assert!(is_explained || events[0]["value"].as_u64() > Some(0), "{events}");
+    assert!(events[1]["value"].as_u64() > Some(0), "{events}");
 }

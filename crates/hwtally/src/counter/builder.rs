@@ -6,7 +6,7 @@ use hwtally_engine::thread::pause;
 
 use super::{Counter, embed};
 use crate::source::emulated::{Feed, SourceChoice};
-use crate::{Error, Target, event};
+use crate::{Error, Reason, Target, event};
 
 /// The settings of a [`Counter`].
 ///
@@ -33,6 +33,8 @@ pub struct Builder {
     pub(crate) metrics: Vec<String>,
     /// The one pass to count, in place of all in turns.
     pub(crate) pass: Option<usize>,
+    /// Why the kernel's counters would open, and yet not count the target.
+    pub(crate) refusal: Option<Reason>,
 }
 
 impl Builder {
@@ -129,6 +131,11 @@ pub fn with_metrics(builder: Builder, lists: &[String]) -> Builder {
 /// Counts only the PMU's events of one pass, of which the first is 0.
 pub fn with_pass(builder: Builder, pass: Option<usize>) -> Builder {
     Builder { pass, ..builder }
+}
+
+/// Lets every event that needs a kernel counter be missing, if there is a reason.
+pub fn with_refusal(builder: Builder, refusal: Option<Reason>) -> Builder {
+    Builder { refusal, ..builder }
 }
 
 /// Finds the faults of a list of events, and opens nothing.

@@ -14,6 +14,7 @@ pub(crate) mod sysfs;
 mod terms;
 pub(crate) mod tracepoint;
 pub(crate) mod vocabulary;
+pub(crate) mod wishes;
 
 use std::sync::Arc;
 

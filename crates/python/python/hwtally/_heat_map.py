@@ -66,11 +66,12 @@ class HeatMap:
         events: str | Iterable[str],
         *,
         source: Literal["auto", "hardware", "emulated"] | None = None,
+        cache: str | None = None,
         definitions: str | PathLike[str] | None = None,
     ) -> None:
         self._whole = Tile(0, 0, width, height)
         _refuse_negative(self._whole)
-        self._cells = Cells(width, height, events, source, definitions)
+        self._cells = Cells(width, height, events, source, cache, definitions)
 
     @property
     def width(self) -> int:

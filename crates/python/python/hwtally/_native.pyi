@@ -16,6 +16,7 @@ __all__ = [
     "cpus",
     "decode",
     "encode",
+    "encode_all",
     "end",
     "plan",
     "region",
@@ -36,6 +37,7 @@ class Counter:
         events: str | Iterable[str],
         *,
         source: _Source | None = None,
+        cache: str | None = None,
         definitions: _Path | None = None,
         target: Literal["thread", "process", "children", "system"] | None = None,
         pids: Sequence[int] | None = None,
@@ -72,6 +74,7 @@ class Cells:
         height: int,
         events: str | Iterable[str],
         source: _Source | None,
+        cache: str | None,
         definitions: _Path | None,
     ) -> Cells: ...
     def tile(self, x: int, y: int, width: int, height: int) -> OpenTile: ...
@@ -96,7 +99,10 @@ class Picture:
 def cpus() -> tuple[Cpu, ...]: ...
 def search(words: str = "", *, cpu: str | None = None) -> tuple[Entry, ...]: ...
 def encode(event: str, *, cpu: str | None = None) -> Encoding: ...
+def encode_all(
+    event: str, *, cpu: str | None = None, definitions: _Path | None = None
+) -> tuple[Encoding, ...]: ...
 def decode(values: Sequence[int], *, cpu: str | None = None) -> tuple[Encoding, ...]: ...
 def plan(
-    events: str | Iterable[str], *, cpu: str | None = None
+    events: str | Iterable[str], *, cpu: str | None = None, definitions: _Path | None = None
 ) -> tuple[tuple[Placement, ...], ...]: ...

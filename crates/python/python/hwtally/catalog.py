@@ -1,6 +1,6 @@
 """What processors can count. It answers for any of them, on any machine."""
 
-from ._native import cpus, decode, encode, plan, search
+from ._native import cpus, decode, encode, encode_all, plan, search
 from ._results import Cpu, Encoding, Entry, Perf, Placement
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "cpus",
     "decode",
     "encode",
+    "encode_all",
     "plan",
     "search",
 ]

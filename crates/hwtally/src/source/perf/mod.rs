@@ -41,6 +41,9 @@ pub(super) fn open(
 ) -> Result<Opened, Error> {
     let mut places = Places::find(settings)?;
     let mut members = members(events, 0..events.len(), &settings.target);
+    if let Some(refusal) = &settings.refusal {
+        members.iter_mut().for_each(|member| member.failure = Some(refusal.clone()));
+    }
     if settings.tuning.interrupts && settings.tuning.scope == Some(Scope::User) {
         // A signal raised during an exec would outlive its handler, and end the new program.
         members.iter_mut().for_each(Member::interrupt_user_mode_only);
