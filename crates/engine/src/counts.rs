@@ -69,16 +69,19 @@ pub enum Count {
     ConditionalMisses,
     /// Indirect jumps and calls that were mispredicted.
     IndirectMisses,
+    /// Threads of a command that were killed, or left running, outside of a system call. The block
+    /// that each was in is counted whole or not at all.
+    CutShort,
 }
 
-pub(crate) const KINDS: usize = Count::IndirectMisses as usize + 1;
-/// So many kinds follow from the code alone. The rest come from the models.
+pub(crate) const KINDS: usize = Count::CutShort as usize + 1;
+/// So many kinds follow from the code alone. The misses come from the models.
 pub(crate) const EXACT_KINDS: usize = Count::Syscalls as usize + 1;
 
 impl Count {
     /// Whether it is counted only while the models are on.
     pub fn needs_models(self) -> bool {
-        self as usize >= EXACT_KINDS
+        (EXACT_KINDS..Count::CutShort as usize).contains(&(self as usize))
     }
 }
 

@@ -24,6 +24,9 @@ const TABLE_ENTRIES: usize = 1 << 15;
 pub const SMALL_CODE_BYTES: u64 = 512 << 10;
 pub const TABLE_BYTES: u64 = 8 * TABLE_ENTRIES as u64;
 const FIRST_BUCKETS: usize = 2048;
+/// So many fragments in a row share [`Cache::bounds`].
+const BATCH: usize = 256;
+const NO_BOUNDS: (u64, u64) = (u64::MAX, 0);
 
 /// An index plus one, or 0 for none.
 type Id = u32;
@@ -55,6 +58,12 @@ const EXACT_FAULT_FLAGS: u8 = 8;
 impl Fragment {
     fn has(&self, flag: u8) -> bool {
         self.flags & flag != 0
+    }
+
+    /// `bounds`, widened to hold the guest's code that it copies.
+    fn widen(&self, (low, high): (u64, u64)) -> (u64, u64) {
+        let at = |distance: i16| self.pc.wrapping_add(distance as u64);
+        (low.min(at(self.reach.0)), high.max(at(self.reach.1)))
     }
 }
 
@@ -89,8 +98,8 @@ pub struct Cache {
     gluing: bool,
     /// Where every [`Entry::Indirect`] fragment has its entry, and the end of its jump for a miss.
     landing: (u64, u64),
-    /// Changes whenever numbers of links and fragments lose their meaning.
-    pub generation: u64,
+    /// For each batch, addresses that enclose the sources of its live fragments.
+    bounds: List<(u64, u64), { FRAGMENTS / BATCH }>,
     buckets: List<Id, FRAGMENTS>,
     fragments: List<Fragment, FRAGMENTS>,
     links: List<Link, LINKS>,
@@ -107,7 +116,7 @@ impl Cache {
     pub fn clear(&mut self) {
         self.table.fill(self.places.miss);
         self.code_used = 0;
-        self.generation += 1;
+        self.bounds.truncate(0);
         self.fragments.truncate(0);
         self.links.truncate(0);
         self.saved.truncate(0);
@@ -228,6 +237,10 @@ impl Cache {
                 | flag(MARKS_DIRTY, site.dirty.is_some())
                 | flag(EXACT_FAULT_FLAGS, site.exact_fault_flags),
         });
+        if index.is_multiple_of(BATCH) {
+            self.bounds.push(NO_BOUNDS);
+        }
+        self.bounds[index / BATCH] = self.fragments[index].widen(self.bounds[index / BATCH]);
         if trace.entry == Entry::Indirect {
             self.landing = (out.entry - site.origin, out.miss_end - site.origin);
         }
@@ -295,11 +308,19 @@ impl Cache {
     /// Makes the fragments that copy any of `range` unreachable. One that is running goes on to
     /// its next exit.
     pub fn forget(&mut self, range: &Range<u64>) {
-        for index in 0..self.fragments.len() {
-            let Fragment { pc, reach: (low, high), .. } = self.fragments[index];
-            let (low, high) = (pc.wrapping_add(low as u64), pc.wrapping_add(high as u64));
-            if low < range.end && high > range.start {
-                self.remove(index);
+        let overlaps = |(low, high)| low < range.end && high > range.start;
+        for batch in 0..self.bounds.len() {
+            if !overlaps(self.bounds[batch]) {
+                continue;
+            }
+            self.bounds[batch] = NO_BOUNDS;
+            for index in (batch * BATCH..self.fragments.len()).take(BATCH) {
+                let fragment = self.fragments[index];
+                if overlaps(fragment.widen(NO_BOUNDS)) {
+                    self.remove(index);
+                } else if fragment.has(ALIVE) {
+                    self.bounds[batch] = fragment.widen(self.bounds[batch]);
+                }
             }
         }
     }

@@ -1,8 +1,8 @@
-//! All that the engine keeps for one thread. Contexts are pooled, so a new thread starts warm.
+//! All that the engine keeps for one thread.
 
 use std::arch::asm;
 use std::ptr::{NonNull, null_mut};
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::atomic::Ordering;
 
 use super::cache::{CODE_BYTES, Cache, EXECUTABLE_BYTES, Places, SMALL_CODE_BYTES, TABLE_BYTES};
 use super::command::ledger::{self, Lease};
@@ -10,6 +10,7 @@ use super::memory::Mapping;
 use super::model::Models;
 use super::model::front::{self, Front};
 use super::origins::Notes;
+use super::pool;
 use super::process::Process;
 use super::sheet::{Reader, Sheet};
 use super::stubs::Stubs;
@@ -22,8 +23,8 @@ use crate::{Counts, Loss, Totals};
 /// Unoptimised builds need a good deal.
 pub const STACK_BYTES: u64 = 512 << 10;
 const HUGE_PAGE: u64 = 2 << 20;
-
-static CONTEXTS: AtomicPtr<Context> = AtomicPtr::new(null_mut());
+/// So many contexts get huge pages, which cost two more mappings each.
+const WITH_HUGE_PAGES: usize = 64;
 
 /// What generated code reads and writes.
 #[repr(C)]
@@ -72,9 +73,9 @@ pub struct Context {
     pub state: State,
     pub stubs: Stubs,
     pub site: Site,
-    mapping: Mapping,
-    next: *mut Context,
-    pub busy: AtomicBool,
+    pub mapping: Mapping,
+    /// Its place in the pool.
+    pub seat: usize,
     /// It belongs to a `vfork` child.
     pub lent: bool,
     /// The totals of the library's interval, while this thread is in one.
@@ -101,43 +102,38 @@ pub struct Context {
 impl Context {
     /// A context that no thread is using. Its cache may hold fragments.
     pub fn acquire(process: &mut Process) -> Result<&'static mut Context, Loss> {
-        let context = match Self::all().find(|context| !context.busy.load(Ordering::Acquire)) {
-            Some(context) => context,
-            None => Self::create(process)?,
-        };
+        let context = pool::find_or_add(|seat| Self::create(process, seat))?;
         context.start_models(ledger::current().and_then(|ledger| ledger.geometry.as_ref()))?;
-        *context.busy.get_mut() = true;
+        context.busy().store(true, Ordering::Relaxed);
         context.escape = 0;
         context.client = null_mut();
         context.free_exec_scratch();
         Ok(context)
     }
 
-    fn create(process: &mut Process) -> Result<&'static mut Context, Loss> {
+    fn create(process: &mut Process, seat: usize) -> Result<&'static mut Context, Loss> {
         let executable = HUGE_PAGE + PAGE + EXECUTABLE_BYTES + front::BYTES;
         let length = TABLE_BYTES + size_of::<Context>() as u64 + executable;
         // Code within 2 GB of its data needs no register to reach it.
         let hint = process.place_below.saturating_sub(length);
         let mapping = Mapping::new(hint, length, libc::PROT_READ | libc::PROT_WRITE)
             .map_err(|_| Loss::NoMemory)?;
-        mapping.make_tail_executable(executable)?;
+        let start = mapping.start.next_multiple_of(TABLE_BYTES);
+        mapping.make_tail_executable(mapping.start + length - start - size_of::<Self>() as u64)?;
         process.place_below = hint;
         let small = PAGE + SMALL_CODE_BYTES;
         let huge = (mapping.start + length - executable + small).next_multiple_of(HUGE_PAGE);
         let stubs = huge - small;
         // SAFETY: zeroed memory is a valid context, and this stays mapped.
-        let context =
-            unsafe { &mut *(mapping.start.next_multiple_of(TABLE_BYTES) as *mut Context) };
+        let context = unsafe { &mut *(start as *mut Context) };
         // SAFETY: the advice changes no contents. Huge pages would only waste memory, but for the
         // code of a large program, which they spare many misses in the real TLB.
         unsafe {
             let _ = sys::syscall!(SYS_madvise, mapping.start, length, libc::MADV_NOHUGEPAGE);
-            let _ = sys::syscall!(
-                SYS_madvise,
-                huge,
-                CODE_BYTES - SMALL_CODE_BYTES,
-                libc::MADV_HUGEPAGE
-            );
+            if seat < WITH_HUGE_PAGES {
+                let length = CODE_BYTES - SMALL_CODE_BYTES;
+                let _ = sys::syscall!(SYS_madvise, huge, length, libc::MADV_HUGEPAGE);
+            }
             let table = context.cache.table();
             let _ = sys::syscall!(SYS_madvise, table, TABLE_BYTES, libc::MADV_POPULATE_WRITE);
             (&raw mut context.mapping).write(mapping);
@@ -157,6 +153,7 @@ impl Context {
         syscall::fill_filter(&mut context.syscall_filter, in_process);
         context.site = Site {
             counters: context.sheet.counters.as_ptr() as u64,
+            is_computing: context.sheet.is_computing.as_ptr() as u64,
             dirty: in_process.then_some(context.reader.dirty.as_ptr() as u64),
             spills: context.state.spills.as_ptr() as u64,
             repeat_from: &raw const context.state.repeat_from as u64,
@@ -167,32 +164,8 @@ impl Context {
             fast_loop: process.decoding.amd,
             ..Site::default()
         };
-        context.next = CONTEXTS.load(Ordering::Relaxed);
-        CONTEXTS.store(context, Ordering::Release);
+        context.seat = seat;
         Ok(context)
-    }
-
-    /// Every context. One that another thread is using offers only its `busy`, its address, and
-    /// under the lock its cache.
-    pub fn all() -> impl Iterator<Item = &'static mut Context> {
-        let mut next = CONTEXTS.load(Ordering::Acquire);
-        std::iter::from_fn(move || {
-            // SAFETY: contexts stay mapped, and the list only grows at its head.
-            let context = unsafe { next.as_mut() }?;
-            next = context.next;
-            Some(context)
-        })
-    }
-
-    /// Unmaps every other context, in a forked child, where their sheets are the parent's.
-    pub fn drop_others(&mut self) {
-        for other in Self::all().filter(|other| !std::ptr::eq(*other, self)) {
-            other.unmap_models();
-            // SAFETY: its thread does not exist here, and the list is cut below.
-            drop(unsafe { (&raw const other.mapping).read() });
-        }
-        self.next = null_mut();
-        CONTEXTS.store(self, Ordering::Release);
     }
 
     pub fn holds(&self, address: u64) -> bool {
@@ -248,8 +221,9 @@ impl Context {
     pub fn flush(&mut self) -> Result<(), Loss> {
         self.fold();
         if let Some(ledger) = ledger::current() {
-            let old = self.slot;
-            self.change_sheet(ledger.lease(None)?);
+            let (old, lease) = (self.slot, ledger.lease(None)?);
+            self.sheet.set_computing(false);
+            self.change_sheet(lease);
             self.notes.forget(&(0..u64::MAX));
             ledger.own(self.slot - 1, &mut self.sheet);
             ledger.retire(old - 1);

@@ -4,6 +4,7 @@ use std::arch::asm;
 
 use super::command::ledger;
 use super::context::{Context, State};
+use super::handlers::Thunk;
 use super::process::{Guard, Process};
 use super::regions::Trust;
 use super::sys::{self, PAGE};
@@ -89,8 +90,8 @@ impl Context {
 
     fn missed(&mut self, process: &mut Process) {
         let pc = self.state.missed;
-        if let Some(handler) = process.handlers.behind(pc) {
-            self.go(process, handler, Entry::Direct);
+        if let Some(thunk) = Thunk::at(pc) {
+            self.go(process, thunk.action.handler, Entry::Direct);
         } else if let Some(fragment) = self.go(process, pc, Entry::Indirect) {
             self.cache.publish(fragment);
             self.state.registers[RCX] = pc;

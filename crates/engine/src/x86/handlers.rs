@@ -124,11 +124,6 @@ impl Handlers {
         Ok(())
     }
 
-    /// The handler that the guest means when it jumps to `address`, if that is a thunk.
-    pub fn behind(&self, address: u64) -> Option<u64> {
-        Thunk::at(address).map(|thunk| thunk.action.handler)
-    }
-
     /// What to give the kernel for the guest's `action`. `crashes` wraps the default for faults.
     pub fn wrap(&mut self, signal: i32, action: Action, crashes: bool) -> Result<Action, Loss> {
         let action = action.unwrapped();

@@ -1,6 +1,6 @@
 //! The engine's own memory, which comes straight from the kernel.
 
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 
 use super::sys::{Errno, syscall};
 use crate::Loss;
@@ -119,6 +119,21 @@ impl<T: Copy, const N: usize> List<T, N> {
             }
             _ => self.extend(&items[..length]),
         }
+    }
+
+    /// Puts `item` at `index`, and says whether there was room.
+    pub fn insert(&mut self, index: usize, item: T) -> bool {
+        let has_room = self.room() > 0;
+        if has_room {
+            self.push(item);
+            self[index..].rotate_right(1);
+        }
+        has_room
+    }
+
+    pub fn remove(&mut self, range: Range<usize>) {
+        self.copy_within(range.end.., range.start);
+        self.length -= range.len();
     }
 
     pub fn truncate(&mut self, length: usize) {

@@ -6,9 +6,9 @@
 use std::ops::Range;
 
 use super::context::Context;
+use super::maps;
 use super::memory::List;
 use super::process::Process;
-use super::regions;
 use super::sys::{self, PATH_MAX, Text};
 use super::translate::{Entry, MAX_SAVED, Step, Trace};
 use crate::{Count, Counts};
@@ -104,7 +104,7 @@ impl Origins {
     /// Notes the mapping that holds `pc`, as far as it lies `within`.
     fn add_mapping(&mut self, pc: u64, within: Range<u64>) -> Mapped {
         let mut path = Text::<PATH_MAX>::new();
-        let (range, bias) = regions::describe(pc, &mut path).unwrap_or_else(|| {
+        let (range, bias) = maps::describe(pc, &mut path).unwrap_or_else(|| {
             path.push(crate::Object::UNKNOWN.as_bytes());
             (within.clone(), 0)
         });
@@ -177,9 +177,7 @@ impl Notes {
         while let Some(index) =
             self.current.iter().position(|&(start, end, _)| start < range.end && range.start < end)
         {
-            let last = self.current.len() - 1;
-            self.current.swap(index, last);
-            self.current.truncate(last);
+            self.current.remove(index..index + 1);
         }
     }
 }

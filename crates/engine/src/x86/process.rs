@@ -33,7 +33,7 @@ pub struct Process {
     /// New contexts go just below this address, or anywhere if it is 0.
     pub place_below: u64,
     pub regions: Regions,
-    /// The guest can write to its code through `/proc`, so none is fixed.
+    /// No code is fixed any more.
     pub distrust_files: bool,
     /// The guest has a handler for memory faults.
     pub handles_faults: bool,
@@ -135,6 +135,13 @@ impl DerefMut for Guard {
 }
 
 impl Process {
+    /// From now on code may change unseen: through `/proc`, or by a thread that runs natively.
+    pub fn distrust(&mut self) {
+        if !std::mem::replace(&mut self.distrust_files, true) {
+            self.forget(0..u64::MAX);
+        }
+    }
+
     /// The memory in `range` is about to change, so no thread may enter a copy of it again.
     pub fn forget(&mut self, range: Range<u64>) {
         if self.regions.forget(&range) {

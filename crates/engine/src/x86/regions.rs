@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use super::maps::{self, Area};
 use super::memory::List;
-use super::sys::{self, File, PATH_MAX, Text};
+use super::sys;
 
-const MAPS: &std::ffi::CStr = c"/proc/thread-self/maps";
+const MAX_REGIONS: usize = 32 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trust {
@@ -26,125 +27,131 @@ pub struct Region {
     pub execute_only: bool,
 }
 
-/// The executable memory met so far. Leaving a region out is always safe: it is looked up again,
-/// and what is looked up is not [`Trust::Fixed`].
-pub struct Regions(List<Region, 4096>);
+/// The executable memory met so far. What is not here is looked up, and is then not
+/// [`Trust::Fixed`]. Zeroed memory is empty.
+pub struct Regions {
+    /// A region has found no room, so there may be copies of code that is not in the list.
+    has_overflowed: bool,
+    /// In order, and apart from each other.
+    list: List<Region, MAX_REGIONS>,
+}
 
 impl Regions {
     pub fn new() -> Self {
-        Self(List::new())
+        Self { has_overflowed: false, list: List::new() }
+    }
+
+    /// The index of the first region that ends after `address`.
+    fn index_of(&self, address: u64) -> usize {
+        self.list.partition_point(|region| region.end <= address)
+    }
+
+    fn insert(&mut self, region: Region) {
+        if region.start < region.end {
+            self.has_overflowed |= !self.list.insert(self.index_of(region.start), region);
+        }
     }
 
     pub fn add_fixed(&mut self, range: Range<u64>) {
-        self.0.push(Region {
-            start: range.start,
-            end: range.end,
-            trust: Trust::Fixed,
-            execute_only: false,
-        });
+        self.forget(&range);
+        let Range { start, end } = range;
+        self.insert(Region { start, end, trust: Trust::Fixed, execute_only: false });
     }
 
-    /// Forgets `range`, and says whether any of it was known.
+    /// Forgets `range`, and says whether any of it may have been copied.
     pub fn forget(&mut self, range: &Range<u64>) -> bool {
-        let mut known = false;
-        for index in (0..self.0.len()).rev() {
-            let region = self.0[index];
-            if region.start >= range.end || region.end <= range.start {
-                continue;
-            }
-            known = true;
-            let last = self.0.len() - 1;
-            self.0.swap(index, last);
-            self.0.truncate(last);
-            if region.start < range.start {
-                self.0.push(Region { end: range.start, ..region });
-            }
-            if region.end > range.end {
-                self.0.push(Region { start: range.end, ..region });
-            }
+        let after = self.list.partition_point(|region| region.start < range.end);
+        let touched = self.index_of(range.start)..after;
+        if range.is_empty() || touched.is_empty() {
+            return self.has_overflowed;
         }
-        known
+        let (first, last) = (self.list[touched.start], self.list[touched.end - 1]);
+        self.list.remove(touched);
+        self.insert(Region { end: range.start, ..first });
+        self.insert(Region { start: range.end, ..last });
+        true
     }
 
     /// The executable region that holds `address`.
     pub fn find(&mut self, address: u64) -> Option<Region> {
-        let holds = |region: &&Region| (region.start..region.end).contains(&address);
-        if let Some(region) = self.0.iter().find(holds) {
-            return Some(*region);
+        let index = self.index_of(address);
+        let above = self.list.get(index).copied();
+        if above.is_some_and(|above| above.start <= address) {
+            return above;
         }
-        let region = match File::open(libc::AT_FDCWD, MAPS, libc::O_CLOEXEC) {
-            Ok(maps) => search(&maps, address)?,
-            // With no way to ask, take what can be read for code.
-            Err(_) if sys::readable_prefix(address, 1) == 1 => {
-                let start = sys::page_down(address);
-                Region {
-                    start,
-                    end: start + sys::PAGE,
-                    trust: Trust::Writable,
-                    execute_only: false,
-                }
-            }
-            Err(_) => return None,
-        };
-        self.0.push(region);
+        let mut region = look_up(address)?;
+        region.start = region.start.max(self.list[..index].last().map_or(0, |below| below.end));
+        region.end = region.end.min(above.map_or(u64::MAX, |above| above.start));
+        self.insert(region);
         Some(region)
     }
 }
 
-fn search(maps: &File, address: u64) -> Option<Region> {
-    // The fields that matter fit in the start of a line.
-    let (region, executable) = find_line(maps, address, &mut List::<u8, 80>::new())?;
-    executable.then_some(region)
-}
-
-/// The mapping that holds `address`, and what to take from an address there to get its offset in
-/// the file. Appends its path to `path`.
-pub fn describe(address: u64, path: &mut Text<PATH_MAX>) -> Option<(Range<u64>, u64)> {
-    let maps = File::open(libc::AT_FDCWD, MAPS, libc::O_CLOEXEC).ok()?;
-    let mut line = List::<u8, { PATH_MAX + 128 }>::new();
-    let (Region { start, end, .. }, _) = find_line(&maps, address, &mut line)?;
-    let mut fields = line.splitn(6, |&byte| byte == b' ');
-    let offset = u64::from_str_radix(str::from_utf8(fields.nth(2)?).ok()?, 16).ok()?;
-    path.push(fields.nth(2).unwrap_or_default().trim_ascii_start());
-    Some((start..end, start.wrapping_sub(offset)))
-}
-
-/// Leaves in `line` as much as fits of the line for `address`, and returns what [`parse`] does.
-fn find_line<const N: usize>(
-    maps: &File,
-    address: u64,
-    line: &mut List<u8, N>,
-) -> Option<(Region, bool)> {
-    let mut buffer = [0; 2048];
-    let mut offset = 0;
-    while let Ok(length @ 1..) = maps.read_at(&mut buffer, offset) {
-        offset += length as u64;
-        for &byte in &buffer[..length] {
-            if byte != b'\n' {
-                line.push(byte);
-                continue;
-            }
-            if let Some((region, executable)) = parse(line)
-                && address < region.end
-            {
-                return (address >= region.start).then_some((region, executable));
-            }
-            line.truncate(0);
-        }
-    }
-    None
-}
-
-/// Reads `START-END PERMISSIONS OFFSET DEVICE INODE`.
-fn parse(line: &[u8]) -> Option<(Region, bool)> {
-    let mut fields = line.split(|&byte| byte == b' ' || byte == b'-');
-    let mut address = || u64::from_str_radix(str::from_utf8(fields.next()?).ok()?, 16).ok();
-    let (start, end) = (address()?, address()?);
-    let mut fields = line.split(|&byte| byte == b' ').skip(1);
-    let (permissions, inode) = (fields.next()?, fields.nth(2)?);
-    let library = permissions == b"r-xp" && inode != b"0";
-    let trust = if library { Trust::Watched } else { Trust::Writable };
+fn look_up(address: u64) -> Option<Region> {
+    let Ok(found) = maps::find(address) else {
+        // With no way to ask, take what can be read for code.
+        let start = sys::page_down(address);
+        let page = || Region {
+            start,
+            end: start + sys::PAGE,
+            trust: Trust::Writable,
+            execute_only: false,
+        };
+        return (sys::readable_prefix(address, 1) == 1).then(page);
+    };
+    let Area { start, end, rights, has_file } = found?;
+    let trust = if &rights == b"r-xp" && has_file { Trust::Watched } else { Trust::Writable };
     // The kernel's vsyscall page, above user memory, only pretends to hold code.
-    let execute_only = permissions == b"--xp" && start < 1 << 63;
-    Some((Region { start, end, trust, execute_only }, permissions.get(2) == Some(&b'x')))
+    let execute_only = &rights == b"--xp" && start < 1 << 63;
+    (rights[2] == b'x').then_some(Region { start, end, trust, execute_only })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::x86::memory::Mapping;
+
+    fn with_regions(test: impl FnOnce(&mut Regions)) {
+        let mapping = Mapping::data(size_of::<Regions>() as u64).unwrap();
+        // SAFETY: zeroed memory is valid, and the mapping outlives the test.
+        test(unsafe { &mut *(mapping.start as *mut Regions) });
+    }
+
+    fn ranges(regions: &Regions) -> Vec<Range<u64>> {
+        regions.list.iter().map(|region| region.start..region.end).collect()
+    }
+
+    #[test]
+    fn forgetting_keeps_what_is_around() {
+        with_regions(|regions| {
+            [50..60, 10..20, 30..40].into_iter().for_each(|range| regions.add_fixed(range));
+            assert!(!regions.forget(&(20..30)) && !regions.forget(&(15..15)));
+            assert!(regions.forget(&(15..55)) && regions.forget(&(56..58)));
+            assert_eq!(ranges(regions), [10..15, 55..56, 58..60]);
+        });
+    }
+
+    /// As with a JIT that opens and seals one page of its code again and again.
+    #[test]
+    fn looking_up_again_adds_nothing() {
+        with_regions(|regions| {
+            let code = ranges as *const () as u64;
+            let mut cycle = || {
+                regions.forget(&(code..code + 1));
+                assert_eq!(regions.find(code).map(|region| region.trust), Some(Trust::Watched));
+                ranges(regions)
+            };
+            let [_, second, third] = [cycle(), cycle(), cycle()];
+            assert_eq!(second, third);
+        });
+    }
+
+    #[test]
+    fn what_found_no_room_can_still_be_forgotten() {
+        with_regions(|regions| {
+            let last = 2 * MAX_REGIONS as u64;
+            (0..=last).step_by(2).for_each(|start| regions.add_fixed(start..start + 1));
+            assert!(regions.forget(&(last..last + 1)));
+        });
+    }
 }

@@ -3,6 +3,7 @@
 use std::arch::x86_64::{
     __m128i, _mm_cmpeq_epi8, _mm_movemask_epi8, _mm_or_si128, _mm_setzero_si128,
 };
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::memory::List;
 use super::origins::Origins;
@@ -21,12 +22,19 @@ pub struct Sheet {
     pub extra: Counts,
     /// The thread's name.
     pub name: [u8; 16],
+    /// 0 while the thread is in a system call, or has ended in order. Otherwise it may be in the
+    /// middle of a block, which is counted whole or not at all.
+    pub is_computing: AtomicU32,
     pub weights: List<Cost, COUNTERS>,
     pub counters: [u64; COUNTERS],
     pub origins: Origins,
 }
 
 impl Sheet {
+    pub fn set_computing(&self, is_computing: bool) {
+        self.is_computing.store(is_computing.into(), Ordering::Relaxed);
+    }
+
     /// `None` if it is no longer a sheet.
     pub fn total(&self) -> Option<Counts> {
         if !self.weights.is_sound() {

@@ -98,11 +98,9 @@ pub extern "C" fn arrive(frame: &mut Frame, thunk: &'static Thunk, mask: u64) {
     while let Some((below, thunk)) = first.below() {
         (first, first_signal) = (below, thunk.signal);
     }
-    for context in Context::all() {
-        if context.is_interrupted_by(first, first_signal) {
-            // SAFETY: it is this thread's context, and the handler's stack holds nothing of ours.
-            unsafe { context.run(deliver, Arrival { frame, thunk, mask }) }
-        }
+    if let Some(context) = Context::interrupted_by(first, first_signal) {
+        // SAFETY: it is this thread's context, and the handler's stack holds nothing of ours.
+        unsafe { context.run(deliver, Arrival { frame, thunk, mask }) }
     }
     if thunk.action.handler == SIG_DFL {
         crash(frame, thunk.signal);
@@ -134,6 +132,7 @@ extern "C" fn deliver(context: &mut Context, arrival: &Arrival) {
         (first, first_thunk) = (below, thunk);
     }
     context.show_guest(&mut process, first, first_thunk.signal);
+    context.sheet.set_computing(fatal.is_none());
     if let Some((frame, signal)) = fatal {
         drop(process);
         // SAFETY: one of the frames above.
@@ -206,17 +205,19 @@ pub fn sigreturn(context: &mut Context, process: Guard) {
 }
 
 impl Context {
-    /// Whether `frame` shows this context's guest.
-    fn is_interrupted_by(&self, frame: &Frame, signal: i32) -> bool {
-        if self.holds(frame.rip) {
-            return !(self.stubs.blocked..self.stubs.late_loaded).contains(&frame.rip);
+    /// The context whose guest `frame` shows.
+    fn interrupted_by(frame: &Frame, signal: i32) -> Option<&'static mut Context> {
+        if let Some(context) = Self::holding(frame.rip) {
+            let in_engine = context.stubs.blocked..context.stubs.late_loaded;
+            return (!in_engine.contains(&frame.rip)).then_some(context);
         }
-        // The very instruction at which the thread escaped has faulted.
-        self.escaped().is_some()
-            && FAULTS.contains(&signal)
-            && frame.rip == self.state.next
-            && frame.all_registers() == self.state.registers
-            && self.tid == sys::tid()
+        // The very instruction at which the thread escaped may have faulted.
+        FAULTS.contains(&signal).then(Self::all)?.find(|context| {
+            context.escaped().is_some()
+                && frame.rip == context.state.next
+                && frame.all_registers() == context.state.registers
+                && context.tid == sys::tid()
+        })
     }
 
     /// Makes `frame` show the guest, and the counts agree with it.

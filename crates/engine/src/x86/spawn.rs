@@ -130,10 +130,13 @@ fn share_memory(
         }
     }
 
+    if flags & (libc::CLONE_THREAD | libc::CLONE_VFORK) == 0 {
+        ledger.keep_for_good();
+    }
     context.block_signals();
     let child = Context::acquire(&mut process)?;
     let lease = ledger.lease(Some(&child.sheet));
-    let lease = lease.inspect_err(|_| child.busy.store(false, Ordering::Release))?;
+    let lease = lease.inspect_err(|_| child.busy().store(false, Ordering::Release))?;
     drop(process);
     let before = child.slot.checked_sub(1);
     child.change_sheet(lease);
@@ -144,11 +147,13 @@ fn share_memory(
     (state.masking, state.missed) = (1, call.next);
     child.return_from(call, Ok(0));
     child.lent = flags & libc::CLONE_VFORK != 0;
+    context.sheet.set_computing(false);
     // SAFETY: the context is the child's.
     let result = unsafe { make(call, child.stack_top(), start, child) };
+    context.sheet.set_computing(true);
     if result.is_err() || flags & libc::CLONE_VFORK != 0 {
         child.free_exec_scratch();
-        child.busy.store(false, Ordering::Release);
+        child.busy().store(false, Ordering::Release);
     }
     Ok(result)
 }
@@ -220,10 +225,11 @@ pub fn exit_thread(context: &mut Context, mut process: Guard, status: u64) -> ! 
         ledger::read_name(&mut context.sheet);
     }
     drop(process);
+    context.sheet.set_computing(false);
     // SAFETY: once the context is free, nothing here touches it or its stack. One that was lent to
     // a `vfork` child stays busy until the parent frees it.
     unsafe {
-        asm!("mov [{busy}], {lent}", "syscall", busy = in(reg) context.busy.as_ptr(),
+        asm!("mov [{busy}], {lent}", "syscall", busy = in(reg) context.busy().as_ptr(),
             lent = in(reg_byte) u8::from(context.lent),
             in("rax") libc::SYS_exit, in("rdi") status, options(noreturn, nostack));
     }

@@ -45,6 +45,7 @@ const FOR_COMMANDS: [c_long; 12] = [
     SYS_statx,
 ];
 const ARCH_SHSTK_ENABLE: u64 = 0x5001;
+const PR_SET_SYSCALL_USER_DISPATCH: c_int = 59;
 
 pub fn fill_filter(filter: &mut [u8], in_process: bool) {
     let more = if in_process { &[] } else { &FOR_COMMANDS[..] };
@@ -95,7 +96,12 @@ pub fn intercept(context: &mut Context, process: Guard, exit: &Exit) {
             context.return_from(&call, result);
             context.go(&mut Guard::lock(), call.next, Entry::Direct);
         }
-        Outcome::Escape(loss) => context.escape(call.next - 2, loss),
+        Outcome::Escape(loss) => {
+            if !context.site.leaves {
+                Guard::lock().distrust();
+            }
+            context.escape(call.next - 2, loss);
+        }
     }
 }
 
@@ -149,8 +155,8 @@ fn handle(context: &mut Context, mut process: Guard, call: &Call) -> Outcome {
         }
         SYS_prctl => match first as i32 {
             PR_SET_SECCOMP if second == 1 || third != 0 => return Outcome::Escape(Loss::Sandbox),
-            // PR_SET_SYSCALL_USER_DISPATCH tells calls apart by their address.
-            59 if second != 0 => return Outcome::Escape(Loss::Sandbox),
+            // This tells calls apart by their address.
+            PR_SET_SYSCALL_USER_DISPATCH if second != 0 => return Outcome::Escape(Loss::Sandbox),
             PR_SET_NAME if !in_process => {
                 // SAFETY: naming a thread does not block.
                 let outcome = unsafe { call.make() };

@@ -251,7 +251,7 @@ extern "C" fn detach(_: *mut c_void) {
             local.entry.set(0);
             local.context.set(null_mut());
             local.update(|totals| totals.last_loss = Loss::ThreadEnding);
-            context.busy.store(false, Ordering::Release);
+            context.busy().store(false, Ordering::Release);
         }
     });
 }

@@ -72,7 +72,7 @@ words! {
         Perturbed = "perturbed",
         /// Covers only some core types or threads.
         Partial = "partial",
-        /// Measures something that only resembles its name.
+        /// Measures something that only resembles its name, or may be a little off.
         Approximate = "approximate",
     }
 }

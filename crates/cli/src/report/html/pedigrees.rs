@@ -20,7 +20,7 @@ const MEANINGS: [(&str, &str); 11] = [
     ("mixed", "derived from values that differ in this"),
     ("perturbed", "includes the work of the engine"),
     ("partial", "covers only some core types, threads, processes or cells"),
-    ("approximate", "measures something that only resembles its name"),
+    ("approximate", "measures something that only resembles its name, or may be a little off"),
 ];
 
 pub fn explain(results: &Results) -> Html {

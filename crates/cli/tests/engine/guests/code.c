@@ -18,6 +18,11 @@ static long file_with(int value) {
     emit(code, value), sys(write, file, code, sizeof code);
     return file;
 }
+// As a library is opened, whose code the engine does not compare with its copy.
+static long read_only(int value) {
+    sys(dup2, file_with(value), 30);
+    return sys(open, "/proc/self/fd/30", O_RDONLY);
+}
 
 EXACT(rewritten_in_place) {
     u8 *code = map(PAGE, RWX);
@@ -104,6 +109,24 @@ EXACT(rewritten_by_another_thread) {
     common = sealed(1), check(run(common) == 1);
     spawn(&thread, reseal), join(&thread);
     check(run(common) == 2);
+}
+
+// The call of ptrace takes that thread out of the engine.
+static void replace_natively(void) { sys(ptrace, -1), sys(mmap, common, PAGE, RX, MAP_PRIVATE | MAP_FIXED, read_only(2)); }
+EITHER(replaced_by_a_thread_that_has_left) {
+    struct thread thread;
+    common = (u8 *)sys(mmap, 0, PAGE, RX, MAP_PRIVATE, read_only(1)), check(run(common) == 1);
+    spawn(&thread, replace_natively), join(&thread);
+    check(run(common) == 2);
+}
+
+EXACT(written_through_proc) {
+    u8 *code = (u8 *)sys(mmap, 0, PAGE, RX, MAP_PRIVATE, read_only(1)), other[64];
+    u64 how[3] = {O_RDWR};
+    check(run(code) == 1), emit(other, 2);
+    long memory = sys(openat2, AT_FDCWD, "/proc/self/mem", how, sizeof how);
+    // Not every kernel allows it.
+    if (sys(pwrite64, memory, other, sizeof other, code) > 0) check(run(code) == 2);
 }
 
 EXACT(rewritten_in_a_child_only) {

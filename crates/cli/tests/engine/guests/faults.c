@@ -94,9 +94,11 @@ EXACT(beyond_the_end_of_a_file) {
 }
 
 DIES(crash, 11) { work(100); TRY("nop", "incl (%%rax)"); }
-// The kernel ends these two with no handler run, as it does for SIGKILL.
+HANDLER(stay) { TRY("nop", "incl (%%rax)"); }
+// The kernel ends these with no handler run, as it does for SIGKILL.
 KILLED(crash_while_blocked, 11) { on(SIGSEGV, skip, 0); mask(SIG_BLOCK, SIGSEGV); TRY("nop", "incl (%%rax)"); }
 KILLED(crash_with_no_stack_for_the_handler, 11) { on(SIGSEGV, skip, 0); TRY("mov $4096, %%esp", "push %%rax"); }
+KILLED(crash_after_an_interrupted_call, 11) { on(SIGUSR1, stay, 0), mask(SIG_BLOCK, SIGSEGV), signal_self(SIGUSR1); }
 DIES(crash_by_division, 8) { work(100); TRY("nop", "div %%eax"); }
 DIES(crash_by_undefined, 4) { work(100); TRY("nop", "ud2"); }
 DIES(aborted, 6) { work(100); signal_self(SIGABRT); }

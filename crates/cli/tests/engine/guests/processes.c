@@ -120,6 +120,15 @@ EXACT(shared_memory_without_a_thread) {
     check(wait_for(child) == 0 && shared == 400);
 }
 
+// The second thread gets the engine's memory of the first, whose process is gone by then.
+static void add_in_a_thread(void) { struct thread thread; spawn(&thread, add), join(&thread); }
+static void add_later(void) { nap(150), add_in_a_thread(); }
+EXACT(shared_memory_outlives_its_process) {
+    sys(prctl, PR_SET_CHILD_SUBREAPER, 1);
+    if (!sys(fork)) clone_running(add_later, CLONE_VM | SIGCHLD, 0), add_in_a_thread(), quit(0);
+    check(sys(wait4, -1) > 0 && sys(wait4, -1) > 0);
+}
+
 EXACT(failed_clone) { check(sys(clone, CLONE_THREAD) == -EINVAL); work(10); }
 
 EXACT(exec) { work(100); exec_case(argv[0], "second_image"); check(!"reached"); }

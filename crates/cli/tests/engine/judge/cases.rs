@@ -4,8 +4,10 @@ use std::fs;
 
 use libtest_mimic::Trial;
 
-use super::guest::{self, Guest};
+use super::guest::{self, Guest, with_caveats};
 use super::{Verdict, WITH_MODELS, behaves_natively, equals_stepping, judge, trial};
+
+const APPROXIMATE: &[&str] = &["approximate"];
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = vec![
@@ -54,7 +56,7 @@ pub fn exact_or_missing(guest: &Guest) -> Verdict {
 
 /// Nothing runs after such an end to tell how far into its last block the thread was.
 fn exact_but_for_the_last_block(guest: &Guest, status: i32) -> Verdict {
-    let count = behaves_natively(guest, status).count("instructions");
+    let count = with_caveats(&behaves_natively(guest, status).report, "instructions", APPROXIMATE);
     let stepped = guest.stepped()?.1.total["instructions"];
     assert!(count.abs_diff(stepped) <= 8, "counted {count}, stepped {stepped}");
     Ok(())
@@ -77,7 +79,13 @@ fn busy_child_is_killed() -> Verdict {
     let counted = behaves_natively(&guest, 0);
     let (stepped, steps) = guest.stepped()?;
     let expected = counted.outcome.variable + steps.total["instructions"] - stepped.variable;
-    let count = counted.count("instructions");
+    let count = with_caveats(&counted.report, "instructions", APPROXIMATE);
     assert!(count.abs_diff(expected) <= 4, "counted {count}, expected {expected}");
+
+    let report = guest.counted(&["--per-thread"]).report;
+    let threads = report["threads"].as_array().unwrap().iter();
+    let is_marked = |thread| guest::event(thread, "instructions")["caveats"][0] == "approximate";
+    let marks: Vec<_> = threads.map(is_marked).collect();
+    assert!(matches!(marks[..], [false, true] | [true, false]), "only the child: {report}");
     Ok(())
 }

@@ -55,7 +55,11 @@ fn functions(counted: &Counted) -> BTreeMap<&str, &Value> {
         counted.report["functions"].as_array().unwrap_or_else(|| panic!("{}", counted.report));
     for name in known::EVENTS {
         let sum: u64 = all.iter().map(|function| exact(function, name)).sum();
-        assert_eq!(sum, counted.count(name), "{name}, summed over functions");
+        assert_eq!(
+            guest::event(&counted.report, name)["value"],
+            sum,
+            "{name}, summed over functions"
+        );
     }
     all.iter().map(|function| (function["name"].as_str().unwrap(), function)).collect()
 }

@@ -280,8 +280,13 @@ pub fn event<'a>(holder: &'a Value, name: &str) -> &'a Value {
 
 /// An event of a report, a thread or an interval, which must be the engine's exact count.
 pub fn exact(holder: &Value, name: &str) -> u64 {
+    with_caveats(holder, name, &[])
+}
+
+pub fn with_caveats(holder: &Value, name: &str, caveats: &[&str]) -> u64 {
     let event = event(holder, name);
     let pedigree = [&event["status"], &event["source"], &event["scope"]];
     assert_eq!(pedigree, ["exact", "emulated", "user"], "{event}");
+    assert_eq!(event["caveats"], Value::from(caveats), "{event}");
     event["value"].as_u64().expect("a count")
 }

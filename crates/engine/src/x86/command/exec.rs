@@ -61,7 +61,10 @@ pub fn intercept(context: &mut Context, process: Guard, call: &Call) -> Outcome 
     drop(process);
     let path = if own_file::is_link(directory, path) { own.c_str() } else { path };
     let request = Request { directory, path, arguments, environment, flags };
-    Outcome::Done(Err(exec(ledger, &request, context.state.mask, &mut context.exec_scratch)))
+    context.sheet.set_computing(false);
+    let errno = exec(ledger, &request, context.state.mask, &mut context.exec_scratch);
+    context.sheet.set_computing(true);
+    Outcome::Done(Err(errno))
 }
 
 /// Returns only on failure. Signals are blocked, and `mask` is the guest's. `scratch` records what

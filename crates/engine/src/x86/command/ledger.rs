@@ -12,6 +12,7 @@ use crate::x86::sheet::Sheet;
 use crate::x86::sys::{self, File, Text, syscall};
 use crate::{Geometry, Loss};
 
+/// Each thread of the command needs one, until it has ended and the launcher has added it up.
 pub const MAX_SLOTS: usize = 32 << 10;
 pub const HEADER_BYTES: u64 = size_of::<Ledger>() as u64;
 pub const SHEET_BYTES: u64 = size_of::<Sheet>() as u64;
@@ -120,6 +121,15 @@ impl Ledger {
         KEEPER.store(if visible { sys::pid() } else { 0 }, Relaxed);
     }
 
+    /// Another process is about to share this one's memory, and may take its sheets from the pool
+    /// when it is gone. So the launcher must not free them until they are retired.
+    pub fn keep_for_good(&self) {
+        let me = KEEPER.swap(0, Relaxed);
+        for (_, slot) in self.slots_used() {
+            let _ = slot.keeper.compare_exchange(me, 0, AcqRel, Relaxed);
+        }
+    }
+
     /// The file, for a new program, which must also find the launcher's libraries where they were.
     pub fn reopen(&self) -> Option<File> {
         let path =
@@ -143,7 +153,9 @@ impl Ledger {
             slot.state.load(Relaxed) == FREE
                 && slot.state.compare_exchange(FREE, LIVE, AcqRel, Relaxed).is_ok()
         };
-        let (slot, _) = (0..self.capacity).zip(&self.slots).find(claim).ok_or(Loss::NoMemory)?;
+        let is_limited = self.capacity < MAX_SLOTS as u32;
+        let full = if is_limited { Loss::NoMemory } else { Loss::TooManyThreads };
+        let (slot, _) = (0..self.capacity).zip(&self.slots).find(claim).ok_or(full)?;
         self.used.fetch_max(slot + 1, AcqRel);
         let mapping = self.map(slot).ok_or(Loss::NoMemory).inspect_err(|_| self.retire(slot))?;
         if let Some(before) = before {
@@ -158,17 +170,21 @@ impl Ledger {
     }
 
     /// Maps a slot. Remapping nothing of a shared mapping maps the file again from that place, so
-    /// this walks there in strides that take little address space.
+    /// this goes there in one stride, or in shorter ones if address space is limited.
     fn map(&self, slot: u32) -> Option<Mapping> {
         let (mut from, mut skip) = (std::ptr::from_ref(self) as u64, Self::offset(slot));
         let mut reached: Option<Mapping> = None;
+        let mut stride = skip;
         while skip > 0 {
-            let stride = skip.min(16 * SHEET_BYTES);
+            stride = stride.min(skip);
             // SAFETY: without MREMAP_FIXED nothing is replaced.
             let start = unsafe {
                 syscall!(SYS_mremap, from, 0, stride + SHEET_BYTES, libc::MREMAP_MAYMOVE)
-            }
-            .ok()?;
+            };
+            let Ok(start) = start else {
+                stride = (stride > SHEET_BYTES).then(|| sys::page_up(stride / 2))?;
+                continue;
+            };
             drop(Mapping { start, length: stride });
             (from, skip) = (start + stride, skip - stride);
             reached = Some(Mapping { start: from, length: SHEET_BYTES });
@@ -176,10 +192,11 @@ impl Ledger {
         reached
     }
 
-    /// Puts the calling thread's name on a slot.
+    /// The calling thread starts to count in a slot.
     pub fn own(&self, slot: u32, sheet: &mut Sheet) {
         let slot = &self.slots[slot as usize];
         read_name(sheet);
+        sheet.set_computing(true);
         slot.pid.store(sys::pid(), Relaxed);
         slot.tid.store(sys::tid(), Relaxed);
         slot.keeper.store(KEEPER.load(Relaxed), Release);

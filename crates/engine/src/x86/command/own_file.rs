@@ -38,10 +38,11 @@ pub fn intercept(process: &mut Process, call: &Call) -> Outcome {
     let Ok(path) = (unsafe { sys::string(call.arguments[at]) }) else { return Outcome::Proceed };
     let (after, last) = (call.arguments[at + 1], call.arguments[at + 2]);
     let opens = matches!(call.number, libc::SYS_open | libc::SYS_openat);
-    if opens && after as i32 & libc::O_ACCMODE != libc::O_RDONLY && has_name(path, b"mem") {
+    let may_write = call.number == libc::SYS_openat2
+        || opens && after as i32 & libc::O_ACCMODE != libc::O_RDONLY;
+    if may_write && has_name(path, b"mem") {
         // Writing to /proc/self/mem changes even read-only code.
-        process.distrust_files = true;
-        process.forget(0..u64::MAX);
+        process.distrust();
     }
     let follows = match call.number {
         _ if opens => after as i32 & libc::O_NOFOLLOW == 0,

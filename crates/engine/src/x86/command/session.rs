@@ -1,6 +1,6 @@
 //! The launcher's side of a command.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -13,7 +13,7 @@ use super::ledger::{self, FREE, HEADER_BYTES, Ledger, MAX_SLOTS, RETIRED, SHEET_
 use crate::x86::memory::Mapping;
 use crate::x86::sheet::Sheet;
 use crate::x86::sys::{self, File, syscall};
-use crate::{Counts, Geometry, Loss, SharedLocator, ThreadCounts};
+use crate::{Count, Counts, Geometry, Loss, SharedLocator, ThreadCounts};
 
 /// How often the sheets of ended processes are added up and freed, in milliseconds.
 const SWEEP_PERIOD: i64 = 50;
@@ -189,6 +189,8 @@ impl Books {
             let name = CStr::from_bytes_until_nul(&sheet.name).unwrap_or_default();
             thread.name = name.to_string_lossy().into_owned();
         }
+        let is_cut = is_last && sheet.is_computing.load(Relaxed) != 0;
+        thread.counts[Count::CutShort] += u64::from(is_cut);
         let total = match self.attribution().as_mut().filter(|_| is_last) {
             Some(attribution) => attribution.hold(mapping),
             None => sheet.total(),
@@ -198,8 +200,13 @@ impl Books {
     }
 
     fn sweep(&self) {
-        // SAFETY: signal 0 only asks.
-        let gone = |pid: u32| pid != 0 && unsafe { syscall!(SYS_kill, pid, 0) } == Err(libc::ESRCH);
+        // One that is gone is asked about again, as its number may be a new process's by then.
+        let mut alive = BTreeSet::new();
+        let mut gone = |pid: u32| {
+            // SAFETY: signal 0 only asks.
+            let ask = || unsafe { syscall!(SYS_kill, pid, 0) } == Err(libc::ESRCH);
+            pid != 0 && alive.insert(pid) && ask() && alive.remove(&pid)
+        };
         let mut ended = self.ended.lock().unwrap_or_else(PoisonError::into_inner);
         for (index, slot) in self.open_slots() {
             let done = match slot.state.load(Acquire) {

@@ -33,6 +33,8 @@ pub struct Site {
     pub first_stub: u64,
     /// Where the first constant will be.
     pub first_constant: u64,
+    /// The sheet's flag, which is off during a system call.
+    pub is_computing: u64,
     pub spills: u64,
     pub repeat_from: u64,
     pub jump_table: u64,

@@ -164,12 +164,14 @@ impl Emitter<'_> {
         let harmless = asm.short_jump(JRCXZ);
         self.exit(JMP, ExitKind::Syscall, next);
         self.out.asm.land(harmless);
+        self.out.asm.store_word(self.site.is_computing, 0);
         self.note(|point| point.at_syscall = Some(step.cost));
         self.out.asm.bytes(SYSCALL);
         self.complete(&step.cost, next);
         self.note(|point| (point.at_syscall, point.after_syscall) = (None, true));
         self.note(|point| point.spilled &= !(1 << R11));
         self.send_r11_home();
+        self.out.asm.store_word(self.site.is_computing, 1);
         self.out.asm.set(RCX, next);
         self.exit(JMP, ExitKind::To(Entry::Direct), next);
     }

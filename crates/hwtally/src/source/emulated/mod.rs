@@ -8,7 +8,7 @@ use std::str::FromStr;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use hwtally_engine::thread::{Models, Paused, pause};
-use hwtally_engine::{Counts, Geometry, Loss, PRESENT, Totals};
+use hwtally_engine::{Count, Counts, Geometry, Loss, PRESENT, Totals};
 
 use super::perf;
 use crate::counter::Builder;
@@ -158,7 +158,7 @@ fn explain(loss: Loss) -> Reason {
     let cause = match loss {
         Loss::Absent | Loss::OldProcessor => Cause::Unsupported,
         Loss::NoExecutableMemory => Cause::NoPermission,
-        Loss::NoMemory => Cause::Limit,
+        Loss::NoMemory | Loss::TooManyThreads | Loss::TooManyHandlers => Cause::Limit,
         _ => Cause::NotCounted,
     };
     let (what, remedy) = loss.reason().split_once("; ").unwrap_or_default();
@@ -229,16 +229,20 @@ impl Emulated {
 
     #[inline]
     pub fn count(&self, span: Span) -> Option<u64> {
+        self.counts(span).map(|counts| self.sum.value(counts))
+    }
+
+    /// Each count over `span`, unless control was lost.
+    #[inline]
+    fn counts(&self, span: Span<'_>) -> Option<impl Fn(Count) -> u64> {
         let (start, end) = (&span.start[self.at..][..WORDS], &span.end[self.at..][..WORDS]);
         let is_whole = start[LOSSES] == end[LOSSES] && end[LOSSES] != UNKNOWN;
-        is_whole.then(|| {
-            self.sum.value(|count| end[count as usize].wrapping_sub(start[count as usize]))
-        })
+        is_whole.then_some(|count| end[count as usize].wrapping_sub(start[count as usize]))
     }
 
     pub fn record(&self, blank: Record, span: Span) -> Record {
-        match (self.count(span), Loss::ALL.get(span.end[self.at + LOSSES + 1] as usize)) {
-            (Some(count), _) => self.sum.record(blank, count),
+        match (self.counts(span), Loss::ALL.get(span.end[self.at + LOSSES + 1] as usize)) {
+            (Some(counts), _) => self.sum.record(blank, counts),
             (None, Some(loss)) => blank.missing(explain(*loss)),
             (None, None) => blank.missing(crate::layout::unread()),
         }
@@ -249,7 +253,7 @@ impl Emulated {
 pub fn thread_share(reading: &Reading, counts: &Counts) -> Vec<Record> {
     let record = |entry: &Entry| match &entry.recipe {
         Recipe::Emulated(event) => {
-            Some(event.sum.record(entry.blank.clone(), event.sum.value(|c| counts[c])))
+            Some(event.sum.record(entry.blank.clone(), |count| counts[count]))
         }
         _ => None,
     };

@@ -3,7 +3,7 @@
 use hwtally_engine::Count::{self, *};
 
 use crate::event::usual_spelling;
-use crate::tally::{Record, Status};
+use crate::tally::{Caveat, Record, Status};
 
 /// An event, as a sum of the engine's counts less another.
 #[derive(Clone, Copy, Debug)]
@@ -92,9 +92,12 @@ impl Sum {
         if self.is_modelled { Status::Modelled } else { Status::Exact }
     }
 
-    /// `blank` with a count of this event.
-    pub fn record(&self, blank: Record, count: u64) -> Record {
-        Record { status: self.status(), ..blank.exact(count) }
+    /// `blank` with the value of this event, given that of each count.
+    pub fn record(&self, mut blank: Record, count: impl Fn(Count) -> u64) -> Record {
+        if count(CutShort) != 0 {
+            blank.caveat(Caveat::Approximate);
+        }
+        Record { status: self.status(), ..blank.exact(self.value(count)) }
     }
 
     /// Accesses to the first level are known without the models.

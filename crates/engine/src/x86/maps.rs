@@ -1,0 +1,105 @@
+//! Asks the kernel what is mapped at an address.
+
+use std::ops::Range;
+
+use super::memory::List;
+use super::sys::{Errno, File, PATH_MAX, Text, syscall};
+
+/// One line of `/proc/PID/maps`.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Area {
+    pub start: u64,
+    pub end: u64,
+    /// Such as `r-xp`.
+    pub rights: [u8; 4],
+    pub has_file: bool,
+}
+
+fn open() -> Result<File, Errno> {
+    File::open(libc::AT_FDCWD, c"/proc/thread-self/maps", libc::O_CLOEXEC)
+}
+
+/// The area that holds `address`, if any does. Fails if there is no way to ask.
+pub fn find(address: u64) -> Result<Option<Area>, Errno> {
+    let maps = open()?;
+    Ok(query(&maps, address).or_else(|| search(&maps, address)))
+}
+
+/// Since Linux 6.11, an answer need not take longer the more mappings there are.
+fn query(maps: &File, address: u64) -> Option<Area> {
+    const PROCMAP_QUERY: u64 = 0xc068_6611;
+    // The kernel's `struct procmap_query`, which starts with its size, flags and the address.
+    let mut words = [0_u64; 13];
+    (words[0], words[2]) = (size_of_val(&words) as u64, address);
+    // SAFETY: the kernel writes inside the words, as they give it no buffer for a name.
+    unsafe { syscall!(SYS_ioctl, maps.0, PROCMAP_QUERY, words.as_mut_ptr()) }.ok()?;
+    let [_, _, _, start, end, flags, _, _, inode, ..] = words;
+    let rights = std::array::from_fn(|bit| [b"---p", b"rwxs"][(flags >> bit & 1) as usize][bit]);
+    Some(Area { start, end, rights, has_file: inode != 0 })
+}
+
+fn search(maps: &File, address: u64) -> Option<Area> {
+    // The fields that matter fit in the start of a line.
+    find_line(maps, address, &mut List::<u8, 80>::new())
+}
+
+/// The mapping that holds `address`, and what to take from an address there to get its offset in
+/// the file. Appends its path to `path`.
+pub fn describe(address: u64, path: &mut Text<PATH_MAX>) -> Option<(Range<u64>, u64)> {
+    let mut line = List::<u8, { PATH_MAX + 128 }>::new();
+    let Area { start, end, .. } = find_line(&open().ok()?, address, &mut line)?;
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let offset = hexadecimal(fields.nth(2)?)?;
+    path.push(fields.nth(2).unwrap_or_default().trim_ascii_start());
+    Some((start..end, start.wrapping_sub(offset)))
+}
+
+/// Leaves in `line` as much as fits of the line for `address`.
+fn find_line<const N: usize>(maps: &File, address: u64, line: &mut List<u8, N>) -> Option<Area> {
+    let mut buffer = [0; 2048];
+    let mut offset = 0;
+    while let Ok(length @ 1..) = maps.read_at(&mut buffer, offset) {
+        offset += length as u64;
+        for &byte in &buffer[..length] {
+            if byte != b'\n' {
+                line.push(byte);
+                continue;
+            }
+            if let Some(area) = parse(line).filter(|area| address < area.end) {
+                return (address >= area.start).then_some(area);
+            }
+            line.truncate(0);
+        }
+    }
+    None
+}
+
+/// Reads `START-END RIGHTS OFFSET DEVICE INODE`.
+fn parse(line: &[u8]) -> Option<Area> {
+    let mut fields = line.split(|&byte| byte == b' ');
+    let mut addresses = fields.next()?.split(|&byte| byte == b'-').map(hexadecimal);
+    let (start, end) = (addresses.next()??, addresses.next()??);
+    let rights = fields.next()?.try_into().ok()?;
+    Some(Area { start, end, rights, has_file: fields.nth(2)? != b"0" })
+}
+
+fn hexadecimal(digits: &[u8]) -> Option<u64> {
+    u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An older kernel has only the text.
+    #[test]
+    fn both_ways_to_ask_agree() {
+        let (code, constant) = (parse as *const () as u64, c"constant".as_ptr() as u64);
+        for (address, rights) in [(code, b"r-xp"), (constant, b"r--p")] {
+            let area = search(&open().unwrap(), address).unwrap();
+            assert_eq!((&area.rights, area.has_file), (rights, true));
+            assert_eq!(find(address), Ok(Some(area)));
+        }
+        assert_eq!(find(8), Ok(None));
+    }
+}
