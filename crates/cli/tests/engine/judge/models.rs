@@ -24,6 +24,8 @@ pub fn trials() -> Vec<Trial> {
         ("string_instructions", string_instructions),
         ("gathers", gathers),
         ("branches", branches),
+        ("presets_of_code", presets_of_code),
+        ("presets_of_branches", presets_of_branches),
         ("each_thread_has_its_own", each_thread_has_its_own),
         ("repeatable", repeatable),
         ("asking_and_reporting", asking_and_reporting),
@@ -121,14 +123,51 @@ fn pages() -> Verdict {
 }
 
 /// The program has one more line than its jumps, at each end.
+fn jumps(count: u64, apart: u64) -> Guest {
+    program(&format!(".rept {count}; jmp 1f; .balign {apart}; 1:; .endr"))
+}
+
 fn code() -> Verdict {
-    let jumps =
-        |count: u64, apart| program(&format!(".rept {count}; jmp 1f; .balign {apart}; 1:; .endr"));
     let events = ["L1-icache-load-misses", "L2-fetch-misses", "iTLB-load-misses"];
     assert_eq!(misses(&jumps(63, 64), "", events), [64, 64, 1]);
     assert_eq!(misses(&jumps(95, 64), "", events), [ROUNDS * 96, 96, 2]);
     assert_eq!(misses(&jumps(15, 4096), "", events)[2], 16);
     assert_eq!(misses(&jumps(19, 4096), "", events)[2], ROUNDS * 20);
+    Ok(())
+}
+
+/// A cycle of code misses every time in each level that it outgrows, and in the others at first.
+fn presets_of_code() -> Verdict {
+    let levels = "l1i=1K/2/64,l2=4K/4/64,llc=16K/4/64";
+    for (lines, outgrown) in [(16, 0), (48, 1), (192, 2), (384, 3)] {
+        let guest = jumps(lines - 1, 64);
+        // Each round has four more instructions, and so has the program.
+        let mut accesses = ROUNDS * (lines - 1 + 4) + 4;
+        for level in 1..=3 {
+            let missed = if level <= outgrown { ROUNDS * lines } else { lines };
+            let names = ["ICA", "ICR", "ICM", "ICH", "TCM"].map(|n| format!("PAPI_L{level}_{n}"));
+            assert_eq!(
+                misses(&guest, levels, names.each_ref().map(String::as_str)),
+                [accesses, accesses, missed, accesses - missed, missed],
+                "{lines} lines in level {level}"
+            );
+            accesses = missed;
+        }
+    }
+    assert_eq!(misses(&jumps(19, 4096), "", ["PAPI_TLB_IM", "PAPI_TLB_TL"]), [ROUNDS * 20; 2]);
+    Ok(())
+}
+
+/// A predictor of one counter expects no jump at first. It is then wrong once before it expects
+/// one, and once at the end of each loop. An indirect jump is missed the first time.
+fn presets_of_branches() -> Verdict {
+    const TURNS: u64 = 10;
+    let guest = walk("lea 2f, %rax; jmp *%rax; 2:", TURNS, 0);
+    let conditional = ROUNDS * (TURNS + 1);
+    // The end of a round leaves the counter unsure, but of the same mind until the last.
+    let missed = 1 + ROUNDS + 1;
+    let presets = ["PAPI_BR_MSP", "PAPI_BR_PRC", "branch-misses"];
+    assert_eq!(misses(&guest, "branch=1", presets), [missed, conditional - missed, missed + 1]);
     Ok(())
 }
 
