@@ -2,6 +2,7 @@
 // A file holds many cases, and argv[1] picks one. The tests find them by these macros:
 //   EXACT(name)         exits with 0, and its counts equal single-stepping
 //   DIES(name, signal)  the same, but the signal with this number ends it
+//   KILLED(name, signal)  like DIES, but with no warning, so its count is marked `approximate`
 //   EITHER(name)        like EXACT, but the engine may give up and report `missing`
 //   HELPER(name)        is started by another case, or by a test of its own
 #define _GNU_SOURCE
@@ -85,6 +86,17 @@ static void on(int signal, handler *run, u64 flags) {
     struct action action = {run, flags | SA_SIGINFO | 0x04000000 /* SA_RESTORER */, restorer, 0};
     check(sys(rt_sigaction, signal, &action, 0, 8) == 0);
 }
+
+// A loop for signals to land in, which keeps values in the flags, the red zone and registers.
+// A round of `churn` is 22 instructions; it returns the number of rounds once `seen` is set.
+long churn(volatile long *seen);
+__asm__(".text; churn: xor %eax, %eax; lea 3f(%rip), %rsi\n"
+        "1: inc %rax; mov %rax, %rcx; mov %rax, %rdx; mov %rax, %r11; movq %rax, %xmm0; mov %rax, -128(%rsp)\n"
+        "   stc; call *%rsi; jnc 4f; lea 2f(%rip), %r8; jmp *%r8\n"
+        "2: jnc 4f; movq %xmm0, %r8; add %rcx, %r8; sub %rdx, %r8; add %r11, %r8; sub -128(%rsp), %r8\n"
+        "   cmp %rax, %r8; jne 4f; cmpq $0, (%rdi); je 1b; ret\n"
+        "3: ret\n"
+        "4: ud2");
 
 struct thread { long tid; int running; };
 static long clone_running(void (*run)(void), u64 flags, int *running) {

@@ -118,16 +118,7 @@ EXACT(handler_never_returns) {
     work(50);
 }
 
-// Timer signals land anywhere in a loop that keeps values in the flags, the red zone and registers.
-// A round of `churn` is 22 instructions; it returns the number of rounds once `seen` is set.
-long churn(volatile long *seen);
-__asm__(".text; churn: xor %eax, %eax; lea 3f(%rip), %rsi\n"
-        "1: inc %rax; mov %rax, %rcx; mov %rax, %rdx; mov %rax, %r11; movq %rax, %xmm0; mov %rax, -128(%rsp)\n"
-        "   stc; call *%rsi; jnc 4f; lea 2f(%rip), %r8; jmp *%r8\n"
-        "2: jnc 4f; movq %xmm0, %r8; add %rcx, %r8; sub %rdx, %r8; add %r11, %r8; sub -128(%rsp), %r8\n"
-        "   cmp %rax, %r8; jne 4f; cmpq $0, (%rdi); je 1b; ret\n"
-        "3: ret\n"
-        "4: ud2");
+// Timer signals land anywhere in `churn`.
 HANDLER(interrupt) {
     check((u64)REG(RIP) - (u64)__executable_start < (u64)(etext - __executable_start));
     __asm__ volatile("pcmpeqd %%xmm0, %%xmm0" ::: "xmm0");

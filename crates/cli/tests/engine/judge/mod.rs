@@ -8,6 +8,7 @@ mod launching;
 mod models;
 mod options;
 mod random;
+mod soak;
 mod stepper;
 
 use std::collections::BTreeMap;
@@ -36,6 +37,7 @@ pub fn trials() -> Vec<Trial> {
         known::trials,
         models::trials,
         functions::trials,
+        soak::trials,
     ]
     .iter()
     .flat_map(|trials| trials())

@@ -18,6 +18,7 @@ mod counting;
 mod lifetimes;
 mod models;
 mod signals;
+mod soak;
 mod stepping;
 mod support;
 
@@ -74,6 +75,7 @@ fn table() -> impl Iterator<Item = Case> {
         allocator::CASES,
         commands::CASES,
         models::CASES,
+        soak::CASES,
     ];
     modules.into_iter().flatten().copied()
 }

@@ -97,7 +97,7 @@ fn raise_first() {
 
 /// Returns its turns, which take three instructions each.
 #[unsafe(naked)]
-extern "C" fn wait_until_set(flag: &AtomicU64) -> u64 {
+pub extern "C" fn wait_until_set(flag: &AtomicU64) -> u64 {
     naked_asm!("xor eax, eax", "2: inc rax", "cmp qword ptr [rdi], 0", "je 2b", "ret")
 }
 
