@@ -60,7 +60,7 @@ fn identify(id: &CpuId) -> Result<Option<Cpu>, hwtally_pmu::Error> {
     use std::sync::{Mutex, PoisonError};
 
     static LOADED: Mutex<Vec<(CpuId, Option<Cpu>)>> = Mutex::new(Vec::new());
-    if std::env::var_os("HWTALLY_EVENT_PATH").is_none() {
+    if std::env::var_os("HWTALLY_EVENT_PATH").is_none() || crate::sys::is_privileged() {
         return Ok(Cpu::identify(id));
     }
     let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);

@@ -10,7 +10,7 @@ use crate::error::{Error, ErrorKind, error};
 use crate::event::{self, Event};
 use crate::layout::Recipe;
 use crate::meter::Meter;
-use crate::sys::process;
+use crate::sys;
 use crate::tally::reason;
 
 const DEFAULT_EVENTS: &str = "instructions,cycles,wall-time,task-clock,page-faults";
@@ -45,9 +45,8 @@ pub(super) fn get() -> &'static Settings {
 
 impl Settings {
     fn find() -> Self {
-        let variable = |name| {
-            std::env::var_os(name).filter(|text| !text.is_empty() && !process::is_privileged())
-        };
+        let variable =
+            |name| std::env::var_os(name).filter(|text| !text.is_empty() && !sys::is_privileged());
         let (stat, request) = channel::find().unzip();
         let Request { events: of_stat, metrics, are_asked_for, source, cache, definitions } =
             request.unwrap_or_default();

@@ -3,6 +3,7 @@
 //! Unit tests put a scripted kernel behind it, to reach hardware that the machine lacks.
 
 pub(crate) mod fork;
+mod privilege;
 #[cfg(feature = "report")]
 pub(crate) mod process;
 pub(crate) mod register;
@@ -23,6 +24,7 @@ use std::{fs, io};
 use hwtally_pmu::CpuId;
 pub(crate) use perf_event::{Mapping, PerfEvent, cgroup_descriptor, open_files_limit};
 pub(crate) use perf_event_open_sys::bindings as abi;
+pub(crate) use privilege::is_privileged;
 
 /// Answers from the scripted kernel, if this thread runs one.
 macro_rules! scripted {

@@ -41,18 +41,6 @@ pub(crate) fn this_thread() -> (u32, String) {
     }
 }
 
-/// Whether it has more rights than whoever set its environment, as a set-user-id program does.
-pub(crate) fn is_privileged() -> bool {
-    #[cfg(target_os = "linux")]
-    // SAFETY: only reads.
-    return unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-    #[cfg(all(unix, not(target_os = "linux")))]
-    // SAFETY: these only read.
-    return unsafe { libc::getuid() != libc::geteuid() || libc::getgid() != libc::getegid() };
-    #[cfg(not(unix))]
-    false
-}
-
 /// A number of `/proc/PROCESS/stat`, counting fields from 1 as proc(5) does.
 fn stat_field(process: impl std::fmt::Display, field: usize) -> Option<u64> {
     let stat = fs::read(format!("/proc/{process}/stat")).ok()?;
@@ -76,7 +64,7 @@ pub(crate) fn ancestors_of_this_user() -> impl Iterator<Item = u64> {
         #[cfg(not(unix))]
         process.parse::<u32>().ok()
     };
-    let me = owner("self").filter(|_| !is_privileged());
+    let me = owner("self").filter(|_| !super::is_privileged());
     std::iter::successors(stat_field("self", 4), |&pid| stat_field(pid, 4))
         .take_while(move |pid| me.is_some() && owner(&pid.to_string()) == me)
 }

@@ -11,6 +11,7 @@ pub use expand::{Inputs, Meaning};
 
 use super::parse::{self, Form, Inline};
 use crate::error::{Error, ErrorKind, error};
+use crate::sys;
 
 /// The metrics that the user has defined. Of two with one name, the later counts.
 ///
@@ -51,7 +52,9 @@ impl Definitions {
     /// If one cannot be read, or is not laid out as a definitions file.
     pub fn load(files: &[impl AsRef<Path>]) -> Result<Self, Error> {
         let mut all = Self::default();
-        let listed = std::env::var_os("HWTALLY_DEFINITIONS").unwrap_or_default();
+        // An error quotes its file, which a set-user-id program's caller may have no right to read.
+        let listed = std::env::var_os("HWTALLY_DEFINITIONS").filter(|_| !sys::is_privileged());
+        let listed = listed.unwrap_or_default();
         for path in std::env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty()) {
             all.add(file::read(&path, "HWTALLY_DEFINITIONS names it")?);
         }
