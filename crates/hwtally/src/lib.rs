@@ -137,6 +137,7 @@ pub mod internal {
 #[doc = include_str!("../../../docs/regions.md")]
 #[doc = include_str!("../../../docs/heat-maps.md")]
 #[doc = include_str!("../../../docs/in-process.md")]
+#[doc = include_str!("../../../docs/metrics.md")]
 #[doc = include_str!("../../../docs/models.md")]
 #[doc = include_str!("../../../docs/scheduling.md")]
 struct ManualExamples;

@@ -2,7 +2,7 @@
 
 use hwtally_pmu::Family;
 
-use super::encode::{Asked, Refusal, report};
+use super::answers::{Asked, Refusal, report};
 use super::{Common, on_each};
 use crate::failure::{Failure, Outcome};
 

@@ -1,5 +1,6 @@
 //! The sub-commands that answer from the catalogues, for any processor on any machine.
 
+mod answers;
 pub mod cpus;
 pub mod decode;
 pub mod encode;

@@ -16,6 +16,7 @@ crate::tests! {
     a_merged_ratio_is_of_the_summed_inputs,
     a_sum_among_its_parts_is_noticed,
     functions_keep_their_values_under_their_names,
+    a_part_without_functions_is_named,
     a_ratio_ranks_functions_by_its_first_input,
     names_stay_text_in_every_format,
     a_file_saved_by_windows_reads_like_a_clean_one,
@@ -173,6 +174,12 @@ fn functions_keep_their_values_under_their_names() {
         table.ends_with("loads stores object function 5 100.0% - app f - 7 100.0% app g"),
         "{table}"
     );
+}
+
+fn a_part_without_functions_is_named() {
+    let divided = serde_json::from_str(&with_functions(&[("f", exact("work", 5))])).unwrap();
+    let problems = &merged(&[divided, rank(0, "solve", &[exact("work", 1)])])["problems"];
+    assert!(problems[0].as_str().unwrap().contains("node0: it has no counts by"), "{problems}");
 }
 
 fn a_ratio_ranks_functions_by_its_first_input() {

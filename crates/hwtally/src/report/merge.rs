@@ -18,6 +18,8 @@ pub struct Merger {
     regions: RegionSums,
     functions: Vec<(Function, Sums, Lines)>,
     function_places: HashMap<(String, String), usize>,
+    /// The first report that had no functions.
+    undivided: Option<String>,
     /// Each problem, with the first report that had it and the number of others.
     problems: BTreeMap<String, (String, usize)>,
 }
@@ -32,6 +34,9 @@ impl Merger {
         self.events.add(&report.events, Some(&whose));
         self.metrics.add(&report.metrics, Some(&whose));
         self.add_regions(ROOT, &report.regions, &whose);
+        if report.functions.is_empty() && !report.events.is_empty() {
+            self.undivided.get_or_insert_with(|| whose.clone());
+        }
         for mut function in report.functions.drain(..) {
             let events = std::mem::take(&mut function.events);
             let lines = std::mem::take(&mut function.lines);
@@ -78,6 +83,10 @@ impl Merger {
 
     /// The sums, each with its spread across the reports. Threads and intervals are left out.
     pub fn finish(mut self) -> Report {
+        if let Some(whose) = self.undivided.filter(|_| !self.functions.is_empty()) {
+            let problem = "it has no counts by function, so the functions fall short of the totals";
+            self.problems.insert(problem.into(), (whose, 0));
+        }
         let line = |((file, line), sums): (_, Sums)| Line { file, line, events: sums.finish() };
         let function = |(function, sums, lines): (_, Sums, Lines)| Function {
             events: sums.finish(),
