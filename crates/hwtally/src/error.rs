@@ -67,11 +67,6 @@ pub fn error(kind: ErrorKind, message: impl Into<String>) -> Error {
     Error(Box::new(Details { kind, message, help: None, place: None, is_in_definition: false }))
 }
 
-/// Adds the remedy to an error.
-pub fn with_help(error: Error, help: impl Into<String>) -> Error {
-    error.help(help)
-}
-
 impl Error {
     /// The broad class of this error.
     pub fn kind(&self) -> ErrorKind {

@@ -70,15 +70,14 @@ pub mod internal {
         check_events, geometry, passes, reads_registers, uses_engine, with_metrics, with_pass,
         with_refusal,
     };
-    pub use crate::error::{error, with_help};
-    pub use crate::event::constants::constant_name;
-    pub use crate::event::definitions::{Definition, Definitions, Inputs, Meaning};
+    pub use crate::error::error;
+    pub use crate::event::definitions::Meaning;
     pub use crate::event::native::{Core, cores};
     pub use crate::event::sysfs::{Pmu, Pmus};
     pub use crate::event::tracepoint::tracefs;
     pub use crate::event::vocabulary::{Vocabulary, Written};
     pub use crate::event::wishes::{Share, Wish};
-    pub use crate::event::{items, meaning_here, modifier, needs_core, without_modifiers};
+    pub use crate::event::{items, meaning_here, modifier};
     pub use crate::reading::{since, thread_records};
     #[cfg(feature = "report")]
     pub use crate::report::{
@@ -92,7 +91,7 @@ pub mod internal {
     pub use crate::source::perf::advice::{Permissions, USER_ACCESS};
     pub use crate::source::perf::places::cgroup_root;
     pub use crate::tally::ratios::ratios;
-    pub use crate::tally::table::{Table, cpu_time, pedigree, quantity, reasons};
+    pub use crate::tally::table::{Table, cpu_time, pedigree, reasons};
     pub use crate::tally::{Number, Record, Spread, reason, records};
     pub use crate::target::parse_cpu_list;
     pub use crate::text::{Align, Columns, decode, grouped, in_words, inert, markup, printable};
@@ -102,6 +101,7 @@ pub mod internal {
     pub mod regions {
         pub use crate::regions::channel::{Inbox, Request};
         pub use crate::report::tree::*;
+        pub use crate::tally::spread::joint_spread;
     }
 
     /// Saved heat maps.

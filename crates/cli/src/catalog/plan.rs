@@ -2,9 +2,9 @@
 
 use std::fmt::Write;
 
-use hwtally::internal::{Align, Columns, Vocabulary, printable};
+use hwtally::internal::{Align, Columns, Share, Vocabulary, Wish, printable};
 use hwtally_pmu::internal::listing;
-use hwtally_pmu::{Cpu, Event, Planner, Register};
+use hwtally_pmu::{Cpu, Planner, Register};
 use serde::Serialize;
 
 use super::{Common, Files, check_counter, encode::native, hex, list::counter_number};
@@ -73,33 +73,17 @@ struct Conflict {
     sentence: String,
 }
 
-/// Events that are meant to be counted at once.
-struct Wish {
-    events: Vec<Event>,
-    /// The preset or metric that they stand for.
-    name: Option<String>,
-    /// Whether they are a formula's inputs, for which any equal event will do.
-    are_inputs: bool,
-}
-
 fn wishes(args: &Args, models: &[Cpu]) -> Result<Vec<Wish>, Failure> {
     let vocabulary = Vocabulary::new(&args.files.definitions, &args.events)?;
     let mut wishes = Vec::new();
     for text in &args.events {
         match vocabulary.argument(text, models)? {
-            Some(all) => wishes.extend(all.into_iter().map(|written| Wish {
-                are_inputs: written.meaning.is_metric
-                    || written.meaning.formula.as_name().is_none(),
-                events: written.events,
-                name: Some(written.name),
-            })),
+            Some(all) => wishes.extend(all.into_iter().map(Wish::from)),
             None => {
-                let events = native(text, models, &vocabulary).map_err(|why| why.failure)?;
-                wishes.push(Wish { events, name: None, are_inputs: false });
+                wishes.push(native(text, models, &vocabulary).map_err(|why| why.failure)?.into())
             }
         }
     }
-    wishes.sort_by_key(|wish| wish.are_inputs);
     Ok(wishes)
 }
 
@@ -122,30 +106,8 @@ pub fn run(args: &Args) -> Outcome {
 impl Answer {
     /// Plans one core type's share of the events.
     fn add(&mut self, core: Cpu, wishes: &[Wish], reserved: &[u8]) -> Result<(), Failure> {
-        let (mut events, mut labels) = (Vec::<Event>::new(), Vec::new());
-        let mut sets = vec![Vec::new(); wishes.len()];
-        for (wish, set) in wishes.iter().zip(&mut sets) {
-            for event in wish.events.iter().filter(|event| event.cpu() == core) {
-                let is_equal = |other: &Event| match (other.perf(), event.perf()) {
-                    (Some(a), Some(b)) => a == b,
-                    _ => {
-                        (other.registers(), other.counters())
-                            == (event.registers(), event.counters())
-                    }
-                };
-                let shared = events.iter().position(is_equal).filter(|_| wish.are_inputs);
-                set.push(shared.unwrap_or_else(|| {
-                    events.push(event.clone());
-                    labels.push(
-                        wish.name.as_deref().filter(|_| !wish.are_inputs).unwrap_or(event.text()),
-                    );
-                    events.len() - 1
-                }));
-            }
-        }
-        let planner = sets.iter().filter(|set| set.len() > 1).cloned();
-        let planner = planner.fold(Planner::new(&events), Planner::together);
-        let planner = reserved.iter().copied().fold(planner, Planner::reserve);
+        let share @ Share { events, labels, sets } = &Share::of(core, wishes);
+        let planner = reserved.iter().copied().fold(share.planner(), Planner::reserve);
         let plan = planner.plan()?;
         let written = |writes: &[(Register, u64)]| -> Vec<_> {
             let write = |&(register, value): &(Register, u64)| Written {
@@ -162,14 +124,14 @@ impl Answer {
             let placed = pass.placements().iter().map(|placed| {
                 let (index, event) = (placed.event(), &events[placed.event()]);
                 // A formula that fits one pass takes nothing from the others.
-                let served = wishes.iter().zip(&sets).filter(|(wish, set)| {
+                let served = wishes.iter().zip(sets).filter(|(wish, set)| {
                     wish.are_inputs
                         && set.contains(&index)
                         && (holds(pass, set)
                             || !plan.passes().iter().any(|other| holds(other, set)))
                 });
                 Placed {
-                    event: labels[index].into(),
+                    event: labels[index].clone(),
                     counter: placed.counter(),
                     name: event.name().filter(|name| *name != labels[index]),
                     serves: served.filter_map(|(wish, _)| wish.name.clone()).collect(),
@@ -189,7 +151,7 @@ impl Answer {
         self.conflict = self.conflict.take().or_else(|| {
             let conflict = planner.conflict()?;
             let events: Vec<String> =
-                conflict.events().iter().map(|&at| labels[at].into()).collect();
+                conflict.events().iter().map(|&at| labels[at].clone()).collect();
             // Its own sentence has the catalogue's names, where the user may have given presets.
             let (names, reason) = (listing(&events, "and"), conflict.reason());
             let names = printable(&names);

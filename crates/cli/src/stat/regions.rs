@@ -1,7 +1,7 @@
 //! The regions of the command, gathered from each of its processes.
 
 use hwtally::SourceChoice;
-use hwtally::internal::regions::{Inbox, Request};
+use hwtally::internal::regions::{Inbox, Request, joint_spread};
 use hwtally::internal::{Merger, Record, Region, Report};
 
 use super::{Args, repeat};
@@ -91,7 +91,7 @@ fn mean_of_one(runs: &[Option<&Region>]) -> Option<Region> {
             let same =
                 |run| of_run(run).filter(|record| record.name == like.name).unwrap_or(&nothing);
             let each: Vec<_> = runs.iter().map(same).collect();
-            let per_call = each.iter().filter_map(|record| record.per_call).reduce(|a, b| a.and(b));
+            let per_call = joint_spread(each.iter().filter_map(|record| record.per_call));
             Record { per_call, per_process: None, greatest_in: None, ..repeat::mean(&each) }
         };
         records(first).iter().enumerate().map(mean_at).collect()

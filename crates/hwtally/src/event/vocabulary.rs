@@ -10,7 +10,7 @@ use super::definitions::{Definitions, Inputs, Meaning};
 use super::names::{self, Generic};
 use super::{did_you_mean, items, modifier, needs_core, without_modifiers};
 use crate::Scope;
-use crate::error::{Error, ErrorKind, error, with_help};
+use crate::error::{Error, ErrorKind, error};
 
 /// A preset or metric on one core type.
 pub struct Written {
@@ -67,7 +67,7 @@ impl Vocabulary {
                 let message = format!("{} has no events for {lack}{need}", models[0]);
                 let help =
                     format!("`hwtally list --cpu {} --kind preset` shows what it has", models[0]);
-                Err(with_help(error(ErrorKind::UnknownEvent, message), help))
+                Err(error(ErrorKind::UnknownEvent, message).help(help))
             }
             _ => Ok((!names.is_empty()).then_some(found)),
         }

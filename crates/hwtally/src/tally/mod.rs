@@ -4,7 +4,7 @@ pub(crate) mod derived;
 mod pedigree;
 pub(crate) mod ratios;
 mod record;
-mod spread;
+pub(crate) mod spread;
 pub(crate) mod table;
 
 use std::{fmt, ops, slice};

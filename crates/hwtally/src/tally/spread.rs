@@ -24,8 +24,7 @@ impl Spread {
     }
 
     /// The spread of both sets of values together.
-    #[doc(hidden)]
-    pub fn and(self, other: Self) -> Self {
+    pub(crate) fn and(self, other: Self) -> Self {
         let count = self.count.saturating_add(other.count);
         let share = other.count as f64 / count.max(1) as f64;
         let gap = other.mean - self.mean;
@@ -38,4 +37,10 @@ impl Spread {
             stddev: (within + gap * gap * share * (1.0 - share)).sqrt(),
         }
     }
+}
+
+/// The spread of all these sets of values together.
+#[cfg(feature = "report")]
+pub fn joint_spread(parts: impl Iterator<Item = Spread>) -> Option<Spread> {
+    parts.reduce(Spread::and)
 }
