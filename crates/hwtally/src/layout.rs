@@ -3,6 +3,7 @@
 //! A snapshot is a flat array of running totals, so taking one is cheap. Subtracting, summing
 //! and scaling wait until somebody asks for a value.
 
+pub(crate) mod lane;
 #[cfg(feature = "report")]
 mod sums;
 
@@ -11,6 +12,7 @@ use hwtally_pmu::internal::Formula;
 use crate::scale::{Sample, Total};
 use crate::source::emulated::Emulated;
 use crate::tally::{Cause, Number, Reason, Record, Status, derived, reason};
+use lane::Lane;
 
 /// Stands in a snapshot for a word that could not be read.
 pub(crate) const UNKNOWN: u64 = u64::MAX;
@@ -23,6 +25,8 @@ pub(crate) const TIME_ONLY: usize = usize::MAX;
 pub(crate) struct Layout {
     /// The values that were asked for, in order, and then the inputs that only formulas need.
     pub entries: Vec<Entry>,
+    /// The short way to each entry, once all are there.
+    pub lanes: Vec<Lane>,
     /// How many were asked for.
     pub visible: usize,
     /// How many runs it would take to count everything with no taking of turns, if that was asked.
@@ -249,21 +253,8 @@ impl Entry {
     }
 
     /// The value, unless it is missing or a formula's. Allocates nothing.
-    #[inline(always)]
-    pub fn number(&self, span: Span) -> Option<(Number, Status)> {
-        // One counter that ran all the time needs no summing and no scaling.
-        if let Recipe::Counted(Counted { slots, scale: None, .. }) = &self.recipe
-            && let [slot] = &slots[..]
-            && let Some(Sample { value, enabled, running }) = span.sample(slot)
-            && running >= enabled
-        {
-            return Some((Number::Count(value), Status::Exact));
-        }
-        self.any_number(span)
-    }
-
     #[inline(never)]
-    fn any_number(&self, span: Span) -> Option<(Number, Status)> {
+    pub fn number(&self, span: Span) -> Option<(Number, Status)> {
         match &self.recipe {
             Recipe::Missing(_) | Recipe::Formula(_) => None,
             Recipe::Word { at, .. } => Some((Number::Count(span.growth(*at)?), Status::Exact)),

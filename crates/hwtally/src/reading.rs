@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::layout::lane::Lane;
 use crate::layout::{Entry, Layout, Site, Slot, Span, UNKNOWN};
 use crate::tally::{Number, Record, Status, Tally};
 
@@ -46,7 +47,15 @@ impl Reading {
     #[inline(always)]
     fn number(&self, index: usize) -> Option<(Number, Status)> {
         let layout = &*self.layout;
-        let measured = |entry: usize| layout.entries[entry].number(self.span());
+        let measured = |entry: usize| {
+            let quick =
+                |lane: &Lane| Some((Number::Count(lane.sample(self.span())?.value), lane.status));
+            layout
+                .lanes
+                .get(entry)
+                .and_then(quick)
+                .or_else(|| layout.entries[entry].number(self.span()))
+        };
         (index < layout.visible).then(|| layout.evaluate(index, measured))?
     }
 

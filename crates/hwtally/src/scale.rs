@@ -36,7 +36,10 @@ impl Sample {
         *self = self.with(other, u64::wrapping_add);
     }
 
-    #[inline]
+    pub fn subtract(&mut self, other: Self) {
+        *self = self.with(other, u64::wrapping_sub);
+    }
+
     pub fn less(self, part: Self) -> Self {
         self.with(part, u64::saturating_sub)
     }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::{Layer, Tile, invalid};
 use crate::error::Error;
+use crate::layout::lane::real;
 use crate::layout::{Entry, Layout, Recipe, Span};
 use crate::scale::Sample;
 use crate::tally::{Cause, Caveat, Number, Reason, Record, Status, reason};
@@ -77,20 +78,20 @@ impl Cells {
         let area = tile.width * tile.height;
         raise(&self.is_tiled, area > 1);
         raise(&self.met_engine, layout.met_engine(span));
-        for (plane, entry) in self.planes.iter().zip(&layout.entries) {
+        for (index, (plane, lane)) in self.planes.iter().zip(&layout.lanes).enumerate() {
             let Some(plane) = plane else { continue };
-            let value = match entry.sample(span).and_then(|sample| entry.unscaled(sample)) {
-                Some(number) => number.as_f64(),
-                None => plane.estimate(entry, span),
-            };
+            let value =
+                lane.sample(span).map_or_else(|| plane.ask(&layout.entries[index], span), real);
             match area {
                 1 => add(&plane.sums[tile.y * self.width + tile.x], value),
-                _ => self.share_out(plane, tile, value / area as f64),
+                _ => self.share_out(plane, tile, value),
             }
         }
     }
 
-    fn share_out(&self, plane: &Plane, tile: Tile, share: f64) {
+    #[inline(never)]
+    fn share_out(&self, plane: &Plane, tile: Tile, value: f64) {
+        let share = value / (tile.width * tile.height) as f64;
         for row in plane.sums.chunks(self.width).skip(tile.y).take(tile.height) {
             row[tile.x..][..tile.width].iter().for_each(|cell| add(cell, share));
         }
@@ -137,9 +138,12 @@ fn raise(flag: &AtomicBool, if_so: bool) {
 }
 
 impl Plane {
-    /// The value of a measurement that was multiplexed, or NaN.
-    #[cold]
-    fn estimate(&self, entry: &Entry, span: Span) -> f64 {
+    /// The value of a measurement, which may have been multiplexed; or NaN.
+    #[inline(never)]
+    fn ask(&self, entry: &Entry, span: Span) -> f64 {
+        if let Some(number) = entry.sample(span).and_then(|sample| entry.unscaled(sample)) {
+            return number.as_f64();
+        }
         let Some((number, _)) = entry.number(span) else {
             self.loss.get_or_init(|| entry.why_missing(span));
             return f64::NAN;

@@ -29,14 +29,20 @@ thread_local! {
     static IDLE: Cell<Option<Box<Gauge>>> = const { Cell::new(None) };
 }
 
+/// `None` once the thread is ending. Work that is passed to `try_with` would not be inlined.
+#[inline(always)]
+fn with_idle<T>(work: impl FnOnce(&Cell<Option<Box<Gauge>>>) -> T) -> Option<T> {
+    // SAFETY: the list is there now, and only the end of this thread drops it.
+    Some(work(unsafe { &*IDLE.try_with(std::ptr::from_ref).ok()? }))
+}
+
 #[inline(always)]
 fn pop() -> Option<Box<Gauge>> {
-    let pop = |idle: &Cell<Option<Box<Gauge>>>| {
+    with_idle(|idle| {
         let mut gauge = idle.take()?;
         idle.set(gauge.next.take());
         Some(gauge)
-    };
-    IDLE.try_with(pop).ok()?
+    })?
 }
 
 impl Gauge {
@@ -84,7 +90,7 @@ impl Gauge {
     #[inline(always)]
     pub fn keep(mut self: Box<Self>) {
         // A thread that is ending closes it.
-        let _ = IDLE.try_with(|idle| {
+        with_idle(|idle| {
             self.next = idle.take();
             idle.set(Some(self));
         });

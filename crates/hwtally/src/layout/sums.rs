@@ -6,19 +6,14 @@ use crate::tally::{Number, Reason, Record, Status};
 
 impl Entry {
     /// Whether it has a [`sample`](Self::sample), if all goes well.
-    #[inline]
     pub fn is_counted(&self) -> bool {
         !matches!(self.recipe, Recipe::Missing(_) | Recipe::Formula(_))
     }
 
     /// What it counted, in the form that adds up: scaling waits for the sum.
-    #[inline(always)]
     pub fn sample(&self, span: Span) -> Option<Sample> {
         match &self.recipe {
-            Recipe::Counted(counted) => match &counted.slots[..] {
-                [only] => span.sample(only),
-                several => span.site(several),
-            },
+            Recipe::Counted(counted) => span.site(&counted.slots),
             Recipe::Word { at, .. } => Some(Sample::whole(span.growth(*at)?)),
             Recipe::Emulated(event) => Some(Sample::whole(event.count(span)?)),
             Recipe::Missing(_) | Recipe::Formula(_) => None,
@@ -26,7 +21,6 @@ impl Entry {
     }
 
     /// The value of a sample, unless it would have to be extrapolated.
-    #[inline]
     pub fn unscaled(&self, Sample { value, enabled, running }: Sample) -> Option<Number> {
         match &self.recipe {
             Recipe::Counted(counted)

@@ -56,7 +56,8 @@ impl Sum {
 #[derive(Default)]
 pub(super) struct Account {
     pub inclusive: Sum,
-    pub exclusive: Sum,
+    /// What the regions within it have counted.
+    pub within: Sum,
     /// The number of calls whose value is known by itself.
     known: Word,
     min: Word,
@@ -70,8 +71,12 @@ pub(super) struct Account {
 }
 
 impl Account {
+    /// `value` is NaN if it is not known.
     #[inline]
     pub fn note_call(&self, value: f64) {
+        if value.is_nan() {
+            return;
+        }
         if self.known.get() == 0 {
             [&self.min, &self.max, &self.first].into_iter().for_each(|word| word.set_real(value));
         }
@@ -144,7 +149,7 @@ impl Log {
             let before = self.sequence.load(Acquire);
             statements.extend(self.accounts.iter().map(|account| Statement {
                 inclusive: account.inclusive.get(),
-                exclusive: account.exclusive.get(),
+                exclusive: account.inclusive.get().less(account.within.get()),
                 per_call: account.spread(),
             }));
             fence(Acquire);

@@ -18,6 +18,7 @@
 //! `hwtally stat` that runs it. No misuse stops the program: it is named in the report.
 
 pub(crate) mod channel;
+mod ending;
 mod log;
 mod output;
 mod recorder;

@@ -1,23 +1,21 @@
-//! One thread's open regions, and the arithmetic of ending one.
+//! One thread's open regions.
 //!
 //! A name that is open already is a recursion, and goes back to the same node. Inclusive totals
 //! are taken at the outermost call only, so nothing is counted twice and the tree stays finite.
 
-use std::mem::take;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use hwtally_engine::thread::Paused;
 use rustc_hash::FxHashMap;
 
-use super::log::{Account, Log};
+use super::ending::{Ending, Within};
+use super::log::Log;
 use super::registry::{self, Registry};
 use super::settings;
-use crate::layout::{Recipe, Span};
+use crate::layout::Span;
 use crate::meter::Meter;
 use crate::report::paths::ROOT;
-use crate::scale::Sample;
-use crate::tally::{Number, Status};
 
 /// Names in one path. Recursion adds none.
 const LONGEST_PATH: usize = 200;
@@ -39,19 +37,15 @@ pub(super) struct Recorder {
     /// This thread's number in the registry.
     thread: u64,
     meter: Meter,
-    /// The entries that are counted, and those that are formulas of them.
-    counted: Vec<usize>,
-    derived: Vec<usize>,
     /// The root first.
     nodes: Vec<Node>,
+    /// The node of the call that began last.
+    latest: usize,
     frames: Vec<Frame>,
     /// For each frame, the snapshot at its start.
     starts: Vec<u64>,
-    /// For each frame, what its children counted of each entry.
-    of_children: Vec<Sample>,
     end: Vec<u64>,
-    /// The value of each entry in the call that is ending, if known by itself.
-    values: Vec<Option<Number>>,
+    ending: Ending,
     serial: u64,
     /// The frames at the bottom that began before a fork. They give a path, and count nothing.
     inherited: usize,
@@ -63,10 +57,11 @@ struct Node {
     parent: usize,
     /// Where each name leads: to a child, or back up.
     next: FxHashMap<Box<str>, usize>,
+    /// The call that began next after its latest: from which node, and to which.
+    follower: (usize, usize),
     open: u32,
     calls: u64,
-    /// What the inner calls of a recursion counted, until the outermost ends.
-    exclusive: Box<[Sample]>,
+    within: Within,
     log: Arc<Log>,
 }
 
@@ -85,22 +80,16 @@ impl Recorder {
         if settings.is_default {
             settings::point_to_the_engine(&mut meter);
         }
-        let all = &meter.layout.entries;
-        let (words, entries) = (meter.layout.words, all.len());
         Some(Self {
             thread: registry.add_thread(Arc::clone(&meter.layout)),
             registry,
-            counted: (0..entries).filter(|&index| all[index].is_counted()).collect(),
-            derived: (0..entries)
-                .filter(|&index| matches!(all[index].recipe, Recipe::Formula(_)))
-                .collect(),
+            end: vec![0; meter.layout.words],
+            ending: Ending::new(&meter.layout),
             meter,
             nodes: vec![Node::new("", 0, Arc::new(Log::new(ROOT, 0)))],
+            latest: 0,
             frames: Vec::new(),
             starts: Vec::new(),
-            of_children: Vec::new(),
-            end: vec![0; words],
-            values: vec![None; entries],
             serial: 0,
             inherited: 0,
             too_deep: 0,
@@ -127,13 +116,13 @@ impl Recorder {
         Some(child)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn begin(&mut self, name: &str, paused: &Paused) -> Call {
         let has_room = self.too_deep == 0 && self.frames.len() < MOST_OPEN;
         let Some(node) = has_room.then(|| self.node_for(name)).flatten() else {
             return self.pass_over(name);
         };
-        self.serial += 1;
+        (self.serial, self.latest) = (self.serial + 1, node);
         let depth = self.push(Frame { node, serial: self.serial });
         self.nodes[node].open += 1;
         self.nodes[node].log.is_open.store(true, Relaxed);
@@ -147,11 +136,10 @@ impl Recorder {
 
     #[inline]
     fn push(&mut self, frame: Frame) -> usize {
-        let (depth, entries) = (self.frames.len(), self.values.len());
+        let depth = self.frames.len();
         self.frames.push(frame);
-        if self.of_children.len() < (depth + 1) * entries {
+        if self.starts.len() < (depth + 1) * self.end.len() {
             self.starts.resize((depth + 1) * self.end.len(), 0);
-            self.of_children.resize((depth + 1) * entries, Sample::default());
         }
         depth
     }
@@ -168,10 +156,23 @@ impl Recorder {
         Call::TooDeep
     }
 
-    #[inline]
+    #[inline(always)]
     fn node_for(&mut self, name: &str) -> Option<usize> {
         let from = self.frames.last().map_or(0, |frame| frame.node);
-        self.nodes[from].next.get(name).copied().or_else(|| self.first_call(from, name))
+        // Programs repeat themselves, and comparing a name costs less than looking it up.
+        let (after, guess) = self.nodes[self.latest].follower;
+        if after == from && *self.nodes[guess].name == *name {
+            return Some(guess);
+        }
+        self.look_up(from, name)
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, from: usize, name: &str) -> Option<usize> {
+        let node =
+            self.nodes[from].next.get(name).copied().or_else(|| self.first_call(from, name))?;
+        self.nodes[self.latest].follower = (from, node);
+        Some(node)
     }
 
     #[cold]
@@ -191,7 +192,7 @@ impl Recorder {
         Some(node)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn end_call(&mut self, call: Call, paused: &Paused) {
         match call {
             Call::Counted(serial) => {
@@ -220,18 +221,23 @@ impl Recorder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_at(&mut self, depth: usize, paused: &Paused) {
         self.read_end(depth, paused);
         if depth + 1 < self.frames.len() {
-            let outer = self.nodes[self.frames[depth].node].name.clone();
-            self.cut_short(depth + 1, &format!("`{outer}` ended"));
+            self.end_within(depth);
         }
         self.pop();
     }
 
+    #[cold]
+    fn end_within(&mut self, depth: usize) {
+        let outer = self.nodes[self.frames[depth].node].name.clone();
+        self.cut_short(depth + 1, &format!("`{outer}` ended"));
+    }
+
     /// Takes the snapshot that ends every frame from `depth` on.
-    #[inline]
+    #[inline(always)]
     fn read_end(&mut self, depth: usize, paused: &Paused) {
         self.too_deep = 0;
         match depth <= self.inherited {
@@ -261,52 +267,22 @@ impl Recorder {
             self.inherited = depth;
             return;
         }
-        let (layout, words, entries) = (&*self.meter.layout, self.end.len(), self.values.len());
+        let (layout, words) = (&*self.meter.layout, self.end.len());
         let span = Span { start: &self.starts[depth * words..][..words], end: &self.end };
-        let (outer, own) = self.of_children.split_at_mut(depth * entries);
-        let of_parent =
-            if depth > self.inherited { &mut outer[(depth - 1) * entries..] } else { &mut [] };
         let node = &mut self.nodes[frame.node];
         (node.calls, node.open) = (node.calls + 1, node.open - 1);
         if layout.met_engine(span) {
             node.log.met_engine.store(true, Relaxed);
         }
-
-        let is_outermost = node.open == 0;
-        let mut update = |accounts: &[Account]| {
-            for &index in &self.counted {
-                let (entry, account) = (&layout.entries[index], &accounts[index]);
-                let of_children = take(&mut own[index]);
-                let Some(sample) = entry.sample(span) else {
-                    self.values[index] = None;
-                    account.loss.get_or_init(|| entry.why_missing(span));
-                    continue;
-                };
-                if let Some(of_parent) = of_parent.get_mut(index) {
-                    of_parent.add(sample);
-                }
-                let exclusive = &mut node.exclusive[index];
-                exclusive.add(sample.less(of_children));
-                if is_outermost {
-                    account.exclusive.add(take(exclusive));
-                    account.inclusive.add(sample);
-                    // What is extrapolated from part of one short call is too wild for a minimum.
-                    self.values[index] = entry.unscaled(sample);
-                    self.values[index].inspect(|value| account.note_call(value.as_f64()));
-                }
-            }
-            for &index in self.derived.iter().filter(|_| is_outermost) {
-                let input = |input: usize| Some((self.values[input]?, Status::Exact));
-                layout
-                    .evaluate(index, input)
-                    .inspect(|(value, _)| accounts[index].note_call(value.as_f64()));
-            }
-        };
-        if is_outermost {
-            node.log.write(node.calls, update);
+        self.ending.measure(layout, span, &node.log.accounts);
+        if node.open == 0 {
+            node.log.write(node.calls, |accounts| self.ending.book(accounts, &mut node.within));
             node.log.is_open.store(false, Relaxed);
         } else {
-            update(&node.log.accounts);
+            self.ending.take_from(&mut node.within);
+        }
+        if depth > self.inherited {
+            self.ending.add_to(&mut self.nodes[self.frames[depth - 1].node].within);
         }
     }
 
@@ -320,14 +296,14 @@ impl Recorder {
 
 impl Node {
     fn new(name: &str, parent: usize, log: Arc<Log>) -> Self {
-        let exclusive = vec![Sample::default(); log.accounts.len()].into();
         Self {
             name: name.into(),
             parent,
             next: FxHashMap::default(),
+            follower: (usize::MAX, 0),
             open: 0,
             calls: 0,
-            exclusive,
+            within: Within::new(log.accounts.len()),
             log,
         }
     }

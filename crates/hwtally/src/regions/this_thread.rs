@@ -41,16 +41,17 @@ pub(super) fn end(name: &str, paused: &Paused) {
 /// `None` if the thread has ended, or is in here already: in an allocator or a signal handler.
 #[inline(always)]
 fn with_recorder<T>(paused: &Paused, work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
-    STATE.with(|state| {
-        let state = &mut *state.try_borrow_mut().ok()?;
-        if !matches!(state, State::Recording(recorder) if !recorder.is_inherited()) {
-            renew(state, paused);
-        }
-        match state {
-            State::Recording(recorder) => Some(work(recorder)),
-            _ => None,
-        }
-    })
+    // SAFETY: it has no destructor, so it lives as long as the thread. Work that is passed to
+    // `with` is not inlined, and after a system call each return is mispredicted.
+    let state = unsafe { &*STATE.with(std::ptr::from_ref) };
+    let state = &mut *state.try_borrow_mut().ok()?;
+    if !matches!(state, State::Recording(recorder) if !recorder.is_inherited()) {
+        renew(state, paused);
+    }
+    match state {
+        State::Recording(recorder) => Some(work(recorder)),
+        _ => None,
+    }
 }
 
 #[cold]

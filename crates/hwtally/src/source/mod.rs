@@ -13,6 +13,7 @@ use crate::Target;
 use crate::counter::Builder;
 use crate::error::Error;
 use crate::event::{Event, Kind};
+use crate::layout::lane::Lane;
 use crate::layout::{Entry, Layout, Recipe};
 use crate::tally::{Caveat, Record, Scope, Source};
 
@@ -57,6 +58,7 @@ pub(crate) fn open(events: &[Event], settings: &Builder) -> Result<(Layout, Prob
     }
     layout.visible = events.iter().filter(|event| !event.is_hidden).count();
     derived::join_shares(events, &mut layout);
+    layout.lanes = layout.entries.iter().map(Lane::of).collect();
 
     let engine = engine.ok().flatten();
     if engine.is_some() {

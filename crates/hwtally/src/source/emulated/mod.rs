@@ -227,7 +227,11 @@ impl Emulated {
         self.sum.status()
     }
 
-    #[inline]
+    /// If it is one of the engine's counts, its word and that of the number of losses.
+    pub fn words(&self) -> Option<(usize, usize)> {
+        Some((self.at + self.sum.only()? as usize, self.at + LOSSES))
+    }
+
     pub fn count(&self, span: Span) -> Option<u64> {
         self.counts(span).map(|counts| self.sum.value(counts))
     }

@@ -105,15 +105,16 @@ impl Sum {
         self.plus.iter().any(|count| count.needs_models())
     }
 
+    pub fn only(&self) -> Option<Count> {
+        (self.plus.len() == 1 && self.minus.is_empty()).then(|| self.plus[0])
+    }
+
     /// Its value, given that of each count.
     ///
     /// A command that is read as it runs may be inside a block, whose count is ahead of its work,
     /// so a short interval can come out below zero. It then reads zero.
     #[inline]
     pub fn value(&self, count: impl Fn(Count) -> u64) -> u64 {
-        if let ([only], []) = (self.plus, self.minus) {
-            return count(*only).cast_signed().max(0).cast_unsigned();
-        }
         let total = |counts: &[Count]| counts.iter().map(|&c| count(c)).fold(0, u64::wrapping_add);
         total(self.plus).wrapping_sub(total(self.minus)).cast_signed().max(0).cast_unsigned()
     }
