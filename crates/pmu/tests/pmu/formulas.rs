@@ -54,6 +54,8 @@ fn size_has_stated_limits() {
     for text in [nested(MAX_NESTING + 1), nested(1_000_000), "-".repeat(1_000_000)] {
         assert!(Formula::parse(&text).unwrap_err().message.contains("limit of 64"));
     }
+    let deep = format!("{}b{}", "a - (".repeat(MAX_NESTING), ")".repeat(MAX_NESTING));
+    assert_eq!(value(&Formula::parse(&deep).unwrap()), Some(3.0));
     let sum = |terms| vec!["a"; terms].join("+");
     assert_eq!(value(&Formula::parse(&sum(MAX_TERMS / 2)).unwrap()), Some(3072.0));
     assert!(Formula::parse(&sum(1_000_000)).unwrap_err().message.contains("limit of 1024"));
