@@ -31,6 +31,12 @@ impl Sample {
         Self { value, enabled: 0, running: 0 }
     }
 
+    /// For a value that fits an `i64`, whose conversion is one instruction.
+    #[inline]
+    pub fn real(self) -> f64 {
+        self.value.cast_signed() as f64
+    }
+
     #[inline]
     pub fn add(&mut self, other: Self) {
         *self = self.with(other, u64::wrapping_add);

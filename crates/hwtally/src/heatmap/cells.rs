@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::{Layer, Tile, invalid};
 use crate::error::Error;
-use crate::layout::lane::real;
 use crate::layout::{Entry, Layout, Recipe, Span};
 use crate::scale::Sample;
 use crate::tally::{Cause, Caveat, Number, Reason, Record, Status, reason};
@@ -80,8 +79,9 @@ impl Cells {
         raise(&self.met_engine, layout.met_engine(span));
         for (index, (plane, lane)) in self.planes.iter().zip(&layout.lanes).enumerate() {
             let Some(plane) = plane else { continue };
-            let value =
-                lane.sample(span).map_or_else(|| plane.ask(&layout.entries[index], span), real);
+            let value = lane
+                .sample(span)
+                .map_or_else(|| plane.ask(&layout.entries[index], span), Sample::real);
             match area {
                 1 => add(&plane.sums[tile.y * self.width + tile.x], value),
                 _ => self.share_out(plane, tile, value),

@@ -60,9 +60,3 @@ impl Lane {
         is_sound.then_some(Sample { value, enabled: time, running: time })
     }
 }
-
-/// The value of a lane's sample as a float. A signed conversion is one instruction.
-#[inline(always)]
-pub(crate) fn real(sample: Sample) -> f64 {
-    sample.value.cast_signed() as f64
-}

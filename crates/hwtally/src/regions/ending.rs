@@ -3,7 +3,6 @@
 use std::mem::take;
 
 use super::log::Account;
-use crate::layout::lane::real;
 use crate::layout::{Entry, Layout, Recipe, Span};
 use crate::scale::Sample;
 use crate::tally::{Number, Status};
@@ -55,7 +54,7 @@ impl Ending {
     pub fn measure(&mut self, layout: &Layout, span: Span, accounts: &[Account]) {
         for (index, (item, lane)) in self.items.iter_mut().zip(&layout.lanes).enumerate() {
             match lane.sample(span) {
-                Some(sample) => (item.sample, item.value) = (sample, real(sample)),
+                Some(sample) => (item.sample, item.value) = (sample, sample.real()),
                 None if item.is_counted => item.ask(&layout.entries[index], span, &accounts[index]),
                 None => {}
             }
