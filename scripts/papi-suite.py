@@ -65,7 +65,7 @@ NOT_QUICK = {
 }
 
 # The guest's PMU has no branch or cache events. PAPI passes these on the zeros that it reads.
-PASS_ON_ZEROS = {"branches", "multiplex1_pthreads", "multiplex3_pthreads"}
+PASS_ON_ZEROS = {"branches", "multiplex1_pthreads", "multiplex3_pthreads", "sdsc4-mpx"}
 
 
 @dataclass

@@ -121,7 +121,7 @@ pub mod internal {
         pub use hwtally_engine::thread::pause;
 
         pub use crate::counter::embed::*;
-        pub use crate::event::names::all as portable_events;
+        pub use crate::event::names::{all as portable_events, of_the_kernel as generic_events};
         pub use crate::sys::fork::watch as watch_forks;
         pub use crate::sys::register::timestamp;
     }

@@ -115,6 +115,14 @@ pub fn all() -> impl Iterator<Item = String> {
     NAMES.iter().flat_map(|row| row.0).map(|&name| name.to_owned()).chain(cache_events)
 }
 
+/// The names of the kernel's generic events, each with whether it counts that one in software.
+pub fn of_the_kernel() -> impl Iterator<Item = (String, bool)> {
+    all().filter_map(|name| match find(&name)? {
+        Generic::Clock(_) => None,
+        generic => Some((name, matches!(generic, Generic::Software(..)))),
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

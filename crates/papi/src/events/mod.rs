@@ -50,11 +50,13 @@ impl Natives {
                 );
             }
         }
-        for name in embed::portable_events() {
-            natives.code(
-                &format!("perf::{}", name.to_uppercase()),
-                "An event that Linux names alike on every machine",
-            );
+        for (name, is_software) in embed::generic_events() {
+            // Programs that want hardware events look for these words, which PAPI's texts have.
+            let description = match is_software {
+                true => "An event that Linux counts itself, one of PERF_COUNT_SW",
+                false => "An event of the PMU that Linux names alike on every machine",
+            };
+            natives.code(&format!("perf::{}", name.to_uppercase()), description);
         }
         natives.listed = natives.all.len();
         Ok(natives)
