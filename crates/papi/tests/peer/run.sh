@@ -22,6 +22,10 @@ try() {
 }
 
 for program; do
+    # This one allows no interrupt to be late, and QEMU raises that of instructions at the next
+    # tick. With this threshold the last is due long before the end.
+    unset THRESHOLD
+    [ "$program" != overflow_allcounters ] || export THRESHOLD=3000000
     try ours
     ours=$outcome outcome=-
     [ "$mode $ours" = "lazy passed" ] || try debian
