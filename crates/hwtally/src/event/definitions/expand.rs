@@ -13,7 +13,7 @@ use crate::tally::Scope;
 /// What a name comes to.
 #[derive(Clone, Debug)]
 pub struct Meaning {
-    /// Over the names that [`Inputs::input`] gave.
+    /// Over the names that `Inputs::input` gave.
     pub formula: Formula,
     /// The unit of the value.
     pub unit: Option<String>,
