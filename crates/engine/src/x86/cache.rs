@@ -92,6 +92,8 @@ pub struct Places {
 pub struct Cache {
     /// First, because it must be aligned to its size.
     table: [u64; TABLE_ENTRIES],
+    /// How many fragments have joined each chain of the table, modulo 256.
+    published: [u8; TABLE_ENTRIES],
     places: Places,
     code_used: u64,
     /// The next fragment goes right where the last one runs out.
@@ -300,7 +302,13 @@ impl Cache {
     /// Puts an [`Entry::Indirect`] fragment at the head of its chain in the jump table.
     pub fn publish(&mut self, index: usize) {
         let (fragment, entry) = (self.fragments[index], self.entry_address(index));
-        let head = &mut self.table[fragment.pc as usize % TABLE_ENTRIES];
+        let slot = fragment.pc as usize % TABLE_ENTRIES;
+        let (head, published) = (&mut self.table[slot], &mut self.published[slot]);
+        *published = published.wrapping_add(1);
+        // Functions on a page each share a few chains, and a longer one is slower than a miss.
+        if *published == 0 {
+            *head = self.places.miss;
+        }
         aim(self.places.code + u64::from(fragment.origin) + self.landing.1, *head);
         *head = entry;
     }

@@ -147,6 +147,15 @@ EXACT(far_rip_relative_operands) {
     }
 }
 
+// More than one chain of the jump table keeps.
+EXACT(targets_that_share_an_index) {
+    enum { COUNT = 260, APART = 1 << 15 };
+    u8 *code = map(COUNT * APART, RW);
+    for (int i = 0; i < COUNT; i++) emit(code + i * APART, i & 1);
+    sys(mprotect, code, COUNT * APART, RX);
+    for (int i = 0; i < 2 * COUNT; i++) check(run(code + i % COUNT * APART) == (i & 1));
+}
+
 EXACT(jump_into_an_instruction) {
     u8 *code = map(PAGE, RWX);
     *(u64 *)code = 0xc390c3c031b8; // mov $0x90c3c031, %eax; ret, which hides xor %eax, %eax; ret
