@@ -24,8 +24,8 @@ pub const SIZE_BITS: u32 = 12;
 pub const BYTES: u64 = size_of::<Front>() as u64 + PAGE + PROBES as u64 * DETOUR_BYTES;
 
 /// The logs are full at these lengths. A fragment checks for room before its first branch.
-const RECORDS: usize = 2048;
-pub const BRANCHES: usize = 8192;
+const RECORDS: usize = 8192;
+pub const BRANCHES: usize = 32768;
 const SAVED: [Reg; 3] = [RAX, RCX, RDX];
 
 #[derive(Clone, Copy, PartialEq)]
