@@ -7,6 +7,7 @@ use crate::sys;
 use crate::target::parse_cpu_list;
 
 const DEVICES: &str = "/sys/bus/event_source/devices";
+const SOFTWARE: [&str; 5] = ["software", "tracepoint", "breakpoint", "kprobe", "uprobe"];
 
 /// One performance monitoring unit, or one of the kernel's stand-ins such as `software`.
 #[derive(Debug)]
@@ -35,7 +36,7 @@ impl Pmu {
 
     /// Whether the kernel counts its events itself, with no hardware counter.
     pub fn is_software(&self) -> bool {
-        ["software", "tracepoint", "breakpoint", "kprobe", "uprobe"].contains(&self.name.as_str())
+        SOFTWARE.contains(&self.name.as_str())
     }
 
     /// The name without the number that tells like units apart: `uncore_imc` for `uncore_imc_2`.
@@ -142,7 +143,9 @@ impl Pmus {
     pub fn cores(&self) -> &[Arc<Pmu>] {
         self.cores.get_or_init(|| {
             // A server has hundreds of uncore units, which are not worth opening.
-            let mut pmus = load(|name| !name.starts_with("uncore_"));
+            let may_be_core =
+                |name: &str| !name.starts_with("uncore_") && !SOFTWARE.contains(&name);
+            let mut pmus = load(may_be_core);
             pmus.retain(|pmu| pmu.is_core);
             pmus
         })
