@@ -44,18 +44,20 @@ impl Running {
         let Some((program, arguments)) = args.command.split_first() else {
             return Ok(Self::Watching { pids: args.pid.clone(), tids: args.tid.clone() });
         };
-        let child = open_files::with_original_limit(|| {
-            if session.is_none() && !args.repeatable && !startup::is_unusual() {
-                return spawn(program, arguments);
+        let child = match session.is_none() && !args.repeatable && !startup::is_unusual() {
+            true => spawn(program, arguments),
+            false => {
+                Exec::new(&args.command, args.repeatable, session.clone()).and_then(|mut exec| {
+                    let in_child = move || {
+                        open_files::restore_limit();
+                        startup::restore_in_child();
+                        Err(exec.run())
+                    };
+                    // SAFETY: the hook allocates nothing and takes no lock.
+                    unsafe { Command::new(program).pre_exec(in_child).spawn() }
+                })
             }
-            let mut exec = Exec::new(&args.command, args.repeatable, session.clone())?;
-            let in_child = move || {
-                startup::restore_in_child();
-                Err(exec.run())
-            };
-            // SAFETY: the hook allocates nothing and takes no lock.
-            unsafe { Command::new(program).pre_exec(in_child).spawn() }
-        });
+        };
         session.inspect(|session| session.sweep_in_background());
         Ok(Self::Command {
             child: child.map_err(|error| cannot_start(program, &error))?,
@@ -101,13 +103,17 @@ impl Running {
 
 fn spawn(program: &OsStr, arguments: &[OsString]) -> io::Result<Child> {
     let mut command = Command::new(program);
-    command.args(arguments).spawn().or_else(|error| {
+    open_files::with_original_limit(|| command.args(arguments).spawn()).or_else(|error| {
         if error.raw_os_error() != Some(libc::ENOEXEC) {
             return Err(error);
         }
         // A hook makes std use fork and execvp, which hands a script with no `#!` to the shell.
-        // SAFETY: the hook does nothing.
-        unsafe { command.pre_exec(|| Ok(())) }.spawn()
+        let in_child = || {
+            open_files::restore_limit();
+            Ok(())
+        };
+        // SAFETY: the hook allocates nothing and takes no lock.
+        unsafe { command.pre_exec(in_child) }.spawn()
     })
 }
 

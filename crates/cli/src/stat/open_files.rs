@@ -15,12 +15,16 @@ pub fn raise_limit() {
     set(&libc::rlimit { rlim_cur: original.rlim_max, ..*original });
 }
 
-/// Runs `work` under the limit that this process was started with.
+/// Goes back to the limit that this process was started with. It is safe after a fork.
+pub fn restore_limit() {
+    ORIGINAL.get().into_iter().for_each(set);
+}
+
+/// Runs `work` under that limit, where there may be no room for a new descriptor.
 pub fn with_original_limit<T>(work: impl FnOnce() -> T) -> T {
-    let Some(original) = ORIGINAL.get() else { return work() };
-    set(original);
+    restore_limit();
     let result = work();
-    raise_limit();
+    ORIGINAL.get().inspect(|_| raise_limit());
     result
 }
 

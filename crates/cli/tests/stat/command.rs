@@ -14,6 +14,7 @@ use crate::support::*;
 crate::tests! {
     arguments_and_streams_pass_through,
     the_command_inherits_nothing_of_ours,
+    counters_past_the_limit_of_files_do_not_keep_it_from_starting needs counters,
     exit_statuses_pass_through,
     a_command_that_cannot_start_gives_126_or_127,
     a_script_needs_no_first_line,
@@ -44,6 +45,21 @@ fn the_command_inherits_nothing_of_ours() {
     for flags in ["-e task-clock -o /dev/null".into(), format!("-e task-clock -p {us}")] {
         let counted = stat(&flags, script).stdout;
         assert_eq!(String::from_utf8_lossy(&counted), String::from_utf8_lossy(&alone.stdout));
+    }
+}
+
+fn counters_past_the_limit_of_files_do_not_keep_it_from_starting() {
+    let events = ["page-faults"; 30].join(",");
+    // With a closed stream the command takes a fork, and that needs a pipe.
+    for streams in ["", "<&-"] {
+        let script = format!(
+            r#"ulimit -Sn 16; exec "$0" stat -p $PPID -e {events} sh -c 'ulimit -n' {streams}"#
+        );
+        let output = Command::new("sh")
+            .args(["-c", &script, env!("CARGO_BIN_EXE_hwtally")])
+            .output()
+            .unwrap();
+        assert_eq!(output.stdout, b"16\n", "{}", stderr(&output));
     }
 }
 
