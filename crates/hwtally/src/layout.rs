@@ -56,18 +56,16 @@ impl Layout {
     }
 
     /// The value of entry `index`, given that of each entry that is no formula. Allocates nothing.
-    #[inline(always)]
+    #[inline]
     pub fn evaluate(
         &self,
         index: usize,
         mut measured: impl FnMut(usize) -> Option<(Number, Status)>,
     ) -> Option<(Number, Status)> {
         match &self.entries[index].recipe {
-            Recipe::Formula(Derived { formula, inputs }) => derived::evaluate(
-                formula,
-                #[inline(always)]
-                |input| measured(inputs[input]),
-            ),
+            Recipe::Formula(Derived { formula, inputs }) => {
+                derived::evaluate(formula, |input| measured(inputs[input]))
+            }
             _ => measured(index),
         }
     }

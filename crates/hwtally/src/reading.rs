@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::layout::lane::Lane;
 use crate::layout::{Entry, Layout, Site, Slot, Span, UNKNOWN};
 use crate::tally::{Number, Record, Status, Tally};
 
@@ -45,21 +46,17 @@ impl Reading {
 
     #[inline(always)]
     fn number(&self, index: usize) -> Option<(Number, Status)> {
-        let (layout, span) = (&*self.layout, self.span());
-        (index < layout.visible).then_some(())?;
-        layout.evaluate(
-            index,
-            // After a system call, each page of code that is touched costs as much as a formula.
-            #[inline(always)]
-            |entry| match layout
+        let layout = &*self.layout;
+        let measured = |entry: usize| {
+            let quick =
+                |lane: &Lane| Some((Number::Count(lane.sample(self.span())?.value), lane.status));
+            layout
                 .lanes
                 .get(entry)
-                .and_then(|lane| Some((lane.sample(span)?, lane.status)))
-            {
-                Some((sample, status)) => Some((Number::Count(sample.value), status)),
-                None => layout.entries[entry].number(span),
-            },
-        )
+                .and_then(quick)
+                .or_else(|| layout.entries[entry].number(self.span()))
+        };
+        (index < layout.visible).then(|| layout.evaluate(index, measured))?
     }
 
     /// What [`Value::count`](crate::Value::count) gives for the value at `index`.

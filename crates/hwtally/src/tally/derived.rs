@@ -5,21 +5,18 @@ use hwtally_pmu::internal::Formula;
 use super::{Cause, Number, Reason, Record, Scope, Source, Status, reason};
 
 /// The value of `formula` and the weakest status of its inputs. Allocates nothing.
-#[inline(always)]
+#[inline]
 pub(crate) fn evaluate(
     formula: &Formula,
     mut input: impl FnMut(usize) -> Option<(Number, Status)>,
 ) -> Option<(Number, Status)> {
     let (mut weakest, mut is_whole) = (Status::Exact, true);
-    let value = formula.evaluate(
-        #[inline(always)]
-        |index| {
-            let (number, status) = input(index).unwrap_or((Number::Count(0), Status::Missing));
-            weakest = weakest.max(status);
-            is_whole &= number.count().is_some();
-            number.as_f64()
-        },
-    )?;
+    let value = formula.evaluate(|index| {
+        let (number, status) = input(index).unwrap_or((Number::Count(0), Status::Missing));
+        weakest = weakest.max(status);
+        is_whole &= number.count().is_some();
+        number.as_f64()
+    })?;
     let is_count = formula.is_count() && is_whole && value < u64::MAX as f64;
     let number = if is_count { Number::Count(value as u64) } else { Number::Real(value) };
     (weakest != Status::Missing).then_some((number, weakest))

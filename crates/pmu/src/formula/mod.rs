@@ -2,19 +2,16 @@
 
 mod parse;
 mod print;
-mod steps;
 
 use alloc::{boxed::Box, string::String, vec, vec::Vec};
 use core::ops::Range;
 
 pub use parse::{MAX_NESTING, MAX_TERMS, SyntaxError};
-use steps::Steps;
 
 /// A compiled formula. It prints as text that parses to the same formula.
 #[derive(Clone, Debug)]
 pub struct Formula {
     root: Node,
-    steps: Steps,
     /// Each name once, in the order of first use.
     inputs: Vec<Input>,
 }
@@ -42,6 +39,7 @@ enum Node {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Operator {
+    // In the order in which `apply` has them.
     Add,
     Subtract,
     Multiply,
@@ -73,13 +71,72 @@ const INFIX: [&[(&str, Operator)]; 3] = {
     ]
 };
 
+impl Operator {
+    /// Division by zero gives NaN, which every operator passes on.
+    #[inline(always)]
+    fn apply(self, a: f64, b: f64) -> f64 {
+        // After a system call, working out all four costs less than a jump that is guessed wrongly.
+        let arithmetic = [a + b, a - b, a * b, a / if b == 0.0 { f64::NAN } else { b }];
+        arithmetic.get(self as usize).copied().unwrap_or_else(|| self.compare(a, b))
+    }
+
+    #[inline(never)]
+    fn compare(self, a: f64, b: f64) -> f64 {
+        match self {
+            _ if a.is_nan() || b.is_nan() => f64::NAN,
+            Self::Min => a.min(b),
+            Self::Max => a.max(b),
+            Self::Less => (a < b).into(),
+            Self::AtMost => (a <= b).into(),
+            Self::Greater => (a > b).into(),
+            Self::AtLeast => (a >= b).into(),
+            Self::Equal => (a == b).into(),
+            Self::Unequal => (a != b).into(),
+            Self::Add | Self::Subtract | Self::Multiply | Self::Divide => self.apply(a, b),
+        }
+    }
+}
+
 impl Node {
     fn binary(operator: Operator, a: Node, b: Node) -> Node {
         Node::Binary(operator, Box::new([a, b]))
     }
 
+    /// Most nodes are leaves, which are not worth a call.
+    #[inline(always)]
+    fn operand(&self, input: &mut impl FnMut(usize) -> f64) -> f64 {
+        match self {
+            Node::Number(number) => *number,
+            Node::Input(index) => input(*index),
+            _ => self.value(input),
+        }
+    }
+
     fn value(&self, input: &mut impl FnMut(usize) -> f64) -> f64 {
-        Steps::of(self).value(input)
+        match self {
+            Node::Binary(operator, pair) => {
+                operator.apply(pair[0].operand(input), pair[1].operand(input))
+            }
+            _ => self.rare_value(input),
+        }
+    }
+
+    #[inline(never)]
+    fn rare_value(&self, input: &mut impl FnMut(usize) -> f64) -> f64 {
+        match self {
+            Node::Number(_) | Node::Input(_) | Node::Binary(..) => self.operand(input),
+            Node::Negate(inner) => -inner.value(input),
+            Node::Count(inner) => match inner.value(input) {
+                // From 2^52 on every float is whole.
+                small if small < (1_u64 << 52) as f64 => (small + 0.5) as u64 as f64,
+                large => large,
+            },
+            Node::If(parts) => match parts.each_ref().map(|part| part.value(input)) {
+                [condition, ..] if condition.is_nan() => condition,
+                [0.0, _, otherwise] => otherwise,
+                [_, then, _] => then,
+            },
+        }
     }
 
     fn children(&self) -> &[Node] {
@@ -140,10 +197,6 @@ impl Node {
 }
 
 impl Formula {
-    fn new(root: Node, inputs: Vec<Input>) -> Self {
-        Self { steps: Steps::of(&root), root, inputs }
-    }
-
     /// Compiles `text`.
     pub fn parse(text: &str) -> Result<Self, SyntaxError> {
         parse::parse(text, &|_| false)
@@ -156,12 +209,12 @@ impl Formula {
 
     /// The formula whose value is that of one name.
     pub fn name(name: impl Into<String>) -> Self {
-        Self::new(Node::Input(0), vec![Input { name: name.into(), span: 0..0 }])
+        Self { root: Node::Input(0), inputs: vec![Input { name: name.into(), span: 0..0 }] }
     }
 
     /// The formula whose value is a finite number, not below zero.
     pub fn number(number: f64) -> Self {
-        Self::new(Node::Number(number), Vec::new())
+        Self { root: Node::Number(number), inputs: Vec::new() }
     }
 
     /// Its names, each once, in the order of first use.
@@ -182,17 +235,13 @@ impl Formula {
 
     /// This formula inside `count(...)`.
     pub fn counted(self) -> Self {
-        if self.is_count() {
-            self
-        } else {
-            Self::new(Node::Count(Box::new(self.root)), self.inputs)
-        }
+        if self.is_count() { self } else { Self { root: Node::Count(Box::new(self.root)), ..self } }
     }
 
     /// This formula without a `count(...)` around it.
     pub fn uncounted(self) -> Self {
         match self.root {
-            Node::Count(inner) => Self::new(*inner, self.inputs),
+            Node::Count(inner) => Self { root: *inner, ..self },
             _ => self,
         }
     }
@@ -202,15 +251,15 @@ impl Formula {
         let parts: Vec<_> = parts.into_iter().map(Self::uncounted).collect();
         let add = |sum, part| Node::binary(Operator::Add, sum, part);
         let root = (0..parts.len()).map(Node::Input).reduce(add).unwrap_or(Node::Number(0.0));
-        Self::new(root, Vec::new()).substitute(&parts).expect("they are short").counted()
+        Self { root, inputs: Vec::new() }.substitute(&parts).expect("they are short").counted()
     }
 
     /// Its value, unless it divides by zero or overflows. Allocates nothing, and asks for every
     /// input, even those of a branch that is not taken.
-    #[inline(always)]
+    #[inline]
     pub fn evaluate(&self, mut input: impl FnMut(usize) -> f64) -> Option<f64> {
         // Adding zero turns -0 into 0.
-        Some(self.steps.value(&mut input) + 0.0).filter(|value| value.is_finite())
+        Some(self.root.value(&mut input) + 0.0).filter(|value| value.is_finite())
     }
 
     /// The text of the divisor that is zero, if that is why there is no value.

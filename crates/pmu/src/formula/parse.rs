@@ -32,7 +32,7 @@ pub(super) fn parse(text: &str, is_name: &dyn Fn(&str) -> bool) -> Result<Formul
     if !parser.rest().is_empty() {
         return Err(parser.unexpected("an operator"));
     }
-    Ok(Formula::new(root, parser.inputs))
+    Ok(Formula { root, inputs: parser.inputs })
 }
 
 /// The length of the name that `text` starts with, if that needs no quotes.
