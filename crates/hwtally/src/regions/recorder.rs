@@ -124,8 +124,9 @@ impl Recorder {
         };
         (self.serial, self.latest) = (self.serial + 1, node);
         let depth = self.push(Frame { node, serial: self.serial });
-        self.nodes[node].open += 1;
-        self.nodes[node].log.is_open.store(true, Relaxed);
+        let node = &mut self.nodes[node];
+        node.open += 1;
+        node.log.is_open.store(true, Relaxed);
         let start = &mut self.starts[depth * self.end.len()..][..self.end.len()];
         match depth == self.inherited {
             true => self.meter.start(start, paused),
@@ -134,14 +135,20 @@ impl Recorder {
         Call::Counted(self.serial)
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, frame: Frame) -> usize {
         let depth = self.frames.len();
-        self.frames.push(frame);
-        if self.starts.len() < (depth + 1) * self.end.len() {
-            self.starts.resize((depth + 1) * self.end.len(), 0);
+        if depth == self.frames.capacity() {
+            self.grow();
         }
+        self.frames.push(frame);
         depth
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.frames.reserve(1);
+        self.starts.resize(self.frames.capacity() * self.end.len(), 0);
     }
 
     #[cold]
@@ -196,10 +203,11 @@ impl Recorder {
     pub fn end_call(&mut self, call: Call, paused: &Paused) {
         match call {
             Call::Counted(serial) => {
+                let innermost = self.frames.last().filter(|frame| frame.serial == serial);
+                let search =
+                    || self.frames.binary_search_by_key(&serial, |frame| frame.serial).ok();
                 // If it is gone, it was ended with an outer one, and that has been reported.
-                if let Some(depth) = self.frames.iter().rposition(|frame| frame.serial <= serial)
-                    && self.frames[depth].serial == serial
-                {
+                if let Some(depth) = innermost.map(|_| self.frames.len() - 1).or_else(search) {
                     self.end_at(depth, paused);
                 }
             }
@@ -259,7 +267,7 @@ impl Recorder {
     }
 
     /// Ends the innermost frame at the snapshot `self.end`.
-    #[inline]
+    #[inline(always)]
     fn pop(&mut self) {
         let Some(frame) = self.frames.pop() else { return };
         let depth = self.frames.len();
