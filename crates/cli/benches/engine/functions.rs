@@ -3,7 +3,7 @@
 use crate::measure::{Result, Tool, compare};
 use crate::workloads;
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 11;
 const TARGET: f64 = 1.1;
 
 pub fn benchmark() -> Result<()> {

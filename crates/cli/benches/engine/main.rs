@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use measure::{Cost, Result, Tool, compare};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 11;
 const START_UP_ROUNDS: usize = 101;
 
 const MEAN_TARGET: f64 = 1.4;
