@@ -39,8 +39,20 @@ pub(super) fn text(node: &Node, inputs: &[Input]) -> String {
         Node::Binary(Operator::Min, _) => "min",
         Node::Binary(..) => "max",
     };
-    let arguments: Vec<_> = node.children().iter().map(|child| text(child, inputs)).collect();
+    let arguments: Vec<_> = arguments(node).into_iter().map(|own| text(own, inputs)).collect();
     format!("{function}({})", arguments.join(", "))
+}
+
+/// `min(a, b, c)` is held as `min(min(a, b), c)`, and a long one would nest past the limit.
+fn arguments(node: &Node) -> Vec<&Node> {
+    match (node, node.children()) {
+        (Node::Binary(outer, _), [first @ Node::Binary(inner, _), last]) if inner == outer => {
+            let mut all = arguments(first);
+            all.push(last);
+            all
+        }
+        (_, children) => children.iter().collect(),
+    }
 }
 
 fn quoted(name: &str) -> String {

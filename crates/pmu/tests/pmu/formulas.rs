@@ -61,6 +61,12 @@ fn size_has_stated_limits() {
     assert!(Formula::parse(&sum(1_000_000)).unwrap_err().message.contains("limit of 1024"));
 }
 
+#[test]
+fn a_long_list_of_arguments_prints_as_it_was_written() {
+    let text = format!("max(min({}b), a)", "a, ".repeat(4 * MAX_NESTING));
+    assert_eq!(Formula::parse(&text).unwrap().to_string(), text);
+}
+
 /// A random formula in full parentheses, and its value by Rust's own arithmetic.
 fn random(rng: &mut fastrand::Rng, depth: u32) -> (String, f64) {
     if depth == 0 || rng.u8(..5) == 0 {
