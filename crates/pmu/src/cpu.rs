@@ -2,7 +2,7 @@
 
 use crate::catalog::{Catalog, POOL, nearest};
 use crate::error::listing;
-use crate::table::{ARM_CYCLE_COUNTER, FIRST_FIXED, GENERAL, Kind, Note};
+use crate::table::{ARM_CYCLE_COUNTER, FIRST_FIXED, FIRST_METRIC, GENERAL, Kind, Note};
 use crate::{CpuId, Entry, Error, ErrorKind};
 use alloc::{format, string::String, vec::Vec};
 use core::fmt;
@@ -234,6 +234,7 @@ impl Family {
 /// A set of counters, each by its vendor's number.
 ///
 /// Those are 4 to 7 on Itanium 2, 31 for Arm's cycle counter, and 32 + n for Intel's fixed counter n.
+/// A plan places Intel's nth top-down metric, which takes no counter, at 48 + n.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Counters(pub(crate) u64);
 
@@ -268,7 +269,9 @@ impl Counters {
 impl fmt::Display for Counters {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let mut parts = Vec::new();
-        for (label, mut rest) in [("", self.0 & GENERAL), ("fixed ", self.0 >> FIRST_FIXED)] {
+        let (fixed, metrics) =
+            ((self.0 % (1 << FIRST_METRIC)) >> FIRST_FIXED, self.0 >> FIRST_METRIC);
+        for (label, mut rest) in [("", self.0 & GENERAL), ("fixed ", fixed), ("metric ", metrics)] {
             while rest != 0 {
                 let first = rest.trailing_zeros();
                 let last = first + (rest >> first).trailing_ones() - 1;

@@ -77,9 +77,21 @@ impl Event {
         self.row.umask.into()
     }
 
-    /// The counters that can count it.
+    /// The counters that can count it: none, if it has a [`leader`](Self::leader).
     pub fn counters(&self) -> Counters {
-        Counters(self.row.counters)
+        Counters(if self.leader().is_some() { 0 } else { self.row.counters })
+    }
+
+    /// For one of Intel's top-down metrics, the `TOPDOWN.SLOTS` that it is a fraction of. Linux
+    /// counts the metric only in a group that this leads.
+    ///
+    /// ```
+    /// let retiring = hwtally_pmu::Cpu::named("icelake")?.encode("r8000")?;
+    /// assert_eq!(retiring.leader().unwrap().counters().to_string(), "fixed 3");
+    /// # Ok::<(), hwtally_pmu::Error>(())
+    /// ```
+    pub fn leader(&self) -> Option<Event> {
+        self.cpu.family().layout().leader(self)
     }
 
     /// The names and values of the registers that select it, on the first of its counters.

@@ -115,15 +115,30 @@ pub trait Registers {
 pub(crate) struct Program {
     pub start: Vec<(Register, u64)>,
     pub stop: Vec<(Register, u64)>,
-    /// Each event's counter, and its width.
-    pub counters: Vec<(Register, u32)>,
+    /// Where each event's count is.
+    counts: Vec<Count>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Count {
+    /// A counter, and its width.
+    Whole(Register, u32),
+    /// As many 255ths of a counter as one byte of another register says.
+    Fraction { of: Register, fractions: Register, byte: u8 },
 }
 
 impl Program {
     /// Makes this the next event's counter, and clears it at the start.
     pub fn count_on(&mut self, counter: Register, width: u32) {
-        self.start.push((counter, 0));
-        self.counters.push((counter, width));
+        self.set_once(counter, 0);
+        self.counts.push(Count::Whole(counter, width));
+    }
+
+    /// Makes the next event a fraction of a counter. Both registers are cleared, the counter first.
+    pub fn take_fraction(&mut self, of: Register, fractions: Register, byte: u8) {
+        self.set_once(of, 0);
+        self.set_once(fractions, 0);
+        self.counts.push(Count::Fraction { of, fractions, byte });
     }
 
     /// Sets a register at the start and clears it at the stop, where the last set is the first cleared.
@@ -159,7 +174,7 @@ impl Pass {
     ///
     /// The caller must own the whole unit, and stay on this hardware thread until the stop.
     pub fn start<R: Registers>(&self, registers: &mut R) -> Result<Running<'_>, R::Error> {
-        let zeros = alloc::vec![0; self.program.counters.len()];
+        let zeros = alloc::vec![0; self.program.counts.len()];
         let running = Running { program: &self.program, totals: zeros };
         write_all(registers, &self.program.stop)?;
         write_all(registers, &self.program.start)?;
@@ -178,11 +193,20 @@ impl Running<'_> {
     /// The counts since the start, in the order of [`Pass::placements`].
     ///
     /// They are 64 bits wide, provided that each counter is read at least once per wrap-around.
+    /// Intel's top-down metrics hold only until their counter first wraps, which takes hours.
     pub fn read<R: Registers>(&mut self, registers: &mut R) -> Result<&[u64], R::Error> {
-        for (total, &(counter, width)) in self.totals.iter_mut().zip(&self.program.counters) {
-            // The low bits of the total are what the counter held when it was last read.
-            let gained = registers.read(counter)?.wrapping_sub(*total) & (u64::MAX >> (64 - width));
-            *total = total.wrapping_add(gained);
+        for (total, &count) in self.totals.iter_mut().zip(&self.program.counts) {
+            *total = match count {
+                // The low bits of the total are what the counter held when it was last read.
+                Count::Whole(counter, width) => {
+                    let gained = registers.read(counter)?.wrapping_sub(*total);
+                    total.wrapping_add(gained & (u64::MAX >> (64 - width)))
+                }
+                Count::Fraction { of, fractions, byte } => {
+                    let fraction = (registers.read(fractions)? >> (8 * byte)) & 0xff;
+                    registers.read(of)?.saturating_mul(fraction) / 0xff
+                }
+            };
         }
         Ok(&self.totals)
     }

@@ -7,12 +7,15 @@ use crate::plan::{Claim, Way};
 use crate::program::{Program, Register};
 use crate::spec::{contradiction, field_value};
 use crate::table::feature::{ANY_THREAD, TRANSACTIONS, VERSION_6};
-use crate::table::{FIRST_FIXED, GENERAL, Kind, Row, Side};
+use crate::table::{FIRST_FIXED, FIRST_METRIC, GENERAL, Kind, Row, Side};
 use crate::{Cpu, Error, ErrorKind, Event, Perf};
 use alloc::{format, vec, vec::Vec};
 
 const FIXED_CTR_CTRL: Register = Register::msr("FIXED_CTR_CTRL", 0x38d);
 const GLOBAL_CTRL: Register = Register::msr("GLOBAL_CTRL", 0x38f);
+const PERF_METRICS: Register = Register::msr("PERF_METRICS", 0x329);
+/// The fixed counter of issue slots, which `PERF_METRICS` divides among their uses.
+const SLOTS: u8 = FIRST_FIXED + 3;
 const ANY: u64 = 1 << 21;
 const NOT_ABORTED: u64 = 1 << 33;
 /// The bits of a select register that a fixed counter has too, in the order of its control field.
@@ -42,6 +45,13 @@ fn side_register(side: Side, choice: u8) -> Option<Register> {
         Side::FrontEnd => Register::msr("PEBS_FRONTEND", 0x3f7),
         _ => return None,
     })
+}
+
+/// The byte of `PERF_METRICS` that holds the event, if it is a top-down metric. Linux gives these
+/// the code 0, and unit masks from 0x80 up.
+fn metric(event: &Event) -> Option<u8> {
+    let byte = event.row.umask.checked_sub(0x80).filter(|_| event.row.code == 0)?;
+    (byte < 8 && event.cpu.counters().contains(SLOTS)).then_some(byte as u8)
 }
 
 /// The select register, with the code and unit mask that point it at the chosen extra register.
@@ -126,6 +136,17 @@ impl Layout for Intel {
             );
             return Err(Error::new(ErrorKind::BadValue, message));
         }
+        if let Some(byte) = metric(event) {
+            let has_one_level = ["icelake", "icelakex", "tigerlake", "rocketlake"];
+            if byte >= 4 && has_one_level.contains(&event.cpu.name()) {
+                let message = format!(
+                    "`{}` is a top-down metric of the second level, which {} lacks",
+                    event.text, event.cpu
+                );
+                return Err(Error::new(ErrorKind::OtherCpu, message));
+            }
+            event.row.counters = 1 << SLOTS;
+        }
         let general_only = !(FORMAT.code | FORMAT.umask | FIXED_CONTROLS.iter().sum::<u64>());
         if event.select & general_only != 0 {
             if event.row.counters & GENERAL == 0 {
@@ -158,6 +179,13 @@ impl Layout for Intel {
             config1: event.row.side_value,
             ..FORMAT.perf(event, evtsel::config(event.select))
         })
+    }
+
+    fn leader(&self, event: &Event) -> Option<Event> {
+        metric(event)?;
+        let slots = event.cpu.encode("TOPDOWN.SLOTS").ok()?;
+        let levels = USER | KERNEL;
+        Some(Event { select: slots.select & !levels | event.select & levels, ..slots })
     }
 
     fn unpack(&self, cpu: Cpu, values: &[u64]) -> Option<Vec<Unpacked>> {
@@ -196,7 +224,13 @@ impl Layout for Intel {
     fn ways(&self, event: &Event) -> Vec<Way> {
         const OFFCORE: &str =
             "they need more offcore response values than there are registers to hold them";
+        const LEVELS: &str = "top-down metrics count in the same modes as the slots beside them";
         let row = &event.row;
+        if row.counters == 1 << SLOTS {
+            let place = metric(event).map_or(SLOTS, |byte| FIRST_METRIC + byte);
+            let control = Claim::shared(8, fixed_control(event, SLOTS), LEVELS);
+            return vec![Way::on(1 << place).with(control)];
+        }
         let (choices, first_resource, why) = match row.side {
             Side::Offcore => (0..if row.unit == 0 { 1 } else { 2 }, 0, OFFCORE),
             Side::SecondOffcore => (1..2, 0, OFFCORE),
@@ -213,23 +247,30 @@ impl Layout for Intel {
 
     fn program(&self, cpu: Cpu, seats: &[Seat]) -> Program {
         let mut program = Program::default();
+        let counter = |seat: &Seat| if seat.counter < FIRST_METRIC { seat.counter } else { SLOTS };
         for seat in seats {
-            program.count_on(counter_registers(seat.counter).1, cpu.counter_width());
+            let count = counter_registers(counter(seat)).1;
+            match metric(seat.event) {
+                Some(byte) => program.take_fraction(count, PERF_METRICS, byte),
+                None => program.count_on(count, cpu.counter_width()),
+            }
             if let Some(register) = side_register(seat.event.row.side, seat.choice) {
                 program.set_once(register, seat.event.row.side_value);
             }
         }
-        let mut fixed = 0;
+        let (mut fixed, mut enabled) = (0, 0);
         for seat in seats {
-            match counter_registers(seat.counter).0 {
+            match counter_registers(counter(seat)).0 {
                 Some(evtsel) => program.switch(evtsel, select_for(seat) | ENABLE),
-                None => fixed |= fixed_control(seat.event, seat.counter),
+                None => fixed |= fixed_control(seat.event, counter(seat)),
             }
+            // One bit enables all the metrics.
+            enabled |= 1 << counter(seat) | 1 << seat.counter.min(FIRST_METRIC);
         }
         if fixed != 0 {
             program.switch(FIXED_CTR_CTRL, fixed);
         }
-        program.switch(GLOBAL_CTRL, seats.iter().map(|seat| 1 << seat.counter).sum());
+        program.switch(GLOBAL_CTRL, enabled);
         program
     }
 }

@@ -50,6 +50,11 @@ pub(crate) trait Layout {
         None
     }
 
+    /// The event that this one is a fraction of, if it has no counter of its own.
+    fn leader(&self, _event: &Event) -> Option<Event> {
+        None
+    }
+
     fn warning(&self, _event: &Event) -> Option<&'static str> {
         None
     }

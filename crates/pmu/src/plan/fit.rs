@@ -7,8 +7,8 @@
 use crate::table::GENERAL;
 use alloc::vec::Vec;
 
-/// No processor has more counters than this.
-const MOST: usize = 48;
+/// No processor has more counters and top-down metrics than this.
+const MOST: usize = 56;
 
 /// A use of some register or circuit that the counters share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -12,6 +12,9 @@ pub mod parse;
 pub const ARM_CYCLE_COUNTER: u8 = 31;
 /// Intel numbers fixed counter n as 32 + n.
 pub const FIRST_FIXED: u8 = 32;
+/// Intel's top-down metrics take no counter. A plan places the nth at 48 + n, as Linux does.
+#[cfg(compiled_tables)]
+pub const FIRST_METRIC: u8 = 48;
 /// The counters that take any event, as opposed to those built for one.
 pub const GENERAL: u64 = (1 << ARM_CYCLE_COUNTER) - 1;
 /// The libraries whose names a prefix such as `libcpc::` selects, in the order of [`Row::namespaces`].

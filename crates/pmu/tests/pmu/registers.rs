@@ -309,3 +309,50 @@ fn the_simulator_refuses_what_the_hardware_would() {
     let mut p6 = Simulator { cpu: cpu("pentium3"), file: BTreeMap::new() };
     assert!(p6.write(second_select, value).unwrap_err().contains("reserved bits of EVTSEL1"));
 }
+
+/// The addresses and bits are those of the SDM's section on performance metrics, and of Linux.
+#[test]
+fn top_down_metrics_are_fractions_of_the_slots_and_take_no_counter() {
+    struct Msrs;
+    impl Registers for Msrs {
+        type Error = std::convert::Infallible;
+        fn read(&mut self, register: Register) -> Result<u64, Self::Error> {
+            Ok(match register.address() {
+                0x30c => 2550,
+                0x329 => 0x64_32_05_64,
+                _ => 7,
+            })
+        }
+        fn write(&mut self, _: Register, _: u64) -> Result<(), Self::Error> {
+            Ok(())
+        }
+    }
+    let with_slots: Vec<_> = cores().filter(|core| core.counters().contains(35)).collect();
+    assert!(with_slots.len() >= 13);
+    for core in with_slots {
+        let general = core.counters().general().iter().count();
+        let list = "r8000:u r0400:u r8100:u r8200:u r8300:u".to_owned() + &" r00c4".repeat(general);
+        let events = events(core.name(), &list);
+        assert_eq!(events[0].leader().unwrap().perf(), events[1].perf(), "{core}");
+        assert_eq!(events[0].counters().iter().count(), 0, "{core}");
+
+        let pass = Planner::new(&events).single_pass().unwrap();
+        let writes = pass.start_writes().iter().map(|&(to, value)| (to.address(), value));
+        let writes: Vec<_> = writes.collect();
+        assert_eq!(writes[..2], [(0x30c, 0), (0x329, 0)], "{core}");
+        let enabled = 1 << 48 | 1 << 35 | ((1 << general) - 1);
+        assert_eq!(writes[2 + 2 * general..], [(0x38d, 0x2000), (0x38f, enabled)], "{core}");
+        let mut running = pass.start(&mut Msrs).unwrap();
+        assert_eq!(running.stop(&mut Msrs).unwrap()[..6], [1000, 2550, 50, 500, 1000, 7]);
+    }
+    let two_modes = events("icelake", "TOPDOWN.SLOTS r8000:u");
+    assert_refused(Planner::new(&two_modes).single_pass(), ErrorKind::DoesNotFit, "same modes");
+    assert_refused(cpu("icelake").encode("0:umask=0x84"), ErrorKind::OtherCpu, "second level");
+    assert_refused(
+        cpu("icelake").encode("0:umask=0x80:c=1"),
+        ErrorKind::BadModifier,
+        "fixed counter",
+    );
+    assert!(event("sapphirerapids", "r8700").leader().is_some());
+    assert!(event("alderlake/cpu_atom", "r8000").leader().is_none());
+}
