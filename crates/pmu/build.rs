@@ -9,8 +9,8 @@ mod table;
 use std::collections::{BTreeMap, HashMap};
 use std::{env, fs, path::Path};
 use table::compile::Pool;
-use table::parse::{CpuLine, Rows, lines};
-use table::{Row, stem};
+use table::parse::{CpuLine, Rows, errata_warning, lines};
+use table::{Row, number, stem};
 
 /// Where the parts of a table may be, in order of precedence.
 const FOLDERS: [&str; 4] = ["events", "linux", "names", "libpfm4"];
@@ -133,6 +133,7 @@ impl<'a> Compiler<'a> {
         }
         let mut rows = rows.finish();
         self.describe(cpu, &mut rows);
+        self.add_errata(cpu, &mut rows)?;
 
         let index = self.pool.add(&rows)?;
         let [list, slots] = [index.list, index.slots].map(|bytes| {
@@ -151,6 +152,26 @@ impl<'a> Compiler<'a> {
              offcore_bits: {offcore_bits:#x}, core_types: &[{core_types}], \
              catalog: Catalog {{ pool: &POOL, list: {list}, slots: {slots} }} }},\n"
         ))
+    }
+
+    /// The errata that hold for every event with some code.
+    fn add_errata(&self, cpu: &CpuLine, rows: &mut [Row]) -> Result<(), String> {
+        for (position, line) in lines(&self.files["errata"]) {
+            let fault =
+                || format!("data/errata.tsv:{position}: expected processors, ids and codes");
+            let [cpus, ids, codes] = line.split('\t').collect::<Vec<_>>()[..] else {
+                return Err(fault());
+            };
+            let codes: Vec<_> =
+                codes.split(' ').map(number).collect::<Option<_>>().ok_or_else(fault)?;
+            if cpus.split(' ').any(|name| name == cpu.name) {
+                let warning = errata_warning(ids);
+                for row in rows.iter_mut().filter(|row| codes.contains(&row.code.into())) {
+                    row.errata = if row.errata.is_empty() { warning } else { row.errata };
+                }
+            }
+        }
+        Ok(())
     }
 
     /// A table's descriptions come first, then those for its whole family, such as `intel-*.tsv`.

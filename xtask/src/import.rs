@@ -19,7 +19,7 @@ fn write(folder: &str, heading: &str, tables: Vec<(String, String)>) -> Result {
     Ok(())
 }
 
-pub fn linux(tree: &Path) -> Result {
+pub fn linux(tree: &Path, perfmon: &Path) -> Result {
     let makefile = fs::read_to_string(tree.join("Makefile"))
         .map_err(|why| format!("{}/Makefile: {why}", tree.display()))?;
     let part = |key| {
@@ -29,7 +29,7 @@ pub fn linux(tree: &Path) -> Result {
             .ok_or("the Makefile gives no version")
     };
     let heading = format!(
-        "Facts from Linux {}.{}, written by `cargo xtask import-linux`.",
+        "Facts from Linux {}.{} and intel/perfmon, written by `cargo xtask import-linux`.",
         part("VERSION = ")?,
         part("PATCHLEVEL = ")?
     );
@@ -42,8 +42,29 @@ pub fn linux(tree: &Path) -> Result {
             tables.extend(model.tables);
         }
     }
+    let intel = hwtally_pmu::internal::import(perfmon)?.into_iter().flat_map(|model| model.tables);
+    let intel: BTreeMap<_, _> = intel.collect();
+    for (name, table) in &mut tables {
+        if let Some(original) = intel.get(name) {
+            *table = corrected(name, table, original);
+        }
+    }
     tables.push(("cpus".into(), cpus));
     write("linux", &heading, tables)
+}
+
+/// Linux's table with the lines of Intel's, from which it was made. That conversion has lost fields:
+/// an event whose first unit mask is 0 comes out without its second.
+fn corrected(name: &str, linux: &str, intel: &str) -> String {
+    let event = |line: &str| line.split('\t').next().unwrap_or(line).to_ascii_uppercase();
+    let mut lines: BTreeMap<_, _> = linux.lines().map(|line| (event(line), line)).collect();
+    // Linux leaves out the `_0` of these names, which in libpfm4 have other values.
+    for line in intel.lines().filter(|line| !line.starts_with("OFFCORE_RESPONSE_0.")) {
+        if lines.insert(event(line), line) != Some(line) {
+            println!("{name}: from Intel: {line}");
+        }
+    }
+    lines.values().map(|line| format!("{line}\n")).collect()
 }
 
 /// For the processors that come from Linux: libpfm4's names for their events, and which masks combine.

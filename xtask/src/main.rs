@@ -5,6 +5,7 @@ mod answers;
 mod bench;
 mod import;
 mod libpfm4;
+mod perfmon;
 mod presets;
 
 use std::path::{Path, PathBuf};
@@ -13,16 +14,18 @@ use std::process::ExitCode;
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const USAGE: &str = "usage: cargo xtask TASK
-  import-linux FOLDER  rewrite data/linux from FOLDER, the top of a Linux source tree
-  import-libpfm4       rewrite data/libpfm4 from the installed libpfm4 and its recorded answers
-  compare-libpfm4      check every encoding against the installed libpfm4
-  presets [--check]    compare the presets with the installed PAPI's, and rewrite their page of the docs
-  bench                measure beside the installed libpfm4 (build it with --release)";
+  import-linux LINUX PERFMON  rewrite data/linux from a Linux source tree and a checkout of intel/perfmon
+  compare-perfmon PERFMON     check every Intel catalogue against that checkout, and load each of its lists
+  import-libpfm4              rewrite data/libpfm4 from the installed libpfm4 and its recorded answers
+  compare-libpfm4             check every encoding against the installed libpfm4
+  presets [--check]           compare the presets with the installed PAPI's, and rewrite their page of the docs
+  bench                       measure beside the installed libpfm4 (build it with --release)";
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["import-linux", folder] => import::linux(Path::new(folder)),
+        ["import-linux", linux, perfmon] => import::linux(Path::new(linux), Path::new(perfmon)),
+        ["compare-perfmon", perfmon] => perfmon::compare(Path::new(perfmon)),
         ["import-libpfm4"] => import::libpfm4(),
         ["compare-libpfm4"] => compare(),
         ["presets"] => presets::page(false),

@@ -19,7 +19,7 @@ pub enum ErrorKind {
     UnknownCpu,
     /// No event has this name.
     UnknownEvent,
-    /// The event belongs to another processor.
+    /// The event belongs to another processor, or to the uncore.
     OtherCpu,
     /// The name or number has more than one meaning here.
     Ambiguous,

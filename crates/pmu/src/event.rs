@@ -106,9 +106,10 @@ impl Event {
         self.cpu.family().layout().perf(self)
     }
 
-    /// What to know before trusting its count.
+    /// What to know before trusting its count, such as the vendor's errata for it.
     pub fn warning(&self) -> Option<&'static str> {
-        self.obstacle().or(match self.row.note {
+        let errata = Some(self.row.errata).filter(|errata| !errata.is_empty());
+        self.obstacle().or(errata).or(match self.row.note {
             Note::Reserved => Some("the vendor lists this code as reserved"),
             Note::EarlyManual => Some("only early editions of AMD's manual list this event"),
             Note::Unverified => {

@@ -36,9 +36,9 @@ impl<'a> Row<'a> {
         &strings.as_bytes()[Fields(record).span()]
     }
 
-    /// Reads only the event code, which follows the three texts.
+    /// Reads only the event code, which follows the four texts.
     pub fn code_in(record: &[u8; RECORD]) -> u16 {
-        u16::from_le_bytes([record[18], record[19]])
+        u16::from_le_bytes([record[24], record[25]])
     }
 
     /// The inverse of `compile::Pool::record`.
@@ -48,6 +48,7 @@ impl<'a> Row<'a> {
             name: &strings[fields.span()],
             canonical: &strings[fields.span()],
             description: &strings[fields.span()],
+            errata: &strings[fields.span()],
             code: fields.short(),
             umask: fields.short(),
             field: fields.short(),

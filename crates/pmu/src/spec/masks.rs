@@ -99,6 +99,7 @@ fn combine(so_far: &Row<'static>, mask: &Row<'static>, decided: u16) -> Option<R
     Some(Row {
         canonical: stem(so_far.canonical),
         description: "",
+        errata: if so_far.errata.is_empty() { mask.errata } else { so_far.errata },
         // A field that no mask has decided still holds its default, which this one replaces.
         umask: so_far.umask & (decided | !mask.field) | mask.umask & mask.field,
         preset: so_far.preset | mask.preset,
@@ -150,7 +151,11 @@ pub fn numbered(cpu: Cpu, code: u16, umask: u16) -> Row<'static> {
         .find(|&set| set != 0)
         .unwrap_or(general);
 
-    let mut row = Row { code, umask, counters, ..Row::default() };
+    // It has the errata of any event whose count is a part of its own.
+    let is_part = |row: &Row| exact || row.umask != 0 && row.umask & !umask == 0;
+    let flawed = alike().find(|row| !row.errata.is_empty() && is_part(row));
+    let errata = flawed.map_or("", |row| row.errata);
+    let mut row = Row { code, umask, counters, errata, ..Row::default() };
     let Some(first) = alike().next() else { return row };
     match cpu.family() {
         Family::Intel if exact => {

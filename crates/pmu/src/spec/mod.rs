@@ -91,7 +91,11 @@ impl Cpu {
 
 fn encode(cpu: Cpu, text: &str) -> Result<Event, Error> {
     let (namespace, unprefixed) = strip_prefix(cpu, text)?;
-    let respelled = (cpu.family() == Family::K7).then(|| spell_out_edge_and_invert(unprefixed));
+    let respelled = match cpu.family() {
+        Family::K7 => Some(spell_out_edge_and_invert(unprefixed)),
+        Family::Intel => dotted_offcore_name(unprefixed),
+        _ => None,
+    };
     let unprefixed = respelled.as_deref().unwrap_or(unprefixed);
     let Some((row, rest)) = longest_name(cpu, unprefixed) else {
         return encode_number(cpu, text, unprefixed);
@@ -120,6 +124,16 @@ fn spell_out_edge_and_invert(text: &str) -> String {
         _ => word,
     };
     text.split(':').map(spell_out).collect::<Vec<_>>().join(":")
+}
+
+/// Linux's name for what Intel's Cascade Lake list calls `OFFCORE_RESPONSE:request=A:response=B`.
+pub(crate) fn dotted_offcore_name(text: &str) -> Option<String> {
+    fn after<'a>(text: &'a str, start: &str) -> Option<&'a str> {
+        let (head, rest) = text.split_at_checked(start.len())?;
+        head.eq_ignore_ascii_case(start).then_some(rest)
+    }
+    let (request, rest) = after(text, "OFFCORE_RESPONSE:request=")?.split_once(':')?;
+    Some(format!("OFFCORE_RESPONSE.{request}.{}", after(rest, "response=")?))
 }
 
 /// A mask belongs to the libraries that have its event.

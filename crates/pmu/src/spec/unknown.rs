@@ -45,6 +45,14 @@ pub fn prefix(cpu: Cpu, prefix: &str, text: &str) -> Error {
 pub fn event(cpu: Cpu, text: &str) -> Error {
     let name = text.split(':').next().unwrap_or(text);
     let others = others_with(cpu, stem(name));
+    if others.is_empty() && name.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("UNC_")) {
+        let message = format!(
+            "`{name}` is named like an uncore event, and only core events are read from vendors' lists"
+        );
+        return Error::new(ErrorKind::OtherCpu, message).with_help(
+            "`hwtally stat -a` counts one by its unit and fields, as in uncore_imc/event=5,umask=0xcf/",
+        );
+    }
     let error = match others[..] {
         [] => Error::new(ErrorKind::UnknownEvent, format!("unknown event `{name}` on {cpu}")),
         _ => Error::new(

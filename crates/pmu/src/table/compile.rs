@@ -39,7 +39,7 @@ impl<'a> Pool<'a> {
 
     fn record(&mut self, row: &Row<'a>) -> Option<u16> {
         let mut record = Vec::with_capacity(RECORD);
-        for text in [row.name, row.canonical, row.description] {
+        for text in [row.name, row.canonical, row.description, row.errata] {
             record.extend_from_slice(&self.string(text)?.to_le_bytes());
             record.extend_from_slice(&u16::try_from(text.len()).ok()?.to_le_bytes());
         }

@@ -96,6 +96,8 @@ pub struct Row<'a> {
     /// The event that an alias stands for; otherwise `name`.
     pub canonical: &'a str,
     pub description: &'a str,
+    /// The warning that names the vendor's errata for it, or nothing.
+    pub errata: &'a str,
     pub kind: Kind,
     pub code: u16,
     /// The whole unit mask when this name stands alone.
@@ -123,7 +125,7 @@ pub struct Row<'a> {
 }
 
 /// The size of a [`Row`] in the compact form, where each text is an offset and a length.
-pub const RECORD: usize = 57;
+pub const RECORD: usize = 63;
 
 /// The name up to its first dot: the event without its masks.
 pub fn stem(name: &str) -> &str {

@@ -137,7 +137,10 @@ impl<'a> Rows<'a> {
                 let here = apply(&mut event, words, cpu)? && event.counters != 0;
                 *parent = (event, here);
                 if here {
-                    self.add(event);
+                    // An architectural event is defined before the model's list tells its errata.
+                    let first = self.add(event);
+                    first.errata =
+                        if event.errata.is_empty() { first.errata } else { event.errata };
                 }
             }
         }
@@ -206,6 +209,7 @@ fn apply(row: &mut Row, words: &str, cpu: &str) -> Result<bool, String> {
             "own-name" => (row.canonical, row.description) = (row.name, ""),
             "unlisted" => row.kind = Kind::Alias,
             "note" => row.note = note(value)?,
+            "errata" => row.errata = errata_warning(value),
             "in" => {
                 for name in value.split(',') {
                     let bit = NAMESPACES.iter().position(|known| *known == name);
@@ -232,6 +236,12 @@ fn apply(row: &mut Row, words: &str, cpu: &str) -> Result<bool, String> {
         }
     }
     Ok(here)
+}
+
+/// The warning for ids that commas separate. Like the catalogue that it goes into, it is never freed.
+pub fn errata_warning(ids: &str) -> &'static str {
+    let errata = if ids.contains(',') { "errata" } else { "erratum" };
+    format!("its count may be wrong: see the vendor's {errata} {}", ids.replace(',', ", ")).leak()
 }
 
 fn side(key: &str) -> Option<Side> {

@@ -226,3 +226,41 @@ fn itanium_2_events_set_the_registers_that_libpfm_does() {
         );
     }
 }
+
+/// The values are intel/perfmon's. Linux's copy of the lists lacks them.
+#[test]
+fn a_second_unit_mask_survives_where_the_first_is_zero() {
+    let cases: [(&str, &str, u64); 12] = [
+        ("arrowlake lunarlake", "cpu_core::BR_INST_RETIRED.COND_TAKEN_FWD", 0x100_0000_00c4),
+        ("arrowlake lunarlake", "cpu_core::BR_MISP_RETIRED.COND_TAKEN_FWD", 0x100_0000_00c5),
+        (
+            "arrowlake lunarlake pantherlake",
+            "cpu_core::MEM_LOAD_RETIRED.L1_HIT_L1",
+            0x100_0000_00d1,
+        ),
+        (
+            "lunarlake pantherlake",
+            "cpu_core::MEM_LOAD_L3_MISS_RETIRED.MEMSIDE_CACHE",
+            0x100_0000_00d3,
+        ),
+        ("lunarlake pantherlake", "cpu_core::MEM_STORE_RETIRED.MEMSIDE_CACHE", 0x400_0000_0044),
+        ("pantherlake novalake", "cpu_core::BR_INST_RETIRED.FAR_BRANCH", 0x100_0000_00c4),
+        ("pantherlake", "cpu_core::BR_MISP_RETIRED.ALL_BRANCHES_COST", 0x8000_0000_00c5),
+        ("pantherlake", "cpu_core::BR_MISP_RETIRED.ALL_BRANCHES_TPEBS", 0x8000_0000_00c5),
+        ("novalake", "cpu_core::BR_MISP_RETIRED.ALL_BRANCHES_TPEBS", 0x8000_0000_00c5),
+        ("novalake", "cpu_core::MEM_LOAD_RETIRED.L2_MISS", 0x8000_0000_00d1),
+        ("pantherlake novalake", "cpu_atom::UOPS_RETIRED.X87", 0x100_0000_00c2),
+        ("clearwaterforest", "UOPS_RETIRED.X87", 0x100_0000_00c2),
+    ];
+    for (models, name, config) in cases {
+        for model in models.split(' ') {
+            assert_eq!(event(model, name).perf().unwrap().config, config, "{model} {name}");
+        }
+    }
+}
+
+#[test]
+fn intels_own_spelling_of_an_offcore_event_is_taken() {
+    let text = "OFFCORE_RESPONSE:request=DEMAND_DATA_RD:response=SUPPLIER_NONE.SNOOP_NONE:u";
+    assert_eq!(values(&event("cascadelakex", text)), [0x41_01b7, 0x8002_0001]);
+}

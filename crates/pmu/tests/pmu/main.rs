@@ -3,11 +3,13 @@
 mod catalogs;
 mod decoding;
 mod encoding;
+mod errata;
 mod formulas;
 mod planning;
 mod presets;
 mod registers;
 mod vendor;
+mod vendor_paths;
 
 use hwtally_pmu::{Cpu, Error, ErrorKind, Event};
 

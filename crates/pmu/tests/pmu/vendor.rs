@@ -4,7 +4,7 @@ use crate::*;
 use hwtally_pmu::{CpuId, EventPath, Planner};
 use tempfile::TempDir;
 
-fn folder(files: &[(&str, impl AsRef<[u8]>)]) -> TempDir {
+pub fn folder(files: &[(&str, impl AsRef<[u8]>)]) -> TempDir {
     let folder = TempDir::new().unwrap();
     for (name, text) in files {
         let path = folder.path().join(name);
@@ -90,6 +90,42 @@ fn intels_layout_adds_descriptions_events_and_hybrids() {
 }
 
 #[test]
+fn the_names_and_fields_of_cascade_and_nova_lake_are_understood() {
+    let cpu = future(
+        r#"[{"EventName": "OFFCORE_RESPONSE:request=A:response=B.C", "EventCode": "0xB7, 0xBB", "UMask": "0x01",
+             "MSRIndex": "0x1a6,0x1a7", "MSRValue": "0x10001"},
+            {"EventName": "OMR", "EventCode": "0xd6", "UMask": "0x01,0x02,0x04,0x08", "MSRIndex": "0x3E0,0x3E1,0x3E2,0x3E3",
+             "MSRValue": "0x7", "Offmodule": "1", "CounterType": "PGMABLE", "ProgrammingRestriction": "MSRIndex-UMask"},
+            {"EventName": "RENAMED", "EventCode": "0xc4", "UMask": "0x00", "UMask2": "0x01"}]"#,
+    )
+    .unwrap();
+    let encoded = |text| values(&cpu.encode(text).unwrap());
+    assert_eq!(encoded("OFFCORE_RESPONSE:request=A:response=B.C"), [0x43_01b7, 0x10001]);
+    assert_eq!(encoded("OFFCORE_RESPONSE.A.B.C"), [0x43_01b7, 0x10001]);
+    assert_eq!(encoded("OMR"), [0x43_01d6, 7]);
+    assert_eq!(encoded("RENAMED"), [0x100_0043_00c4]);
+}
+
+#[test]
+fn a_files_errata_reach_new_events_and_built_in_ones() {
+    let events = r#"[
+        {"EventName": "L2_RQSTS.MISS", "EventCode": "0x24", "UMask": "0x3f", "Errata": "X1, X2"},
+        {"EventName": "NEW.ONE", "EventCode": "0x77", "UMask": "1", "Errata": "Errata AC_CPU_3"},
+        {"EventName": "NEW.TWO", "EventCode": "0x77", "UMask": "2", "BriefDescription": "Level 2.  Spec update: X4 (Precise event)"},
+        {"EventName": "NEW.NULL", "EventCode": "0x77", "UMask": "4", "Errata": "null"},
+        {"EventName": "NEW.ZERO", "EventCode": "0x77", "UMask": "8", "Errata": "0"},
+        {"EventName": "LONGEST_LAT_CACHE.MISS", "EventCode": "0x2e", "UMask": "0x41"}]"#;
+    let folder = folder(&[("skylake/cache.json", events)]);
+    let cpu = EventPath::new([folder.path()]).unwrap().named("skylake").unwrap();
+    let ids = |text| Some(cpu.encode(text).unwrap().warning()?.split_once("vendor's ")?.1);
+    assert_eq!(ids("L2_RQSTS.MISS"), Some("errata X1, X2"));
+    assert_eq!(ids("NEW.ONE"), Some("erratum AC_CPU_3"));
+    assert_eq!(ids("NEW.TWO"), Some("erratum X4"));
+    assert_eq!([ids("NEW.NULL"), ids("NEW.ZERO")], [None, None]);
+    assert_eq!(ids("LONGEST_LAT_CACHE.MISS"), Some("erratum SKL057"));
+}
+
+#[test]
 fn arm_models_refer_to_shared_events() {
     let folder = folder(&[
         ("arch/arm64/mapfile.csv", "# A comment.\n0x00000000410fdff0,v1,arm/next,core\n"),
@@ -132,6 +168,7 @@ fn a_broken_file_is_named_with_its_fault() {
         (r#"[{"EventName": "A", "EventCode": "0x1c0"}]"#, "event `A`: EventCode 0x1c0 is too wide"),
         (r#"[{"EventName": "A", "UMask": "lots"}]"#, "`lots` is not a number"),
         (r#"[{"EventName": "A", "UMaskExt2": "1"}]"#, "unknown field `UMaskExt2`"),
+        (r#"[{"EventName": "A", "ProgrammingRestriction": "Odd"}]"#, "Restriction `Odd`"),
         (r#"[{"EventName": "A", "MSRIndex": "0x123"}]"#, "unknown register 0x123"),
         (r#"[{"EventName": "A", "Counter": "0,99"}]"#, "too wide"),
         (
