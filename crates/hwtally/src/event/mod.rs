@@ -59,7 +59,8 @@ impl Event {
     fn counts_the_same_as(&self, other: &Self) -> bool {
         let is_same_kind = match (&self.kind, &other.kind) {
             (Kind::Perf(a), Kind::Perf(b)) => {
-                let flags = |perf: &Perf| (perf.partial, perf.is_share, perf.scale);
+                let flags =
+                    |perf: &Perf| (perf.partial, perf.is_share, perf.approximate, perf.scale);
                 let keys =
                     |perf: &Perf| perf.encodings.iter().map(Encoding::key).collect::<Vec<_>>();
                 flags(a) == flags(b) && keys(a) == keys(b)
@@ -164,7 +165,10 @@ impl Encoding {
 
 impl Perf {
     pub fn new(encodings: impl IntoIterator<Item = Encoding>) -> Self {
-        Self { encodings: encodings.into_iter().collect(), ..Self::default() }
+        let encodings: Vec<_> = encodings.into_iter().collect();
+        let mut natives = encodings.iter().filter_map(|encoding| encoding.native.as_ref());
+        let approximate = natives.any(|event| event.warning().is_some());
+        Self { encodings, approximate, ..Self::default() }
     }
 
     pub fn source(&self) -> Source {

@@ -157,11 +157,7 @@ impl<'a> Catalogs<'a> {
             };
         }
         let partial = encodings.len() < self.pmus.cores().len();
-        let approximate = encodings
-            .iter()
-            .filter_map(|own| own.native.as_ref())
-            .any(|event| event.warning().is_some());
-        Ok(Some((Kind::Perf(Perf { partial, approximate, ..Perf::new(encodings) }), scope)))
+        Ok(Some((Kind::Perf(Perf { partial, ..Perf::new(encodings) }), scope)))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Tests of the whole library against the scripted kernel.
 
 mod arm;
+mod errata;
 mod hybrid;
 mod metrics;
 mod names;
