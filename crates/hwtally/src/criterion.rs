@@ -116,7 +116,9 @@ struct Units {
 impl Units {
     fn of(value: &Value) -> Self {
         let name = value.unit().unwrap_or(value.name());
-        let mark = if value.status() == Status::Modelled { " (modelled)" } else { "" };
+        let modelled = (value.status() == Status::Modelled).then(|| value.status().to_string());
+        let labels = modelled.into_iter().chain(value.caveats().iter().map(ToString::to_string));
+        let mark: String = labels.map(|label| format!(" ({label})")).collect();
         let unit = |per: &str| &*format!("{name}{per}{mark}").leak();
         Self {
             plain: unit(""),

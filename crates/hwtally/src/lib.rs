@@ -68,7 +68,7 @@ pub mod internal {
 
     pub use crate::counter::{
         check_events, geometry, passes, reads_registers, uses_engine, with_metrics, with_pass,
-        with_refusal,
+        with_refusal, with_unlabelled,
     };
     pub use crate::error::error;
     pub use crate::event::definitions::Meaning;
@@ -82,11 +82,11 @@ pub mod internal {
     #[cfg(feature = "report")]
     pub use crate::report::{
         Function, Interval, Line, Process, Region, Report, Thread, cpu_features, load::Saved,
-        merge::Merger,
+        merge::Merger, rank::Rank, rank::file_of_rank,
     };
     pub use crate::source::emulated::names::all as engine_events;
     pub use crate::source::emulated::{
-        Feed, is_chosen as engine_is_chosen, thread_share, with_feed,
+        Feed, is_chosen as engine_is_chosen, is_named as source_is_named, thread_share, with_feed,
     };
     pub use crate::source::perf::advice::{Permissions, USER_ACCESS};
     pub use crate::source::perf::places::cgroup_root;

@@ -3,11 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::builder::{
-    ArgPredicate, NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser,
-};
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, ArgGroup, value_parser};
-use hwtally::internal::{engine_is_chosen, parse_cpu_list};
+use hwtally::internal::{engine_is_chosen, parse_cpu_list, source_is_named};
 use hwtally::{SourceChoice, Target};
 
 use super::functions::By;
@@ -67,8 +65,7 @@ pub struct Args {
 
     /// Who counts: the PMU (hardware), hwtally's engine (emulated), or the PMU where it works (auto)
     #[arg(long, value_name = "SOURCE", value_parser = source_parser())]
-    #[arg(default_value_ifs(["by", "callgrind"].map(|flag| (flag, ArgPredicate::IsPresent, "emulated"))))]
-    pub source: Option<SourceChoice>,
+    source: Option<SourceChoice>,
     /// Change the modelled caches: l1d=32K/8/64,llc=8M/16/64 (size, ways, line); also l1i, l2, itlb, dtlb, branch
     #[arg(long, value_name = "GEOMETRY")]
     pub cache: Option<String>,
@@ -169,6 +166,17 @@ impl Args {
         self.by.is_some() || self.callgrind.is_some()
     }
 
+    /// Who is to count, if the flags say.
+    pub fn source(&self) -> Option<SourceChoice> {
+        self.source.or(self.attributes().then_some(SourceChoice::Emulated))
+    }
+
+    /// Whether only values that need no label may be given: `-x` has no field for one, and the
+    /// user has not named the source.
+    pub fn is_unlabelled(&self) -> bool {
+        self.field_separator.is_some() && !source_is_named(self.source)
+    }
+
     pub fn uses_perf_layout(&self) -> bool {
         self.field_separator.is_some() || self.json_output
     }
@@ -183,7 +191,8 @@ impl Args {
             lists.push("context-switches,cpu-migrations,page-faults");
             let is_emulated = hwtally_engine::PRESENT
                 && self.target() == Target::Children
-                && engine_is_chosen(self.source)?;
+                && (self.attributes() || !self.is_unlabelled())
+                && engine_is_chosen(self.source())?;
             lists.push(match is_emulated {
                 true => "instructions,branches,loads,stores",
                 false => "cycles,instructions,branches,branch-misses",

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use hwtally::internal::{
     Record, Thread, engine_is_chosen, geometry, items, passes, records, since, thread_records,
-    uses_engine, with_feed, with_metrics, with_pass,
+    uses_engine, with_feed, with_metrics, with_pass, with_unlabelled,
 };
 use hwtally::{Builder, Counter, Reading, Target};
 use hwtally_engine::command::Session;
@@ -49,6 +49,7 @@ impl Counters {
             let mut builder = Counter::builder().target(target.clone());
             builder = args.definitions.iter().fold(builder, Builder::definitions);
             builder = with_pass(builder, args.rerun.then_some(pass));
+            builder = with_unlabelled(builder, args.is_unlabelled());
             if !targets.contains(&target) {
                 builder = with_metrics(builder, &args.metrics);
                 targets.push(target.clone());
@@ -63,7 +64,7 @@ impl Counters {
             } else {
                 open_files::raise_limit();
             }
-            if let Some(source) = args.source {
+            if let Some(source) = args.source() {
                 builder = builder.source(source);
             }
             if let Some(cache) = &args.cache {
@@ -77,7 +78,7 @@ impl Counters {
         }
         let engine = uses_engine(&parts[0].counter)
             .then(|| Engine::new(args, feed, geometry(&parts[0].counter)));
-        if args.cache.is_some() && !engine_is_chosen(args.source)? {
+        if args.cache.is_some() && !engine_is_chosen(args.source())? {
             return Err(Failure::usage(
                 "--cache changes the engine's models, and a PMU is in use or was asked for",
                 "add --source emulated, or drop --cache",

@@ -1,8 +1,8 @@
 //! Starts the command, and waits for whatever ends the run.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, io};
@@ -40,12 +40,18 @@ pub enum Running {
 }
 
 impl Running {
-    pub fn start(args: &Args, session: Option<Arc<Session>>) -> Result<Self, Failure> {
+    pub fn start(
+        args: &Args,
+        stdin: Stdio,
+        session: Option<Arc<Session>>,
+    ) -> Result<Self, Failure> {
         let Some((program, arguments)) = args.command.split_first() else {
             return Ok(Self::Watching { pids: args.pid.clone(), tids: args.tid.clone() });
         };
+        let mut command = Command::new(program);
+        command.stdin(stdin);
         let child = match session.is_none() && !args.repeatable && !startup::is_unusual() {
-            true => spawn(program, arguments),
+            true => spawn(command.args(arguments)),
             false => {
                 Exec::new(&args.command, args.repeatable, session.clone()).and_then(|mut exec| {
                     let in_child = move || {
@@ -54,7 +60,7 @@ impl Running {
                         Err(exec.run())
                     };
                     // SAFETY: the hook allocates nothing and takes no lock.
-                    unsafe { Command::new(program).pre_exec(in_child).spawn() }
+                    unsafe { command.pre_exec(in_child).spawn() }
                 })
             }
         };
@@ -101,9 +107,8 @@ impl Running {
     }
 }
 
-fn spawn(program: &OsStr, arguments: &[OsString]) -> io::Result<Child> {
-    let mut command = Command::new(program);
-    open_files::with_original_limit(|| command.args(arguments).spawn()).or_else(|error| {
+fn spawn(command: &mut Command) -> io::Result<Child> {
+    open_files::with_original_limit(|| command.spawn()).or_else(|error| {
         if error.raw_os_error() != Some(libc::ENOEXEC) {
             return Err(error);
         }

@@ -5,8 +5,10 @@ mod counters;
 mod engine;
 mod exec;
 mod functions;
+mod input;
 mod launch;
 pub mod open_files;
+mod output_file;
 mod perf_layout;
 #[cfg(target_os = "linux")]
 mod privileged;
@@ -27,6 +29,7 @@ use crate::show;
 pub use args::Args;
 use counters::Counters;
 use functions::Profile;
+use input::Input;
 use launch::{Ending, Running};
 use regions::Regions;
 use signals::Signals;
@@ -39,21 +42,24 @@ pub fn run(args: &Args) -> Outcome {
     let signals = Signals::catch()?;
     // A bad event or target must be found before the output file is touched.
     let mut counters = Counters::open(args, 0)?;
-    let mut profile = Profile::new(args)?;
-    let mut sink = Sink::open(args)?;
+    let profile = Profile::new(args)?;
+    let sink = Sink::open(args)?;
+    let input = Input::new(args.repeat > 1 || counters.passes(args) > 1)?;
+    let mut series = Series { args, signals, profile, sink, input };
     let progress = (args.repeat > 1).then(|| progress_bar(args.repeat));
 
     let mut runs = Vec::new();
     let cut_short = loop {
-        let (report, ending) = run_passes(args, counters, &mut profile, &signals, &mut sink)?;
+        let (report, cut_short) = series.run_passes(counters)?;
         runs.push(report);
         progress.iter().for_each(|bar| bar.inc(1));
-        if ending.by_signal || runs.len() == args.repeat as usize {
-            break ending.by_signal;
+        if cut_short || runs.len() == args.repeat as usize {
+            break cut_short;
         }
         // Fresh counters leave out what an earlier run left running.
         counters = Counters::open(args, 0)?;
     };
+    let Series { profile, mut sink, input, .. } = series;
     progress.iter().for_each(ProgressBar::finish_and_clear);
 
     let mut report = Report {
@@ -65,9 +71,9 @@ pub fn run(args: &Args) -> Outcome {
     let profiled = profile.map_or(Ok(()), |profile| profile.finish(&mut report));
     sink.write(&render::report(args, &report));
     if args.uses_perf_layout() {
-        sink.aside(&(perf_layout::notes(&show::totals(&report)) + &show::regions(&report)));
+        sink.aside(&(perf_layout::notes(args, &show::totals(&report)) + &show::regions(&report)));
     }
-    sink.finish().and(profiled).map(|()| report.exit.unwrap_or_default())
+    sink.finish().and(profiled).and(input.finish()).map(|()| report.exit.unwrap_or_default())
 }
 
 fn progress_bar(runs: u32) -> ProgressBar {
@@ -77,71 +83,85 @@ fn progress_bar(runs: u32) -> ProgressBar {
     bar
 }
 
-/// Runs the command once, or with `--rerun` once for each pass.
-fn run_passes(
-    args: &Args,
-    mut counters: Counters,
-    profile: &mut Option<Profile>,
-    signals: &Signals,
-    sink: &mut Sink,
-) -> Result<(Report, Ending), Failure> {
-    let (passes, mut reports) = (counters.passes(args), Vec::new());
-    loop {
-        let (report, ending) = run_once(args, counters, profile, signals, sink)?;
-        reports.push(report);
-        if ending.by_signal || reports.len() == passes {
-            return Ok((rerun::join(reports), ending));
-        }
-        counters = Counters::open(args, reports.len())?;
-    }
+/// What lasts from one run of the command to the next.
+struct Series<'a> {
+    args: &'a Args,
+    signals: Signals,
+    profile: Option<Profile>,
+    sink: Sink,
+    input: Input,
 }
 
-fn run_once(
-    args: &Args,
-    mut counters: Counters,
-    profile: &mut Option<Profile>,
-    signals: &Signals,
-    sink: &mut Sink,
-) -> Result<(Report, Ending), Failure> {
-    let period = args.interval_print.map(|ms| Duration::from_millis(ms.into()));
-    let mut intervals: Vec<Interval> = Vec::new();
-    let mut previous = 0;
-
-    let regions = Regions::expect(args, counters.session().is_some());
-    profile.iter().for_each(|profile| profile.watch(&counters));
-    let start = Instant::now();
-    counters.begin()?;
-    let mut running = Running::start(args, counters.session())?;
-    let (ending, elapsed) = loop {
-        // Ticks keep to multiples of the period, however long the writing takes.
-        let tick = period.map(|period| {
-            let ticks = start.elapsed().div_duration_f64(period).floor() + 1.0;
-            start + period.mul_f64(ticks)
-        });
-        let ending = running.wait(signals, tick)?;
-        counters.read(ending.is_some())?;
-        let time = start.elapsed().as_nanos() as u64;
-        if period.is_some() {
-            let (events, threads) = counters.since_last_read();
-            let interval = Interval { time, elapsed: time - previous, events, threads };
-            match render::interval(args, &interval, previous == 0) {
-                Some(text) => sink.write(&text),
-                None => intervals.push(interval),
+impl Series<'_> {
+    /// Runs the command once, or with `--rerun` once for each pass. Also tells whether that was cut
+    /// short, so that no run may follow.
+    fn run_passes(&mut self, mut counters: Counters) -> Result<(Report, bool), Failure> {
+        let (passes, mut reports) = (counters.passes(self.args), Vec::new());
+        loop {
+            let (report, ending) = self.run_once(counters)?;
+            if self.input.is_repeatable() || reports.is_empty() {
+                reports.push(report);
             }
-            previous = time;
+            let cut_short = ending.by_signal || !self.input.is_repeatable();
+            if cut_short || reports.len() == passes {
+                return Ok((rerun::join(reports), cut_short));
+            }
+            counters = Counters::open(self.args, reports.len())?;
         }
-        if let Some(ending) = ending {
-            break (ending, time);
-        }
-    };
+    }
 
-    profile.iter_mut().for_each(|profile| profile.add(&counters));
-    let (events, threads) = counters.totals();
-    let command = args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    let (target, exit) = (args.target_in_words(), Some(ending.exit));
-    let mut report =
-        Report { command, target, exit, elapsed, events, threads, intervals, ..Report::default() };
-    report.model = counters.model();
-    regions.into_iter().for_each(|regions| regions.collect(&mut report));
-    Ok((report, ending))
+    fn run_once(&mut self, mut counters: Counters) -> Result<(Report, Ending), Failure> {
+        let Self { args, signals, profile, sink, input } = self;
+        let period = args.interval_print.map(|ms| Duration::from_millis(ms.into()));
+        let mut intervals: Vec<Interval> = Vec::new();
+        let mut previous = 0;
+
+        let regions = Regions::expect(args, counters.session().is_some());
+        profile.iter().for_each(|profile| profile.watch(&counters));
+        let stdin = input.begin_run()?;
+        let start = Instant::now();
+        counters.begin()?;
+        let mut running = Running::start(args, stdin, counters.session())?;
+        let (ending, elapsed) = loop {
+            // Ticks keep to multiples of the period, however long the writing takes.
+            let tick = period.map(|period| {
+                let ticks = start.elapsed().div_duration_f64(period).floor() + 1.0;
+                start + period.mul_f64(ticks)
+            });
+            let ending = running.wait(signals, tick)?;
+            counters.read(ending.is_some())?;
+            let time = start.elapsed().as_nanos() as u64;
+            if period.is_some() {
+                let (events, threads) = counters.since_last_read();
+                let interval = Interval { time, elapsed: time - previous, events, threads };
+                match render::interval(args, &interval, previous == 0) {
+                    Some(text) => sink.write(&text),
+                    None => intervals.push(interval),
+                }
+                previous = time;
+            }
+            if let Some(ending) = ending {
+                break (ending, time);
+            }
+        };
+
+        input.end_run();
+        profile.iter_mut().for_each(|profile| profile.add(&counters));
+        let (events, threads) = counters.totals();
+        let command = args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let (target, exit) = (args.target_in_words(), Some(ending.exit));
+        let mut report = Report {
+            command,
+            target,
+            exit,
+            elapsed,
+            events,
+            threads,
+            intervals,
+            ..Report::default()
+        };
+        report.model = counters.model();
+        regions.into_iter().for_each(|regions| regions.collect(&mut report));
+        Ok((report, ending))
+    }
 }

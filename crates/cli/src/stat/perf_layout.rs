@@ -1,6 +1,6 @@
 //! `-x` and `-j`: the rows that `perf stat` writes, for the scripts that read them.
 
-use hwtally::internal::{Record, Thread, cpu_time, printable};
+use hwtally::internal::{Record, Thread, cpu_time, printable, reason};
 use hwtally::{Cause, Scope, Source, Status};
 use serde_json::json;
 
@@ -22,8 +22,9 @@ pub fn rows(
     }
     let mut text = String::new();
     for (thread, records) in &blocks {
+        let records = &shown(args, records);
         let cpu_times = &Vec::from_iter(records.iter().filter(|record| record.is_cpu_time()));
-        for record in *records {
+        for record in records {
             let row = Row { args, time, thread: thread.as_deref(), record, elapsed, cpu_times };
             text += &args
                 .field_separator
@@ -35,8 +36,27 @@ pub fn rows(
     text
 }
 
+/// `records`, with a missing value in place of each that would mislead without its label.
+fn shown(args: &Args, records: &[Record]) -> Vec<Record> {
+    let is_unlabelled = args.is_unlabelled();
+    let show = |record: &Record| {
+        let modelled = (record.status == Status::Modelled).then(|| record.status.to_string());
+        let labels: Vec<_> =
+            modelled.into_iter().chain(record.caveats.iter().map(ToString::to_string)).collect();
+        if !is_unlabelled || labels.is_empty() || record.value.is_none() {
+            return record.clone();
+        }
+        let is_emulated = record.source == Source::Emulated || args.attributes();
+        let source = if is_emulated { "emulated" } else { "hardware" };
+        let what = format!("its value is {}, and this layout cannot say so", labels.join(" and "));
+        let remedy = format!("accept that with --source {source}, or use -j or --format csv");
+        record.clone().missing(reason(Cause::NotCounted, what, remedy))
+    };
+    records.iter().map(show).collect()
+}
+
 /// What perf's layouts have no field for.
-pub fn notes(events: &[Record]) -> String {
+pub fn notes(args: &Args, events: &[Record]) -> String {
     let note = |record: &Record| {
         let mut facts: Vec<_> = record.reason.iter().map(ToString::to_string).collect();
         if record.value.is_some() && record.source != Source::Clock {
@@ -48,7 +68,7 @@ pub fn notes(events: &[Record]) -> String {
         let line = format!("# {}: {}", record.name, facts.join(", "));
         (!facts.is_empty()).then(|| format!("{}\n", printable(&line)))
     };
-    events.iter().filter_map(note).collect()
+    shown(args, events).iter().filter_map(note).collect()
 }
 
 struct Row<'a> {

@@ -27,9 +27,11 @@ impl Regions {
             request.events.push(IN_THE_ENGINE.into());
         }
         // One interval never uses both the engine and a PMU.
-        request.source = match args.source {
+        request.source = match args.source() {
             _ if in_engine => Some("emulated".into()),
             Some(SourceChoice::Hardware) => Some("hardware".into()),
+            // An engine that the regions started would perturb the totals.
+            _ if args.is_unlabelled() => Some("hardware".into()),
             _ => None,
         };
         Some(Self { inbox: Inbox::open(&request)?, per_thread: args.per_thread })

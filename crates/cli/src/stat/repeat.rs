@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use hwtally::Status;
 use hwtally::internal::{Number, Record, Report};
 
-/// One report for all `runs`. If the last was `cut_short` by a signal, it gives its exit status
+/// One report for all `runs`. If the last was `cut_short`, it gives its exit status
 /// but stays out of the mean, unless it is the only one.
 pub fn summarise(mut runs: Vec<Report>, cut_short: bool) -> Report {
     let last = runs[runs.len() - 1].exit;

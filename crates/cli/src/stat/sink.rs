@@ -1,41 +1,35 @@
 //! Where the report goes. If the file fails, stderr takes over, so no result is lost.
 
-use std::fs::File;
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
-
-use hwtally::internal::whole_file;
 
 use super::Args;
+use super::output_file::{Mode, OutputFile};
 use crate::failure::{Failure, cannot_write};
+use crate::output::Format;
 
 pub struct Sink {
-    file: Option<(File, PathBuf)>,
-    /// The file's old content stays until there is something to replace it with.
-    must_truncate: bool,
+    file: Option<OutputFile>,
     failure: Option<Failure>,
 }
 
 impl Sink {
     pub fn open(args: &Args) -> Result<Self, Failure> {
-        let open = |path: &PathBuf| match File::options().create(true).append(true).open(path) {
-            Ok(file) => Ok((file, path.clone())),
-            Err(error) => Err(Failure::unwritable("-o", path, &error)),
+        let mode = match args.interval_print {
+            _ if args.append => Mode::Append,
+            Some(_) if args.format != Format::Json => Mode::Grow,
+            _ => Mode::Replace,
         };
-        let file = args.output.as_ref().map(open).transpose()?;
-        // Truncating `/dev/stdout` would wipe what the command wrote there.
-        let is_stream = args.output.as_deref().is_some_and(whole_file::is_stream);
-        Ok(Self { file, must_truncate: !args.append && !is_stream, failure: None })
+        let file = args.output.as_ref().map(|path| OutputFile::open("-o", path, mode));
+        Ok(Self { file: file.transpose()?, failure: None })
     }
 
     pub fn write(&mut self, text: &str) {
-        if let Some((file, path)) = &mut self.file {
-            let truncate = std::mem::take(&mut self.must_truncate);
-            let emptied = if truncate { file.set_len(0) } else { Ok(()) };
-            let Err(error) = emptied.and_then(|()| file.write_all(text.as_bytes())) else { return };
-            let message = cannot_write(path, &error);
-            self.failure = Some(Failure::own(message, "the report went to stderr instead"));
-            self.file = None;
+        if let Some(mut file) = self.file.take() {
+            let Err(error) = file.write(text) else { return self.file = Some(file) };
+            let help = "what is not in the file went to stderr instead";
+            self.failure = Some(Failure::own(cannot_write(&file.path, &error), help));
+            // If this fails too, the file keeps the intervals that it has.
+            let _ = file.take_back(&mut io::stderr());
         }
         match io::stderr().write_all(text.as_bytes()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {

@@ -3,9 +3,11 @@
 mod command;
 mod doctor;
 mod exporter;
+mod files;
 mod formats;
 #[path = "../../../hwtally/tests/linux/harness.rs"]
 mod harness;
+mod input;
 mod metrics;
 mod programs;
 mod regions;
@@ -13,10 +15,21 @@ mod report;
 mod serve;
 mod support;
 mod targets;
+mod unlabelled;
 
 /// What a test may need.
 mod needs {
     pub use crate::harness::*;
+
+    pub fn no_pmu() -> Result<(), &'static str> {
+        require(pmu().is_err(), "this machine has a PMU")
+    }
+
+    pub fn mounts() -> Result<(), &'static str> {
+        let mut unshare = std::process::Command::new("unshare");
+        let tried = unshare.args(["-rm", "mount", "-t", "tmpfs", "none", "/tmp"]).output();
+        require(tried.is_ok_and(|own| own.status.success()), "this user cannot mount a file system")
+    }
 
     pub fn terminals() -> Result<(), &'static str> {
         require(std::fs::File::open("/dev/ptmx").is_ok(), "there are no pseudo-terminals")
@@ -30,6 +43,9 @@ fn main() -> std::process::ExitCode {
         report::tests(),
         command::tests(),
         formats::tests(),
+        unlabelled::tests(),
+        files::tests(),
+        input::tests(),
         metrics::tests(),
         targets::tests(),
         doctor::tests(),

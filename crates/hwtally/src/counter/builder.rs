@@ -35,6 +35,8 @@ pub struct Builder {
     pub(crate) pass: Option<usize>,
     /// Why the kernel's counters would open, and yet not count the target.
     pub(crate) refusal: Option<Reason>,
+    /// The values go where nothing can say that they are modelled or perturbed.
+    pub(crate) is_unlabelled: bool,
 }
 
 impl Builder {
@@ -136,6 +138,12 @@ pub fn with_pass(builder: Builder, pass: Option<usize>) -> Builder {
 /// Lets every event that needs a kernel counter be missing, if there is a reason.
 pub fn with_refusal(builder: Builder, refusal: Option<Reason>) -> Builder {
     Builder { refusal, ..builder }
+}
+
+/// If `is_unlabelled`, lets [`SourceChoice::Auto`] use the engine only for exact counts, and only
+/// if that perturbs no other value.
+pub fn with_unlabelled(builder: Builder, is_unlabelled: bool) -> Builder {
+    Builder { is_unlabelled, ..builder }
 }
 
 /// Finds the faults of a list of events, and opens nothing.

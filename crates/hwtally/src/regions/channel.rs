@@ -44,7 +44,10 @@ impl Inbox {
     /// `None` where the system has no such files. Programs then report for themselves.
     pub fn open(request: &Request) -> Option<Self> {
         let mut file = process::memory_file(NAME)?;
-        file.write_all(&line(request)).ok()?;
+        let request = line(request);
+        process::check_file_size(request.len() as u64)
+            .and_then(|()| file.write_all(&request))
+            .ok()?;
         Some(Self(file))
     }
 

@@ -10,6 +10,7 @@ use hwtally_engine::thread::pause;
 
 use super::snapshot::Text;
 use super::{registry, settings, this_thread};
+use crate::report::rank::{Rank, file_of_rank, tagged};
 use crate::report::{Process, Report};
 use crate::sys::{fork, process};
 use crate::text::{in_words, printable};
@@ -39,7 +40,7 @@ impl Destination {
 
         let me = Process::this();
         let is_one_of_many = is_folder
-            || me.rank.is_some()
+            || Rank::this().is_some_and(|rank| rank.has_peers)
             || fork::generation() > 0
             || process::is_forked()
             || written(&file).is_some_and(|time| Some(time) != self.written);
@@ -59,9 +60,10 @@ fn keep_another_programs(file: &Path, ours: &Report) -> io::Result<()> {
         command: Vec<String>,
         processes: [Process; 1],
     }
-    match serde_json::from_slice(&fs::read(file).unwrap_or_default()) {
+    let saved = fs::read(file).unwrap_or_default();
+    match serde_json::from_slice(&saved) {
         Ok(Origin { command, processes: [maker] }) if command.first() != ours.command.first() => {
-            fs::copy(file, own_name(file, &maker)).map(drop)
+            whole_file::write(&own_name(file, &maker), &saved)
         }
         _ => Ok(()),
     }
@@ -86,14 +88,10 @@ fn take_turn(folder: &Path) -> Option<File> {
 
 /// `file` with the process's identity before its extension, and not yet taken.
 fn own_name(file: &Path, Process { host, pid, rank }: &Process) -> PathBuf {
-    let rank = rank.map(|rank| format!(".rank{rank}")).unwrap_or_default();
+    let file = file.with_extension(file.extension().unwrap_or("json".as_ref()));
+    let file = rank.map_or(file.clone(), |rank| file_of_rank(&file, rank));
     let host = host.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-    let name = |again: String| {
-        let mut name = file.file_stem().unwrap_or_default().to_owned();
-        name.push(format!("{rank}.{host}.{pid}{again}."));
-        name.push(file.extension().unwrap_or("json".as_ref()));
-        file.with_file_name(name)
-    };
+    let name = |again: String| tagged(&file, &format!("{host}.{pid}{again}"));
     let names = (1..).map(|n: u64| name(if n == 1 { String::new() } else { format!("-{n}") }));
     names.into_iter().find(|name| !name.exists()).expect("the names never run out")
 }

@@ -4,6 +4,7 @@ mod features;
 pub(crate) mod load;
 pub(crate) mod merge;
 pub(crate) mod paths;
+pub(crate) mod rank;
 pub(crate) mod sum;
 pub(crate) mod tree;
 
@@ -127,15 +128,7 @@ pub struct Process {
 impl Process {
     /// The calling one.
     pub fn this() -> Self {
-        // Open MPI; PMIx; MPICH and Intel MPI; MVAPICH; Slurm.
-        let launchers = [
-            "OMPI_COMM_WORLD_RANK",
-            "PMIX_RANK",
-            "PMI_RANK",
-            "MV2_COMM_WORLD_RANK",
-            "SLURM_PROCID",
-        ];
-        let rank = launchers.into_iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
+        let rank = rank::Rank::this().map(|rank| rank.number);
         Self { host: process::host_name(), pid: std::process::id(), rank }
     }
 }

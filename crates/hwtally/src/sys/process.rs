@@ -92,3 +92,18 @@ pub(crate) fn seal(file: &File) {
         libc::fcntl(descriptor, libc::F_ADD_SEALS, libc::F_SEAL_WRITE | libc::F_SEAL_GROW);
     }
 }
+
+/// Fails if a file of this length is past `ulimit -f`, where a write would end the process.
+#[cfg_attr(not(unix), expect(unused_variables))]
+pub(crate) fn check_file_size(length: u64) -> std::io::Result<()> {
+    #[cfg(unix)]
+    {
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+        // SAFETY: `limit` is valid for writing.
+        unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+        if libc::rlim_t::try_from(length).unwrap_or(libc::RLIM_INFINITY) > limit.rlim_cur {
+            return Err(std::io::Error::from_raw_os_error(libc::EFBIG));
+        }
+    }
+    Ok(())
+}

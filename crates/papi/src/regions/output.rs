@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use hwtally::internal::{in_words, printable};
+use hwtally::internal::{Rank, in_words, printable, whole_file};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::settings::Event;
@@ -62,9 +62,9 @@ impl Report {
 
     /// Writes the file whole or not at all, under its rank's number or the next that is free.
     fn save(&self) -> io::Result<()> {
-        let rank = ["OMPI_COMM_WORLD_RANK", "ALPS_APP_PE", "PMI_RANK", "SLURM_PROCID"]
-            .iter()
-            .find_map(|variable| std::env::var(variable).ok()?.parse::<u32>().ok());
+        let rank = Rank::this().map(|rank| rank.number);
+        let mut json = Vec::new();
+        self.write(&mut json)?;
         let folder = &self.settings.folder;
         fs::create_dir_all(folder)?;
         let mut numbers = rank.into_iter().chain(std::process::id()..);
@@ -76,12 +76,7 @@ impl Report {
                 claimed => break claimed.map(|_| path)?,
             }
         };
-        let draft = path.with_extension("part");
-        let saved = File::create(&draft)
-            .and_then(|file| self.write(file))
-            .and_then(|()| fs::rename(&draft, &path));
-        saved
-            .inspect_err(|_| [&draft, &path].into_iter().for_each(|path| _ = fs::remove_file(path)))
+        whole_file::write(&path, &json).inspect_err(|_| _ = fs::remove_file(&path))
     }
 
     fn write(&self, to: impl Write) -> io::Result<()> {

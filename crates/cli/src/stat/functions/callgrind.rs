@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt::Write;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use hwtally::Reading;
 use hwtally::internal::{Record, printable, thread_share};
@@ -13,39 +12,33 @@ use super::Share;
 use super::places::NO_SYMBOL;
 use crate::failure::{Failure, cannot_write};
 use crate::show::functions::file_name;
+use crate::stat::output_file::{Mode, OutputFile};
 
 const NO_FILE: &str = "???";
 
-pub struct Output(PathBuf);
+pub struct Output(OutputFile);
 
 impl Output {
     /// Makes sure before the run that `path` can be written, and leaves what is there.
     pub fn new(path: &Path) -> Result<Self, Failure> {
-        let is_new = fs::symlink_metadata(path).is_err();
-        if let Err(error) = fs::File::options().create(true).append(true).open(path) {
-            return Err(Failure::unwritable("--callgrind", path, &error));
-        }
-        if is_new {
-            // If this fails, an empty file stays until the run is over.
-            let _ = fs::remove_file(path);
-        }
-        Ok(Self(path.into()))
+        OutputFile::open("--callgrind", path, Mode::Replace).map(Self)
     }
 
     pub fn has_no_counts(self) -> Failure {
-        let message = format!("`{}` was not written, as the counts are missing", self.0.display());
+        let message =
+            format!("`{}` was not written, as the counts are missing", self.0.path.display());
         Failure::own(message, "the report says why they are")
     }
 
     pub fn write(
-        self,
+        mut self,
         command: &[String],
         shares: &[Share],
         reading: &Reading,
     ) -> Result<(), Failure> {
-        fs::write(&self.0, text(command, shares, reading)).map_err(|error| {
+        self.0.write(&text(command, shares, reading)).map_err(|error| {
             Failure::own(
-                cannot_write(&self.0, &error),
+                cannot_write(&self.0.path, &error),
                 "make room there, and run the command again",
             )
         })
@@ -86,13 +79,9 @@ fn text(command: &[String], shares: &[Share], reading: &Reading) -> String {
     // An event's short name is one word of letters and digits.
     let word = |record: &Record| record.name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
     for record in counted(&total) {
-        let _ = writeln!(
-            text,
-            "event: {} : {} ({})",
-            word(&record),
-            printable(&record.name),
-            record.status
-        );
+        let caveats: String = record.caveats.iter().map(|caveat| format!(", {caveat}")).collect();
+        let (name, status) = (printable(&record.name), record.status);
+        let _ = writeln!(text, "event: {} : {name} ({status}{caveats})", word(&record));
     }
     let words: Vec<_> = counted(&total).map(|record| word(&record)).collect();
     let _ = writeln!(text, "events: {}\nsummary:{}", words.join(" "), costs(&total));

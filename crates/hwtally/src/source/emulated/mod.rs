@@ -78,6 +78,11 @@ pub fn with_feed(builder: Builder, feed: Feed) -> Builder {
     Builder { feed: Some(feed), ..builder }
 }
 
+/// Whether the user has said who is to count, and so knows what kind of values to expect.
+pub fn is_named(choice: Option<SourceChoice>) -> bool {
+    choice.map_or_else(SourceChoice::from_environment, Ok).is_ok_and(|c| c != SourceChoice::Auto)
+}
+
 /// Whether the engine, rather than a PMU, is to count.
 pub fn is_chosen(choice: Option<SourceChoice>) -> Result<bool, Error> {
     Ok(match choice.map_or_else(SourceChoice::from_environment, Ok)? {
@@ -108,12 +113,10 @@ pub(super) fn claim(events: &mut [Event], settings: &Builder) -> Result<(), Erro
     if !is_forced && (!is_wanted || !is_chosen(Some(choice))?) {
         return Ok(());
     }
+    let is_unlabelled = settings.is_unlabelled && !is_forced;
+    let perturbed = events.iter().find(|event| is_perturbable(event)).map(|e| e.name.clone());
     for event in events {
-        let on_pmu = match &event.kind {
-            Kind::Perf(perf) => perf.encodings.iter().any(|encoding| encoding.core().is_some()),
-            Kind::Unavailable(source, _) => *source == Source::Hardware,
-            _ => false,
-        };
+        let on_pmu = is_on_pmu(event);
         let Some(sum) = event.emulation else {
             if on_pmu && is_forced {
                 let what = "the counting engine does not have this event";
@@ -123,7 +126,10 @@ pub(super) fn claim(events: &mut [Event], settings: &Builder) -> Result<(), Erro
             continue;
         };
         event.kind = match (obstacle(event, settings), &event.kind) {
-            (None, _) => Kind::Emulated(sum),
+            (None, _) => match needs_label(sum, perturbed.as_deref()).filter(|_| is_unlabelled) {
+                Some(why) => Kind::Unavailable(Source::Emulated, why),
+                None => Kind::Emulated(sum),
+            },
             (Some(why), _) if is_forced || !on_pmu => Kind::Unavailable(Source::Emulated, why),
             // What is wrong with the PMU matters more.
             (Some(_), Kind::Unavailable(source, why)) if !PRESENT => {
@@ -134,6 +140,35 @@ pub(super) fn claim(events: &mut [Event], settings: &Builder) -> Result<(), Erro
         };
     }
     Ok(())
+}
+
+fn is_on_pmu(event: &Event) -> bool {
+    match &event.kind {
+        Kind::Perf(perf) => perf.encodings.iter().any(|encoding| encoding.core().is_some()),
+        Kind::Unavailable(source, _) => *source == Source::Hardware,
+        _ => false,
+    }
+}
+
+/// Whether `event` can be counted beside the engine, and then includes its work.
+fn is_perturbable(event: &Event) -> bool {
+    matches!(event.kind, Kind::Clock(_) | Kind::Perf(_)) && !is_on_pmu(event)
+}
+
+/// Why counting `sum` would give a value that misleads without its label: its own, or that of the
+/// event which would be `perturbed`.
+fn needs_label(sum: Sum, perturbed: Option<&str>) -> Option<Reason> {
+    let (what, other_remedy) = match perturbed {
+        _ if sum.status() == Status::Modelled => ("it can only be modelled here".into(), ""),
+        Some(name) => (
+            format!("it needs the counting engine, whose work would be counted in {name}"),
+            "count the two in separate runs, ",
+        ),
+        None => return None,
+    };
+    let remedy = "accept that with --source emulated, or use -j or --format csv";
+    let what = format!("{what}, and this layout cannot say so");
+    Some(reason(Cause::Unsupported, what, format!("{other_remedy}{remedy}")))
 }
 
 /// Why the engine cannot count `event`.
