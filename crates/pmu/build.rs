@@ -76,7 +76,7 @@ fn presets(files: &Files) -> Result<String, String> {
         lines(&files["presets/names"]).map(|(_, line)| line.split('\t').collect()).collect();
     let mut rules = vec![String::new(); names.len()];
     let tables = files.keys().filter_map(|path| path.strip_prefix("presets/"));
-    let tables = tables.filter(|table| !["names", "metrics", "common"].contains(table));
+    let tables = tables.filter(|table| !["names", "metrics", "linux", "common"].contains(table));
     for table in tables.chain(["common"]) {
         let mut cpus = "*";
         for (number, line) in lines(&files[&format!("presets/{table}")]) {

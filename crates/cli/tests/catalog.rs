@@ -221,8 +221,19 @@ fn answers_and_advice_are_in_the_users_words() {
             0,
             "branches, branch-misses and PAPI_L1_LDM cannot",
         ),
-        ("plan --cpu skylake cycles,instructions", 2, "an argument of its own"),
-        ("plan --cpu skylake cycles page-faults", 2, "`page-faults` takes no counter"),
+        ("plan --cpu skylake cycles page-faults", 0, "`page-faults` takes no counter"),
+        ("encode --cpu skylake page-faults", 2, "`page-faults` takes no counter"),
+        ("encode --cpu skylake cycles,page-faults", 0, "`page-faults` takes no counter"),
+        ("plan --cpu pentium3 {MUL,DIV}", 2, "a group with MUL and DIV does not fit one pass"),
+        ("plan --cpu skylake {cycles,instructions", 2, "this group is not closed"),
+        ("plan --cpu skylake l2_rqst:miss", 2, "did you mean L2_RQSTS?"),
+        ("encode --cpu skylake cycles:x", 2, "unknown modifier `x`"),
+        ("encode --cpu skylake cpu_core/cycles/", 2, "skylake has no PMU named `cpu_core`"),
+        ("encode --cpu skylake cpu/event=zz/", 2, "`zz` is not a number"),
+        ("encode --cpu skylake cpu/event=0x100/", 2, "too wide for the event code"),
+        ("encode --cpu skylake cpu/event=1,umsk=1/", 2, "`umsk=1`"),
+        ("encode --cpu skylake slots", 2, "unknown event `slots`"),
+        ("encode --cpu icelake topdown-mem-bound", 2, "unknown event `topdown-mem-bound`"),
         ("encode --cpu skylake instrctions", 2, "did you mean instructions?"),
         ("encode --cpu zen4 cycles", 2, "did you mean amdzen4?"),
         ("list --cpu skylake task-clock", 0, "also knows task-clock"),
@@ -231,4 +242,103 @@ fn answers_and_advice_are_in_the_users_words() {
         let said = stdout + &stderr;
         assert!(status == exit && said.contains(words), "{line}: {status}: {said}");
     }
+}
+
+/// The values follow from the formats and named events that Linux's drivers put in sysfs.
+#[test]
+fn encode_takes_perfs_spellings_for_any_processor() {
+    for (line, expected) in [
+        ("skylake cpu/event=0xc3,umask=0x1,edge=1,cmask=1/u", "0x10401c3:u"),
+        ("skylake cpu/inv,cmask=1,event=0xe,umask=1,period=1000/", "0x180010e"),
+        ("skylake cpu/event=0,umask=3/k", "0x300:k"),
+        ("skylake cpu/config=0x1c2,cmask=2/,cpu/r1c2/,r1c2:pp", "0x20001c2 0x1c2 0x1c2"),
+        ("skylake cpu/event=0xb7,umask=1,offcore_rsp=0x10001/", "0x1b7+0x10001"),
+        ("skylake cpu/config=0x1b7,config1=0x10001/", "0x1b7+0x10001"),
+        ("skylake cpu/event=0xc6,umask=1,frontend=0x11/", "0x1c6+0x11"),
+        ("skylake cpu/mem-loads,ldlat=30/P,mem-stores:pp", "0x1cd+0x1e 0x82d0"),
+        ("skylake l2_rqsts.miss:ppu,cpu/l2_rqsts.miss,cmask=2,inv/", "0x3f24:u 0x2803f24"),
+        ("skylake cpu/cycles/u,cpu/cpu-cycles,cmask=1/,cycles-ct", "0x3c:u 0x100003c 0x30000003c"),
+        (
+            "skylake {cycles,instructions:k,r3f24,l2_rqsts.miss:k:c=1}:u",
+            "0x3c:u 0xc0:k 0x3f24:u 0x1003f24:k",
+        ),
+        ("skylake l1d-loads,L1-dcache-load-misses", "0x81d0 0x151"),
+        ("skylake x=\"cpu/event=0x3c/\"/r1c2", "0x3c 0x1c2"),
+        ("alderlake cpu_core/l2_rqsts.miss/,cpu_atom/cycles/u", "0x3f24 0x3c:u"),
+        ("alderlake cpu/event=0xc4/,slots,topdown-retiring", "0xc4 0xc4 0x400 0x8000 0xc2"),
+        ("lunarlake cpu_atom/topdown-fe-bound/,cpu_core/topdown-mem-bound/u", "0x19c 0x8700:u"),
+        ("amdzen4 cpu/event=0x1c0,umask=1/,cpu/ex_ret_instr/k", "0x1000001c0 0xc0:k"),
+        ("neoverse-n1 armv8_pmuv3_0/event=0x11,long/,armv8_pmuv3/inst_retired/u", "0x11 0x8:u"),
+        ("pentium3 cpu/event=0x29,umask=0xf,edge/", "0x40f29"),
+    ] {
+        let said = |perf: &Value| {
+            let word = |key: &str| perf[key].as_str().unwrap();
+            let extra =
+                if word("config1") == "0x0" { "" } else { &format!("+{}", word("config1")) };
+            let only = |key: &str, mode| if perf[key] == true { mode } else { "" };
+            [word("config"), extra, only("exclude_kernel", ":u"), only("exclude_user", ":k")]
+                .concat()
+        };
+        let found = column(&answer(&format!("encode --cpu {line}"), 0), "perf");
+        assert_eq!(found.iter().map(said).collect::<Vec<_>>().join(" "), expected, "{line}");
+    }
+    let named = answer("encode --cpu skylake cpu/event=0x3c,name=mine/,cycles:pp", 0);
+    assert_eq!(column(&named, "event"), ["mine", "cycles:pp"]);
+    assert_eq!(named[0]["counters"], json!([0, 1, 2, 3, 33]));
+    assert_eq!(column(&answer("encode cycles,skl::L2_RQSTS:MISS", 0), "cpu"), ["skylake"; 2]);
+    assert_eq!(answer("encode --cpu skylake cycles=\"cpu/cycles/\"", 0)[0]["code"], 0x3c);
+}
+
+#[test]
+fn plan_keeps_a_group_in_one_pass_and_gives_the_kernels_events_no_counter() {
+    let plan = answer(
+        "plan --cpu pentium3 L2_LD,{INST_RETIRED,cs,L2_ST},tsc mem:0x10 power/energy-pkg/",
+        0,
+    );
+    let passes = column(&plan["passes"], "events");
+    let passes: Vec<_> = passes.iter().map(|pass| column(pass, "event")).collect();
+    assert_eq!(passes, [&["L2_LD"][..], &["INST_RETIRED", "L2_ST"]]);
+    assert_eq!(plan["no_counter"], json!(["cs", "tsc", "mem:0x10", "power/energy-pkg/"]));
+    assert_eq!(answer("plan --cpu skylake task-clock", 0)["passes"], json!([]));
+    assert_eq!(run("plan --cpu pentium3 --reserve 0 {L2_LD,L2_ST}").0, 2);
+}
+
+#[test]
+fn top_down_is_planned_on_every_core_with_slots() {
+    let cpus = answer("cpus", 0);
+    let models = cpus.as_array().unwrap().iter();
+    let cores = models.flat_map(|cpu| match cpu["core_types"].as_array() {
+        Some(core_types) if !core_types.is_empty() => core_types,
+        _ => std::slice::from_ref(cpu),
+    });
+    let has_slots =
+        |cpu: &&Value| cpu["counters"].as_array().is_some_and(|all| all.contains(&json!(35)));
+    let names: Vec<_> = cores.filter(has_slots).map(|cpu| cpu["name"].as_str().unwrap()).collect();
+    assert!(names.len() >= 13, "{names:?}");
+    for name in names {
+        let model = name.split('/').next().unwrap();
+        let passes = answer(&format!("plan --cpu {model} topdown"), 0)["passes"].clone();
+        assert!(column(&passes, "pass").iter().all(|pass| pass == 1), "{model}");
+        assert_eq!(passes[0]["cpu"], name);
+        for list in [
+            "cycles,topdown-retiring,slots,topdown-be-bound",
+            "cycles,{topdown-retiring,topdown-be-bound}",
+        ] {
+            let pass = &answer(&format!("plan --cpu {name} {list}"), 0)["passes"][0];
+            assert_eq!(
+                column(&pass["events"], "event"),
+                ["slots", "cycles", "topdown-retiring", "topdown-be-bound"]
+            );
+            assert_eq!(json!(column(&pass["events"], "counter")), json!([35, 33, null, null]));
+            assert_eq!(column(&pass["writes"], "value").last().unwrap(), "0x1000a00000000");
+        }
+    }
+    // The metrics go into the pass of their slots, however many passes there are.
+    let plan =
+        answer(&format!("plan --cpu icelake {}topdown-fe-bound,slots", "r3f24,".repeat(9)), 0);
+    let counters =
+        column(&plan["passes"], "events").into_iter().map(|pass| column(&pass, "counter"));
+    let with_metric: Vec<_> = counters.filter(|pass| pass.contains(&Value::Null)).collect();
+    assert!(with_metric.len() == 1 && with_metric[0][0] == 35, "{with_metric:?}");
+    assert_eq!(run("plan --cpu icelake --reserve fixed3 topdown-retiring").0, 2);
 }

@@ -71,8 +71,10 @@ pub mod internal {
         with_refusal, with_unlabelled,
     };
     pub use crate::error::error;
+    pub use crate::event::arguments::Refusal;
     pub use crate::event::definitions::Meaning;
     pub use crate::event::native::{Core, cores};
+    pub use crate::event::spelling::on_each;
     pub use crate::event::sysfs::{Pmu, Pmus};
     pub use crate::event::tracepoint::tracefs;
     pub use crate::event::vocabulary::{Vocabulary, Written};

@@ -103,6 +103,28 @@ impl Preset {
 }
 
 impl Rule {
+    /// What Linux means on `cpu` by a name in sysfs, or by a generic name whose event is not
+    /// simply what the name says. The formula is one event, or `-` if Linux counts something else.
+    pub fn of_linux(name: &str, cpu: Cpu) -> Option<Self> {
+        let name = Preset::find(name).ok_or(name);
+        let is_it = |own: &str| match name {
+            Ok(preset) => preset.names().any(|other| other == own),
+            Err(name) => name.eq_ignore_ascii_case(own),
+        };
+        let mut heading = ("", "");
+        include_str!("../data/presets/linux.tsv").lines().map(columns).find_map(
+            |[own, formula, note]| {
+                if let Some(words) = own.strip_prefix('[') {
+                    heading = words.trim_end_matches(']').split_once(' ')?;
+                }
+                let rule = Rule { table: heading.0, cpus: heading.1, formula, note };
+                let has_it = || formula == "-" || cpu.encode(formula).is_ok();
+                let is_meant = !formula.is_empty() && is_it(own);
+                (is_meant && Platform::Cpu(cpu).follows(&rule) && has_it()).then_some(rule)
+            },
+        )
+    }
+
     /// `None` if the platform lacks one of the events.
     fn apply(self, platform: Platform, outer: &[&str]) -> Option<Mapping> {
         let formula = Formula::parse(self.formula).expect("the tests parse every rule");

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use hwtally::internal::{Metric, Pmus, Preset, Share, Vocabulary, Wish, Written, cores};
+use hwtally::internal::{Metric, Pmus, Preset, Refusal, Share, Vocabulary, Wish, Written, cores};
 use hwtally_pmu::{Cpu, ErrorKind, Event, EventPath};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyTuple};
@@ -75,10 +75,10 @@ fn wishes(names: &[String], cpu: Cpu, definitions: Option<PathBuf>) -> PyResult<
     let vocabulary = Vocabulary::new(definitions.as_slice(), names).map_err(raise)?;
     let mut wishes = Vec::new();
     for name in names {
-        match vocabulary.argument(name, &[cpu]).map_err(raise)? {
-            Some(all) => wishes.extend(all.into_iter().map(Wish::from)),
-            None => wishes.push(cpu.encode_all(name).map_err(raise_pmu)?.into()),
-        }
+        wishes.extend(vocabulary.wishes(name, &[cpu]).map_err(|refusal| match refusal {
+            Refusal::List(cause) => raise(cause),
+            Refusal::Catalog(cause) => raise_pmu(cause),
+        })?);
     }
     Ok(wishes)
 }
@@ -92,7 +92,9 @@ pub fn encode<'py>(
     cpu: Option<&str>,
 ) -> PyResult<Bound<'py, PyAny>> {
     match &wishes(std::slice::from_ref(&event), model(cpu)?, None)?[..] {
-        [Wish { events, are_inputs: false, .. }] if events.len() == 1 => encoding(py, &events[0]),
+        [wish @ Wish { events, are_inputs: false, .. }] if events.len() == 1 => {
+            encoding(py, &events[0], spelling(&events[0], wish))
+        }
         _ => {
             let message = format!("{event:?} is not one event\n  help: encode_all gives its parts");
             Err(error(ErrorKind::Ambiguous, message))
@@ -110,7 +112,8 @@ pub fn encode_all<'py>(
     definitions: Option<PathBuf>,
 ) -> PyResult<Bound<'py, PyTuple>> {
     let wishes = wishes(&[event], model(cpu)?, definitions)?;
-    tuple(py, wishes.iter().flat_map(|wish| &wish.events), |event| encoding(py, event))
+    let parts = wishes.iter().flat_map(|wish| wish.events.iter().map(move |event| (event, wish)));
+    tuple(py, parts, |(event, wish)| encoding(py, event, spelling(event, wish)))
 }
 
 /// The events that the registers of one counter select, in the order that `encode` gives them.
@@ -121,7 +124,9 @@ pub fn decode<'py>(
     values: Vec<u64>,
     cpu: Option<&str>,
 ) -> PyResult<Bound<'py, PyTuple>> {
-    tuple(py, model(cpu)?.decode(&values).map_err(raise_pmu)?, |event| encoding(py, &event))
+    tuple(py, model(cpu)?.decode(&values).map_err(raise_pmu)?, |event| {
+        encoding(py, &event, event.text())
+    })
 }
 
 /// The fewest passes that count these events, presets and metrics, with the counter that each
@@ -143,16 +148,21 @@ pub fn plan<'py>(
         );
         return Err(error(ErrorKind::Ambiguous, message));
     }
-    let share = Share::of(core, &wishes);
+    let share = Share::of(core, &wishes, &[]).map_err(raise)?;
     tuple(py, share.planner().plan().map_err(raise_pmu)?.passes(), |pass| {
-        let placements = tuple(py, pass.placements(), |placement| {
-            make(py, "Placement", (&share.labels[placement.event()], placement.counter()))
+        let placements = tuple(py, share.placements(pass), |(index, counter)| {
+            make(py, "Placement", (&share.labels[index], counter))
         });
         placements.map(Bound::into_any)
     })
 }
 
-fn encoding<'py>(py: Python<'py>, event: &Event) -> PyResult<Bound<'py, PyAny>> {
+/// An event as the user wrote it, or as the definition of its preset or metric does.
+fn spelling<'a>(event: &'a Event, wish: &'a Wish) -> &'a str {
+    wish.name.as_deref().filter(|_| wish.meaning.is_none()).unwrap_or(event.text())
+}
+
+fn encoding<'py>(py: Python<'py>, event: &Event, text: &str) -> PyResult<Bound<'py, PyAny>> {
     let perf = event.perf().map(|p| {
         let (user, kernel) = (p.exclude_user, p.exclude_kernel);
         make(
@@ -162,7 +172,7 @@ fn encoding<'py>(py: Python<'py>, event: &Event) -> PyResult<Bound<'py, PyAny>> 
         )
     });
     let fields = (
-        event.text(),
+        text,
         event.cpu().name(),
         event.description(),
         event.code(),

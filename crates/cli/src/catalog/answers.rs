@@ -1,6 +1,6 @@
 //! What `encode` and `decode` print: an answer or a refusal for each argument.
 
-use hwtally::internal::{Written, printable};
+use hwtally::internal::{self, Wish, printable};
 use hwtally_pmu::{Error, Event};
 use serde::Serialize;
 
@@ -26,24 +26,37 @@ struct Answer {
 /// What an event has to do with the preset or metric that was asked for.
 #[derive(Clone, Serialize)]
 pub struct Part {
-    #[serde(skip)]
-    of: String,
     /// Its name in the definition.
     input: String,
     definition: String,
     approximate: bool,
 }
 
-/// An event, and what it is part of.
-pub type Found = (Event, Option<Part>);
+/// An event, with what it was asked for by and what it is part of.
+pub struct Found {
+    asked: String,
+    event: Event,
+    part: Option<Part>,
+}
 
-/// The events that a preset or metric needs.
-pub fn parts(Written { name, meaning, events, .. }: Written) -> impl Iterator<Item = Found> {
-    let (definition, approximate) = (meaning.formula.to_string(), meaning.is_approximate);
-    events.into_iter().map(move |event| {
-        let (of, input, definition) = (name.clone(), event.text().into(), definition.clone());
-        (event, Some(Part { of, input, definition, approximate }))
-    })
+impl From<Event> for Found {
+    fn from(event: Event) -> Self {
+        Self { asked: event.text().into(), event, part: None }
+    }
+}
+
+impl Found {
+    /// Each event of a wish.
+    pub fn all(Wish { name, meaning, events, .. }: Wish) -> impl Iterator<Item = Self> {
+        events.into_iter().map(move |event| {
+            let part = meaning.as_ref().map(|meaning| Part {
+                input: event.text().into(),
+                definition: meaning.formula.to_string(),
+                approximate: meaning.is_approximate,
+            });
+            Self { asked: name.clone().unwrap_or_else(|| event.text().into()), event, part }
+        })
+    }
 }
 
 #[derive(Serialize)]
@@ -135,6 +148,15 @@ impl From<hwtally::Error> for Refusal {
     }
 }
 
+impl From<internal::Refusal> for Refusal {
+    fn from(refusal: internal::Refusal) -> Self {
+        match refusal {
+            internal::Refusal::List(error) => error.into(),
+            internal::Refusal::Catalog(error) => error.into(),
+        }
+    }
+}
+
 /// Answers for every argument, and exits with 2 if any was refused.
 pub fn report<'a>(
     format: Format,
@@ -146,14 +168,13 @@ pub fn report<'a>(
         let value = (asked == Asked::Values).then(|| argument.clone());
         match answer {
             Ok(events) => {
-                for (event, part) in &events {
-                    let mut row = row(value.clone().unwrap_or_default(), event);
-                    let asked = part.as_ref().map_or(event.text(), |part| &part.of);
+                for Found { asked, event, part } in &events {
+                    let mut row = row(value.clone().unwrap_or_default(), asked, event);
                     if let Some(Part { input, definition, approximate, .. }) = part {
                         let mark = if *approximate { " (approximate)" } else { "" };
                         let remark = format!("{asked} on {} = {definition}{mark}", event.cpu());
                         remarks.push(printable(&remark).into_owned());
-                        [row[1], row[10]] = [asked.into(), input.clone()];
+                        row[10].clone_from(input);
                     }
                     rows.push(row);
                     remarks.extend(
@@ -210,7 +231,7 @@ pub fn report<'a>(
     Ok(exit)
 }
 
-fn row(value: String, event: &Event) -> [String; 11] {
+fn row(value: String, asked: &str, event: &Event) -> [String; 11] {
     let registers: Vec<_> =
         event.registers().iter().map(|(name, value)| format!("{name}={value:#x}")).collect();
     let perf = event.perf().map_or("no driver".into(), |perf| {
@@ -227,11 +248,11 @@ fn row(value: String, event: &Event) -> [String; 11] {
     });
     [
         value,
-        event.text().into(),
+        asked.into(),
         event.cpu().name().into(),
         hex(event.code()),
         hex(event.umask()),
-        event.counters().to_string(),
+        event.leader().map_or_else(|| event.counters().to_string(), |_| "none".into()),
         registers.join(" "),
         perf,
         event.warning().unwrap_or_default().into(),

@@ -1,9 +1,10 @@
 //! `hwtally decode`: register values to names.
 
+use hwtally::internal::on_each;
 use hwtally_pmu::Family;
 
-use super::answers::{Asked, Refusal, report};
-use super::{Common, on_each};
+use super::Common;
+use super::answers::{Asked, Found, Refusal, report};
 use crate::failure::{Failure, Outcome};
 
 #[derive(clap::Args)]
@@ -29,7 +30,7 @@ pub fn run(args: &Args) -> Outcome {
     }
     let decode = |text: &String| {
         let values = text.split(',').map(number).collect::<Result<Vec<_>, _>>()?;
-        Ok(on_each(&models, |cpu| cpu.decode(&values))?.into_iter().map(|e| (e, None)).collect())
+        Ok(on_each(&models, |cpu| cpu.decode(&values))?.into_iter().map(Found::from).collect())
     };
     report(args.common.format, Asked::Values, arguments.iter().map(|text| (text, decode(text))))
 }

@@ -2,11 +2,12 @@
 
 use hwtally::ErrorKind;
 use hwtally::internal::{Vocabulary, error};
-use hwtally_pmu::{Cpu, Event};
+use hwtally_pmu::Cpu;
 
-use super::answers::{Asked, Found, Refusal, parts, report};
-use super::{Common, Files, on_each};
+use super::answers::{Asked, Found, Refusal, report};
+use super::{Common, Files, no_counter, without_counter};
 use crate::failure::Outcome;
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,7 +15,7 @@ pub struct Args {
     common: Common,
     #[command(flatten)]
     files: Files,
-    /// Events, presets or metrics, one to an argument, such as L2_RQSTS:MISS:u or PAPI_L1_DCM
+    /// Events, presets or metrics as `stat -e` takes them, such as L2_RQSTS:MISS:u or PAPI_L1_DCM
     #[arg(required = true, value_name = "EVENT")]
     events: Vec<String>,
 }
@@ -33,24 +34,16 @@ pub fn run(args: &Args) -> Outcome {
     report(args.common.format, Asked::Events, answers)
 }
 
-fn encode(text: &str, models: &[Cpu], vocabulary: &Vocabulary) -> Result<Vec<Found>, Refusal> {
-    let Some(written) = vocabulary.argument(text, models)? else {
-        let events = native(text, models, vocabulary)?;
-        return Ok(events.into_iter().map(|event| (event, None)).collect());
-    };
-    let found: Vec<_> = written.into_iter().flat_map(parts).collect();
-    if found.is_empty() {
-        let message = format!("`{text}` takes no counter on {}", models[0]);
-        return Err(error(ErrorKind::InvalidEvent, message).into());
+fn encode(list: &str, models: &[Cpu], vocabulary: &Vocabulary) -> Result<Vec<Found>, Refusal> {
+    let wishes = vocabulary.wishes(list, models)?;
+    let remark = no_counter(&without_counter(&wishes));
+    let found: Vec<_> = wishes.into_iter().flat_map(Found::all).collect();
+    match remark {
+        Some(remark) if found.is_empty() => {
+            return Err(error(ErrorKind::InvalidEvent, format!("{remark} on {}", models[0])).into());
+        }
+        Some(remark) => output::note(format_args!("note: {remark}")),
+        None => {}
     }
     Ok(found)
-}
-
-/// The events of the catalogue that `text` stands for.
-pub fn native(text: &str, models: &[Cpu], vocabulary: &Vocabulary) -> Result<Vec<Event>, Refusal> {
-    on_each(models, |cpu| cpu.encode_all(text)).map_err(|error| {
-        let is_unknown = error.kind() == hwtally_pmu::ErrorKind::UnknownEvent;
-        let advice = is_unknown.then(|| vocabulary.advice(text, models[0])).flatten();
-        advice.map_or_else(|| error.into(), Refusal::from)
-    })
 }

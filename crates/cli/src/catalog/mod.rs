@@ -10,8 +10,9 @@ pub mod plan;
 
 use std::path::PathBuf;
 
-use hwtally::internal::{Align, Columns, Pmus, cores};
-use hwtally_pmu::{Cpu, ErrorKind, Event, EventPath};
+use hwtally::internal::{Align, Columns, Pmus, Wish, cores, printable};
+use hwtally_pmu::internal::listing;
+use hwtally_pmu::{Cpu, ErrorKind, EventPath};
 use serde::Serialize;
 
 use crate::failure::Failure;
@@ -39,7 +40,9 @@ pub struct Files {
 impl Common {
     /// The processor that `--cpu` names, or else the one in an event's prefix, or else this machine's.
     fn models(&self, events: &[String]) -> Result<Vec<Cpu>, Failure> {
-        let prefixes = events.iter().filter_map(|event| Some(event.split_once("::")?.0));
+        let prefixes = events
+            .iter()
+            .filter_map(|list| list.split_once("::")?.0.rsplit([',', '{', ' ']).next());
         let path = EventPath::from_env()?;
         if let Some(name) = &self.cpu {
             return Ok(vec![path.named(name)?]);
@@ -69,18 +72,6 @@ impl Common {
     }
 }
 
-/// The answers of all the models that have one. An Arm machine may have several models.
-fn on_each(
-    models: &[Cpu],
-    ask: impl Fn(Cpu) -> Result<Vec<Event>, hwtally_pmu::Error>,
-) -> Result<Vec<Event>, hwtally_pmu::Error> {
-    let answers: Vec<_> = models.iter().map(|&model| ask(model)).collect();
-    match answers.iter().any(Result::is_ok) {
-        true => Ok(answers.into_iter().flatten().flatten().collect()),
-        false => answers.into_iter().next().expect("there is a model"),
-    }
-}
-
 /// Refuses the number of a counter that no core type of these models has.
 fn check_counter(models: &[Cpu], counter: u8) -> Result<(), Failure> {
     let cores: Vec<_> = models.iter().flat_map(|model| model.core_types()).collect();
@@ -89,6 +80,21 @@ fn check_counter(models: &[Cpu], counter: u8) -> Result<(), Failure> {
     }
     let help = format!("its counters are {}", cores[0].counters());
     Err(Failure::usage(format!("{} has no counter {counter}", models[0]), help))
+}
+
+/// The names of those that the kernel or a clock counts.
+fn without_counter(wishes: &[Wish]) -> Vec<String> {
+    let idle = wishes.iter().filter(|wish| wish.events.is_empty());
+    let mut names: Vec<_> = idle.filter_map(|wish| wish.name.clone()).collect();
+    names.dedup();
+    names
+}
+
+/// A sentence about [`without_counter`]'s names, if there are any.
+fn no_counter(names: &[String]) -> Option<String> {
+    let verb = if names.len() == 1 { "takes" } else { "take" };
+    let quoted = listing(names.iter().map(|name| format!("`{}`", printable(name))), "and");
+    (!names.is_empty()).then(|| format!("{quoted} {verb} no counter"))
 }
 
 fn hex(value: impl Into<u64>) -> String {

@@ -7,7 +7,9 @@ use hwtally_pmu::internal::listing;
 use hwtally_pmu::{Cpu, Planner, Register};
 use serde::Serialize;
 
-use super::{Common, Files, check_counter, encode::native, hex, list::counter_number};
+use super::answers::Refusal;
+use super::list::counter_number;
+use super::{Common, Files, check_counter, hex, no_counter, without_counter};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Format};
 
@@ -20,7 +22,7 @@ pub struct Args {
     /// Keep off a counter that something else holds: a number, fixedN or cycles
     #[arg(long, value_name = "N", value_parser = counter_number)]
     reserve: Vec<u8>,
-    /// Events, presets, metrics or groups of metrics, one to an argument
+    /// Events, presets, metrics or groups of metrics, as `stat -e` takes them
     #[arg(required = true, value_name = "EVENT")]
     events: Vec<String>,
 }
@@ -32,6 +34,9 @@ struct Answer {
     minimal: bool,
     /// Why one pass is not enough.
     conflict: Option<Conflict>,
+    /// What the kernel or a clock counts, beside any pass.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    no_counter: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -47,11 +52,12 @@ struct Pass {
 #[derive(Serialize)]
 struct Placed {
     event: String,
-    counter: u8,
+    /// A top-down metric has none.
+    counter: Option<u8>,
     /// Its name in the catalogue, if that is another.
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<&'static str>,
-    /// The presets and metrics that it is an input of.
+    /// The presets and metrics that it is an input of, and the events that it leads.
     #[serde(rename = "for", skip_serializing_if = "Vec::is_empty")]
     serves: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -77,12 +83,7 @@ fn wishes(args: &Args, models: &[Cpu]) -> Result<Vec<Wish>, Failure> {
     let vocabulary = Vocabulary::new(&args.files.definitions, &args.events)?;
     let mut wishes = Vec::new();
     for text in &args.events {
-        match vocabulary.argument(text, models)? {
-            Some(all) => wishes.extend(all.into_iter().map(Wish::from)),
-            None => {
-                wishes.push(native(text, models, &vocabulary).map_err(|why| why.failure)?.into())
-            }
-        }
+        wishes.extend(vocabulary.wishes(text, models).map_err(|why| Refusal::from(why).failure)?);
     }
     Ok(wishes)
 }
@@ -91,7 +92,8 @@ pub fn run(args: &Args) -> Outcome {
     let models = args.common.models(&args.events)?;
     args.reserve.iter().try_for_each(|&counter| check_counter(&models, counter))?;
     let wishes = wishes(args, &models)?;
-    let mut answer = Answer { passes: Vec::new(), minimal: true, conflict: None };
+    let no_counter = without_counter(&wishes);
+    let mut answer = Answer { passes: Vec::new(), minimal: true, conflict: None, no_counter };
     for core in models.iter().flat_map(|model| model.core_types()) {
         answer.add(core, &wishes, &args.reserve)?;
     }
@@ -106,7 +108,7 @@ pub fn run(args: &Args) -> Outcome {
 impl Answer {
     /// Plans one core type's share of the events.
     fn add(&mut self, core: Cpu, wishes: &[Wish], reserved: &[u8]) -> Result<(), Failure> {
-        let share @ Share { events, labels, sets } = &Share::of(core, wishes);
+        let share @ Share { events, labels, sets, .. } = &Share::of(core, wishes, reserved)?;
         let planner = reserved.iter().copied().fold(share.planner(), Planner::reserve);
         let plan = planner.plan()?;
         let written = |writes: &[(Register, u64)]| -> Vec<_> {
@@ -121,18 +123,20 @@ impl Answer {
             set.iter().all(|&index| pass.placements().iter().any(|own| own.event() == index))
         };
         for (number, pass) in (1..).zip(plan.passes()) {
-            let placed = pass.placements().iter().map(|placed| {
-                let (index, event) = (placed.event(), &events[placed.event()]);
+            let placed = share.placements(pass).into_iter().map(|(index, counter)| {
+                let event = &events[index];
                 // A formula that fits one pass takes nothing from the others.
                 let served = wishes.iter().zip(sets).filter(|(wish, set)| {
-                    wish.are_inputs
+                    let leads =
+                        set.len() > 1 && events[set[0]].leader().is_some() && set[0] != index;
+                    (wish.are_inputs || leads)
                         && set.contains(&index)
                         && (holds(pass, set)
                             || !plan.passes().iter().any(|other| holds(other, set)))
                 });
                 Placed {
                     event: labels[index].clone(),
-                    counter: placed.counter(),
+                    counter,
                     name: event.name().filter(|name| *name != labels[index]),
                     serves: served.filter_map(|(wish, _)| wish.name.clone()).collect(),
                     warning: event.warning(),
@@ -167,9 +171,10 @@ impl Answer {
             let mut events = Columns::new([Align::Left; 4]);
             for Placed { event, counter, serves, warning, .. } in &pass.events {
                 let counter = match counter {
-                    31 => "cycle counter".into(),
-                    32.. => format!("fixed counter {}", counter - 32),
-                    _ => format!("counter {counter}"),
+                    None => "no counter".into(),
+                    Some(31) => "cycle counter".into(),
+                    Some(counter @ 32..) => format!("fixed counter {}", counter - 32),
+                    Some(counter) => format!("counter {counter}"),
                 };
                 let serves = if serves.is_empty() {
                     String::new()
@@ -189,6 +194,9 @@ impl Answer {
                 pass.pass,
                 printable(pass.cpu)
             );
+        }
+        if let Some(sentence) = no_counter(&self.no_counter) {
+            let _ = writeln!(text, "{sentence}");
         }
         if let Some(conflict) = &self.conflict {
             let _ = writeln!(text, "{}", conflict.sentence);
@@ -210,8 +218,8 @@ impl Answer {
         for pass in &self.passes {
             let number = pass.pass.to_string();
             let event = |placed: &Placed| {
-                [&*number, pass.cpu, &placed.event, &placed.counter.to_string(), "", "", ""]
-                    .map(String::from)
+                let counter = placed.counter.map(|counter| counter.to_string()).unwrap_or_default();
+                [&*number, pass.cpu, &placed.event, &counter, "", "", ""].map(String::from)
             };
             let write = |write: &Written| {
                 [&*number, pass.cpu, "", "", &write.register, &write.address, &write.value]
@@ -219,6 +227,9 @@ impl Answer {
             };
             rows.extend(pass.events.iter().map(event).chain(pass.writes.iter().map(write)));
         }
+        rows.extend(
+            self.no_counter.iter().map(|name| ["", "", name, "", "", "", ""].map(String::from)),
+        );
         output::csv(rows)
     }
 }

@@ -1,5 +1,6 @@
 //! From text to events: what each name asks the machine for.
 
+pub(crate) mod arguments;
 mod arm;
 mod breakpoint;
 pub(crate) mod constants;
@@ -10,6 +11,7 @@ pub(crate) mod native;
 mod parse;
 mod request;
 mod resolve;
+pub(crate) mod spelling;
 pub(crate) mod sysfs;
 mod terms;
 pub(crate) mod tracepoint;

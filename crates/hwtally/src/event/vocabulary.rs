@@ -1,14 +1,16 @@
 //! Presets and metrics in terms of any processor's events.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use hwtally_pmu::internal::{Formula, Metric, Platform, Preset};
+use hwtally_pmu::internal::{Formula, Metric, Platform, Preset, Rule};
 use hwtally_pmu::{Cpu, Event};
 
+use super::arguments::core_event;
 use super::constants::constant_name;
 use super::definitions::{Definitions, Inputs, Meaning};
 use super::names::{self, Generic};
-use super::{did_you_mean, items, modifier, needs_core, without_modifiers};
+use super::{modifier, needs_core, usual_spelling, without_modifiers};
 use crate::Scope;
 use crate::error::{Error, ErrorKind, error};
 
@@ -37,20 +39,21 @@ impl Vocabulary {
         Ok(Self(definitions))
     }
 
-    /// What an argument is on each core type that has its events. `None` if it is for the catalogue.
-    pub fn argument(&self, text: &str, models: &[Cpu]) -> Result<Option<Vec<Written>>, Error> {
-        let text = Definitions::inline_name(text).unwrap_or(text);
+    /// What a preset, a metric or each metric of a group is on each core type that has its events.
+    /// Nothing if `text` is none of those.
+    pub(super) fn on_models(&self, text: &str, models: &[Cpu]) -> Result<Vec<Written>, Error> {
         let (name, scope) = without_modifiers(text);
-        let is_own = self.0.get(name).is_some();
-        if !is_own && models.iter().any(|model| model.recognises(name)) {
-            return Ok(None);
+        let members = Metric::group(name).into_iter();
+        let mut names: Vec<_> = members.map(|one| [one.name, modifier(scope)].concat()).collect();
+        let is_generic =
+            names.is_empty() && matches!(names::find(name), Some(Generic::Hardware(..)));
+        if self.0.get(name).is_some()
+            || Metric::find(name).is_some()
+            || Preset::find(name).is_some()
+            || is_generic
+        {
+            names = vec![text.to_owned()];
         }
-        let names = if is_own || Metric::find(name).is_some() || Preset::find(name).is_some() {
-            vec![text.to_owned()]
-        } else {
-            let members = Metric::group(name).into_iter();
-            members.map(|metric| [metric.name, modifier(scope)].concat()).collect()
-        };
         let (mut found, mut first_lack) = (Vec::new(), None);
         for name in &names {
             for core in models.iter().flat_map(|model| model.core_types()) {
@@ -69,32 +72,13 @@ impl Vocabulary {
                     format!("`hwtally list --cpu {} --kind preset` shows what it has", models[0]);
                 Err(error(ErrorKind::UnknownEvent, message).help(help))
             }
-            _ => Ok((!names.is_empty()).then_some(found)),
+            _ => Ok(found),
         }
-    }
-
-    /// What to say of an argument that `model` does not know, if there is more than its catalogue can.
-    pub fn advice(&self, text: &str, model: Cpu) -> Option<Error> {
-        let refuse = |message, help: &str| Some(error(ErrorKind::UnknownEvent, message).help(help));
-        let (name, _) = without_modifiers(text);
-        if items(text).is_ok_and(|items| items.iter().map(|item| item.1).sum::<usize>() > 1) {
-            return refuse(
-                format!("`{text}` is a list"),
-                "give each event as an argument of its own",
-            );
-        }
-        if let Some(Generic::Clock(_) | Generic::Software(..)) = names::find(name) {
-            let help = "leave it out: clocks and the kernel's events fit beside any others";
-            return refuse(format!("`{name}` takes no counter"), help);
-        }
-        let help = did_you_mean(name, self.0.portable_names())?;
-        refuse(format!("unknown event `{name}` on {model}"), &help)
-            .filter(|_| model.similar_names(name).is_empty())
     }
 
     /// A preset or metric on `cpu`, or else the name of an input that it lacks.
     pub fn write_out(&self, name: &str, cpu: Cpu) -> Result<Result<Written, String>, Error> {
-        let mut on_cpu = OnCpu { cpu, events: Vec::new(), lacks: Vec::new() };
+        let mut on_cpu = OnCpu { cpu, events: BTreeMap::new(), lacks: Vec::new() };
         let meaning = self.0.expand(name, None, &mut on_cpu).transpose();
         let meaning = meaning.unwrap_or_else(|| on_cpu.input(name, None))?;
         let OnCpu { events, lacks, .. } = on_cpu;
@@ -102,7 +86,7 @@ impl Vocabulary {
         if let Some(lack) = inputs().find(|input| lacks.contains(input)) {
             return Ok(Err(lack.clone()));
         }
-        let event = |input: &String| events.iter().find(|event| event.text() == input).cloned();
+        let event = |input: &String| events.get(input).cloned();
         let events = inputs().filter_map(event).collect();
         Ok(Ok(Written { name: name.into(), cpu, meaning, events }))
     }
@@ -110,7 +94,8 @@ impl Vocabulary {
 
 struct OnCpu {
     cpu: Cpu,
-    events: Vec<Event>,
+    /// By their names in the formula.
+    events: BTreeMap<String, Event>,
     lacks: Vec<String>,
 }
 
@@ -125,13 +110,13 @@ impl OnCpu {
         if text.starts_with('#') {
             return constant_name(text).map(Formula::name);
         }
-        let scoped =
-            [text, modifier(scope.filter(|_| without_modifiers(text).1.is_none()))].concat();
-        match self.cpu.encode(&scoped) {
-            Ok(event) => self.events.push(event),
-            Err(_) if needs_core(text)? => return Ok(self.lack(text)),
-            Err(_) => return Ok(Formula::name(text)),
-        }
+        let scope = scope.filter(|_| without_modifiers(text).1.is_none());
+        let scoped = [text, modifier(scope)].concat();
+        match core_event(&scoped, self.cpu) {
+            Some(event) => self.events.insert(scoped.clone(), event),
+            None if needs_core(text)? => return Ok(self.lack(text)),
+            None => return Ok(Formula::name(text)),
+        };
         Ok(Formula::name(scoped))
     }
 }
@@ -143,9 +128,16 @@ impl Inputs for OnCpu {
 
     fn input(&mut self, text: &str, scope: Option<Scope>) -> Result<Meaning, Error> {
         let (name, own_scope) = without_modifiers(text);
-        let Some(preset) = Preset::find(name).filter(|_| !self.is_native(name)) else {
+        let usual = usual_spelling(name).filter(|_| Preset::find(name).is_none());
+        let usual = usual.as_deref().unwrap_or(name);
+        let Some(preset) = Preset::find(usual).filter(|_| !self.is_native(name)) else {
             return self.event(text, scope).map(Meaning::from);
         };
+        let of_linux = names::find(name).and_then(|_| Rule::of_linux(usual, self.cpu));
+        if let Some(rule) = of_linux.filter(|rule| rule.formula != "-") {
+            let formula = self.event(rule.formula, own_scope.or(scope))?;
+            return Ok(Meaning { is_approximate: !rule.note.is_empty(), ..formula.into() });
+        }
         let Some(mapping) = preset.on(Platform::Cpu(self.cpu)) else {
             return Ok(self.lack(name).into());
         };

@@ -173,7 +173,7 @@ class Encoding:
 
 @dataclass(frozen=True)
 class Placement:
-    """The counter that an event gets in a pass."""
+    """The counter that an event gets in a pass. One of Intel's top-down metrics gets none."""
 
     event: str
-    counter: int
+    counter: int | None
