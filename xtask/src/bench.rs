@@ -42,7 +42,7 @@ fn compare(
 
 pub fn run() -> Result {
     // Forcing one PMU is libpfm4's best case: it then starts and searches no other.
-    let library = Library::load(Some("skl"))?;
+    let library = Library::load(crate::libpfm4::INSTALLED, Some("skl"))?;
     library.initialize()?;
     let cpu = Cpu::named("skylake")?;
     let pmu = library.pmus().find(|pmu| pmu.name == "skl").ok_or("libpfm4 lacks skl")?;
@@ -124,7 +124,8 @@ pub fn cold(library: &str) -> Result {
     let time = if library == "hwtally" {
         nanoseconds(|| answered = Cpu::named("skl").and_then(|cpu| cpu.encode(FIRST_EVENT)).is_ok())
     } else {
-        let library = Library::load(library.ends_with("forced").then_some("skl"))?;
+        let library =
+            Library::load(crate::libpfm4::INSTALLED, library.ends_with("forced").then_some("skl"))?;
         let event = CString::new(format!("skl::{FIRST_EVENT}"))?;
         nanoseconds(|| {
             answered = library.initialize().is_ok() && library.encode(&event, &mut [0; 8]).is_ok()

@@ -1,9 +1,11 @@
-//! The installed libpfm4, loaded at run time so that building needs no C library.
+//! libpfm4, loaded at run time so that building needs no C library.
 
 use crate::Result;
-use crate::answers::{Answer, Encoding};
-use std::ffi::{CStr, CString, c_char, c_int};
+use crate::answers::Answer;
+use std::ffi::{CStr, CString, OsStr, c_char, c_int};
 use std::ptr;
+
+pub const INSTALLED: &str = "libpfm.so.4";
 
 /// What to try on every event, besides the event alone.
 pub const MODIFIERS: &[&str] =
@@ -70,7 +72,7 @@ pub struct Pmu {
 
 impl Library {
     /// Loads the library without starting it. It will encode for `only`, or else for every PMU.
-    pub fn load(only: Option<&str>) -> Result<Self> {
+    pub fn load(file: impl AsRef<OsStr>, only: Option<&str>) -> Result<Self> {
         // SAFETY: the program has one thread; libpfm4 runs no code on loading; and each field has
         // the type that pfmlib.h declares for the symbol.
         unsafe {
@@ -78,8 +80,8 @@ impl Library {
                 Some(pmu) => std::env::set_var("LIBPFM_FORCE_PMU", pmu),
                 None => std::env::set_var("LIBPFM_ENCODE_INACTIVE", "1"),
             }
-            let handle = libloading::Library::new("libpfm.so.4")
-                .map_err(|why| format!("{why}: install libpfm4"))?;
+            let handle = libloading::Library::new(file)
+                .map_err(|why| format!("{why}: install or build libpfm4"))?;
             Ok(Library {
                 pmu_info: *handle.get(b"pfm_get_pmu_info")?,
                 next_event: *handle.get(b"pfm_get_event_next")?,
@@ -102,8 +104,8 @@ impl Library {
         }
     }
 
-    pub fn start() -> Result<Self> {
-        let library = Self::load(None)?;
+    pub fn start(file: impl AsRef<OsStr>) -> Result<Self> {
+        let library = Self::load(file, None)?;
         library.initialize()?;
         Ok(library)
     }
@@ -175,16 +177,16 @@ impl Library {
                 );
             }
         }
-        let answer = |text: String| {
-            let mut registers = [0; 8];
-            let event = CString::new(format!("{}::{text}", pmu.name)).expect("names have no NUL");
-            let outcome = match self.encode(&event, &mut registers) {
-                Ok(count) => Ok(Encoding { registers: registers[..count].to_vec(), perf: None }),
-                Err(code) => Err(error_name(code).into()),
-            };
-            Answer { text, outcome }
-        };
-        texts.into_iter().map(answer).collect()
+        texts.into_iter().map(|text| self.answer(&pmu.name, text)).collect()
+    }
+
+    pub fn answer(&self, pmu: &str, text: String) -> Answer {
+        let mut registers = [0; 8];
+        let event = CString::new(format!("{pmu}::{text}")).expect("names have no NUL");
+        match self.encode(&event, &mut registers) {
+            Ok(count) => Answer::of_registers(pmu, text, registers[..count].to_vec()),
+            Err(code) => Answer { text, outcome: Err(error_name(code).into()) },
+        }
     }
 }
 

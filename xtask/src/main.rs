@@ -1,10 +1,13 @@
 //! Maintenance tasks for the event tables. `crates/pmu/data/README.md` says when to run which.
 
 #[path = "../../crates/pmu/tests/libpfm4/answers.rs"]
+#[allow(dead_code, reason = "the tests use the rest")]
 mod answers;
 mod bench;
 mod import;
 mod libpfm4;
+mod names;
+mod papi;
 mod perfmon;
 mod presets;
 
@@ -16,7 +19,7 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 const USAGE: &str = "usage: cargo xtask TASK
   import-linux LINUX PERFMON  rewrite data/linux from a Linux source tree and a checkout of intel/perfmon
   compare-perfmon PERFMON     check every Intel catalogue against that checkout, and load each of its lists
-  import-libpfm4              rewrite data/libpfm4 from the installed libpfm4 and its recorded answers
+  import-libpfm4 PAPI         rewrite data/libpfm4 from the installed libpfm4 and that in a checkout of PAPI
   compare-libpfm4             check every encoding against the installed libpfm4
   presets [--check]           compare the presets with the installed PAPI's, and rewrite their page of the docs
   bench                       measure beside the installed libpfm4 (build it with --release)";
@@ -26,7 +29,7 @@ fn main() -> ExitCode {
     let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["import-linux", linux, perfmon] => import::linux(Path::new(linux), Path::new(perfmon)),
         ["compare-perfmon", perfmon] => perfmon::compare(Path::new(perfmon)),
-        ["import-libpfm4"] => import::libpfm4(),
+        ["import-libpfm4", papi] => names::import(Path::new(papi)),
         ["compare-libpfm4"] => compare(),
         ["presets"] => presets::page(false),
         ["presets", "--check"] => presets::page(true),
@@ -49,7 +52,7 @@ fn pmu_crate() -> PathBuf {
 }
 
 fn compare() -> Result {
-    let library = libpfm4::Library::start()?;
+    let library = libpfm4::Library::start(libpfm4::INSTALLED)?;
     let mut comparison = answers::Comparison::default();
     for pmu in library.pmus() {
         if hwtally_pmu::Cpu::named(&pmu.name).is_ok() {

@@ -115,6 +115,7 @@ impl Event {
             Note::Unverified => {
                 Some("published tables contradict each other on this event, and it is unverified")
             }
+            Note::Libpfm4Only => Some("libpfm4 has this event, but the vendor's list does not"),
             Note::Misnamed => {
                 Some("this name only resembles what the event counts: see its description")
             }

@@ -179,7 +179,9 @@ impl Platform {
         event.starts_with('#')
             || event == "tsc"
             || cpu.0.catalog.find(name.as_bytes()).is_some_and(is_listed)
-                && cpu.encode(event).is_ok_and(|event| event.obstacle().is_none())
+                && cpu.encode(event).is_ok_and(|event| {
+                    event.obstacle().is_none() && event.row.note != crate::table::Note::Libpfm4Only
+                })
     }
 }
 

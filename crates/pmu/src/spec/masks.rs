@@ -52,9 +52,10 @@ pub fn apply<'a>(event: &mut Event, words: impl Iterator<Item = Word<'a>>) -> Re
                             "the masks of {previous} and {} do not combine on {cpu}",
                             mask.name
                         );
-                        Error::new(ErrorKind::BadMask, message).with_help(
-                            "count them as two events, or give the unit mask as a number",
-                        )
+                        Error::new(ErrorKind::BadMask, message).with_help(match mask.side {
+                            Side::Offcore => "use a whole name from `hwtally list offcore`, or add :offcore_rsp=VALUE to one",
+                            _ => "count them as two events, or give the unit mask as a number",
+                        })
                     })?;
             }
             decided |= mask.field;
@@ -112,6 +113,8 @@ fn combine(so_far: &Row<'static>, mask: &Row<'static>, decided: u16) -> Option<R
 }
 
 fn with_umask(cpu: Cpu, named: &Row<'static>, umask: u16) -> Result<Row<'static>, Error> {
+    // That note is for libpfm4's default mask, which the number replaces.
+    let note = if named.note == Note::Libpfm4Only { Note::None } else { named.note };
     let mut code = named.code;
     if named.kind == Kind::Stem {
         let mut codes =
@@ -122,13 +125,13 @@ fn with_umask(cpu: Cpu, named: &Row<'static>, umask: u16) -> Result<Row<'static>
             .ok_or_else(|| unknown::mask_needed(cpu, named))?;
     }
     if cpu.family() != Family::Intel && named.kind != Kind::Stem && !named.name.is_empty() {
-        return Ok(Row { umask, ..*named });
+        return Ok(Row { umask, note, ..*named });
     }
     // On Intel the counters and the extra register depend on the unit mask.
     Ok(Row {
         name: named.name,
         canonical: stem(named.canonical),
-        note: named.note,
+        note,
         ..numbered(cpu, code, umask)
     })
 }

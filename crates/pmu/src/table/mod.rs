@@ -87,6 +87,7 @@ byte_enum!(Note {
     Unverified,
     SelectsNothing,
     Misnamed,
+    Libpfm4Only,
 });
 
 /// One name in a catalogue.

@@ -268,6 +268,7 @@ fn note(name: &str) -> Result<Note, String> {
         "unverified" => Note::Unverified,
         "selects-nothing" => Note::SelectsNothing,
         "misnamed" => Note::Misnamed,
+        "libpfm4-only" => Note::Libpfm4Only,
         _ => return Err(format!("unknown note `{name}`")),
     })
 }

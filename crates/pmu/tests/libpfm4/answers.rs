@@ -23,6 +23,12 @@ pub struct Encoding {
 }
 
 impl Answer {
+    /// An answer with no `perf_event_attr`. On Arm, only the event code in the register is true.
+    pub fn of_registers(pmu: &str, text: String, registers: Vec<u64>) -> Self {
+        let perf = pmu.starts_with("arm_").then(|| (registers[0] & 0xffff, 0, "-".into()));
+        Answer { text, outcome: Ok(Encoding { registers, perf }) }
+    }
+
     /// `config` and `config1`, taken from x86 registers if need be.
     pub fn config(&self) -> Option<(u64, u64)> {
         let Encoding { registers, perf } = self.outcome.as_ref().ok()?;
@@ -81,6 +87,22 @@ pub fn recorded(pmu_crate: &Path) -> Vec<(String, Vec<Answer>)> {
     files.iter().map(|path| read(path)).collect()
 }
 
+/// The answers for the events in PAPI's presets, by PMU.
+pub fn for_papi(pmu_crate: &Path) -> BTreeMap<String, Vec<Answer>> {
+    let text = fs::read_to_string(pmu_crate.join("tests/data/papi-events.tsv")).unwrap();
+    let mut answers = BTreeMap::<_, Vec<_>>::new();
+    for line in text.lines().filter(|line| !line.starts_with('#')) {
+        let [pmu, event, registers] = line.split('\t').collect::<Vec<_>>()[..] else {
+            panic!("bad line: {line}");
+        };
+        let registers = registers.split(',').filter(|value| *value != "-");
+        let registers = registers.map(|value| u64::from_str_radix(value, 16).unwrap()).collect();
+        let answer = Answer::of_registers(pmu, event.into(), registers);
+        answers.entry(pmu.into()).or_default().push(answer);
+    }
+    answers
+}
+
 #[derive(Default)]
 pub struct Comparison {
     agreed: usize,
@@ -125,14 +147,35 @@ impl Comparison {
             {
                 *self.explained.entry(reason).or_default() += 1;
             } else {
-                let ours =
-                    ours.map(|event| event.registers()).map_err(|error| error.message().to_owned());
-                let theirs =
-                    answer.outcome.as_ref().map(|encoding| (&encoding.registers, &encoding.perf));
-                self.unexplained
-                    .push(format!("{pmu}\t{}\tours {ours:x?}\ttheirs {theirs:x?}", answer.text));
+                self.fail(pmu, ours, answer);
             }
         }
+    }
+
+    /// Like `add`, but each event must encode, on every processor that libpfm4 gives this PMU.
+    pub fn require(&mut self, pmu: &str, answers: &[Answer]) {
+        let has_pmu =
+            |cpu: &Cpu| Cpu::named(pmu) == Ok(*cpu) || cpu.encode(&format!("{pmu}::0x3c")).is_ok();
+        for cpu in Cpu::all().flat_map(Cpu::core_types).filter(has_pmu) {
+            for answer in answers {
+                let ours = cpu.encode(&answer.text);
+                let has_value = answer.outcome.as_ref().is_ok_and(|it| !it.registers.is_empty());
+                if ours.is_ok() && (!has_value || agree(&ours, answer)) {
+                    self.agreed += 1;
+                } else if let Some(row) = table_row(pmu, answer).filter(|_| ours.is_ok()) {
+                    *self.explained.entry(row).or_default() += 1;
+                } else {
+                    self.fail(cpu.name(), ours, answer);
+                }
+            }
+        }
+    }
+
+    fn fail(&mut self, pmu: &str, ours: Result<Event, Error>, answer: &Answer) {
+        let ours = ours.map(|event| event.registers()).map_err(|error| error.message().to_owned());
+        let theirs = answer.outcome.as_ref().map(|encoding| (&encoding.registers, &encoding.perf));
+        self.unexplained
+            .push(format!("{pmu}\t{}\tours {ours:x?}\ttheirs {theirs:x?}", answer.text));
     }
 
     /// Prints a summary. Fails if a difference is not on the page, or if too little was compared.

@@ -264,3 +264,13 @@ fn intels_own_spelling_of_an_offcore_event_is_taken() {
     let text = "OFFCORE_RESPONSE:request=DEMAND_DATA_RD:response=SUPPLIER_NONE.SNOOP_NONE:u";
     assert_eq!(values(&event("cascadelakex", text)), [0x41_01b7, 0x8002_0001]);
 }
+
+#[test]
+fn an_event_that_only_libpfm4_has_warns_unless_it_is_a_sum_of_the_vendors() {
+    let warning = |model, text| event(model, text).warning();
+    assert!(warning("skylake", "UOPS_RETIRED:ALL").unwrap().contains("libpfm4"));
+    assert_eq!(warning("skylake", "UOPS_RETIRED:umask=2"), None);
+    assert_eq!(warning("amdzen3", "RETIRED_SSE_AVX_FLOPS:ANY"), None);
+    let parts = cpu("skylake").encode("OFFCORE_RESPONSE_0:DMND_RFO:SNP_HITM");
+    assert_refused(parts, ErrorKind::BadMask, "offcore_rsp");
+}

@@ -126,6 +126,16 @@ fn a_files_errata_reach_new_events_and_built_in_ones() {
 }
 
 #[test]
+fn a_vendors_event_replaces_one_that_only_libpfm4_had() {
+    let events = r#"[{"EventName": "UOPS_RETIRED.ALL", "EventCode": "0xc2", "UMask": "0x7"}]"#;
+    let folder = folder(&[("skylake/pipeline.json", events)]);
+    let cpu = EventPath::new([folder.path()]).unwrap().named("skylake").unwrap();
+    let all = cpu.encode("UOPS_RETIRED.ALL").unwrap();
+    assert_eq!((all.umask(), all.warning()), (7, None));
+    assert_eq!(cpu.encode("UOPS_RETIRED.ANY").unwrap().umask(), 1);
+}
+
+#[test]
 fn arm_models_refer_to_shared_events() {
     let folder = folder(&[
         ("arch/arm64/mapfile.csv", "# A comment.\n0x00000000410fdff0,v1,arm/next,core\n"),
