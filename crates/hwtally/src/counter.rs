@@ -18,7 +18,9 @@ use crate::source::{self, Probes};
 use crate::stamp::Stamp;
 use crate::sys::fork;
 use crate::tally::{Cause, Tally, reason};
-pub use builder::{Builder, check_events, with_metrics, with_pass, with_refusal, with_unlabelled};
+pub use builder::{
+    Builder, check_events, with_exec_watch, with_metrics, with_pass, with_refusal, with_unlabelled,
+};
 pub use inspect::{geometry, passes, reads_registers, uses_engine};
 
 /// Counts a set of events over intervals of your choosing.

@@ -40,6 +40,8 @@ pub(crate) struct Layout {
     pub model: Option<String>,
     /// The word that grows when the thread runs in the engine on behalf of someone else.
     pub engine_visits: Option<usize>,
+    /// If the target is watched for tasks that lose their counters.
+    pub dropped: Option<crate::source::dropped::Dropped>,
 }
 
 impl Layout {

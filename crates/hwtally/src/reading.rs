@@ -44,17 +44,31 @@ impl Reading {
         Span { start: &self.start, end: &self.end }
     }
 
+    /// The long way to the value of an entry that is no formula.
+    #[inline(never)]
+    fn measured(&self, index: usize) -> Option<(Number, Status)> {
+        let entry = &self.layout.entries[index];
+        match &self.layout.dropped {
+            Some(dropped) => dropped.number(index, entry, self.span()),
+            None => entry.number(self.span()),
+        }
+    }
+
+    /// The record of entry `index`, or of a part of it.
+    fn record(&self, index: usize, entry: &Entry) -> Record {
+        match &self.layout.dropped {
+            Some(dropped) => dropped.record(index, entry, self.span()),
+            None => entry.record(self.span()),
+        }
+    }
+
     #[inline(always)]
     fn number(&self, index: usize) -> Option<(Number, Status)> {
         let layout = &*self.layout;
         let measured = |entry: usize| {
             let quick =
                 |lane: &Lane| Some((Number::Count(lane.sample(self.span())?.value), lane.status));
-            layout
-                .lanes
-                .get(entry)
-                .and_then(quick)
-                .or_else(|| layout.entries[entry].number(self.span()))
+            layout.lanes.get(entry).and_then(quick).or_else(|| self.measured(entry))
         };
         (index < layout.visible).then(|| layout.evaluate(index, measured))?
     }
@@ -78,8 +92,8 @@ impl Reading {
     pub fn tally(&self) -> Tally {
         let _paused = hwtally_engine::thread::pause();
         let met_engine = self.layout.met_engine(self.span());
-        let record = |entry: &Entry| entry.record(self.span()).perturbed_if(met_engine);
-        Tally::new(self.layout.derive(self.layout.entries.iter().map(record).collect()))
+        let record = |(index, entry)| self.record(index, entry).perturbed_if(met_engine);
+        Tally::new(self.layout.derive(self.layout.entries.iter().enumerate().map(record).collect()))
     }
 }
 
@@ -95,7 +109,10 @@ pub fn thread_records(reading: &Reading) -> BTreeMap<u32, Vec<Record>> {
     let mut threads = BTreeMap::new();
     for &Slot { site, .. } in entries.iter().flat_map(Entry::slots) {
         if let Site::Thread(tid) = site {
-            let parts = entries.iter().map(|entry| Some(entry.at(site)?.record(reading.span())));
+            let parts = entries
+                .iter()
+                .enumerate()
+                .map(|(index, entry)| Some(reading.record(index, &entry.at(site)?)));
             threads.entry(tid).or_insert_with(|| reading.layout.derive_some(parts.collect()));
         }
     }

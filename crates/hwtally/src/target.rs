@@ -28,7 +28,9 @@ pub enum Target {
     /// `user-time` and `system-time` come from `getrusage`. They are known only at the end of
     /// an interval, and cover the children that any thread of this process waited for in it.
     ///
-    /// Linux stops counting a task that gains privileges, as `sudo` does, and does not tell.
+    /// Linux stops counting a task that gains privileges, as `sudo` does. The counter watches for
+    /// that, on a thread of its own, and values that would be short are missing or come from
+    /// `getrusage`.
     Children,
     /// Running processes, with all their threads and whatever these start later.
     Processes(Vec<u32>),

@@ -96,7 +96,7 @@ fn a_full_disk_leaves_the_old_file() {
 fn intervals_that_outgrow_the_room_give_the_old_file_back() {
     let folder = folder_with_old_file();
     let flags = "-e wall-time -I 10 --format csv -o old";
-    let script = "until grep -q wall-time old; do :; done; until grep -q precious old; do :; done";
+    let script = "until grep -q ^name old; do :; done; until grep -q precious old; do :; done";
     let text = stderr(&with_room(1000, &mut stat_in(&folder, flags, script)));
     assert_eq!(listing(&folder), [("old".into(), "precious".into())]);
     assert!(text.starts_with("name,value,") && text.len() > 1000, "{text}");

@@ -9,6 +9,7 @@ mod formats;
 mod harness;
 mod input;
 mod metrics;
+mod privileged;
 mod programs;
 mod regions;
 mod report;
@@ -20,6 +21,7 @@ mod unlabelled;
 /// What a test may need.
 mod needs {
     pub use crate::harness::*;
+    pub use crate::privileged::privileged_programs;
 
     pub fn no_pmu() -> Result<(), &'static str> {
         require(pmu().is_err(), "this machine has a PMU")
@@ -48,6 +50,7 @@ fn main() -> std::process::ExitCode {
         input::tests(),
         metrics::tests(),
         targets::tests(),
+        privileged::tests(),
         doctor::tests(),
         serve::tests(),
     ])

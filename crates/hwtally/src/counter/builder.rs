@@ -37,6 +37,8 @@ pub struct Builder {
     pub(crate) refusal: Option<Reason>,
     /// The values go where nothing can say that they are modelled or perturbed.
     pub(crate) is_unlabelled: bool,
+    /// Running tasks too are watched for an exec that drops their counters.
+    pub(crate) watches_execs: bool,
 }
 
 impl Builder {
@@ -144,6 +146,12 @@ pub fn with_refusal(builder: Builder, refusal: Option<Reason>) -> Builder {
 /// if that perturbs no other value.
 pub fn with_unlabelled(builder: Builder, is_unlabelled: bool) -> Builder {
     Builder { is_unlabelled, ..builder }
+}
+
+/// Watches running processes and threads as [`Target::Children`] always is. That takes a
+/// descriptor for each thread on each CPU.
+pub fn with_exec_watch(builder: Builder) -> Builder {
+    Builder { watches_execs: true, ..builder }
 }
 
 /// Finds the faults of a list of events, and opens nothing.

@@ -3,6 +3,7 @@
 
 mod clock;
 mod derived;
+pub(crate) mod dropped;
 pub(crate) mod emulated;
 pub(crate) mod perf;
 mod probes;
@@ -60,6 +61,7 @@ pub(crate) fn open(events: &[Event], settings: &Builder) -> Result<(Layout, Prob
     derived::join_shares(events, &mut layout);
     layout.lanes = layout.entries.iter().map(Lane::of).collect();
 
+    let watch = dropped::open(events, settings, &mut clocks, &mut layout);
     let engine = engine.ok().flatten();
     if engine.is_some() {
         emulated::mark_perturbed(&mut layout);
@@ -68,8 +70,13 @@ pub(crate) fn open(events: &[Event], settings: &Builder) -> Result<(Layout, Prob
     {
         layout.engine_visits = Some(layout.reserve(1));
     }
-    let probes =
-        Probes::new(kernel.into_groups(), clocks.into_probes(), engine, layout.engine_visits);
+    let probes = Probes::new(
+        kernel.into_groups(),
+        clocks.into_probes(),
+        watch,
+        engine,
+        layout.engine_visits,
+    );
     Ok((layout, probes))
 }
 

@@ -2,11 +2,12 @@
 
 use hwtally_engine::thread::Paused;
 
-use super::{clock, emulated, perf};
+use super::{clock, dropped, emulated, perf};
 
 enum Probe {
     Group(perf::Group),
     Clock(clock::Probe),
+    Watch(dropped::Watch),
 }
 
 impl Probe {
@@ -15,6 +16,7 @@ impl Probe {
         match self {
             Self::Group(group) => group.snapshot(words, moment),
             Self::Clock(clock) => clock.snapshot(words, moment),
+            Self::Watch(watch) => watch.snapshot(words),
         }
     }
 }
@@ -41,6 +43,7 @@ impl Probes {
     pub(super) fn new(
         groups: impl Iterator<Item = perf::Group>,
         clocks: impl Iterator<Item = clock::Probe>,
+        watch: Option<dropped::Watch>,
         engine: Option<emulated::Probe>,
         visits: Option<usize>,
     ) -> Self {
@@ -49,7 +52,8 @@ impl Probes {
         let ordered = (hardware.into_iter().map(Probe::Group))
             .chain(quick.into_iter().map(Probe::Clock))
             .chain(software.into_iter().map(Probe::Group))
-            .chain(slow.into_iter().map(Probe::Clock));
+            .chain(slow.into_iter().map(Probe::Clock))
+            .chain(watch.map(Probe::Watch));
         Self { ordered: ordered.collect(), engine, visits }
     }
 
@@ -121,7 +125,7 @@ impl Probes {
     pub fn groups(&mut self) -> impl Iterator<Item = &mut perf::Group> {
         self.ordered.iter_mut().filter_map(|probe| match probe {
             Probe::Group(group) => Some(group),
-            Probe::Clock(_) => None,
+            Probe::Clock(_) | Probe::Watch(_) => None,
         })
     }
 }

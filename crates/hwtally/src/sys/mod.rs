@@ -9,6 +9,8 @@ pub(crate) mod process;
 pub(crate) mod register;
 #[cfg(test)]
 pub(crate) mod script;
+#[cfg(target_os = "linux")]
+pub(crate) mod task_log;
 pub(crate) mod usage;
 
 #[cfg(target_os = "linux")]
@@ -51,6 +53,12 @@ pub(crate) enum Subject {
 pub(crate) fn has_engine() -> bool {
     scripted!(|_kernel| false);
     hwtally_engine::PRESENT
+}
+
+/// Whether the kernel records the forks and execs of counted tasks.
+pub(crate) fn has_task_log() -> bool {
+    scripted!(|_kernel| false);
+    cfg!(target_os = "linux")
 }
 
 /// The text of a file in `/proc` or `/sys`, trimmed.
