@@ -108,7 +108,7 @@ impl Event {
 
     /// What to know before trusting its count, such as the vendor's errata for it.
     pub fn warning(&self) -> Option<&'static str> {
-        let errata = Some(self.row.errata).filter(|errata| !errata.is_empty());
+        let errata = self.has_errata().then_some(self.row.errata);
         self.obstacle().or(errata).or(match self.row.note {
             Note::Reserved => Some("the vendor lists this code as reserved"),
             Note::EarlyManual => Some("only early editions of AMD's manual list this event"),
@@ -121,6 +121,11 @@ impl Event {
             }
             _ => self.cpu.family().layout().warning(self),
         })
+    }
+
+    /// Whether the vendor has published errata for it. Its [`warning`](Self::warning) names them.
+    pub fn has_errata(&self) -> bool {
+        !self.row.errata.is_empty()
     }
 
     /// Why counting it would give a false number, if it would. This is also its [`warning`](Self::warning).

@@ -5,6 +5,7 @@ mod arm;
 mod breakpoint;
 pub(crate) mod constants;
 pub(crate) mod definitions;
+mod errata;
 mod machine;
 pub(crate) mod names;
 pub(crate) mod native;

@@ -53,10 +53,16 @@ pub(super) struct Resolver<'a> {
 impl Resolver<'_> {
     /// What a spec asks for, if it is neither a preset nor a metric.
     pub fn events(&self, spec: &Spec) -> Result<Vec<Event>, Error> {
-        let (found, own_scope) = match self.native(spec)? {
+        let (mut found, own_scope) = match self.native(spec)? {
             Some((kind, scope)) => (vec![(label(spec).to_owned(), kind)], scope),
             None => (self.spec(spec)?, None),
         };
+        if let [(_, Kind::Perf(perf))] = &mut found[..]
+            && perf.encodings.iter().any(|encoding| encoding.core().is_some())
+        {
+            let cores = self.catalogs.cores().unwrap_or_default();
+            perf.approximate |= perf.encodings.iter().any(|own| super::errata::affect(own, cores));
+        }
         let scope = own_scope.or(spec.scope);
         let emulation = match spec.form {
             Form::Name(name) => emulated::names::find(name),

@@ -30,6 +30,8 @@ fn every_spelling_of_such_an_event_is_approximate() {
         "hsw::MEM_LOAD_UOPS_RETIRED:L2_HIT:c=1:u",
         "cpu/mem_load_uops_retired.l2_hit/",
         "0xd1:0x02",
+        "r02d1",
+        "cpu/event=0xd1,umask=2/",
     ];
     for text in spellings {
         boot_intel(HASWELL, x86);
@@ -40,9 +42,31 @@ fn every_spelling_of_such_an_event_is_approximate() {
 }
 
 #[test]
+fn a_generic_event_has_the_errata_of_the_event_that_linux_takes_for_it() {
+    let cases = [
+        (SKYLAKE, "cache-misses branches branch-loads", "cycles instructions branch-misses r0151"),
+        (HASWELL, "instructions L1-dcache-loads dTLB-stores ipc", "branches L1-dcache-load-misses"),
+    ];
+    for (signature, flawed, sound) in cases {
+        for (names, expected) in [(flawed, true), (sound, false)] {
+            for name in names.split(' ') {
+                boot_intel(signature, x86);
+                assert_eq!(is_approximate(name), expected, "{name} on {signature:#x}");
+            }
+        }
+    }
+}
+
+#[test]
 fn presets_and_metrics_take_the_caveat_from_their_inputs() {
     for (signature, expected) in [(ZEN_3, true), (ZEN_4, false)] {
-        for list in ["PAPI_BR_TKN", "PAPI_BR_PRC", "x = 2 * PAPI_BR_TKN", "x = 2 * ex_ret_brn"] {
+        for list in [
+            "PAPI_TOT_INS",
+            "PAPI_BR_TKN",
+            "PAPI_BR_PRC",
+            "x = 2 * PAPI_BR_TKN",
+            "x = 2 * ex_ret_brn",
+        ] {
             boot(|kernel| {
                 x86(kernel);
                 kernel.cpu_ids = vec![CpuId::x86("AuthenticAMD", signature, 0)];
@@ -62,7 +86,7 @@ fn an_input_keeps_its_caveat_beside_a_twin_that_has_none() {
 
 #[test]
 fn the_erratum_of_one_core_type_marks_a_hybrids_sum() {
-    for (list, expected) in [("PAPI_BR_CN", true), ("PAPI_BR_MSP", false)] {
+    for (list, expected) in [("branches", true), ("PAPI_BR_CN", true), ("PAPI_BR_MSP", false)] {
         boot_intel(METEOR_LAKE, hybrid);
         assert_eq!(is_approximate(list), expected, "{list}");
     }
