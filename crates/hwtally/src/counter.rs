@@ -3,6 +3,7 @@
 mod builder;
 pub(crate) mod embed;
 mod inspect;
+mod partial;
 
 use std::fmt;
 use std::hint::black_box;

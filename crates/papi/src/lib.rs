@@ -6,6 +6,7 @@
 #![allow(non_snake_case)]
 
 pub mod abi;
+mod bare;
 mod boundary;
 mod component;
 mod events;

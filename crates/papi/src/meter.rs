@@ -4,10 +4,10 @@ use std::ffi::{c_int, c_longlong};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use hwtally::internal::embed::{self, Shortcut, Tuning};
-use hwtally::internal::{Number, records};
 use hwtally::{Counter, Reading, Scope, Source, Status, Tally, Target};
 
 use crate::abi::*;
+use crate::bare;
 use crate::failure::{Failure, Result};
 
 /// Whose events are counted, and how.
@@ -20,6 +20,8 @@ pub struct Setup {
     pub inherits: bool,
     pub is_multiplexed: bool,
     pub overflows: bool,
+    /// The values go to a file that states their caveats.
+    pub is_labelled: bool,
 }
 
 impl Setup {
@@ -31,6 +33,7 @@ impl Setup {
         inherits: false,
         is_multiplexed: false,
         overflows: false,
+        is_labelled: false,
     };
 
     /// Whether it counts something else than the thread that starts it.
@@ -96,7 +99,8 @@ impl Meter {
         let builder = place.1.into_iter().fold(builder, |builder, cpu| builder.cpus([cpu]));
         let mut counter = builder.build(names)?;
         let ((), trial) = counter.measure(|| ())?;
-        vet(&trial, names.len())?;
+        bare::vet(&trial, names.len(), setup.is_labelled)?;
+        bare::vet_coverage(&counter, &trial, &place)?;
         if embed::takes_turns(&counter) && !setup.is_multiplexed {
             let what = "the events need more counters than there are; call PAPI_set_multiplex, or count them in several runs";
             return Err(Failure::because(PAPI_ECNFLCT, what));
@@ -168,31 +172,6 @@ impl Meter {
     }
 }
 
-/// Fails unless there are so many values, and each can be given as a bare integer.
-fn vet(trial: &Tally, length: usize) -> Result {
-    if let Some(failure) = trial.iter().find_map(Failure::of) {
-        return Err(failure);
-    }
-    if trial.iter().len() != length {
-        let what = "a name stands for several events; add each alone";
-        return Err(Failure::because(PAPI_ENOEVNT, what));
-    }
-    let wants_models = || std::env::var_os("HWTALLY_SOURCE").is_some_and(|own| own == "emulated");
-    records(trial.clone()).iter().try_for_each(|value| {
-        let (code, what) = if value.is_metric || matches!(value.value, Some(Number::Real(_))) {
-            (
-                PAPI_ENOSUPP,
-                "is not a whole number, as PAPI's values are; count it with `hwtally stat`",
-            )
-        } else if value.status == Status::Modelled && !wants_models() {
-            (PAPI_ENOEVNT, "can only be modelled here; set HWTALLY_SOURCE=emulated to accept that")
-        } else {
-            return Ok(());
-        };
-        Err(Failure::new(code, format!("{} {what}", value.name)))
-    })
-}
-
 /// What becomes of the numbers that an array holds.
 #[derive(Clone, Copy)]
 pub enum Merge {
@@ -211,14 +190,11 @@ pub fn deliver(
     mind_scaling(reading, is_multiplexed, values.len());
     let mut result = Ok(());
     for (index, value) in values.iter_mut().enumerate() {
-        *value = match (reading.count(index), merge) {
-            (Some(count), Merge::Replace) => count.cast_signed(),
-            (Some(count), Merge::Add) => value.wrapping_add_unsigned(count),
-            (None, _) => {
-                result = Err(Failure::because(
-                    PAPI_ECLOST,
-                    "a value is missing; hwtally_value_info tells why",
-                ));
+        *value = match (bare::count(reading, index), merge) {
+            (Ok(count), Merge::Replace) => count.cast_signed(),
+            (Ok(count), Merge::Add) => value.wrapping_add_unsigned(count),
+            (Err(failure), _) => {
+                result = Err(failure);
                 PAPI_ECLOST.into()
             }
         };

@@ -1,5 +1,6 @@
 //! What the C interface needs of a counter beyond the public calls.
 
+pub use super::partial::{cpus_of_partial, is_short};
 use super::{Builder, Counter};
 use crate::Reading;
 use crate::event::{Event, Kind, Modes};
@@ -97,7 +98,9 @@ impl Shortcut {
     pub fn renew(&mut self, counter: &mut Counter, latest: &Reading, values: usize) {
         self.stamp = 0;
         self.taps.clear();
-        if latest.stamp != counter.stamp.in_this_process() {
+        if latest.stamp != counter.stamp.in_this_process()
+            || (0..values).any(|index| is_short(latest, index))
+        {
             return;
         }
         for (index, entry) in latest.layout.entries.iter().enumerate().take(values) {

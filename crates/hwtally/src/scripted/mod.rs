@@ -6,6 +6,7 @@ mod hybrid;
 mod metrics;
 mod names;
 mod native;
+mod partial;
 mod presets;
 mod refusals;
 mod registers;

@@ -14,7 +14,7 @@ use crate::boundary::{Local, call};
 use crate::failure::{Failure, Result};
 use crate::meter::Meter;
 use crate::pointers::Text;
-use crate::{library, timers};
+use crate::{bare, library, timers};
 use settings::Settings;
 
 /// What is written when the program ends.
@@ -115,7 +115,7 @@ impl Recorder {
         let lap = since(&meter.reading, &open.reading);
         let times = now.iter().zip(open.clocks).map(|(now, then)| u64::try_from(now - then).ok());
         let counts = self.settings.events.iter().enumerate().map(|(index, event)| {
-            if event.is_instant { &meter.reading } else { &lap }.count(index)
+            bare::count(if event.is_instant { &meter.reading } else { &lap }, index).ok()
         });
         let (row, record) = (times.chain(counts).collect(), &mut log[open.record]);
         if ends {

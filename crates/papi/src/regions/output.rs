@@ -6,6 +6,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use hwtally::Status;
 use hwtally::internal::{Rank, in_words, printable, whole_file};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
@@ -104,12 +105,15 @@ impl Serialize for Report {
         let model = CStr::from_bytes_until_nul(&model).unwrap_or_default().to_string_lossy();
         let definitions = events.iter().map(|event| {
             let kind = if event.is_instant { "instant" } else { "delta" };
+            let hwtally::internal::Record { status, source, caveats, .. } = &event.trial;
             let source =
-                if event.is_modelled { "modelled".to_owned() } else { event.source.to_string() };
+                if *status == Status::Modelled { status.to_string() } else { source.to_string() };
+            let caveats: Vec<_> = caveats.iter().map(ToString::to_string).collect();
             let fields = [
                 ("component", component::NAME.to_owned()),
                 ("type", kind.to_owned()),
                 ("source", source),
+                ("caveats", caveats.join(",")),
             ];
             (&event.name, Object(fields.into_iter()))
         });

@@ -4,8 +4,7 @@ use std::env;
 use std::ffi::CString;
 use std::path::PathBuf;
 
-use hwtally::internal::records;
-use hwtally::{Source, Status};
+use hwtally::internal::{Record, records};
 
 use super::output;
 use crate::failure::{Result, say};
@@ -28,8 +27,8 @@ pub struct Event {
     pub name: String,
     /// Whether a region gets the running total at its end, rather than the growth.
     pub is_instant: bool,
-    pub source: Source,
-    pub is_modelled: bool,
+    /// Its value over an empty interval, which shows how it is obtained.
+    pub trial: Record,
     spelling: String,
 }
 
@@ -40,7 +39,8 @@ fn is_on(variable: &str) -> bool {
 impl Settings {
     pub fn from_environment(library: &mut Library) -> Result<Self> {
         let domain = library.session()?.defaults.domain;
-        let setup = Setup { domain, is_multiplexed: is_on("PAPI_MULTIPLEX"), ..Setup::DEFAULT };
+        let is_multiplexed = is_on("PAPI_MULTIPLEX");
+        let setup = Setup { domain, is_multiplexed, is_labelled: true, ..Setup::DEFAULT };
         let folder = PathBuf::from(env::var_os("PAPI_OUTPUT_DIRECTORY").unwrap_or_default())
             .join("papi_hl_output");
         // The program may change its working directory before it ends.
@@ -80,13 +80,14 @@ impl Settings {
         let spellings: Vec<_> =
             self.events.iter().map(|event| &event.spelling).chain([&spelling]).collect();
         let (_, trial) = Meter::try_out(&spellings, &self.setup)?;
-        let own = &records(trial)[self.events.len()];
-        let (source, is_modelled) = (own.source, own.status == Status::Modelled);
+        let mut trials = records(trial).into_iter();
+        // The new event may have started the engine, which perturbs the others.
+        self.events.iter_mut().zip(&mut trials).for_each(|(event, trial)| event.trial = trial);
+        let trial = trials.next().expect("a value for each name");
         self.events.push(Event {
-            name: name.to_owned(),
+            name: name.into(),
             is_instant: instant.is_some(),
-            source,
-            is_modelled,
+            trial,
             spelling,
         });
         Ok(())

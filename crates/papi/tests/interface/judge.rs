@@ -114,6 +114,18 @@ fn regions_are_saved_in_papis_layout() -> Result<(), Skip> {
     Ok(())
 }
 
+fn regions_say_which_events_are_perturbed() -> Result<(), Skip> {
+    let environment = [("PAPI_EVENTS", "perf::TASK-CLOCK,PAPI_TOT_INS")];
+    let (_, report) = &run(REGIONS, &environment)?.reports("papi_hl_output")[0];
+    let definitions = &report["event_definitions"];
+    if definitions["PAPI_TOT_INS"]["source"] != "emulated" {
+        return Err("the engine does not count here".into());
+    }
+    let caveats = ["perf::TASK-CLOCK", "PAPI_TOT_INS"].map(|name| &definitions[name]["caveats"]);
+    assert_eq!(caveats, ["perturbed", ""]);
+    Ok(())
+}
+
 fn regions_that_cannot_be_saved_go_to_stderr() -> Result<(), Skip> {
     let environment = [("PAPI_OUTPUT_DIRECTORY", "/dev/null/x"), ("PAPI_REPORT", "1")];
     let Run { stdout, stderr, .. } = run(REGIONS, &environment)?;
@@ -163,6 +175,7 @@ pub fn main() -> ExitCode {
         emulation_is_announced_once,
         a_heat_maps_cells_hold_their_tiles_work,
         regions_are_saved_in_papis_layout,
+        regions_say_which_events_are_perturbed,
         regions_that_cannot_be_saved_go_to_stderr,
         an_earlier_runs_regions_are_set_aside
     ];

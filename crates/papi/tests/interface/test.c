@@ -4,8 +4,6 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-enum { SKIPPED = 77 };
-
 static struct test { const char *name; int needs; void (*run)(void); } tests[100];
 static int number;
 

@@ -8,6 +8,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* The exit status of a test that cannot run here, and has printed why. */
+enum { SKIPPED = 77 };
+
 /* What a test needs of the machine. */
 enum { ANYWHERE, KERNEL = 1, PMU = 2, ENGINE = 4, INSTRUCTIONS = 8, PRIVILEGE = 16, NO_PMU = 32 };
 

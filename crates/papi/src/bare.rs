@@ -1,0 +1,85 @@
+//! PAPI's integers carry no label. These are the rules for which values may be given as one.
+
+use hwtally::internal::embed::{cpus_of_partial, is_short};
+use hwtally::internal::{Number, records, source_is_named};
+use hwtally::{Caveat, Counter, Reading, Source, Status, Tally, Target};
+
+use crate::abi::*;
+use crate::failure::{Failure, Result};
+
+/// Fails unless there are so many values, and each can be given as a bare integer.
+pub fn vet(trial: &Tally, length: usize, accepts_perturbed: bool) -> Result {
+    if let Some(failure) = trial.iter().find_map(Failure::of) {
+        return Err(failure);
+    }
+    if trial.iter().len() != length {
+        let what = "a name stands for several events; add each alone";
+        return Err(Failure::because(PAPI_ENOEVNT, what));
+    }
+    let uses_engine = trial.iter().any(|value| value.source() == Source::Emulated);
+    let may_be_perturbed = accepts_perturbed || !uses_engine;
+    records(trial.clone()).iter().try_for_each(|value| {
+        let (code, what) = if value.is_metric || matches!(value.value, Some(Number::Real(_))) {
+            (
+                PAPI_ENOSUPP,
+                "is not a whole number, as PAPI's values are; count it with `hwtally stat`",
+            )
+        } else if source_is_named(None) {
+            return Ok(());
+        } else if value.status == Status::Modelled {
+            (PAPI_ENOEVNT, "can only be modelled here; set HWTALLY_SOURCE=emulated to accept that")
+        } else if value.caveats.contains(&Caveat::Perturbed) && !may_be_perturbed {
+            (
+                PAPI_ECNFLCT,
+                "would include the work of the counting engine, which another event needs; count the two in separate runs, or set HWTALLY_SOURCE=emulated to accept that",
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Failure::new(code, format!("{} {what}", value.name)))
+    })
+}
+
+/// Fails if the target can run where one of the values is not counted.
+pub fn vet_coverage(counter: &Counter, trial: &Tally, place: &(Target, Option<u32>)) -> Result {
+    trial.iter().enumerate().try_for_each(|(index, value)| {
+        let what = match cpus_of_partial(counter, index) {
+            None => return Ok(()),
+            Some(cpus) if cpus.is_empty() => {
+                "would cover only some of the core types or threads; count it with `hwtally stat`, which says so".into()
+            }
+            Some(cpus) if allowed_cpus(place).iter().all(|cpu| cpus.contains(cpu)) => return Ok(()),
+            Some(cpus) => {
+                let list = cpus.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
+                format!("is counted on only some core types; keep the work on those, as with `taskset -c {list}`")
+            }
+        };
+        Err(Failure::new(PAPI_ENOEVNT, format!("{} {what}", value.name())))
+    })
+}
+
+/// Where the target may run, for now. For a process, its first thread stands for all.
+fn allowed_cpus((target, cpu): &(Target, Option<u32>)) -> Vec<u32> {
+    let tid = match (target, cpu) {
+        (_, Some(cpu)) => return vec![*cpu],
+        (Target::Threads(ids) | Target::Processes(ids), _) => ids[0],
+        _ => 0,
+    };
+    // SAFETY: the set is plain integers, as long as stated, and has a bit for each CPU asked about.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        libc::sched_getaffinity(tid.cast_signed(), size_of_val(&set), &mut set);
+        (0..libc::CPU_SETSIZE as u32).filter(|&cpu| libc::CPU_ISSET(cpu as usize, &set)).collect()
+    }
+}
+
+/// The whole count at `index`. Allocates nothing.
+#[inline]
+pub fn count(reading: &Reading, index: usize) -> Result<u64> {
+    const MISSING: &str = "a value is missing; hwtally_value_info tells why";
+    const SHORT: &str = "an event that only some core types have was counted for part of the time; keep the work on those cores with taskset, and do not multiplex it";
+    match reading.count(index) {
+        Some(_) if is_short(reading, index) => Err(Failure::because(PAPI_ECLOST, SHORT)),
+        count => count.ok_or(Failure::because(PAPI_ECLOST, MISSING)),
+    }
+}
