@@ -25,6 +25,20 @@ pub fn is_stream(path: &Path) -> bool {
     links(path).any(is_descriptor) || fs::metadata(path).is_ok_and(|found| !found.is_file())
 }
 
+/// Opens what [`is_stream`] for writing.
+pub fn open_stream(path: &Path) -> io::Result<File> {
+    // Opened anew, a descriptor's file would have a second offset, and whatever is next written to
+    // the descriptor would land on our text.
+    #[cfg(unix)]
+    for link in links(path) {
+        let name = link.strip_prefix("/dev/fd").or_else(|_| link.strip_prefix("/proc/self/fd"));
+        if let Some(descriptor) = name.ok().and_then(|name| name.to_str()?.parse().ok()) {
+            return crate::sys::process::duplicate(descriptor);
+        }
+    }
+    File::options().append(true).open(path)
+}
+
 /// Finds out whether the file at `path` may be written, and changes nothing.
 pub fn check(path: &Path) -> io::Result<()> {
     match File::options().append(true).open(path) {
@@ -42,7 +56,7 @@ fn names_a_folder(path: &Path) -> bool {
 /// Puts `content` at `path`. If that fails, what was there stays.
 pub fn write(path: &Path, content: &[u8]) -> io::Result<()> {
     if is_stream(path) {
-        return File::options().append(true).open(path)?.write_all(content);
+        return open_stream(path)?.write_all(content);
     }
     crate::sys::process::check_file_size(content.len() as u64)?;
     let path = &target(path);

@@ -39,8 +39,7 @@ impl OutputFile {
     pub fn open(flag: &str, path: &Path, mode: Mode) -> Result<Self, Failure> {
         let unwritable = |path: &Path, error| Failure::unwritable(flag, path, &error);
         if whole_file::is_stream(path) {
-            let stream =
-                File::options().append(true).open(path).map_err(|e| unwritable(path, e))?;
+            let stream = whole_file::open_stream(path).map_err(|e| unwritable(path, e))?;
             return Ok(Self { path: path.into(), state: State::Stream(stream) });
         }
         let path = match Rank::this().filter(|rank| rank.has_peers) {

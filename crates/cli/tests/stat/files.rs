@@ -1,7 +1,7 @@
 //! The files that `stat` writes are whole or as they were, and each rank has its own.
 
 use std::fs::{self, File, Permissions};
-use std::io::Read;
+use std::io::{Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -149,9 +149,12 @@ fn streams_are_written_in_place() {
     let folder = tempfile::tempdir().unwrap();
     let log = folder.path().join("log");
     let mut command = stat_command("-x, -e wall-time -o /dev/stdout", "echo own");
-    command.envs([("PMI_RANK", "1")]).stdout(File::create(&log).unwrap()).status().unwrap();
+    let mut stdout = File::create(&log).unwrap();
+    command.env("PMI_RANK", "1").stdout(stdout.try_clone().unwrap()).status().unwrap();
+    stdout.write_all(b"what the shell writes next\n").unwrap();
     let text = fs::read_to_string(log).unwrap();
-    assert!(text.starts_with("own\n") && text.contains("wall-time"), "{text}");
+    let lines: Vec<_> = text.lines().collect();
+    assert!(lines.len() == 3 && lines[0] == "own" && lines[1].contains("wall-time"), "{text}");
 
     Command::new("mkfifo").arg("fifo").current_dir(&folder).status().unwrap();
     let mut child = stat_in(&folder, "-x, -e wall-time -o fifo", ":").spawn().unwrap();

@@ -107,3 +107,15 @@ pub(crate) fn check_file_size(length: u64) -> std::io::Result<()> {
     }
     Ok(())
 }
+
+/// A copy of one of this process's descriptors, closed on exec.
+#[cfg(unix)]
+pub(crate) fn duplicate(descriptor: std::os::fd::RawFd) -> std::io::Result<File> {
+    // SAFETY: it takes no pointers, and a new descriptor is ours to own.
+    unsafe {
+        match libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, 3) {
+            -1 => Err(std::io::Error::last_os_error()),
+            copy => Ok(std::os::fd::FromRawFd::from_raw_fd(copy)),
+        }
+    }
+}
