@@ -319,7 +319,7 @@ fn top_down_metrics_are_fractions_of_the_slots_and_take_no_counter() {
         fn read(&mut self, register: Register) -> Result<u64, Self::Error> {
             Ok(match register.address() {
                 0x30c => 2550,
-                0x329 => 0x64_32_05_64,
+                0x329 => 0x6432_0564,
                 _ => 7,
             })
         }
