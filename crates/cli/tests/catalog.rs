@@ -342,3 +342,11 @@ fn top_down_is_planned_on_every_core_with_slots() {
     assert!(with_metric.len() == 1 && with_metric[0][0] == 35, "{with_metric:?}");
     assert_eq!(run("plan --cpu icelake --reserve fixed3 topdown-retiring").0, 2);
 }
+
+#[test]
+fn libpfm4s_name_for_a_generic_event_encodes_as_perfs_does() {
+    let both =
+        answer("encode --cpu amdzen2 perf::PERF_COUNT_HW_CACHE_L1D:ACCESS L1-dcache-loads", 0);
+    let registers = column(&both, "registers");
+    assert_eq!((registers.len(), &registers[0]), (2, &registers[1]));
+}

@@ -1,5 +1,7 @@
 //! The names that mean the same on every machine: clocks and perf's generic events.
 
+use std::borrow::Cow;
+
 use super::{Clock, Modes};
 use crate::sys::abi::*;
 use crate::sys::usage::Field;
@@ -67,8 +69,25 @@ const RESULTS: [&[&str]; 2] = [&["refs", "reference", "ops", "access"], &["misse
 
 /// Looks a name up, ignoring case.
 pub(super) fn find(name: &str) -> Option<Generic> {
+    let name = &*from_libpfm4(name).map_or(Cow::Borrowed(name), Cow::Owned);
     let is_named = |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(name));
     NAMES.iter().find(|(names, _)| is_named(names)).map(|row| row.1).or_else(|| cache_event(name))
+}
+
+/// perf's name for a generic event in libpfm4's spelling, such as `perf::PERF_COUNT_HW_CACHE_L1D:MISS`.
+fn from_libpfm4(name: &str) -> Option<String> {
+    let (_, name) = name.split_once("::").filter(|(pmu, _)| pmu.eq_ignore_ascii_case("perf"))?;
+    let name = name.to_ascii_lowercase().replace(['_', ':'], "-");
+    let constant = ["perf-count-hw-", "perf-count-sw-"].iter().find_map(|it| name.strip_prefix(it));
+    Some(match constant.unwrap_or(&name) {
+        "ref-cpu-cycles" => "ref-cycles".into(),
+        "page-faults-min" => "minor-faults".into(),
+        "page-faults-maj" => "major-faults".into(),
+        other => {
+            let cache = other.strip_prefix("cache-").map(|rest| rest.replacen("ll-", "llc-", 1));
+            cache.and_then(|cache| usual_spelling(&cache)).unwrap_or(other.into())
+        }
+    })
 }
 
 fn cache_event(name: &str) -> Option<Generic> {
@@ -81,8 +100,11 @@ fn cache_event(name: &str) -> Option<Generic> {
         .then_some(Generic::Hardware(PERF_TYPE_HW_CACHE, config))
 }
 
-/// The name that perf lists for a cache event, however it is spelled.
+/// The name that perf lists for a cache event, however it is spelled, or for libpfm4's `perf::NAME`.
 pub(crate) fn usual_spelling(name: &str) -> Option<String> {
+    if let Some(name) = from_libpfm4(name) {
+        return Some(usual_spelling(&name).unwrap_or(name));
+    }
     let Generic::Hardware(_, config) = cache_event(name)? else { return None };
     let [cache, operation, misses, _] = config.to_le_bytes().map(usize::from);
     let (cache, operation) = (CACHES[cache][0], OPERATIONS[operation]);
@@ -142,6 +164,22 @@ mod tests {
         }
         assert_eq!(find("branch-misses"), Some(Generic::Hardware(0, 5)));
         assert_eq!(find("LLC-loadsx"), None);
+    }
+
+    #[test]
+    fn libpfm4s_spellings_are_the_same_events() {
+        let cases = [
+            ("perf::PERF_COUNT_HW_CACHE_L1D:ACCESS", "L1-dcache-loads"),
+            ("perf::PERF_COUNT_HW_CACHE_LL:WRITE:MISS", "LLC-store-misses"),
+            ("perf::PERF_COUNT_HW_CACHE_MISSES", "cache-misses"),
+            ("perf::PERF_COUNT_HW_REF_CPU_CYCLES", "ref-cycles"),
+            ("perf::PERF_COUNT_SW_PAGE_FAULTS_MAJ", "major-faults"),
+            ("perf::TASK-CLOCK", "task-clock"),
+        ];
+        for (theirs, ours) in cases {
+            assert_eq!(find(theirs), Some(find(ours).unwrap()), "{theirs}");
+        }
+        assert_eq!(find("perf::PERF_COUNT_HW_CACHE_L9:MISS"), None);
     }
 
     #[test]

@@ -35,6 +35,13 @@ fn refusal(list: &str) -> (ErrorKind, String) {
 }
 
 #[test]
+fn libpfm4s_name_for_a_generic_event_reaches_the_kernel() {
+    boot_intel(SKYLAKE, x86);
+    let _counter = Counter::new(["perf::PERF_COUNT_HW_CACHE_L1D:MISS:u"]).unwrap();
+    assert_eq!(opened(), [(3, 0x1_0000, 0)]);
+}
+
+#[test]
 fn every_spelling_reaches_the_kernel_with_its_modifiers() {
     let spellings = [
         "l2_rqsts.miss:c=2:u",

@@ -82,7 +82,8 @@ impl Cpu {
     #[doc(hidden)]
     pub fn recognises(self, text: &str) -> bool {
         let head = text.split([':', '.']).next().unwrap_or(text);
-        text.contains("::")
+        // libpfm4 has the kernel's generic events under `perf::`.
+        text.contains("::") && !head.eq_ignore_ascii_case("perf")
             || libcpc::is_specification(text)
             || number(head).is_some()
             || self.core_types().any(|core| core.0.catalog.find(head.as_bytes()).is_some())
