@@ -1,6 +1,7 @@
-//! The table of presets by processor, and the comparison with PAPI's.
+//! The table of presets by processor, and of how they differ from PAPI's.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod papi;
+
 use std::fmt::Write;
 use std::fs;
 
@@ -62,58 +63,33 @@ fn text() -> Result<String> {
         }
     }
 
-    text += "\n## Left out on purpose\n\nPAPI 7.0 defines these, and hwtally does not.\n\n";
-    text += "| Processors | Presets | Why |\n|---|---|---|\n";
-    for (why, (cpus, presets)) in left_out()? {
-        let join = |names: BTreeSet<&str>| Vec::from_iter(names).join(", ");
-        writeln!(text, "| {} | {} | {why} |", join(cpus), join(presets))?;
+    let comparison = papi::compare(PAPI_TABLE)?;
+    let sections = [
+        (
+            "Left out on purpose",
+            "PAPI 7.0 defines these, and hwtally does not.",
+            comparison.left_out,
+        ),
+        (
+            "Defined otherwise",
+            "Every other preset of PAPI 7.0 has the same events and weights here.",
+            comparison.unlike,
+        ),
+    ];
+    for (title, sentence, reasons) in sections {
+        writeln!(
+            text,
+            "\n## {title}\n\n{sentence}\n\n| Processors | Presets | Why |\n|---|---|---|"
+        )?;
+        for (why, [cpus, presets]) in reasons {
+            let [cpus, presets] = [cpus, presets].map(|names| Vec::from_iter(names).join(", "));
+            writeln!(text, "| {cpus} | {presets} | {why} |")?;
+        }
     }
     Ok(text)
 }
 
-type Names = BTreeSet<&'static str>;
-
-/// By reason, the processors and presets that PAPI has and we do not. Each must have a reason.
-fn left_out() -> Result<BTreeMap<&'static str, (Names, Names)>> {
-    let table = fs::read_to_string(PAPI_TABLE)
-        .map_err(|why| format!("{PAPI_TABLE}: {why}; install Debian's libpapi7.0"))?;
-    let (mut reasons, mut gaps) = (BTreeMap::<_, (Names, Names)>::new(), BTreeSet::new());
-    let (mut cpus, mut in_heading, mut compared) = (Vec::new(), false, 0);
-    for line in table.lines() {
-        match line.split(',').map(str::trim).collect::<Vec<_>>()[..] {
-            ["CPU", name, ..] => {
-                if !std::mem::replace(&mut in_heading, true) {
-                    cpus.clear();
-                }
-                // PAPI goes by libpfm4's names, of which one may cover several of our models.
-                let is_meant = |cpu: &Cpu| {
-                    Cpu::named(name) == Ok(*cpu) || cpu.encode(&format!("{name}::0x3c")).is_ok()
-                };
-                cpus.extend(Cpu::all().filter(|cpu| !cpu.is_hybrid()).filter(is_meant));
-            }
-            ["PRESET", name, ..] => {
-                in_heading = false;
-                let preset = Preset::find(name).ok_or(format!("PAPI's {name} is unknown"))?;
-                for &cpu in &cpus {
-                    compared += 1;
-                    let platform = Platform::Cpu(cpu);
-                    match preset.rule(platform) {
-                        Some(rule) if rule.formula == "-" => {
-                            let (cpus, presets) = reasons.entry(rule.note).or_default();
-                            cpus.insert(cpu.name());
-                            presets.insert(preset.name);
-                        }
-                        Some(_) => {}
-                        None => _ = gaps.insert(format!("{cpu} {name}")),
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
-    if !gaps.is_empty() || compared < 1000 {
-        return Err(format!("of {compared} presets of PAPI's, no rule decides {gaps:#?}").into());
-    }
-    println!("{compared} presets of PAPI's are defined, or left out with a reason");
-    Ok(reasons)
+/// Compares the presets with another version's `papi_events.csv`.
+pub fn compare(table: &str) -> Result {
+    papi::compare(table).map(drop)
 }

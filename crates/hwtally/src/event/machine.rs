@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use hwtally_pmu::internal::{Formula, Mapping, Platform, Preset};
+use hwtally_pmu::internal::{Formula, Mapping, Platform, Preset, Rule};
 
 use super::definitions::{Inputs, Meaning};
 use super::names::{self, Generic};
@@ -37,6 +37,9 @@ impl<'a> Machine<'a> {
 
     /// What `name` comes to, if it is a preset that neither the kernel nor a source knows itself.
     pub fn preset(&mut self, name: &str, scope: Option<Scope>) -> Result<Option<Meaning>, Error> {
+        if let Some(generic) = names::of_hardware(name) {
+            return self.generic(&generic, scope);
+        }
         let preset = names::find(name).is_none().then(|| Preset::find(name)).flatten();
         let Some(preset) = preset.filter(|_| !self.is_native(name)) else { return Ok(None) };
         let in_engine = emulated::names::find(name).is_some();
@@ -56,6 +59,30 @@ impl<'a> Machine<'a> {
         }
         let kind = Kind::Unavailable(Source::Hardware, self.why_not(preset)?);
         Ok(Some(self.add(preset.name, scope, kind).into()))
+    }
+
+    /// What one of the kernel's generic names comes to, if the kernel's event is not simply what the
+    /// name says. An event that is near is kept, and one that is not gives way to the preset.
+    fn generic(&mut self, name: &str, scope: Option<Scope>) -> Result<Option<Meaning>, Error> {
+        if self.resolver.pmus.cores().is_empty() {
+            return Ok(None);
+        }
+        let cores = self.resolver.catalogs.cores()?.iter();
+        let mut rules = cores.filter_map(|core| Rule::of_linux(name, core.cpu));
+        let Some(rule) = rules.find(|rule| !rule.note.is_empty()) else { return Ok(None) };
+        if self.is_native(name) || self.uses_engine()? {
+            return Ok(None);
+        }
+        if rule.formula != "-" {
+            return Ok(Some(Meaning { is_approximate: true, ..self.event(name, scope)?.into() }));
+        }
+        let preset = Preset::find(name).expect("the tests find a preset for each");
+        let found = self.on_cores(preset, None, scope)?;
+        Ok(found.or_else(|| {
+            let what = format!("this processor has no events for it, and {}", rule.note);
+            let why = reason(Cause::Unsupported, what, "`hwtally list` shows what it has");
+            Some(self.add(name, scope, Kind::Unavailable(Source::Hardware, why)).into())
+        }))
     }
 
     fn on_engine(
@@ -140,15 +167,18 @@ impl<'a> Machine<'a> {
         if self.resolver.pmus.cores().is_empty() {
             return Ok(advice::no_pmu());
         }
+        let cores = self.resolver.catalogs.cores()?.iter();
+        let mut rules = cores.filter_map(|core| preset.rule(Platform::Cpu(core.cpu)));
+        let lack = match rules.find(|rule| rule.formula == "-") {
+            Some(rule) => &format!("this processor has no events for it: {}", rule.note),
+            None => "this processor has no events for it",
+        };
         let (what, remedy) = match (self.uses_engine()?, preset.on(Platform::Engine)) {
             (true, _) => ("the counting engine has no events for it", "count it with a PMU"),
-            (false, Some(_)) => (
-                "this processor has no events for it",
-                "choose the source `emulated`, with --source or HWTALLY_SOURCE",
-            ),
-            (false, None) => {
-                ("this processor has no events for it", "`hwtally list` shows what it has")
+            (false, Some(_)) => {
+                (lack, "choose the source `emulated`, with --source or HWTALLY_SOURCE")
             }
+            (false, None) => (lack, "`hwtally list` shows what it has"),
         };
         Ok(reason(Cause::Unsupported, what, remedy))
     }

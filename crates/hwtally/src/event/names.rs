@@ -114,6 +114,15 @@ pub(crate) fn usual_spelling(name: &str) -> Option<String> {
     })
 }
 
+/// The usual spelling of `name`, if it is a generic event of a core's PMU.
+pub(super) fn of_hardware(name: &str) -> Option<String> {
+    match find(name)? {
+        Generic::Hardware(PERF_TYPE_HW_CACHE, _) => usual_spelling(name),
+        Generic::Hardware(..) => Some(name.into()),
+        _ => None,
+    }
+}
+
 /// Takes one of `words` and its hyphen off the front of `text`, and tells which it was.
 fn take_word(text: &mut &str, words: &[&[&str]]) -> Option<u32> {
     let after = |word: &&str| {

@@ -9,8 +9,7 @@ use hwtally_pmu::{Cpu, Event};
 use super::arguments::core_event;
 use super::constants::constant_name;
 use super::definitions::{Definitions, Inputs, Meaning};
-use super::names::{self, Generic};
-use super::{modifier, needs_core, usual_spelling, without_modifiers};
+use super::{modifier, names, needs_core, without_modifiers};
 use crate::Scope;
 use crate::error::{Error, ErrorKind, error};
 
@@ -45,8 +44,7 @@ impl Vocabulary {
         let (name, scope) = without_modifiers(text);
         let members = Metric::group(name).into_iter();
         let mut names: Vec<_> = members.map(|one| [one.name, modifier(scope)].concat()).collect();
-        let is_generic =
-            names.is_empty() && matches!(names::find(name), Some(Generic::Hardware(..)));
+        let is_generic = names.is_empty() && names::of_hardware(name).is_some();
         if self.0.get(name).is_some()
             || Metric::find(name).is_some()
             || Preset::find(name).is_some()
@@ -128,16 +126,18 @@ impl Inputs for OnCpu {
 
     fn input(&mut self, text: &str, scope: Option<Scope>) -> Result<Meaning, Error> {
         let (name, own_scope) = without_modifiers(text);
-        let usual = usual_spelling(name).filter(|_| Preset::find(name).is_none());
-        let usual = usual.as_deref().unwrap_or(name);
-        let Some(preset) = Preset::find(usual).filter(|_| !self.is_native(name)) else {
+        if self.is_native(name) {
             return self.event(text, scope).map(Meaning::from);
-        };
-        let of_linux = names::find(name).and_then(|_| Rule::of_linux(usual, self.cpu));
+        }
+        let generic = names::of_hardware(name);
+        let of_linux = generic.as_deref().and_then(|name| Rule::of_linux(name, self.cpu));
         if let Some(rule) = of_linux.filter(|rule| rule.formula != "-") {
             let formula = self.event(rule.formula, own_scope.or(scope))?;
             return Ok(Meaning { is_approximate: !rule.note.is_empty(), ..formula.into() });
         }
+        let Some(preset) = Preset::find(generic.as_deref().unwrap_or(name)) else {
+            return self.event(text, scope).map(Meaning::from);
+        };
         let Some(mapping) = preset.on(Platform::Cpu(self.cpu)) else {
             return Ok(self.lack(name).into());
         };

@@ -96,3 +96,59 @@ fn on_a_hybrid_a_preset_of_one_core_type_is_partial() {
     assert_eq!(tally["L2_ICM"].count(), Some(900));
     assert_eq!(tally["L2_ICM"].caveats(), [Caveat::Partial]);
 }
+
+const ZEN_1: u32 = 0x800f11;
+const ZEN_4: u32 = 0xa10f11;
+
+fn boot_amd(signature: u32) {
+    boot(|k| {
+        x86(k);
+        k.cpu_ids = vec![CpuId::x86("AuthenticAMD", signature, 0)];
+    });
+}
+
+#[test]
+fn the_last_levels_metrics_do_not_use_the_kernels_cache_misses() {
+    boot_amd(ZEN_4);
+    let mut counter = Counter::new(["cache-misses,llc_miss_ratio"]).unwrap();
+    assert_eq!(configs(), [(0, 3), (4, 0xdc44), (4, 0xde44)]);
+    let tally = interval(&mut counter, &[[70, 9, 9], [1, 9, 9], [4, 9, 9]]);
+    assert_eq!(
+        (tally["cache-misses"].count(), tally["cache-misses"].caveats()),
+        (Some(70), &[][..])
+    );
+    assert_eq!(tally["llc_miss_ratio"].as_f64(), Some(0.25));
+    drop(counter);
+
+    boot_amd(ZEN_1);
+    let tally = interval(&mut Counter::new(["llc_mpki"]).unwrap(), &[]);
+    assert_missing(
+        &tally["llc_mpki"],
+        Cause::Unsupported,
+        "the third level has counters of its own",
+    );
+}
+
+#[test]
+fn a_generic_event_that_is_only_near_its_name_is_approximate() {
+    boot_intel(SKYLAKE, x86);
+    let mut counter = Counter::new(["L1-dcache-loads,l1d-misses:u"]).unwrap();
+    assert_eq!(configs(), [(3, 0), (3, 0x1_0000)]);
+    let tally = interval(&mut counter, &[[7, 9, 9]; 2]);
+    let (loads, misses) = (&tally["L1-dcache-loads"], &tally["l1d-misses:u"]);
+    assert_eq!((loads.caveats(), misses.caveats()), (&[][..], &[Caveat::Approximate][..]));
+    assert_eq!(misses.scope(), Scope::User);
+}
+
+#[test]
+fn a_generic_event_that_counts_something_else_gives_way_to_the_preset() {
+    // Linux would count the misses of the first-level TLB.
+    boot_amd(ZEN_4);
+    let counter = Counter::new(["dTLB-loads"]).unwrap();
+    assert_eq!(configs(), [(4, 0x529)]);
+    drop(counter);
+
+    boot_intel(PENTIUM_3, x86);
+    let tally = interval(&mut Counter::new(["bus-cycles"]).unwrap(), &[]);
+    assert_missing(&tally["bus-cycles"], Cause::Unsupported, "in which the bus carries data");
+}

@@ -21,7 +21,17 @@ pub fn ratios(records: &[Record]) -> Vec<Record> {
         .filter_map(|record| Some((Preset::find(without_modifiers(&record.name).0)?, record)))
         .collect();
     let named = |name: &str| {
-        let is_it = |(preset, _): &&(Preset, _)| preset.names().any(|own| own == name);
+        // Only on the engine are perf's two names sure to be of the last level.
+        let on_engine = match name {
+            "last_level_accesses" => "cache-references",
+            "last_level_misses" => "cache-misses",
+            _ => name,
+        };
+        let is_it = |(preset, record): &&(Preset, &Record)| match record.source {
+            Source::Emulated if name.starts_with("cache-") => false,
+            Source::Emulated => preset.names().any(|own| own == name || own == on_engine),
+            _ => preset.names().any(|own| own == name),
+        };
         counted.iter().filter(is_it).map(|(_, record)| *record).collect::<Vec<_>>()
     };
 
@@ -72,5 +82,16 @@ mod tests {
         let found = ratios(&records);
         let found: Vec<_> = found.iter().map(|r| (&*r.name, r.value.unwrap().as_f64())).collect();
         assert_eq!(found, [("ipc:u", 1.9), ("branch_miss_ratio", 0.25)]);
+    }
+
+    #[test]
+    fn the_kernels_cache_misses_are_not_taken_for_the_last_levels() {
+        for (source, name) in
+            [(Source::Hardware, "cache_miss_ratio"), (Source::Emulated, "llc_miss_ratio")]
+        {
+            let count = |name, count| Record::blank(name, source, Scope::All).exact(count);
+            let found = ratios(&[count("cache-misses", 1), count("cache-references", 4)]);
+            assert_eq!(found.iter().map(|ratio| &ratio.name).collect::<Vec<_>>(), [name]);
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use hwtally_pmu::Planner;
-use hwtally_pmu::internal::{Formula, Mapping, Metric, Platform, Preset};
+use hwtally_pmu::internal::{Formula, Mapping, Metric, Platform, Preset, Rule};
 
 use super::*;
 
@@ -200,4 +200,75 @@ fn intels_flops_weigh_each_event_by_its_lanes() {
         }
     }
     assert!(checked > 200, "{checked}");
+}
+
+/// The `config` of each event of a preset or metric, or nothing if it is not defined.
+fn configs(cpu: &str, name: &str) -> Vec<u64> {
+    let formula = match Preset::find(name) {
+        Some(preset) => defined(cpu).get(preset.name).map(|mapping| mapping.formula.clone()),
+        None => metric(name, defined(cpu)),
+    };
+    let events = formula.into_iter().flat_map(|formula| inputs(self::cpu(cpu), &formula));
+    events.map(|event| event.perf().unwrap().config).collect()
+}
+
+/// The codes are those of the vendors' lists, and for PAPI's presets those that its table names.
+#[test]
+fn each_level_of_cache_has_its_own_events() {
+    let big_cores = "sandybridge haswell skylake icelakex sapphirerapids lunarlake/cpu_core";
+    let cases: [(&str, &str, &[u64]); 17] = [
+        ("skylake goldmont core2", "llc_miss_ratio", &[0x412e, 0x4f2e]),
+        ("amdzen2", "llc_miss_ratio", &[0x5843, 0x5a43]),
+        ("amdzen3", "llc_mpki", &[0x5c44, 0xc0]),
+        ("amdzen4", "llc_miss_ratio", &[0xdc44, 0xde44]),
+        ("amdzen5 amdzen6", "llc_miss_ratio", &[0x1_0000_dc65, 0x1_0000_de65]),
+        ("neoverse-n1 neoverse-n2-v2 cortex-a55", "llc_miss_ratio", &[0x37, 0x36]),
+        ("cortex-a53 cortex-a57-a72", "llc_mpki", &[0x17, 0x8]),
+        ("amdzen1 thunderx2 ampereone", "llc_mpki", &[]),
+        ("thunderx2 ampereone", "memory_bytes", &[]),
+        // What Linux's drivers take for the generic names.
+        ("amdzen1 amdzen4", "cache_miss_ratio", &[0x964, 0xff60]),
+        ("neoverse-n1 cortex-a53", "cache_miss_ratio", &[0x3, 0x4]),
+        ("pentium3", "cache_miss_ratio", &[0x12e, 0xf2e]),
+        // With the prefetchers' requests.
+        (big_cores, "l2_miss_ratio", &[0x4f2e, 0xff24]),
+        ("haswell skylake icelakex sapphirerapids", "PAPI_L2_DCM", &[0x4f2e, 0x2424]),
+        ("sandybridge", "PAPI_L2_DCM", &[0x4f2e, 0x2024]),
+        ("alderlake/cpu_atom sierraforest", "PAPI_L2_TCM", &[0x124]),
+        ("pentium-m", "l2_miss_ratio", &[0x3f24, 0x3f2e]),
+    ];
+    for (cpus, name, expected) in cases {
+        cpus.split(' ').for_each(|cpu| assert_eq!(configs(cpu, name), expected, "{name} on {cpu}"));
+    }
+}
+
+#[test]
+fn newer_cores_have_the_presets_of_a_newer_papi() {
+    let zen = "amdzen4 amdzen5 amdzen6";
+    let cases: [(&str, &str, &[u64]); 10] = [
+        (zen, "PAPI_FP_INS", &[0x0f0a, 0xf00a]),
+        (zen, "PAPI_VEC_INS", &[0xf00a]),
+        (zen, "PAPI_FMA_INS", &[0x040a, 0x400a]),
+        (zen, "PAPI_FSQ_INS", &[0x060a, 0x600a]),
+        ("sapphirerapids graniterapids", "PAPI_HP_OPS", &[0x1cf, 0x4cf, 0x8cf, 0x10cf]),
+        ("sapphirerapids graniterapids", "PAPI_VEC_INS", &[0xfcc7, 0x1ccf]),
+        ("neoverse-v1 neoverse-n2-v2", "PAPI_VEC_INS", &[0x8005, 0x8006]),
+        ("neoverse-n2-v2", "PAPI_FP_INS", &[0x8014, 0x8018, 0x801c]),
+        ("cortex-a76 neoverse-n2-v2", "PAPI_L3_DCM", &[0x2a]),
+        ("monaka", "PAPI_L3_TCA", &[0x390]),
+    ];
+    for (cpus, name, expected) in cases {
+        cpus.split(' ').for_each(|cpu| assert_eq!(configs(cpu, name), expected, "{name} on {cpu}"));
+    }
+}
+
+/// A mistyped event or processor would silently leave the name to a later line.
+#[test]
+fn every_line_about_linux_decides_its_name_somewhere() {
+    let lines = table(include_str!("../../data/presets/linux.tsv")).filter(|row| row.len() > 1);
+    for row in lines {
+        let mut rules = cores().filter_map(|cpu| Rule::of_linux(row[0], cpu));
+        assert!(rules.any(|rule| rule.formula == row[1]), "{row:?}");
+        assert!(row[1] != "-" || Preset::find(row[0]).is_some() && row.len() == 3, "{row:?}");
+    }
 }
