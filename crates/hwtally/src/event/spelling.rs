@@ -17,6 +17,8 @@ type Answer<T> = Result<T, hwtally_pmu::Error>;
 const EXTRA: [&str; 5] = ["config1", "offcore_rsp", "snoop_rsp", "ldlat", "frontend"];
 /// The terms that give the whole of `config` or a part of it, with their lowest bits.
 const RAW: [(&str, u32); 4] = [("config", 0), ("cccr", 0), ("escr", 32), ("ht", 63)];
+/// The terms that make up Arm's threshold control, likewise.
+const THRESHOLD_CONTROL: [(&str, u32); 2] = [("threshold_count", 0), ("threshold_compare", 1)];
 
 /// The answers of all the processors that have one, or else the most telling refusal.
 pub fn on_each(cpus: &[Cpu], ask: impl Fn(Cpu) -> Answer<Vec<Event>>) -> Answer<Vec<Event>> {
@@ -90,8 +92,10 @@ pub(super) fn of_fields(
 ) -> Answer<Event> {
     let value = |key: &str| Some(terms.iter().rfind(|term| term.key == key)?.value.unwrap_or("1"));
     let number = |key: &str| parse_number(value(key)?);
-    let raw = RAW.iter().filter_map(|&(key, low)| Some(number(key)? << low));
-    let raw = raw.chain(terms.iter().filter_map(|term| raw_code(term.key))).reduce(|a, b| a | b);
+    let join = |parts: &[(&str, u32)]| {
+        parts.iter().filter_map(|&(key, low)| Some(number(key)? << low)).reduce(|a, b| a | b)
+    };
+    let raw = join(&RAW).or_else(|| terms.iter().find_map(|term| raw_code(term.key)));
     let extra = EXTRA.into_iter().filter(|_| core.family() == Family::Intel).find_map(number);
 
     let mut text = match (base, raw) {
@@ -105,6 +109,7 @@ pub(super) fn of_fields(
             "event" => base.is_none() && raw.is_none(),
             // Arm's flags for a wide counter and for reading it directly select nothing.
             "long" | "rdpmc" => core.family() == Family::Arm,
+            _ if THRESHOLD_CONTROL.iter().any(|part| part.0 == key) => is_number,
             "config1" | "config2" | "config3" | "config4" if number(key) == Some(0) => true,
             _ if EXTRA.contains(&key) => is_number && extra.is_some(),
             _ => raw_code(key).is_some() || is_number && RAW.iter().any(|raw| raw.0 == key),
@@ -112,6 +117,9 @@ pub(super) fn of_fields(
         if !is_taken {
             text += &format!(":{key}={}", value.unwrap_or("1"));
         }
+    }
+    if let Some(control) = join(&THRESHOLD_CONTROL) {
+        text += &format!(":tc={control}");
     }
     let event = core.encode(&text)?;
     let Some(perf) = event.perf() else { return narrowed(event, scope) };
