@@ -57,7 +57,7 @@ def test_unknown_names_get_suggestions():
         catalog.encode("INST_RETIRD", cpu="pentium3")
 
 
-def test_perfs_spellings_lists_and_groups_are_taken() -> None:
+def test_perfs_spellings_lists_and_groups_are_taken():
     encoding = catalog.encode("cpu_atom/event=0xc4,cmask=1,name=mine/u", cpu="alderlake")
     assert (encoding.event, encoding.registers) == ("mine", {"EVTSEL": 0x14100C4})
     (only,) = catalog.plan("{cycles,topdown-retiring},page-faults", cpu="icelake")
