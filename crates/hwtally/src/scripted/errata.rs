@@ -45,7 +45,7 @@ fn every_spelling_of_such_an_event_is_approximate() {
 fn a_generic_event_has_the_errata_of_the_event_that_linux_takes_for_it() {
     let cases = [
         (SKYLAKE, "cache-misses branches branch-loads", "cycles instructions branch-misses r0151"),
-        (HASWELL, "instructions L1-dcache-loads dTLB-stores ipc", "branches L1-dcache-load-misses"),
+        (HASWELL, "instructions L1-dcache-loads dTLB-stores ipc", "branches L1-icache-load-misses"),
     ];
     for (signature, flawed, sound) in cases {
         for (names, expected) in [(flawed, true), (sound, false)] {
