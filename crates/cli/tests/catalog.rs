@@ -271,6 +271,7 @@ fn encode_takes_perfs_spellings_for_any_processor() {
         ("neoverse-n1 armv8_pmuv3_0/event=0x11,long/,armv8_pmuv3/inst_retired/u", "0x11 0x8:u"),
         ("t410 cpu/event=0x3f,threshold=2,threshold_compare=2,threshold_count/", "0x3f+0x54"),
         ("prescott cpu/escr=0x4c00060f,cccr=0x39000/", "0x4c00060f00039000"),
+        ("skylake r1c2,twice=2*r3f24,cycles", "0x1c2 0x3f24 0x3c"),
         ("skylake LLC-load-misses,node-loads", "0x1b7+0x3ffc020001 0x1b7+0x1fc4000001"),
         ("pentium3 cpu/event=0x29,umask=0xf,edge/", "0x40f29"),
     ] {

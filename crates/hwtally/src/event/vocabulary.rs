@@ -9,7 +9,7 @@ use hwtally_pmu::{Cpu, Event};
 use super::arguments::core_event;
 use super::constants::constant_name;
 use super::definitions::{Definitions, Inputs, Meaning};
-use super::{modifier, names, needs_core, without_modifiers};
+use super::{items, modifier, names, needs_core, without_modifiers};
 use crate::Scope;
 use crate::error::{Error, ErrorKind, error};
 
@@ -32,7 +32,8 @@ impl Vocabulary {
     /// With the definitions in `files`, and those among `arguments`.
     pub fn new(files: &[PathBuf], arguments: &[String]) -> Result<Self, Error> {
         let mut definitions = Definitions::load(files)?;
-        for text in arguments.iter().filter(|text| Definitions::inline_name(text).is_some()) {
+        // A list that is ill-formed is refused when its turn comes.
+        for text in arguments.iter().filter(|text| text.contains('=') && items(text).is_ok()) {
             definitions.add_inline(text)?;
         }
         Ok(Self(definitions))
