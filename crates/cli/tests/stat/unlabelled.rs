@@ -7,6 +7,7 @@ use crate::support::*;
 crate::tests! {
     the_engine_spoils_no_other_value needs engine and no_pmu,
     the_engine_counts_where_it_spoils_nothing needs engine and no_pmu,
+    regions_do_not_start_the_engine_either needs engine and no_pmu,
     a_named_source_gives_everything needs engine,
     a_perturbed_value_is_left_out needs engine,
 }
@@ -44,6 +45,17 @@ fn the_engine_spoils_no_other_value() {
 fn the_engine_counts_where_it_spoils_nothing() {
     let (rows, _) = rows("-e instructions,cycles,cache-misses,L1-dcache-loads,loads", "");
     assert_eq!(counted(&rows), ["instructions", "loads"]);
+}
+
+fn regions_do_not_start_the_engine_either() {
+    let notes = |flags: &str| {
+        let mut command = hwtally(&format!("stat -o /dev/null -e wall-time,instructions {flags}"));
+        let program = crate::regions::program("nested", "");
+        stderr(&command.arg(program.get_program()).args(program.get_args()).output().unwrap())
+    };
+    assert!(notes("-j").contains("perturbed"));
+    let notes = notes("-x,");
+    assert!(notes.contains("calls") && !notes.contains("perturbed"), "{notes}");
 }
 
 fn a_named_source_gives_everything() {

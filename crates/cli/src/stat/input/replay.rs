@@ -20,8 +20,14 @@ const LONGEST_PAUSE_MS: c_int = 32;
 pub struct Replay {
     /// During a run, the feeder has it.
     tape: Option<Tape>,
-    /// The thread that fills the run's pipe, and the pipe that stops it.
-    feeder: Option<(JoinHandle<(Tape, io::Result<()>)>, PipeWriter)>,
+    feeder: Option<Feeder>,
+}
+
+/// The thread that fills a run's pipe.
+struct Feeder {
+    thread: JoinHandle<(Tape, io::Result<()>)>,
+    /// Closing it ends the thread.
+    stop: PipeWriter,
 }
 
 impl Replay {
@@ -41,15 +47,15 @@ impl Replay {
             let fed = tape.feed(&mut pipe, &stopped);
             (tape, fed)
         };
-        self.feeder = Some((thread::Builder::new().spawn(feed)?, stop));
+        self.feeder = Some(Feeder { thread: thread::Builder::new().spawn(feed)?, stop });
         Ok(reader)
     }
 
     /// Fails if another run cannot have what this one read.
     pub fn end_run(&mut self) -> io::Result<()> {
-        let (feeder, stop) = self.feeder.take().expect("a run has begun");
+        let Feeder { thread, stop } = self.feeder.take().expect("a run has begun");
         drop(stop);
-        let (tape, fed) = feeder.join().expect("the feeder does not panic");
+        let (tape, fed) = thread.join().expect("the feeder does not panic");
         if self.tape.insert(tape).taken > MOST_KEPT {
             return Err(io::Error::other("the command read more than 1 GiB from a pipe"));
         }
