@@ -148,7 +148,7 @@ fn a_file_in_a_closed_folder_is_written() {
 fn streams_are_written_in_place() {
     let folder = tempfile::tempdir().unwrap();
     let log = folder.path().join("log");
-    let mut command = stat_command("-x, -e wall-time -o /dev/stdout", "echo own");
+    let mut command = stat_command("-x, -e wall-time -o /proc/self/fd/1", "echo own");
     let mut stdout = File::create(&log).unwrap();
     command.env("PMI_RANK", "1").stdout(stdout.try_clone().unwrap()).status().unwrap();
     stdout.write_all(b"what the shell writes next\n").unwrap();

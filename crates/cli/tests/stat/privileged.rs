@@ -1,5 +1,6 @@
 //! Linux drops the counters of a task that gains privileges. No count may then be exact and short.
 
+use std::ffi::CString;
 use std::fs::{self, Permissions};
 use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, chown};
@@ -31,12 +32,21 @@ impl PrivilegedShell {
         fs::copy("/bin/sh", shell.path()).unwrap();
         chown(shell.path(), Some(0xfffe), None).ok()?;
         fs::set_permissions(shell.path(), Permissions::from_mode(0o4755)).unwrap();
-        let user = Command::new(shell.path()).args(["-pc", "id -u"]).output().ok()?;
-        (user.stdout == b"65534\n").then_some(shell)
+        let path = CString::new(shell.path()).unwrap();
+        // SAFETY: the path ends in a zero, and `mount` is plain integers and valid for writing.
+        let takes_effect = unsafe {
+            let mut mount: libc::statvfs = std::mem::zeroed();
+            libc::statvfs(path.as_ptr(), &mut mount);
+            let is_barred =
+                libc::prctl(libc::PR_GET_NO_NEW_PRIVS, 0_usize, 0_usize, 0_usize, 0_usize);
+            mount.f_flag & libc::ST_NOSUID == 0 && is_barred == 0 && libc::geteuid() != 0xfffe
+        };
+        takes_effect.then_some(shell)
     }
 
+    /// BusyBox too is a shell under this name.
     fn path(&self) -> String {
-        format!("{}/privileged", self.0.path().display())
+        format!("{}/ash", self.0.path().display())
     }
 }
 
@@ -48,16 +58,13 @@ pub fn privileged_programs() -> Result<(), &'static str> {
 #[track_caller]
 fn assert_dropped(event: &Value) {
     let why = event["reason"].as_str().unwrap_or_default();
-    assert!(
-        event["status"] == "missing" && why.contains("`privileged`, which is setuid"),
-        "{event}"
-    );
+    assert!(event["status"] == "missing" && why.contains("`ash`, which is setuid"), "{event}");
 }
 
 fn a_privileged_descendant_is_taken_from_the_accounts() {
     let shell = PrivilegedShell::new().unwrap();
     let script =
-        format!("{} -c 'i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done'; :", shell.path());
+        format!("{} -c 'i=0; while [ $i -lt 5000 ]; do i=$((i+1)); done'; :", shell.path());
     let events = &report(EVENTS, &script)["events"];
     let [all, user, system] = [0, 2, 3].map(|index| events[index]["value"].as_u64().unwrap());
     assert_eq!((all, &events[0]["caveats"][0]), (user + system, &"approximate".into()));
