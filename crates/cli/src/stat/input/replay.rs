@@ -7,15 +7,18 @@ use std::fs::File;
 use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileTypeExt;
+use std::ptr;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use libc::{POLLHUP, POLLIN, POLLOUT, POLLRDHUP, c_int};
 
 const MOST_KEPT: usize = 1 << 30;
 /// What a pipe holds.
 const CHUNK: usize = 64 << 10;
-/// Nothing announces that a pipe with room has been read, so we look, ever less often up to this.
-const LONGEST_PAUSE_MS: c_int = 32;
+/// Nothing announces that a pipe with room has been read, so we look again, ever less often.
+const SHORTEST_PAUSE: Duration = Duration::from_micros(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(32);
 
 pub struct Replay {
     /// During a run, the feeder has it.
@@ -85,16 +88,17 @@ struct Pipe {
 impl Tape {
     /// Fills `pipe` until `stopped` is closed.
     fn feed(&mut self, pipe: &mut Pipe, stopped: &PipeReader) -> io::Result<()> {
-        let (mut buffer, mut pause) = (vec![0; CHUNK], 1);
+        let (mut buffer, mut pause) = (vec![0; CHUNK], SHORTEST_PAUSE);
         while let Some(mut writer) = pipe.writer.as_ref() {
             self.take_what_was_read(pipe)?;
             // How much of the source has been sent, and not yet taken.
             let ahead = pipe.sent.saturating_sub(self.taken);
-            let mut source = [interest(&self.source, POLLIN | POLLRDHUP)];
-            poll(&mut source, 0);
+            let mut now = [interest(&self.source, POLLIN | POLLRDHUP), interest(writer, POLLOUT)];
+            poll(&mut now, Some(Duration::ZERO));
+            let [source, room] = now;
             let next = match self.kept.get(pipe.sent..).filter(|rest| !rest.is_empty()) {
                 Some(rest) => rest,
-                None if source[0].revents & (POLLHUP | POLLRDHUP) != 0
+                None if source.revents & (POLLHUP | POLLRDHUP) != 0
                     && unread(&self.source)? <= ahead =>
                 {
                     break;
@@ -102,15 +106,15 @@ impl Tape {
                 None => self.peek(&mut buffer)?.get(ahead..).unwrap_or_default(),
             };
             let (awaited, timeout) = match or_nothing(writer.write(next))? {
-                0 if !next.is_empty() => (interest(writer, POLLOUT), -1),
-                0 if ahead == 0 => (source[0], -1),
-                0 => (interest(stopped, POLLIN), pause),
+                0 if !next.is_empty() || room.revents == 0 => (room, None),
+                0 if ahead == 0 => (source, None),
+                0 => (interest(stopped, POLLIN), Some(pause)),
                 written => {
                     pipe.sent += written;
-                    (interest(stopped, POLLIN), 0)
+                    (room, Some(Duration::ZERO))
                 }
             };
-            pause = (2 * timeout).clamp(1, LONGEST_PAUSE_MS);
+            pause = (2 * timeout.unwrap_or_default()).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
             let mut either = [interest(stopped, POLLIN), awaited];
             poll(&mut either, timeout);
             if either[0].revents != 0 {
@@ -175,8 +179,10 @@ fn interest(file: &impl AsRawFd, events: libc::c_short) -> libc::pollfd {
     libc::pollfd { fd: file.as_raw_fd(), events, revents: 0 }
 }
 
-/// A signal ends the wait early, with no event.
-fn poll(interests: &mut [libc::pollfd], timeout_ms: c_int) {
-    // SAFETY: the entries are as many as stated.
-    unsafe { libc::poll(interests.as_mut_ptr(), interests.len() as libc::nfds_t, timeout_ms) };
+/// The `timeout` is less than a second. A signal ends the wait early, with no event.
+fn poll(interests: &mut [libc::pollfd], timeout: Option<Duration>) {
+    let timeout = timeout.map(|time| libc::timespec { tv_sec: 0, tv_nsec: time.as_nanos() as _ });
+    let timeout = timeout.as_ref().map_or(ptr::null(), ptr::from_ref);
+    // SAFETY: the entries are as many as stated, and the timeout is valid or null.
+    unsafe { libc::ppoll(interests.as_mut_ptr(), interests.len() as _, timeout, ptr::null()) };
 }
