@@ -130,7 +130,7 @@ stage() {
         cp -RLT "$name" "$tmp/root$name"
     done
     {
-        for name in ${!RUST_@} ${CARGO_MANIFEST_DIR+CARGO_MANIFEST_DIR}; do
+        for name in ${!RUST_@} ${!HWTALLY_TEST_@} ${CARGO_MANIFEST_DIR+CARGO_MANIFEST_DIR}; do
             echo "export $(quote "$name=${!name}")"
         done
         echo "export $guest=1 PATH=/usr/bin:/bin; cd $(quote "$PWD") && exec $(quote "${command[@]}")"
