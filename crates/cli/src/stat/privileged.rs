@@ -37,12 +37,12 @@ fn gains_rights(path: &CStr, file: &fs::Metadata) -> bool {
         let attribute = c"security.capability".as_ptr();
         let has_capabilities =
             libc::getxattr(path.as_ptr(), attribute, std::ptr::null_mut(), 0) > 0;
-        let mut mount: libc::statvfs = std::mem::zeroed();
+        let mut mount: libc::statvfs64 = std::mem::zeroed();
         (has(libc::S_ISUID) && file.uid() != libc::geteuid()
             || has(libc::S_ISGID | libc::S_IXGRP) && file.gid() != libc::getegid()
             || has_capabilities && libc::geteuid() != 0)
             && libc::prctl(libc::PR_GET_NO_NEW_PRIVS, 0_usize, 0_usize, 0_usize, 0_usize) != 1
-            && (libc::statvfs(path.as_ptr(), &mut mount) != 0
+            && (libc::statvfs64(path.as_ptr(), &mut mount) != 0
                 || mount.f_flag & libc::ST_NOSUID == 0)
     }
 }

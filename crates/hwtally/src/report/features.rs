@@ -4,7 +4,7 @@
 //! The kernel's list is no use here: it also names mitigations, which come and go with updates.
 
 /// The architecture, and those of the named features that are present.
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[cfg(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! present {
     ($detect:ident: $($name:tt)*) => {
         [(std::env::consts::ARCH, true), $(($name, std::arch::$detect!($name))),*]
@@ -25,6 +25,14 @@ pub fn detect() -> Vec<String> {
         "avx512bf16" "avx512fp16")
 }
 
+#[cfg(target_arch = "x86")]
+/// The architecture, and then the extensions that 32-bit libraries choose by.
+pub fn detect() -> Vec<String> {
+    present!(is_x86_feature_detected:
+        "mmx" "sse" "sse2" "sse3" "ssse3" "sse4.1" "sse4.2" "popcnt" "movbe" "aes" "pclmulqdq" "sha"
+        "fma" "avx" "avx2")
+}
+
 #[cfg(target_arch = "aarch64")]
 /// The architecture, and then the extensions.
 pub fn detect() -> Vec<String> {
@@ -33,7 +41,7 @@ pub fn detect() -> Vec<String> {
         "sha3" "sm4" "sve" "sve2" "mte" "bti" "paca")
 }
 
-#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg(not(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64")))]
 /// The architecture, and then the extensions.
 pub fn detect() -> Vec<String> {
     vec![std::env::consts::ARCH.to_owned()]

@@ -52,8 +52,10 @@ pub(crate) fn read(who: Who) -> Option<[u64; FIELDS]> {
     };
     let ns = |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
     let (user, system) = (ns(usage.ru_utime), ns(usage.ru_stime));
-    let (minor, major) = (usage.ru_minflt as u64, usage.ru_majflt as u64);
-    let switches = usage.ru_nvcsw as u64 + usage.ru_nivcsw as u64;
+    // The kernel's counts are unsigned, which matters where they have 32 bits.
+    let count = |field: libc::c_long| field as usize as u64;
+    let (minor, major) = (count(usage.ru_minflt), count(usage.ru_majflt));
+    let switches = count(usage.ru_nvcsw) + count(usage.ru_nivcsw);
     Some([user, system, user + system, minor + major, minor, major, switches])
 }
 
