@@ -131,7 +131,8 @@ impl Handlers {
             SIG_DFL if crashes && FAULTS.contains(&signal) => Action {
                 handler: self.thunk(signal, action)?,
                 flags: (libc::SA_SIGINFO | libc::SA_ONSTACK) as u64 | SA_RESTORER,
-                restorer: 0,
+                // It never runs, but with a shadow stack the kernel insists on one.
+                restorer: BASE.load(Ordering::Relaxed),
                 mask: u64::MAX,
             },
             SIG_DFL | SIG_IGN => action,

@@ -21,6 +21,7 @@ mod origins;
 mod pool;
 mod process;
 mod regions;
+mod shadow_stack;
 mod sheet;
 mod signal;
 mod spawn;

@@ -7,6 +7,7 @@ use super::command::ledger;
 use super::context::{Context, State};
 use super::handlers::{self, Action, FAULTS, SIG_DFL, Thunk};
 use super::process::{Guard, Process};
+use super::shadow_stack;
 use super::stubs::EARLY;
 use super::sys::{self, syscall};
 use super::translate::asm::{R8, R11, RAX, RCX, RDI, RDX, RSI, RSP};
@@ -175,6 +176,7 @@ fn crash(frame: &mut Frame, signal: i32) -> ! {
 unsafe fn restore(frame: &Frame) -> ! {
     // SAFETY: the caller's promise.
     unsafe {
+        shadow_stack::unwind_to_signal();
         asm!("mov rsp, {}", "syscall", "ud2", in(reg) frame, in("rax") libc::SYS_rt_sigreturn,
             options(noreturn));
     }

@@ -18,6 +18,7 @@ use std::sync::atomic::Ordering;
 
 use super::context::Context;
 use super::process::{self, Guard};
+use super::shadow_stack;
 use super::translate::Gate;
 use crate::{Loss, Totals};
 pub use models::Models;
@@ -99,6 +100,10 @@ fn unpaused() -> (u64, *mut Totals) {
     with_local(|local| {
         local.pauses.set(local.pauses.get() - 1);
         let enters = local.pauses.get() == 0 && local.open.get() > 0;
+        if enters && shadow_stack::is_on() {
+            local.stay_out(Loss::ShadowStack);
+            return (0, local.totals.get());
+        }
         (if enters { local.entry.get() } else { 0 }, local.totals.get())
     })
 }
@@ -194,6 +199,15 @@ impl Local {
         change(unsafe { &mut *self.totals.get() })
     }
 
+    /// Leaves the reason for the next pause to find, as an escape from the engine does.
+    #[cold]
+    fn stay_out(&self, loss: Loss) {
+        self.update(|totals| totals.last_loss = loss);
+        if let Some(context) = self.context() {
+            context.escape(0, loss);
+        }
+    }
+
     #[cold]
     fn attach(&self) -> Result<(), Loss> {
         if self.entry.get() != 0 {
@@ -203,10 +217,7 @@ impl Local {
             self.entry.set(stay_native as *const () as u64);
             return Ok(());
         }
-        let mut shadow_stack = 0_u64;
-        // SAFETY: it sets one register, and does nothing where there is no shadow stack.
-        unsafe { asm!("rdsspq {}", inout(reg) shadow_stack, options(nostack, preserves_flags)) };
-        if shadow_stack != 0 {
+        if shadow_stack::is_on() {
             return Err(Loss::ShadowStack);
         }
         detach_at_exit()?;

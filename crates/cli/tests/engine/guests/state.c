@@ -127,10 +127,51 @@ EXACT(unknown_system_call) { check(raw(9999, 0, 0, 0, 0, 0, 0) == -ENOSYS); }
 HELPER(layout) { say((u64)argv), say(sys(brk, 0)), say((u64)map(PAGE, RW)); arguments_and_environment(); }
 HELPER(effective_user) { say(sys(geteuid)); }
 
-// Exits from here, since no return address is on the new shadow stack.
-HELPER(shadow_stack) {
-    if (sys(arch_prctl, 0x5001 /* ARCH_SHSTK_ENABLE */, 1)) quit(1);
-    work(10), print("protected"), quit(0);
+// AVX-512's own registers, with the upper halves of the others.
+#define SET_WIDE "vpternlogd $0xff, %%zmm31, %%zmm31, %%zmm31; vmovdqa64 %%zmm31, %%zmm16; vmovdqa64 %%zmm31, %%zmm1; kxnorw %%k0, %%k0, %%k7; "
+#define LANES_SET(lanes) \
+    __asm__ volatile("vpternlogd $0x80, %%zmm31, %%zmm16, %%zmm1; vptestmd %%zmm1, %%zmm1, %%k1%{%%k7%}; kmovw %%k1, %0" : "=r"(lanes))
+static volatile long seen;
+static void check_wide(void) { int lanes; LANES_SET(lanes); check(lanes == 0xffff); }
+HANDLER(finds_them_clear) {
+    int lanes;
+    __asm__ volatile("vpternlogd $0xfe, %%zmm31, %%zmm16, %%zmm1; vptestmd %%zmm1, %%zmm1, %%k1; korw %%k7, %%k1, %%k1; kmovw %%k1, %0" : "=r"(lanes));
+    check(lanes == 0), seen++;
+}
+HELPER(avx512_across_blocks) { __asm__ volatile(SET_WIDE LEAVE_BLOCKS ::: SCRATCH); map(PAGE, RW), check_wide(); }
+HELPER(avx512_across_a_handler) {
+    on(SIGUSR1, finds_them_clear, 0);
+    __asm__ volatile(SET_WIDE :);
+    signal_self(SIGUSR1), check_wide(), check(seen == 1);
+}
+HELPER(avx512_in_children) {
+    struct thread thread;
+    __asm__ volatile(SET_WIDE :);
+    spawn(&thread, check_wide), join(&thread);
+    long child = sys(fork);
+    check_wide();
+    if (child) check(wait_for(child) == 0);
+}
+
+// With no shadow stack, reading its pointer leaves the register alone. Unwinders rely on that.
+EXACT(no_shadow_stack_appears) {
+    u64 pointer = 0;
+    u8 carry;
+    __asm__ volatile("stc; lea 1f(%%rip), %%rdx; jmp *%%rdx; 1: rdsspq %0; jc 1f; nop; 1: rdsspq %0; setc %1"
+                     : "+b"(pointer), "=r"(carry) :: "rdx");
+    check(pointer == 0 && carry);
+}
+
+// These never return, since no return address is on the new shadow stack. glibc locks it too.
+#define PROTECT() (sys(arch_prctl, 0x5001 /* ARCH_SHSTK_ENABLE */, 1) ? quit(1) : (void)sys(arch_prctl, 0x5003 /* _LOCK */, -1))
+HANDLER(note) { work(3), seen++; }
+HELPER(shadow_stack) { PROTECT(), work(10), print("protected"), quit(0); }
+HELPER(shadow_stack_and_handler) { on(SIGUSR1, note, 0), PROTECT(), signal_self(SIGUSR1), say(seen), quit(0); }
+HELPER(shadow_stack_and_crash) { PROTECT(); __builtin_trap(); }
+HELPER(shadow_stack_still_protects) {
+    PROTECT();
+    __asm__ volatile("call 1f; 1: addq $2f - 1b, (%rsp); ret; 2:");
+    quit(0);
 }
 
 // These restrict the process, then run the rest of their arguments.

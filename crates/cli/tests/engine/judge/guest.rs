@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -30,7 +30,24 @@ fn scratch() -> TempDir {
     TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).expect("a temporary folder")
 }
 
+/// Where there is no compiler, as in `scripts/x86-guest`, the programs of an earlier run serve.
+/// Both runs name a folder for them in `HWTALLY_TEST_PROGRAMS`.
 fn compile(source: &Path, flags: &str, program: &Path) -> Result<(), String> {
+    let Some(folder) = std::env::var_os("HWTALLY_TEST_PROGRAMS") else {
+        return cc(source, flags, program);
+    };
+    let kept = Path::new(&folder).join(hash((fs::read(source).unwrap(), flags)));
+    if !kept.exists() {
+        cc(source, flags, &kept)?;
+    }
+    fs::hard_link(kept, program).map_err(|error| error.to_string())
+}
+
+fn hash(content: impl Hash) -> String {
+    format!("{:016x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(content))
+}
+
+fn cc(source: &Path, flags: &str, program: &Path) -> Result<(), String> {
     let mut cc = Command::new("cc");
     cc.arg("-O1").arg(source).args(flags.split_whitespace()).arg("-o").arg(program);
     let output = cc.output().expect("cc runs");
@@ -48,9 +65,8 @@ pub fn freestanding(name: &str) -> PathBuf {
         let fresh = folder.path().join(name);
         compile(&source(&format!("{name}.c")), FREESTANDING, &fresh)
             .unwrap_or_else(|e| panic!("{e}"));
-        let hasher = BuildHasherDefault::<DefaultHasher>::default();
-        let hash = hasher.hash_one(fs::read(&fresh).unwrap());
-        let program = folder.path().with_file_name(format!("{name}-{hash:016x}"));
+        let hash = hash(fs::read(&fresh).unwrap());
+        let program = folder.path().with_file_name(format!("{name}-{hash}"));
         if let Err(error) = fs::hard_link(&fresh, &program) {
             assert_eq!(error.kind(), io::ErrorKind::AlreadyExists);
         }

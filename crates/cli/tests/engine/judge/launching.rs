@@ -39,7 +39,6 @@ pub fn trials() -> Vec<Trial> {
         ]);
     }
     trials.extend([
-        trial("launching::shadow_stack", shadow_stack),
         trial("launching::ptrace_and_perf_denied", ptrace_and_perf_denied),
         trial("launching::executable_memory_denied", || {
             executable_memory_denied(|guest| guest.restricted(NO_JIT))
@@ -112,16 +111,10 @@ fn setuid() -> Result<Guest, Skip> {
     Ok(guest)
 }
 
-fn runs_natively(guest: &Guest, status: i32) -> Verdict {
+pub fn runs_natively(guest: &Guest, status: i32) -> Verdict {
     let counted = behaves_natively(guest, status);
     assert!(counted.gave_up(), "{}", counted.report);
     Ok(())
-}
-
-fn shadow_stack() -> Verdict {
-    let guest = Guest::case("state", "shadow_stack");
-    require(guest.native().status == 0, "no shadow stacks on this processor or kernel")?;
-    exact_or_missing(&guest)
 }
 
 fn ptrace_and_perf_denied() -> Verdict {

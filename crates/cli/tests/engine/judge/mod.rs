@@ -1,6 +1,7 @@
 //! The trials, and the comparison that most of them share.
 
 mod cases;
+mod extensions;
 mod functions;
 mod guest;
 mod known;
@@ -31,6 +32,7 @@ type Verdict = Result<(), Skip>;
 pub fn trials() -> Vec<Trial> {
     [
         cases::trials,
+        extensions::trials,
         launching::trials,
         options::trials,
         random::trials,

@@ -23,6 +23,7 @@ pub fn trials() -> Vec<Trial> {
         ("operands_in_two_lines", operands_in_two_lines),
         ("string_instructions", string_instructions),
         ("gathers", gathers),
+        ("avx512_operands", avx512_operands),
         ("branches", branches),
         ("presets_of_code", presets_of_code),
         ("presets_of_branches", presets_of_branches),
@@ -193,6 +194,24 @@ fn gathers() -> Verdict {
     let body = "jmp 2f; .balign 32; 1: .long 0, 16, 32, 48, 64, 80, 81, -16; 2: vmovdqu 1b, %ymm9
         mov %rbx, %r11; vpcmpeqd %ymm2, %ymm2, %ymm2; vpgatherdd %ymm2, 4096(%r11,%ymm9,4), %ymm0";
     assert_eq!(misses(&program(body), "", L1), [1 + 7, 0]);
+    Ok(())
+}
+
+fn avx512_operands() -> Verdict {
+    // Sixteen lanes in 15 lines, and the first eight of them as seven more lines of wide indices.
+    let lanes = program(
+        "jmp 2f; .balign 64; 1: .long 0, 1, 16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, -16
+         2: vmovdqu32 1b, %zmm12; kxnorw %k0, %k0, %k1; vpgatherdd 4096(%rbx,%zmm12,4), %zmm0{%k1}
+         vpmovsxdq %ymm12, %zmm9; kxnorw %k0, %k0, %k1; vpscatterqd %ymm0, 8192(%rbx,%zmm9,4){%k1}",
+    );
+    // A displacement of one byte is in units of the operand, which for a broadcast is one lane.
+    let scaled = program(
+        "vmovups 64(%rbx), %zmm0; vmovups 128(%rbx), %zmm0; vaddps 252(%rbx){1to16}, %zmm0, %zmm0
+         vmovups %zmm0, 256(%rbx); vmovups %zmm0, 352(%rbx); mov %eax, 384(%rbx)",
+    );
+    require(is_x86_feature_detected!("avx512f"), "this processor lacks avx512f")?;
+    assert_eq!(misses(&lanes, "", L1), [1 + 15, 7]);
+    assert_eq!(misses(&scaled, "", L1), [3, 2]);
     Ok(())
 }
 

@@ -17,6 +17,7 @@ mod commands;
 mod counting;
 mod lifetimes;
 mod models;
+mod shadow_stack;
 mod signals;
 mod soak;
 mod stepping;
@@ -71,6 +72,7 @@ fn table() -> impl Iterator<Item = Case> {
         stepping::CASES,
         code::CASES,
         signals::CASES,
+        shadow_stack::CASES,
         lifetimes::CASES,
         allocator::CASES,
         commands::CASES,

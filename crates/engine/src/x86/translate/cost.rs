@@ -120,7 +120,9 @@ fn classify(instruction: &Instruction, factory: &mut InstructionInfoFactory) -> 
         .map(|operand| instruction.op_register(operand))
         .filter(|register| register.is_vector_register() || register.is_mm())
         .map(Register::size)
-        .max();
+        .max()
+        // Its operands may be just a mask and memory.
+        .or(name.starts_with("fpclass").then(|| instruction.memory_size().size()));
     match widest {
         Some(bytes) => count_simd(name, bytes, &mut cost),
         None => count_scalar(name, &mut cost),
@@ -197,19 +199,25 @@ fn count_simd(name: &str, register_bytes: usize, cost: &mut Cost) {
         "ps" | "ss" if !packed => (4, Some(Count::SingleFlops)),
         "pd" | "sd" if !packed => (8, Some(Count::DoubleFlops)),
         "ph" | "sh" if !packed => (2, None),
+        _ if name == "pmultishiftqb" => return,
         _ => return cost.set(Count::Multiplies, starts_with_any(name, &["pmul", "pmadd", "pdp"])),
     };
-    let fused = operation == "dp" || starts_with_any(operation, &["fmadd", "fmsub", "fnm"]);
-    let plain = matches!(operation, "add" | "sub" | "addsub" | "hadd" | "hsub" | "mul" | "div")
-        || matches!(operation, "sqrt" | "min" | "max")
-        || starts_with_any(operation, &["rcp", "rsqrt"]);
-    let lanes = if one_lane { 1 } else { (register_bytes / lane_bytes) as u8 };
-    let flops = lanes * if fused { 2 } else { u8::from(plain) };
+    // A complex number takes two lanes, even in a scalar instruction.
+    let complex = matches!(operation, "fmulc" | "fcmulc" | "fmaddc" | "fcmaddc");
+    let each = match operation {
+        "fmulc" | "fcmulc" => 3,
+        "fmaddc" | "fcmaddc" | "dpbf16" => 4,
+        _ if operation == "dp" || starts_with_any(operation, &["fmadd", "fmsub", "fnm"]) => 2,
+        "add" | "sub" | "addsub" | "hadd" | "hsub" | "mul" | "div" | "sqrt" | "min" | "max" => 1,
+        _ => u8::from(starts_with_any(operation, &["rcp", "rsqrt"])),
+    };
+    let lanes = if one_lane { 1 + u8::from(complex) } else { (register_bytes / lane_bytes) as u8 };
+    let flops = lanes * each;
     cost.set(if one_lane { Count::ScalarFlops } else { Count::VectorFlops }, flops);
     if let Some(precision) = precision {
         cost.set(precision, flops);
     }
-    cost.set(Count::Multiplies, fused || operation == "mul");
+    cost.set(Count::Multiplies, each > 1 || operation == "mul");
     cost.set(Count::Divides, operation == "div");
 }
 
