@@ -18,8 +18,10 @@ mapfile -t tests < <(cargo test --locked -p hwtally-cli --test engine --test in_
 trials=(sh -ec 'for test; do for word in avx512 shadow_stack; do $test --test-threads 1 $word; done; done' sh "${tests[@]}")
 "${trials[@]}" >/dev/null
 
-X86_GUEST_TIMEOUT=900 scripts/x86-guest run --cpu sapphire_rapids --linux 6.12 --with "${tests[0]}" \
-    --with "${tests[1]}" --with target/debug/hwtally --with crates/cli/tests/engine/guests \
-    --with "$HWTALLY_TEST_PROGRAMS" "${trials[@]}" | tee "$HWTALLY_TEST_PROGRAMS/log"
+# Bochs loses a task's shadow stack when another task runs, so no task here preempts another.
+chrt=$(command -v chrt)
+scripts/x86-guest run --cpu sapphire_rapids --linux 6.12 --with "${tests[0]}" --with "${tests[1]}" \
+    --with target/debug/hwtally --with crates/cli/tests/engine/guests --with "$HWTALLY_TEST_PROGRAMS" \
+    "$chrt" --fifo 1 "${trials[@]}" | tee "$HWTALLY_TEST_PROGRAMS/log"
 # None of the four runs may skip a trial, or find none.
 [[ $(grep -cE ' [1-9][0-9]* passed; 0 failed; 0 ignored' "$HWTALLY_TEST_PROGRAMS/log") == 4 ]]
