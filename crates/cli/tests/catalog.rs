@@ -151,6 +151,25 @@ fn plan_gives_counters_writes_and_the_conflict() {
 }
 
 #[test]
+fn plan_says_where_linux_is_stricter() {
+    let pair = ["INST_RETIRED.PREC_DIST", "INST_RETIRED.TOTAL_CYCLES_PS"];
+    let line = format!("plan --cpu skylake {}", pair.join(" "));
+    let plan = answer(&line, 0);
+    assert_eq!((plan["passes"].as_array().unwrap().len(), &plan["conflict"]), (1, &Value::Null));
+    let conflict = json!({"events": pair, "reason": "both can only use counter 1"});
+    let expected =
+        json!([{"cpu": "skylake", "passes": [[pair[0]], [pair[1]]], "conflict": conflict}]);
+    assert_eq!(plan["linux"], expected);
+    assert!(run(&line).1.contains("Linux is stricter"));
+
+    let plan = answer("plan --cpu prescott replay_event.BOGUS x87_assist.PREA", 0);
+    assert!(plan["linux"][0]["conflict"]["reason"].as_str().unwrap().contains("pair of ESCRs"));
+    assert_eq!(answer("plan --cpu prescott instr_retired x87_assist", 0)["linux"], Value::Null);
+    let refused = answer("plan --cpu prescott machine_clear.SMCLEAR", 0);
+    assert_eq!(refused["passes"][0]["events"][0]["warning"], "Linux refuses this mask");
+}
+
+#[test]
 fn the_event_path_adds_processors_and_a_broken_file_is_named() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("futurelake/core.json");

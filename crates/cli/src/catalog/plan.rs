@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use hwtally::internal::{Align, Columns, Share, Vocabulary, Wish, printable};
 use hwtally_pmu::internal::listing;
-use hwtally_pmu::{Cpu, Planner, Register};
+use hwtally_pmu::{Cpu, Plan, Planner, Register};
 use serde::Serialize;
 
 use super::answers::Refusal;
@@ -34,6 +34,9 @@ struct Answer {
     minimal: bool,
     /// Why one pass is not enough.
     conflict: Option<Conflict>,
+    /// For each core type on which Linux would refuse one of the passes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    linux: Vec<UnderLinux>,
     /// What the kernel or a clock counts, beside any pass.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     no_counter: Vec<String>,
@@ -79,6 +82,48 @@ struct Conflict {
     sentence: String,
 }
 
+#[derive(Serialize)]
+struct UnderLinux {
+    cpu: &'static str,
+    /// The events of each pass that its driver takes.
+    passes: Vec<Vec<String>>,
+    /// Why it does not take the processor's.
+    conflict: Conflict,
+}
+
+impl Conflict {
+    /// `label` names the planner's events as the user did, who may have given presets.
+    fn of(conflict: &hwtally_pmu::Conflict, core: Cpu, label: impl Fn(usize) -> String) -> Self {
+        let events: Vec<_> = conflict.events().iter().map(|&at| label(at)).collect();
+        let (names, reason) = (listing(&events, "and"), conflict.reason());
+        let names = printable(&names);
+        let together = if events.len() > 1 { " together" } else { "" };
+        let sentence = format!("{names} cannot be counted{together} on {core}\n  {reason}");
+        Self { events, reason: reason.into(), sentence }
+    }
+}
+
+impl UnderLinux {
+    fn of(core: Cpu, share: &Share, plan: &Plan, reserved: &[u8]) -> Option<Self> {
+        fn under_linux<'a>(planner: Planner<'a>, reserved: &[u8]) -> Planner<'a> {
+            reserved.iter().copied().fold(planner.under_linux(), Planner::reserve)
+        }
+        let indices = |pass: &hwtally_pmu::Pass| -> Vec<_> {
+            pass.placements().iter().map(|placed| placed.event()).collect()
+        };
+        let label = |index: usize| share.labels[index].clone();
+        let conflict = plan.passes().iter().map(indices).find_map(|pass| {
+            let events: Vec<_> = pass.iter().map(|&index| share.events[index].clone()).collect();
+            let conflict = under_linux(Planner::new(&events), reserved).conflict()?;
+            Some(Conflict::of(&conflict, core, |at| label(pass[at])))
+        })?;
+        let plan = under_linux(share.planner(), reserved).plan();
+        let passes = plan.iter().flat_map(Plan::passes);
+        let passes = passes.map(|pass| indices(pass).into_iter().map(label).collect()).collect();
+        Some(Self { cpu: core.name(), passes, conflict })
+    }
+}
+
 fn wishes(args: &Args, models: &[Cpu]) -> Result<Vec<Wish>, Failure> {
     let vocabulary = Vocabulary::new(&args.files.definitions, &args.events)?;
     let mut wishes = Vec::new();
@@ -93,7 +138,8 @@ pub fn run(args: &Args) -> Outcome {
     args.reserve.iter().try_for_each(|&counter| check_counter(&models, counter))?;
     let wishes = wishes(args, &models)?;
     let no_counter = without_counter(&wishes);
-    let mut answer = Answer { passes: Vec::new(), minimal: true, conflict: None, no_counter };
+    let mut answer =
+        Answer { passes: Vec::new(), minimal: true, conflict: None, linux: Vec::new(), no_counter };
     for core in models.iter().flat_map(|model| model.core_types()) {
         answer.add(core, &wishes, &args.reserve)?;
     }
@@ -152,16 +198,11 @@ impl Answer {
             });
         }
         self.minimal &= plan.is_minimal();
-        self.conflict = self.conflict.take().or_else(|| {
-            let conflict = planner.conflict()?;
-            let events: Vec<String> =
-                conflict.events().iter().map(|&at| labels[at].clone()).collect();
-            // Its own sentence has the catalogue's names, where the user may have given presets.
-            let (names, reason) = (listing(&events, "and"), conflict.reason());
-            let names = printable(&names);
-            let sentence = format!("{names} cannot be counted together on {core}\n  {reason}");
-            Some(Conflict { events, reason: reason.into(), sentence })
-        });
+        self.conflict = self
+            .conflict
+            .take()
+            .or_else(|| Some(Conflict::of(&planner.conflict()?, core, |at| labels[at].clone())));
+        self.linux.extend(UnderLinux::of(core, share, &plan, reserved));
         Ok(())
     }
 
@@ -200,6 +241,12 @@ impl Answer {
         }
         if let Some(conflict) = &self.conflict {
             let _ = writeln!(text, "{}", conflict.sentence);
+        }
+        for UnderLinux { passes, conflict, .. } in &self.linux {
+            let _ = writeln!(text, "Linux is stricter: under it, {}", conflict.sentence);
+            for (number, events) in (1..).zip(passes) {
+                let _ = writeln!(text, "  its pass {number}: {}", printable(&events.join(", ")));
+            }
         }
         if !self.minimal {
             let _ = writeln!(

@@ -86,6 +86,17 @@ fn counter_registers(counter: u8) -> (Option<Register>, Register) {
     }
 }
 
+/// The counters to which Linux keeps an event, where they leave out some that Intel lists. Its
+/// rules go by code and unit mask, and so catch the kin of the event that they are meant for.
+fn linux_counters(event: &Event) -> Option<u64> {
+    match (event.cpu.name(), event.row.code, event.row.umask) {
+        ("sandybridge" | "jaketown", 0x48, _) => Some(1 << 2),
+        ("skylake" | "skylakex" | "cascadelakex", 0xc0, 1) => Some(1 << 1),
+        ("lunarlake/cpu_core" | "arrowlake/cpu_core", 0x2a | 0x2b, 1) => Some(0xf),
+        _ => None,
+    }
+}
+
 pub struct Intel;
 
 impl Layout for Intel {
@@ -243,6 +254,14 @@ impl Layout for Intel {
         };
         let claim = |choice| Claim::shared(first_resource + choice, row.side_value, why);
         choices.map(|choice| Way { choice, ..Way::on(row.counters) }.with(claim(choice))).collect()
+    }
+
+    fn linux_ways(&self, event: &Event) -> Vec<Way> {
+        let mut ways = self.ways(event);
+        if let Some(counters) = linux_counters(event) {
+            ways.iter_mut().for_each(|way| way.counters = counters);
+        }
+        ways
     }
 
     fn program(&self, cpu: Cpu, seats: &[Seat]) -> Program {

@@ -80,6 +80,11 @@ pub(crate) trait Layout {
         vec![Way::on(event.row.counters)]
     }
 
+    /// The ways that Linux's driver leaves it.
+    fn linux_ways(&self, event: &Event) -> Vec<Way> {
+        self.ways(event)
+    }
+
     /// The register accesses that run a pass. The program reads the counters in the order of `seats`.
     fn program(&self, cpu: Cpu, seats: &[Seat]) -> Program;
 }

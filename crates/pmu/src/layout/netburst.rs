@@ -21,6 +21,14 @@ const OVERFLOWED: u64 = 1 << 31;
 /// Where Linux's `config` holds the number of a replay metric.
 const LINUX_METRIC: u64 = bits(5, 0);
 
+/// The bits that change a count, and that Linux clears: both cascades, and the forced overflow.
+const LINUX_DROPS: u64 = 1 << 30 | 1 << 25 | 1 << 11;
+// Linux's numbers, counting from 1, of the events that it does not put in the thread's own ESCR.
+const IOQ_ACTIVE_ENTRIES: u8 = 12;
+const BSQ_ALLOCATION: u8 = 14;
+const BSQ_ACTIVE_ENTRIES: u8 = 15;
+const RETIRED_MISPRED_BRANCH_TYPE: u8 = 28;
+
 static FORMAT: Format = Format {
     code: bits(30, 25) << ESCR,
     umask: bits(24, 9) << ESCR,
@@ -110,6 +118,23 @@ fn replay(event: &Event) -> impl Iterator<Item = (Register, u64)> {
     [PEBS_ENABLE, PEBS_MATRIX_VERT].into_iter().zip(values.into_iter().flatten())
 }
 
+/// Why Linux cannot be asked for the event, if it cannot.
+fn linux_refusal(Event { row, select, .. }: &Event) -> Option<&'static str> {
+    // It counts whichever thread the task is on, and whether or not the other is active.
+    let is_whole = |level: u64| [0, level].contains(&(select & level));
+    let is_kept = select & LINUX_DROPS == 0
+        && select & (ESCR_SELECT | FORMAT.initial) == row.preset & ESCR_SELECT | FORMAT.initial
+        && is_whole(FORMAT.user)
+        && is_whole(FORMAT.kernel);
+    if row.linux_index == 0 {
+        Some("Linux does not know this event")
+    } else if row.umask & !row.linux_mask != 0 {
+        Some("Linux refuses this mask")
+    } else {
+        (!is_kept).then_some("Linux would ignore one of these modifiers")
+    }
+}
+
 pub struct NetBurst;
 
 impl Layout for NetBurst {
@@ -167,6 +192,7 @@ impl Layout for NetBurst {
     }
 
     fn perf(&self, event: &Event) -> Option<Perf> {
+        linux_refusal(event).is_none().then_some(())?;
         // Linux takes its own number for the event in place of the hardware's.
         let index = deposit(event.row.linux_index.checked_sub(1)?.into(), FORMAT.code)?;
         // It sets the levels, the enable bit and the ESCR select itself. Those are as libpfm4 gives them.
@@ -176,8 +202,9 @@ impl Layout for NetBurst {
     }
 
     fn warning(&self, event: &Event) -> Option<&'static str> {
-        let refused = event.row.linux_index != 0 && event.row.umask & !event.row.linux_mask != 0;
-        refused.then_some("Linux refuses this mask")
+        let is_miswired = event.row.linux_index == RETIRED_MISPRED_BRANCH_TYPE;
+        linux_refusal(event)
+            .or(is_miswired.then_some("on a core's second thread, Linux puts it in the wrong ESCR"))
     }
 
     fn unpack(&self, cpu: Cpu, values: &[u64]) -> Option<Vec<Unpacked>> {
@@ -226,6 +253,30 @@ impl Layout for NetBurst {
             }
         };
         [0, 1].into_iter().map(way).filter(|way| way.counters != 0).collect()
+    }
+
+    /// Linux keeps the odd ESCRs and their counters for a core's second thread, even where there
+    /// is none, and shuns counter 1 for an erratum.
+    fn linux_ways(&self, event: &Event) -> Vec<Way> {
+        // Whether the first thread and the second use the odd ESCR.
+        let odd: [u8; 2] = match event.row.linux_index {
+            IOQ_ACTIVE_ENTRIES | BSQ_ACTIVE_ENTRIES => [1, 1],
+            BSQ_ALLOCATION | RETIRED_MISPRED_BRANCH_TYPE => [0, 0],
+            _ => [0, 1],
+        };
+        let counters = match event.row.counters.trailing_zeros() {
+            0..4 => 1 << (2 * odd[0]),
+            4..8 => bits(5, 4),
+            8..12 => bits(9, 8),
+            _ => bits(13, 12) | 1 << 16,
+        };
+        let escr = |thread: u8, why| {
+            let escr = 2 * pair(&event.row) as u8 + odd[usize::from(thread)];
+            Claim::exclusive(2 * PAIRS.len() as u8 * thread + escr, why)
+        };
+        let first = escr(0, "they need the same pair of ESCRs, of which Linux gives a thread one");
+        let second = escr(1, "on a core's second thread, Linux would put them in the same ESCR");
+        vec![Way::on(counters).with(first).with(second)]
     }
 
     fn program(&self, cpu: Cpu, seats: &[Seat]) -> Program {

@@ -33,6 +33,7 @@ pub struct Planner<'a> {
     events: &'a [Event],
     reserved: u64,
     sets: Vec<Vec<usize>>,
+    is_under_linux: bool,
 }
 
 impl<'a> Planner<'a> {
@@ -43,7 +44,7 @@ impl<'a> Planner<'a> {
 
     /// A planner for these events, which everything else refers to by index. Equal events are not merged.
     pub fn new(events: &'a [Event]) -> Self {
-        Planner { events, reserved: 0, sets: Vec::new() }
+        Planner { events, reserved: 0, sets: Vec::new(), is_under_linux: false }
     }
 
     /// Keeps off a counter that something else holds, such as the kernel's NMI watchdog.
@@ -51,6 +52,22 @@ impl<'a> Planner<'a> {
     pub fn reserve(mut self, counter: u8) -> Self {
         self.reserved |= 1u64.unbounded_shl(counter.into());
         self
+    }
+
+    /// Follows the rules of Linux's driver, which for a few events are stricter than the processor's.
+    ///
+    /// ```
+    /// use hwtally_pmu::{Cpu, Planner};
+    ///
+    /// let cpu = Cpu::named("prescott")?;
+    /// let events = [cpu.encode("instr_retired")?, cpu.encode("uops_retired")?];
+    /// assert!(Planner::new(&events).conflict().is_none());
+    /// assert_eq!(Planner::new(&events).under_linux().plan()?.passes().len(), 2);
+    /// # Ok::<(), hwtally_pmu::Error>(())
+    /// ```
+    #[must_use]
+    pub fn under_linux(self) -> Self {
+        Planner { is_under_linux: true, ..self }
     }
 
     /// Keeps these events in one pass if they fit one, as the inputs of a ratio should be.
@@ -119,10 +136,11 @@ impl<'a> Planner<'a> {
     }
 
     fn demands(&self) -> Vec<Demand> {
-        self.events
-            .iter()
-            .map(|event| Demand::new(event.cpu.family().layout().ways(event), self.reserved))
-            .collect()
+        let ways = |event: &Event| match event.cpu.family().layout() {
+            layout if self.is_under_linux => layout.linux_ways(event),
+            layout => layout.ways(event),
+        };
+        self.events.iter().map(|event| Demand::new(ways(event), self.reserved)).collect()
     }
 
     fn checked_demands(&self) -> Result<Vec<Demand>, Error> {

@@ -262,6 +262,13 @@ fn rule(cpu: Cpu, ours: &Result<Event, Error>, answer: &Answer) -> Option<&'stat
         (Err(error), Ok(_)) if error.message().contains("already sets") => {
             "A modifier that contradicts the name"
         }
+        (Ok(event), Ok(theirs))
+            if cpu.family() == Family::NetBurst
+                && event.perf().is_none()
+                && event.registers().iter().map(|own| &own.1).eq(&theirs.registers) =>
+        {
+            "Masks that Linux refuses"
+        }
         _ => return None,
     };
     DIFFERENCES.contains(heading).then_some(heading)
