@@ -3,22 +3,23 @@
 //! A snapshot is a flat array of running totals, so taking one is cheap. Subtracting, summing
 //! and scaling wait until somebody asks for a value.
 
+mod counted;
+pub(crate) mod evidence;
 pub(crate) mod lane;
 #[cfg(feature = "report")]
 mod sums;
+pub(crate) mod turns;
 
 use hwtally_pmu::internal::Formula;
 
-use crate::scale::{Sample, Total};
+use crate::scale::Sample;
 use crate::source::emulated::Emulated;
 use crate::tally::{Cause, Number, Reason, Record, Status, derived, reason};
+pub(crate) use counted::{Counted, Part, Site, Slot};
 use lane::Lane;
 
 /// Stands in a snapshot for a word that could not be read.
 pub(crate) const UNKNOWN: u64 = u64::MAX;
-
-/// Stands in a [`Slot`] for the value of a counter of which only the times matter.
-pub(crate) const TIME_ONLY: usize = usize::MAX;
 
 /// What a counter's snapshots mean.
 #[derive(Debug, Default)]
@@ -125,34 +126,6 @@ pub(crate) struct Derived {
     pub inputs: Vec<usize>,
 }
 
-/// An event spread over kernel counters.
-#[derive(Clone, Debug)]
-pub(crate) struct Counted {
-    /// Slots of one site stand together.
-    pub slots: Vec<Slot>,
-    /// False where time off the counter is time on a core type that lacks the event.
-    pub extrapolate: bool,
-    /// Turns a count into the event's unit.
-    pub scale: Option<f64>,
-}
-
-/// Where one kernel counter stands in a snapshot.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Slot {
-    /// Counters of one site take turns; those of different sites add up.
-    pub site: Site,
-    /// The group's time enabled. Its time running is the next word.
-    pub times: usize,
-    pub value: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Site {
-    Thread(u32),
-    /// A CPU, and one PMU that it reads.
-    Cpu(u32, u32),
-}
-
 /// Two snapshots.
 #[derive(Clone, Copy)]
 pub(crate) struct Span<'a> {
@@ -176,72 +149,10 @@ impl Span<'_> {
     #[inline(always)]
     fn sample(self, slot: &Slot) -> Option<Sample> {
         Some(Sample {
-            value: if slot.value == TIME_ONLY { 0 } else { self.growth(slot.value)? },
+            value: self.growth(slot.value)?,
             enabled: self.time_growth(slot.times),
             running: self.time_growth(slot.times + 1),
         })
-    }
-
-    /// What the counters of one site did between them.
-    #[inline]
-    fn site(self, slots: &[Slot]) -> Option<Sample> {
-        let mut samples = slots.iter().map(|slot| self.sample(slot));
-        let first = samples.next()??;
-        samples.try_fold(first, |sum, sample| Some(sum.or(sample?)))
-    }
-}
-
-impl Counted {
-    fn total(&self, span: Span) -> Option<Total> {
-        let mut total = Total::default();
-        for site in self.slots.chunk_by(|a, b| a.site == b.site) {
-            total.add(span.site(site)?);
-        }
-        Some(total)
-    }
-
-    fn number(&self, total: &Total) -> Option<(Number, Status)> {
-        let estimate = total.estimate()?;
-        let (count, status) = match total.coverage() {
-            Some(_) if self.extrapolate => (estimate, Status::Scaled),
-            _ => (total.raw, Status::Exact),
-        };
-        Some((self.in_unit(count), status))
-    }
-
-    fn in_unit(&self, count: u64) -> Number {
-        self.scale.map_or(Number::Count(count), |scale| Number::Real(count as f64 * scale))
-    }
-
-    fn record(&self, blank: Record, span: Span) -> Record {
-        match self.total(span) {
-            Some(total) => self.record_of(blank, &total),
-            None => blank.missing(unread()),
-        }
-    }
-
-    fn record_of(&self, blank: Record, total: &Total) -> Record {
-        let Some((number, status)) = self.number(total) else {
-            return blank.missing(self.never_ran());
-        };
-        Record {
-            value: Some(number),
-            status,
-            coverage: total.coverage(),
-            raw: (status == Status::Scaled).then_some(total.raw),
-            running: Some(total.running),
-            ..blank
-        }
-    }
-
-    fn never_ran(&self) -> Reason {
-        if self.extrapolate {
-            let what = "it never got a turn on a counter";
-            reason(Cause::NotCounted, what, "count fewer events at once, or for longer")
-        } else {
-            let what = "nothing ran on the core type that has this event";
-            reason(Cause::NotCounted, what, "pin the work to such a core with taskset")
-        }
     }
 }
 
@@ -260,7 +171,7 @@ impl Entry {
         match &self.recipe {
             Recipe::Missing(_) | Recipe::Formula(_) => None,
             Recipe::Word { at, .. } => Some((Number::Count(span.growth(*at)?), Status::Exact)),
-            Recipe::Counted(counted) => counted.number(&counted.total(span)?),
+            Recipe::Counted(counted) => counted.number(span),
             Recipe::Emulated(event) => Some((Number::Count(event.count(span)?), event.status())),
         }
     }
@@ -281,11 +192,12 @@ impl Entry {
     }
 
     /// The kernel counters behind the value.
-    pub fn slots(&self) -> &[Slot] {
-        match &self.recipe {
-            Recipe::Counted(counted) => &counted.slots,
+    pub fn slots(&self) -> impl Iterator<Item = &Slot> {
+        let parts = match &self.recipe {
+            Recipe::Counted(counted) => &counted.parts[..],
             _ => &[],
-        }
+        };
+        parts.iter().flat_map(|part| &part.slots)
     }
 
     /// This entry for one site alone. Clocks have no such parts.
@@ -293,11 +205,7 @@ impl Entry {
         let recipe = match &self.recipe {
             Recipe::Word { .. } | Recipe::Emulated(_) | Recipe::Formula(_) => return None,
             Recipe::Missing(_) => self.recipe.clone(),
-            Recipe::Counted(counted) => {
-                let from = &counted.slots[counted.slots.partition_point(|slot| slot.site < site)..];
-                let slots = from.iter().take_while(|slot| slot.site == site).copied().collect();
-                Recipe::Counted(Counted { slots, ..*counted })
-            }
+            Recipe::Counted(counted) => Recipe::Counted(counted.at(site)),
         };
         Some(Self { blank: self.blank.clone(), recipe })
     }

@@ -90,8 +90,9 @@ pub mod internal {
     pub use crate::source::emulated::{
         Feed, is_chosen as engine_is_chosen, is_named as source_is_named, thread_share, with_feed,
     };
-    pub use crate::source::perf::advice::{Permissions, USER_ACCESS};
+    pub use crate::source::perf::advice::Permissions;
     pub use crate::source::perf::places::cgroup_root;
+    pub use crate::source::perf::why_reads_are_calls;
     pub use crate::tally::ratios::ratios;
     pub use crate::tally::table::{Table, cpu_time, pedigree, reasons};
     pub use crate::tally::{Number, Record, Spread, reason, records};

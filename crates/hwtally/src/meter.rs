@@ -29,6 +29,12 @@ impl Meter {
         Ok(Self { layout: Arc::new(layout), probes, opened_in: fork::generation() })
     }
 
+    /// For those who scale sums of samples, and not each sample.
+    pub fn for_sums(mut self) -> Self {
+        Arc::get_mut(&mut self.layout).expect("the meter is new").add_entries_for_parts();
+        self
+    }
+
     /// Whether its counters are those of the process that this one was forked from. They must
     /// not be read.
     #[inline]

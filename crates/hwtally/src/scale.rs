@@ -11,7 +11,7 @@ pub(crate) struct Sample {
 }
 
 impl Sample {
-    /// Joins two counters that take turns on one task, such as one for each core type.
+    /// Joins two counters that take turns on one task, such as one for each CPU.
     ///
     /// They are read one after the other, so the shorter `enabled` is the time that both saw.
     pub fn or(self, other: Self) -> Self {
@@ -65,13 +65,55 @@ impl Sample {
 pub(crate) struct Total {
     pub raw: u64,
     pub running: u64,
-    enabled: u64,
+    pub enabled: u64,
     scaled: u64,
     /// The part of `enabled` that belongs to counters that ran at all.
     enabled_and_ran: u64,
+    /// The part that belongs to PMUs on which the event never had a turn.
+    without_turn: u64,
+    /// The part that was spent on an unknown core type.
+    unseen: u64,
+    /// For one core type's share of a sum, the time on all core types.
+    pub share_of: u64,
 }
 
+/// Less than this fraction of the time may be estimated from another core type: it errs by less
+/// than multiplexing does, and a short visit then costs no value.
+const NEGLIGIBLE: u64 = 100;
+
 impl Total {
+    #[cfg(feature = "report")]
+    pub fn of(sample: Sample) -> Self {
+        let mut total = Self::default();
+        total.add(sample);
+        total
+    }
+
+    /// Adds the total of one PMU, scaled by its own times.
+    pub fn join(&mut self, part: Self) {
+        self.raw = self.raw.saturating_add(part.raw);
+        self.running = self.running.saturating_add(part.running);
+        self.enabled = self.enabled.saturating_add(part.enabled);
+        match part.estimate() {
+            Some(estimate) => {
+                self.scaled = self.scaled.saturating_add(estimate);
+                self.enabled_and_ran = self.enabled_and_ran.saturating_add(part.enabled);
+            }
+            None => self.without_turn = self.without_turn.saturating_add(part.enabled),
+        }
+    }
+
+    /// Adds time in which nothing was counted, on a core type that is not known.
+    pub fn add_unseen(&mut self, time: u64) {
+        self.enabled = self.enabled.saturating_add(time);
+        self.unseen = self.unseen.saturating_add(time);
+    }
+
+    /// Whether the estimate takes it that unseen time was spent where the rest was.
+    pub fn guesses_the_core_type(&self) -> bool {
+        self.unseen > self.enabled / NEGLIGIBLE
+    }
+
     pub fn add(&mut self, Sample { value, enabled, running }: Sample) {
         let running = running.min(enabled);
         self.raw = self.raw.saturating_add(value);
@@ -89,9 +131,12 @@ impl Total {
         (self.running < self.enabled).then(|| self.running as f64 / self.enabled as f64)
     }
 
-    /// The count for the whole time, or `None` if nothing ever ran.
+    /// The count for the whole time, or `None` if it never ran on a PMU that had work.
     pub fn estimate(&self) -> Option<u64> {
-        (self.running > 0 || self.enabled == 0)
+        if self.running == 0 {
+            return (self.enabled <= self.share_of / NEGLIGIBLE).then_some(self.scaled);
+        }
+        (self.without_turn <= self.enabled / NEGLIGIBLE)
             .then(|| extrapolate(self.scaled, self.enabled, self.enabled_and_ran))
     }
 }

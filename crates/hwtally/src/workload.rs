@@ -5,6 +5,7 @@
 /// On architectures other than x86 and arm64 the compiler decides the loop's length.
 #[inline(never)]
 pub fn spin(turns: usize) {
+    crate::sys::scripted!(|kernel| kernel.work(kernel.core_type, turns as u64));
     #[cfg(not(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64")))]
     (0..turns).for_each(|_| std::hint::black_box(()));
     #[cfg(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64"))]

@@ -9,7 +9,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use hwtally::internal::workload::touch_pages;
-use hwtally::internal::{Number, Pmus, Report, USER_ACCESS, grouped, reads_registers};
+use hwtally::internal::{Number, Pmus, Report, grouped, reads_registers, why_reads_are_calls};
 use hwtally::{Builder, Counter, Reason, SourceChoice, Status, Tally, Target, Value};
 use serde::Serialize;
 
@@ -308,16 +308,7 @@ fn register_reads() -> Trial {
     spin(1_000_000);
     let counted = count(&counter.end()?["instructions:u"])?;
     if !direct {
-        let hybrid = Pmus::default().cores().len() > 1;
-        let cause = if hybrid {
-            "a hybrid CPU is read by system call"
-        } else {
-            "each read is a system call"
-        };
-        return Err(Obstacle {
-            cause: cause.into(),
-            remedy: (!hybrid).then(|| format!("run `{USER_ACCESS}`")),
-        });
+        return Err(obstacle(Some(&why_reads_are_calls())));
     }
     expect(
         "instructions in a loop of 2,000,000, with no system call",

@@ -4,7 +4,7 @@ pub use super::partial::{cpus_of_partial, is_short};
 use super::{Builder, Counter};
 use crate::Reading;
 use crate::event::{Event, Kind, Modes};
-use crate::layout::{Counted, Recipe};
+use crate::layout::Recipe;
 use crate::source::perf::Tap;
 use crate::tally::{Scope, Status};
 
@@ -72,7 +72,7 @@ pub fn descriptors(counter: &mut Counter, index: usize) -> Vec<std::os::fd::RawF
         return Vec::new();
     }
     let layout = counter.layout.clone();
-    let slots = layout.entries[index].slots().iter();
+    let slots = layout.entries[index].slots();
     slots
         .filter_map(|slot| counter.probes.groups().find_map(|g| g.descriptor(slot.value)))
         .collect()
@@ -104,8 +104,10 @@ impl Shortcut {
             return;
         }
         for (index, entry) in latest.layout.entries.iter().enumerate().take(values) {
-            let Recipe::Counted(Counted { slots, scale: None, .. }) = &entry.recipe else { return };
-            let ([slot], Status::Exact) = (&slots[..], latest.status(index)) else { return };
+            let Recipe::Counted(counted) = &entry.recipe else { return };
+            let (Some(slot), Status::Exact) = (counted.plain_slot(), latest.status(index)) else {
+                return;
+            };
             let from = latest.start[slot.value];
             match counter.probes.groups().find_map(|group| group.tap(slot.value, from)) {
                 Some(tap) => self.taps.push(tap),

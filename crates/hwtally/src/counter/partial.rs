@@ -40,7 +40,7 @@ pub fn is_short(reading: &Reading, index: usize) -> bool {
 
 fn ran_throughout(entry: &Entry, reading: &Reading) -> bool {
     let growth = |word: usize| reading.end[word].saturating_sub(reading.start[word]);
-    let slots = || entry.slots().iter();
+    let slots = || entry.slots();
     // The counters of one site take turns.
     slots().all(|slot| {
         let turns = slots().filter(|other| other.site == slot.site);

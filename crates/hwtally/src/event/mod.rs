@@ -18,6 +18,7 @@ mod terms;
 pub(crate) mod tracepoint;
 pub(crate) mod vocabulary;
 pub(crate) mod wishes;
+pub(crate) mod x86;
 
 use std::sync::Arc;
 
@@ -28,6 +29,7 @@ pub use resolve::needs_core;
 pub(crate) use resolve::resolve;
 
 use crate::layout::Derived;
+use crate::layout::evidence::Evidence;
 use crate::source::emulated::names::Sum;
 use crate::sys::usage::Field;
 use crate::tally::{Reason, Scope, Source};
@@ -158,6 +160,11 @@ impl Encoding {
     fn key(&self) -> impl PartialEq + use<> {
         let perf = self.native.as_ref().and_then(|event| event.perf()).unwrap_or_default();
         (self.kind, self.config, self.breakpoint_access, perf.exclude_host, perf.exclude_guest)
+    }
+
+    /// What tells whether it has been seen to count.
+    pub fn evidence(&self) -> Evidence {
+        Evidence::of((self.kind, self.config))
     }
 
     /// The PMU, if it is that of the cores.

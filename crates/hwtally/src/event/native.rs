@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hwtally_pmu::{Cpu, CpuId, ErrorKind as Refusal, Family};
 
 use super::sysfs::{Pmu, Pmus};
-use super::{Encoding, Kind, Perf};
+use super::{Encoding, Kind, Perf, x86};
 use crate::error::{Error, ErrorKind, error};
 use crate::source::perf::advice;
 use crate::sys;
@@ -127,6 +127,17 @@ impl<'a> Catalogs<'a> {
                 [Some("cpu"), core.cpu.core_type(), core.pmu.as_ref().map(|pmu| &*pmu.name)];
             (pmu.is_none() || names.contains(&pmu)) && core.cpu.recognises(text)
         };
+        let names_a_type = pmu.is_some_and(|name| name != "cpu");
+        let is_of_another_type = |core: &Core| {
+            !core.cpu.recognises(text) && core.model.core_types().any(|cpu| cpu.recognises(text))
+        };
+        let is_out_of_reach = |core: &Core| {
+            core.mixes_core_types()
+                && (names_a_type && core.cpu.recognises(text) || is_of_another_type(core))
+        };
+        if self.cores()?.iter().any(is_out_of_reach) {
+            return Ok(Some((Kind::Unavailable(Source::Hardware, x86::mixes_core_types()), None)));
+        }
         let (mut encodings, mut refusal, mut obstacle, mut scope) = (Vec::new(), None, None, None);
         for core in self.cores()?.iter().filter(is_meant) {
             match encode(core.cpu) {
@@ -175,6 +186,13 @@ impl Core {
         self.pmu.as_ref().map_or(self.cpu.name(), |pmu| &pmu.name)
     }
 
+    /// Whether it is a hybrid that the kernel takes for a processor of one core type, so that
+    /// every event goes to all.
+    fn mixes_core_types(&self) -> bool {
+        self.model.is_hybrid()
+            && self.pmu.as_ref().is_some_and(|pmu| pmu.generic_version().is_some())
+    }
+
     /// [`request`](Self::request) for an event of its catalogue.
     pub(super) fn request_named(&self, name: &str) -> Result<Result<Encoding, Reason>, Error> {
         Ok(self.request(self.cpu.encode(name).map_err(translate)?))
@@ -195,6 +213,15 @@ impl Core {
             && let Some(why) = pmu.arm_lacks(event.code().into(), event.name())
         {
             return Err(why);
+        }
+        // The same codes under the same name. A number stands for itself on any core.
+        let is_alike = |cpu: Cpu| {
+            let theirs =
+                cpu.encode(event.text()).or_else(|_| cpu.encode(event.name().unwrap_or("")));
+            theirs.is_ok_and(|theirs| theirs.perf() == Some(perf))
+        };
+        if self.mixes_core_types() && !self.model.core_types().all(is_alike) {
+            return Err(x86::mixes_core_types());
         }
         Ok(Encoding {
             config: [perf.config, perf.config1, 0, 0, 0],

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use hwtally_pmu::internal::Rule;
+
 use super::definitions::Definitions;
 use super::names::{self, Generic};
 use super::native::{Catalogs, Native};
@@ -12,7 +14,7 @@ use crate::error::{Error, ErrorKind, error};
 use crate::source::emulated;
 use crate::source::perf::advice;
 use crate::sys::abi;
-use crate::tally::{Scope, Source};
+use crate::tally::{Cause, Scope, Source, reason};
 
 /// Resolves lists of events that are neither presets nor metrics, in order.
 pub(crate) fn resolve(lists: impl IntoIterator<Item: AsRef<str>>) -> Result<Vec<Event>, Error> {
@@ -95,7 +97,7 @@ impl Resolver<'_> {
             Form::Pmu { pmu, terms }
                 if terms.first().is_some_and(|first| first.value.is_none()) =>
             {
-                let words = terms.iter().filter(|term| !["name", "period"].contains(&term.key));
+                let words = terms.iter().filter(|term| !term.is_label());
                 let word = |term: &Term| {
                     term.value.map_or(term.key.into(), |value| format!("{}={value}", term.key))
                 };
@@ -103,7 +105,7 @@ impl Resolver<'_> {
                     || self.pmus.cores().iter().any(|core| core.name == *pmu);
                 let in_sysfs =
                     || self.pmus.named(pmu).iter().any(|pmu| pmu.event(terms[0].key).is_some());
-                if !is_core || in_sysfs() {
+                if !is_core || terms::generic(terms).is_some() || in_sysfs() {
                     return Ok(None);
                 }
                 self.catalogs.find(&words.map(word).collect::<Vec<_>>().join(":"), Some(pmu))
@@ -157,8 +159,7 @@ impl Resolver<'_> {
                 Kind::Perf(Perf { modes, stand_in, unit, ..Perf::new([encoding]) })
             }
             Generic::Hardware(kind, config) => {
-                let is_hybrid = self.pmus.cores().len() > 1;
-                self.on_every_core(|pmu| pmu.generic(kind, config, is_hybrid))
+                self.on_every_core(|pmu| pmu.generic(kind, config, self.pmus.is_hybrid()))
             }
         }
     }
@@ -192,10 +193,28 @@ impl Resolver<'_> {
     }
 
     fn with_terms(&self, pmus: &[Arc<Pmu>], terms: &[Term]) -> Result<Kind, Error> {
-        let perf = terms::resolve(self.list, pmus, terms)?;
+        let mut perf = terms::resolve(self.list, pmus, terms, self.pmus.is_hybrid())?;
+        if let Some(rule) = self.misnomer(pmus, terms) {
+            if rule.formula == "-" {
+                let why =
+                    reason(Cause::Unsupported, rule.note, "ask for it without the PMU's name");
+                return Ok(Kind::Unavailable(Source::Hardware, why));
+            }
+            perf.approximate = true;
+        }
         let cores = perf.encodings.iter().filter_map(Encoding::core).count();
         let partial = cores > 0 && cores < self.pmus.cores().len();
         Ok(Kind::Perf(Perf { partial, ..perf }))
+    }
+
+    /// If `terms` name a generic event, how Linux's choice for it on `pmus` differs from the name.
+    fn misnomer(&self, pmus: &[Arc<Pmu>], terms: &[Term]) -> Option<Rule> {
+        let name = names::of_hardware(terms.first()?.key)?;
+        let mut cores = self.catalogs.cores().ok()?.iter();
+        cores.find_map(|core| {
+            let is_meant = pmus.iter().any(|pmu| pmu.name == core.label());
+            Rule::of_linux(&name, core.cpu).filter(|rule| is_meant && !rule.note.is_empty())
+        })
     }
 
     fn named_in_sysfs(&self, name: &str) -> Result<Option<Kind>, Error> {

@@ -1,8 +1,9 @@
 //! The PMUs that the kernel describes in sysfs, with their fields and named events.
 
 use std::cell::OnceCell;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use super::names;
 use crate::sys;
 use crate::target::parse_cpu_list;
 
@@ -20,6 +21,9 @@ pub struct Pmu {
     pub is_core: bool,
     /// The cores of its type; or, for a unit shared by many cores, those that read it.
     pub cpus: Option<Vec<u32>>,
+    driver_name: OnceLock<Option<String>>,
+    known_bits: OnceLock<[u64; 5]>,
+    is_netburst: OnceLock<bool>,
 }
 
 impl Pmu {
@@ -31,6 +35,9 @@ impl Pmu {
             kind: file("type")?.parse().ok()?,
             is_core: name == "cpu" || cores.is_some(),
             cpus: cores.or_else(|| file("cpumask")).and_then(|list| parse_cpu_list(&list)),
+            driver_name: OnceLock::new(),
+            known_bits: OnceLock::new(),
+            is_netburst: OnceLock::new(),
         })
     }
 
@@ -46,7 +53,7 @@ impl Pmu {
     }
 
     /// The `type` and `config` that ask this core type for one of the kernel's generic events.
-    pub(super) fn generic(&self, kind: u32, config: u32, is_hybrid: bool) -> (u32, u64) {
+    pub(crate) fn generic(&self, kind: u32, config: u32, is_hybrid: bool) -> (u32, u64) {
         if !is_hybrid {
             return (kind, config.into());
         }
@@ -77,6 +84,26 @@ impl Pmu {
         }
     }
 
+    /// The bits of each configuration word that belong to one of its fields.
+    pub(super) fn known_bits(&self) -> [u64; 5] {
+        *self.known_bits.get_or_init(|| {
+            let mut words = [0; 5];
+            let fields = self.fields().into_iter().filter_map(|name| self.field(&name));
+            fields.for_each(|field| words[field.word] |= field.mask);
+            words
+        })
+    }
+
+    /// The processor that Intel's driver takes this for, such as `skylake`.
+    pub(super) fn driver_name(&self) -> Option<&str> {
+        self.driver_name.get_or_init(|| self.file("caps/pmu_name")).as_deref()
+    }
+
+    /// Whether it is a Pentium 4's.
+    pub(crate) fn is_netburst(&self) -> bool {
+        *self.is_netburst.get_or_init(|| self.name == "cpu" && self.field("escr").is_some())
+    }
+
     /// The events that it names.
     pub fn events(&self) -> Vec<String> {
         let attributes = [".scale", ".unit", ".per-pkg", ".snapshot"];
@@ -87,7 +114,12 @@ impl Pmu {
 
     /// Its own spelling of a named event.
     pub(super) fn event(&self, name: &str) -> Option<String> {
-        self.events().into_iter().find(|known| known.eq_ignore_ascii_case(name))
+        // `cycles` is `cpu-cycles` there, and `branches` is `branch-instructions`.
+        let generic = names::find(name).filter(|_| self.is_core);
+        let is_it = |known: &String| {
+            known.eq_ignore_ascii_case(name) || generic.is_some() && names::find(known) == generic
+        };
+        self.events().into_iter().find(is_it)
     }
 }
 
@@ -149,6 +181,11 @@ impl Pmus {
             pmus.retain(|pmu| pmu.is_core);
             pmus
         })
+    }
+
+    /// Whether there are several core types.
+    pub fn is_hybrid(&self) -> bool {
+        self.cores().len() > 1
     }
 
     /// The PMUs that a user means by `name`: that one, its family, or every core type for `cpu`.

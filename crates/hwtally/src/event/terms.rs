@@ -2,25 +2,32 @@
 
 use std::sync::Arc;
 
+use super::names::{self, Generic};
 use super::parse::{self, Term};
 use super::sysfs::Pmu;
 use super::{Encoding, Perf, did_you_mean, parse_number};
 use crate::error::{Error, ErrorKind, error};
 
 /// Encodes `terms`, which are slices of `list`, on each of `pmus` that understands them.
-pub(super) fn resolve(list: &str, pmus: &[Arc<Pmu>], terms: &[Term]) -> Result<Perf, Error> {
+pub(super) fn resolve(
+    list: &str,
+    pmus: &[Arc<Pmu>],
+    terms: &[Term],
+    is_hybrid: bool,
+) -> Result<Perf, Error> {
     let mut perf = Perf::default();
     let mut unknown = None;
     for pmu in pmus {
-        let mut config = [0; 5];
-        match terms
-            .iter()
-            .try_for_each(|term| apply(list, pmu, term, terms, &mut config, &mut perf))
-        {
-            Ok(()) => {
-                let hardware = (!pmu.is_software()).then(|| Arc::clone(pmu));
-                perf.encodings.push(Encoding { config, ..Encoding::new(pmu.kind, 0, hardware) });
-            }
+        let mut encoding =
+            Encoding::new(pmu.kind, 0, (!pmu.is_software()).then(|| Arc::clone(pmu)));
+        let mut rest = terms;
+        if let Some((kind, config)) = generic(terms).filter(|_| pmu.is_core) {
+            (encoding.kind, encoding.config[0]) = pmu.generic(kind, config, is_hybrid);
+            rest = &terms[1..];
+        }
+        let config = &mut encoding.config;
+        match rest.iter().try_for_each(|term| apply(list, pmu, term, terms, config, &mut perf)) {
+            Ok(()) => perf.encodings.push(encoding),
             Err(error) if error.kind() == ErrorKind::UnknownEvent => unknown = Some(error),
             Err(error) => return Err(error),
         }
@@ -28,6 +35,21 @@ pub(super) fn resolve(list: &str, pmus: &[Arc<Pmu>], terms: &[Term]) -> Result<P
     match unknown {
         Some(error) if perf.encodings.is_empty() => Err(error),
         _ => Ok(perf),
+    }
+}
+
+/// The `type` and `config` of the generic event that `terms` name, as in `cpu_core/cycles/`, if
+/// they change nothing of it.
+pub(super) fn generic(terms: &[Term]) -> Option<(u32, u32)> {
+    let (Term { key, value: None }, rest) = terms.split_first()? else { return None };
+    let Generic::Hardware(kind, config) = names::find(key)? else { return None };
+    rest.iter().all(Term::is_label).then_some((kind, config))
+}
+
+impl Term<'_> {
+    /// Whether it leaves what is counted as it is.
+    pub(super) fn is_label(&self) -> bool {
+        ["name", "period"].contains(&self.key)
     }
 }
 

@@ -100,7 +100,7 @@ impl Cells {
     pub fn layers(&self, layout: &Layout) -> Vec<Layer> {
         let total = |(plane, entry): (&Option<Plane>, &Entry)| match plane {
             Some(plane) => plane.total(layout, entry).perturbed_if(self.met_engine.load(Relaxed)),
-            None => layout.record_of(entry, Sample::default()),
+            None => layout.pedigree_of(entry),
         };
         let totals = layout.derive(self.planes.iter().zip(&layout.entries).map(total).collect());
         let layer = |(index, total)| {
@@ -168,7 +168,7 @@ impl Plane {
             let next = sum + (cell - excess);
             (next, (next - sum) - (cell - excess))
         });
-        let mut total = Record { running: None, ..layout.record_of(entry, Sample::default()) };
+        let mut total = layout.pedigree_of(entry);
         total.value = Some(match total.value {
             Some(Number::Count(_)) => Number::Count(sum.round() as u64),
             _ => Number::Real(sum),

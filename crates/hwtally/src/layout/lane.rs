@@ -1,6 +1,6 @@
 //! The short way to a value, which holds for nearly every entry in nearly every interval.
 
-use super::{Counted, Entry, Recipe, Span, TIME_ONLY};
+use super::{Entry, Recipe, Span};
 use crate::scale::Sample;
 use crate::tally::Status;
 
@@ -28,13 +28,11 @@ impl Lane {
         let closed = Self { value: usize::MAX, condition: Condition::None, status: Status::Exact };
         match &entry.recipe {
             Recipe::Word { at, .. } => Self { value: *at, ..closed },
-            Recipe::Counted(Counted { slots, scale: None, .. }) => match slots[..] {
-                [slot] if slot.value != TIME_ONLY => {
-                    let condition = Condition::RanThroughout(slot.times);
-                    Self { value: slot.value, condition, ..closed }
-                }
-                _ => closed,
-            },
+            Recipe::Counted(counted) => counted.plain_slot().map_or(closed, |slot| Self {
+                value: slot.value,
+                condition: Condition::RanThroughout(slot.times),
+                ..closed
+            }),
             Recipe::Emulated(event) => event.words().map_or(closed, |(value, losses)| Self {
                 value,
                 condition: Condition::NoLoss(losses),

@@ -171,7 +171,7 @@ impl Log {
                     _ if calls == 0 => entry.without_number(self.why_no_calls()),
                     Some(loss) => entry.without_number(loss.clone()),
                     None => layout
-                        .record_of(entry, sample(&accounts[index]))
+                        .record_of(index, |entry| sample(&accounts[entry]))
                         .perturbed_if(self.met_engine.load(Relaxed)),
                 }
             };

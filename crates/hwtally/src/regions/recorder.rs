@@ -75,6 +75,7 @@ impl Recorder {
     pub fn new(paused: &Paused) -> Option<Self> {
         let (settings, registry) = (settings::get(), registry::current());
         let mut meter = Meter::open(&settings.events, &settings.builder, paused)
+            .map(Meter::for_sums)
             .map_err(|why| registry.problem(why.in_one_line()))
             .ok()?;
         if settings.is_default {

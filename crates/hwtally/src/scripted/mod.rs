@@ -2,15 +2,18 @@
 
 mod arm;
 mod errata;
+mod filters;
 mod hybrid;
 mod metrics;
 mod names;
 mod native;
+mod old_kernels;
 mod partial;
 mod presets;
 mod refusals;
 mod registers;
 mod scheduling;
+mod top_down;
 
 use crate::sys::script::{Kernel, kernel};
 use crate::{Cause, Counter, Tally, Value};
@@ -24,6 +27,7 @@ const X86_FIELDS: [(&str, &str); 4] = [
 
 fn x86(kernel: &mut Kernel) {
     kernel.pmu("cpu", 4, &X86_FIELDS);
+    kernel.extra_registers = vec![0x1b7, 0x1bb];
 }
 
 /// Two performance cores and two efficient ones.
@@ -38,6 +42,12 @@ fn hybrid(kernel: &mut Kernel) {
 /// An interval at whose end the open counters have these values, times enabled and times running.
 fn interval(counter: &mut Counter, states: &[[u64; 3]]) -> Tally {
     counter.measure(|| kernel(|kernel| kernel.set(states))).unwrap().1
+}
+
+/// An interval in which the thread works for so many nanoseconds on each of these PMUs' cores.
+fn after_work(counter: &mut Counter, stays: &[(u32, u64)]) -> Tally {
+    let work = || kernel(|kernel| stays.iter().for_each(|&(pmu, time)| kernel.work(pmu, time)));
+    counter.measure(work).unwrap().1
 }
 
 #[track_caller]

@@ -113,8 +113,8 @@ fn braces_that_cannot_fit_say_why() {
 fn a_hybrid_counts_on_each_core_type_that_has_the_event() {
     boot_intel(ALDER_LAKE, hybrid);
     let mut counter = Counter::new(["inst_retired.any,topdown.slots"]).unwrap();
-    assert_eq!(opened(), [(4, 0xc0, 0), (4, 0x400, 0), (10, 0xc0, 0)]);
-    let tally = interval(&mut counter, &[[900, 100, 90], [7, 100, 90], [50, 100, 10]]);
+    assert_eq!(opened(), [(4, 0x400, 0), (4, 0xc0, 0), (10, 0xc0, 0)]);
+    let tally = interval(&mut counter, &[[7, 100, 90], [900, 100, 90], [50, 100, 10]]);
     let facts = |name: &str| (tally[name].count(), tally[name].caveats());
     assert_eq!(facts("inst_retired.any"), (Some(950), &[][..]));
     assert_eq!(facts("topdown.slots"), (Some(7), &[Caveat::Partial][..]));
@@ -139,7 +139,7 @@ fn a_libcpc_specification_is_a_group_of_two() {
     boot_intel(PENTIUM_3, x86);
     let mut counter =
         Counter::new(["pic0=inst_retired,pic1=l2_ld,umask1=0x3,sys1,L2_data_misses"]).unwrap();
-    assert_eq!(opened(), [(4, 0x24, 0), (4, 0xc0, 0), (4, 0x329, 0)]);
+    assert_eq!(opened(), [(4, 0xc0, 0), (4, 0x329, 0), (4, 0x24, 0)]);
     let tally = interval(&mut counter, &[[1, 9, 9], [2, 9, 9], [3, 9, 9]]);
     assert_eq!((tally["inst_retired"].scope(), tally["l2_ld"].scope()), (Scope::User, Scope::All));
     assert_eq!(tally["L2_data_misses"].caveats(), [Caveat::Approximate]);

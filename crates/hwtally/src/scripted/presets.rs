@@ -80,7 +80,8 @@ fn on_a_hybrid_unlike_formulas_add_up() {
         let mut counter = Counter::new(["PAPI_BR_NTK"]).unwrap();
         assert_eq!(configs(), [(4, 0x10c4), (10, 0x7ec4), (10, 0xfec4)]);
         let value = &interval(&mut counter, &states)["PAPI_BR_NTK"];
-        assert_eq!(value.caveats(), []);
+        // Only where time is unaccounted for is its core type a guess.
+        assert_eq!(value.caveats().is_empty(), value.status() != Status::Scaled);
         (value.count(), value.status())
     };
     assert_eq!(value([[900, 100, 90], [80, 100, 10], [30, 100, 10]]), (Some(950), Status::Exact));

@@ -169,3 +169,18 @@ fn counters_that_interrupt_are_left_to_the_kernel() {
     let _counter = tuning.apply(Counter::builder()).build(["cycles"]).unwrap();
     assert_eq!(kernel(|k| (k.open_counters().len(), k.pages_left)), (1, 100));
 }
+
+#[test]
+fn the_advice_on_slow_reads_names_their_cause() {
+    let advice = |prepare: fn(&mut Kernel)| {
+        boot(prepare);
+        crate::source::perf::why_reads_are_calls().to_string()
+    };
+    assert!(advice(hybrid).contains("hybrid"));
+    assert!(advice(x86).contains(crate::source::perf::advice::USER_ACCESS));
+    let without_clock = advice(|k| {
+        x86(k);
+        (k.user_access, k.has_page_clock) = (true, false);
+    });
+    assert!(without_clock.contains("no clock") && !without_clock.contains("sudo"));
+}

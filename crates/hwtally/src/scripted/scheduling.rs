@@ -29,7 +29,10 @@ fn readings_are_subtracted_before_they_are_scaled() {
 
 #[test]
 fn each_group_is_scaled_by_its_own_times() {
-    boot(x86);
+    boot(|k| {
+        x86(k);
+        k.counters_accepted = 1;
+    });
     let mut counter = Counter::new(["{cycles},{instructions},{branches}"]).unwrap();
     let tally = interval(&mut counter, &[[300, 100, 25], [300, 100, 75], [0, 100, 0]]);
     assert_eq!((tally["cycles"].count(), tally["instructions"].count()), (Some(1200), Some(400)));
@@ -51,7 +54,7 @@ fn a_group_that_opens_but_would_never_run_is_planned_again() {
 fn braces_are_never_split() {
     boot(x86);
     let mut counter = Counter::new(["{r1,r2,r3,r4,r5},r6"]).unwrap();
-    assert_eq!(kernel(|k| k.group_sizes()), [1, 4]);
+    assert_eq!(kernel(|k| k.group_sizes()), [4, 1]);
     let tally = interval(&mut counter, &[[1, 9, 9]; 5]);
     assert_missing(&tally["r5"], Cause::DoesNotFit, "split the group");
     assert_eq!(tally.iter().filter_map(Value::count).count(), 5);

@@ -58,7 +58,6 @@ pub(crate) fn open(events: &[Event], settings: &Builder) -> Result<(Layout, Prob
         layout.entries.push(entry);
     }
     layout.visible = events.iter().filter(|event| !event.is_hidden).count();
-    derived::join_shares(events, &mut layout);
     layout.lanes = layout.entries.iter().map(Lane::of).collect();
 
     let watch = dropped::open(events, settings, &mut clocks, &mut layout);

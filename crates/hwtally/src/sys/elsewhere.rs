@@ -47,3 +47,5 @@ pub(crate) fn cgroup_descriptor(_: &File) -> Subject {
 pub(crate) fn open_files_limit() -> u64 {
     u64::MAX
 }
+
+pub(crate) fn on_each_cpu(_: Vec<u32>, _: impl FnMut()) {}

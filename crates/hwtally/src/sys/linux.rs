@@ -120,3 +120,27 @@ pub(crate) fn open_files_limit() -> u64 {
     unsafe { libc::getrlimit64(libc::RLIMIT_NOFILE, &mut limit) };
     limit.rlim_cur
 }
+
+/// Does `work` once on each of `cpus` that this thread is allowed to move to.
+pub(crate) fn on_each_cpu(cpus: Vec<u32>, mut work: impl FnMut()) {
+    const SIZE: usize = size_of::<libc::cpu_set_t>();
+    #[cfg(test)]
+    if super::script::with(|_| ()).is_some() {
+        return cpus.iter().for_each(|_| work());
+    }
+    // SAFETY: a set of CPUs is plain bits, each call is given its size, and no bit is beyond it.
+    unsafe {
+        let (mut before, none) = std::mem::zeroed::<(libc::cpu_set_t, libc::cpu_set_t)>();
+        if libc::sched_getaffinity(0, SIZE, &mut before) != 0 {
+            return work();
+        }
+        for cpu in cpus.into_iter().map(|cpu| cpu as usize).filter(|&cpu| cpu < 8 * SIZE) {
+            let mut only = none;
+            libc::CPU_SET(cpu, &mut only);
+            if libc::sched_setaffinity(0, SIZE, &only) == 0 {
+                work();
+            }
+        }
+        libc::sched_setaffinity(0, SIZE, &before);
+    }
+}

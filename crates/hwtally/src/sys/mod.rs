@@ -20,11 +20,15 @@ mod perf_event;
 #[path = "elsewhere.rs"]
 mod perf_event;
 
+#[cfg(target_arch = "x86")]
+use std::arch::x86::__cpuid;
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::__cpuid;
 use std::path::Path;
 use std::{fs, io};
 
 use hwtally_pmu::CpuId;
-pub(crate) use perf_event::{Mapping, PerfEvent, cgroup_descriptor, open_files_limit};
+pub(crate) use perf_event::{Mapping, PerfEvent, cgroup_descriptor, on_each_cpu, open_files_limit};
 pub(crate) use perf_event_open_sys::bindings as abi;
 pub(crate) use privilege::is_privileged;
 
@@ -72,11 +76,6 @@ pub(crate) fn cpu_id(cpu: u32) -> Option<CpuId> {
     scripted!(|kernel| kernel.cpu_ids.get(cpu as usize).cloned());
     #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
     {
-        #[cfg(target_arch = "x86")]
-        use std::arch::x86::__cpuid;
-        #[cfg(target_arch = "x86_64")]
-        use std::arch::x86_64::__cpuid;
-
         // All cores give the same answer, and in a virtual machine each question is slow.
         static ID: std::sync::LazyLock<CpuId> = std::sync::LazyLock::new(|| {
             let (maker, model) = (__cpuid(0), __cpuid(1));
@@ -93,6 +92,26 @@ pub(crate) fn cpu_id(cpu: u32) -> Option<CpuId> {
                 .ok()?;
         u64::from_str_radix(midr.trim_start_matches("0x"), 16).ok().map(CpuId::arm)
     }
+}
+
+/// Whether the processor says that it is a virtual one, as only x86's can.
+pub(crate) fn has_hypervisor() -> bool {
+    scripted!(|kernel| kernel.has_hypervisor);
+    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+    {
+        static IS_VIRTUAL: std::sync::LazyLock<bool> =
+            std::sync::LazyLock::new(|| __cpuid(1).ecx >> 31 == 1);
+        *IS_VIRTUAL
+    }
+    #[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
+    false
+}
+
+/// The kernel's major and minor version, or zeros.
+pub(crate) fn linux_version() -> (u32, u32) {
+    let release = read_text("/proc/sys/kernel/osrelease").unwrap_or_default();
+    let mut numbers = release.split(['.', '-']).map(|number| number.parse().unwrap_or(0));
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
 }
 
 /// The names in a folder, sorted.

@@ -1,5 +1,7 @@
 //! A scripted kernel, for tests of hardware and of faults that this machine does not have.
 
+mod driver;
+
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
@@ -24,8 +26,14 @@ pub(crate) fn kernel<T>(work: impl FnOnce(&mut Kernel) -> T) -> T {
 
 /// Gives this thread a scripted kernel with four CPUs and no PMU.
 pub(crate) fn boot(prepare: impl FnOnce(&mut Kernel)) {
-    let mut kernel =
-        Kernel { counters_accepted: 4, counters_free: 4, pages_left: 100, ..Kernel::default() };
+    let mut kernel = Kernel {
+        counters_accepted: 4,
+        counters_free: 4,
+        pages_left: 100,
+        has_page_clock: true,
+        core_type: abi::PERF_TYPE_RAW,
+        ..Kernel::default()
+    };
     kernel.file("/sys/devices/system/cpu/online", "0-3");
     kernel.file("/proc/sys/kernel/perf_event_paranoid", "2");
     prepare(&mut kernel);
@@ -42,12 +50,29 @@ pub(crate) struct Kernel {
     counters: Vec<Counter>,
     /// The error, if any, with which to refuse an open.
     refusal: Option<Refusal>,
-    /// The largest group of hardware events that opens.
+    /// The general counters that a group may need and still open.
     pub counters_accepted: usize,
-    /// The largest that runs.
+    /// Those that it may need and still run.
     pub counters_free: usize,
+    /// Whether there are Intel's fixed counters and top-down metrics besides.
+    pub is_intel: bool,
+    /// The codes and unit masks whose extra register the driver knows.
+    pub extra_registers: Vec<u64>,
+    /// The core types that differ from the above, by the `type` of their PMUs.
+    pub core_types: BTreeMap<u32, CoreType>,
+    /// The one on which the thread is, outside `work`.
+    pub core_type: u32,
+    /// How many turns have passed.
+    pub ticks: usize,
+    pub has_hypervisor: bool,
+    /// The events that stay at 0.
+    pub filter: Option<fn(&abi::perf_event_attr) -> bool>,
+    /// What the library has seen counting under this kernel.
+    pub seen_counting: BTreeSet<u64>,
     /// Whether pages allow register reads.
     pub user_access: bool,
+    /// Whether they say how to turn a timestamp into the time.
+    pub has_page_clock: bool,
     pub pages_left: usize,
     /// What the next reads give in place of the truth: words or an error.
     pub bad_reads: VecDeque<Result<Vec<u64>, i32>>,
@@ -58,6 +83,14 @@ pub(crate) struct Kernel {
     pub timestamp: u64,
     /// The identity of each CPU. Without one, it has no catalogue.
     pub cpu_ids: Vec<hwtally_pmu::CpuId>,
+}
+
+pub(crate) struct CoreType {
+    pub counters: usize,
+    /// How many of them another program holds.
+    pub held: usize,
+    /// What every event counts in a nanosecond.
+    pub rate: u64,
 }
 
 pub(crate) struct Counter {
@@ -144,13 +177,12 @@ impl Kernel {
         }
         let descriptor = self.counters.len();
         let leader = leader.map_or(descriptor, |leader| leader as usize);
-        if attr.type_ != abi::PERF_TYPE_SOFTWARE
-            && self.group(leader).count() == self.counters_accepted
-        {
-            return error(libc::EINVAL);
+        if let Some(errno) = self.validate(&attr, leader) {
+            return error(errno);
         }
         let mut page = Box::<abi::perf_event_mmap_page>::default();
-        page.__bindgen_anon_1.capabilities = if self.user_access { 0b1100 } else { 0 };
+        page.__bindgen_anon_1.capabilities =
+            u64::from(self.user_access) << 2 | u64::from(self.has_page_clock) << 3;
         page.pmc_width = 48;
         let is_on = attr.disabled() == 0;
         self.counters.push(Counter {
@@ -177,8 +209,8 @@ impl Kernel {
         let [_, enabled, running] = group[0].state;
         let mut truth = vec![group.len() as u64, enabled, running];
         truth.extend(group.iter().map(|counter| counter.state[0]));
-        // A pinned group that does not fit reads as the end of a file.
-        if group[0].attr.pinned() == 1 && group.len() > self.counters_free {
+        // `__perf_read`: a group in error reads as the end of a file.
+        if self.is_in_error(descriptor as usize) {
             truth.clear();
         }
         let answer = self.bad_reads.pop_front().unwrap_or(Ok(truth)).or_else(error)?;

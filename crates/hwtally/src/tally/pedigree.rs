@@ -80,7 +80,7 @@ words! {
 words! {
     /// Why a value is missing, for a program to act on.
     Cause {
-        /// The machine shows no PMU.
+        /// The machine shows no PMU, or one that counts nothing.
         NoPmu = "no-pmu",
         /// The kernel's settings or a sandbox forbid it.
         NoPermission = "no-permission",

@@ -10,10 +10,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use hwtally_engine::thread::{Models, Paused, pause};
 use hwtally_engine::{Count, Counts, Geometry, Loss, PRESENT, Totals};
 
-use super::perf;
+use super::perf::health::Health;
 use crate::counter::Builder;
 use crate::error::{Error, ErrorKind, error};
-use crate::event::{self, Event, Kind};
+use crate::event::{Event, Kind};
 use crate::layout::{Entry, Layout, Recipe, Span, UNKNOWN};
 use crate::tally::{Cause, Caveat, Reason, Record, Scope, Source, Status, reason};
 use crate::{Reading, Target};
@@ -86,16 +86,9 @@ pub fn is_named(choice: Option<SourceChoice>) -> bool {
 /// Whether the engine, rather than a PMU, is to count.
 pub fn is_chosen(choice: Option<SourceChoice>) -> Result<bool, Error> {
     Ok(match choice.map_or_else(SourceChoice::from_environment, Ok)? {
-        SourceChoice::Auto => !pmu_works()?,
+        SourceChoice::Auto => Health::examine() != Health::Sound,
         choice => choice == SourceChoice::Emulated,
     })
-}
-
-fn pmu_works() -> Result<bool, Error> {
-    let events = event::resolve(["instructions:u"])?;
-    let Kind::Perf(event) = &events[0].kind else { return Ok(false) };
-    let opened = perf::open(&events, &Builder::default(), &mut Layout::default())?;
-    Ok(!matches!(opened.entry(0, &events[0], event).recipe, Recipe::Missing(_)))
 }
 
 /// For an event that only the engine has, where the engine is not in use.

@@ -8,7 +8,7 @@ use crate::sys::{self, abi};
 use crate::tally::{Cause, Reason, reason};
 
 /// The command that lets user mode read the counter registers.
-pub const USER_ACCESS: &str = if cfg!(target_arch = "aarch64") {
+pub(crate) const USER_ACCESS: &str = if cfg!(target_arch = "aarch64") {
     "sudo sysctl kernel.perf_user_access=1"
 } else {
     "echo 1 | sudo tee /sys/bus/event_source/devices/cpu/rdpmc"
@@ -169,6 +169,14 @@ pub(crate) fn no_pmu() -> Reason {
         Cause::NoPmu,
         "this machine has no PMU",
         "use bare metal, or a virtual machine that exposes one",
+    )
+}
+
+pub(super) fn counts_nothing() -> Reason {
+    reason(
+        Cause::NoPmu,
+        "this machine's PMU opens counters, but counts neither instructions nor cycles",
+        "use bare metal, or a hypervisor that lets events through",
     )
 }
 

@@ -4,13 +4,14 @@ use std::io;
 
 use super::advice;
 use super::group::{Group, HEADER, Switch};
-use super::member::Member;
-use super::page;
+use super::member::{ENDLESS, Member};
 use super::places::Places;
+use super::{netburst, page};
 use crate::Target;
 use crate::counter::Builder;
 use crate::counter::embed::Tuning;
 use crate::error::Error;
+use crate::layout::turns::Turn;
 use crate::layout::{Layout, Site, Slot};
 use crate::sys::{PerfEvent, Subject, abi};
 
@@ -20,6 +21,8 @@ const ATTEMPTS: usize = 8;
 #[derive(Default)]
 pub(super) struct Attachment {
     pub groups: Vec<Group>,
+    /// Those of them that follow a task on one core type of a hybrid.
+    pub turns: Vec<Turn>,
     /// The target kept making threads, and one may have slipped through.
     pub may_miss_threads: bool,
 }
@@ -39,8 +42,11 @@ pub(super) fn attach(
     let reads_registers = settings.target == Target::ThisThread
         && !settings.tuning.interrupts
         && page::prepare(members);
-    // Opened first: whatever refuses this one then refuses the others, and they say why.
-    let companion = (settings.target == Target::Children).then(uninherited_counter);
+    // While a child's counters are an exact copy of its parent's, the kernel may swap the two sets
+    // to speed up a context switch. The child's exec then uses up the original's `enable_on_exec`,
+    // and no later child is counted. One counter that the child lacks rules the swap out. It is
+    // opened first: whatever refuses it then refuses the others, and they say why.
+    let companion = (settings.target == Target::Children).then(dummy_counter);
     let words_before = layout.words;
     let mut attempts = 1;
     loop {
@@ -57,6 +63,7 @@ pub(super) fn attach(
             reads_registers,
             ungrouped,
             groups: Vec::new(),
+            turns: Vec::new(),
         };
         if opener.open_everywhere(plan, places).is_none() {
             continue;
@@ -72,7 +79,8 @@ pub(super) fn attach(
                 if let (Some(Ok(counter)), Some(group)) = (companion, opener.groups.first_mut()) {
                     group.keep_open(counter);
                 }
-                return Ok(Attachment { groups: opener.groups, may_miss_threads: now.is_some() });
+                let Opener { groups, turns, .. } = opener;
+                return Ok(Attachment { groups, turns, may_miss_threads: now.is_some() });
             }
         }
         attempts += 1;
@@ -87,6 +95,7 @@ struct Opener<'a> {
     reads_registers: bool,
     ungrouped: bool,
     groups: Vec<Group>,
+    turns: Vec<Turn>,
 }
 
 impl Opener<'_> {
@@ -102,7 +111,8 @@ impl Opener<'_> {
     }
 
     fn open_group(&mut self, planned: &[usize], subject: Subject, cpu: Option<u32>) -> Option<()> {
-        let template = template(self.target, self.tuning);
+        let mut template = template(self.target, self.tuning);
+        template.set_exclusive(self.is_exclusive(&self.members[planned[0]], subject).into());
         let mut open: Vec<(usize, PerfEvent)> = Vec::new();
         for &index in planned {
             let member = &mut self.members[index];
@@ -111,7 +121,8 @@ impl Opener<'_> {
             if member.failure.is_some() || is_elsewhere {
                 continue;
             }
-            let must_join = member.group.is_some() && member.encoding.pmu.is_some();
+            let must_join = member.group.is_some() && member.encoding.pmu.is_some()
+                || member.is_top_down_metric;
             let leader =
                 open.first().filter(|_| must_join || !self.ungrouped).map(|(_, leader)| leader);
             if let Some(Ok(counter)) =
@@ -128,6 +139,12 @@ impl Opener<'_> {
                 }
                 // The thread has ended since it was listed.
                 Err(error) if error.raw_os_error() == Some(libc::ESRCH) => break,
+                Err(error)
+                    if error.raw_os_error() == Some(libc::EOPNOTSUPP)
+                        && member.has_stale_start() =>
+                {
+                    netburst::miscounts_without_apic()
+                }
                 Err(error) => advice::refusal(&error, &member.encoding, self.target),
             };
             member.failure = Some(failure);
@@ -139,17 +156,31 @@ impl Opener<'_> {
         Some(())
     }
 
+    /// Whether the group that `member` leads must be alone on its PMU. `layout/turns.rs` and
+    /// `netburst.rs` tell why.
+    fn is_exclusive(&self, member: &Member, subject: Subject) -> bool {
+        let has_rivals = member.shares_its_pmu || self.ungrouped;
+        let follows_task = matches!(subject, Subject::Thread(_));
+        member.is_on_a_core_type && follows_task && has_rivals
+            || member.is_netburst() && (has_rivals || netburst::is_always_exclusive())
+    }
+
     /// Makes a group of counters that are open under their first.
     fn finish(&mut self, open: Vec<(usize, PerfEvent)>, subject: Subject, cpu: Option<u32>) {
         let Some(&(leader, _)) = open.first() else { return };
         let pmu = self.members[leader].encoding.pmu.clone();
         let site = match subject {
             Subject::Thread(tid) => Site::Thread(tid),
-            _ => Site::Cpu(cpu.unwrap_or(0), pmu.as_ref().map_or(0, |pmu| pmu.kind)),
+            _ => Site::Cpu(cpu.unwrap_or(0)),
         };
         let at = self.layout.reserve(HEADER + open.len());
         for (value, &(index, _)) in (at + HEADER..).zip(&open) {
             self.members[index].slots.push(Slot { site, times: at + 1, value });
+        }
+        if let (Some(pmu), Site::Thread(_), true) =
+            (&pmu, site, self.members[leader].is_on_a_core_type)
+        {
+            self.turns.push(Turn { site, pmu: pmu.kind, times: at + 1 });
         }
         let switch = match pmu {
             _ if *self.target == Target::Children => Switch::AtExec,
@@ -171,8 +202,8 @@ fn template(target: &Target, tuning: Tuning) -> abi::perf_event_attr {
     let stands_alone = matches!(target, Target::ThisThread | Target::System | Target::Cgroup(_));
     attr.set_inherit((!stands_alone && !tuning.without_descendants).into());
     if tuning.interrupts {
-        // Only a counter that was opened with a period can be given another. This one never ends.
-        attr.__bindgen_anon_1.sample_period = 1 << 62;
+        // Only a counter that was opened with a period can be given another.
+        attr.__bindgen_anon_1.sample_period = ENDLESS;
     }
     attr.set_inherit_thread((*target == Target::ThisProcess).into());
     // The caller's own counter stays off for good; the copy that a child inherits starts when
@@ -182,11 +213,7 @@ fn template(target: &Target, tuning: Tuning) -> abi::perf_event_attr {
 }
 
 /// A counter of nothing that children do not inherit.
-///
-/// While a child's counters are an exact copy of its parent's, the kernel may swap the two sets
-/// to speed up a context switch. The child's exec then uses up the original's `enable_on_exec`,
-/// and no later child is counted. One counter that the child lacks rules the swap out.
-fn uninherited_counter() -> io::Result<PerfEvent> {
+pub(super) fn dummy_counter() -> io::Result<PerfEvent> {
     let (type_, config) = (abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_DUMMY.into());
     let mut attr = abi::perf_event_attr { type_, config, ..Default::default() };
     attr.set_disabled(1);

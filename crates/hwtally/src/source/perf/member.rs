@@ -2,17 +2,21 @@
 
 use std::io;
 
-use super::advice;
+use super::{advice, netburst};
 use crate::Target;
 use crate::event::sysfs::Pmu;
-use crate::event::{Encoding, Event, Modes};
+use crate::event::{Encoding, Event, Modes, x86};
 use crate::layout::Slot;
 use crate::sys::{PerfEvent, Subject, abi};
 use crate::tally::{Reason, Scope};
 
+/// A period that never ends.
+pub(super) const ENDLESS: u64 = 1 << 62;
+
+#[derive(Clone)]
 pub(super) struct Member {
-    /// Which of the counter's events this serves.
-    pub event: usize,
+    /// Which of the counter's events this serves. A leader that nobody asked for has none.
+    pub event: Option<usize>,
     /// Which `{group}` the user put it in.
     pub group: Option<usize>,
     pub encoding: Encoding,
@@ -21,6 +25,10 @@ pub(super) struct Member {
     pub failure: Option<Reason>,
     /// Whether other groups take turns with its own.
     pub shares_its_pmu: bool,
+    /// Whether its PMU is that of only some of the cores.
+    pub is_on_a_core_type: bool,
+    /// Whether it takes no counter, and needs Intel's `slots` to lead its group.
+    pub is_top_down_metric: bool,
     /// Where it is open.
     pub slots: Vec<Slot>,
     modes: Modes,
@@ -45,20 +53,65 @@ impl Member {
             (Modes::Joined, Scope::User | Scope::Kernel) => Some(advice::levels_are_joined()),
             (Modes::KernelOnly, Scope::User) => Some(advice::happens_in_the_kernel()),
             _ if is_shared_unit && *target != Target::System => Some(advice::needs_whole_cpus()),
-            _ => false_zero(encoding),
+            _ => false_zero(encoding).or_else(|| encoding.x86_obstacle()),
         };
         Self {
-            event: index,
+            event: Some(index),
             group: event.group,
             encoding: encoding.clone(),
             scope,
             failure,
             shares_its_pmu: false,
+            is_on_a_core_type: false,
+            is_top_down_metric: encoding.is_top_down_metric(),
             slots: Vec::new(),
             modes,
             may_narrow: modes == Modes::Joined || modes == Modes::Separate && event.scope.is_none(),
             levels: scope,
         }
+    }
+
+    pub fn is_slots(&self) -> bool {
+        self.encoding.is_slots()
+    }
+
+    pub fn is_netburst(&self) -> bool {
+        self.encoding.core().is_some_and(Pmu::is_netburst)
+    }
+
+    /// Whether it needs the endless period, as `netburst.rs` tells.
+    pub fn has_stale_start(&self) -> bool {
+        self.is_netburst() && netburst::has_stale_start()
+    }
+
+    /// The leader that this top-down metric needs.
+    pub fn slots_leader(&self) -> Self {
+        self.sibling(self.encoding.kind, x86::SLOTS)
+    }
+
+    /// What the NMI watchdog counts on this member's core type.
+    pub fn watchdog(&self) -> Self {
+        let pmu = self.encoding.core().expect("it is a core's event");
+        let (kind, config) =
+            pmu.generic(abi::PERF_TYPE_HARDWARE, abi::PERF_COUNT_HW_CPU_CYCLES, true);
+        self.sibling(kind, config)
+    }
+
+    /// Another event of the same PMU, modes and braces, which serves none of the counter's.
+    fn sibling(&self, kind: u32, config: u64) -> Self {
+        let encoding = Encoding::new(kind, config, self.encoding.pmu.clone());
+        Self { event: None, encoding, is_top_down_metric: false, ..self.clone() }
+    }
+
+    /// Whether the driver would leave the extra register of this native event unset. It checks
+    /// the value only for the events that it knows to have one.
+    pub fn loses_extra_register(&self) -> bool {
+        if self.encoding.native.is_none() || self.encoding.config[1] == 0 {
+            return false;
+        }
+        let mut absurd = self.clone();
+        absurd.encoding.config[1] = u64::MAX;
+        absurd.open(abi::perf_event_attr::default(), Subject::Thread(0), None, None).is_ok()
     }
 
     /// Lets a clock interrupt user mode only. Its value stays that of both levels.
@@ -137,12 +190,16 @@ impl Member {
             attr.set_exclude_host(perf.exclude_host.into());
             attr.set_exclude_guest(perf.exclude_guest.into());
         }
+        if self.has_stale_start() {
+            attr.__bindgen_anon_1.sample_period = ENDLESS;
+        }
         // Only the leader is switched, and it starts off: members that join a running group of
         // software events miss counts until the task is next scheduled.
         attr.set_disabled(leads.into());
         if !leads {
             attr.set_enable_on_exec(0);
             attr.set_pinned(0);
+            attr.set_exclusive(0);
         }
         attr
     }

@@ -6,24 +6,35 @@
 pub(crate) mod advice;
 mod attach;
 mod group;
+pub(super) mod health;
 mod member;
+mod netburst;
 mod page;
 pub(super) mod passes;
 pub(crate) mod places;
 mod planned;
 mod schedule;
+mod trial;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 pub(crate) use group::Group;
 pub(crate) use page::Tap;
+pub use page::why_reads_are_calls;
 
 use super::blank;
 use crate::Target;
 use crate::counter::Builder;
 use crate::error::Error;
-use crate::event::{Event, Kind, Perf};
-use crate::layout::{Counted, Entry, Layout, Recipe};
-use crate::tally::{Caveat, Record, Scope};
+use crate::event::sysfs::Pmus;
+use crate::event::{Event, Kind, Perf, x86};
+use crate::layout::turns::Turns;
+use crate::layout::{Counted, Entry, Layout, Part, Recipe};
+use crate::sys;
+use crate::tally::{Caveat, Reason, Record, Scope};
 use attach::Attachment;
+use health::Health;
 use member::Member;
 use places::Places;
 
@@ -31,7 +42,9 @@ use places::Places;
 pub(super) struct Opened {
     members: Vec<Member>,
     attachment: Attachment,
-    follows_tasks: bool,
+    turns: Option<Arc<Turns>>,
+    /// Whether an event of the cores may stay at 0 because something filters it out.
+    may_be_filtered: bool,
 }
 
 pub(super) fn open(
@@ -41,18 +54,52 @@ pub(super) fn open(
 ) -> Result<Opened, Error> {
     let mut places = Places::find(settings)?;
     let mut members = members(events, 0..events.len(), &settings.target);
-    if let Some(refusal) = &settings.refusal {
-        members.iter_mut().for_each(|member| member.failure = Some(refusal.clone()));
+    let is_on_core = |member: &Member| member.encoding.core().is_some() && member.failure.is_none();
+    let health = members.iter().any(is_on_core).then(Health::examine);
+    for member in &mut members {
+        let obstacle = is_on_core(member).then(|| obstacle(member, settings, health)).flatten();
+        member.failure = settings.refusal.clone().or(member.failure.take()).or(obstacle);
     }
     if settings.tuning.interrupts && settings.tuning.scope == Some(Scope::User) {
         // A signal raised during an exec would outlive its handler, and end the new program.
         members.iter_mut().for_each(Member::interrupt_user_mode_only);
     }
     let plan = schedule::plan(&mut members);
-    layout.takes_turns =
-        members.iter().any(|member| member.shares_its_pmu && member.encoding.core().is_some());
-    let attachment = attach::attach(&mut members, &plan, &mut places, settings, layout)?;
-    Ok(Opened { members, attachment, follows_tasks: places.are_tasks() })
+    layout.takes_turns = members.iter().any(|member| member.shares_its_pmu);
+    netburst::prime(&mut members, &plan);
+    let mut attachment = attach::attach(&mut members, &plan, &mut places, settings, layout)?;
+    Ok(Opened {
+        turns: turns(&members, &mut attachment).map(Arc::new),
+        may_be_filtered: health.is_some_and(may_be_filtered),
+        members,
+        attachment,
+    })
+}
+
+/// Why this event of a core would open and give a false count, as only a trial can show.
+fn obstacle(member: &Member, settings: &Builder, health: Option<Health>) -> Option<Reason> {
+    if health == Some(Health::Dead) {
+        Some(advice::counts_nothing())
+    } else if member.has_stale_start() && settings.tuning.interrupts {
+        Some(netburst::miscounts_with_interrupts())
+    } else {
+        member.loses_extra_register().then(x86::ignores_extra_register)
+    }
+}
+
+fn may_be_filtered(health: Health) -> bool {
+    let is_trusted = || std::env::var_os("HWTALLY_TRUST_ZEROS").is_some_and(|value| value == "1");
+    health == Health::Filtered || sys::has_hypervisor() && !is_trusted()
+}
+
+/// The groups that follow tasks over the core types, if this is a hybrid.
+fn turns(members: &[Member], attachment: &mut Attachment) -> Option<Turns> {
+    let mut groups = Some(std::mem::take(&mut attachment.turns)).filter(|all| !all.is_empty())?;
+    groups.sort_by_key(|group| (group.site, group.pmu));
+    let counted = members.iter().filter(|member| member.failure.is_none());
+    let core_types: BTreeSet<_> =
+        counted.filter_map(|own| Some(own.encoding.core()?.kind)).collect();
+    Some(Turns { groups, is_complete: core_types.len() == Pmus::default().cores().len() })
 }
 
 /// One for each encoding of each of the events at `indices`.
@@ -64,6 +111,12 @@ fn members(events: &[Event], indices: impl Iterator<Item = usize>, target: &Targ
             members.extend(perf.encodings.iter().map(member));
         }
     }
+    // Arm's PMUs list their CPUs even where there is one core type.
+    let pmus = Pmus::default();
+    for member in &mut members {
+        let lists_cpus = member.encoding.core().is_some_and(|pmu| pmu.cpus.is_some());
+        member.is_on_a_core_type = lists_cpus && pmus.is_hybrid();
+    }
     members
 }
 
@@ -71,7 +124,7 @@ impl Opened {
     /// How to get the value of `event`, which is the one at `index`.
     pub fn entry(&self, index: usize, event: &Event, perf: &Perf) -> Entry {
         let blank = Record { unit: perf.unit.clone(), ..blank(event, perf.source()) };
-        let members = self.members.iter().filter(|member| member.event == index);
+        let members = self.members.iter().filter(|member| member.event == Some(index));
         let (counted, failed): (Vec<_>, Vec<_>) =
             members.partition(|member| !member.slots.is_empty());
         let refusal = failed.iter().find_map(|member| member.failure.clone());
@@ -84,15 +137,23 @@ impl Opened {
         if some_pmus_only || self.attachment.may_miss_threads {
             blank.caveat(Caveat::Partial);
         }
-        // A task's time on other core types is not time lost to multiplexing. Where there may
-        // be some of each, the two cannot be told apart.
-        let extrapolate = !(some_pmus_only && self.follows_tasks);
-        if perf.approximate || !extrapolate && counted.iter().any(|member| member.shares_its_pmu) {
+        if perf.approximate {
             blank.caveat(Caveat::Approximate);
         }
-        let mut slots: Vec<_> = counted.iter().flat_map(|member| &member.slots).copied().collect();
-        slots.sort_by_key(|slot| slot.site);
-        Entry { blank, recipe: Recipe::Counted(Counted { slots, extrapolate, scale: perf.scale }) }
+        let part = |member: &&Member| {
+            let pmu = member.encoding.pmu.as_ref().map_or(0, |pmu| pmu.kind);
+            Part { pmu, slots: member.slots.clone(), entry: None }
+        };
+        let turns = self.turns.clone().filter(|_| first.is_on_a_core_type);
+        let may_be_filtered = self.may_be_filtered && first.encoding.core().is_some();
+        let counted = Counted {
+            parts: counted.iter().map(part).collect(),
+            is_partial: some_pmus_only && !perf.is_share && turns.is_some(),
+            turns,
+            evidence: may_be_filtered.then(|| first.encoding.evidence()),
+            scale: perf.scale,
+        };
+        Entry { blank, recipe: Recipe::Counted(counted) }
     }
 
     pub fn into_groups(self) -> impl Iterator<Item = Group> {

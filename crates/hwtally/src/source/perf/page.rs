@@ -5,17 +5,28 @@
 //! `perf_event_open(2)` gives the protocol. While `lock` stands still nothing else changes, so
 //! the pages are decoded once, and a read only checks that their locks are as they were.
 
+use super::advice::USER_ACCESS;
 use super::group::HEADER;
 use super::member::Member;
 use crate::event::Encoding;
 use crate::event::sysfs::Pmus;
 use crate::source::Moment;
 use crate::sys::{Mapping, PerfEvent, abi, register};
+use crate::tally::{Cause, Reason, reason};
 
 // The bits of the page's `capabilities`.
 const CAP_USER_RDPMC: u64 = 1 << 2;
 const CAP_USER_TIME: u64 = 1 << 3;
 const CAP_USER_TIME_SHORT: u64 = 1 << 5;
+
+/// Reads a field of a page, which the kernel may change at any moment.
+macro_rules! field {
+    ($register:expr, $($field:ident).+) => {
+        // SAFETY: the page stays mapped while its `Register` lives, and neither `Counter` nor
+        // `Meter` reads it in a forked child.
+        unsafe { (&raw const (*$register.mapping.page()).$($field).+).read_volatile() }
+    };
+}
 
 /// Readies the members of a counter of the calling thread, and tells whether to map their pages.
 pub(super) fn prepare(members: &mut [Member]) -> bool {
@@ -34,15 +45,33 @@ pub(super) fn prepare(members: &mut [Member]) -> bool {
     true
 }
 
+/// Why a counter of the calling thread is read by system call, given that it is.
+pub fn why_reads_are_calls() -> Reason {
+    // Any event's page tells of the clock, whether or not user access is on.
+    let has_clock = || {
+        let counter = super::attach::dummy_counter().ok()?;
+        let page = Register::of(&counter)?;
+        Some(field!(page, __bindgen_anon_1.capabilities) & CAP_USER_TIME != 0)
+    };
+    let (what, remedy) = match has_clock() {
+        _ if Pmus::default().is_hybrid() => (
+            "a hybrid CPU is read by system call",
+            "read less often, since a move to another core type would make a direct read fault".into(),
+        ),
+        None => ("a counter's page cannot be mapped", "raise kernel.perf_event_mlock_kb".into()),
+        Some(false) => (
+            "each read is a system call, since the kernel gives no clock with its counters",
+            "use a machine whose kernel schedules by a stable timestamp counter, as few virtual ones do".into(),
+        ),
+        Some(true) => ("each read is a system call", format!("run `{USER_ACCESS}`")),
+    };
+    reason(Cause::Unsupported, what, remedy)
+}
+
 /// Whether the event's register holds a plain count.
 pub(super) fn has_register(encoding: &Encoding) -> bool {
-    // Intel's top-down slots and metrics have event code 0 and a unit mask from 4 up. The
-    // kernel derives them from fractions, and resets their register.
-    let [code, umask, ..] = encoding.config[0].to_le_bytes();
-    encoding.core().is_some_and(|pmu| {
-        let is_x86_code = pmu.name.starts_with("cpu") && encoding.kind == pmu.kind;
-        !(is_x86_code && code == 0 && umask >= 4)
-    })
+    // The kernel derives Intel's top-down metrics from fractions, and resets the slots' register.
+    encoding.core().is_some() && !encoding.is_slots() && !encoding.is_top_down_metric()
 }
 
 /// A register as a signed number: the kernel starts it below zero, to interrupt when it passes.
@@ -55,15 +84,6 @@ unsafe fn signed(number: u32, spare_bits: u32) -> i64 {
     // SAFETY: the caller's promise.
     let raw = unsafe { register::counter(number) }.cast_signed();
     raw.wrapping_shl(spare_bits).wrapping_shr(spare_bits)
-}
-
-/// Reads a field of a page, which the kernel may change at any moment.
-macro_rules! field {
-    ($register:expr, $($field:ident).+) => {
-        // SAFETY: the page stays mapped while its `Register` lives, and neither `Counter` nor
-        // `Meter` reads it in a forked child.
-        unsafe { (&raw const (*$register.mapping.page()).$($field).+).read_volatile() }
-    };
 }
 
 /// The registers of one group, the leader's first; or none, if they are not to be read.
@@ -101,9 +121,7 @@ impl Registers {
     /// `None` if user access is off, or this user may map no more pages.
     pub fn map(counters: &[PerfEvent]) -> Option<Self> {
         let register = |counter: &PerfEvent| {
-            let mapping = counter.map().ok()?;
-            let new =
-                Register { mapping, lock: NEVER_DECODED, number: 0, spare_bits: 0, offset: 0 };
+            let new = Register::of(counter)?;
             (field!(new, __bindgen_anon_1.capabilities) & CAP_USER_RDPMC != 0).then_some(new)
         };
         Some(Self {
@@ -198,6 +216,11 @@ impl Tap {
 }
 
 impl Register {
+    fn of(counter: &PerfEvent) -> Option<Self> {
+        let mapping = counter.map().ok()?;
+        Some(Self { mapping, lock: NEVER_DECODED, number: 0, spare_bits: 0, offset: 0 })
+    }
+
     #[inline(always)]
     fn is_unchanged(&self) -> bool {
         field!(self, lock) == self.lock

@@ -96,7 +96,7 @@ impl Passes<'_> {
         // In the order of their own plan, which knows the catalogue's rules.
         let mut members = members(self.events, loose.iter().copied(), self.target);
         let planned = schedule::plan(&mut members).into_iter().flatten();
-        for index in planned.map(|member| members[member].event).chain(loose) {
+        for index in planned.filter_map(|member| members[member].event).chain(loose) {
             self.place(&[index]);
         }
         homes

@@ -68,12 +68,16 @@ fn threads_of(pid: impl std::fmt::Display) -> Result<BTreeSet<u32>, Error> {
     }
 }
 
+const ONLINE: &str = "/sys/devices/system/cpu/online";
+
+pub(super) fn online_cpus() -> Option<Vec<u32>> {
+    parse_cpu_list(&sys::read_text(ONLINE).ok()?).filter(|online| !online.is_empty())
+}
+
 fn cpus(wanted: Option<&[u32]>) -> Result<BTreeSet<u32>, Error> {
-    const ONLINE: &str = "/sys/devices/system/cpu/online";
-    let text = sys::read_text(ONLINE).unwrap_or_default();
-    let online = parse_cpu_list(&text).filter(|online| !online.is_empty());
-    let online = online.ok_or_else(|| no_such(format!("{ONLINE} lists no CPU"), "mount sysfs"))?;
-    let help = format!("the CPUs online are {text}");
+    let online =
+        online_cpus().ok_or_else(|| no_such(format!("{ONLINE} lists no CPU"), "mount sysfs"))?;
+    let help = format!("the CPUs online are {}", sys::read_text(ONLINE).unwrap_or_default());
     match wanted {
         None => Ok(online.into_iter().collect()),
         Some([]) => Err(no_such("the list of CPUs is empty".into(), help)),

@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 
 use super::advice;
-use super::group::HEADER;
 use super::member::Member;
 use super::planned::Rules;
-use crate::sys::{PerfEvent, Subject, abi};
+use super::trial::Trial;
 
-/// The groups, as indices of `members`. A member that cannot be placed gets its failure.
-pub(super) fn plan(members: &mut [Member]) -> Vec<Vec<usize>> {
+/// The groups, as indices of `members`, to which the leaders of top-down metrics may be added.
+/// A member that cannot be placed gets its failure.
+pub(super) fn plan(members: &mut Vec<Member>) -> Vec<Vec<usize>> {
     // The kernel's own events need no counter, so they all run together, all the time, whatever
     // braces they stand in.
     let mut classes = BTreeMap::<_, Vec<_>>::new();
     for (index, member) in members.iter().enumerate().filter(|(_, member)| member.failure.is_none())
     {
-        let class = member.encoding.pmu.as_ref().map(|pmu| (pmu.kind, member.group));
+        let class = member.encoding.pmu.as_ref().map(|pmu| pmu.kind);
         classes.entry(class).or_default().push(index);
     }
     let mut plan = Vec::new();
@@ -23,90 +23,77 @@ pub(super) fn plan(members: &mut [Member]) -> Vec<Vec<usize>> {
         match members[class[0]].encoding.pmu.as_deref() {
             Some(pmu) if pmu.is_core => plan.extend(pack(members, class)),
             // Other units cannot be tried on this thread, and alone an event always fits.
-            Some(_) if members[class[0]].group.is_none() => {
-                plan.extend(class.chunks(1).map(Vec::from))
-            }
-            _ => plan.push(class),
+            Some(_) => plan.extend(braces(members, class)),
+            None => plan.push(class),
         }
-    }
-    let pmu_of =
-        |members: &[Member], group: &[usize]| members[group[0]].encoding.core().map(|pmu| pmu.kind);
-    for group in &plan {
-        let pmu = pmu_of(members, group);
-        let shared = plan.iter().filter(|other| pmu_of(members, other) == pmu).count() > 1;
-        group.iter().for_each(|&index| members[index].shares_its_pmu = shared);
     }
     plan
 }
 
-/// Packs events of one core PMU into few groups, each of which is seen to run.
-fn pack(members: &mut [Member], class: Vec<usize>) -> Vec<Vec<usize>> {
-    if class.len() == 1 {
+/// The sets that must stay together: those in braces, and then each other member alone.
+fn braces(members: &[Member], mut class: Vec<usize>) -> Vec<Vec<usize>> {
+    let group = |index: &usize| members[*index].group;
+    class.sort_by_key(|index| (group(index).is_none(), group(index)));
+    class.chunk_by(|a, b| group(a).is_some() && group(a) == group(b)).map(Vec::from).collect()
+}
+
+/// Packs the events of one core PMU into few groups, each of which is seen to run.
+fn pack(members: &mut Vec<Member>, class: Vec<usize>) -> Vec<Vec<usize>> {
+    if class.len() == 1 && !members[class[0]].is_top_down_metric {
         return vec![class];
     }
     let rules = Rules::of(members, &class);
-    let class = match &rules {
-        Some(rules) if members[class[0]].group.is_none() => rules.order(members, class),
-        _ => class,
-    };
+    let mut sets = braces(members, rules.order(members, class));
+    // Only a group that `slots` leads takes top-down metrics, so those groups are begun first.
+    let rank = |member: &Member| (!member.is_slots(), !member.is_top_down_metric);
+    sets.iter_mut().for_each(|set| set.sort_by_key(|&index| rank(&members[index])));
+    sets.sort_by_key(|set| (rank(&members[set[0]]), members[set[0]].group.is_none()));
+
     let mut trials: Vec<Trial> = Vec::new();
     let mut refused = Vec::new();
-    for index in class {
-        let mut conflict = None;
+    for set in sets {
         let joins = |trial: &mut Trial| {
-            conflict =
-                rules.as_ref().and_then(|rules| rules.conflict(members, &trial.members, index));
-            conflict.is_none() && trial.admit(index, &mut members[index])
+            rules.conflict(members, &trial.members, &set).is_none() && trial.admit(members, &set)
         };
-        if trials.iter_mut().any(joins) {
+        if !trials.iter_mut().any(joins) {
+            let trial = begin(members, &set, &rules, &mut refused);
+            trials.extend(Some(trial).filter(|trial| !trial.members.is_empty()));
+        }
+    }
+    let groups: Vec<_> = trials.into_iter().map(|trial| trial.members).collect();
+    groups.iter().flatten().for_each(|&index| members[index].shares_its_pmu = groups.len() > 1);
+    [groups, refused].concat()
+}
+
+/// A new group, with as many of `set` as fit.
+fn begin(
+    members: &mut Vec<Member>,
+    set: &[usize],
+    rules: &Rules,
+    refused: &mut Vec<Vec<usize>>,
+) -> Trial {
+    let mut trial = Trial::default();
+    for &index in set {
+        let mut joining = vec![index];
+        if trial.members.is_empty() && members[index].is_top_down_metric {
+            joining.insert(0, members.len());
+            members.push(members[index].slots_leader());
+        }
+        let conflict = rules.conflict(members, &trial.members, &joining);
+        if conflict.is_none() && trial.admit(members, &joining) {
             continue;
         }
-        let member = &mut members[index];
-        let mut trial = Trial::default();
-        if !trial.admit(index, member) {
+        let member = &members[index];
+        if trial.members.is_empty()
+            || !member.is_top_down_metric && !Trial::default().admit(members, &joining)
+        {
             // It will be refused again when it is opened for the target, and say why then.
-            refused.push(vec![index]);
-        } else if member.group.is_some() && !trials.is_empty() {
-            member.failure = Some(
-                conflict.as_ref().map_or_else(advice::group_too_large, advice::group_conflicts),
-            );
+            refused.push(joining);
         } else {
-            trials.push(trial);
+            let why =
+                conflict.as_ref().map_or_else(advice::group_too_large, advice::group_conflicts);
+            members[index].failure = Some(why);
         }
     }
-    trials.into_iter().map(|trial| trial.members).chain(refused).collect()
-}
-
-/// A group that is open on the calling thread, only to learn what fits in it.
-#[derive(Default)]
-struct Trial {
-    members: Vec<usize>,
-    counters: Vec<PerfEvent>,
-}
-
-impl Trial {
-    /// Adds `member` if the group still runs with it.
-    ///
-    /// That the kernel opens it proves too little. Its check ignores the counter that the NMI
-    /// watchdog holds and, on Arm, a disabled leader; such a group then never runs.
-    fn admit(&mut self, index: usize, member: &mut Member) -> bool {
-        // A pinned group goes ahead of those that other counters have running, and becomes
-        // unreadable if even so it does not fit.
-        let mut template = abi::perf_event_attr::default();
-        template.set_pinned(1);
-        let Ok(counter) = member.open(template, Subject::Thread(0), None, self.counters.first())
-        else {
-            return false;
-        };
-        if let Some(leader) = self.counters.first() {
-            let mut words = vec![0; HEADER + self.counters.len() + 1];
-            let read = leader.set_enabled(true).and_then(|()| leader.read(&mut words));
-            if leader.set_enabled(false).is_err() || read.ok() != Some(words.len()) {
-                return false;
-            }
-        }
-        self.members.push(index);
-        self.counters.push(counter);
-        true
-    }
+    trial
 }
