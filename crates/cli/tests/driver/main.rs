@@ -1,0 +1,33 @@
+//! The catalogue, the planner and `stat` against Linux's own x86 drivers, in `scripts/x86-guest`.
+
+mod accepts;
+#[path = "../../../hwtally/tests/linux/harness.rs"]
+#[expect(dead_code, reason = "the other suites use the rest")]
+mod harness;
+mod support;
+mod turns;
+mod values;
+
+/// What a test may need.
+mod needs {
+    use crate::harness::require;
+
+    pub fn x86_guest() -> Result<(), &'static str> {
+        let is_there = std::env::var_os("X86_GUEST").is_some();
+        require(is_there, "it needs the emulated machine of scripts/x86-guest")
+    }
+
+    pub fn pentium_4_without_apic() -> Result<(), &'static str> {
+        let has_apic = std::fs::read_to_string("/proc/cpuinfo").unwrap().contains(" apic ");
+        let is_it = crate::support::cpu().family() == hwtally_pmu::Family::NetBurst && !has_apic;
+        require(is_it, "it needs a Pentium 4 that was started with acpi=off")
+    }
+}
+
+fn main() -> std::process::ExitCode {
+    // The driver sets up its buffers whenever a first counter is opened, which is slow here.
+    let _first =
+        needs::x86_guest().is_ok().then(|| support::open_group(&support::encodable()[..1]));
+    // The first of these looks at the first count since the machine started.
+    harness::run([values::tests(), accepts::tests(), turns::tests()])
+}
