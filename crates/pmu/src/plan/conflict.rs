@@ -117,9 +117,10 @@ fn reason(demands: &[Demand], set: &[usize]) -> String {
     }
     let claims = || members().flat_map(|demand| &demand.ways).flat_map(Way::claims);
     let culprit = claims().find(|claim| fits_without(&|other| other.why == claim.why));
-    let culprit = culprit.or_else(|| {
-        claims().find(|claim| claims().any(|other| claim != &other && claim.clashes(other)))
-    });
+    let is_contested = |claim: &&Claim| {
+        claims().any(|other| !core::ptr::eq(*claim, other) && claim.clashes(other))
+    };
+    let culprit = culprit.or_else(|| claims().find(is_contested));
     culprit.map_or("they compete for several registers", |claim| claim.why).into()
 }
 
