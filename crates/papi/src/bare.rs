@@ -2,13 +2,13 @@
 
 use hwtally::internal::embed::{cpus_of_partial, is_short};
 use hwtally::internal::{Number, records, source_is_named};
-use hwtally::{Caveat, Counter, Reading, Source, Status, Tally, Target};
+use hwtally::{Counter, Reading, Status, Tally, Target};
 
 use crate::abi::*;
 use crate::failure::{Failure, Result};
 
 /// Fails unless there are so many values, and each can be given as a bare integer.
-pub fn vet(trial: &Tally, length: usize, accepts_perturbed: bool) -> Result {
+pub fn vet(trial: &Tally, length: usize) -> Result {
     if let Some(failure) = trial.iter().find_map(Failure::of) {
         return Err(failure);
     }
@@ -16,23 +16,14 @@ pub fn vet(trial: &Tally, length: usize, accepts_perturbed: bool) -> Result {
         let what = "a name stands for several events; add each alone";
         return Err(Failure::because(PAPI_ENOEVNT, what));
     }
-    let uses_engine = trial.iter().any(|value| value.source() == Source::Emulated);
-    let may_be_perturbed = accepts_perturbed || !uses_engine;
     records(trial.clone()).iter().try_for_each(|value| {
         let (code, what) = if value.is_metric || matches!(value.value, Some(Number::Real(_))) {
             (
                 PAPI_ENOSUPP,
                 "is not a whole number, as PAPI's values are; count it with `hwtally stat`",
             )
-        } else if source_is_named(None) {
-            return Ok(());
-        } else if value.status == Status::Modelled {
+        } else if value.status == Status::Modelled && !source_is_named(None) {
             (PAPI_ENOEVNT, "can only be modelled here; set HWTALLY_SOURCE=emulated to accept that")
-        } else if value.caveats.contains(&Caveat::Perturbed) && !may_be_perturbed {
-            (
-                PAPI_ECNFLCT,
-                "would include the work of the counting engine, which another event needs; count the two in separate runs, or set HWTALLY_SOURCE=emulated to accept that",
-            )
         } else {
             return Ok(());
         };

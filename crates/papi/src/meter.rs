@@ -20,8 +20,6 @@ pub struct Setup {
     pub inherits: bool,
     pub is_multiplexed: bool,
     pub overflows: bool,
-    /// The values go to a file that states their caveats.
-    pub is_labelled: bool,
 }
 
 impl Setup {
@@ -33,7 +31,6 @@ impl Setup {
         inherits: false,
         is_multiplexed: false,
         overflows: false,
-        is_labelled: false,
     };
 
     /// Whether it counts something else than the thread that starts it.
@@ -99,7 +96,7 @@ impl Meter {
         let builder = place.1.into_iter().fold(builder, |builder, cpu| builder.cpus([cpu]));
         let mut counter = builder.build(names)?;
         let ((), trial) = counter.measure(|| ())?;
-        bare::vet(&trial, names.len(), setup.is_labelled)?;
+        bare::vet(&trial, names.len())?;
         bare::vet_coverage(&counter, &trial, &place)?;
         if embed::takes_turns(&counter) && !setup.is_multiplexed {
             let what = "the events need more counters than there are; call PAPI_set_multiplex, or count them in several runs";

@@ -40,7 +40,7 @@ impl Settings {
     pub fn from_environment(library: &mut Library) -> Result<Self> {
         let domain = library.session()?.defaults.domain;
         let is_multiplexed = is_on("PAPI_MULTIPLEX");
-        let setup = Setup { domain, is_multiplexed, is_labelled: true, ..Setup::DEFAULT };
+        let setup = Setup { domain, is_multiplexed, ..Setup::DEFAULT };
         let folder = PathBuf::from(env::var_os("PAPI_OUTPUT_DIRECTORY").unwrap_or_default())
             .join("papi_hl_output");
         // The program may change its working directory before it ends.

@@ -87,13 +87,6 @@ TEST(modelled_events_must_be_asked_for, ENGINE | NO_PMU) {
     TRUE(strstr(hwtally_last_error(), "HWTALLY_SOURCE=emulated"));
 }
 
-TEST(perturbed_events_must_be_asked_for, ENGINE | NO_PMU) {
-    unsetenv("HWTALLY_SOURCE");
-    IS(PAPI_add_named_event(set_of("PAPI_TOT_INS", NULL), "perf::TASK-CLOCK"), PAPI_ECNFLCT);
-    IS(PAPI_add_event(set_of("perf::TASK-CLOCK", NULL), PAPI_TOT_INS), PAPI_ECNFLCT);
-    TRUE(strstr(hwtally_last_error(), "HWTALLY_SOURCE=emulated"));
-}
-
 TEST(cycles_are_never_invented, ENGINE) {
     float real, cpu, rate;
     long long count;
