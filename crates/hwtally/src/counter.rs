@@ -20,7 +20,8 @@ use crate::stamp::Stamp;
 use crate::sys::fork;
 use crate::tally::{Cause, Tally, reason};
 pub use builder::{
-    Builder, check_events, with_exec_watch, with_metrics, with_pass, with_refusal, with_unlabelled,
+    Builder, check_events, with_metrics, with_pass, with_refusal, with_unlabelled,
+    without_exec_watch,
 };
 pub use inspect::{geometry, passes, reads_registers, uses_engine};
 

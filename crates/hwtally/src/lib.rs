@@ -67,8 +67,8 @@ pub mod internal {
     pub use hwtally_pmu::internal::{Metric, Preset};
 
     pub use crate::counter::{
-        check_events, geometry, passes, reads_registers, uses_engine, with_exec_watch,
-        with_metrics, with_pass, with_refusal, with_unlabelled,
+        check_events, geometry, passes, reads_registers, uses_engine, with_metrics, with_pass,
+        with_refusal, with_unlabelled, without_exec_watch,
     };
     pub use crate::error::error;
     pub use crate::event::arguments::Refusal;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::PathBuf;
 
-use hwtally::internal::{cgroup_root, parse_cpu_list, printable, with_metrics};
+use hwtally::internal::{cgroup_root, parse_cpu_list, printable, with_metrics, without_exec_watch};
 use hwtally::{Builder, Cause, Counter, Error, ErrorKind, SourceChoice};
 
 use super::cgroups::{Found, Pattern};
@@ -53,7 +53,10 @@ impl Fleet {
             with_metrics(Counter::builder().source(SourceChoice::Hardware), &args.metrics);
         let is_default = args.event.is_empty() && args.metrics.is_empty();
         let mut fleet = Self {
-            builder: args.definitions.iter().fold(builder, Builder::definitions),
+            builder: args
+                .definitions
+                .iter()
+                .fold(without_exec_watch(builder), Builder::definitions),
             events: if is_default { vec![DEFAULT_EVENTS.into()] } else { args.event.clone() },
             cpus: match &args.cpu {
                 Some(list) => Cpus::These(list.0.clone()),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use hwtally::internal::{
     Record, Thread, engine_is_chosen, geometry, items, passes, records, since, thread_records,
-    uses_engine, with_exec_watch, with_feed, with_metrics, with_pass, with_unlabelled,
+    uses_engine, with_feed, with_metrics, with_pass, with_unlabelled, without_exec_watch,
 };
 use hwtally::{Builder, Counter, Reading, Target};
 use hwtally_engine::command::Session;
@@ -63,8 +63,8 @@ impl Counters {
                 }
             } else {
                 open_files::raise_limit();
-                if !args.pid.is_empty() || !args.tid.is_empty() {
-                    builder = with_exec_watch(builder);
+                if args.all_cpus {
+                    builder = without_exec_watch(builder);
                 }
             }
             if let Some(source) = args.source() {

@@ -1,7 +1,7 @@
 //! `-x` and `-j`: the rows that `perf stat` writes, for the scripts that read them.
 
 use hwtally::internal::{Record, Thread, cpu_time, printable, reason};
-use hwtally::{Cause, Scope, Source, Status};
+use hwtally::{Cause, Caveat, Scope, Source, Status};
 use serde_json::json;
 
 use super::Args;
@@ -43,7 +43,10 @@ fn shown(args: &Args, records: &[Record]) -> Vec<Record> {
         let modelled = (record.status == Status::Modelled).then(|| record.status.to_string());
         let labels: Vec<_> =
             modelled.into_iter().chain(record.caveats.iter().map(ToString::to_string)).collect();
-        if !is_unlabelled || labels.is_empty() || record.value.is_none() {
+        // An erratum or a loose name leaves a count what the PMU, and perf, give for that event.
+        let is_as_counted =
+            record.source == Source::Hardware && record.caveats == [Caveat::Approximate];
+        if !is_unlabelled || labels.is_empty() || is_as_counted || record.value.is_none() {
             return record.clone();
         }
         let is_emulated = record.source == Source::Emulated || args.attributes();

@@ -37,8 +37,8 @@ pub struct Builder {
     pub(crate) refusal: Option<Reason>,
     /// The values go where nothing can say that they are modelled or perturbed.
     pub(crate) is_unlabelled: bool,
-    /// Running tasks too are watched for an exec that drops their counters.
-    pub(crate) watches_execs: bool,
+    /// The target is not watched for an exec that drops its counters.
+    pub(crate) is_unwatched: bool,
 }
 
 impl Builder {
@@ -148,10 +148,10 @@ pub fn with_unlabelled(builder: Builder, is_unlabelled: bool) -> Builder {
     Builder { is_unlabelled, ..builder }
 }
 
-/// Watches running processes and threads as [`Target::Children`] always is. That takes a
-/// descriptor for each thread on each CPU.
-pub fn with_exec_watch(builder: Builder) -> Builder {
-    Builder { watches_execs: true, ..builder }
+/// For those who count hundreds of processes, and cannot spare each the watch for privileged
+/// programs: a thread, and a ring on each CPU.
+pub fn without_exec_watch(builder: Builder) -> Builder {
+    Builder { is_unwatched: true, ..builder }
 }
 
 /// Finds the faults of a list of events, and opens nothing.

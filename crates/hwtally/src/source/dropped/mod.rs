@@ -54,7 +54,9 @@ pub(super) fn open(
     layout: &mut Layout,
 ) -> Option<Watch> {
     let is_children = settings.target == Target::Children;
-    if !is_children && !settings.watches_execs || !crate::sys::has_task_log() {
+    let is_inherited =
+        is_children || matches!(settings.target, Target::Processes(_) | Target::Threads(_));
+    if !is_inherited || settings.is_unwatched || !crate::sys::has_task_log() {
         return None;
     }
     let mut threads = BTreeSet::new();
