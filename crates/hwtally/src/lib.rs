@@ -22,6 +22,7 @@
 //! [`region`] tells which parts of a program the counts belong to, and [`HeatMap`] which parts of
 //! a picture.
 
+pub mod catalog;
 mod counter;
 #[cfg(feature = "criterion")]
 pub mod criterion;
@@ -71,14 +72,10 @@ pub mod internal {
         with_refusal, with_unlabelled, without_exec_watch,
     };
     pub use crate::error::error;
-    pub use crate::event::arguments::Refusal;
     pub use crate::event::definitions::Meaning;
     pub use crate::event::native::{Core, cores};
-    pub use crate::event::spelling::on_each;
     pub use crate::event::sysfs::{Pmu, Pmus};
     pub use crate::event::tracepoint::tracefs;
-    pub use crate::event::vocabulary::{Vocabulary, Written};
-    pub use crate::event::wishes::{Share, Wish};
     pub use crate::event::{items, meaning_here, modifier};
     pub use crate::reading::{since, thread_records};
     #[cfg(feature = "report")]

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use hwtally::internal::{Metric, Pmus, Preset, Refusal, Share, Vocabulary, Wish, Written, cores};
+use hwtally::catalog::{Refusal, Share, Vocabulary, Wish, Written};
+use hwtally::internal::{Metric, Pmus, Preset, cores};
 use hwtally_pmu::{Cpu, ErrorKind, Event, EventPath};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyTuple};

@@ -1,6 +1,7 @@
 //! What `encode` and `decode` print: an answer or a refusal for each argument.
 
-use hwtally::internal::{self, Wish, printable};
+use hwtally::catalog::{self, Wish};
+use hwtally::internal::printable;
 use hwtally_pmu::{Error, Event};
 use serde::Serialize;
 
@@ -148,11 +149,11 @@ impl From<hwtally::Error> for Refusal {
     }
 }
 
-impl From<internal::Refusal> for Refusal {
-    fn from(refusal: internal::Refusal) -> Self {
+impl From<catalog::Refusal> for Refusal {
+    fn from(refusal: catalog::Refusal) -> Self {
         match refusal {
-            internal::Refusal::List(error) => error.into(),
-            internal::Refusal::Catalog(error) => error.into(),
+            catalog::Refusal::List(error) => error.into(),
+            catalog::Refusal::Catalog(error) => error.into(),
         }
     }
 }

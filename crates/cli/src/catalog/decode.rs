@@ -1,6 +1,6 @@
 //! `hwtally decode`: register values to names.
 
-use hwtally::internal::on_each;
+use hwtally::catalog::on_each;
 use hwtally_pmu::Family;
 
 use super::Common;

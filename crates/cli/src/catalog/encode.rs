@@ -1,7 +1,8 @@
 //! `hwtally encode`: names to register values.
 
 use hwtally::ErrorKind;
-use hwtally::internal::{Vocabulary, error};
+use hwtally::catalog::Vocabulary;
+use hwtally::internal::error;
 use hwtally_pmu::Cpu;
 
 use super::answers::{Asked, Found, Refusal, report};

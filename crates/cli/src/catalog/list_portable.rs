@@ -1,6 +1,7 @@
 //! The presets and metrics in `hwtally list`.
 
-use hwtally::internal::{Meaning, Metric, Preset, Vocabulary, meaning_here};
+use hwtally::catalog::Vocabulary;
+use hwtally::internal::{Meaning, Metric, Preset, meaning_here};
 use hwtally::{Builder, Counter};
 use hwtally_pmu::Cpu;
 

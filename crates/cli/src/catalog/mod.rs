@@ -10,7 +10,8 @@ pub mod plan;
 
 use std::path::PathBuf;
 
-use hwtally::internal::{Align, Columns, Pmus, Wish, cores, printable};
+use hwtally::catalog::Wish;
+use hwtally::internal::{Align, Columns, Pmus, cores, printable};
 use hwtally_pmu::internal::listing;
 use hwtally_pmu::{Cpu, ErrorKind, EventPath};
 use serde::Serialize;

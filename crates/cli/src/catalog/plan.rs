@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use hwtally::internal::{Align, Columns, Share, Vocabulary, Wish, printable};
+use hwtally::catalog::{Share, Vocabulary, Wish};
+use hwtally::internal::{Align, Columns, printable};
 use hwtally_pmu::internal::listing;
 use hwtally_pmu::{Cpu, Plan, Planner, Register};
 use serde::Serialize;

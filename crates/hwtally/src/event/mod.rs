@@ -1,6 +1,5 @@
 //! From text to events: what each name asks the machine for.
 
-pub(crate) mod arguments;
 mod arm;
 mod breakpoint;
 pub(crate) mod constants;
@@ -9,15 +8,12 @@ mod errata;
 mod machine;
 pub(crate) mod names;
 pub(crate) mod native;
-mod parse;
+pub(crate) mod parse;
 mod request;
 mod resolve;
-pub(crate) mod spelling;
 pub(crate) mod sysfs;
-mod terms;
+pub(crate) mod terms;
 pub(crate) mod tracepoint;
-pub(crate) mod vocabulary;
-pub(crate) mod wishes;
 pub(crate) mod x86;
 
 use std::sync::Arc;
@@ -188,7 +184,7 @@ impl Perf {
 }
 
 /// Reads `123` or `0x7b`.
-fn parse_number(text: &str) -> Option<u64> {
+pub(crate) fn parse_number(text: &str) -> Option<u64> {
     match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
         Some(hex) => u64::from_str_radix(hex, 16).ok(),
         None => text.parse().ok(),
@@ -196,7 +192,10 @@ fn parse_number(text: &str) -> Option<u64> {
 }
 
 /// The candidates most like `name`, as a remedy.
-fn did_you_mean(name: &str, candidates: impl IntoIterator<Item: AsRef<str>>) -> Option<String> {
+pub(crate) fn did_you_mean(
+    name: &str,
+    candidates: impl IntoIterator<Item: AsRef<str>>,
+) -> Option<String> {
     // No name is this long, and the comparison takes time in proportion.
     let name: String = name.to_lowercase().chars().take(128).collect();
     let score = |candidate: &str| {

@@ -7,7 +7,7 @@ use crate::sys::abi::*;
 use crate::sys::usage::Field;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Generic {
+pub(crate) enum Generic {
     Clock(Clock),
     /// A `type` and `config` that the core PMU's driver maps to an event of its own.
     Hardware(u32, u32),
@@ -68,7 +68,7 @@ const OPERATIONS: [&[&str]; 3] = [
 const RESULTS: [&[&str]; 2] = [&["refs", "reference", "ops", "access"], &["misses", "miss"]];
 
 /// Looks a name up, ignoring case.
-pub(super) fn find(name: &str) -> Option<Generic> {
+pub(crate) fn find(name: &str) -> Option<Generic> {
     let name = &*from_libpfm4(name).map_or(Cow::Borrowed(name), Cow::Owned);
     let is_named = |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(name));
     NAMES.iter().find(|(names, _)| is_named(names)).map(|row| row.1).or_else(|| cache_event(name))
@@ -115,7 +115,7 @@ pub(crate) fn usual_spelling(name: &str) -> Option<String> {
 }
 
 /// The usual spelling of `name`, if it is a generic event of a core's PMU.
-pub(super) fn of_hardware(name: &str) -> Option<String> {
+pub(crate) fn of_hardware(name: &str) -> Option<String> {
     match find(name)? {
         Generic::Hardware(PERF_TYPE_HW_CACHE, _) => usual_spelling(name),
         Generic::Hardware(..) => Some(name.into()),

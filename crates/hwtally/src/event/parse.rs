@@ -14,7 +14,7 @@ const LONGEST_UNIT: usize = 256;
 
 /// One event, or one `{group}` of them.
 #[derive(Debug, PartialEq)]
-pub(super) struct Item<'a> {
+pub(crate) struct Item<'a> {
     pub text: &'a str,
     pub is_group: bool,
     pub specs: Vec<Spec<'a>>,
@@ -22,14 +22,14 @@ pub(super) struct Item<'a> {
 
 /// One event as it was written.
 #[derive(Debug, PartialEq)]
-pub(super) struct Spec<'a> {
+pub(crate) struct Spec<'a> {
     pub text: &'a str,
     pub form: Form<'a>,
     pub scope: Option<Scope>,
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Form<'a> {
+pub(crate) enum Form<'a> {
     /// `cycles`, `r1c0`, `sched:sched_switch`.
     Name(&'a str),
     /// What follows `mem:`.
@@ -49,14 +49,14 @@ pub(super) enum Form<'a> {
 
 /// `name = formula`, or `name [unit] = formula`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Inline<'a> {
+pub(crate) struct Inline<'a> {
     pub name: &'a str,
     pub unit: Option<&'a str>,
     pub formula: &'a str,
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Term<'a> {
+pub(crate) struct Term<'a> {
     pub key: &'a str,
     pub value: Option<&'a str>,
 }
@@ -69,7 +69,7 @@ pub fn items(list: &str) -> Result<Vec<(&str, usize)>, Error> {
     Ok(parse(list)?.iter().map(|item| (item.text, item.specs.len())).collect())
 }
 
-pub(super) fn parse(list: &str) -> Result<Vec<Item<'_>>, Error> {
+pub(crate) fn parse(list: &str) -> Result<Vec<Item<'_>>, Error> {
     let mut parser = Parser { list, rest: list };
     let items = parser.separated(Parser::item, MOST_EVENTS, "events")?;
     match parser.rest.chars().next() {
@@ -298,7 +298,7 @@ pub(super) fn too_many(most: usize, what: &str) -> Error {
     error(ErrorKind::Syntax, message).help("leave some out")
 }
 
-pub(super) fn unknown_modifier(letters: &str) -> Error {
+pub(crate) fn unknown_modifier(letters: &str) -> Error {
     error(ErrorKind::InvalidEvent, format!("unknown modifier `{letters}`"))
         .help("use :u for user mode or :k for kernel mode")
 }

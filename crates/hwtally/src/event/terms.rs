@@ -139,7 +139,7 @@ fn apply_named(
 }
 
 /// Reads `r1c0` or `r0x1c0`.
-pub(super) fn raw_code(name: &str) -> Option<u64> {
+pub(crate) fn raw_code(name: &str) -> Option<u64> {
     let digits = name.strip_prefix('r')?;
     let digits = digits.strip_prefix("0x").unwrap_or(digits);
     u64::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('+'))

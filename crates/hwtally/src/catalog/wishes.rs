@@ -3,9 +3,9 @@
 use hwtally_pmu::internal::listing;
 use hwtally_pmu::{Cpu, Event, Pass, Planner};
 
-use super::definitions::Meaning;
 use super::vocabulary::Written;
 use crate::error::{Error, ErrorKind, error};
+use crate::event::definitions::Meaning;
 
 /// Events that are meant to be counted at once.
 pub struct Wish {

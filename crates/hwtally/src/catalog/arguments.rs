@@ -2,16 +2,16 @@
 
 use hwtally_pmu::{Cpu, Event};
 
-use super::definitions::Definitions;
-use super::names::{self, Generic};
-use super::parse::{self, Form, Spec, Term, modifier, without_modifiers};
 use super::spelling::{self, on_each};
-use super::terms::raw_code;
 use super::vocabulary::Vocabulary;
 use super::wishes::Wish;
-use super::{did_you_mean, needs_core, parse_number};
 use crate::Scope;
 use crate::error::{Error, ErrorKind, error};
+use crate::event::definitions::Definitions;
+use crate::event::names::{self, Generic};
+use crate::event::parse::{self, Form, Spec, Term, modifier, without_modifiers};
+use crate::event::terms::raw_code;
+use crate::event::{did_you_mean, needs_core, parse_number};
 
 /// How the names start of PMUs that are no core's, and that another machine may have.
 const OTHER_PMUS: [&str; 7] = ["software", "msr", "power", "cstate_", "uncore_", "amd_", "arm_"];

@@ -7,11 +7,11 @@ use hwtally_pmu::internal::{Formula, Metric, Platform, Preset, Rule};
 use hwtally_pmu::{Cpu, Event};
 
 use super::arguments::core_event;
-use super::constants::constant_name;
-use super::definitions::{Definitions, Inputs, Meaning};
-use super::{items, modifier, names, needs_core, without_modifiers};
 use crate::Scope;
 use crate::error::{Error, ErrorKind, error};
+use crate::event::constants::constant_name;
+use crate::event::definitions::{Definitions, Inputs, Meaning};
+use crate::event::{items, modifier, names, needs_core, without_modifiers};
 
 /// A preset or metric on one core type.
 pub struct Written {

@@ -6,10 +6,10 @@
 use hwtally_pmu::internal::Rule;
 use hwtally_pmu::{Cpu, ErrorKind, Event, Family};
 
-use super::parse::{Term, modifier};
-use super::parse_number;
-use super::terms::raw_code;
 use crate::Scope;
+use crate::event::parse::{Term, modifier};
+use crate::event::parse_number;
+use crate::event::terms::raw_code;
 
 type Answer<T> = Result<T, hwtally_pmu::Error>;
 
@@ -59,7 +59,7 @@ pub(super) fn named(text: &str, scope: Option<Scope>, model: Cpu) -> Answer<Vec<
 
 /// The catalogue's spelling of a name in sysfs.
 pub(super) fn in_sysfs(name: &str, core: Cpu) -> Option<String> {
-    let is_generic = super::names::find(name).is_some();
+    let is_generic = crate::event::names::find(name).is_some();
     Rule::of_linux(name, core).filter(|_| !is_generic).map(|rule| rule.formula.into())
 }
 
