@@ -2,8 +2,10 @@
 
 mod catalog;
 mod compare;
+mod cpu_list;
 mod doctor;
 mod failure;
+mod launch;
 mod manual;
 mod output;
 mod report;

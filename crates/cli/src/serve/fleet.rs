@@ -13,7 +13,7 @@ use super::subject::Subject;
 use super::watch::Watch;
 use super::{Args, log};
 use crate::failure::Failure;
-use crate::stat::open_files;
+use crate::launch::open_files;
 
 const DEFAULT_EVENTS: &str = "cpu-clock,context-switches,cpu-migrations,page-faults,\
                               cycles,instructions,branches,branch-misses,ipc";

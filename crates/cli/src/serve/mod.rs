@@ -15,8 +15,8 @@ use std::time::{Duration, Instant};
 
 use hwtally::internal::printable;
 
+use crate::cpu_list::{CpuList, cpu_list};
 use crate::failure::{Failure, Outcome, in_words};
-use crate::stat::args::{CpuList, cpu_list};
 use fleet::Fleet;
 use http::{Page, Response};
 use server::Server;

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, ArgGroup, value_parser};
-use hwtally::internal::{engine_is_chosen, parse_cpu_list, source_is_named};
+use hwtally::internal::{engine_is_chosen, source_is_named};
 use hwtally::{SourceChoice, Target};
 
 use super::functions::By;
+use crate::cpu_list::{CpuList, cpu_list};
 use crate::output::Format;
 
 const EVENTS_HELP: &str = "\
@@ -117,15 +118,8 @@ pub struct Args {
     pub command: Vec<OsString>,
 }
 
-#[derive(Clone)]
-pub struct CpuList(pub Vec<u32>);
-
 fn source_parser() -> impl TypedValueParser<Value = SourceChoice> {
     PossibleValuesParser::new(["auto", "hardware", "emulated"]).try_map(|text| text.parse())
-}
-
-pub fn cpu_list(text: &str) -> Result<CpuList, &'static str> {
-    parse_cpu_list(text).map(CpuList).ok_or("write numbers and ranges, such as 0,2-3")
 }
 
 /// What each `-d` adds.

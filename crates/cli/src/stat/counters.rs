@@ -11,9 +11,10 @@ use hwtally::internal::{
 use hwtally::{Builder, Counter, Reading, Target};
 use hwtally_engine::command::Session;
 
+use super::Args;
 use super::engine::Engine;
-use super::{Args, open_files};
 use crate::failure::Failure;
+use crate::launch::open_files;
 
 pub struct Counters {
     parts: Vec<Part>,
@@ -58,7 +59,7 @@ impl Counters {
                 builder = with_feed(builder, feed.clone());
                 #[cfg(target_os = "linux")]
                 if let Some(program) = args.command.first() {
-                    let refusal = super::privileged::refusal(program);
+                    let refusal = crate::launch::privileged::refusal(program);
                     builder = hwtally::internal::with_refusal(builder, refusal);
                 }
             } else {

@@ -1,22 +1,15 @@
 //! `hwtally stat`: counts events while a command runs, or until told to stop.
 
-pub mod args;
+mod args;
 mod counters;
 mod engine;
-mod exec;
 mod functions;
-mod input;
-mod launch;
-pub mod open_files;
 mod output_file;
 mod perf_layout;
-#[cfg(target_os = "linux")]
-mod privileged;
 mod regions;
 mod render;
 mod repeat;
 mod rerun;
-mod signals;
 mod sink;
 
 use std::time::{Duration, Instant};
@@ -25,14 +18,12 @@ use hwtally::internal::{Interval, Process, Report};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::failure::{Failure, Outcome};
+use crate::launch::{Ending, Input, Running, Signals};
 use crate::show;
 pub use args::Args;
 use counters::Counters;
 use functions::Profile;
-use input::Input;
-use launch::{Ending, Running};
 use regions::Regions;
-use signals::Signals;
 use sink::Sink;
 
 pub fn run(args: &Args) -> Outcome {
@@ -121,7 +112,10 @@ impl Series<'_> {
         let stdin = input.begin_run()?;
         let start = Instant::now();
         counters.begin()?;
-        let mut running = Running::start(args, stdin, counters.session())?;
+        let mut running = match args.command.is_empty() {
+            true => Running::watch(&args.pid, &args.tid),
+            false => Running::start(&args.command, args.repeatable, stdin, counters.session())?,
+        };
         let (ending, elapsed) = loop {
             // Ticks keep to multiples of the period, however long the writing takes.
             let tick = period.map(|period| {

@@ -1,6 +1,6 @@
 //! Starts the command, and waits for whatever ends the run.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
@@ -10,8 +10,8 @@ use std::{fs, io};
 use hwtally_engine::command::Session;
 
 use super::exec::{Exec, LAYOUT_NOT_FIXED};
+use super::open_files;
 use super::signals::Signals;
-use super::{Args, open_files};
 use crate::failure::{Failure, in_words};
 use crate::startup;
 
@@ -40,20 +40,26 @@ pub enum Running {
 }
 
 impl Running {
+    /// Starts nothing, and waits for these processes and threads, or with none for a signal.
+    pub fn watch(pids: &[u32], tids: &[u32]) -> Self {
+        Self::Watching { pids: pids.to_vec(), tids: tids.to_vec() }
+    }
+
+    /// Starts the program `words[0]`, in the engine if there is a `session`. A `repeatable` run has
+    /// fixed addresses and a fixed environment.
     pub fn start(
-        args: &Args,
+        words: &[OsString],
+        repeatable: bool,
         stdin: Stdio,
         session: Option<Arc<Session>>,
     ) -> Result<Self, Failure> {
-        let Some((program, arguments)) = args.command.split_first() else {
-            return Ok(Self::Watching { pids: args.pid.clone(), tids: args.tid.clone() });
-        };
+        let (program, arguments) = words.split_first().expect("a command has a program");
         let mut command = Command::new(program);
         command.stdin(stdin);
-        let child = match session.is_none() && !args.repeatable && !startup::is_unusual() {
+        let child = match session.is_none() && !repeatable && !startup::is_unusual() {
             true => spawn(command.args(arguments)),
             false => {
-                Exec::new(&args.command, args.repeatable, session.clone()).and_then(|mut exec| {
+                Exec::new(words, repeatable, session.clone()).and_then(|mut exec| {
                     let in_child = move || {
                         open_files::restore_limit();
                         startup::restore_in_child();

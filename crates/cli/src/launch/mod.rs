@@ -1,0 +1,15 @@
+//! Runs a command as if hwtally were not there, for every sub-command that measures one.
+//!
+//! The command gets the signals, limits and input that it would have got from the shell.
+
+mod exec;
+mod input;
+pub mod open_files;
+#[cfg(target_os = "linux")]
+pub mod privileged;
+mod running;
+mod signals;
+
+pub use input::Input;
+pub use running::{Ending, Running};
+pub use signals::Signals;
