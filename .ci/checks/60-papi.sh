@@ -26,7 +26,7 @@ cc crates/papi/tests/peer/codes.c -lpapi -o "$work/codes"
 diff <(timeout 60 "$work/codes") <(LD_PRELOAD=$built/libhwtally_papi.so "$work/codes")
 
 # The manual's examples: as C with the shared library, and as C++ with the static one.
-awk -v to="$work/example" '/^```c$/ { n++; on = 1; next } /^```/ { on = 0 } on { print >(to n ".c") }' docs/papi.md
+awk -v to="$work/example" '/^```c$/ { n++; on = 1; next } /^```/ { on = 0 } on { print >(to n ".c") }' docs/guides/papi.md
 read -ra flags <<<"$(PKG_CONFIG_PATH=$built pkg-config --cflags --libs --static hwtally-papi)"
 cd "$work" || exit
 cc -Wall -Werror example1.c "${flags[@]}" -Wl,-rpath,"$built" -o shared

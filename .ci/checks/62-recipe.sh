@@ -1,8 +1,8 @@
 # shellcheck shell=bash
-# The CI recipe of docs/compare.md, as written there, on a harmless change and on one that adds 2%.
+# The CI recipe of docs/guides/regressions.md, as written there, on a harmless change and on one that adds 2%.
 [[ $(uname -m) == x86_64 ]] || { echo "skipped: the recipe needs the counting engine" && exit; }
 cargo build --locked --release
-recipe=$(sed -n '/^      - run: |$/,/^```$/p' docs/compare.md | sed '1d; $d')
+recipe=$(sed -n '/^      - run: |$/,/^```$/p' docs/guides/regressions.md | sed '1d; $d')
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 export PATH=$PWD/target/release:$PATH RUNNER_TEMP=$work GITHUB_STEP_SUMMARY=$work/summary

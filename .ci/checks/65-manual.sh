@@ -16,7 +16,7 @@ for name in COMMAND app program solver; do cp walk $name; done
 cp "$root/crates/cli/tests/samples/format-1/stat.json" run.json
 cp "$root/crates/cli/tests/samples/format-1/heat-map.json" cost.json
 
-pages=("$root/README.md" "$root"/docs/*.md)
+pages=("$root/README.md" "$root"/docs/*/*.md)
 # These need a process or a cgroup of the reader's own.
 awk '/^```/ { inside = $0 == "```sh" } inside && /^hwtally /' "${pages[@]}" | grep -vE -- '-p 1234|system\.slice' >commands
 hwtally man >hwtally.1

@@ -1,4 +1,4 @@
-//! hwtally-pmu beside libpfm4: the figures in docs/performance.md.
+//! hwtally-pmu beside libpfm4: the figures in docs/reference/performance.md.
 
 use crate::Result;
 use crate::libpfm4::Library;

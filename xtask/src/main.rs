@@ -21,8 +21,7 @@ const USAGE: &str = "usage: cargo xtask TASK
   compare-perfmon PERFMON     check every Intel catalogue against that checkout, and load each of its lists
   import-libpfm4 PAPI         rewrite data/libpfm4 from the installed libpfm4 and that in a checkout of PAPI
   compare-libpfm4             check every encoding against the installed libpfm4
-  presets [--check]           compare the presets with the installed PAPI's, and rewrite their page of the docs
-  compare-papi TABLE          compare the presets with another version's papi_events.csv
+  compare-papi [TABLE]        compare the presets with the installed PAPI's, or another papi_events.csv
   bench                       measure beside the installed libpfm4 (build it with --release)";
 
 fn main() -> ExitCode {
@@ -32,8 +31,7 @@ fn main() -> ExitCode {
         ["compare-perfmon", perfmon] => perfmon::compare(Path::new(perfmon)),
         ["import-libpfm4", papi] => names::import(Path::new(papi)),
         ["compare-libpfm4"] => compare(),
-        ["presets"] => presets::page(false),
-        ["presets", "--check"] => presets::page(true),
+        ["compare-papi"] => presets::compare(presets::INSTALLED),
         ["compare-papi", table] => presets::compare(table),
         ["bench"] => bench::run(),
         ["bench-cold", library] => bench::cold(library),

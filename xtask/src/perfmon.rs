@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::{fs, path::Path};
 
 /// The page that lists each deliberate difference with its reason. An unlisted one is a failure.
-const DIFFERENCES: &str = include_str!("../../docs/perfmon.md");
+const DIFFERENCES: &str = include_str!("../../docs/reference/differences.md");
 
 /// The fields of a select register, each with its lowest bit and its width.
 const SELECT: [(&str, u32, u32); 8] = [
@@ -72,8 +72,8 @@ pub fn compare(checkout: &Path) -> Result {
         0 if events > 0 => Ok(()),
         0 => Err("the map lists no core events".into()),
         count => {
-            Err(format!("{}\n{count} differences are not in docs/perfmon.md", faults.join("\n"))
-                .into())
+            let page = "docs/reference/differences.md";
+            Err(format!("{}\n{count} differences are not in {page}", faults.join("\n")).into())
         }
     }
 }
@@ -242,9 +242,10 @@ fn register_differences(ours: &Event, theirs: &Listed) -> Vec<Difference> {
     found
 }
 
-/// Whether a row of the page's table has the processor, the event and the field.
+/// Whether a row of the page's section on Intel has the processor, the event and the field.
 fn is_documented(cpu: Cpu, event: &str, field: &str) -> bool {
-    DIFFERENCES.lines().any(|line| {
+    let sections = DIFFERENCES.split("\n## ").filter(|section| section.starts_with("Intel"));
+    sections.flat_map(str::lines).any(|line| {
         let cells: Vec<_> = line.split('|').skip(1).collect();
         let has = |cell: usize, word: &str| {
             let words = cells.get(cell).unwrap_or(&"").split([' ', ',', '`']);

@@ -5,7 +5,8 @@
 //! [`command`] does that to a whole command and [`thread`] to the calling thread. Off x86-64 Linux
 //! both exist and answer [`Loss::Absent`].
 //!
-//! This crate is internal to hwtally and promises no API. `docs/engine.md` says what is counted.
+//! This crate is internal to hwtally and promises no API. `docs/reference/engine.md` says what is
+//! counted.
 
 mod counts;
 mod geometry;

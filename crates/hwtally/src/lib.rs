@@ -134,10 +134,9 @@ pub mod internal {
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
-#[doc = include_str!("../../../docs/regions.md")]
-#[doc = include_str!("../../../docs/heat-maps.md")]
-#[doc = include_str!("../../../docs/in-process.md")]
-#[doc = include_str!("../../../docs/metrics.md")]
-#[doc = include_str!("../../../docs/models.md")]
-#[doc = include_str!("../../../docs/scheduling.md")]
+#[doc = include_str!("../../../docs/guides/library.md")]
+#[doc = include_str!("../../../docs/guides/regions.md")]
+#[doc = include_str!("../../../docs/guides/heat-maps.md")]
+#[doc = include_str!("../../../docs/guides/planning.md")]
+#[doc = include_str!("../../../docs/reference/metrics.md")]
 struct ManualExamples;

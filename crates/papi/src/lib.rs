@@ -1,4 +1,4 @@
-//! PAPI's C interface, served by hwtally. `docs/papi.md` is the manual.
+//! PAPI's C interface, served by hwtally. `docs/guides/papi.md` is the manual.
 //!
 //! The exported functions are safe Rust: their parameters are references and the types of
 //! `pointers`, for which the C caller vouches as the header asks.

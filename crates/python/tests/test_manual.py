@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-MANUAL = Path(__file__).parents[3] / "docs" / "python.md"
+MANUAL = Path(__file__).parents[3] / "docs" / "guides" / "python.md"
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,5 @@
-//! The engine inside a program: each clause of `docs/in-process.md`, and counts against
-//! single-stepping. CI also runs the cases from a crate outside the workspace.
+//! The engine inside a program: each clause of its contract in `docs/reference/engine.md`, and
+//! counts against single-stepping. CI also runs the cases from a crate outside the workspace.
 
 use libtest_mimic::{Arguments, Completion, Trial};
 

@@ -1,4 +1,5 @@
-//! Counts the calling thread, inside the user's own process. `docs/in-process.md` is the contract.
+//! Counts the calling thread, inside the user's own process.
+//! `docs/reference/engine.md` has the contract.
 //!
 //! The library brackets all its own work with [`pause`], which takes the thread out of the engine.
 //! Dropping the [`Paused`] puts it back, if an interval is open. Neither makes a system call.

@@ -6,7 +6,7 @@ use crate::error::{Error, ErrorKind, error};
 use crate::sys;
 use crate::target::parse_cpu_list;
 
-/// `docs/metrics.md` says what each is.
+/// `docs/reference/metrics.md` says what each is.
 const NAMES: [&str; 8] = [
     "#num_cpus",
     "#num_cores",

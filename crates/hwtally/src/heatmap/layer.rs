@@ -52,7 +52,7 @@ impl Layer {
     }
 }
 
-/// A heat map as it is saved. `docs/formats.md` describes it.
+/// A heat map as it is saved. `docs/reference/formats.md` describes it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SavedMap {
     /// The version of the format.

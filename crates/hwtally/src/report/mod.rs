@@ -1,4 +1,5 @@
-//! The saved form of a result. `docs/formats.md` describes it; keys may be added, never removed.
+//! The saved form of a result. `docs/reference/formats.md` describes it; keys may be added, never
+//! removed.
 
 mod features;
 pub(crate) mod load;

@@ -50,7 +50,7 @@ impl fmt::Display for Number {
     }
 }
 
-/// Everything known about one value. `docs/formats.md` describes each field.
+/// Everything known about one value. `docs/reference/formats.md` describes each field.
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "report", derive(serde::Serialize, serde::Deserialize))]
 #[allow(missing_docs)]

@@ -4,8 +4,11 @@ use hwtally_pmu::{Cpu, Error, ErrorKind, Event, Family};
 use std::collections::{BTreeMap, BTreeSet};
 use std::{fs, path::Path};
 
-/// The page that lists each difference with its reason. An unlisted one is a failure.
-const DIFFERENCES: &str = include_str!("../../../../docs/libpfm4.md");
+/// The manual's section that lists each difference with its reason. An unlisted one is a failure.
+fn differences() -> &'static str {
+    let page = include_str!("../../../../docs/reference/differences.md");
+    page.split("\n## ").find(|section| section.starts_with("libpfm4")).unwrap()
+}
 
 /// Bits of an x86 select register that libpfm4 always sets, and its `config` lacks.
 const ENABLE_AND_INTERRUPT: u64 = 0x50_0000;
@@ -189,7 +192,7 @@ impl Comparison {
             0 if self.agreed >= at_least => Ok(()),
             0 => Err(format!("expected at least {at_least} answers to agree")),
             count => Err(format!(
-                "{}\n{count} differences are not in docs/libpfm4.md",
+                "{}\n{count} differences are not in docs/reference/differences.md",
                 self.unexplained.join("\n")
             )),
         }
@@ -271,7 +274,7 @@ fn rule(cpu: Cpu, ours: &Result<Event, Error>, answer: &Answer) -> Option<&'stat
         }
         _ => return None,
     };
-    DIFFERENCES.contains(heading).then_some(heading)
+    differences().contains(heading).then_some(heading)
 }
 
 /// Whether two masks are synonyms, or either of them brings a threshold or an extra register.
@@ -304,7 +307,7 @@ fn table_row(pmu: &str, answer: &Answer) -> Option<&'static str> {
         masks.split_terminator(':').map(|mask| format!("`{event}:{mask}`")).collect();
     names.push(format!("`{event}:*`"));
     names.extend(masks.is_empty().then(|| format!("`{event}`")));
-    DIFFERENCES.lines().find(|line| {
+    differences().lines().find(|line| {
         let mut cells = line.split('|').skip(1);
         let (pmus, events) = (cells.next().unwrap_or(""), cells.next().unwrap_or(""));
         pmus.split([' ', ',']).any(|own| own == pmu)

@@ -1,4 +1,4 @@
-//! The cache, TLB and branch models. `docs/models.md` says what they stand for.
+//! The cache, TLB and branch models. `docs/reference/models.md` says what they stand for.
 //!
 //! What most accesses meet is the [`front`], which the fragments work themselves. It
 //! logs the rest. When a log is full, and whenever someone may want the counts, the thread

@@ -1,4 +1,4 @@
-//! What one instruction counts as. `docs/engine.md` states these rules for users.
+//! What one instruction counts as. `docs/reference/engine.md` states these rules for users.
 
 use iced_x86::{
     Decoder, FlowControl, Instruction, InstructionInfoFactory, InstructionInfoOptions, Mnemonic,

@@ -1,4 +1,4 @@
-//! Events that hwtally's own engine counts, where no PMU does. See `docs/engine.md`.
+//! Events that hwtally's own engine counts, where no PMU does. See `docs/reference/engine.md`.
 
 pub(crate) mod models;
 pub(crate) mod names;

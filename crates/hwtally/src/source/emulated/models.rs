@@ -1,4 +1,4 @@
-//! The geometry of the engine's cache, TLB and branch models. See `docs/models.md`.
+//! The geometry of the engine's cache, TLB and branch models. See `docs/reference/models.md`.
 
 use hwtally_engine::Geometry;
 
