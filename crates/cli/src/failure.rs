@@ -4,8 +4,8 @@ use std::fmt::{self, Display};
 use std::io;
 use std::path::Path;
 
-pub use hwtally::internal::in_words;
-use hwtally::internal::printable;
+pub use hwtally_report::text::in_words;
+use hwtally_report::text::printable;
 
 /// A sub-command's exit status, or the failure that stopped it.
 pub type Outcome = Result<u8, Failure>;
@@ -46,6 +46,12 @@ pub fn cannot_write(path: &Path, why: &io::Error) -> String {
 impl From<hwtally::Error> for Failure {
     fn from(error: hwtally::Error) -> Self {
         Self { exit: 2, text: error.to_string() }
+    }
+}
+
+impl From<hwtally_report::LoadError> for Failure {
+    fn from(error: hwtally_report::LoadError) -> Self {
+        Self::usage(error.message(), error.help())
     }
 }
 

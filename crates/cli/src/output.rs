@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use clap::ValueEnum;
-pub use hwtally::internal::inert;
+pub use hwtally_report::text::inert;
 use serde::Serialize;
 
 use crate::failure::{Failure, in_words};

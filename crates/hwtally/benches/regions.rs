@@ -29,8 +29,8 @@ mod linux {
     use std::process::Command;
     use std::{env, fs};
 
-    use hwtally::internal::{Merger, Saved};
     use hwtally::{Counter, HeatMap};
+    use hwtally_report::{Merger, Saved};
 
     use crate::timing::{side_by_side, verdict};
 

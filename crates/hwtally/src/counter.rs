@@ -10,6 +10,7 @@ use std::hint::black_box;
 use std::sync::Arc;
 
 use hwtally_engine::thread::{Paused, pause};
+use hwtally_report::{Cause, Tally, reason};
 
 use crate::Reading;
 use crate::error::{Error, ErrorKind, error};
@@ -18,7 +19,6 @@ use crate::layout::{Entry, Layout};
 use crate::source::{self, Probes};
 use crate::stamp::Stamp;
 use crate::sys::fork;
-use crate::tally::{Cause, Tally, reason};
 pub use builder::{
     Builder, check_events, with_metrics, with_pass, with_refusal, with_unlabelled,
     without_exec_watch,

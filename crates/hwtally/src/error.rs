@@ -3,9 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 
+use hwtally_report::text::printable;
 use unicode_width::UnicodeWidthStr;
-
-use crate::text::printable;
 
 /// A request that cannot be met, with its cause and remedy.
 ///
@@ -139,3 +138,11 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+#[cfg(feature = "report")]
+impl From<hwtally_report::LoadError> for Error {
+    fn from(why: hwtally_report::LoadError) -> Self {
+        let kind = if why.is_io() { ErrorKind::Io } else { ErrorKind::InvalidReport };
+        error(kind, why.message()).help(why.help())
+    }
+}

@@ -11,10 +11,10 @@ mod sums;
 pub(crate) mod turns;
 
 use hwtally_pmu::internal::Formula;
+use hwtally_report::{Cause, Number, Reason, Record, Status, evaluate, reason};
 
 use crate::scale::Sample;
 use crate::source::emulated::Emulated;
-use crate::tally::{Cause, Number, Reason, Record, Status, derived, reason};
 pub(crate) use counted::{Counted, Part, Site, Slot};
 use lane::Lane;
 
@@ -67,7 +67,7 @@ impl Layout {
     ) -> Option<(Number, Status)> {
         match &self.entries[index].recipe {
             Recipe::Formula(Derived { formula, inputs }) => {
-                derived::evaluate(formula, |input| measured(inputs[input]))
+                evaluate(formula, |input| measured(inputs[input]))
             }
             _ => measured(index),
         }

@@ -36,30 +36,24 @@ mod meter;
 mod reading;
 #[cfg(feature = "report")]
 pub mod regions;
-#[cfg(feature = "report")]
-mod report;
 mod scale;
 #[cfg(all(test, target_os = "linux"))]
 mod scripted;
 mod source;
 mod stamp;
 mod sys;
-mod tally;
 mod target;
-mod text;
-#[cfg(feature = "report")]
-mod whole_file;
 mod workload;
 
 pub use counter::{Builder, Counter};
 pub use error::{Error, ErrorKind};
 #[cfg(feature = "heat-map")]
 pub use heatmap::{HeatMap, Layer, OpenTile, Picture, Tile};
+pub use hwtally_report::{Cause, Caveat, Reason, Scope, Source, Status, Tally, Value};
 pub use reading::Reading;
 #[cfg(feature = "report")]
 pub use regions::region;
 pub use source::emulated::SourceChoice;
-pub use tally::{Cause, Caveat, Reason, Scope, Source, Status, Tally, Value};
 pub use target::Target;
 
 /// What the other hwtally crates need of this one. No promise of stability covers it.
@@ -78,11 +72,6 @@ pub mod internal {
     pub use crate::event::tracepoint::tracefs;
     pub use crate::event::{items, meaning_here, modifier};
     pub use crate::reading::{since, thread_records};
-    #[cfg(feature = "report")]
-    pub use crate::report::{
-        Function, Interval, Line, Process, Region, Report, Thread, cpu_features, load::Saved,
-        merge::Merger, rank::Rank, rank::file_of_rank,
-    };
     pub use crate::source::emulated::names::all as engine_events;
     pub use crate::source::emulated::{
         Feed, is_chosen as engine_is_chosen, is_named as source_is_named, thread_share, with_feed,
@@ -90,30 +79,18 @@ pub mod internal {
     pub use crate::source::perf::advice::Permissions;
     pub use crate::source::perf::places::cgroup_root;
     pub use crate::source::perf::why_reads_are_calls;
-    pub use crate::tally::ratios::ratios;
-    pub use crate::tally::table::{Table, cpu_time, pedigree, reasons};
-    pub use crate::tally::{Number, Record, Spread, reason, records};
     pub use crate::target::parse_cpu_list;
-    pub use crate::text::{Align, Columns, decode, grouped, in_words, inert, markup, printable};
 
     /// Regions, for `stat` and `report`.
     #[cfg(feature = "report")]
     pub mod regions {
         pub use crate::regions::channel::{Inbox, Request};
-        pub use crate::report::tree::*;
-        pub use crate::tally::spread::joint_spread;
     }
 
     /// Saved heat maps.
     #[cfg(feature = "heat-map")]
     pub mod maps {
         pub use crate::heatmap::{SavedLayer, SavedMap, svg_of_layer};
-    }
-
-    /// Files that are written whole or not at all.
-    #[cfg(feature = "report")]
-    pub mod whole_file {
-        pub use crate::whole_file::*;
     }
 
     /// For the C interface.

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use hwtally_report::{Number, Record, Status, Tally};
+
 use crate::layout::lane::Lane;
 use crate::layout::{Entry, Layout, Site, Slot, Span, UNKNOWN};
-use crate::tally::{Number, Record, Status, Tally};
 
 /// Room for the values of one [`Counter`](crate::Counter), to be filled again and again.
 ///

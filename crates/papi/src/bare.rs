@@ -1,8 +1,9 @@
 //! PAPI's integers carry no label. These are the rules for which values may be given as one.
 
 use hwtally::internal::embed::{cpus_of_partial, is_short};
-use hwtally::internal::{Number, records, source_is_named};
+use hwtally::internal::source_is_named;
 use hwtally::{Counter, Reading, Status, Tally, Target};
+use hwtally_report::Number;
 
 use crate::abi::*;
 use crate::failure::{Failure, Result};
@@ -16,7 +17,7 @@ pub fn vet(trial: &Tally, length: usize) -> Result {
         let what = "a name stands for several events; add each alone";
         return Err(Failure::because(PAPI_ENOEVNT, what));
     }
-    records(trial.clone()).iter().try_for_each(|value| {
+    trial.clone().into_records().iter().try_for_each(|value| {
         let (code, what) = if value.is_metric || matches!(value.value, Some(Number::Real(_))) {
             (
                 PAPI_ENOSUPP,

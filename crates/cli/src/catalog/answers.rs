@@ -1,8 +1,8 @@
 //! What `encode` and `decode` print: an answer or a refusal for each argument.
 
 use hwtally::catalog::{self, Wish};
-use hwtally::internal::printable;
 use hwtally_pmu::{Error, Event};
+use hwtally_report::text::printable;
 use serde::Serialize;
 
 use super::hex;

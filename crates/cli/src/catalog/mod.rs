@@ -11,9 +11,10 @@ pub mod plan;
 use std::path::PathBuf;
 
 use hwtally::catalog::Wish;
-use hwtally::internal::{Align, Columns, Pmus, cores, printable};
+use hwtally::internal::{Pmus, cores};
 use hwtally_pmu::internal::listing;
 use hwtally_pmu::{Cpu, ErrorKind, EventPath};
+use hwtally_report::text::{Align, Columns, printable};
 use serde::Serialize;
 
 use crate::failure::Failure;

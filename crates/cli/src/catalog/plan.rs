@@ -3,9 +3,9 @@
 use std::fmt::Write;
 
 use hwtally::catalog::{Share, Vocabulary, Wish};
-use hwtally::internal::{Align, Columns, printable};
 use hwtally_pmu::internal::listing;
 use hwtally_pmu::{Cpu, Plan, Planner, Register};
+use hwtally_report::text::{Align, Columns, printable};
 use serde::Serialize;
 
 use super::answers::Refusal;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use hwtally::internal::{Number, Record, Region, Report};
+use hwtally_report::{Number, Record, Region, Report};
 use serde::Serialize;
 
 use super::noise::{self, Runs};

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::fmt::Display;
 use std::path::Path;
 
-use hwtally::internal::{Record, Report};
 use hwtally::{Caveat, Source, Status};
+use hwtally_report::{Record, Report};
 use serde::Serialize;
 
 use super::change::{self, Change, Judgement, Verdict};

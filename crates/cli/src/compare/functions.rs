@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use hwtally::internal::{Function, Number, Record, Report};
+use hwtally_report::{Function, Number, Record, Report};
 use serde::Serialize;
 
 use super::change::{Change, Difference, percent};

@@ -1,6 +1,6 @@
 //! A comparison as GitHub's Markdown, for a pull request.
 
-use hwtally::internal::printable;
+use hwtally_report::text::printable;
 
 use super::comparison::Comparison;
 use super::sheet::{Column, Holds, Sheet, conclusion, notes, origin, sheets};

@@ -12,7 +12,8 @@ mod sheet;
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use hwtally::internal::{Report, printable};
+use hwtally_report::Report;
+use hwtally_report::text::printable;
 
 use crate::failure::Outcome;
 use crate::output;

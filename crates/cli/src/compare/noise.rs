@@ -1,6 +1,6 @@
 //! How much of a difference between two means may be chance.
 
-use hwtally::internal::Record;
+use hwtally_report::Record;
 
 /// The values of one event over the runs of a report.
 #[derive(Clone, Copy)]

@@ -1,6 +1,7 @@
 //! A comparison as a table, and as CSV.
 
-use hwtally::internal::{Columns, Record, printable};
+use hwtally_report::Record;
+use hwtally_report::text::{Columns, printable};
 
 use super::change::{Change, Difference, Judgement};
 use super::comparison::Comparison;

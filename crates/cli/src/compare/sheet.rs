@@ -1,7 +1,9 @@
 //! What people read of a comparison: the cells that the table and the Markdown share.
 
-use hwtally::internal::regions::shown;
-use hwtally::internal::{Align, Number, Record, grouped, pedigree};
+use hwtally_report::table::pedigree;
+use hwtally_report::text::{Align, grouped};
+use hwtally_report::tree::shown;
+use hwtally_report::{Number, Record};
 
 use super::change::{Change, Difference, Verdict};
 use super::comparison::{Comparison, Run};

@@ -4,7 +4,7 @@ mod machine;
 mod proofs;
 mod work;
 
-use hwtally::internal::{Align, Columns, printable};
+use hwtally_report::text::{Align, Columns, printable};
 use serde::Serialize;
 
 use crate::failure::Outcome;

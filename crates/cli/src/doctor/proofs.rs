@@ -9,8 +9,10 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use hwtally::internal::workload::touch_pages;
-use hwtally::internal::{Number, Pmus, Report, grouped, reads_registers, why_reads_are_calls};
+use hwtally::internal::{Pmus, reads_registers, why_reads_are_calls};
 use hwtally::{Builder, Counter, Reason, SourceChoice, Status, Tally, Target, Value};
+use hwtally_report::text::grouped;
+use hwtally_report::{Number, Report};
 use serde::Serialize;
 
 use super::work;

@@ -8,8 +8,8 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 
-use hwtally::internal::reason;
 use hwtally::{Cause, Reason};
+use hwtally_report::reason;
 
 use super::exec::candidates;
 

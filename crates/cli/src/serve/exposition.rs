@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use hwtally::internal::{Number, Record};
+use hwtally_report::{Number, Record};
 
 use super::watch::Watch;
 

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::PathBuf;
 
-use hwtally::internal::{cgroup_root, parse_cpu_list, printable, with_metrics, without_exec_watch};
+use hwtally::internal::{cgroup_root, parse_cpu_list, with_metrics, without_exec_watch};
 use hwtally::{Builder, Cause, Counter, Error, ErrorKind, SourceChoice};
+use hwtally_report::text::printable;
 
 use super::cgroups::{Found, Pattern};
 use super::server::MOST_CONNECTIONS;

@@ -13,7 +13,7 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use hwtally::internal::printable;
+use hwtally_report::text::printable;
 
 use crate::cpu_list::{CpuList, cpu_list};
 use crate::failure::{Failure, Outcome, in_words};

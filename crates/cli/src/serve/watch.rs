@@ -5,8 +5,9 @@
 
 use std::time::{Duration, Instant};
 
-use hwtally::internal::{Number, Record, records, since};
+use hwtally::internal::since;
 use hwtally::{Cause, Counter, Error, Reading};
+use hwtally_report::{Number, Record};
 
 use super::subject::Subject;
 
@@ -68,7 +69,7 @@ impl Watch {
 
     /// Each value over the window, with its total since the start.
     pub fn values(&self) -> impl Iterator<Item = (Record, Number)> {
-        let window = records(since(&self.latest, &self.start).tally());
+        let window = since(&self.latest, &self.start).tally().into_records();
         window.into_iter().zip(self.totals.iter().map(|total| total.highest))
     }
 

@@ -1,7 +1,7 @@
 //! A report as CSV: a row for each value. Columns may be added, on the right.
 
-use hwtally::internal::regions::flatten;
-use hwtally::internal::{Function, Interval, Line, Record, Region, Report, Thread};
+use hwtally_report::tree::flatten;
+use hwtally_report::{Function, Interval, Line, Record, Region, Report, Thread};
 
 use crate::output::{self, cell};
 

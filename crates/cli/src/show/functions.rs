@@ -3,7 +3,8 @@
 use std::cmp::Ordering;
 use std::collections::HashSet;
 
-use hwtally::internal::{Align, Columns, Function, Record, grouped};
+use hwtally_report::text::{Align, Columns, grouped};
+use hwtally_report::{Function, Record};
 
 /// A row is shown if it has so much of any event.
 const NOTABLE: f64 = 0.01;

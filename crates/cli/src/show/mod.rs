@@ -3,11 +3,11 @@
 pub mod csv;
 pub mod functions;
 
-use hwtally::internal::regions::{ACROSS_PROCESSES, RegionTable, across_processes, problems};
-use hwtally::internal::{
-    Align, Columns, Interval, Record, Report, Table, Thread, grouped, printable, ratios,
-};
 use hwtally::{Caveat, Source};
+use hwtally_report::table::Table;
+use hwtally_report::text::{Align, Columns, grouped, printable};
+use hwtally_report::tree::{ACROSS_PROCESSES, RegionTable, across_processes, problems};
+use hwtally_report::{Interval, Record, Report, Thread, ratios};
 
 pub fn interval(Interval { time, elapsed, events, threads }: &Interval) -> String {
     let ratios = ratios(events);

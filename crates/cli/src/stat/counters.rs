@@ -5,11 +5,12 @@ use std::fs;
 use std::sync::Arc;
 
 use hwtally::internal::{
-    Record, Thread, engine_is_chosen, geometry, items, passes, records, since, thread_records,
-    uses_engine, with_feed, with_metrics, with_pass, with_unlabelled, without_exec_watch,
+    engine_is_chosen, geometry, items, passes, since, thread_records, uses_engine, with_feed,
+    with_metrics, with_pass, with_unlabelled, without_exec_watch,
 };
 use hwtally::{Builder, Counter, Reading, Target};
 use hwtally_engine::command::Session;
+use hwtally_report::{Record, Thread};
 
 use super::Args;
 use super::engine::Engine;
@@ -177,7 +178,7 @@ impl Counters {
         reading: impl Fn(&Part) -> Reading,
     ) -> (Vec<Record>, Vec<Thread>) {
         let readings: Vec<_> = self.parts.iter().map(reading).collect();
-        let events = readings.iter().flat_map(|reading| records(reading.tally())).collect();
+        let events = readings.iter().flat_map(|reading| reading.tally().into_records()).collect();
         if let Some(engine) = self.engine.as_ref().filter(|_| self.per_thread) {
             return (events, engine.threads(&readings[0], since_last_read));
         }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use hwtally::Reading;
-use hwtally::internal::{Feed, Thread, thread_share};
+use hwtally::internal::{Feed, thread_share};
 use hwtally_engine::command::Session;
 use hwtally_engine::{Counts, Geometry, Loss, ThreadCounts, Totals};
+use hwtally_report::Thread;
 
 use super::Args;
 

@@ -14,7 +14,7 @@ mod sink;
 
 use std::time::{Duration, Instant};
 
-use hwtally::internal::{Interval, Process, Report};
+use hwtally_report::{Interval, Process, Report};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::failure::{Failure, Outcome};
@@ -55,7 +55,7 @@ pub fn run(args: &Args) -> Outcome {
 
     let mut report = Report {
         processes: vec![Process::this()],
-        cpu_features: hwtally::internal::cpu_features(),
+        cpu_features: hwtally_report::cpu_features(),
         ..repeat::summarise(runs, cut_short)
     };
     report.metrics = report.events.extract_if(.., |record| record.is_metric).collect();

@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use hwtally::internal::{Rank, file_of_rank, whole_file};
+use hwtally_report::rank::{Rank, file_of_rank};
+use hwtally_report::whole_file;
 
 use crate::failure::Failure;
 

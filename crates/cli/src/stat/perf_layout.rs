@@ -1,7 +1,9 @@
 //! `-x` and `-j`: the rows that `perf stat` writes, for the scripts that read them.
 
-use hwtally::internal::{Record, Thread, cpu_time, printable, reason};
 use hwtally::{Cause, Caveat, Scope, Source, Status};
+use hwtally_report::table::cpu_time;
+use hwtally_report::text::printable;
+use hwtally_report::{Record, Thread, reason};
 use serde_json::json;
 
 use super::Args;

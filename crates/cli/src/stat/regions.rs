@@ -1,8 +1,8 @@
 //! The regions of the command, gathered from each of its processes.
 
 use hwtally::SourceChoice;
-use hwtally::internal::regions::{Inbox, Request, joint_spread};
-use hwtally::internal::{Merger, Record, Region, Report};
+use hwtally::internal::regions::{Inbox, Request};
+use hwtally_report::{Merger, Record, Region, Report, joint_spread};
 
 use super::{Args, repeat};
 
@@ -114,7 +114,7 @@ fn mean_of_one(runs: &[Option<&Region>]) -> Option<Region> {
 fn nothing_of(like: &Record) -> Record {
     let inputs = like.inputs.iter().map(nothing_of).collect();
     let mut nothing = Record { inputs, per_call: None, coverage: None, raw: None, ..like.clone() };
-    nothing.value = like.value.and(Some(hwtally::internal::Number::Count(0)));
+    nothing.value = like.value.and(Some(hwtally_report::Number::Count(0)));
     nothing.recompute();
     nothing
 }

@@ -1,6 +1,6 @@
 //! The report as text, in the form that the flags ask for.
 
-use hwtally::internal::{Interval, Report};
+use hwtally_report::{Interval, Report};
 
 use super::{Args, perf_layout};
 use crate::output::Format;

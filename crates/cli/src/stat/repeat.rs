@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use hwtally::Status;
-use hwtally::internal::{Number, Record, Report};
+use hwtally_report::{Number, Record, Report};
 
 /// One report for all `runs`. If the last was `cut_short`, it gives its exit status
 /// but stays out of the mean, unless it is the only one.
@@ -69,8 +69,8 @@ fn whole_mean(values: impl Iterator<Item = u64>) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use hwtally::internal::reason;
     use hwtally::{Cause, Scope, Source};
+    use hwtally_report::reason;
 
     use super::*;
 

@@ -1,7 +1,7 @@
 //! `--rerun`: from the reports of a command's passes to one.
 
 use hwtally::Cause;
-use hwtally::internal::{Record, Report};
+use hwtally_report::{Record, Report};
 
 /// Each value comes from the first pass that counted it, and all else from the first pass.
 pub fn join(mut passes: Vec<Report>) -> Report {
@@ -36,8 +36,8 @@ fn join_records(passes: &[&[Record]]) -> Vec<Record> {
 
 #[cfg(test)]
 mod tests {
-    use hwtally::internal::{Number, reason};
     use hwtally::{Scope, Source};
+    use hwtally_report::{Number, reason};
 
     use super::*;
 

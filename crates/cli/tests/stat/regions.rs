@@ -143,7 +143,7 @@ fn a_path_too_long_counts_in_the_region_around_it() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("deep.json");
     save(&mut program("deep", "page-faults"), &file, folder.path());
-    let report = hwtally::internal::Report::load(&file).unwrap();
+    let report = hwtally_report::Report::load(&file).unwrap();
     let path: Vec<_> =
         std::iter::successors(report.regions.first(), |at| at.children.first()).collect();
     assert_eq!((path.len(), &*report.regions[1].name), (200, "after"));

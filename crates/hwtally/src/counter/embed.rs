@@ -1,12 +1,13 @@
 //! What the C interface needs of a counter beyond the public calls.
 
 pub use super::partial::{cpus_of_partial, is_short};
+use hwtally_report::{Scope, Status};
+
 use super::{Builder, Counter};
 use crate::Reading;
 use crate::event::{Event, Kind, Modes};
 use crate::layout::Recipe;
 use crate::source::perf::Tap;
-use crate::tally::{Scope, Status};
 
 /// Settings that follow PAPI's rules where those differ from ours.
 #[derive(Clone, Copy, Debug, Default)]

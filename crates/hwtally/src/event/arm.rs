@@ -3,10 +3,11 @@
 //! Its PMU takes any event number, and reads 0 for one that it lacks. But it has a register that
 //! tells which of the common events it implements, and Linux lists those in sysfs.
 
+use hwtally_report::{Cause, Reason, reason};
+
 use super::parse_number;
 use super::sysfs::Pmu;
 use crate::sys::abi::*;
-use crate::tally::{Cause, Reason, reason};
 
 /// Every real core has a data cache or a branch predictor, and must then count its use.
 const SIGNS_OF_SILICON: [&str; 2] = ["l1d_cache", "br_pred"];

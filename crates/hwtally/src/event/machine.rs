@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use hwtally_pmu::internal::{Formula, Mapping, Platform, Preset, Rule};
+use hwtally_report::{Cause, Reason, Scope, Source, reason};
 
 use super::definitions::{Inputs, Meaning};
 use super::names::{self, Generic};
@@ -15,7 +16,6 @@ use crate::counter::Builder;
 use crate::error::{Error, ErrorKind, error};
 use crate::source::emulated::{self, models::Wish};
 use crate::source::perf::advice;
-use crate::tally::{Cause, Reason, Scope, Source, reason};
 
 pub(super) struct Machine<'a> {
     /// Its list is of no account.

@@ -28,7 +28,7 @@ use crate::layout::Derived;
 use crate::layout::evidence::Evidence;
 use crate::source::emulated::names::Sum;
 use crate::sys::usage::Field;
-use crate::tally::{Reason, Scope, Source};
+use hwtally_report::{Reason, Scope, Source};
 pub(crate) use names::usual_spelling;
 use sysfs::Pmu;
 

@@ -4,13 +4,13 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use hwtally_pmu::{Cpu, CpuId, ErrorKind as Refusal, Family};
+use hwtally_report::{Cause, Reason, Scope, Source, reason};
 
 use super::sysfs::{Pmu, Pmus};
 use super::{Encoding, Kind, Perf, x86};
 use crate::error::{Error, ErrorKind, error};
 use crate::source::perf::advice;
 use crate::sys;
-use crate::tally::{Cause, Reason, Scope, Source, reason};
 
 /// One of this machine's core types.
 pub struct Core {

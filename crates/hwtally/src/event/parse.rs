@@ -1,9 +1,12 @@
 //! The syntax of event lists, which is perf's. Every piece is a slice of the text, so that an
 //! error can point at it.
 
+use hwtally_report::Scope;
+use hwtally_report::modifiers::scope_of;
+use hwtally_report::text::grouped;
+
 use crate::error::{Error, ErrorKind, error};
-use crate::tally::Scope;
-use crate::text::grouped;
+pub use hwtally_report::modifiers::without_modifiers;
 
 /// The most events in a counter: many times all the tracepoints of a kernel.
 pub(super) const MOST_EVENTS: usize = 1 << 16;
@@ -301,30 +304,6 @@ pub(super) fn too_many(most: usize, what: &str) -> Error {
 pub(crate) fn unknown_modifier(letters: &str) -> Error {
     error(ErrorKind::InvalidEvent, format!("unknown modifier `{letters}`"))
         .help("use :u for user mode or :k for kernel mode")
-}
-
-/// The scope that modifier letters demand, or `None` if they are not modifiers. perf's `p` asks
-/// for precise samples, and changes no count.
-fn scope_of(letters: &str) -> Option<Option<Scope>> {
-    let scope = match (letters.contains('u'), letters.contains('k')) {
-        (true, true) => Some(Scope::All),
-        (true, false) => Some(Scope::User),
-        (false, true) => Some(Scope::Kernel),
-        (false, false) => None,
-    };
-    letters.chars().all(|letter| "ukpP".contains(letter)).then_some(scope)
-}
-
-/// Splits off `:u`, `:uk` or `:u:k`.
-pub fn without_modifiers(text: &str) -> (&str, Option<Scope>) {
-    let mut name = text;
-    while let Some((head, letters)) = name.rsplit_once(':')
-        && !letters.is_empty()
-        && scope_of(letters).is_some()
-    {
-        name = head;
-    }
-    (name, scope_of(&text[name.len()..].replace(':', "")).flatten())
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use hwtally_pmu::internal::Metric;
+use hwtally_report::{Reason, Scope, Source};
 
 use super::definitions::{Definitions, Inputs, Meaning};
 use super::machine::Machine;
@@ -14,7 +15,6 @@ use super::{Compound, Event, Kind};
 use crate::counter::Builder;
 use crate::error::{Error, ErrorKind, error};
 use crate::layout::Derived;
-use crate::tally::{Reason, Scope, Source};
 
 /// The events of `lists` and of the settings' metrics, in order, and then the hidden ones that
 /// only formulas need.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use hwtally_pmu::internal::Rule;
+use hwtally_report::{Cause, Scope, Source, reason};
 
 use super::definitions::Definitions;
 use super::names::{self, Generic};
@@ -14,7 +15,6 @@ use crate::error::{Error, ErrorKind, error};
 use crate::source::emulated;
 use crate::source::perf::advice;
 use crate::sys::abi;
-use crate::tally::{Cause, Scope, Source, reason};
 
 /// Resolves lists of events that are neither presets nor metrics, in order.
 pub(crate) fn resolve(lists: impl IntoIterator<Item: AsRef<str>>) -> Result<Vec<Event>, Error> {

@@ -2,12 +2,12 @@
 
 use std::io;
 
+use hwtally_report::{Cause, Reason, Source, reason};
 use wildmatch::WildMatch;
 
 use super::{Encoding, Kind, Modes, Perf, did_you_mean};
 use crate::error::{Error, ErrorKind, error};
 use crate::sys::{self, abi};
-use crate::tally::{Cause, Reason, Source, reason};
 
 /// The folder that lists the tracepoints.
 ///

@@ -5,10 +5,10 @@
 //! rules for counters.
 
 use hwtally_pmu::{Event, Family};
+use hwtally_report::{Cause, Reason, reason};
 
 use super::Encoding;
 use super::sysfs::Pmu;
-use crate::tally::{Cause, Reason, reason};
 
 /// The `config` of Intel's issue slots, of which the top-down metrics are fractions.
 pub(crate) const SLOTS: u64 = 0x400;

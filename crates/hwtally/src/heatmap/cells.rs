@@ -5,12 +5,13 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use hwtally_report::text::grouped;
+use hwtally_report::{Cause, Caveat, Number, Reason, Record, Status, reason};
+
 use super::{Layer, Tile, invalid};
 use crate::error::Error;
 use crate::layout::{Entry, Layout, Recipe, Span};
 use crate::scale::Sample;
-use crate::tally::{Cause, Caveat, Number, Reason, Record, Status, reason};
-use crate::text::grouped;
 
 /// A cell that was never measured. A cell that lost a measurement holds an ordinary NaN, which
 /// no later sum can turn into a number that is too small.
@@ -52,7 +53,7 @@ impl Cells {
             return Err(too_large());
         }
         let length = width.checked_mul(height).ok_or_else(too_large)?;
-        let plane = || {
+        let plane = || -> Result<_, Error> {
             let mut sums = Vec::new();
             sums.try_reserve_exact(length).map_err(|_| too_large())?;
             sums.resize_with(length, || AtomicU64::new(EMPTY));

@@ -1,11 +1,8 @@
 //! The numbers of a heat map, and their saved forms.
 
+use hwtally_report::text::inert;
+use hwtally_report::{LoadError, Reason, Record, Saved, Status, Value};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-use crate::error::Error;
-use crate::report::load::Saved;
-use crate::tally::{Reason, Record, Status, Value};
-use crate::text::inert;
 
 /// One event or metric of a [`HeatMap`](crate::HeatMap), cell by cell.
 ///
@@ -129,7 +126,7 @@ impl SavedLayer {
 
 impl SavedMap {
     /// The map in a saved file.
-    pub fn of(saved: &Saved) -> Result<Self, Error> {
+    pub fn of(saved: &Saved) -> Result<Self, LoadError> {
         let map: Self = saved.parse()?;
         let Self { width, height, .. } = map;
         let cells = width.checked_mul(height).filter(|&cells| cells > 0);

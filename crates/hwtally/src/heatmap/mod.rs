@@ -180,7 +180,7 @@ impl HeatMap {
 
     fn saved(&self) -> SavedMap {
         SavedMap {
-            format: crate::report::FORMAT,
+            format: hwtally_report::FORMAT,
             width: self.width(),
             height: self.height(),
             tiled: self.cells.is_tiled(),
@@ -250,9 +250,12 @@ fn unknown_format(path: &Path, known: &str) -> Error {
 }
 
 fn write(path: &Path, content: &[u8]) -> Result<(), Error> {
-    crate::whole_file::write(path, content).map_err(|why| {
-        let message =
-            format!("cannot write to `{}`: {}", path.display(), crate::text::in_words(&why));
+    hwtally_report::whole_file::write(path, content).map_err(|why| {
+        let message = format!(
+            "cannot write to `{}`: {}",
+            path.display(),
+            hwtally_report::text::in_words(&why)
+        );
         error(ErrorKind::Io, message)
             .help("save it in a folder that exists and that you may write to")
     })

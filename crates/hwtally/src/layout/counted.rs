@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use hwtally_report::{Cause, Caveat, Number, Reason, Record, Status, reason};
+
 use super::evidence::Evidence;
 use super::turns::Turns;
 use super::{Span, UNKNOWN, unread};
 use crate::scale::{Sample, Total};
-use crate::tally::{Cause, Caveat, Number, Reason, Record, Status, reason};
 
 /// An event spread over kernel counters.
 #[derive(Clone, Debug)]

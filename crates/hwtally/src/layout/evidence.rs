@@ -6,8 +6,9 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use hwtally_report::{Cause, Reason, reason};
+
 use crate::sys::scripted;
-use crate::tally::{Cause, Reason, reason};
 
 /// The hashes of the events seen. It takes no lock, so a fork or a signal handler finds it sound.
 /// An event that another has displaced must only be seen again.

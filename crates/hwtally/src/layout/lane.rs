@@ -1,8 +1,9 @@
 //! The short way to a value, which holds for nearly every entry in nearly every interval.
 
+use hwtally_report::Status;
+
 use super::{Entry, Recipe, Span};
 use crate::scale::Sample;
-use crate::tally::Status;
 
 /// An entry as the growth of one word.
 #[derive(Clone, Copy, Debug)]

@@ -1,9 +1,10 @@
 //! Values of many intervals of one thread together.
 
+use hwtally_report::{Number, Reason, Record, Status};
+
 use super::lane::Lane;
 use super::{Counted, Entry, Layout, Part, Recipe, Span, unread};
 use crate::scale::{Sample, Total};
-use crate::tally::{Number, Reason, Record, Status};
 
 impl Entry {
     /// Whether it has a [`sample`](Self::sample), if all goes well.

@@ -8,11 +8,10 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Seek, Write};
 use std::path::{Path, PathBuf};
 
+use hwtally_report::{Report, Saved};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
-use crate::report::Report;
-use crate::report::load::Saved;
 use crate::sys::process;
 
 const NAME: &std::ffi::CStr = c"hwtally-regions";
@@ -45,7 +44,7 @@ impl Inbox {
     pub fn open(request: &Request) -> Option<Self> {
         let mut file = process::memory_file(NAME)?;
         let request = line(request);
-        process::check_file_size(request.len() as u64)
+        hwtally_report::whole_file::check_file_size(request.len() as u64)
             .and_then(|()| file.write_all(&request))
             .ok()?;
         Some(Self(file))
@@ -57,7 +56,9 @@ impl Inbox {
         // A file in memory always can.
         let _ = self.0.rewind();
         let lines = BufReader::new(self.0).lines().skip(1).map_while(Result::ok);
-        lines.map(|text| Saved::new(Path::new("the regions of a process"), text)?.report())
+        lines
+            .map(|text| Saved::new(Path::new("the regions of a process"), text)?.report())
+            .map(|report| Ok(report?))
     }
 }
 

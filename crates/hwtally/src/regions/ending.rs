@@ -2,10 +2,11 @@
 
 use std::mem::take;
 
+use hwtally_report::{Number, Status};
+
 use super::log::Account;
 use crate::layout::{Entry, Layout, Recipe, Span};
 use crate::scale::Sample;
-use crate::tally::{Number, Status};
 
 pub(super) struct Ending {
     /// One for each entry.

@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, fence};
 use std::time::{Duration, Instant};
 
+use hwtally_report::{Cause, Reason, Record, Region, Spread, reason};
+
 use crate::layout::{Entry, Layout};
-use crate::report::Region;
 use crate::scale::Sample;
-use crate::tally::{Cause, Reason, Record, Spread, reason};
 
 /// A word that one thread writes. Its loads and stores cost what plain ones do.
 #[derive(Default)]
@@ -93,10 +93,9 @@ impl Account {
 
     fn spread(&self) -> Option<Spread> {
         let count = Some(self.known.get()).filter(|&count| count > 0)?;
-        let gap = self.gaps.real() / count as f64;
-        let stddev = (self.squares.real() / count as f64 - gap * gap).max(0.0).sqrt();
-        let (min, max, mean) = (self.min.real(), self.max.real(), self.first.real() + gap);
-        Some(Spread { count, min, max, mean, stddev })
+        let [min, max, first, gaps, squares] =
+            [&self.min, &self.max, &self.first, &self.gaps, &self.squares].map(Word::real);
+        Some(Spread::from_shifted_sums(count, min..=max, first, gaps, squares))
     }
 }
 

@@ -32,7 +32,7 @@ use std::marker::PhantomData;
 use hwtally_engine::thread::pause;
 
 use crate::error::Error;
-pub use crate::tally::Spread;
+pub use hwtally_report::Spread;
 use recorder::Call;
 pub use snapshot::{Region, Snapshot, Thread};
 

@@ -7,14 +7,13 @@ use std::path::{Path, PathBuf, is_separator};
 use std::time::{Duration, SystemTime};
 
 use hwtally_engine::thread::pause;
+use hwtally_report::rank::{Rank, file_of_rank, tagged};
+use hwtally_report::text::{in_words, printable};
+use hwtally_report::{Process, Report, whole_file};
 
 use super::snapshot::Text;
 use super::{registry, settings, this_thread};
-use crate::report::rank::{Rank, file_of_rank, tagged};
-use crate::report::{Process, Report};
 use crate::sys::{fork, process};
-use crate::text::{in_words, printable};
-use crate::whole_file;
 
 /// What is known of `HWTALLY_OUTPUT` when a process begins its first region.
 pub(super) struct Destination {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use hwtally_engine::thread::Paused;
+use hwtally_report::combine::ROOT;
 use rustc_hash::FxHashMap;
 
 use super::ending::{Ending, Within};
@@ -15,7 +16,6 @@ use super::registry::{self, Registry};
 use super::settings;
 use crate::layout::Span;
 use crate::meter::Meter;
-use crate::report::paths::ROOT;
 
 /// Names in one path. Recursion adds none.
 const LONGEST_PATH: usize = 200;

@@ -6,13 +6,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 
+use hwtally_report::combine::{Paths, ROOT, RegionSums};
+use hwtally_report::{Process, Region, Report, Thread, cpu_features};
+
 use super::log::Log;
 use super::output::{self, Destination};
 use super::settings;
 use crate::layout::Layout;
-use crate::report::paths::{Paths, ROOT};
-use crate::report::sum::RegionSums;
-use crate::report::{Process, Region, Report, Thread, cpu_features};
 use crate::sys::{fork, process};
 
 /// Ended threads that are reported one by one. Those after them are summed.

@@ -3,6 +3,8 @@
 use std::path::{self, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use hwtally_report::reason;
+
 use super::channel::{self, Request};
 use crate::SourceChoice;
 use crate::counter::{Builder, with_metrics};
@@ -11,7 +13,6 @@ use crate::event::{self, Event};
 use crate::layout::Recipe;
 use crate::meter::Meter;
 use crate::sys;
-use crate::tally::reason;
 
 const DEFAULT_EVENTS: &str = "instructions,cycles,wall-time,task-clock,page-faults";
 

@@ -2,10 +2,9 @@
 
 use std::fmt;
 
-use crate::report::tree::RegionTable;
-use crate::report::{self, Report};
-use crate::tally::{Spread, Tally};
-use crate::text::printable;
+use hwtally_report::text::printable;
+use hwtally_report::tree::RegionTable;
+use hwtally_report::{Report, Spread, Tally};
 
 /// The regions of a process at one moment. It prints as tables.
 ///
@@ -26,7 +25,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub(super) fn new(report: Report) -> Self {
-        let thread = |thread: &report::Thread| Thread {
+        let thread = |thread: &hwtally_report::Thread| Thread {
             name: thread.name.clone(),
             id: thread.tid,
             regions: Region::all(&thread.regions),
@@ -82,7 +81,7 @@ impl fmt::Display for Text<'_> {
         let whose = processes.iter().map(ToString::to_string).collect::<String>();
         writeln!(f, "{}", printable(&format!("regions of {program}  ({whose})")))?;
         RegionTable(regions).fmt(f)?;
-        f.write_str(&report::tree::problems(problems))
+        f.write_str(&hwtally_report::tree::problems(problems))
     }
 }
 
@@ -97,8 +96,8 @@ pub struct Region {
 }
 
 impl Region {
-    fn all(saved: &[report::Region]) -> Vec<Self> {
-        let region = |saved: &report::Region| Self {
+    fn all(saved: &[hwtally_report::Region]) -> Vec<Self> {
+        let region = |saved: &hwtally_report::Region| Self {
             name: saved.name.clone(),
             calls: saved.calls,
             inclusive: Tally::new(saved.events.clone()),

@@ -1,9 +1,10 @@
 //! The entries of values that are computed from others.
 
+use hwtally_report::{Record, Source};
+
 use super::blank;
 use crate::event::{Compound, Event};
 use crate::layout::{Entry, Recipe};
-use crate::tally::{Record, Source};
 
 pub(super) fn entry(event: &Event, compound: &Compound) -> Entry {
     let Compound { derived, unit, is_metric, obstacle } = compound.clone();

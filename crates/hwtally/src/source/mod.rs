@@ -10,13 +10,14 @@ mod probes;
 
 pub(crate) use probes::{Moment, Probes};
 
+use hwtally_report::{Caveat, Record, Scope, Source};
+
 use crate::Target;
 use crate::counter::Builder;
 use crate::error::Error;
 use crate::event::{Event, Kind};
 use crate::layout::lane::Lane;
 use crate::layout::{Entry, Layout, Recipe};
-use crate::tally::{Caveat, Record, Scope, Source};
 
 /// Opens every event with the source that serves it.
 pub(crate) fn open(events: &[Event], settings: &Builder) -> Result<(Layout, Probes), Error> {

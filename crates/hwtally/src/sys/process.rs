@@ -8,18 +8,6 @@ pub(crate) fn at_exit(hook: extern "C" fn()) {
     unsafe { libc::atexit(hook) };
 }
 
-pub(crate) fn host_name() -> String {
-    #[cfg(unix)]
-    {
-        let mut name = [0_u8; 256];
-        // SAFETY: the buffer is longer than it is said to be, so its last zero stays.
-        unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
-        CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
-    }
-    #[cfg(not(unix))]
-    std::env::var("COMPUTERNAME").unwrap_or_default()
-}
-
 /// The id and the name of the calling thread.
 pub(crate) fn this_thread() -> (u32, String) {
     #[cfg(target_os = "linux")]
@@ -90,32 +78,5 @@ pub(crate) fn seal(file: &File) {
     unsafe {
         let descriptor = std::os::fd::AsRawFd::as_raw_fd(file);
         libc::fcntl(descriptor, libc::F_ADD_SEALS, libc::F_SEAL_WRITE | libc::F_SEAL_GROW);
-    }
-}
-
-/// Fails if a file of this length is past `ulimit -f`, where a write would end the process.
-#[cfg_attr(not(unix), expect(unused_variables))]
-pub(crate) fn check_file_size(length: u64) -> std::io::Result<()> {
-    #[cfg(unix)]
-    {
-        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-        // SAFETY: `limit` is valid for writing.
-        unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-        if libc::rlim_t::try_from(length).unwrap_or(libc::RLIM_INFINITY) > limit.rlim_cur {
-            return Err(std::io::Error::from_raw_os_error(libc::EFBIG));
-        }
-    }
-    Ok(())
-}
-
-/// A copy of one of this process's descriptors, closed on exec.
-#[cfg(unix)]
-pub(crate) fn duplicate(descriptor: std::os::fd::RawFd) -> std::io::Result<File> {
-    // SAFETY: it takes no pointers, and a new descriptor is ours to own.
-    unsafe {
-        match libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, 3) {
-            -1 => Err(std::io::Error::last_os_error()),
-            copy => Ok(std::os::fd::FromRawFd::from_raw_fd(copy)),
-        }
     }
 }

@@ -1,6 +1,5 @@
 //! Presets and metrics against work whose counts are known, on the engine and on the PMU.
 
-use hwtally::internal::records;
 use hwtally::internal::workload::{spin, touch_pages};
 use hwtally::{Cause, Counter, Scope, Source, SourceChoice, Status, Target};
 
@@ -71,7 +70,7 @@ fn evaluating_allocates_nothing() {
 
 fn summed_inputs_give_the_ratio_of_the_sums() {
     let tally = measure(Target::ThisThread, "x = page-faults / wall-time", || ());
-    let mut record = records(tally).remove(0);
+    let mut record = tally.into_records().remove(0);
     record.inputs = record.inputs.into_iter().zip([190, 100]).map(|(r, n)| r.exact(n)).collect();
     record.recompute();
     assert_eq!(record.value.unwrap().as_f64(), 1.9);

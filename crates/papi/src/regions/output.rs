@@ -7,7 +7,9 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use hwtally::Status;
-use hwtally::internal::{Rank, in_words, printable, whole_file};
+use hwtally_report::rank::Rank;
+use hwtally_report::text::{in_words, printable};
+use hwtally_report::whole_file;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::settings::Event;
@@ -105,7 +107,7 @@ impl Serialize for Report {
         let model = CStr::from_bytes_until_nul(&model).unwrap_or_default().to_string_lossy();
         let definitions = events.iter().map(|event| {
             let kind = if event.is_instant { "instant" } else { "delta" };
-            let hwtally::internal::Record { status, source, caveats, .. } = &event.trial;
+            let hwtally_report::Record { status, source, caveats, .. } = &event.trial;
             let source =
                 if *status == Status::Modelled { status.to_string() } else { source.to_string() };
             let caveats: Vec<_> = caveats.iter().map(ToString::to_string).collect();

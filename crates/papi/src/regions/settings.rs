@@ -4,7 +4,7 @@ use std::env;
 use std::ffi::CString;
 use std::path::PathBuf;
 
-use hwtally::internal::{Record, records};
+use hwtally_report::Record;
 
 use super::output;
 use crate::failure::{Result, say};
@@ -80,7 +80,7 @@ impl Settings {
         let spellings: Vec<_> =
             self.events.iter().map(|event| &event.spelling).chain([&spelling]).collect();
         let (_, trial) = Meter::try_out(&spellings, &self.setup)?;
-        let mut trials = records(trial).into_iter();
+        let mut trials = trial.into_records().into_iter();
         // The new event may have started the engine, which perturbs the others.
         self.events.iter_mut().zip(&mut trials).for_each(|(event, trial)| event.trial = trial);
         let trial = trials.next().expect("a value for each name");

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::{Add, AddAssign};
 
-use hwtally::internal::markup;
+use hwtally_report::text::markup;
 
 #[derive(Default)]
 pub struct Html(String);

@@ -8,8 +8,10 @@ mod timeline;
 
 use std::cmp::Reverse;
 
-use hwtally::internal::regions::{ACROSS_PROCESSES, across_processes, shown};
-use hwtally::internal::{Function, Record, Report, grouped, pedigree, ratios};
+use hwtally_report::table::pedigree;
+use hwtally_report::text::grouped;
+use hwtally_report::tree::{ACROSS_PROCESSES, across_processes, shown};
+use hwtally_report::{Function, Record, Report, ratios};
 
 use super::{Results, text};
 use crate::show::{
@@ -71,7 +73,7 @@ fn value_cell(record: Option<&Record>) -> Html {
     let Some(record) = record else { return cell("") };
     let spread = record
         .stddev
-        .map(|stddev| format!(" ± {}", hwtally::internal::regions::in_unit_of(record, stddev)));
+        .map(|stddev| format!(" ± {}", hwtally_report::tree::in_unit_of(record, stddev)));
     let how = record.reason.as_ref().map_or_else(|| pedigree(record), ToString::to_string);
     number_cell(
         &(shown(record) + &spread.unwrap_or_default()),

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use hwtally::Status;
-use hwtally::internal::regions::flatten;
-use hwtally::internal::{Record, pedigree};
+use hwtally_report::Record;
+use hwtally_report::table::pedigree;
+use hwtally_report::tree::flatten;
 
 use super::element::{Html, table, tag};
 use crate::report::Results;

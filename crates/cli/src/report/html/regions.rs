@@ -1,10 +1,12 @@
 //! The tree of regions: a table for each value, of which the page shows one at a time.
 
-use hwtally::internal::regions::{
+use hwtally_report::table::pedigree;
+use hwtally_report::text::grouped;
+use hwtally_report::tree::{
     ACROSS_CALLS, ACROSS_PROCESSES, Row, Series, across_calls, across_processes, flatten,
     imbalance, series,
 };
-use hwtally::internal::{Record, Region, grouped, pedigree};
+use hwtally_report::{Record, Region};
 
 use super::element::{Html, cell, number_cell, table, tag, tag_with};
 use super::value_cell;

@@ -1,7 +1,8 @@
 //! A chart for each value of a run with `-I`.
 
-use hwtally::internal::regions::{in_unit_of, shown};
-use hwtally::internal::{Interval, Record, pedigree};
+use hwtally_report::table::pedigree;
+use hwtally_report::tree::{in_unit_of, shown};
+use hwtally_report::{Interval, Record};
 
 use super::element::{Html, tag, tag_with};
 

@@ -5,8 +5,10 @@ use std::fmt::Write;
 use std::path::Path;
 
 use hwtally::Reading;
-use hwtally::internal::{Record, printable, thread_share};
+use hwtally::internal::thread_share;
 use hwtally_engine::Counts;
+use hwtally_report::Record;
+use hwtally_report::text::printable;
 
 use super::Share;
 use super::places::NO_SYMBOL;

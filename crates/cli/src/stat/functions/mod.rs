@@ -13,9 +13,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use hwtally::Reading;
-use hwtally::internal::{Function, Line, Record, Report, thread_share};
+use hwtally::internal::thread_share;
 use hwtally_engine::Counts;
 use hwtally_engine::command::Session;
+use hwtally_report::{Function, Line, Record, Report};
 
 use super::{Args, Counters, repeat};
 use crate::failure::Failure;

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use hwtally_pmu::internal::{Formula, MAX_NESTING, Metric, Preset, SyntaxError};
+use hwtally_report::Scope;
 
 use super::{Definition, Definitions};
 use crate::error::{Error, ErrorKind, error};
 use crate::event::{names, parse};
 use crate::source::emulated;
-use crate::tally::Scope;
 
 /// What a name comes to.
 #[derive(Clone, Debug)]

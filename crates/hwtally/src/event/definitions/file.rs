@@ -5,13 +5,13 @@ use std::io::Read;
 use std::path::Path;
 use std::rc::Rc;
 
+use hwtally_report::text::{decode, in_words};
 use toml_span::value::{Key, Table};
 use toml_span::{Span, Value};
 
 use super::{Definition, Origin};
 use crate::error::{Error, ErrorKind, error};
 use crate::event::parse::metric_name;
-use crate::text::{decode, in_words};
 
 const LAYOUT: &str = "under the line [metrics], write name = \"formula\" or \
     name = { formula = \"...\", unit = \"...\", description = \"...\" }";

@@ -1,10 +1,11 @@
 //! Lays a layer out with its title and legend, as images and lines of text.
 
+use hwtally_report::table::pedigree;
+use hwtally_report::text::printable;
+
 use super::Style;
 use super::scale::Scale;
 use crate::heatmap::{SavedLayer, SavedMap};
-use crate::tally::table::pedigree;
-use crate::text::printable;
 
 pub(super) type Rgb = [u8; 3];
 

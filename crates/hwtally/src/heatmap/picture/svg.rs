@@ -1,11 +1,11 @@
 //! Draws a scene as SVG. Text stays text; cells are an image, as two million rectangles are slow.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use hwtally_report::text::markup;
 
 use super::png;
 use super::scene::{GLYPH, Image, Scene, Text};
 use crate::error::Error;
-use crate::text::markup;
 
 pub(super) fn draw(Scene { width, height, title, images, texts }: &Scene) -> Result<String, Error> {
     // A monospace character is 0.6 of its size wide.

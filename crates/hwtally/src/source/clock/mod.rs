@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use hwtally_report::{Cause, Caveat, Reason, Record, Scope, Source, reason};
+
 use super::{Moment, blank};
 use crate::Target;
 use crate::counter::Builder;
@@ -9,7 +11,6 @@ use crate::event::{Clock, Event};
 use crate::layout::{Entry, Layout, Recipe, UNKNOWN, unread};
 use crate::sys::register;
 use crate::sys::usage::{self, FIELDS, Field, Who};
-use crate::tally::{Cause, Caveat, Reason, Record, Scope, Source, reason};
 
 /// Reads one clock into its words of a snapshot.
 pub(super) struct Probe {

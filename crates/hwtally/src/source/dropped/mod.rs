@@ -11,12 +11,13 @@ mod watch;
 
 use std::collections::BTreeSet;
 
+use hwtally_report::{Cause, Caveat, Number, Reason, Record, Status, reason};
+
 use super::clock::Clocks;
 use crate::Target;
 use crate::counter::Builder;
 use crate::event::{Event, Kind};
 use crate::layout::{Entry, Layout, Recipe, Site, Span};
-use crate::tally::{Cause, Caveat, Number, Reason, Record, Status, reason};
 pub(crate) use watch::Watch;
 
 /// The words that a [`Watch`] puts in a snapshot.

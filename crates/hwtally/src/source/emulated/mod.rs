@@ -9,13 +9,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use hwtally_engine::thread::{Models, Paused, pause};
 use hwtally_engine::{Count, Counts, Geometry, Loss, PRESENT, Totals};
+use hwtally_report::{Cause, Caveat, Reason, Record, Scope, Source, Status, reason};
 
 use super::perf::health::Health;
 use crate::counter::Builder;
 use crate::error::{Error, ErrorKind, error};
 use crate::event::{Event, Kind};
 use crate::layout::{Entry, Layout, Recipe, Span, UNKNOWN};
-use crate::tally::{Cause, Caveat, Reason, Record, Scope, Source, Status, reason};
 use crate::{Reading, Target};
 use models::Wish;
 use names::Sum;

@@ -1,9 +1,9 @@
 //! The events that the engine counts.
 
 use hwtally_engine::Count::{self, *};
+use hwtally_report::{Caveat, Record, Status};
 
 use crate::event::usual_spelling;
-use crate::tally::{Caveat, Record, Status};
 
 /// An event, as a sum of the engine's counts less another.
 #[derive(Clone, Copy, Debug)]

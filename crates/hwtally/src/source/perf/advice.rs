@@ -2,10 +2,11 @@
 
 use std::io;
 
+use hwtally_report::{Cause, Reason, reason};
+
 use crate::Target;
 use crate::event::Encoding;
 use crate::sys::{self, abi};
-use crate::tally::{Cause, Reason, reason};
 
 /// The command that lets user mode read the counter registers.
 pub(crate) const USER_ACCESS: &str = if cfg!(target_arch = "aarch64") {

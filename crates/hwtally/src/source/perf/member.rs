@@ -2,13 +2,14 @@
 
 use std::io;
 
+use hwtally_report::{Reason, Scope};
+
 use super::{advice, netburst};
 use crate::Target;
 use crate::event::sysfs::Pmu;
 use crate::event::{Encoding, Event, Modes, x86};
 use crate::layout::Slot;
 use crate::sys::{PerfEvent, Subject, abi};
-use crate::tally::{Reason, Scope};
 
 /// A period that never ends.
 pub(super) const ENDLESS: u64 = 1 << 62;

@@ -32,9 +32,9 @@ use crate::event::{Event, Kind, Perf, x86};
 use crate::layout::turns::Turns;
 use crate::layout::{Counted, Entry, Layout, Part, Recipe};
 use crate::sys;
-use crate::tally::{Caveat, Reason, Record, Scope};
 use attach::Attachment;
 use health::Health;
+use hwtally_report::{Caveat, Reason, Record, Scope};
 use member::Member;
 use places::Places;
 

@@ -10,11 +10,12 @@
 //! counter's reach every start has the same value, so only each counter's first can be wrong, and
 //! [`prime`] uses that one up. Linux takes a period only where counters can interrupt.
 
+use hwtally_report::{Cause, Reason, reason};
+
 use super::member::Member;
 use super::places;
 use super::trial::Trial;
 use crate::sys;
-use crate::tally::{Cause, Reason, reason};
 
 /// Starts each of the Pentium 4's groups once on every CPU, and throws the counts away.
 pub(super) fn prime(members: &mut [Member], plan: &[Vec<usize>]) {

@@ -5,6 +5,8 @@
 //! `perf_event_open(2)` gives the protocol. While `lock` stands still nothing else changes, so
 //! the pages are decoded once, and a read only checks that their locks are as they were.
 
+use hwtally_report::{Cause, Reason, reason};
+
 use super::advice::USER_ACCESS;
 use super::group::HEADER;
 use super::member::Member;
@@ -12,7 +14,6 @@ use crate::event::Encoding;
 use crate::event::sysfs::Pmus;
 use crate::source::Moment;
 use crate::sys::{Mapping, PerfEvent, abi, register};
-use crate::tally::{Cause, Reason, reason};
 
 // The bits of the page's `capabilities`.
 const CAP_USER_RDPMC: u64 = 1 << 2;

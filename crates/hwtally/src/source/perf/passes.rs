@@ -2,11 +2,12 @@
 //!
 //! Each pass becomes a group. The groups take turns, unless the settings choose one of them.
 
+use hwtally_report::{Cause, Source, reason};
+
 use super::{members, schedule};
 use crate::Target;
 use crate::counter::Builder;
 use crate::event::{Event, Kind};
-use crate::tally::{Cause, Source, reason};
 
 /// Gives each such event its group, and tells how many there are.
 ///

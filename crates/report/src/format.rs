@@ -1,24 +1,16 @@
 //! The saved form of a result. `docs/reference/formats.md` describes it; keys may be added, never
 //! removed.
 
-mod features;
-pub(crate) mod load;
-pub(crate) mod merge;
-pub(crate) mod paths;
-pub(crate) mod rank;
-pub(crate) mod sum;
-pub(crate) mod tree;
-
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::sys::process;
-use crate::tally::Record;
-pub use features::detect as cpu_features;
+use crate::os;
+use crate::rank::Rank;
+use crate::value::Record;
 
 /// The version of the format that this release writes, and the newest that it reads.
-pub(crate) const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 1;
 
 /// The result of one `hwtally stat`, the regions of one process, or a merger of such.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -129,8 +121,8 @@ pub struct Process {
 impl Process {
     /// The calling one.
     pub fn this() -> Self {
-        let rank = rank::Rank::this().map(|rank| rank.number);
-        Self { host: process::host_name(), pid: std::process::id(), rank }
+        let rank = Rank::this().map(|rank| rank.number);
+        Self { host: os::host_name(), pid: std::process::id(), rank }
     }
 }
 

@@ -6,7 +6,7 @@ use super::{Cause, Number, Reason, Record, Scope, Source, Status, reason};
 
 /// The value of `formula` and the weakest status of its inputs. Allocates nothing.
 #[inline]
-pub(crate) fn evaluate(
+pub fn evaluate(
     formula: &Formula,
     mut input: impl FnMut(usize) -> Option<(Number, Status)>,
 ) -> Option<(Number, Status)> {
@@ -39,7 +39,7 @@ impl Record {
     }
 
     /// Takes the value and the pedigree from `inputs`, which are those of `formula`.
-    pub(crate) fn compute(&mut self, formula: &Formula) {
+    pub fn compute(&mut self, formula: &Formula) {
         let inputs = &self.inputs;
         self.source = common(inputs.iter().map(|input| input.source)).unwrap_or(Source::Mixed);
         self.scope = common(inputs.iter().map(|input| input.scope)).unwrap_or(Scope::Mixed);

@@ -7,10 +7,10 @@ macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[cfg_attr(feature = "report", derive(serde::Serialize, serde::Deserialize))]
+        #[cfg_attr(feature = "saved", derive(serde::Serialize, serde::Deserialize))]
         #[non_exhaustive]
         pub enum $name {
-            $($(#[$variant_doc])* #[cfg_attr(feature = "report", serde(rename = $word))] $variant,)*
+            $($(#[$variant_doc])* #[cfg_attr(feature = "saved", serde(rename = $word))] $variant,)*
         }
 
         impl fmt::Display for $name {
@@ -100,21 +100,18 @@ words! {
 /// Why a value is missing. It prints as one line: the cause, then the remedy.
 ///
 /// ```
-/// use hwtally::{Cause, Counter};
+/// use hwtally_report::{Cause, reason};
 ///
-/// let ((), tally) = Counter::new(["cycles"])?.measure(|| ())?;
-/// if let Some(reason) = tally["cycles"].reason() {
-///     let worth_trying_as_root = reason.cause() == Cause::NoPermission;
-///     println!("{reason}");
-/// }
-/// # Ok::<(), hwtally::Error>(())
+/// let why = reason(Cause::NoPermission, "perf_event_paranoid is 3", "lower it to 2");
+/// let worth_trying_as_root = why.cause() == Cause::NoPermission;
+/// assert_eq!(why.to_string(), "perf_event_paranoid is 3; lower it to 2");
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "report", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "saved", derive(serde::Serialize, serde::Deserialize))]
 pub struct Reason {
-    #[cfg_attr(feature = "report", serde(default = "Cause::unstated"))]
+    #[cfg_attr(feature = "saved", serde(default = "Cause::unstated"))]
     cause: Cause,
-    #[cfg_attr(feature = "report", serde(rename = "reason"))]
+    #[cfg_attr(feature = "saved", serde(rename = "reason"))]
     text: String,
 }
 
@@ -130,7 +127,7 @@ impl Reason {
     }
 
     /// This reason, for a value that is derived from the missing `input`.
-    pub(crate) fn of_input(&self, input: &str) -> Self {
+    pub fn of_input(&self, input: &str) -> Self {
         Self { cause: self.cause, text: format!("needs {input}: {}", self.text) }
     }
 }
@@ -142,7 +139,7 @@ impl fmt::Display for Reason {
 }
 
 /// What a saved value is taken to have where it says nothing: the word that claims the least.
-#[cfg(feature = "report")]
+#[cfg(feature = "saved")]
 macro_rules! unstated {
     ($($name:ident::$variant:ident),*) => {
         $(impl $name {
@@ -152,5 +149,5 @@ macro_rules! unstated {
         })*
     };
 }
-#[cfg(feature = "report")]
+#[cfg(feature = "saved")]
 unstated!(Source::Mixed, Scope::Mixed, Cause::NotCounted);

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use hwtally_pmu::internal::{Formula, Metric, Preset};
 
+use super::modifiers::without_modifiers;
 use super::{Record, Source};
-use crate::event::without_modifiers;
 
 /// The built-in ratios whose inputs are all among `records`, unless they are there themselves.
 pub fn ratios(records: &[Record]) -> Vec<Record> {
@@ -66,7 +66,7 @@ pub fn ratios(records: &[Record]) -> Vec<Record> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::tally::Scope;
+    use crate::value::Scope;
 
     #[test]
     fn only_like_counts_make_a_ratio() {

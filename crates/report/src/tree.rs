@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use super::Region;
-use crate::tally::table::{pedigree, quantity, spread};
-use crate::tally::{Number, Record};
+use crate::format::Region;
+use crate::table::{pedigree, quantity, spread};
 use crate::text::{Align, Columns, grouped, printable};
+use crate::value::{Number, Record};
 
 /// A region, and how many stand above it.
 pub type Row<'a> = (usize, &'a Region);
@@ -159,7 +159,7 @@ fn columns(rows: &[Row], series: &Series) -> Columns {
 /// A line for each reason why values are missing, with their names.
 pub fn reasons(all: &[Series]) -> Vec<String> {
     let records = all.iter().flat_map(|series| series.records.iter().flatten());
-    crate::tally::table::reasons(records.flat_map(|&(record, own)| [Some(record), own]).flatten())
+    crate::table::reasons(records.flat_map(|&(record, own)| [Some(record), own]).flatten())
 }
 
 /// The lines that end a report which has problems.

@@ -1,10 +1,10 @@
 //! Adds up values that were counted apart: on threads, in processes, on hosts.
 
-use super::Region;
-use crate::tally::{Cause, Caveat, Number, Record, Scope, Source, Spread, Status, reason};
+use crate::format::Region;
+use crate::value::{Cause, Caveat, Number, Record, Scope, Source, Spread, Status, reason};
 
 /// Whose values are being added, if their spread across processes is wanted.
-pub(crate) type Whose<'a> = Option<&'a str>;
+pub type Whose<'a> = Option<&'a str>;
 
 /// The sum of lists of records, matched by name.
 #[derive(Clone, Default)]
@@ -143,7 +143,7 @@ fn either<T>(a: Option<T>, b: Option<T>, join: impl FnMut(T, T) -> T) -> Option<
 
 /// The sums of regions, by the number of their path.
 #[derive(Clone, Default)]
-pub(crate) struct RegionSums(Vec<Option<RegionSum>>);
+pub struct RegionSums(Vec<Option<RegionSum>>);
 
 #[derive(Clone, Default)]
 struct RegionSum {
@@ -169,6 +169,7 @@ impl RegionSums {
         sum.exclusive.add(&region.exclusive, whose);
     }
 
+    /// Takes out the sum of a path.
     pub fn take(&mut self, path: usize) -> Option<Region> {
         let RegionSum { calls, inclusive, exclusive } = self.0.get_mut(path)?.take()?;
         let (events, exclusive) = (inclusive.finish(), exclusive.finish());

@@ -1,25 +1,27 @@
 //! Results: values that each say how they were obtained.
 
-pub(crate) mod derived;
+mod derived;
+pub mod modifiers;
 mod pedigree;
-pub(crate) mod ratios;
+mod ratios;
 mod record;
-pub(crate) mod spread;
-pub(crate) mod table;
+mod spread;
 
-use std::{fmt, ops, slice};
+use std::{ops, slice};
 
+pub use derived::evaluate;
 pub use pedigree::{Cause, Caveat, Reason, Scope, Source, Status, reason};
+pub use ratios::ratios;
 pub use record::{Number, Record};
-pub use spread::Spread;
+pub use spread::{Spread, joint_spread};
 
-/// What a [`Counter`](crate::Counter) found in one interval, in the order it was asked for.
+/// What a counter found in one interval, in the order it was asked for.
 ///
 /// It prints as a table, and is indexed by the names as they were written.
 ///
 /// ```
-/// let mut counter = hwtally::Counter::new(["wall-time", "cycles"])?;
-/// let ((), tally) = counter.measure(|| ())?;
+/// # use hwtally_report::{Record, Scope, Source, Tally};
+/// # let tally = Tally::new([Record::blank("wall-time", Source::Clock, Scope::All).exact(90)]);
 /// for value in &tally {
 ///     match value.reason() {
 ///         None => println!("{}: {:?}, {}", value.name(), value.count(), value.status()),
@@ -28,14 +30,19 @@ pub use spread::Spread;
 /// }
 /// assert!(tally["wall-time"].count().is_some());
 /// assert!(tally.get("branches").is_none());
-/// # Ok::<(), hwtally::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Tally(Vec<Value>);
 
 impl Tally {
-    pub(crate) fn new(records: impl IntoIterator<Item = Record>) -> Self {
+    /// A tally of these values.
+    pub fn new(records: impl IntoIterator<Item = Record>) -> Self {
         Self(records.into_iter().map(Value).collect())
+    }
+
+    /// Takes it apart.
+    pub fn into_records(self) -> Vec<Record> {
+        self.0.into_iter().map(|value| value.0).collect()
     }
 
     /// The first value that was asked for by this name.
@@ -47,11 +54,6 @@ impl Tally {
     pub fn iter(&self) -> slice::Iter<'_, Value> {
         self.0.iter()
     }
-}
-
-/// Takes a tally apart.
-pub fn records(tally: Tally) -> Vec<Record> {
-    tally.0.into_iter().map(|value| value.0).collect()
 }
 
 impl ops::Index<&str> for Tally {
@@ -76,30 +78,21 @@ impl<'a> IntoIterator for &'a Tally {
     }
 }
 
-impl fmt::Display for Tally {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let table = table::Table::new(self.iter().map(|value| &value.0), None);
-        f.write_str(table.to_string().trim_end())
-    }
-}
-
 /// One number and its pedigree, or the reason why there is no number.
 #[derive(Clone, Debug)]
 pub struct Value(Record);
 
-#[cfg(feature = "report")]
 impl Value {
-    #[cfg(feature = "heat-map")]
-    pub(crate) fn new(record: Record) -> Self {
+    /// The value that `record` describes.
+    pub fn new(record: Record) -> Self {
         Self(record)
     }
 
-    pub(crate) fn record(&self) -> &Record {
+    /// All that is known about it, as it is saved.
+    pub fn record(&self) -> &Record {
         &self.0
     }
-}
 
-impl Value {
     /// The name as it was asked for, or as a `name=` term gave it.
     pub fn name(&self) -> &str {
         &self.0.name

@@ -6,7 +6,7 @@ use super::{Caveat, Reason, Scope, Source, Spread, Status};
 
 /// A count stays an integer, since a float holds only 53 bits of one.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(feature = "report", derive(serde::Serialize), serde(untagged))]
+#[cfg_attr(feature = "saved", derive(serde::Serialize), serde(untagged))]
 pub enum Number {
     /// Events or nanoseconds.
     Count(u64),
@@ -32,7 +32,7 @@ impl Number {
     }
 }
 
-#[cfg(feature = "report")]
+#[cfg(feature = "saved")]
 impl<'de> serde::Deserialize<'de> for Number {
     fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let number = serde_json::Number::deserialize(from)?;
@@ -52,46 +52,46 @@ impl fmt::Display for Number {
 
 /// Everything known about one value. `docs/reference/formats.md` describes each field.
 #[derive(Clone, Debug, PartialEq)]
-#[cfg_attr(feature = "report", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "saved", derive(serde::Serialize, serde::Deserialize))]
 #[allow(missing_docs)]
 pub struct Record {
     pub name: String,
     pub value: Option<Number>,
     pub status: Status,
-    #[cfg_attr(feature = "report", serde(default = "Source::unstated"))]
+    #[cfg_attr(feature = "saved", serde(default = "Source::unstated"))]
     pub source: Source,
-    #[cfg_attr(feature = "report", serde(default = "Scope::unstated"))]
+    #[cfg_attr(feature = "saved", serde(default = "Scope::unstated"))]
     pub scope: Scope,
-    #[cfg_attr(feature = "report", serde(default))]
+    #[cfg_attr(feature = "saved", serde(default))]
     pub caveats: Vec<Caveat>,
-    #[cfg_attr(feature = "report", serde(skip_serializing_if = "Option::is_none"))]
+    #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub unit: Option<String>,
-    #[cfg_attr(feature = "report", serde(skip_serializing_if = "Option::is_none"))]
+    #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub coverage: Option<f64>,
-    #[cfg_attr(feature = "report", serde(skip_serializing_if = "Option::is_none"))]
+    #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub raw: Option<u64>,
-    #[cfg_attr(feature = "report", serde(skip_serializing_if = "Option::is_none"))]
+    #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub running: Option<u64>,
-    #[cfg_attr(feature = "report", serde(skip_serializing_if = "Option::is_none"))]
+    #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub cgroup: Option<String>,
-    #[cfg_attr(feature = "report", serde(skip_serializing_if = "Option::is_none"))]
+    #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub stddev: Option<f64>,
-    #[cfg_attr(feature = "report", serde(default, skip_serializing_if = "Vec::is_empty"))]
+    #[cfg_attr(feature = "saved", serde(default, skip_serializing_if = "Vec::is_empty"))]
     pub samples: Vec<Option<Number>>,
-    #[cfg_attr(feature = "report", serde(skip_serializing_if = "Option::is_none"))]
+    #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub per_call: Option<Spread>,
-    #[cfg_attr(feature = "report", serde(skip_serializing_if = "Option::is_none"))]
+    #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub per_process: Option<Spread>,
-    #[cfg_attr(feature = "report", serde(skip_serializing_if = "Option::is_none"))]
+    #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub greatest_in: Option<String>,
-    #[cfg_attr(feature = "report", serde(skip_serializing_if = "Option::is_none"))]
+    #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub formula: Option<String>,
-    #[cfg_attr(feature = "report", serde(default, skip_serializing_if = "Vec::is_empty"))]
+    #[cfg_attr(feature = "saved", serde(default, skip_serializing_if = "Vec::is_empty"))]
     pub inputs: Vec<Record>,
-    #[cfg_attr(feature = "report", serde(rename = "metric", default))]
-    #[cfg_attr(feature = "report", serde(skip_serializing_if = "std::ops::Not::not"))]
+    #[cfg_attr(feature = "saved", serde(rename = "metric", default))]
+    #[cfg_attr(feature = "saved", serde(skip_serializing_if = "std::ops::Not::not"))]
     pub is_metric: bool,
-    #[cfg_attr(feature = "report", serde(flatten))]
+    #[cfg_attr(feature = "saved", serde(flatten))]
     pub reason: Option<Reason>,
 }
 
@@ -135,7 +135,7 @@ impl Record {
     }
 
     /// This record, saying that its number includes the engine's work if it has one that does.
-    pub(crate) fn perturbed_if(mut self, met_engine: bool) -> Self {
+    pub fn perturbed_if(mut self, met_engine: bool) -> Self {
         if met_engine && self.value.is_some() {
             self.caveat(Caveat::Perturbed);
         }

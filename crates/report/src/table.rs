@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use super::{Number, Reason, Record, Scope, Source, Status};
 use crate::text::{Align, Columns, grouped, printable};
+use crate::value::{Number, Reason, Record, Scope, Source, Status, Tally, Value};
 
 /// One row for each value, then one line for each reason why some are missing.
 pub struct Table<'a> {
@@ -103,6 +103,12 @@ impl fmt::Display for Table<'_> {
     }
 }
 
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Table::new(self.iter().map(Value::record), None).to_string().trim_end())
+    }
+}
+
 /// The value for people to read, and its unit.
 pub fn quantity(record: &Record) -> (String, &str) {
     let unit = record.unit.as_deref().unwrap_or_default();
@@ -156,7 +162,7 @@ pub fn pedigree(record: &Record) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::tally::{Cause, Caveat, reason};
+    use crate::value::{Cause, Caveat, reason};
 
     #[test]
     fn a_table_shows_units_rates_pedigrees_and_each_reason_once() {

@@ -2,7 +2,7 @@
 
 /// How a value varies from one call of a region to the next.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(feature = "report", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "saved", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Spread {
     /// The number of values that it describes.
@@ -17,14 +17,29 @@ pub struct Spread {
     pub stddev: f64,
 }
 
-#[cfg(feature = "report")]
 impl Spread {
-    pub(crate) fn of(value: f64) -> Self {
+    /// The spread of one value.
+    pub fn of(value: f64) -> Self {
         Self { count: 1, min: value, max: value, mean: value, stddev: 0.0 }
     }
 
+    /// The spread of `count` values in `range`, from the `sum` of their differences from `shift`
+    /// and the sum of the `squares` of those. With any one of the values as the shift, the variance
+    /// keeps its digits, and adding a value takes no division.
+    pub fn from_shifted_sums(
+        count: u64,
+        range: std::ops::RangeInclusive<f64>,
+        shift: f64,
+        sum: f64,
+        squares: f64,
+    ) -> Self {
+        let (gap, (min, max)) = (sum / count as f64, range.into_inner());
+        let stddev = (squares / count as f64 - gap * gap).max(0.0).sqrt();
+        Self { count, min, max, mean: shift + gap, stddev }
+    }
+
     /// The spread of both sets of values together.
-    pub(crate) fn and(self, other: Self) -> Self {
+    pub fn and(self, other: Self) -> Self {
         let count = self.count.saturating_add(other.count);
         let share = other.count as f64 / count.max(1) as f64;
         let gap = other.mean - self.mean;
@@ -40,7 +55,6 @@ impl Spread {
 }
 
 /// The spread of all these sets of values together.
-#[cfg(feature = "report")]
 pub fn joint_spread(parts: impl Iterator<Item = Spread>) -> Option<Spread> {
     parts.reduce(Spread::and)
 }

@@ -46,7 +46,7 @@ pub fn file_of_rank(file: &Path, rank: u32) -> PathBuf {
 }
 
 /// `file` with `tag` before its extension.
-pub(crate) fn tagged(file: &Path, tag: &str) -> PathBuf {
+pub fn tagged(file: &Path, tag: &str) -> PathBuf {
     let mut name = file.file_stem().unwrap_or_default().to_owned();
     for part in [tag.as_ref()].into_iter().chain(file.extension()) {
         name.extend([".".as_ref(), part]);

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
+pub use crate::os::check_file_size;
+
 /// As many symbolic links as Linux follows.
 const MOST_LINKS: usize = 40;
 
@@ -33,7 +35,7 @@ pub fn open_stream(path: &Path) -> io::Result<File> {
     for link in links(path) {
         let name = link.strip_prefix("/dev/fd").or_else(|_| link.strip_prefix("/proc/self/fd"));
         if let Some(descriptor) = name.ok().and_then(|name| name.to_str()?.parse().ok()) {
-            return crate::sys::process::duplicate(descriptor);
+            return crate::os::duplicate(descriptor);
         }
     }
     File::options().append(true).open(path)
@@ -58,7 +60,7 @@ pub fn write(path: &Path, content: &[u8]) -> io::Result<()> {
     if is_stream(path) {
         return open_stream(path)?.write_all(content);
     }
-    crate::sys::process::check_file_size(content.len() as u64)?;
+    check_file_size(content.len() as u64)?;
     let path = &target(path);
     let old = match File::options().write(true).open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return replace(path, content, None),
@@ -105,7 +107,7 @@ fn replace(path: &Path, content: &[u8], old: Option<&fs::Metadata>) -> io::Resul
 
 /// Like [`write()`] for a file that exists, and stays the same for those who have it open.
 pub fn overwrite(path: &Path, content: &[u8]) -> io::Result<()> {
-    crate::sys::process::check_file_size(content.len() as u64)?;
+    check_file_size(content.len() as u64)?;
     let mut file = File::options().write(true).open(path)?;
     let (length, mut old) = (file.metadata()?.len(), Vec::new());
     // A file may be writable and not readable.
@@ -127,7 +129,7 @@ pub fn append(path: &Path, content: &[u8]) -> io::Result<()> {
     let is_new = !path.exists();
     let mut file = File::options().create(true).append(true).open(path)?;
     let length = file.metadata()?.len();
-    crate::sys::process::check_file_size(length + content.len() as u64)
+    check_file_size(length + content.len() as u64)
         .and_then(|()| file.write_all(content))
         .inspect_err(|_| {
             // Others may be adding to it too, so only our own bytes are taken back.

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::Region;
+use crate::format::Region;
 
 /// Stands for the path with no names.
-pub(crate) const ROOT: usize = 0;
+pub const ROOT: usize = 0;
 
-pub(crate) struct Paths(Vec<Path>);
+/// The paths of regions, numbered in order of first appearance.
+pub struct Paths(Vec<Path>);
 
 #[derive(Default)]
 struct Path {
@@ -35,6 +36,7 @@ impl Paths {
         number
     }
 
+    /// The last name of a path.
     pub fn name(&self, path: usize) -> &str {
         &self.0[path].name
     }

@@ -16,7 +16,7 @@ macro_rules! present {
 
 #[cfg(target_arch = "x86_64")]
 /// The architecture, and then the extensions.
-pub fn detect() -> Vec<String> {
+pub fn cpu_features() -> Vec<String> {
     present!(is_x86_feature_detected:
         "sse3" "ssse3" "sse4.1" "sse4.2" "sse4a" "popcnt" "lzcnt" "movbe" "bmi1" "bmi2" "adx"
         "ermsb" "rtm" "xsavec" "aes" "pclmulqdq" "sha" "gfni" "vaes" "vpclmulqdq" "f16c" "fma"
@@ -27,7 +27,7 @@ pub fn detect() -> Vec<String> {
 
 #[cfg(target_arch = "x86")]
 /// The architecture, and then the extensions that 32-bit libraries choose by.
-pub fn detect() -> Vec<String> {
+pub fn cpu_features() -> Vec<String> {
     present!(is_x86_feature_detected:
         "mmx" "sse" "sse2" "sse3" "ssse3" "sse4.1" "sse4.2" "popcnt" "movbe" "aes" "pclmulqdq" "sha"
         "fma" "avx" "avx2")
@@ -35,7 +35,7 @@ pub fn detect() -> Vec<String> {
 
 #[cfg(target_arch = "aarch64")]
 /// The architecture, and then the extensions.
-pub fn detect() -> Vec<String> {
+pub fn cpu_features() -> Vec<String> {
     present!(is_aarch64_feature_detected:
         "neon" "crc" "lse" "lse2" "rcpc" "rdm" "dotprod" "fp16" "fhm" "bf16" "i8mm" "aes" "sha2"
         "sha3" "sm4" "sve" "sve2" "mte" "bti" "paca")
@@ -43,6 +43,6 @@ pub fn detect() -> Vec<String> {
 
 #[cfg(not(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64")))]
 /// The architecture, and then the extensions.
-pub fn detect() -> Vec<String> {
+pub fn cpu_features() -> Vec<String> {
     vec![std::env::consts::ARCH.to_owned()]
 }

@@ -9,10 +9,10 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::error::Category;
 
-use super::{FORMAT, Function, Region, Report};
-use crate::error::{Error, ErrorKind, error};
-use crate::tally::{Record, Status};
+use crate::error::LoadError;
+use crate::format::{FORMAT, Function, Region, Report};
 use crate::text::{decode, in_words};
+use crate::value::{Record, Status};
 
 /// Brackets within brackets: room for the deepest regions, and little enough for any stack.
 const DEEPEST: usize = 512;
@@ -30,7 +30,7 @@ impl<'a> Saved<'a> {
     ///
     /// # Errors
     /// If it cannot be read, is no saved result, is cut short, or has a later format.
-    pub fn read(path: &'a Path) -> Result<Self, Error> {
+    pub fn read(path: &'a Path) -> Result<Self, LoadError> {
         let too_large = || invalid(path, "is larger than 1 GiB", "save fewer intervals or cells");
         if path.metadata().is_ok_and(|file| file.len() > LARGEST) {
             return Err(too_large());
@@ -44,7 +44,11 @@ impl<'a> Saved<'a> {
         });
         if let Err(why) = read {
             let message = format!("cannot read `{}`: {}", path.display(), in_words(&why));
-            return Err(error(ErrorKind::Io, message).help("check the name and the permissions"));
+            return Err(LoadError {
+                is_io: true,
+                message,
+                help: "check the name and the permissions",
+            });
         }
         if bytes.len() as u64 > LARGEST {
             return Err(too_large());
@@ -54,7 +58,7 @@ impl<'a> Saved<'a> {
     }
 
     /// As [`Saved::read`], for text that came from `path` by another way.
-    pub fn new(path: &'a Path, text: String) -> Result<Self, Error> {
+    pub fn new(path: &'a Path, text: String) -> Result<Self, LoadError> {
         #[derive(Deserialize)]
         struct Heading {
             format: u64,
@@ -87,7 +91,7 @@ impl<'a> Saved<'a> {
     }
 
     /// The report in it.
-    pub fn report(&self) -> Result<Report, Error> {
+    pub fn report(&self) -> Result<Report, LoadError> {
         if self.is_heat_map {
             let help = "`hwtally report` shows heat maps";
             return Err(invalid(self.path, "is a heat map, not a report", help));
@@ -100,7 +104,8 @@ impl<'a> Saved<'a> {
         }
     }
 
-    pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
+    /// What it holds, as a type of the caller's.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, LoadError> {
         let mut json = serde_json::Deserializer::from_str(&self.text);
         json.disable_recursion_limit();
         let value = T::deserialize(&mut json).map_err(|why| match why.classify() {
@@ -116,7 +121,8 @@ impl<'a> Saved<'a> {
         })
     }
 
-    pub(crate) fn damaged(&self, why: impl Display) -> Error {
+    /// The error for a fault that the caller has found in it.
+    pub fn damaged(&self, why: impl Display) -> LoadError {
         invalid(self.path, format_args!("is not a sound result: {why}"), SAVE)
     }
 }
@@ -126,15 +132,15 @@ impl Report {
     ///
     /// # Errors
     /// As for [`Saved::read`], and if it is damaged or a heat map.
-    pub fn load(path: &Path) -> Result<Self, Error> {
+    pub fn load(path: &Path) -> Result<Self, LoadError> {
         Saved::read(path)?.report()
     }
 }
 
 const SAVE: &str = "save one with `hwtally stat --format json -o FILE`, or with HWTALLY_OUTPUT";
 
-fn invalid(path: &Path, what: impl Display, help: &str) -> Error {
-    error(ErrorKind::InvalidReport, format!("`{}` {what}", path.display())).help(help)
+fn invalid(path: &Path, what: impl Display, help: &'static str) -> LoadError {
+    LoadError { is_io: false, message: format!("`{}` {what}", path.display()), help }
 }
 
 /// How deep the brackets of `json` go.

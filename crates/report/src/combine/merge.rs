@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::paths::{Paths, ROOT};
 use super::sum::{RegionSums, Sums};
-use super::{Function, Line, Region, Report};
+use crate::format::{Function, Line, Region, Report};
 
 type Lines = BTreeMap<(String, u32), Sums>;
 
