@@ -135,7 +135,8 @@ def programs(sources: Path) -> list[Program]:
 
 
 def unsupported_calls() -> re.Pattern[str]:
-    names = re.findall(r"fn (PAPI_\w+)", (CRATE / "src/unsupported.rs").read_text())
+    source = (CRATE / "src/calls/unsupported.rs").read_text()
+    names = re.findall(r"fn (PAPI_\w+)", source)
     return re.compile(rf"\b({'|'.join(names)})\s*\(")
 
 

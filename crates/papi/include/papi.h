@@ -469,67 +469,6 @@
 
 typedef struct Events Events;
 
-typedef struct PAPI_component_info_t {
-  char name[PAPI_MAX_STR_LEN];
-  char short_name[PAPI_MIN_STR_LEN];
-  char description[PAPI_MAX_STR_LEN];
-  char version[PAPI_MIN_STR_LEN];
-  char support_version[PAPI_MIN_STR_LEN];
-  char kernel_version[PAPI_MIN_STR_LEN];
-  char disabled_reason[PAPI_HUGE_STR_LEN];
-  int disabled;
-  int initialized;
-  int CmpIdx;
-  int num_cntrs;
-  int num_mpx_cntrs;
-  int num_preset_events;
-  int num_native_events;
-  int default_domain;
-  int available_domains;
-  int default_granularity;
-  int available_granularities;
-  int hardware_intr_sig;
-  int component_type;
-  char *pmu_names[PAPI_PMU_MAX];
-  int reserved[8];
-  unsigned int hardware_intr : 1;
-  unsigned int precise_intr : 1;
-  unsigned int posix1b_timers : 1;
-  unsigned int kernel_profile : 1;
-  unsigned int kernel_multiplex : 1;
-  unsigned int fast_counter_read : 1;
-  unsigned int fast_real_timer : 1;
-  unsigned int fast_virtual_timer : 1;
-  unsigned int attach : 1;
-  unsigned int attach_must_ptrace : 1;
-  unsigned int cntr_umasks : 1;
-  unsigned int cpu : 1;
-  unsigned int inherit : 1;
-  unsigned int reserved_bits : 19;
-} PAPI_component_info_t;
-
-typedef struct PAPI_event_info_t {
-  unsigned int event_code;
-  char symbol[PAPI_HUGE_STR_LEN];
-  char short_descr[PAPI_MIN_STR_LEN];
-  char long_descr[PAPI_HUGE_STR_LEN];
-  int component_index;
-  char units[PAPI_MIN_STR_LEN];
-  int location;
-  int data_type;
-  int value_type;
-  int timescope;
-  int update_type;
-  int update_freq;
-  unsigned int count;
-  unsigned int event_type;
-  char derived[PAPI_MIN_STR_LEN];
-  char postfix[PAPI_2MAX_STR_LEN];
-  unsigned int code[PAPI_MAX_INFO_TERMS];
-  char name[PAPI_MAX_INFO_TERMS][PAPI_2MAX_STR_LEN];
-  char note[PAPI_HUGE_STR_LEN];
-} PAPI_event_info_t;
-
 typedef struct PAPI_mh_tlb_info_t {
   int type;
   int num_entries;
@@ -580,6 +519,97 @@ typedef struct PAPI_hw_info_t {
   int clock_mhz;
   int reserved[8];
 } PAPI_hw_info_t;
+
+typedef struct PAPI_component_info_t {
+  char name[PAPI_MAX_STR_LEN];
+  char short_name[PAPI_MIN_STR_LEN];
+  char description[PAPI_MAX_STR_LEN];
+  char version[PAPI_MIN_STR_LEN];
+  char support_version[PAPI_MIN_STR_LEN];
+  char kernel_version[PAPI_MIN_STR_LEN];
+  char disabled_reason[PAPI_HUGE_STR_LEN];
+  int disabled;
+  int initialized;
+  int CmpIdx;
+  int num_cntrs;
+  int num_mpx_cntrs;
+  int num_preset_events;
+  int num_native_events;
+  int default_domain;
+  int available_domains;
+  int default_granularity;
+  int available_granularities;
+  int hardware_intr_sig;
+  int component_type;
+  char *pmu_names[PAPI_PMU_MAX];
+  int reserved[8];
+  unsigned int hardware_intr : 1;
+  unsigned int precise_intr : 1;
+  unsigned int posix1b_timers : 1;
+  unsigned int kernel_profile : 1;
+  unsigned int kernel_multiplex : 1;
+  unsigned int fast_counter_read : 1;
+  unsigned int fast_real_timer : 1;
+  unsigned int fast_virtual_timer : 1;
+  unsigned int attach : 1;
+  unsigned int attach_must_ptrace : 1;
+  unsigned int cntr_umasks : 1;
+  unsigned int cpu : 1;
+  unsigned int inherit : 1;
+  unsigned int reserved_bits : 19;
+} PAPI_component_info_t;
+
+/**
+ * How one value was obtained, in the words of hwtally's JSON. A text that does not apply is empty.
+ */
+typedef struct hwtally_value_info_t {
+  /**
+   * `exact`, `scaled`, `modelled` or `missing`.
+   */
+  char status[PAPI_MIN_STR_LEN];
+  /**
+   * `hardware`, `kernel`, `emulated`, `clock` or `mixed`.
+   */
+  char source[PAPI_MIN_STR_LEN];
+  /**
+   * `user`, `kernel`, `all` or `mixed`.
+   */
+  char scope[PAPI_MIN_STR_LEN];
+  /**
+   * Words such as `approximate`, with commas between.
+   */
+  char caveats[PAPI_MAX_STR_LEN];
+  /**
+   * Why it is missing, and the remedy.
+   */
+  char reason[PAPI_HUGE_STR_LEN];
+  /**
+   * The fraction of the time for which it was counted.
+   */
+  double coverage;
+} hwtally_value_info_t;
+
+typedef struct PAPI_event_info_t {
+  unsigned int event_code;
+  char symbol[PAPI_HUGE_STR_LEN];
+  char short_descr[PAPI_MIN_STR_LEN];
+  char long_descr[PAPI_HUGE_STR_LEN];
+  int component_index;
+  char units[PAPI_MIN_STR_LEN];
+  int location;
+  int data_type;
+  int value_type;
+  int timescope;
+  int update_type;
+  int update_freq;
+  unsigned int count;
+  unsigned int event_type;
+  char derived[PAPI_MIN_STR_LEN];
+  char postfix[PAPI_2MAX_STR_LEN];
+  unsigned int code[PAPI_MAX_INFO_TERMS];
+  char name[PAPI_MAX_INFO_TERMS][PAPI_2MAX_STR_LEN];
+  char note[PAPI_HUGE_STR_LEN];
+} PAPI_event_info_t;
 
 typedef struct PAPI_preload_info_t {
   char lib_preload_env[PAPI_MAX_STR_LEN];
@@ -689,36 +719,6 @@ typedef union PAPI_option_t {
 
 typedef void (*PAPI_overflow_handler_t)(int set, void *address, long long vector, void *context);
 
-/**
- * How one value was obtained, in the words of hwtally's JSON. A text that does not apply is empty.
- */
-typedef struct hwtally_value_info_t {
-  /**
-   * `exact`, `scaled`, `modelled` or `missing`.
-   */
-  char status[PAPI_MIN_STR_LEN];
-  /**
-   * `hardware`, `kernel`, `emulated`, `clock` or `mixed`.
-   */
-  char source[PAPI_MIN_STR_LEN];
-  /**
-   * `user`, `kernel`, `all` or `mixed`.
-   */
-  char scope[PAPI_MIN_STR_LEN];
-  /**
-   * Words such as `approximate`, with commas between.
-   */
-  char caveats[PAPI_MAX_STR_LEN];
-  /**
-   * Why it is missing, and the remedy.
-   */
-  char reason[PAPI_HUGE_STR_LEN];
-  /**
-   * The fraction of the time for which it was counted.
-   */
-  double coverage;
-} hwtally_value_info_t;
-
 typedef struct PAPI_sprofil_t {
   void *pr_base;
   unsigned int pr_size;
@@ -770,6 +770,11 @@ extern "C" {
 #endif // __cplusplus
 
 /**
+ * The processor, its topology and its caches; NULL before `PAPI_library_init`.
+ */
+const struct PAPI_hw_info_t *PAPI_get_hardware_info(void);
+
+/**
  * The number of components, which is 1.
  */
 int PAPI_num_components(void);
@@ -803,6 +808,56 @@ int PAPI_num_cmp_hwctrs(int component);
  * `PAPI_num_cmp_hwctrs` of the first component.
  */
 int PAPI_num_hwctrs(void);
+
+/**
+ * Starts a set from zero, for the calling thread unless its options say otherwise.
+ */
+int PAPI_start(int set);
+
+/**
+ * Stops a set. `values` gets its counts, unless it is NULL.
+ */
+int PAPI_stop(int set, long long *values);
+
+/**
+ * Gives a set's counts, one for each event in order, and leaves it running or stopped.
+ */
+int PAPI_read(int set, long long *values);
+
+/**
+ * Like `PAPI_read`, and gives `PAPI_get_real_cyc` too.
+ */
+int PAPI_read_ts(int set, long long *values, long long *timestamp);
+
+/**
+ * Adds a set's counts to `values`, and lets it count from zero again.
+ */
+int PAPI_accum(int set, long long *values);
+
+/**
+ * Lets a set count from zero again.
+ */
+int PAPI_reset(int set);
+
+/**
+ * Tells how the value at `index` is obtained: as of now if the set runs, or else as it stopped.
+ */
+int hwtally_value_info(int set, int index, struct hwtally_value_info_t *info);
+
+/**
+ * What an error code means, or NULL if it is none.
+ */
+char *PAPI_strerror(int code);
+
+/**
+ * Prints this thread's latest failure to stderr, after `prefix` if that is not NULL.
+ */
+void PAPI_perror(const char *prefix);
+
+/**
+ * The cause and remedy of this thread's latest failure. Its next failure overwrites the text.
+ */
+const char *hwtally_last_error(void);
 
 /**
  * The code of a preset, or of any single event that `hwtally stat -e` or PAPI's `perf::` names.
@@ -844,26 +899,6 @@ int PAPI_enum_event(int *event, int way);
  * `PAPI_enum_event` for one component.
  */
 int PAPI_enum_cmp_event(int *event, int way, int component);
-
-/**
- * What an error code means, or NULL if it is none.
- */
-char *PAPI_strerror(int code);
-
-/**
- * Prints this thread's latest failure to stderr, after `prefix` if that is not NULL.
- */
-void PAPI_perror(const char *prefix);
-
-/**
- * The cause and remedy of this thread's latest failure. Its next failure overwrites the text.
- */
-const char *hwtally_last_error(void);
-
-/**
- * The processor, its topology and its caches; NULL before `PAPI_library_init`.
- */
-const struct PAPI_hw_info_t *PAPI_get_hardware_info(void);
 
 /**
  * Makes a map of `width` by `height` cells, with a layer for each of `events`, a list as
@@ -1034,41 +1069,6 @@ int PAPI_hl_region_end(const char *name);
  * Frees the counters of this thread's regions, until its next one.
  */
 int PAPI_hl_stop(void);
-
-/**
- * Starts a set from zero, for the calling thread unless its options say otherwise.
- */
-int PAPI_start(int set);
-
-/**
- * Stops a set. `values` gets its counts, unless it is NULL.
- */
-int PAPI_stop(int set, long long *values);
-
-/**
- * Gives a set's counts, one for each event in order, and leaves it running or stopped.
- */
-int PAPI_read(int set, long long *values);
-
-/**
- * Like `PAPI_read`, and gives `PAPI_get_real_cyc` too.
- */
-int PAPI_read_ts(int set, long long *values, long long *timestamp);
-
-/**
- * Adds a set's counts to `values`, and lets it count from zero again.
- */
-int PAPI_accum(int set, long long *values);
-
-/**
- * Lets a set count from zero again.
- */
-int PAPI_reset(int set);
-
-/**
- * Tells how the value at `index` is obtained: as of now if the set runs, or else as it stopped.
- */
-int hwtally_value_info(int set, int index, struct hwtally_value_info_t *info);
 
 /**
  * Makes an empty set. `*set` must be `PAPI_NULL`, and becomes its handle.

@@ -17,21 +17,8 @@ use crate::abi::*;
 use crate::failure::{Failure, Recorded, Result, say};
 use crate::heatmap::Tiles;
 use crate::library::{self, Library};
-use crate::rates::Rate;
-use crate::regions::Recorder;
-use crate::sets::{self, Opened};
-use crate::{options, overflow};
-
-/// What belongs to one thread. Counters stay here, since they read its registers.
-pub struct Local {
-    /// Tells this thread from every other, past or present. 0 before its first call.
-    pub serial: u64,
-    pub opened: Vec<Opened>,
-    pub rate: Option<Rate>,
-    pub regions: Option<Recorder>,
-    pub tiles: Tiles,
-    pub last_failure: Recorded,
-}
+use crate::thread_state::Local;
+use crate::{debug, signal};
 
 struct Thread {
     /// Rust would drop it before the program's `atexit` handlers, which often stop event sets.
@@ -45,16 +32,8 @@ type Forking = (MutexGuard<'static, Library>, Entered);
 
 thread_local! {
     static THREAD: Thread = const {
-        let local = Local {
-            serial: 0,
-            opened: Vec::new(),
-            rate: None,
-            regions: None,
-            tiles: Tiles::NEW,
-            last_failure: Recorded::NONE,
-        };
         Thread {
-            local: RefCell::new(ManuallyDrop::new(local)),
+            local: RefCell::new(ManuallyDrop::new(Local::NEW)),
             signal_waits: Cell::new(false),
             forking: Cell::new(ManuallyDrop::new(None)),
         }
@@ -81,7 +60,7 @@ impl Drop for Leaving {
         compiler_fence(Ordering::SeqCst);
         if self.0.signal_waits.get() {
             self.0.signal_waits.set(false);
-            overflow::unblock();
+            signal::unblock();
         }
     }
 }
@@ -139,7 +118,7 @@ fn guarded(work: &mut dyn FnMut(&mut Local) -> Result<c_int>) -> c_int {
 #[cold]
 fn report(mut entered: Entered, failure: Failure) -> c_int {
     entered.local.last_failure = Recorded::of(&failure);
-    let (debug, code) = (options::debug(), failure.code);
+    let (debug, code) = (debug::option(), failure.code);
     if debug.level != PAPI_QUIET && debug.handler.is_none() && !failure.detail.is_empty() {
         say(format_args!("hwtally: {}", failure.detail));
     }
@@ -183,7 +162,7 @@ extern "C" fn at_thread_exit(round: *mut c_void) {
         return await_exit(2);
     }
     call(|local| {
-        sets::close_all(local);
+        local.close_all();
         (local.rate, local.regions, local.tiles) = (None, None, Tiles::NEW);
         Ok(())
     });

@@ -6,13 +6,12 @@ use std::ptr;
 use hwtally::internal::{self, Pmus};
 
 use crate::abi::*;
-use crate::boundary::{ask, call, count};
-use crate::failure::{Failure, Result};
-use crate::library::{self, Library};
+use crate::events::Events;
+use crate::failure::Result;
 use crate::meter::{Meter, Setup};
-use crate::pointers::{Text, fill};
+use crate::pointers::fill;
 use crate::sets::MOST_EVENTS;
-use crate::{hardware, overflow};
+use crate::{hardware, signal};
 
 pub const NAME: &str = "perf_event";
 pub const DOMAINS: c_int = PAPI_DOM_USER | PAPI_DOM_KERNEL;
@@ -41,6 +40,27 @@ unsafe impl Send for Component {}
 
 impl Component {
     pub const NEW: Self = Self { is_disabled: false, info: ptr::null_mut() };
+
+    pub fn info(&mut self, events: &mut Events) -> Result<*mut PAPI_component_info_t> {
+        if self.info.is_null() {
+            self.info = Box::into_raw(Box::new(describe(events)?));
+            self.update_info();
+        }
+        Ok(self.info)
+    }
+
+    pub fn disable(&mut self) {
+        self.is_disabled = true;
+        self.update_info();
+    }
+
+    fn update_info(&mut self) {
+        // SAFETY: it is ours, and the lock is held.
+        if let Some(info) = unsafe { self.info.as_mut() }.filter(|_| self.is_disabled) {
+            info.disabled = 1;
+            fill(&mut info.disabled_reason, "the program called PAPI_disable_component");
+        }
+    }
 }
 
 pub fn only_component(index: c_int) -> Result {
@@ -66,7 +86,7 @@ fn reads_registers() -> Result<bool> {
     Ok(internal::reads_registers(&mut meter.counter))
 }
 
-fn describe(library: &mut Library) -> Result<PAPI_component_info_t> {
+fn describe(events: &mut Events) -> Result<PAPI_component_info_t> {
     let mut info = PAPI_component_info_t::zeroed();
     fill(&mut info.name, NAME);
     fill(&mut info.short_name, "perf");
@@ -76,13 +96,12 @@ fn describe(library: &mut Library) -> Result<PAPI_component_info_t> {
     info.initialized = 1;
     info.num_cntrs = counters()?;
     info.num_mpx_cntrs = MOST_EVENTS as c_int;
-    let events = &mut library.events;
     info.num_preset_events = events.defined().len() as c_int;
     info.num_native_events = events.natives()?.listed as c_int;
     (info.default_domain, info.available_domains) = (Setup::DEFAULT.domain, DOMAINS);
     info.default_granularity = Setup::DEFAULT.granularity;
     info.available_granularities = GRANULARITIES.iter().sum();
-    info.hardware_intr_sig = overflow::signal();
+    info.hardware_intr_sig = signal::number();
     let pmus = Pmus::default();
     let names = pmus.cores().iter().map(|pmu| &*pmu.name).chain(["perf"]);
     for (place, name) in info.pmu_names.iter_mut().zip(names) {
@@ -105,82 +124,4 @@ fn describe(library: &mut Library) -> Result<PAPI_component_info_t> {
     let bits: u32 = features.map(|feature| 1 << feature as u32).sum();
     info.feature_bits = if cfg!(target_endian = "big") { bits.reverse_bits() } else { bits };
     Ok(info)
-}
-
-pub fn info(library: &mut Library) -> Result<*mut PAPI_component_info_t> {
-    if library.component.info.is_null() {
-        library.component.info = Box::into_raw(Box::new(describe(library)?));
-        library.component.publish();
-    }
-    Ok(library.component.info)
-}
-
-impl Component {
-    fn publish(&mut self) {
-        // SAFETY: it is ours, and the lock is held.
-        if let Some(info) = unsafe { self.info.as_mut() }.filter(|_| self.is_disabled) {
-            info.disabled = 1;
-            fill(&mut info.disabled_reason, "the program called PAPI_disable_component");
-        }
-    }
-}
-
-/// The number of components, which is 1.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_num_components() -> c_int {
-    1
-}
-
-/// What a component can do, or NULL if there is none with this index.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_get_component_info(component: c_int) -> *const PAPI_component_info_t {
-    ask(ptr::null(), |_| {
-        only_component(component)?;
-        Ok(info(&mut library::lock())?.cast_const())
-    })
-}
-
-fn index(name: Text) -> Result<c_int> {
-    (name.get()?.to_bytes() == NAME.as_bytes()).then_some(0).ok_or(PAPI_ENOCMP.into())
-}
-
-/// The index of the component with this name.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_get_component_index(name: Text) -> c_int {
-    count(|_| index(name))
-}
-
-fn disable(component: c_int) -> Result {
-    only_component(component)?;
-    let mut library = library::lock();
-    if library.session().is_ok() {
-        return Err(Failure::because(PAPI_ENOINIT, "disable components before PAPI_library_init"));
-    }
-    library.component.is_disabled = true;
-    library.component.publish();
-    Ok(())
-}
-
-/// Turns a component off, before `PAPI_library_init`.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_disable_component(component: c_int) -> c_int {
-    call(|_| disable(component))
-}
-
-/// Like `PAPI_disable_component`, by name.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_disable_component_by_name(name: Text) -> c_int {
-    call(|_| disable(index(name)?))
-}
-
-/// The number of a component's general counters; with no PMU, of the engine's events.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_num_cmp_hwctrs(component: c_int) -> c_int {
-    count(|_| only_component(component).and_then(|()| counters()))
-}
-
-/// `PAPI_num_cmp_hwctrs` of the first component.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_num_hwctrs() -> c_int {
-    PAPI_num_cmp_hwctrs(0)
 }

@@ -1,15 +1,12 @@
 //! Error codes, and the cause and remedy that a code has no room for.
 
 use std::borrow::Cow;
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_int};
 use std::io::Write;
-use std::ptr;
 
 use hwtally::{Cause, ErrorKind, Value};
 
 use crate::abi::*;
-use crate::boundary::ask;
-use crate::pointers::Text;
 
 pub type Result<T = ()> = std::result::Result<T, Failure>;
 
@@ -107,29 +104,6 @@ pub fn meaning(code: c_int) -> Option<&'static CStr> {
     MEANINGS.get(usize::try_from(code.checked_neg()?).ok()?).copied()
 }
 
-/// What an error code means, or NULL if it is none.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_strerror(code: c_int) -> *mut c_char {
-    meaning(code).map_or(ptr::null(), CStr::as_ptr).cast_mut()
-}
-
-/// Prints this thread's latest failure to stderr, after `prefix` if that is not NULL.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_perror(prefix: Text) {
-    ask((), |local| {
-        let prefix = prefix.get().map(CStr::to_string_lossy).unwrap_or_default();
-        let separator = if prefix.is_empty() { "" } else { ": " };
-        say(format_args!("{prefix}{separator}{}", local.last_failure));
-        Ok(())
-    });
-}
-
-/// The cause and remedy of this thread's latest failure. Its next failure overwrites the text.
-#[unsafe(no_mangle)]
-pub extern "C" fn hwtally_last_error() -> *const c_char {
-    ask(c"".as_ptr(), |local| Ok(local.last_failure.text().as_ptr()))
-}
-
 /// A failure in a buffer of its own, since a signal handler may fail and must not allocate.
 pub struct Recorded {
     code: c_int,
@@ -146,7 +120,7 @@ impl Recorded {
         recorded
     }
 
-    fn text(&self) -> &CStr {
+    pub fn text(&self) -> &CStr {
         let detail = CStr::from_bytes_until_nul(&self.detail).ok().filter(|text| !text.is_empty());
         detail.or(meaning(self.code)).unwrap_or_default()
     }

@@ -2,23 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::ffi::c_int;
+use std::fs;
 use std::sync::OnceLock;
-use std::{fs, ptr};
 
 use hwtally::internal::{Pmus, cores, parse_cpu_list};
 
 use crate::abi::*;
-use crate::boundary::ask;
-use crate::library;
 use crate::pointers::fill;
 
 const CPUS: &str = "/sys/devices/system/cpu";
-
-/// The processor, its topology and its caches; NULL before `PAPI_library_init`.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_get_hardware_info() -> *const PAPI_hw_info_t {
-    ask(ptr::null(), |_| library::lock().session().map(|_| ptr::from_ref(info())))
-}
 
 pub fn info() -> &'static PAPI_hw_info_t {
     static INFO: OnceLock<PAPI_hw_info_t> = OnceLock::new();

@@ -8,20 +8,21 @@
 pub mod abi;
 mod bare;
 mod boundary;
+mod calls;
+mod clocks;
 mod component;
+mod debug;
 mod events;
 mod failure;
 mod hardware;
 mod heatmap;
 mod library;
 mod meter;
-mod options;
-mod overflow;
 /// cbindgen:ignore
 mod pointers;
 mod rates;
 mod regions;
 mod sets;
+mod signal;
+mod thread_state;
 mod threads;
-mod timers;
-mod unsupported;

@@ -1,18 +1,16 @@
 //! What all threads share, from `PAPI_library_init` to `PAPI_shutdown`.
 
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::abi::*;
-use crate::boundary::{Local, ask, count};
 use crate::component::Component;
 use crate::events::Events;
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::heatmap::Maps;
-use crate::options::Defaults;
+use crate::meter::Setup;
 use crate::regions::Report;
-use crate::sets::Sets;
+use crate::sets::{self, Sets};
 use crate::threads::Threads;
 
 pub struct Library {
@@ -33,6 +31,22 @@ pub struct Session {
     pub defaults: Defaults,
 }
 
+/// What sets take when they get their component.
+pub struct Defaults {
+    pub domain: c_int,
+    pub granularity: c_int,
+    /// Only kept to be read back: the kernel rotates and interrupts, so no timer is used.
+    pub timer: PAPI_itimer_option_t,
+}
+
+impl Default for Defaults {
+    fn default() -> Self {
+        let (itimer_num, itimer_sig) = (libc::ITIMER_PROF, libc::SIGPROF);
+        let timer = PAPI_itimer_option_t { itimer_num, itimer_sig, ns: 10_000_000, flags: 0 };
+        Self { domain: Setup::DEFAULT.domain, granularity: Setup::DEFAULT.granularity, timer }
+    }
+}
+
 static LIBRARY: Mutex<Library> = Mutex::new(Library {
     session: None,
     component: Component::NEW,
@@ -40,14 +54,6 @@ static LIBRARY: Mutex<Library> = Mutex::new(Library {
     regions: None,
     maps: Maps::NEW,
 });
-
-static SHUTDOWNS: AtomicU32 = AtomicU32::new(0);
-
-/// Changes when every handle goes stale. It can be read without the lock.
-#[inline(always)]
-pub fn epoch() -> u32 {
-    SHUTDOWNS.load(Relaxed)
-}
 
 /// Only for a thread that is inside the boundary, where no overflow handler can interrupt it.
 pub fn lock() -> MutexGuard<'static, Library> {
@@ -69,44 +75,16 @@ impl Library {
     }
 
     /// Reads nothing of the machine: each call finds out what it needs.
-    pub fn initialise(&mut self, local: &Local) {
-        self.session.get_or_insert_default().threads.register(local);
+    pub fn initialise(&mut self, serial: u64) {
+        self.session.get_or_insert_default().threads.register(serial);
     }
-}
 
-/// Starts the library, and returns `version`, which must be `PAPI_VER_CURRENT`.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_library_init(version: c_int) -> c_int {
-    count(|local| {
-        if version & !0xffff != PAPI_VER_CURRENT {
-            let what = "the program was compiled for another release of PAPI than 7.0; compile it with hwtally's papi.h";
-            return Err(Failure::because(PAPI_EINVAL, what));
-        }
-        lock().initialise(local);
-        Ok(PAPI_VER_CURRENT)
-    })
-}
+    pub fn shut_down(&mut self) {
+        self.session = None;
+        sets::invalidate_handles();
+    }
 
-/// `PAPI_NOT_INITED`, or the `_INITED` bits of the parts that are in use.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_is_initialized() -> c_int {
-    count(|_| {
-        Ok(match &lock().session {
-            None => PAPI_NOT_INITED,
-            Some(session) if session.threads.identify.is_none() => PAPI_LOW_LEVEL_INITED,
-            Some(_) => PAPI_LOW_LEVEL_INITED | PAPI_THREAD_LEVEL_INITED,
-        })
-    })
-}
-
-/// Destroys every event set. Other threads close their counters when they end or open more.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_shutdown() {
-    ask((), |local| {
-        let mut library = lock();
-        library.session = None;
-        SHUTDOWNS.fetch_add(1, Relaxed);
-        (local.opened, local.rate) = (Vec::new(), None);
-        Ok(())
-    });
+    pub fn component_info(&mut self) -> Result<*mut PAPI_component_info_t> {
+        self.component.info(&mut self.events)
+    }
 }

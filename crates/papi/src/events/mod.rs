@@ -1,6 +1,5 @@
 //! Event codes. A preset's is fixed; any other name gets the next native code when first seen.
 
-mod info;
 pub mod presets;
 mod spelling;
 
@@ -29,9 +28,9 @@ pub struct Natives {
     indices: HashMap<String, usize>,
 }
 
-struct Native {
+pub struct Native {
     name: String,
-    description: &'static str,
+    pub description: &'static str,
 }
 
 impl Natives {
@@ -74,7 +73,7 @@ impl Natives {
         PAPI_NATIVE_MASK | index as c_int
     }
 
-    fn get(&self, code: c_int) -> Result<&Native> {
+    pub fn get(&self, code: c_int) -> Result<&Native> {
         let index = (code & PAPI_UE_MASK == PAPI_NATIVE_MASK).then_some(code & PAPI_UE_AND_MASK);
         let native = index.and_then(|index| self.all.get(index as usize));
         native.ok_or_else(|| {

@@ -1,4 +1,4 @@
-//! The high-level calls. As in PAPI, each pass through a region is a record of its own.
+//! The regions of the high-level calls. As in PAPI, each pass through a region is a record of its own.
 
 mod output;
 mod settings;
@@ -10,12 +10,11 @@ use hwtally::Reading;
 use hwtally::internal::since;
 
 use crate::abi::*;
-use crate::boundary::{Local, call};
 use crate::failure::{Failure, Result};
 use crate::meter::Meter;
 use crate::pointers::Text;
-use crate::{bare, library, timers};
-use settings::Settings;
+use crate::{bare, clocks};
+use settings::{Settings, Translate};
 
 /// What is written when the program ends.
 pub struct Report {
@@ -61,29 +60,26 @@ struct Open {
 }
 
 fn clocks() -> [i64; 2] {
-    [timers::ticks(), timers::real()]
+    [clocks::ticks(), clocks::real()]
+}
+
+impl Report {
+    pub fn from_environment(domain: c_int, translate: Translate) -> Self {
+        Self {
+            settings: Arc::new(Settings::from_environment(domain, translate)),
+            threads: Vec::new(),
+        }
+    }
+
+    pub fn add_thread(&mut self) -> Recorder {
+        let log = Arc::default();
+        self.threads.push(Arc::clone(&log));
+        Recorder { settings: Arc::clone(&self.settings), log, meter: None, open: Vec::new() }
+    }
 }
 
 impl Recorder {
-    fn new(local: &Local) -> Result<Self> {
-        let mut library = library::lock();
-        library.initialise(local);
-        let report = match library.regions.take() {
-            Some(report) => report,
-            None => {
-                let settings = Arc::new(Settings::from_environment(&mut library)?);
-                // SAFETY: the function stays loaded.
-                unsafe { libc::atexit(output::at_exit) };
-                Report { settings, threads: Vec::new() }
-            }
-        };
-        let report = library.regions.insert(report);
-        let log = Arc::default();
-        report.threads.push(Arc::clone(&log));
-        Ok(Self { settings: Arc::clone(&report.settings), log, meter: None, open: Vec::new() })
-    }
-
-    fn begin(&mut self, name: &str) -> Result {
+    pub fn begin(&mut self, name: &str) -> Result {
         let meter = match &mut self.meter {
             Some(meter) => meter,
             None => {
@@ -104,7 +100,7 @@ impl Recorder {
     }
 
     /// Measures the innermost open region of this name, and ends it or not.
-    fn measure(&mut self, name: Text, ends: bool) -> Result {
+    pub fn measure(&mut self, name: Text, ends: bool) -> Result {
         let meter = self.meter.as_mut().ok_or(NO_REGION)?;
         meter.refresh()?;
         let now = clocks();
@@ -127,41 +123,15 @@ impl Recorder {
         meter.mind_scaling(&lap);
         Ok(())
     }
-}
 
-const NO_REGION: Failure =
-    Failure::because(PAPI_ENOTRUN, "no region of this name is open on this thread");
-
-/// Opens a region, inside those that are open on this thread. No other call need come first.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_hl_region_begin(name: Text) -> c_int {
-    call(|local| {
-        let name = name.get()?.to_string_lossy();
-        let recorder = local.regions.take().map_or_else(|| Recorder::new(local), Ok)?;
-        local.regions.insert(recorder).begin(&name)
-    })
-}
-
-/// Records the counts of an open region so far.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_hl_read(name: Text) -> c_int {
-    call(|local| local.regions.as_mut().ok_or(NO_REGION)?.measure(name, false))
-}
-
-/// Ends a region.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_hl_region_end(name: Text) -> c_int {
-    call(|local| local.regions.as_mut().ok_or(NO_REGION)?.measure(name, true))
-}
-
-/// Frees the counters of this thread's regions, until its next one.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_hl_stop() -> c_int {
-    call(|local| {
-        let recorder = local.regions.as_mut().ok_or(PAPI_ENOEVNT)?;
-        if !recorder.open.is_empty() {
+    /// Closes the counters, until the next region begins.
+    pub fn stop(&mut self) -> Result {
+        if !self.open.is_empty() {
             return Err(Failure::because(PAPI_EISRUN, "a region is open; end it first"));
         }
-        recorder.meter.take().map(drop).ok_or(PAPI_ENOEVNT.into())
-    })
+        self.meter.take().map(drop).ok_or(PAPI_ENOEVNT.into())
+    }
 }
+
+pub(crate) const NO_REGION: Failure =
+    Failure::because(PAPI_ENOTRUN, "no region of this name is open on this thread");

@@ -14,9 +14,8 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::settings::Event;
 use super::{Record, Report};
-use crate::boundary::call;
 use crate::failure::say;
-use crate::{component, hardware, library};
+use crate::{component, hardware};
 
 /// Renames the folder of an earlier run, whose files would be taken for further ranks of this one.
 /// One that was written to just now is that of this run's other ranks.
@@ -29,17 +28,8 @@ pub fn set_aside_earlier_run(folder: &Path) {
     }
 }
 
-pub extern "C" fn at_exit() {
-    call(|local| {
-        local.regions = None;
-        let report = library::lock().regions.take();
-        report.filter(|report| !report.threads.is_empty()).inspect(Report::publish);
-        Ok(())
-    });
-}
-
 impl Report {
-    fn publish(&self) {
+    pub fn publish(&self) {
         for log in &self.threads {
             for record in log.lock().iter().filter(|record| record.total.is_none()) {
                 say(format_args!(

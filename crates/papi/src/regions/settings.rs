@@ -1,19 +1,21 @@
 //! What the environment asks of the high-level calls.
 
 use std::env;
-use std::ffi::CString;
+use std::ffi::{CStr, CString, c_int};
 use std::path::PathBuf;
 
 use hwtally_report::Record;
 
 use super::output;
 use crate::failure::{Result, say};
-use crate::library::Library;
 use crate::meter::{Meter, Setup};
 
 /// Counted where they can be, if `PAPI_EVENTS` names none that can.
 const DEFAULT_EVENTS: [&str; 5] =
     ["perf::TASK-CLOCK", "PAPI_TOT_INS", "PAPI_TOT_CYC", "PAPI_FP_INS", "PAPI_FP_OPS"];
+
+/// Turns PAPI's name of an event into hwtally's.
+pub type Translate<'a> = &'a mut dyn FnMut(&CStr) -> Result<String>;
 
 pub struct Settings {
     pub events: Vec<Event>,
@@ -37,8 +39,7 @@ fn is_on(variable: &str) -> bool {
 }
 
 impl Settings {
-    pub fn from_environment(library: &mut Library) -> Result<Self> {
-        let domain = library.session()?.defaults.domain;
+    pub fn from_environment(domain: c_int, translate: Translate) -> Self {
         let is_multiplexed = is_on("PAPI_MULTIPLEX");
         let setup = Setup { domain, is_multiplexed, ..Setup::DEFAULT };
         let folder = PathBuf::from(env::var_os("PAPI_OUTPUT_DIRECTORY").unwrap_or_default())
@@ -51,32 +52,30 @@ impl Settings {
         let list = env::var_os("PAPI_EVENTS").unwrap_or_default();
         let list = list.to_string_lossy();
         if list.trim() == "NONE" {
-            return Ok(settings);
+            return settings;
         }
         for item in &split(&list) {
-            if let Err(failure) = settings.add(library, item) {
+            if let Err(failure) = settings.add(translate, item) {
                 say(format_args!("hwtally: PAPI_EVENTS: leaving out {item}: {failure}"));
             }
         }
         if settings.events.is_empty() {
-            let failures = DEFAULT_EVENTS.map(|name| settings.add(library, name).err());
+            let failures = DEFAULT_EVENTS.map(|name| settings.add(translate, name).err());
             if let (true, [Some(failure), ..]) = (settings.events.is_empty(), failures) {
                 say(format_args!("hwtally: regions get times only: {failure}"));
             }
         }
-        Ok(settings)
+        settings
     }
 
     /// Adds `NAME`, `NAME=delta` or `NAME=instant`, if it can be counted beside the others.
-    fn add(&mut self, library: &mut Library, item: &str) -> Result {
+    fn add(&mut self, translate: Translate, item: &str) -> Result {
         let instant = item.strip_suffix("=instant");
         let name = instant.or(item.strip_suffix("=delta")).unwrap_or(item);
         if self.events.iter().any(|event| event.name == name) {
             return Ok(());
         }
-        let events = library.events()?;
-        let code = events.code(&CString::new(name).unwrap_or_default())?;
-        let spelling = events.spelling(code)?;
+        let spelling = translate(&CString::new(name).unwrap_or_default())?;
         let spellings: Vec<_> =
             self.events.iter().map(|event| &event.spelling).chain([&spelling]).collect();
         let (_, trial) = Meter::try_out(&spellings, &self.setup)?;

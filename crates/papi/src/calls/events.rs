@@ -6,10 +6,10 @@ use std::mem::MaybeUninit;
 use hwtally::Counter;
 use hwtally::internal::meaning_here;
 
-use super::{Events, presets};
 use crate::abi::*;
 use crate::boundary::{call, count};
 use crate::component::only_component;
+use crate::events::{Events, presets};
 use crate::failure::{Failure, Result};
 use crate::library;
 use crate::meter::{Meter, Setup};

@@ -6,13 +6,15 @@ use std::mem::MaybeUninit;
 use hwtally::internal::embed::pause;
 use hwtally::{Status, Tally};
 
-use super::{Lent, Opened, Run, STOPPED, key};
+use super::overflow::on_signal;
 use crate::abi::*;
-use crate::boundary::{Local, call, enter};
+use crate::boundary::{call, enter};
 use crate::failure::{Failure, Result};
 use crate::meter::{Merge, Meter, deliver};
 use crate::pointers::{CountPlace, Values, fill, length, put};
-use crate::{library, timers};
+use crate::sets::{Lent, Opened, Run, key};
+use crate::thread_state::{Local, record_stop};
+use crate::{clocks, library};
 
 const ELSEWHERE: Failure = Failure::because(
     PAPI_EINVAL,
@@ -40,7 +42,7 @@ fn start(local: &mut Local, handle: c_int) -> Result {
         Some(kept) => kept,
         None => Opened::new(handle, set)?,
     };
-    opened.alarms.wind(&mut opened.meter, &set.plan)?;
+    opened.alarms.wind(&mut opened.meter, &set.plan, on_signal)?;
     if setup.looks_elsewhere() && !setup.overflows {
         opened.meter.start()?;
         set.run = Run::Lent(Lent(Box::new(opened)));
@@ -53,20 +55,7 @@ fn start(local: &mut Local, handle: c_int) -> Result {
     // Counting starts last, so that the set sees as little of this call as can be.
     drop(library);
     let opened = &mut local.opened[0];
-    opened.meter.start().or_else(|failure| opened.stopped().and(Err(failure)))
-}
-
-impl Opened {
-    /// Tells the table that the meter has stopped, and with which values.
-    pub(super) fn stopped(&mut self) -> Result {
-        self.running_as = STOPPED;
-        let mut library = library::lock();
-        let set = library.session()?.sets.get(self.handle)?;
-        if set.revision == self.revision {
-            set.run = Run::Stopped(Some(self.meter.reading.clone()));
-        }
-        Ok(())
-    }
+    opened.meter.start().or_else(|failure| record_stop(opened).and(Err(failure)))
 }
 
 /// Stops a set. `values` gets its counts, unless it is NULL.
@@ -75,7 +64,7 @@ pub extern "C" fn PAPI_stop(set: c_int, values: Values) -> c_int {
     call(|local| {
         if let Some(opened) = local.running(set) {
             opened.meter.stop()?;
-            opened.stopped()?;
+            record_stop(opened)?;
         } else {
             let mut library = library::lock();
             let run = &mut library.session()?.sets.get(set)?.run;
@@ -183,7 +172,7 @@ pub extern "C" fn PAPI_read(set: c_int, values: Values) -> c_int {
 pub extern "C" fn PAPI_read_ts(set: c_int, values: Values, timestamp: CountPlace) -> c_int {
     let _paused = pause();
     match PAPI_read(set, values) {
-        PAPI_OK => call(|_| timestamp.put(timers::ticks())),
+        PAPI_OK => call(|_| timestamp.put(clocks::ticks())),
         code => code,
     }
 }

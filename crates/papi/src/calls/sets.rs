@@ -3,13 +3,19 @@
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
 
-use super::{EventSet, MOST_EVENTS, Member, Plan, Proof, change, plan};
 use crate::abi::*;
-use crate::boundary::{Local, call, count};
+use crate::boundary::{call, count};
 use crate::component::only_component;
 use crate::failure::{Failure, Result};
 use crate::library;
 use crate::pointers::{NULL, Numbers, Text, length, put};
+use crate::sets::{MOST_EVENTS, Member, Plan};
+use crate::thread_state::{Local, Proof};
+
+/// A copy of what the set with this handle is.
+pub(super) fn plan(handle: c_int) -> Result<Plan> {
+    Ok(library::lock().session()?.sets.get(handle)?.plan.clone())
+}
 
 /// Makes an empty set. `*set` must be `PAPI_NULL`, and becomes its handle.
 #[unsafe(no_mangle)]
@@ -21,12 +27,8 @@ pub extern "C" fn PAPI_create_eventset(set: Option<&mut c_int>) -> c_int {
         if *handle != PAPI_NULL {
             return Err(Failure::because(PAPI_EINVAL, "set the handle to PAPI_NULL first"));
         }
-        session.threads.register(local);
-        let slots = &mut session.sets.0;
-        let index = slots.iter().position(Option::is_none).unwrap_or(slots.len());
-        slots.resize_with(slots.len().max(index + 1), || None);
-        slots[index] = Some(EventSet::new(Plan::EMPTY));
-        *handle = index as c_int;
+        session.threads.register(local.serial);
+        *handle = session.sets.create();
         Ok(())
     })
 }
@@ -35,7 +37,7 @@ pub extern "C" fn PAPI_create_eventset(set: Option<&mut c_int>) -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_cleanup_eventset(set: c_int) -> c_int {
     call(|local| {
-        change(local, set, Proof::Needless, |plan, _| {
+        local.change(set, Proof::Needless, |plan, _| {
             *plan = Plan::EMPTY;
             Ok(())
         })
@@ -55,14 +57,14 @@ pub extern "C" fn PAPI_destroy_eventset(set: Option<&mut c_int>) -> c_int {
                 "the set has events; call PAPI_cleanup_eventset first",
             ));
         }
-        sets.0[std::mem::replace(handle, PAPI_NULL) as usize] = None;
+        sets.destroy(std::mem::replace(handle, PAPI_NULL));
         local.sweep(sets);
         Ok(())
     })
 }
 
 fn add(local: &mut Local, set: c_int, code: c_int) -> Result {
-    change(local, set, Proof::Needed, |plan, library| {
+    local.change(set, Proof::Needed, |plan, library| {
         let name = library.events()?.spelling(code)?;
         if plan.position(code).is_some() {
             return Err(Failure::new(PAPI_ECNFLCT, format!("{name} is in the set already")));
@@ -76,7 +78,7 @@ fn add(local: &mut Local, set: c_int, code: c_int) -> Result {
 }
 
 fn remove(local: &mut Local, set: c_int, code: c_int) -> Result {
-    change(local, set, Proof::Needless, |plan, _| {
+    local.change(set, Proof::Needless, |plan, _| {
         let absent = Failure::because(PAPI_EINVAL, "the event is not in the set");
         plan.members.remove(plan.position(code).ok_or(absent)?);
         Ok(())
@@ -193,7 +195,7 @@ pub extern "C" fn PAPI_state(set: c_int, state: Option<&mut MaybeUninit<c_int>>)
 /// Gives a set to a component, which adding an event does too.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_assign_eventset_component(set: c_int, component: c_int) -> c_int {
-    call(|local| change(local, set, Proof::Needless, |_, _| only_component(component)))
+    call(|local| local.change(set, Proof::Needless, |_, _| only_component(component)))
 }
 
 /// The component of a set, or `PAPI_ENOCMP` if it has none yet.

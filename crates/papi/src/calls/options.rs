@@ -2,49 +2,18 @@
 
 use std::ffi::{c_int, c_ulong};
 use std::ptr;
-use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering::Relaxed};
 
+use super::sets::plan;
 use crate::abi::*;
-use crate::boundary::{Local, call, count};
+use crate::boundary::{call, count};
 use crate::component::{self, DOMAINS, GRANULARITIES, only_component};
 use crate::failure::{Failure, Result};
+use crate::library::{self, Defaults};
 use crate::meter::Setup;
 use crate::pointers::{NULL, fill};
-use crate::sets::{self, MOST_EVENTS, Proof};
-use crate::{hardware, library};
-
-/// What sets take when they get their component.
-pub struct Defaults {
-    pub domain: c_int,
-    pub granularity: c_int,
-    /// Only kept to be read back: the kernel rotates and interrupts, so no timer is used.
-    timer: PAPI_itimer_option_t,
-}
-
-impl Default for Defaults {
-    fn default() -> Self {
-        let (itimer_num, itimer_sig) = (libc::ITIMER_PROF, libc::SIGPROF);
-        let timer = PAPI_itimer_option_t { itimer_num, itimer_sig, ns: 10_000_000, flags: 0 };
-        Self { domain: Setup::DEFAULT.domain, granularity: Setup::DEFAULT.granularity, timer }
-    }
-}
-
-static DEBUG_LEVEL: AtomicI32 = AtomicI32::new(PAPI_QUIET);
-static DEBUG_HANDLER: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
-
-pub fn debug() -> PAPI_debug_option_t {
-    // SAFETY: it is null, or was stored from a handler.
-    let handler = unsafe {
-        std::mem::transmute::<*mut (), PAPI_debug_handler_t>(DEBUG_HANDLER.load(Relaxed))
-    };
-    PAPI_debug_option_t { level: DEBUG_LEVEL.load(Relaxed), handler }
-}
-
-fn set_debug_level(level: c_int) -> Result {
-    (PAPI_QUIET..=PAPI_VERB_ESTOP).contains(&level).then_some(()).ok_or(PAPI_EINVAL)?;
-    DEBUG_LEVEL.store(level, Relaxed);
-    Ok(())
-}
+use crate::sets::MOST_EVENTS;
+use crate::thread_state::{Local, Proof};
+use crate::{debug, hardware};
 
 fn domain(domain: c_int) -> Result<c_int> {
     let what = "a domain must include PAPI_DOM_USER or PAPI_DOM_KERNEL";
@@ -74,7 +43,7 @@ fn set_default_granularity(new: c_int, component: c_int) -> Result {
 }
 
 fn adjust(local: &mut Local, set: c_int, edit: impl FnOnce(&mut Setup) -> Result) -> Result {
-    sets::change(local, set, Proof::Needed, |plan, _| edit(&mut plan.setup))
+    local.change(set, Proof::Needed, |plan, _| edit(&mut plan.setup))
 }
 
 fn multiplex(local: &mut Local, set: c_int) -> Result {
@@ -96,7 +65,7 @@ fn attach(local: &mut Local, set: c_int, thread: Option<c_ulong>, cpu: Option<u3
 }
 
 fn detach(local: &mut Local, set: c_int) -> Result {
-    sets::change(local, set, Proof::Needless, |plan, _| {
+    local.change(set, Proof::Needless, |plan, _| {
         let what = Failure::because(PAPI_EINVAL, "the set is not attached to a thread");
         plan.setup.attached.take().map(drop).ok_or(what)
     })
@@ -105,7 +74,7 @@ fn detach(local: &mut Local, set: c_int) -> Result {
 /// With `PAPI_VERB_ECONT` or `PAPI_VERB_ESTOP`, a failure prints its cause. Neither ends the program.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_set_debug(level: c_int) -> c_int {
-    call(|_| set_debug_level(level))
+    call(|_| debug::set_level(level))
 }
 
 /// The privilege levels that new sets count.
@@ -147,7 +116,7 @@ pub extern "C" fn PAPI_set_multiplex(set: c_int) -> c_int {
 /// 1 if a set is multiplexed, 0 if not.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_get_multiplex(set: c_int) -> c_int {
-    count(|_| Ok(sets::plan(set)?.setup.is_multiplexed.into()))
+    count(|_| Ok(plan(set)?.setup.is_multiplexed.into()))
 }
 
 /// Lets a set count the thread with this kernel id, in any process.
@@ -173,10 +142,8 @@ unsafe fn set(local: &mut Local, option: c_int, value: &PAPI_option_t) -> Result
     // SAFETY: the caller's promise.
     unsafe {
         match option {
-            PAPI_DEBUG => set_debug_level(value.debug.level).map(|()| {
-                let handler = value.debug.handler.map_or(ptr::null_mut(), |own| own as *mut ());
-                DEBUG_HANDLER.store(handler, Relaxed);
-            }),
+            PAPI_DEBUG => debug::set_level(value.debug.level)
+                .map(|()| debug::set_handler(value.debug.handler)),
             PAPI_DEFDOM => set_default_domain(value.defdomain.domain, value.defdomain.def_cidx),
             PAPI_DEFGRN => set_default_granularity(
                 value.defgranularity.granularity,
@@ -253,17 +220,17 @@ pub extern "C" fn PAPI_get_cmp_opt(
 
 /// Whether a set is attached or multiplexed is the result too.
 unsafe fn get(option: c_int, value: &mut PAPI_option_t) -> Result<c_int> {
-    let setup = |set| sets::plan(set).map(|plan| plan.setup);
+    let setup = |set| plan(set).map(|plan| plan.setup);
     let timer = || library::lock().session().map(|session| session.defaults.timer);
     // SAFETY: the caller's promise.
     unsafe {
         match option {
-            PAPI_DEBUG => value.debug = debug(),
+            PAPI_DEBUG => value.debug = debug::option(),
             PAPI_DEF_ITIMER => value.itimer = timer()?,
             PAPI_DEF_ITIMER_NS => value.itimer.ns = timer()?.ns,
             PAPI_DEF_MPX_NS => value.multiplex.ns = timer()?.ns,
             PAPI_HWINFO => value.hw_info = ptr::from_ref(hardware::info()).cast_mut(),
-            PAPI_COMPONENTINFO => value.cmp_info = component::info(&mut library::lock())?,
+            PAPI_COMPONENTINFO => value.cmp_info = library::lock().component_info()?,
             PAPI_PRELOAD => {
                 fill(&mut value.preload.lib_preload_env, "LD_PRELOAD");
                 fill(&mut value.preload.lib_dir_env, "LD_LIBRARY_PATH");

@@ -1,0 +1,85 @@
+//! The system calls behind the overflow signal.
+
+use std::ffi::{c_int, c_long, c_void};
+use std::os::fd::RawFd;
+use std::{io, mem, ptr};
+
+pub type Handler = extern "C" fn(c_int, &libc::siginfo_t, &mut libc::ucontext_t);
+
+/// The signal that PAPI uses, and that programs therefore leave to it.
+pub fn number() -> c_int {
+    libc::SIGRTMIN() + 2
+}
+
+fn checked(result: c_int) -> io::Result<()> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+pub fn arm(counter: RawFd, period: u64) -> io::Result<()> {
+    const F_SETSIG: c_int = 10;
+    const F_SETOWN_EX: c_int = 15;
+    const F_OWNER_TID: c_int = 0;
+    const PERF_EVENT_IOC_PERIOD: libc::Ioctl = libc::_IOW::<u64>(b'$' as u32, 4);
+    // SAFETY: the descriptor is a counter's, and each pointer is to what its request reads.
+    unsafe {
+        checked(libc::ioctl(counter, PERF_EVENT_IOC_PERIOD, &period))?;
+        checked(libc::fcntl(counter, F_SETOWN_EX, &[F_OWNER_TID, libc::gettid()]))?;
+        checked(libc::fcntl(counter, F_SETSIG, number()))?;
+        checked(libc::fcntl(counter, libc::F_SETFL, libc::O_ASYNC))
+    }
+}
+
+/// The handler stays for good, since a signal may still be on its way when a set stops.
+pub fn install(handler: Handler) -> io::Result<()> {
+    // SAFETY: the action is whole, and its handler takes what SA_SIGINFO passes.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        action.sa_sigaction = handler as *const () as usize;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
+        checked(libc::sigaction(number(), &action, ptr::null_mut()))
+    }
+}
+
+/// Queues the signal again, blocked until the interrupted call is over.
+pub fn postpone(info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
+    // SAFETY: both pointers are valid, and a thread may send itself any `siginfo_t`.
+    unsafe {
+        libc::sigaddset(&mut context.uc_sigmask, number());
+        let info = ptr::from_ref(info);
+        libc::syscall(libc::SYS_rt_tgsigqueueinfo, libc::getpid(), libc::gettid(), number(), info);
+    }
+}
+
+/// Lets in the signal that `postpone` held back.
+#[cold]
+pub fn unblock() {
+    // SAFETY: the set is valid, and empty when zeroed.
+    unsafe {
+        let mut signals = mem::zeroed();
+        libc::sigaddset(&mut signals, number());
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &signals, ptr::null_mut());
+    }
+}
+
+/// The descriptor that has sent a signal.
+pub fn sender(info: &libc::siginfo_t) -> RawFd {
+    #[repr(C)]
+    struct Start {
+        _number_error_and_code: [c_int; 3],
+        _band: c_long,
+        descriptor: RawFd,
+    }
+    // SAFETY: a `siginfo_t` is longer and as aligned, and the kernel fills all of it.
+    unsafe { (*ptr::from_ref(info).cast::<Start>()).descriptor }
+}
+
+/// Where the thread was interrupted.
+pub fn address(context: &libc::ucontext_t) -> *mut c_void {
+    #[cfg(target_arch = "x86_64")]
+    let address = context.uc_mcontext.gregs[libc::REG_RIP as usize];
+    #[cfg(target_arch = "aarch64")]
+    let address = context.uc_mcontext.pc;
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    let (address, _) = (0, context);
+    address as *mut c_void
+}
