@@ -1,7 +1,7 @@
 //! hwtally-pmu beside libpfm4: the figures in docs/reference/performance.md.
 
-use crate::Result;
 use crate::libpfm4::Library;
+use crate::task::Result;
 use hwtally_pmu::{Cpu, Event, Planner};
 use std::ffi::CString;
 use std::hint::black_box;

@@ -1,6 +1,6 @@
 //! Writes `crates/pmu/data/linux`. Only facts are taken, never a sentence.
 
-use crate::{Result, pmu_crate};
+use crate::task::{Result, pmu_crate};
 use std::collections::BTreeMap;
 use std::{fs, path::Path};
 

@@ -1,7 +1,7 @@
 //! libpfm4, loaded at run time so that building needs no C library.
 
-use crate::Result;
 use crate::answers::Answer;
+use crate::task::Result;
 use std::ffi::{CStr, CString, OsStr, c_char, c_int};
 use std::ptr;
 

@@ -1,22 +1,25 @@
-//! Maintenance tasks for the event tables. `crates/pmu/data/README.md` says when to run which.
+//! Maintenance tasks. `crates/pmu/data/README.md` says when to run those for the event tables.
 
 #[path = "../../crates/pmu/tests/libpfm4/answers.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
 mod answers;
 mod bench;
 mod import;
+mod layers;
 mod libpfm4;
 mod names;
 mod papi;
 mod perfmon;
 mod presets;
+mod task;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
-type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+use task::Result;
 
 const USAGE: &str = "usage: cargo xtask TASK
+  layers [FOLDER]...          check that no top-level modules, or none in these folders, import each other
   import-linux LINUX PERFMON  rewrite data/linux from a Linux source tree and a checkout of intel/perfmon
   compare-perfmon PERFMON     check every Intel catalogue against that checkout, and load each of its lists
   import-libpfm4 PAPI         rewrite data/libpfm4 from the installed libpfm4 and that in a checkout of PAPI
@@ -27,6 +30,7 @@ const USAGE: &str = "usage: cargo xtask TASK
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["layers", ref folders @ ..] => layers::check(folders),
         ["import-linux", linux, perfmon] => import::linux(Path::new(linux), Path::new(perfmon)),
         ["compare-perfmon", perfmon] => perfmon::compare(Path::new(perfmon)),
         ["import-libpfm4", papi] => names::import(Path::new(papi)),
@@ -44,11 +48,6 @@ fn main() -> ExitCode {
         },
         |()| ExitCode::SUCCESS,
     )
-}
-
-/// The folder of `hwtally-pmu`.
-fn pmu_crate() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates/pmu")
 }
 
 fn compare() -> Result {

@@ -3,7 +3,8 @@
 use crate::answers::{self, Answer};
 use crate::import::write;
 use crate::libpfm4::{self, Library};
-use crate::{Result, papi, pmu_crate};
+use crate::papi;
+use crate::task::{Result, pmu_crate};
 use hwtally_pmu::{Cpu, Event, Family};
 use std::collections::{BTreeMap, BTreeSet};
 use std::{fs, path::Path};

@@ -1,7 +1,7 @@
 //! Records what libpfm4 makes of the native events in PAPI's table of presets.
 
 use crate::libpfm4::Library;
-use crate::{Result, pmu_crate};
+use crate::task::{Result, pmu_crate};
 use hwtally_pmu::Cpu;
 use std::collections::BTreeSet;
 use std::{fs, path::Path};

@@ -3,7 +3,7 @@
 //! It shares no code with the importer: it reads the JSON itself, and looks only at what an event
 //! makes the planner write to the registers.
 
-use crate::Result;
+use crate::task::Result;
 use hwtally_pmu::{Cpu, CpuId, Event, EventPath, Planner};
 use serde_json::Value;
 use std::collections::BTreeSet;

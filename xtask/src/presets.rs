@@ -7,7 +7,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use hwtally_pmu::Cpu;
 use hwtally_pmu::internal::{Formula, Platform, Preset};
 
-use crate::Result;
+use crate::task::Result;
 
 /// Lines of processors, presets and the reason why those differ from PAPI's.
 const DIFFERENCES: &str = include_str!("presets/differences.tsv");
