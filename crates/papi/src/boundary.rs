@@ -1,8 +1,8 @@
-//! What every call from C passes through, and what each thread keeps.
+//! What every call from C passes through, and the hooks for forks and thread exits.
 //!
-//! A call leaves the counting engine, takes its thread's state, and turns a failure or a panic
-//! into a code. An overflow signal that arrives meanwhile waits until the call is over, so that its
-//! handler may call the library in turn.
+//! A call pauses the counting engine, borrows its thread's state, and turns a failure or a panic
+//! into an error code. An overflow signal that arrives meanwhile is deferred until the call
+//! returns, so that the program's handler may call the library.
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::ffi::{c_int, c_void};
@@ -14,130 +14,133 @@ use std::sync::{MutexGuard, OnceLock};
 use hwtally::internal::embed::{pause, watch_forks};
 
 use crate::abi::*;
-use crate::failure::{Failure, Recorded, Result, say};
+use crate::failure::{Failure, Result, StoredFailure, warn};
 use crate::heatmap::Tiles;
 use crate::library::{self, Library};
-use crate::thread_state::Local;
+use crate::thread_state::ThreadState;
 use crate::{debug, signal};
 
-struct Thread {
-    /// Rust would drop it before the program's `atexit` handlers, which often stop event sets.
-    local: RefCell<ManuallyDrop<Local>>,
-    signal_waits: Cell<bool>,
-    forking: Cell<ManuallyDrop<Option<Forking>>>,
+struct ThreadLocal {
+    /// Never dropped by Rust, which would do so before the program's `atexit` handlers run, and
+    /// those often stop event sets. `at_thread_exit` frees what it holds.
+    state: RefCell<ManuallyDrop<ThreadState>>,
+    signal_is_deferred: Cell<bool>,
+    fork_guards: Cell<ManuallyDrop<Option<ForkGuards>>>,
 }
 
-/// Held across a fork, so that the child gets both in a sound state.
-type Forking = (MutexGuard<'static, Library>, Entered);
+/// Held across a fork, so that the child inherits neither state in the middle of an update.
+type ForkGuards = (MutexGuard<'static, Library>, StateGuard);
 
 thread_local! {
-    static THREAD: Thread = const {
-        Thread {
-            local: RefCell::new(ManuallyDrop::new(Local::NEW)),
-            signal_waits: Cell::new(false),
-            forking: Cell::new(ManuallyDrop::new(None)),
+    static THREAD: ThreadLocal = const {
+        ThreadLocal {
+            state: RefCell::new(ManuallyDrop::new(ThreadState::NEW)),
+            signal_is_deferred: Cell::new(false),
+            fork_guards: Cell::new(ManuallyDrop::new(None)),
         }
     };
 }
 
 #[inline(always)]
-fn thread() -> &'static Thread {
+fn thread() -> &'static ThreadLocal {
     // SAFETY: it has no destructor, so it lasts as long as the thread, and it is not `Sync`.
     THREAD.with(|thread| unsafe { &*std::ptr::from_ref(thread) })
 }
 
-/// The thread is inside the library.
-pub struct Entered {
-    pub local: RefMut<'static, ManuallyDrop<Local>>,
-    _then: Leaving,
+/// The borrow of a thread's state. Dropping it releases the state, and then a deferred signal.
+pub struct StateGuard {
+    pub state: RefMut<'static, ManuallyDrop<ThreadState>>,
+    _unblock: UnblockOnDrop,
 }
 
-struct Leaving(&'static Thread);
+struct UnblockOnDrop(&'static ThreadLocal);
 
-impl Drop for Leaving {
+impl Drop for UnblockOnDrop {
     #[inline(always)]
     fn drop(&mut self) {
         compiler_fence(Ordering::SeqCst);
-        if self.0.signal_waits.get() {
-            self.0.signal_waits.set(false);
+        if self.0.signal_is_deferred.get() {
+            self.0.signal_is_deferred.set(false);
             signal::unblock();
         }
     }
 }
 
-/// `None` in a signal handler that has interrupted the library.
+/// Borrows the thread's state. `None` in a signal handler that has interrupted the library.
 #[inline(always)]
-pub fn enter() -> Option<Entered> {
+pub fn enter() -> Option<StateGuard> {
     let thread = thread();
-    let local = thread.local.try_borrow_mut().ok()?;
+    let state = thread.state.try_borrow_mut().ok()?;
     compiler_fence(Ordering::SeqCst);
-    Some(Entered { local, _then: Leaving(thread) })
+    Some(StateGuard { state, _unblock: UnblockOnDrop(thread) })
 }
 
 /// Asks for the overflow signal to be unblocked when the interrupted call is over.
-pub fn unblock_on_leaving() {
-    thread().signal_waits.set(true);
+pub fn unblock_after_call() {
+    thread().signal_is_deferred.set(true);
 }
 
-/// A call that gives `PAPI_OK` or an error code.
+/// Runs a call that returns `PAPI_OK` or an error code.
 #[inline(always)]
-pub fn call(work: impl FnOnce(&mut Local) -> Result) -> c_int {
-    count(|local| work(local).map(|()| PAPI_OK))
+pub fn call(work: impl FnOnce(&mut ThreadState) -> Result) -> c_int {
+    call_for_int(|state| work(state).map(|()| PAPI_OK))
 }
 
-/// A call that gives a number or an error code.
+/// Runs a call that returns a number or an error code.
 #[inline(always)]
-pub fn count(work: impl FnOnce(&mut Local) -> Result<c_int>) -> c_int {
+pub fn call_for_int(work: impl FnOnce(&mut ThreadState) -> Result<c_int>) -> c_int {
     let _paused = pause();
     let mut work = Some(work);
-    guarded(&mut |local| work.take().ok_or(PAPI_EBUG)?(local))
+    call_dyn(&mut |state| work.take().ok_or(PAPI_EBUG)?(state))
 }
 
-/// A call that gives `failed` in place of an error code.
+/// Runs a call that cannot return an error code, and returns `failed` if it fails.
 #[inline(always)]
-pub fn ask<T>(failed: T, work: impl FnOnce(&mut Local) -> Result<T>) -> T {
+pub fn call_or<T>(failed: T, work: impl FnOnce(&mut ThreadState) -> Result<T>) -> T {
     let mut answer = failed;
-    call(|local| work(local).map(|found| answer = found));
+    call(|state| work(state).map(|found| answer = found));
     answer
 }
 
 /// Not generic, so that the hundred calls share one copy.
 #[inline(never)]
-fn guarded(work: &mut dyn FnMut(&mut Local) -> Result<c_int>) -> c_int {
-    let Some(mut entered) = enter() else { return PAPI_EMISC };
-    let local = &mut **entered.local;
+fn call_dyn(work: &mut dyn FnMut(&mut ThreadState) -> Result<c_int>) -> c_int {
+    let Some(mut guard) = enter() else { return PAPI_EMISC };
+    let state = &mut **guard.state;
     let result = catch_unwind(AssertUnwindSafe(|| {
-        if local.serial == 0 {
-            welcome(local);
+        if state.serial == 0 {
+            set_up_thread(state);
         }
-        work(local)
+        work(state)
     }));
-    result.unwrap_or(Err(PAPI_EBUG.into())).unwrap_or_else(|failure| report(entered, failure))
+    result.unwrap_or(Err(PAPI_EBUG.into())).unwrap_or_else(|failure| report_failure(guard, failure))
 }
 
 #[cold]
-fn report(mut entered: Entered, failure: Failure) -> c_int {
-    entered.local.last_failure = Recorded::of(&failure);
+fn report_failure(mut guard: StateGuard, failure: Failure) -> c_int {
+    guard.state.last_failure = StoredFailure::of(&failure);
     let (debug, code) = (debug::option(), failure.code);
     if debug.level != PAPI_QUIET && debug.handler.is_none() && !failure.detail.is_empty() {
-        say(format_args!("hwtally: {}", failure.detail));
+        warn(format_args!("hwtally: {}", failure.detail));
     }
-    drop((failure, entered));
+    drop((failure, guard));
     if let Some(handler) = debug.handler.filter(|_| debug.level != PAPI_QUIET) {
         handler(code);
     }
     code
 }
 
-/// Its value for a thread is the round of destructors that comes next.
-static AT_THREAD_EXIT: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+/// The key whose destructor is `at_thread_exit`. Its value is the number of the next destructor
+/// round: setting it again in round 1 makes the C library run a round 2.
+static DESTRUCTOR_KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
 
 #[cold]
-fn welcome(local: &mut Local) {
+fn set_up_thread(state: &mut ThreadState) {
     static THREADS: AtomicU64 = AtomicU64::new(1);
-    local.serial = THREADS.fetch_add(1, Ordering::Relaxed);
-    AT_THREAD_EXIT.get_or_init(|| {
-        // `in_child` drops counters, which must know by then that their pages are gone.
+    state.serial = THREADS.fetch_add(1, Ordering::Relaxed);
+    DESTRUCTOR_KEY.get_or_init(|| {
+        // The library's fork handler must be registered first, so that it runs first: `in_child`
+        // drops counters, which must know by then that their pages are not mapped in the child.
         watch_forks();
         let mut key = 0;
         // SAFETY: `key` is valid for writing, and the handlers stay loaded.
@@ -146,12 +149,12 @@ fn welcome(local: &mut Local) {
             (libc::pthread_key_create(&mut key, Some(at_thread_exit)) == 0).then_some(key)
         }
     });
-    await_exit(1);
+    schedule_destructor(1);
 }
 
-fn await_exit(round: usize) {
-    if let Some(&Some(key)) = AT_THREAD_EXIT.get() {
-        // SAFETY: the key exists, and its value is never followed.
+fn schedule_destructor(round: usize) {
+    if let Some(&Some(key)) = DESTRUCTOR_KEY.get() {
+        // SAFETY: the key exists, and its value is never dereferenced.
         unsafe { libc::pthread_setspecific(key, std::ptr::without_provenance(round)) };
     }
 }
@@ -159,31 +162,31 @@ fn await_exit(round: usize) {
 /// Closes the thread's counters, after the program's own destructors have had their turn.
 extern "C" fn at_thread_exit(round: *mut c_void) {
     if round.addr() == 1 {
-        return await_exit(2);
+        return schedule_destructor(2);
     }
-    call(|local| {
-        local.close_all();
-        (local.rate, local.regions, local.tiles) = (None, None, Tiles::NEW);
+    call(|state| {
+        state.close_all();
+        (state.rate, state.regions, state.tiles) = (None, None, Tiles::NEW);
         Ok(())
     });
 }
 
 extern "C" fn before_fork() {
     let _paused = pause();
-    let held = enter().map(|entered| (library::lock(), entered));
-    thread().forking.set(ManuallyDrop::new(held));
+    let held = enter().map(|guard| (library::lock(), guard));
+    thread().fork_guards.set(ManuallyDrop::new(held));
 }
 
 extern "C" fn in_parent() {
     let _paused = pause();
-    drop(ManuallyDrop::into_inner(thread().forking.take()));
+    drop(ManuallyDrop::into_inner(thread().fork_guards.take()));
 }
 
 extern "C" fn in_child() {
     let _paused = pause();
-    if let Some(mut held) = ManuallyDrop::into_inner(thread().forking.take()) {
+    if let Some(mut held) = ManuallyDrop::into_inner(thread().fork_guards.take()) {
         // The child has regions and rates of its own.
         held.0.regions.iter_mut().for_each(|report| report.threads.clear());
-        (held.1.local.regions, held.1.local.rate) = (None, None);
+        (held.1.state.regions, held.1.state.rate) = (None, None);
     }
 }

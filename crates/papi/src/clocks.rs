@@ -11,17 +11,17 @@ fn nanoseconds(clock: libc::clockid_t) -> c_longlong {
     now.tv_sec as c_longlong * 1_000_000_000 + now.tv_nsec as c_longlong
 }
 
-pub fn real() -> c_longlong {
+pub fn real_time() -> c_longlong {
     nanoseconds(libc::CLOCK_MONOTONIC)
 }
 
 /// The calling thread's time on a CPU.
-pub fn busy() -> c_longlong {
+pub fn cpu_time() -> c_longlong {
     nanoseconds(libc::CLOCK_THREAD_CPUTIME_ID)
 }
 
 /// The time-stamp counter, or nanoseconds on an architecture that has none.
 pub fn ticks() -> c_longlong {
     let exists = cfg!(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64"));
-    if exists { embed::timestamp().cast_signed() } else { real() }
+    if exists { embed::timestamp().cast_signed() } else { real_time() }
 }

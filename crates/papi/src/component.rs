@@ -6,11 +6,12 @@ use std::ptr;
 use hwtally::internal::{self, Pmus};
 
 use crate::abi::*;
+use crate::counter::IntegerCounter;
 use crate::events::Events;
 use crate::failure::Result;
-use crate::meter::{Meter, Setup};
-use crate::pointers::fill;
-use crate::sets::MOST_EVENTS;
+use crate::options::Options;
+use crate::pointers::copy_text;
+use crate::sets::MAX_EVENTS;
 use crate::{hardware, signal};
 
 pub const NAME: &str = "perf_event";
@@ -55,23 +56,23 @@ impl Component {
     }
 
     fn update_info(&mut self) {
-        // SAFETY: it is ours, and the lock is held.
+        // SAFETY: it is null or from `Box::into_raw`, and the lock is held.
         if let Some(info) = unsafe { self.info.as_mut() }.filter(|_| self.is_disabled) {
             info.disabled = 1;
-            fill(&mut info.disabled_reason, "the program called PAPI_disable_component");
+            copy_text(&mut info.disabled_reason, "the program called PAPI_disable_component");
         }
     }
 }
 
-pub fn only_component(index: c_int) -> Result {
+pub fn check_component(index: c_int) -> Result {
     (index == 0).then_some(()).ok_or(PAPI_ENOCMP.into())
 }
 
 /// How many events are sure to be counted at once.
-pub fn counters() -> Result<c_int> {
+pub fn num_counters() -> Result<c_int> {
     if internal::engine_is_chosen(None)? {
-        // The engine has no limit, where there is one.
-        let works = Meter::open(&["instructions"], &Setup::DEFAULT).is_ok();
+        // The engine, where it works, counts all its events at once.
+        let works = IntegerCounter::open(&["instructions"], &Options::DEFAULT).is_ok();
         return Ok(if works { internal::engine_events().count() as c_int } else { 0 });
     }
     let pmus = Pmus::default();
@@ -81,25 +82,28 @@ pub fn counters() -> Result<c_int> {
 }
 
 fn reads_registers() -> Result<bool> {
-    let mut meter = Meter::open(&["cycles"], &Setup::DEFAULT)?;
-    meter.counter.begin()?;
-    Ok(internal::reads_registers(&mut meter.counter))
+    let mut counter = IntegerCounter::open(&["cycles"], &Options::DEFAULT)?;
+    counter.inner.begin()?;
+    Ok(internal::reads_registers(&mut counter.inner))
 }
 
 fn describe(events: &mut Events) -> Result<PAPI_component_info_t> {
     let mut info = PAPI_component_info_t::zeroed();
-    fill(&mut info.name, NAME);
-    fill(&mut info.short_name, "perf");
-    fill(&mut info.description, "hwtally: the PMU, the kernel's events and the counting engine");
-    fill(&mut info.version, env!("CARGO_PKG_VERSION"));
-    fill(&mut info.kernel_version, &hardware::text("/proc/sys/kernel/osrelease"));
+    copy_text(&mut info.name, NAME);
+    copy_text(&mut info.short_name, "perf");
+    copy_text(
+        &mut info.description,
+        "hwtally: the PMU, the kernel's events and the counting engine",
+    );
+    copy_text(&mut info.version, env!("CARGO_PKG_VERSION"));
+    copy_text(&mut info.kernel_version, &hardware::text("/proc/sys/kernel/osrelease"));
     info.initialized = 1;
-    info.num_cntrs = counters()?;
-    info.num_mpx_cntrs = MOST_EVENTS as c_int;
-    info.num_preset_events = events.defined().len() as c_int;
+    info.num_cntrs = num_counters()?;
+    info.num_mpx_cntrs = MAX_EVENTS as c_int;
+    info.num_preset_events = events.defined_presets().len() as c_int;
     info.num_native_events = events.natives()?.listed as c_int;
-    (info.default_domain, info.available_domains) = (Setup::DEFAULT.domain, DOMAINS);
-    info.default_granularity = Setup::DEFAULT.granularity;
+    (info.default_domain, info.available_domains) = (Options::DEFAULT.domain, DOMAINS);
+    info.default_granularity = Options::DEFAULT.granularity;
     info.available_granularities = GRANULARITIES.iter().sum();
     info.hardware_intr_sig = signal::number();
     let pmus = Pmus::default();
@@ -109,7 +113,7 @@ fn describe(events: &mut Events) -> Result<PAPI_component_info_t> {
     }
 
     use Feature::*;
-    // PAPI says that attaching needs ptrace, and its users stop their targets only if told so.
+    // PAPI reports that attaching needs ptrace, and programs stop their targets only if it does.
     let always = [
         HardwareInterrupts,
         KernelMultiplexing,

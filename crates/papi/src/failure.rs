@@ -25,7 +25,8 @@ impl Failure {
         Self { code, detail: detail.to_string().into() }
     }
 
-    /// Why `value` can never be had here, if it cannot. Missing a turn is no such reason.
+    /// Why `value` cannot be counted here, if so. An event that only waits for its turn on a
+    /// multiplexed counter is no failure.
     pub fn of(value: &Value) -> Option<Self> {
         let reason = value.reason()?;
         let code = match reason.cause() {
@@ -41,7 +42,7 @@ impl Failure {
 
 impl std::fmt::Display for Failure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        Recorded::of(self).fmt(f)
+        StoredFailure::of(self).fmt(f)
     }
 }
 
@@ -64,12 +65,12 @@ impl From<hwtally::Error> for Failure {
 }
 
 /// Writes one line to stderr. A program that has closed it must not fail for that.
-pub fn say(line: impl std::fmt::Display) {
+pub fn warn(line: impl std::fmt::Display) {
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
-/// By the negative of their codes.
-const MEANINGS: [&CStr; PAPI_NUM_ERRORS as usize] = [
+/// The message of each error code, at the index `-code`.
+const MESSAGES: [&CStr; PAPI_NUM_ERRORS as usize] = [
     c"Success",
     c"An argument is wrong",
     c"Out of memory",
@@ -100,33 +101,34 @@ const MEANINGS: [&CStr; PAPI_NUM_ERRORS as usize] = [
     c"The event needs more than one pass",
 ];
 
-pub fn meaning(code: c_int) -> Option<&'static CStr> {
-    MEANINGS.get(usize::try_from(code.checked_neg()?).ok()?).copied()
+pub fn error_message(code: c_int) -> Option<&'static CStr> {
+    MESSAGES.get(usize::try_from(code.checked_neg()?).ok()?).copied()
 }
 
-/// A failure in a buffer of its own, since a signal handler may fail and must not allocate.
-pub struct Recorded {
+/// A failure copied into a fixed buffer, since a call may fail in a signal handler, which must not
+/// allocate.
+pub struct StoredFailure {
     code: c_int,
     detail: [u8; PAPI_HUGE_STR_LEN],
 }
 
-impl Recorded {
+impl StoredFailure {
     pub const NONE: Self = Self { code: PAPI_OK, detail: [0; PAPI_HUGE_STR_LEN] };
 
     pub fn of(failure: &Failure) -> Self {
-        let mut recorded = Self { code: failure.code, ..Self::NONE };
+        let mut stored = Self { code: failure.code, ..Self::NONE };
         let length = failure.detail.floor_char_boundary(PAPI_HUGE_STR_LEN - 1);
-        recorded.detail[..length].copy_from_slice(&failure.detail.as_bytes()[..length]);
-        recorded
+        stored.detail[..length].copy_from_slice(&failure.detail.as_bytes()[..length]);
+        stored
     }
 
     pub fn text(&self) -> &CStr {
         let detail = CStr::from_bytes_until_nul(&self.detail).ok().filter(|text| !text.is_empty());
-        detail.or(meaning(self.code)).unwrap_or_default()
+        detail.or(error_message(self.code)).unwrap_or_default()
     }
 }
 
-impl std::fmt::Display for Recorded {
+impl std::fmt::Display for StoredFailure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.text().to_string_lossy())
     }

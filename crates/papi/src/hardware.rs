@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use hwtally::internal::{Pmus, cores, parse_cpu_list};
 
 use crate::abi::*;
-use crate::pointers::fill;
+use crate::pointers::copy_text;
 
 const CPUS: &str = "/sys/devices/system/cpu";
 
@@ -23,7 +23,7 @@ pub fn info() -> &'static PAPI_hw_info_t {
         caches(&mut info.mem_hierarchy);
         if let Some(vendor) = hypervisor() {
             info.virtualized = 1;
-            fill(&mut info.virtual_vendor_string, &vendor);
+            copy_text(&mut info.virtual_vendor_string, &vendor);
         }
         info
     })
@@ -72,9 +72,9 @@ fn identity(info: &mut PAPI_hw_info_t, cpuinfo: &CpuInfo) {
         (name, None) => (PAPI_VENDOR_UNKNOWN, name.unwrap_or("unknown")),
     };
     info.vendor = vendor;
-    fill(&mut info.vendor_string, name);
+    copy_text(&mut info.vendor_string, name);
     let in_catalogue = || Some(cores(&Pmus::default()).ok()?.first()?.model.name());
-    fill(
+    copy_text(
         &mut info.model_string,
         cpuinfo.get("model name").or_else(in_catalogue).unwrap_or("unknown"),
     );

@@ -36,15 +36,15 @@ impl Maps {
     }
 }
 
-/// A thread's side of the maps.
+/// A thread's open tiles.
 pub struct Tiles {
     /// The innermost last.
-    open: Vec<Open>,
-    /// The map that it last used, so that threads do not meet at the lock for each pixel.
+    open: Vec<OwnedTile>,
+    /// The map that this thread used last, so that it need not take the lock for each tile.
     latest: (c_int, Weak<HeatMap>),
 }
 
-struct Open {
+struct OwnedTile {
     handle: c_int,
     /// It borrows the map below, and so is dropped first.
     _tile: OpenTile<'static>,
@@ -66,9 +66,9 @@ impl Tiles {
         let map = known.map_or_else(|| find(handle), Ok)?;
         *latest = (handle, Arc::downgrade(&map));
         open.reserve(1);
-        // SAFETY: `Open` keeps the map alive, and in place, for longer than the tile.
+        // SAFETY: `OwnedTile` keeps the map alive, at this address, for longer than the tile.
         let tile = unsafe { &*Arc::as_ptr(&map) }.begin(tile)?;
-        open.push(Open { handle, _tile: tile, _map: map });
+        open.push(OwnedTile { handle, _tile: tile, _map: map });
         Ok(())
     }
 

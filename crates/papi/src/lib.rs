@@ -1,23 +1,33 @@
 //! PAPI's C interface, served by hwtally. `docs/guides/papi.md` is the manual.
 //!
+//! A module imports only those of its own layer or an earlier one, and never in a circle:
+//!
+//! 1. C's side: `abi`, `failure`, `pointers`, `debug`.
+//! 2. The machine and one counter: `clocks`, `signal`, `hardware`, `options`, `integers`, `counter`.
+//! 3. The data of each topic: `events`, `sets`, `component`, `threads`, `rates`, `regions`, `heatmap`.
+//! 4. Where that data is kept: `library` for what threads share, `thread_state` for the rest.
+//! 5. `boundary`, which lends a call its thread's state.
+//! 6. `calls`, the exported functions.
+//!
 //! The exported functions are safe Rust: their parameters are references and the types of
 //! `pointers`, for which the C caller vouches as the header asks.
 #![cfg(target_os = "linux")]
 #![allow(non_snake_case)]
 
 pub mod abi;
-mod bare;
 mod boundary;
 mod calls;
 mod clocks;
 mod component;
+mod counter;
 mod debug;
 mod events;
 mod failure;
 mod hardware;
 mod heatmap;
+mod integers;
 mod library;
-mod meter;
+mod options;
 /// cbindgen:ignore
 mod pointers;
 mod rates;

@@ -1,6 +1,5 @@
-//! What all threads share, from `PAPI_library_init` to `PAPI_shutdown`.
+//! What all threads share, under one lock.
 
-use std::ffi::c_int;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::abi::*;
@@ -8,8 +7,8 @@ use crate::component::Component;
 use crate::events::Events;
 use crate::failure::Result;
 use crate::heatmap::Maps;
-use crate::meter::Setup;
-use crate::regions::Report;
+use crate::options::Defaults;
+use crate::regions::RegionReport;
 use crate::sets::{self, Sets};
 use crate::threads::Threads;
 
@@ -17,34 +16,19 @@ pub struct Library {
     /// `None` while the library is not initialised.
     session: Option<Session>,
     pub component: Component,
-    /// Codes stay valid after a shutdown.
+    /// Kept after a shutdown, so that event codes stay valid.
     pub events: Events,
     /// Written when the program ends.
-    pub regions: Option<Report>,
+    pub regions: Option<RegionReport>,
     pub maps: Maps,
 }
 
+/// What lasts from `PAPI_library_init` to `PAPI_shutdown`.
 #[derive(Default)]
 pub struct Session {
     pub sets: Sets,
     pub threads: Threads,
     pub defaults: Defaults,
-}
-
-/// What sets take when they get their component.
-pub struct Defaults {
-    pub domain: c_int,
-    pub granularity: c_int,
-    /// Only kept to be read back: the kernel rotates and interrupts, so no timer is used.
-    pub timer: PAPI_itimer_option_t,
-}
-
-impl Default for Defaults {
-    fn default() -> Self {
-        let (itimer_num, itimer_sig) = (libc::ITIMER_PROF, libc::SIGPROF);
-        let timer = PAPI_itimer_option_t { itimer_num, itimer_sig, ns: 10_000_000, flags: 0 };
-        Self { domain: Setup::DEFAULT.domain, granularity: Setup::DEFAULT.granularity, timer }
-    }
 }
 
 static LIBRARY: Mutex<Library> = Mutex::new(Library {
@@ -55,7 +39,8 @@ static LIBRARY: Mutex<Library> = Mutex::new(Library {
     maps: Maps::NEW,
 });
 
-/// Only for a thread that is inside the boundary, where no overflow handler can interrupt it.
+/// Locks the shared state. The caller must hold its own thread's state (`boundary::enter`), or an
+/// overflow handler could interrupt it and deadlock here.
 pub fn lock() -> MutexGuard<'static, Library> {
     LIBRARY.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -74,7 +59,8 @@ impl Library {
         Ok(&mut self.events)
     }
 
-    /// Reads nothing of the machine: each call finds out what it needs.
+    /// Starts a session unless there is one, and registers the calling thread. The machine is not
+    /// examined until a call needs it.
     pub fn initialise(&mut self, serial: u64) {
         self.session.get_or_insert_default().threads.register(serial);
     }

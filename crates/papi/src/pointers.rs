@@ -1,6 +1,7 @@
 //! The pointers that C passes. Any may be null; one that is not is as the header describes it.
 //!
-//! Rust code cannot make a `Text`, a `Place` or an `Array`, so each comes with the C caller's promise.
+//! Rust code cannot construct a `Text`, an `Out` or an `Array`. Each comes from a C caller, who
+//! promises that it is valid.
 
 use std::ffi::{CStr, c_char, c_int, c_longlong, c_ulong};
 use std::mem::MaybeUninit;
@@ -17,7 +18,7 @@ pub fn put<T>(place: Option<&mut MaybeUninit<T>>, value: T) -> Result {
 }
 
 /// Copies as much of `text` as fits, in whole characters and with a final zero.
-pub fn fill(field: &mut [c_char], text: &str) {
+pub fn copy_text(field: &mut [c_char], text: &str) {
     let text = &text[..text.floor_char_boundary(field.len() - 1)];
     field.iter_mut().zip(text.bytes().chain([0])).for_each(|(to, byte)| *to = byte as c_char);
 }
@@ -34,16 +35,16 @@ impl Text {
     }
 }
 
-/// Room for one result of a call that has several. Programs pass one dummy for all that they do
-/// not want, which references would forbid.
+/// An output parameter of a call that has several. Programs pass the same dummy variable for all
+/// that they do not want, and `&mut` references must not alias.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Place<T>(*mut T);
+pub struct Out<T>(*mut T);
 
-pub type RealPlace = Place<f32>;
-pub type CountPlace = Place<c_longlong>;
+pub type FloatOut = Out<f32>;
+pub type CountOut = Out<c_longlong>;
 
-impl<T> Place<T> {
+impl<T> Out<T> {
     /// Fails if it is null.
     pub fn check(&self) -> Result {
         if self.0.is_null() { Err(NULL) } else { Ok(()) }
@@ -81,8 +82,8 @@ impl<T> Array<T> {
             .ok_or(NULL)
     }
 
-    /// Fills an array whose length is in `number`, and leaves there how many items it got. With
-    /// no array or no length, that is how many there are.
+    /// Stores items in an array whose length is in `number`, and sets `number` to how many were
+    /// stored. If the array is null or its length is 0, `number` becomes the number of items.
     ///
     /// # Safety
     /// The header must promise that `number` is the array's length.
@@ -104,7 +105,7 @@ impl<T> Array<T> {
     }
 }
 
-/// A length that C gave.
+/// Checks a length that C passed.
 pub fn length(number: c_int) -> Result<usize> {
     usize::try_from(number).map_err(|_| Failure::because(PAPI_EINVAL, "a number is negative"))
 }

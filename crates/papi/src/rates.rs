@@ -4,52 +4,54 @@ use std::ffi::{c_int, c_longlong};
 
 use crate::abi::*;
 use crate::clocks;
+use crate::counter::{IntegerCounter, Merge};
 use crate::events::presets::REF_CYC;
 use crate::failure::Result;
-use crate::meter::{Merge, Meter, Setup};
+use crate::options::Options;
 
-/// What a thread's latest rate call counts.
+/// The running counters, with both clocks as of the thread's latest rate call.
 pub struct Rate {
     pub events: Vec<c_int>,
-    meter: Meter,
+    counter: IntegerCounter,
     real: c_longlong,
-    busy: c_longlong,
+    cpu: c_longlong,
 }
 
-/// What happened since the call before.
+/// The nanoseconds and counts between two rate calls.
 #[derive(Default)]
-pub struct Lap {
+pub struct Interval {
     pub real: c_longlong,
-    pub busy: c_longlong,
-    /// The error code for an event that is left out.
+    pub cpu: c_longlong,
+    /// `PAPI_ENOEVNT` for an event that is not counted.
     pub counts: [c_longlong; 3],
 }
 
 impl Rate {
     /// Reference cycles, as the third event, are left out where they cannot be counted.
-    pub fn start(events: &[c_int], names: &[String], setup: &Setup) -> Result<Self> {
-        let mut meter = match (Meter::open(names, setup), events) {
-            (Err(_), [_, _, REF_CYC]) => Meter::open(&names[..2], setup),
+    pub fn start(events: &[c_int], names: &[String], options: &Options) -> Result<Self> {
+        let mut counter = match (IntegerCounter::open(names, options), events) {
+            (Err(_), [_, _, REF_CYC]) => IntegerCounter::open(&names[..2], options),
             (result, _) => result,
         }?;
-        let (events, real, busy) = (events.to_vec(), clocks::real(), clocks::busy());
-        meter.start()?;
-        Ok(Self { events, meter, real, busy })
+        let (events, real, cpu) = (events.to_vec(), clocks::real_time(), clocks::cpu_time());
+        counter.start()?;
+        Ok(Self { events, counter, real, cpu })
     }
 
-    pub fn no_lap(&self) -> Lap {
-        let mut lap = Lap::default();
-        lap.counts[self.meter.length..].fill(PAPI_ENOEVNT.into());
-        lap
+    pub fn empty_interval(&self) -> Interval {
+        let mut interval = Interval::default();
+        interval.counts[self.counter.length..].fill(PAPI_ENOEVNT.into());
+        interval
     }
 
-    pub fn lap(&mut self) -> Result<Lap> {
-        self.meter.refresh()?;
-        let (real, busy) = (clocks::real(), clocks::busy());
-        let mut lap = Lap { real: real - self.real, busy: busy - self.busy, ..self.no_lap() };
-        (self.real, self.busy) = (real, busy);
-        self.meter.restart();
-        self.meter.deliver(&mut lap.counts[..self.meter.length], Merge::Replace)?;
-        Ok(lap)
+    pub fn interval(&mut self) -> Result<Interval> {
+        self.counter.refresh()?;
+        let (real, cpu) = (clocks::real_time(), clocks::cpu_time());
+        let mut interval =
+            Interval { real: real - self.real, cpu: cpu - self.cpu, ..self.empty_interval() };
+        (self.real, self.cpu) = (real, cpu);
+        self.counter.restart();
+        self.counter.merge_into(&mut interval.counts[..self.counter.length], Merge::Replace)?;
+        Ok(interval)
     }
 }

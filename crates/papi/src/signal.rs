@@ -6,7 +6,7 @@ use std::{io, mem, ptr};
 
 pub type Handler = extern "C" fn(c_int, &libc::siginfo_t, &mut libc::ucontext_t);
 
-/// The signal that PAPI uses, and that programs therefore leave to it.
+/// The signal that PAPI uses for overflows, and that programs therefore avoid.
 pub fn number() -> c_int {
     libc::SIGRTMIN() + 2
 }
@@ -15,6 +15,7 @@ fn checked(result: c_int) -> io::Result<()> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
+/// Makes a perf counter signal the calling thread after every `period` events.
 pub fn arm(counter: RawFd, period: u64) -> io::Result<()> {
     const F_SETSIG: c_int = 10;
     const F_SETOWN_EX: c_int = 15;
@@ -29,7 +30,7 @@ pub fn arm(counter: RawFd, period: u64) -> io::Result<()> {
     }
 }
 
-/// The handler stays for good, since a signal may still be on its way when a set stops.
+/// Installs the handler. It is never removed, since a signal may still be pending when a set stops.
 pub fn install(handler: Handler) -> io::Result<()> {
     // SAFETY: the action is whole, and its handler takes what SA_SIGINFO passes.
     unsafe {
@@ -40,8 +41,8 @@ pub fn install(handler: Handler) -> io::Result<()> {
     }
 }
 
-/// Queues the signal again, blocked until the interrupted call is over.
-pub fn postpone(info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
+/// Queues the signal again, and keeps it blocked after the handler returns, until `unblock`.
+pub fn defer(info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
     // SAFETY: both pointers are valid, and a thread may send itself any `siginfo_t`.
     unsafe {
         libc::sigaddset(&mut context.uc_sigmask, number());
@@ -50,7 +51,7 @@ pub fn postpone(info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
     }
 }
 
-/// Lets in the signal that `postpone` held back.
+/// Unblocks the signal that `defer` queued.
 #[cold]
 pub fn unblock() {
     // SAFETY: the set is valid, and empty when zeroed.

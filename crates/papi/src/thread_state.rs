@@ -3,79 +3,81 @@
 use std::ffi::c_int;
 
 use crate::abi::*;
-use crate::failure::{Failure, Recorded, Result};
+use crate::failure::{Failure, Result, StoredFailure};
 use crate::heatmap::Tiles;
 use crate::library::{self, Library};
 use crate::rates::Rate;
 use crate::regions::Recorder;
-use crate::sets::{EventSet, Opened, Plan, Run, STOPPED, Sets, key};
+use crate::sets::{Config, EventSet, NOT_RUNNING, OpenSet, RunState, Sets, handle_key};
 
-/// What belongs to one thread. Counters stay here, since they read its registers.
-pub struct Local {
+/// What belongs to one thread. Its counters are kept here, since they read its registers.
+pub struct ThreadState {
     /// Tells this thread from every other, past or present. 0 before its first call.
     pub serial: u64,
-    pub opened: Vec<Opened>,
+    pub open_sets: Vec<OpenSet>,
     pub rate: Option<Rate>,
     pub regions: Option<Recorder>,
     pub tiles: Tiles,
-    pub last_failure: Recorded,
+    pub last_failure: StoredFailure,
 }
 
-/// Whether a change must be shown to work before it is kept.
+/// Whether a change to a set is tested, by opening its counters, before it is kept.
 #[derive(PartialEq)]
-pub enum Proof {
-    Needed,
-    /// Taking something away must work even when the target has ended.
-    Needless,
+pub enum Validation {
+    Required,
+    /// For removals, which must succeed even when the target has exited.
+    Skipped,
 }
 
-impl Local {
+impl ThreadState {
     pub const NEW: Self = Self {
         serial: 0,
-        opened: Vec::new(),
+        open_sets: Vec::new(),
         rate: None,
         regions: None,
         tiles: Tiles::NEW,
-        last_failure: Recorded::NONE,
+        last_failure: StoredFailure::NONE,
     };
 
     /// The set with this handle, if it runs on this thread.
     #[inline(always)]
-    pub fn running(&mut self, handle: c_int) -> Option<&mut Opened> {
-        let key = key(handle);
-        self.opened.iter_mut().find(|opened| opened.running_as == key)
+    pub fn running_set(&mut self, handle: c_int) -> Option<&mut OpenSet> {
+        let key = handle_key(handle);
+        self.open_sets.iter_mut().find(|open_set| open_set.running_key == key)
     }
 
     /// Closes the counters of sets that have since been changed or destroyed.
-    pub fn sweep(&mut self, sets: &mut Sets) {
-        self.opened
-            .retain(|own| sets.get(own.handle).is_ok_and(|set| set.revision == own.revision));
+    pub fn close_stale(&mut self, sets: &mut Sets) {
+        self.open_sets.retain(|open_set| {
+            sets.get(open_set.handle).is_ok_and(|set| set.revision == open_set.revision)
+        });
     }
 
-    /// Changes a stopped set, wholly or not at all.
-    pub fn change(
+    /// Changes a stopped set. If that fails, the set keeps its old configuration.
+    pub fn change_set(
         &mut self,
         handle: c_int,
-        proof: Proof,
-        edit: impl FnOnce(&mut Plan, &mut Library) -> Result,
+        validation: Validation,
+        edit: impl FnOnce(&mut Config, &mut Library) -> Result,
     ) -> Result {
         let mut library = library::lock();
         let session = library.session()?;
         let old = session.sets.stopped(handle)?;
-        let (mut plan, revision) = (old.plan.clone(), old.revision);
-        if !std::mem::replace(&mut plan.is_assigned, true) {
-            plan.setup.domain = session.defaults.domain;
-            plan.setup.granularity = session.defaults.granularity;
+        let (mut config, revision) = (old.config.clone(), old.revision);
+        if !std::mem::replace(&mut config.is_assigned, true) {
+            config.options.domain = session.defaults.domain;
+            config.options.granularity = session.defaults.granularity;
         }
-        edit(&mut plan, &mut library)?;
-        plan.setup.overflows = plan.members.iter().any(|member| member.threshold > 0);
-        self.sweep(&mut library.session()?.sets);
+        edit(&mut config, &mut library)?;
+        config.options.overflows = config.members.iter().any(|member| member.threshold > 0);
+        self.close_stale(&mut library.session()?.sets);
         // The old counters may hold what the new ones need, such as the debug registers.
-        self.opened.retain(|opened| opened.revision != revision);
-        // Opening takes a while, and other threads have their own sets to open.
+        self.open_sets.retain(|open_set| open_set.revision != revision);
+        // Opening counters is slow, so other threads may have the lock meanwhile.
         drop(library);
-        let set = EventSet::new(plan);
-        let opened = (proof == Proof::Needed).then(|| Opened::new(handle, &set)).transpose()?;
+        let set = EventSet::new(config);
+        let open_set =
+            (validation == Validation::Required).then(|| OpenSet::new(handle, &set)).transpose()?;
 
         match library::lock().session()?.sets.stopped(handle)? {
             old if old.revision == revision => *old = set,
@@ -86,28 +88,28 @@ impl Local {
                 ));
             }
         }
-        self.opened.extend(opened);
+        self.open_sets.extend(open_set);
         Ok(())
     }
 
     /// Stops the sets that run on this thread, and closes its counters.
     pub fn close_all(&mut self) {
-        for mut opened in std::mem::take(&mut self.opened) {
-            if opened.is_running() {
+        for mut open_set in std::mem::take(&mut self.open_sets) {
+            if open_set.is_running() {
                 // It can only fail if the set is gone.
-                let _ = opened.meter.stop().and_then(|()| record_stop(&mut opened));
+                let _ = open_set.counter.stop().and_then(|()| record_stop(&mut open_set));
             }
         }
     }
 }
 
-/// Tells the table that a set of this thread has stopped, and with which values.
-pub fn record_stop(opened: &mut Opened) -> Result {
-    opened.running_as = STOPPED;
+/// Marks a set of this thread as stopped in the shared table, and stores its last values there.
+pub fn record_stop(open_set: &mut OpenSet) -> Result {
+    open_set.running_key = NOT_RUNNING;
     let mut library = library::lock();
-    let set = library.session()?.sets.get(opened.handle)?;
-    if set.revision == opened.revision {
-        set.run = Run::Stopped(Some(opened.meter.reading.clone()));
+    let set = library.session()?.sets.get(open_set.handle)?;
+    if set.revision == open_set.revision {
+        set.run_state = RunState::Stopped(Some(open_set.counter.reading.clone()));
     }
     Ok(())
 }

@@ -4,8 +4,8 @@ use std::ffi::c_int;
 use std::ptr;
 
 use crate::abi::*;
-use crate::boundary::{ask, call, count};
-use crate::component::{NAME, counters, only_component};
+use crate::boundary::{call, call_for_int, call_or};
+use crate::component::{NAME, check_component, num_counters};
 use crate::failure::{Failure, Result};
 use crate::pointers::Text;
 use crate::{hardware, library};
@@ -13,7 +13,7 @@ use crate::{hardware, library};
 /// The processor, its topology and its caches; NULL before `PAPI_library_init`.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_get_hardware_info() -> *const PAPI_hw_info_t {
-    ask(ptr::null(), |_| library::lock().session().map(|_| ptr::from_ref(hardware::info())))
+    call_or(ptr::null(), |_| library::lock().session().map(|_| ptr::from_ref(hardware::info())))
 }
 
 /// The number of components, which is 1.
@@ -25,8 +25,8 @@ pub extern "C" fn PAPI_num_components() -> c_int {
 /// What a component can do, or NULL if there is none with this index.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_get_component_info(component: c_int) -> *const PAPI_component_info_t {
-    ask(ptr::null(), |_| {
-        only_component(component)?;
+    call_or(ptr::null(), |_| {
+        check_component(component)?;
         Ok(library::lock().component_info()?.cast_const())
     })
 }
@@ -38,11 +38,11 @@ fn index(name: Text) -> Result<c_int> {
 /// The index of the component with this name.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_get_component_index(name: Text) -> c_int {
-    count(|_| index(name))
+    call_for_int(|_| index(name))
 }
 
 fn disable(component: c_int) -> Result {
-    only_component(component)?;
+    check_component(component)?;
     let mut library = library::lock();
     if library.session().is_ok() {
         return Err(Failure::because(PAPI_ENOINIT, "disable components before PAPI_library_init"));
@@ -66,7 +66,7 @@ pub extern "C" fn PAPI_disable_component_by_name(name: Text) -> c_int {
 /// The number of a component's general counters; with no PMU, of the engine's events.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_num_cmp_hwctrs(component: c_int) -> c_int {
-    count(|_| only_component(component).and_then(|()| counters()))
+    call_for_int(|_| check_component(component).and_then(|()| num_counters()))
 }
 
 /// `PAPI_num_cmp_hwctrs` of the first component.

@@ -9,14 +9,14 @@ use hwtally::{Status, Tally};
 use super::overflow::on_signal;
 use crate::abi::*;
 use crate::boundary::{call, enter};
+use crate::counter::{IntegerCounter, Merge, merge_into};
 use crate::failure::{Failure, Result};
-use crate::meter::{Merge, Meter, deliver};
-use crate::pointers::{CountPlace, Values, fill, length, put};
-use crate::sets::{Lent, Opened, Run, key};
-use crate::thread_state::{Local, record_stop};
+use crate::pointers::{CountOut, Values, copy_text, length, put};
+use crate::sets::{OpenSet, RunState, SharedSet, handle_key};
+use crate::thread_state::{ThreadState, record_stop};
 use crate::{clocks, library};
 
-const ELSEWHERE: Failure = Failure::because(
+const ON_ANOTHER_THREAD: Failure = Failure::because(
     PAPI_EINVAL,
     "the set runs on another thread, which alone can read or stop it; to watch a thread from outside, use PAPI_attach",
 );
@@ -24,91 +24,95 @@ const ELSEWHERE: Failure = Failure::because(
 /// Starts a set from zero, for the calling thread unless its options say otherwise.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_start(set: c_int) -> c_int {
-    call(|local| start(local, set))
+    call(|state| start(state, set))
 }
 
-fn start(local: &mut Local, handle: c_int) -> Result {
+fn start(state: &mut ThreadState, handle: c_int) -> Result {
     let mut library = library::lock();
     let sets = &mut library.session()?.sets;
-    local.sweep(sets);
+    state.close_stale(sets);
     let set = sets.stopped(handle)?;
-    let setup = set.plan.setup;
-    if set.plan.members.is_empty() {
+    let options = set.config.options;
+    if set.config.members.is_empty() {
         return Err(Failure::because(PAPI_EINVAL, "the set has no events"));
     }
-    let kept = local.opened.iter().position(|opened| opened.handle == handle);
-    let kept = kept.map(|index| local.opened.swap_remove(index));
-    let mut opened = match kept.filter(|kept| kept.meter.is_in_place(&setup)) {
-        Some(kept) => kept,
-        None => Opened::new(handle, set)?,
+    let reusable = state.open_sets.iter().position(|open_set| open_set.handle == handle);
+    let reusable = reusable.map(|index| state.open_sets.swap_remove(index));
+    let mut open_set = match reusable.filter(|reusable| reusable.counter.has_target_of(&options)) {
+        Some(reusable) => reusable,
+        None => OpenSet::new(handle, set)?,
     };
-    opened.alarms.wind(&mut opened.meter, &set.plan, on_signal)?;
-    if setup.looks_elsewhere() && !setup.overflows {
-        opened.meter.start()?;
-        set.run = Run::Lent(Lent(Box::new(opened)));
+    open_set.overflow.arm(&mut open_set.counter, &set.config, on_signal)?;
+    if options.has_other_target() && !options.overflows {
+        open_set.counter.start()?;
+        set.run_state = RunState::Shared(SharedSet(Box::new(open_set)));
         return Ok(());
     }
-    set.run = Run::OnItsThread;
-    opened.running_as = key(handle);
-    // Reads look from the front.
-    local.opened.insert(0, opened);
+    set.run_state = RunState::OnThread;
+    open_set.running_key = handle_key(handle);
+    // Reads search this list from the front.
+    state.open_sets.insert(0, open_set);
     // Counting starts last, so that the set sees as little of this call as can be.
     drop(library);
-    let opened = &mut local.opened[0];
-    opened.meter.start().or_else(|failure| record_stop(opened).and(Err(failure)))
+    let open_set = &mut state.open_sets[0];
+    open_set.counter.start().or_else(|failure| record_stop(open_set).and(Err(failure)))
 }
 
 /// Stops a set. `values` gets its counts, unless it is NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_stop(set: c_int, values: Values) -> c_int {
-    call(|local| {
-        if let Some(opened) = local.running(set) {
-            opened.meter.stop()?;
-            record_stop(opened)?;
+    call(|state| {
+        if let Some(open_set) = state.running_set(set) {
+            open_set.counter.stop()?;
+            record_stop(open_set)?;
         } else {
             let mut library = library::lock();
-            let run = &mut library.session()?.sets.get(set)?.run;
-            let meter = match run {
-                Run::Stopped(_) => return Err(PAPI_ENOTRUN.into()),
-                Run::OnItsThread => return Err(ELSEWHERE),
-                Run::Lent(lent) => &mut lent.0.meter,
+            let run_state = &mut library.session()?.sets.get(set)?.run_state;
+            let counter = match run_state {
+                RunState::Stopped(_) => return Err(PAPI_ENOTRUN.into()),
+                RunState::OnThread => return Err(ON_ANOTHER_THREAD),
+                RunState::Shared(shared) => &mut shared.0.counter,
             };
-            meter.stop()?;
-            let stopped = Run::Stopped(Some(meter.reading.clone()));
-            if let Run::Lent(Lent(opened)) = std::mem::replace(run, stopped) {
-                local.opened.retain(|own| own.handle != set);
-                local.opened.push(*opened);
+            counter.stop()?;
+            let stopped = RunState::Stopped(Some(counter.reading.clone()));
+            if let RunState::Shared(SharedSet(open_set)) = std::mem::replace(run_state, stopped) {
+                state.open_sets.retain(|open_set| open_set.handle != set);
+                state.open_sets.push(*open_set);
             }
         }
-        if values.is_null() { Ok(()) } else { read(local, set, values) }
+        if values.is_null() { Ok(()) } else { read(state, set, values) }
     })
 }
 
 /// Where the values of a set are.
-enum Held<'a> {
-    Running(&'a mut Meter),
+enum Counts<'a> {
+    Running(&'a mut IntegerCounter),
     Stopped { last: &'a mut Option<hwtally::Reading>, length: usize, is_multiplexed: bool },
 }
 
 #[inline]
-fn with<T>(local: &mut Local, handle: c_int, work: impl FnOnce(Held) -> Result<T>) -> Result<T> {
-    if let Some(opened) = local.running(handle) {
-        return work(Held::Running(&mut opened.meter));
+fn with_counts<T>(
+    state: &mut ThreadState,
+    handle: c_int,
+    work: impl FnOnce(Counts) -> Result<T>,
+) -> Result<T> {
+    if let Some(open_set) = state.running_set(handle) {
+        return work(Counts::Running(&mut open_set.counter));
     }
     let mut library = library::lock();
     let set = library.session()?.sets.get(handle)?;
-    let (length, is_multiplexed) = (set.plan.members.len(), set.plan.setup.is_multiplexed);
-    match &mut set.run {
-        Run::Stopped(last) => work(Held::Stopped { last, length, is_multiplexed }),
-        Run::OnItsThread => Err(ELSEWHERE),
-        Run::Lent(lent) => work(Held::Running(&mut lent.0.meter)),
+    let (length, is_multiplexed) = (set.config.members.len(), set.config.options.is_multiplexed);
+    match &mut set.run_state {
+        RunState::Stopped(last) => work(Counts::Stopped { last, length, is_multiplexed }),
+        RunState::OnThread => Err(ON_ANOTHER_THREAD),
+        RunState::Shared(shared) => work(Counts::Running(&mut shared.0.counter)),
     }
 }
 
-impl Held<'_> {
-    fn room<'a>(&self, values: &'a mut Values) -> Result<&'a mut [c_longlong]> {
+impl Counts<'_> {
+    fn slice<'a>(&self, values: &'a mut Values) -> Result<&'a mut [c_longlong]> {
         let length = match self {
-            Self::Running(meter) => meter.length,
+            Self::Running(counter) => counter.length,
             Self::Stopped { length, .. } => *length,
         };
         // SAFETY: the array has a place for each event of the set.
@@ -117,9 +121,11 @@ impl Held<'_> {
 
     fn merge(&mut self, values: &mut [c_longlong], merge: Merge) -> Result {
         match self {
-            Self::Running(meter) => meter.refresh().and_then(|()| meter.deliver(values, merge)),
+            Self::Running(counter) => {
+                counter.refresh().and_then(|()| counter.merge_into(values, merge))
+            }
             Self::Stopped { last: Some(last), is_multiplexed, .. } => {
-                deliver(last, *is_multiplexed, values, merge)
+                merge_into(last, *is_multiplexed, values, merge)
             }
             Self::Stopped { last: None, .. } => {
                 if let Merge::Replace = merge {
@@ -130,21 +136,21 @@ impl Held<'_> {
         }
     }
 
-    /// Counts from zero again, as of the latest reading.
+    /// Makes the latest reading the new zero.
     fn restart(self) {
         match self {
-            Self::Running(meter) => meter.restart(),
+            Self::Running(counter) => counter.restart(),
             Self::Stopped { last, .. } => *last = None,
         }
     }
 }
 
-fn read(local: &mut Local, set: c_int, mut values: Values) -> Result {
-    with(local, set, |mut held| {
-        let values = held.room(&mut values)?;
-        match held {
-            Held::Running(meter) => meter.read(values),
-            Held::Stopped { .. } => held.merge(values, Merge::Replace),
+fn read(state: &mut ThreadState, set: c_int, mut values: Values) -> Result {
+    with_counts(state, set, |mut counts| {
+        let values = counts.slice(&mut values)?;
+        match counts {
+            Counts::Running(counter) => counter.read(values),
+            Counts::Stopped { .. } => counts.merge(values, Merge::Replace),
         }
     })
 }
@@ -153,23 +159,23 @@ fn read(local: &mut Local, set: c_int, mut values: Values) -> Result {
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_read(set: c_int, values: Values) -> c_int {
     #[inline(always)]
-    fn quickly(set: c_int, mut values: Values) -> Option<()> {
-        let mut entered = enter()?;
-        let meter = &entered.local.running(set)?.meter;
+    fn fast_path(set: c_int, mut values: Values) -> Option<()> {
+        let mut guard = enter()?;
+        let counter = &guard.state.running_set(set)?.counter;
         // SAFETY: the array has a place for each event of the set.
-        meter.read_quickly(unsafe { values.first(meter.length) }.ok()?)
+        counter.read_fast(unsafe { values.first(counter.length) }.ok()?)
     }
     #[inline(never)]
-    fn fully(set: c_int, values: Values) -> c_int {
-        call(|local| read(local, set, values))
+    fn slow_path(set: c_int, values: Values) -> c_int {
+        call(|state| read(state, set, values))
     }
     let _paused = pause();
-    quickly(set, values).map_or_else(|| fully(set, values), |()| PAPI_OK)
+    fast_path(set, values).map_or_else(|| slow_path(set, values), |()| PAPI_OK)
 }
 
 /// Like `PAPI_read`, and gives `PAPI_get_real_cyc` too.
 #[unsafe(no_mangle)]
-pub extern "C" fn PAPI_read_ts(set: c_int, values: Values, timestamp: CountPlace) -> c_int {
+pub extern "C" fn PAPI_read_ts(set: c_int, values: Values, timestamp: CountOut) -> c_int {
     let _paused = pause();
     match PAPI_read(set, values) {
         PAPI_OK => call(|_| timestamp.put(clocks::ticks())),
@@ -180,11 +186,11 @@ pub extern "C" fn PAPI_read_ts(set: c_int, values: Values, timestamp: CountPlace
 /// Adds a set's counts to `values`, and lets it count from zero again.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_accum(set: c_int, mut values: Values) -> c_int {
-    call(|local| {
-        with(local, set, |mut held| {
-            let values = held.room(&mut values)?;
-            let result = held.merge(values, Merge::Add);
-            held.restart();
+    call(|state| {
+        with_counts(state, set, |mut counts| {
+            let values = counts.slice(&mut values)?;
+            let result = counts.merge(values, Merge::Add);
+            counts.restart();
             result
         })
     })
@@ -193,12 +199,12 @@ pub extern "C" fn PAPI_accum(set: c_int, mut values: Values) -> c_int {
 /// Lets a set count from zero again.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_reset(set: c_int) -> c_int {
-    call(|local| {
-        with(local, set, |mut held| {
-            if let Held::Running(meter) = &mut held {
-                meter.refresh()?;
+    call(|state| {
+        with_counts(state, set, |mut counts| {
+            if let Counts::Running(counter) = &mut counts {
+                counter.refresh()?;
             }
-            held.restart();
+            counts.restart();
             Ok(())
         })
     })
@@ -211,25 +217,28 @@ pub extern "C" fn hwtally_value_info(
     index: c_int,
     info: Option<&mut MaybeUninit<hwtally_value_info_t>>,
 ) -> c_int {
-    call(|local| {
-        let tally: Tally = with(local, set, |held| match held {
-            Held::Running(meter) => Ok(meter.counter.read()?),
-            Held::Stopped { last: Some(last), .. } => Ok(last.tally()),
-            Held::Stopped { .. } => {
+    call(|state| {
+        let tally: Tally = with_counts(state, set, |counts| match counts {
+            Counts::Running(counter) => Ok(counter.inner.read()?),
+            Counts::Stopped { last: Some(last), .. } => Ok(last.tally()),
+            Counts::Stopped { .. } => {
                 Err(Failure::because(PAPI_ENOTRUN, "the set has no values yet"))
             }
         })?;
         let beyond = Failure::because(PAPI_EINVAL, "the set has fewer events than that");
         let value = tally.iter().nth(length(index)?).ok_or(beyond)?;
         let caveats: Vec<_> = value.caveats().iter().map(ToString::to_string).collect();
-        let mut answer = hwtally_value_info_t::zeroed();
-        fill(&mut answer.status, &value.status().to_string());
-        fill(&mut answer.source, &value.source().to_string());
-        fill(&mut answer.scope, &value.scope().to_string());
-        fill(&mut answer.caveats, &caveats.join(","));
-        fill(&mut answer.reason, &value.reason().map(ToString::to_string).unwrap_or_default());
+        let mut details = hwtally_value_info_t::zeroed();
+        copy_text(&mut details.status, &value.status().to_string());
+        copy_text(&mut details.source, &value.source().to_string());
+        copy_text(&mut details.scope, &value.scope().to_string());
+        copy_text(&mut details.caveats, &caveats.join(","));
+        copy_text(
+            &mut details.reason,
+            &value.reason().map(ToString::to_string).unwrap_or_default(),
+        );
         let whole = if value.status() == Status::Missing { 0.0 } else { 1.0 };
-        answer.coverage = value.coverage().unwrap_or(whole);
-        put(info, answer)
+        details.coverage = value.coverage().unwrap_or(whole);
+        put(info, details)
     })
 }

@@ -7,13 +7,14 @@ use hwtally::Counter;
 use hwtally::internal::meaning_here;
 
 use crate::abi::*;
-use crate::boundary::{call, count};
-use crate::component::only_component;
+use crate::boundary::{call, call_for_int};
+use crate::component::check_component;
+use crate::counter::IntegerCounter;
 use crate::events::{Events, presets};
 use crate::failure::{Failure, Result};
 use crate::library;
-use crate::meter::{Meter, Setup};
-use crate::pointers::{Buffer, NULL, Text, fill, put};
+use crate::options::Options;
+use crate::pointers::{Buffer, NULL, Text, copy_text, put};
 
 /// The code of a preset, or of any single event that `hwtally stat -e` or PAPI's `perf::` names.
 #[unsafe(no_mangle)]
@@ -37,17 +38,18 @@ pub extern "C" fn PAPI_event_code_to_name(event: c_int, mut name: Buffer) -> c_i
             ));
         }
         // SAFETY: the buffer is at least `PAPI_MAX_STR_LEN` long.
-        fill(unsafe { name.first(text.len() + 1) }?, text);
+        copy_text(unsafe { name.first(text.len() + 1) }?, text);
         Ok(())
     })
 }
 
 fn query(event: c_int) -> Result {
     let mut library = library::lock();
-    let name = library.events()?.spelling(event)?;
+    let name = library.events()?.hwtally_name(event)?;
     let domain = library.session()?.defaults.domain;
     drop(library);
-    Meter::open(&[name], &Setup { domain, is_multiplexed: true, ..Setup::DEFAULT }).map(drop)
+    IntegerCounter::open(&[name], &Options { domain, is_multiplexed: true, ..Options::DEFAULT })
+        .map(drop)
 }
 
 /// `PAPI_OK` if the event can be counted here, which is found out by opening it.
@@ -68,7 +70,7 @@ pub extern "C" fn PAPI_query_named_event(name: Text) -> c_int {
 /// The component of an event.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_get_event_component(event: c_int) -> c_int {
-    count(|_| library::lock().events()?.name(event).map(|_| 0))
+    call_for_int(|_| library::lock().events()?.name(event).map(|_| 0))
 }
 
 /// Describes an event. A preset's `count` is the number of its inputs, or 0 if it cannot be counted.
@@ -86,12 +88,12 @@ fn describe(events: &mut Events, code: c_int) -> Result<PAPI_event_info_t> {
     if !presets::is_preset(code) && code & PAPI_NATIVE_MASK == 0 {
         return Err(PAPI_ENOTPRESET.into());
     }
-    presets::refuse_spare(code)?;
-    fill(&mut info.symbol, events.name(code)?);
+    presets::reject_unassigned(code)?;
+    copy_text(&mut info.symbol, events.name(code)?);
     let description = match presets::find(code) {
         Some(preset) => {
             info.event_type = presets::classes(preset.name).cast_unsigned();
-            fill(&mut info.derived, "NOT_DERIVED");
+            copy_text(&mut info.derived, "NOT_DERIVED");
             if events.is_available(code) {
                 define(events, preset.name, &mut info)?;
             }
@@ -99,8 +101,8 @@ fn describe(events: &mut Events, code: c_int) -> Result<PAPI_event_info_t> {
         }
         None => events.natives()?.get(code)?.description,
     };
-    fill(&mut info.short_descr, description);
-    fill(&mut info.long_descr, description);
+    copy_text(&mut info.short_descr, description);
+    copy_text(&mut info.long_descr, description);
     Ok(info)
 }
 
@@ -110,16 +112,16 @@ fn define(events: &mut Events, name: &str, info: &mut PAPI_event_info_t) -> Resu
     let inputs = meaning.formula.inputs().iter().take(PAPI_MAX_INFO_TERMS);
     info.count = inputs.len() as u32;
     for (index, input) in inputs.enumerate() {
-        fill(&mut info.name[index], &input.name);
+        copy_text(&mut info.name[index], &input.name);
         info.code[index] =
             events.code(&CString::new(&*input.name).unwrap_or_default())?.cast_unsigned();
     }
     if meaning.formula.as_name().is_none() {
-        fill(&mut info.derived, "DERIVED_INFIX");
-        fill(&mut info.postfix, &meaning.formula.to_string());
+        copy_text(&mut info.derived, "DERIVED_INFIX");
+        copy_text(&mut info.postfix, &meaning.formula.to_string());
     }
     if meaning.is_approximate {
-        fill(&mut info.note, "Approximate: what is counted here only resembles the name");
+        copy_text(&mut info.note, "Approximate: what is counted here only resembles the name");
     }
     Ok(())
 }
@@ -139,7 +141,7 @@ pub extern "C" fn PAPI_enum_cmp_event(
     component: c_int,
 ) -> c_int {
     call(|_| {
-        only_component(component)?;
+        check_component(component)?;
         let event = event.ok_or(NULL)?;
         *event = next(library::lock().events()?, *event, way)?.ok_or(PAPI_ENOEVNT)?;
         Ok(())
@@ -151,9 +153,8 @@ fn next(events: &mut Events, code: c_int, way: c_int) -> Result<Option<c_int>> {
     if presets::is_preset(code) {
         let is_wanted = |&code: &c_int| match way {
             PAPI_PRESET_ENUM_AVAIL => events.is_available(code),
-            PAPI_PRESET_ENUM_MSC..=PAPI_PRESET_ENUM_FP => {
-                presets::find(code).is_some_and(|own| presets::classes(own.name) >> way & 1 == 1)
-            }
+            PAPI_PRESET_ENUM_MSC..=PAPI_PRESET_ENUM_FP => presets::find(code)
+                .is_some_and(|preset| presets::classes(preset.name) >> way & 1 == 1),
             _ => true,
         };
         return Ok(presets::codes().filter(is_ahead).find(is_wanted));

@@ -43,16 +43,16 @@ pub extern "C" fn hwtally_heatmap_begin(
     width: c_int,
     height: c_int,
 ) -> c_int {
-    call(|local| {
+    call(|state| {
         let tile = Tile::new(length(x)?, length(y)?, length(width)?, length(height)?);
-        local.tiles.begin(map, tile, find)
+        state.tiles.begin(map, tile, find)
     })
 }
 
 /// Ends this thread's latest tile of the map, and shares its counts among its cells.
 #[unsafe(no_mangle)]
 pub extern "C" fn hwtally_heatmap_end(map: c_int) -> c_int {
-    call(|local| local.tiles.end(map))
+    call(|state| state.tiles.end(map))
 }
 
 /// Saves a picture of the first layer as `.png` or `.svg`, or all numbers as `.json` or `.csv`.

@@ -3,22 +3,21 @@
 use std::ffi::{c_int, c_ulong};
 use std::ptr;
 
-use super::sets::plan;
+use super::sets::config;
 use crate::abi::*;
-use crate::boundary::{call, count};
-use crate::component::{self, DOMAINS, GRANULARITIES, only_component};
+use crate::boundary::{call, call_for_int};
+use crate::component::{self, DOMAINS, GRANULARITIES, check_component};
 use crate::failure::{Failure, Result};
-use crate::library::{self, Defaults};
-use crate::meter::Setup;
-use crate::pointers::{NULL, fill};
-use crate::sets::MOST_EVENTS;
-use crate::thread_state::{Local, Proof};
-use crate::{debug, hardware};
+use crate::options::{Defaults, Options};
+use crate::pointers::{NULL, copy_text};
+use crate::sets::MAX_EVENTS;
+use crate::thread_state::{ThreadState, Validation};
+use crate::{debug, hardware, library};
 
 fn domain(domain: c_int) -> Result<c_int> {
     let what = "a domain must include PAPI_DOM_USER or PAPI_DOM_KERNEL";
-    let is_sound = domain & !PAPI_DOM_ALL == 0 && domain & DOMAINS != 0;
-    is_sound.then_some(domain).ok_or(Failure::because(PAPI_EINVAL, what))
+    let is_valid = domain & !PAPI_DOM_ALL == 0 && domain & DOMAINS != 0;
+    is_valid.then_some(domain).ok_or(Failure::because(PAPI_EINVAL, what))
 }
 
 fn granularity(granularity: c_int) -> Result<c_int> {
@@ -30,7 +29,7 @@ fn granularity(granularity: c_int) -> Result<c_int> {
 }
 
 fn set_default(component: c_int, edit: impl FnOnce(&mut Defaults) -> Result) -> Result {
-    only_component(component)?;
+    check_component(component)?;
     edit(&mut library::lock().session()?.defaults)
 }
 
@@ -42,32 +41,44 @@ fn set_default_granularity(new: c_int, component: c_int) -> Result {
     set_default(component, |defaults| granularity(new).map(|new| defaults.granularity = new))
 }
 
-fn adjust(local: &mut Local, set: c_int, edit: impl FnOnce(&mut Setup) -> Result) -> Result {
-    local.change(set, Proof::Needed, |plan, _| edit(&mut plan.setup))
+fn change_options(
+    state: &mut ThreadState,
+    set: c_int,
+    edit: impl FnOnce(&mut Options) -> Result,
+) -> Result {
+    state.change_set(set, Validation::Required, |config, _| edit(&mut config.options))
 }
 
-fn multiplex(local: &mut Local, set: c_int) -> Result {
-    adjust(local, set, |setup| match std::mem::replace(&mut setup.is_multiplexed, true) {
-        true => Err(Failure::because(PAPI_EINVAL, "the set is multiplexed already")),
-        false => Ok(()),
+fn multiplex(state: &mut ThreadState, set: c_int) -> Result {
+    change_options(state, set, |options| {
+        match std::mem::replace(&mut options.is_multiplexed, true) {
+            true => Err(Failure::because(PAPI_EINVAL, "the set is multiplexed already")),
+            false => Ok(()),
+        }
     })
 }
 
-fn attach(local: &mut Local, set: c_int, thread: Option<c_ulong>, cpu: Option<u32>) -> Result {
-    adjust(local, set, |setup| {
-        if setup.attached.is_some() || setup.cpu.is_some() {
+fn attach(
+    state: &mut ThreadState,
+    set: c_int,
+    thread: Option<c_ulong>,
+    cpu: Option<u32>,
+) -> Result {
+    change_options(state, set, |options| {
+        if options.attached.is_some() || options.cpu.is_some() {
             return Err(Failure::because(PAPI_EINVAL, "the set is attached already"));
         }
-        setup.attached = thread.map(|id| u32::try_from(id).map_err(|_| PAPI_EINVAL)).transpose()?;
-        setup.cpu = cpu;
+        options.attached =
+            thread.map(|id| u32::try_from(id).map_err(|_| PAPI_EINVAL)).transpose()?;
+        options.cpu = cpu;
         Ok(())
     })
 }
 
-fn detach(local: &mut Local, set: c_int) -> Result {
-    local.change(set, Proof::Needless, |plan, _| {
+fn detach(state: &mut ThreadState, set: c_int) -> Result {
+    state.change_set(set, Validation::Skipped, |config, _| {
         let what = Failure::because(PAPI_EINVAL, "the set is not attached to a thread");
-        plan.setup.attached.take().map(drop).ok_or(what)
+        config.options.attached.take().map(drop).ok_or(what)
     })
 }
 
@@ -110,35 +121,35 @@ pub extern "C" fn PAPI_multiplex_init() -> c_int {
 /// Lets a set have more events than there are counters. Its values are then estimates.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_set_multiplex(set: c_int) -> c_int {
-    call(|local| multiplex(local, set))
+    call(|state| multiplex(state, set))
 }
 
 /// 1 if a set is multiplexed, 0 if not.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_get_multiplex(set: c_int) -> c_int {
-    count(|_| Ok(plan(set)?.setup.is_multiplexed.into()))
+    call_for_int(|_| Ok(config(set)?.options.is_multiplexed.into()))
 }
 
 /// Lets a set count the thread with this kernel id, in any process.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_attach(set: c_int, thread: c_ulong) -> c_int {
-    call(|local| attach(local, set, Some(thread), None))
+    call(|state| attach(state, set, Some(thread), None))
 }
 
 /// Lets an attached set count its own thread again.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_detach(set: c_int) -> c_int {
-    call(|local| detach(local, set))
+    call(|state| detach(state, set))
 }
 
 /// Sets an option from its member of `value`.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_set_opt(option: c_int, value: Option<&mut PAPI_option_t>) -> c_int {
     // SAFETY: the C caller has filled the member that belongs to the option.
-    call(|local| unsafe { set(local, option, value.ok_or(NULL)?) })
+    call(|state| unsafe { set(state, option, value.ok_or(NULL)?) })
 }
 
-unsafe fn set(local: &mut Local, option: c_int, value: &PAPI_option_t) -> Result {
+unsafe fn set(state: &mut ThreadState, option: c_int, value: &PAPI_option_t) -> Result {
     // SAFETY: the caller's promise.
     unsafe {
         match option {
@@ -158,20 +169,20 @@ unsafe fn set(local: &mut Local, option: c_int, value: &PAPI_option_t) -> Result
                     if option == PAPI_DEF_MPX_NS { value.multiplex.ns } else { value.itimer.ns };
                 (ns >= 0).then(|| defaults.timer.ns = ns).ok_or(PAPI_EINVAL.into())
             }),
-            PAPI_DOMAIN => adjust(local, value.domain.eventset, |setup| {
-                domain(value.domain.domain).map(|new| setup.domain = new)
+            PAPI_DOMAIN => change_options(state, value.domain.eventset, |options| {
+                domain(value.domain.domain).map(|new| options.domain = new)
             }),
-            PAPI_GRANUL => adjust(local, value.granularity.eventset, |setup| {
-                granularity(value.granularity.granularity).map(|new| setup.granularity = new)
+            PAPI_GRANUL => change_options(state, value.granularity.eventset, |options| {
+                granularity(value.granularity.granularity).map(|new| options.granularity = new)
             }),
-            PAPI_INHERIT => adjust(local, value.inherit.eventset, |setup| {
-                setup.inherits = value.inherit.inherit != PAPI_INHERIT_NONE;
+            PAPI_INHERIT => change_options(state, value.inherit.eventset, |options| {
+                options.inherits = value.inherit.inherit != PAPI_INHERIT_NONE;
                 Ok(())
             }),
-            PAPI_MULTIPLEX => multiplex(local, value.multiplex.eventset),
-            PAPI_ATTACH => attach(local, value.attach.eventset, Some(value.attach.tid), None),
-            PAPI_CPU_ATTACH => attach(local, value.cpu.eventset, None, Some(value.cpu.cpu_num)),
-            PAPI_DETACH => detach(local, value.attach.eventset),
+            PAPI_MULTIPLEX => multiplex(state, value.multiplex.eventset),
+            PAPI_ATTACH => attach(state, value.attach.eventset, Some(value.attach.tid), None),
+            PAPI_CPU_ATTACH => attach(state, value.cpu.eventset, None, Some(value.cpu.cpu_num)),
+            PAPI_DETACH => detach(state, value.attach.eventset),
             _ => Err(unknown(option)),
         }
     }
@@ -202,12 +213,12 @@ pub extern "C" fn PAPI_get_cmp_opt(
     value: Option<&mut PAPI_option_t>,
     component: c_int,
 ) -> c_int {
-    count(|_| {
-        only_component(component)?;
+    call_for_int(|_| {
+        check_component(component)?;
         match option {
             PAPI_LIB_VERSION => Ok(PAPI_VERSION),
-            PAPI_MAX_HWCTRS => component::counters(),
-            PAPI_MAX_MPX_CTRS => Ok(MOST_EVENTS as c_int),
+            PAPI_MAX_HWCTRS => component::num_counters(),
+            PAPI_MAX_MPX_CTRS => Ok(MAX_EVENTS as c_int),
             PAPI_MAX_CPUS => Ok(hardware::info().ncpu),
             PAPI_CLOCKRATE => Ok(hardware::info().cpu_max_mhz),
             PAPI_DEFDOM => Ok(library::lock().session()?.defaults.domain),
@@ -218,9 +229,10 @@ pub extern "C" fn PAPI_get_cmp_opt(
     })
 }
 
-/// Whether a set is attached or multiplexed is the result too.
+/// Stores an option in `value`. For attaching and multiplexing, it also returns whether the option
+/// is on.
 unsafe fn get(option: c_int, value: &mut PAPI_option_t) -> Result<c_int> {
-    let setup = |set| plan(set).map(|plan| plan.setup);
+    let options = |set| config(set).map(|config| config.options);
     let timer = || library::lock().session().map(|session| session.defaults.timer);
     // SAFETY: the caller's promise.
     unsafe {
@@ -232,26 +244,28 @@ unsafe fn get(option: c_int, value: &mut PAPI_option_t) -> Result<c_int> {
             PAPI_HWINFO => value.hw_info = ptr::from_ref(hardware::info()).cast_mut(),
             PAPI_COMPONENTINFO => value.cmp_info = library::lock().component_info()?,
             PAPI_PRELOAD => {
-                fill(&mut value.preload.lib_preload_env, "LD_PRELOAD");
-                fill(&mut value.preload.lib_dir_env, "LD_LIBRARY_PATH");
+                copy_text(&mut value.preload.lib_preload_env, "LD_PRELOAD");
+                copy_text(&mut value.preload.lib_dir_env, "LD_LIBRARY_PATH");
                 (value.preload.lib_preload_sep, value.preload.lib_dir_sep) = (b' ' as _, b':' as _);
             }
-            PAPI_DOMAIN => value.domain.domain = setup(value.domain.eventset)?.domain,
+            PAPI_DOMAIN => value.domain.domain = options(value.domain.eventset)?.domain,
             PAPI_GRANUL => {
-                value.granularity.granularity = setup(value.granularity.eventset)?.granularity
+                value.granularity.granularity = options(value.granularity.eventset)?.granularity
             }
-            PAPI_INHERIT => value.inherit.inherit = setup(value.inherit.eventset)?.inherits.into(),
+            PAPI_INHERIT => {
+                value.inherit.inherit = options(value.inherit.eventset)?.inherits.into()
+            }
             PAPI_MULTIPLEX => {
                 (value.multiplex.ns, value.multiplex.flags) = (timer()?.ns, PAPI_MULTIPLEX_DEFAULT);
-                return Ok(setup(value.multiplex.eventset)?.is_multiplexed.into());
+                return Ok(options(value.multiplex.eventset)?.is_multiplexed.into());
             }
             PAPI_ATTACH | PAPI_DETACH => {
-                let thread = setup(value.attach.eventset)?.attached;
+                let thread = options(value.attach.eventset)?.attached;
                 value.attach.tid = thread.unwrap_or(0).into();
                 return Ok((thread.is_some() == (option == PAPI_ATTACH)).into());
             }
             PAPI_CPU_ATTACH => {
-                let cpu = setup(value.cpu.eventset)?.cpu;
+                let cpu = options(value.cpu.eventset)?.cpu;
                 value.cpu.cpu_num = cpu.unwrap_or(0);
                 return Ok(cpu.is_some().into());
             }

@@ -9,7 +9,7 @@ use crate::abi::*;
 use crate::boundary::{self, call};
 use crate::failure::Failure;
 use crate::pointers::{NULL, Numbers};
-use crate::thread_state::Proof;
+use crate::thread_state::Validation;
 use crate::{library, signal};
 
 /// Calls `handler` on the set's thread after every `threshold` of `event`, or never if that is 0.
@@ -23,17 +23,18 @@ pub extern "C" fn PAPI_overflow(
     handler: PAPI_overflow_handler_t,
 ) -> c_int {
     let invalid = |what| Failure::because(PAPI_EINVAL, what);
-    let proof = if threshold == 0 { Proof::Needless } else { Proof::Needed };
-    call(|local| {
-        local.change(set, proof, |plan, _| {
+    let validation = if threshold == 0 { Validation::Skipped } else { Validation::Required };
+    call(|state| {
+        state.change_set(set, validation, |config, _| {
             let absent = Failure::because(PAPI_ENOEVNT, "the event is not in the set");
-            let index = plan.position(event).ok_or(absent)?;
+            let index = config.position(event).ok_or(absent)?;
             let threshold =
                 u64::try_from(threshold).map_err(|_| invalid("the threshold is negative"))?;
             if flags & !(PAPI_OVERFLOW_FORCE_SW | PAPI_OVERFLOW_HARDWARE) != 0 {
                 return Err(invalid("these are not flags of PAPI_overflow"));
             }
-            if mem::replace(&mut plan.members[index].threshold, threshold) == 0 && threshold == 0 {
+            if mem::replace(&mut config.members[index].threshold, threshold) == 0 && threshold == 0
+            {
                 return Err(invalid("the event has no threshold to remove"));
             }
             if threshold > 0 {
@@ -42,7 +43,7 @@ pub extern "C" fn PAPI_overflow(
                         "only the first 64 events of a set have a bit in the vector",
                     ));
                 }
-                plan.handler = Some(handler.ok_or(NULL)?);
+                config.handler = Some(handler.ok_or(NULL)?);
             }
             Ok(())
         })
@@ -57,11 +58,11 @@ pub extern "C" fn PAPI_get_overflow_event_index(
     indices: Numbers,
     number: Option<&mut c_int>,
 ) -> c_int {
-    call(|local| {
+    call(|state| {
         // Handlers call this, and must not wait for the lock.
-        let events = match local.running(set) {
-            Some(opened) => opened.meter.length,
-            None => library::lock().session()?.sets.get(set)?.plan.members.len(),
+        let events = match state.running_set(set) {
+            Some(open_set) => open_set.counter.length,
+            None => library::lock().session()?.sets.get(set)?.config.members.len(),
         };
         if vector == 0 || events == 0 || indices.is_null() || number.as_deref() == Some(&0) {
             return Err(PAPI_EINVAL.into());
@@ -79,14 +80,14 @@ pub(super) extern "C" fn on_signal(
 ) {
     // SAFETY: the thread's own `errno`, which the interrupted code may be about to read.
     let errno = unsafe { *libc::__errno_location() };
-    if let Some((set, vector, handler)) = hold(info, context) {
+    if let Some((set, vector, handler)) = suspend_set(info, context) {
         handler(set, signal::address(context), vector, ptr::from_mut(context).cast());
         let _paused = pause();
         // The handler may have stopped the set.
-        if let Some(opened) =
-            boundary::enter().as_mut().and_then(|inside| inside.local.running(set))
+        if let Some(open_set) =
+            boundary::enter().as_mut().and_then(|guard| guard.state.running_set(set))
         {
-            embed::set_running(&mut opened.meter.counter, true);
+            embed::set_running(&mut open_set.counter.inner, true);
         }
     }
     // SAFETY: as above.
@@ -95,24 +96,26 @@ pub(super) extern "C" fn on_signal(
 
 type Handler = extern "C" fn(c_int, *mut c_void, c_longlong, *mut c_void);
 
-/// Finds the set that overflowed, and halts it: a handler that takes longer than the threshold
-/// would otherwise be all that ever runs.
-fn hold(
+/// Finds the set that overflowed, and disables its counters while the program's handler runs.
+/// Otherwise a handler that costs more than the threshold would overflow again, forever.
+fn suspend_set(
     info: &libc::siginfo_t,
     context: &mut libc::ucontext_t,
 ) -> Option<(c_int, c_longlong, Handler)> {
     let _paused = pause();
-    let Some(mut inside) = boundary::enter() else {
-        boundary::unblock_on_leaving();
-        signal::postpone(info, context);
+    let Some(mut guard) = boundary::enter() else {
+        boundary::unblock_after_call();
+        signal::defer(info, context);
         return None;
     };
-    inside.local.opened.iter_mut().filter(|opened| opened.is_running()).find_map(|opened| {
-        let alarms = &opened.alarms;
-        let (_, index) =
-            alarms.counters.iter().find(|(counter, _)| *counter == signal::sender(info))?;
-        let found = (opened.handle, 1_i64.checked_shl(*index as u32)?, alarms.handler?);
-        embed::set_running(&mut opened.meter.counter, false);
+    guard.state.open_sets.iter_mut().filter(|open_set| open_set.is_running()).find_map(|open_set| {
+        let overflow = &open_set.overflow;
+        let (_, index) = overflow
+            .descriptors
+            .iter()
+            .find(|(descriptor, _)| *descriptor == signal::sender(info))?;
+        let found = (open_set.handle, 1_i64.checked_shl(*index as u32)?, overflow.handler?);
+        embed::set_running(&mut open_set.counter.inner, false);
         Some(found)
     })
 }

@@ -7,52 +7,58 @@ use crate::boundary::call;
 use crate::events::presets::*;
 use crate::failure::{Failure, Result};
 use crate::library;
-use crate::meter::Setup;
-use crate::pointers::{CountPlace, RealPlace};
-use crate::rates::{Lap, Rate};
-use crate::thread_state::Local;
+use crate::options::Options;
+use crate::pointers::{CountOut, FloatOut};
+use crate::rates::{Interval, Rate};
+use crate::thread_state::ThreadState;
 
-fn start(local: &Local, events: &[c_int]) -> Result<Rate> {
+fn start(state: &ThreadState, events: &[c_int]) -> Result<Rate> {
     let mut library = library::lock();
-    library.initialise(local.serial);
-    let names = events.iter().map(|&code| library.events()?.spelling(code));
+    library.initialise(state.serial);
+    let names = events.iter().map(|&code| library.events()?.hwtally_name(code));
     let names = names.collect::<Result<Vec<_>>>()?;
-    let setup = Setup { domain: library.session()?.defaults.domain, ..Setup::DEFAULT };
+    let options = Options { domain: library.session()?.defaults.domain, ..Options::DEFAULT };
     drop(library);
-    Rate::start(events, &names, &setup)
+    Rate::start(events, &names, &options)
 }
 
-/// The places that every rate call fills: real and CPU seconds, a count and its rate.
-struct Answer(RealPlace, RealPlace, CountPlace, RealPlace);
+/// The output parameters of every rate call: real seconds, CPU seconds, a count and its rate.
+struct Outputs(FloatOut, FloatOut, CountOut, FloatOut);
 
-impl Answer {
-    /// Counts `events`. The rate is the first over the second, or over CPU microseconds.
-    fn give(&self, local: &mut Local, events: &[c_int]) -> Result<Lap> {
+impl Outputs {
+    /// Measures `events` since the previous call. The rate is the first count divided by the
+    /// second, or by CPU microseconds if there is no second.
+    fn measure(&self, state: &mut ThreadState, events: &[c_int]) -> Result<Interval> {
         let Self(real, cpu, count, rate) = self;
         real.check().and(cpu.check()).and(count.check()).and(rate.check())?;
-        let lap = match local.rate.as_mut().filter(|rate| rate.events == events) {
-            Some(running) => running.lap()?,
+        let interval = match state.rate.as_mut().filter(|rate| rate.events == events) {
+            Some(running) => running.interval()?,
             None => {
                 // The old counters may hold what the new ones need.
-                local.rate = None;
-                let started = start(local, events)?;
-                local.rate.insert(started).no_lap()
+                state.rate = None;
+                let started = start(state, events)?;
+                state.rate.insert(started).empty_interval()
             }
         };
-        let per = if events.len() > 1 { lap.counts[1] as f64 } else { lap.busy as f64 / 1e3 };
-        real.put((lap.real as f64 / 1e9) as f32)?;
-        cpu.put((lap.busy as f64 / 1e9) as f32)?;
-        count.put(lap.counts[0])?;
-        rate.put(if lap.counts[0] == 0 { 0.0 } else { (lap.counts[0] as f64 / per) as f32 })?;
-        Ok(lap)
+        let per =
+            if events.len() > 1 { interval.counts[1] as f64 } else { interval.cpu as f64 / 1e3 };
+        real.put((interval.real as f64 / 1e9) as f32)?;
+        cpu.put((interval.cpu as f64 / 1e9) as f32)?;
+        count.put(interval.counts[0])?;
+        rate.put(if interval.counts[0] == 0 {
+            0.0
+        } else {
+            (interval.counts[0] as f64 / per) as f32
+        })?;
+        Ok(interval)
     }
 
     fn per_microsecond(self, event: c_int, choices: [c_int; 3]) -> c_int {
-        call(|local| {
+        call(|state| {
             let other =
                 Failure::because(PAPI_ENOEVNT, "this call takes only the presets of its kind");
             choices.contains(&event).then_some(()).ok_or(other)?;
-            self.give(local, &[event]).map(drop)
+            self.measure(state, &[event]).map(drop)
         })
     }
 }
@@ -62,35 +68,35 @@ impl Answer {
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_flips_rate(
     event: c_int,
-    real: RealPlace,
-    cpu: RealPlace,
-    count: CountPlace,
-    rate: RealPlace,
+    real: FloatOut,
+    cpu: FloatOut,
+    count: CountOut,
+    rate: FloatOut,
 ) -> c_int {
-    Answer(real, cpu, count, rate).per_microsecond(event, [FP_INS, VEC_SP, VEC_DP])
+    Outputs(real, cpu, count, rate).per_microsecond(event, [FP_INS, VEC_SP, VEC_DP])
 }
 
 /// Like `PAPI_flips_rate`, for operations: `PAPI_FP_OPS`, `PAPI_SP_OPS` or `PAPI_DP_OPS`.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_flops_rate(
     event: c_int,
-    real: RealPlace,
-    cpu: RealPlace,
-    count: CountPlace,
-    rate: RealPlace,
+    real: FloatOut,
+    cpu: FloatOut,
+    count: CountOut,
+    rate: FloatOut,
 ) -> c_int {
-    Answer(real, cpu, count, rate).per_microsecond(event, [FP_OPS, SP_OPS, DP_OPS])
+    Outputs(real, cpu, count, rate).per_microsecond(event, [FP_OPS, SP_OPS, DP_OPS])
 }
 
 /// Instructions, with real and CPU seconds, and instructions in a cycle. It needs a PMU.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_ipc(
-    real: RealPlace,
-    cpu: RealPlace,
-    count: CountPlace,
-    rate: RealPlace,
+    real: FloatOut,
+    cpu: FloatOut,
+    count: CountOut,
+    rate: FloatOut,
 ) -> c_int {
-    call(|local| Answer(real, cpu, count, rate).give(local, &[TOT_INS, TOT_CYC]).map(drop))
+    call(|state| Outputs(real, cpu, count, rate).measure(state, &[TOT_INS, TOT_CYC]).map(drop))
 }
 
 /// Like `PAPI_ipc` for any event, or for instructions if it is 0, with the cycles too.
@@ -98,23 +104,23 @@ pub extern "C" fn PAPI_ipc(
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_epc(
     event: c_int,
-    real: RealPlace,
-    cpu: RealPlace,
-    reference: CountPlace,
-    cycles: CountPlace,
-    count: CountPlace,
-    rate: RealPlace,
+    real: FloatOut,
+    cpu: FloatOut,
+    reference: CountOut,
+    cycles: CountOut,
+    count: CountOut,
+    rate: FloatOut,
 ) -> c_int {
-    call(|local| {
+    call(|state| {
         cycles.check().and(reference.check())?;
         let events = [if event == 0 { TOT_INS } else { event }, TOT_CYC, REF_CYC];
-        let lap = Answer(real, cpu, count, rate).give(local, &events)?;
-        cycles.put(lap.counts[1]).and(reference.put(lap.counts[2]))
+        let interval = Outputs(real, cpu, count, rate).measure(state, &events)?;
+        cycles.put(interval.counts[1]).and(reference.put(interval.counts[2]))
     })
 }
 
 /// Stops what this thread's rate calls count.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_rate_stop() -> c_int {
-    call(|local| local.rate.take().map(drop).ok_or(PAPI_ENOEVNT.into()))
+    call(|state| state.rate.take().map(drop).ok_or(PAPI_ENOEVNT.into()))
 }

@@ -7,21 +7,21 @@ use crate::boundary::call;
 use crate::failure::Result;
 use crate::library;
 use crate::pointers::Text;
-use crate::regions::{NO_REGION, Recorder, Report};
-use crate::thread_state::Local;
+use crate::regions::{NO_REGION, Recorder, RegionReport};
+use crate::thread_state::ThreadState;
 
 /// Adds the calling thread to the report. The first thread to come reads the environment.
-fn new_recorder(local: &Local) -> Result<Recorder> {
+fn new_recorder(state: &ThreadState) -> Result<Recorder> {
     let mut library = library::lock();
-    library.initialise(local.serial);
+    library.initialise(state.serial);
     let report = match library.regions.take() {
         Some(report) => report,
         None => {
             let domain = library.session()?.defaults.domain;
-            let report = Report::from_environment(domain, &mut |name: &CStr| {
+            let report = RegionReport::from_environment(domain, &mut |name: &CStr| {
                 let events = library.events()?;
                 let code = events.code(name)?;
-                events.spelling(code)
+                events.hwtally_name(code)
             });
             // SAFETY: the function stays loaded.
             unsafe { libc::atexit(at_exit) };
@@ -32,10 +32,10 @@ fn new_recorder(local: &Local) -> Result<Recorder> {
 }
 
 extern "C" fn at_exit() {
-    call(|local| {
-        local.regions = None;
+    call(|state| {
+        state.regions = None;
         let report = library::lock().regions.take();
-        report.filter(|report| !report.threads.is_empty()).inspect(Report::publish);
+        report.filter(|report| !report.threads.is_empty()).inspect(RegionReport::publish);
         Ok(())
     });
 }
@@ -43,27 +43,27 @@ extern "C" fn at_exit() {
 /// Opens a region, inside those that are open on this thread. No other call need come first.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_hl_region_begin(name: Text) -> c_int {
-    call(|local| {
+    call(|state| {
         let name = name.get()?.to_string_lossy();
-        let recorder = local.regions.take().map_or_else(|| new_recorder(local), Ok)?;
-        local.regions.insert(recorder).begin(&name)
+        let recorder = state.regions.take().map_or_else(|| new_recorder(state), Ok)?;
+        state.regions.insert(recorder).begin(&name)
     })
 }
 
 /// Records the counts of an open region so far.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_hl_read(name: Text) -> c_int {
-    call(|local| local.regions.as_mut().ok_or(NO_REGION)?.measure(name, false))
+    call(|state| state.regions.as_mut().ok_or(NO_REGION)?.measure(name, false))
 }
 
 /// Ends a region.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_hl_region_end(name: Text) -> c_int {
-    call(|local| local.regions.as_mut().ok_or(NO_REGION)?.measure(name, true))
+    call(|state| state.regions.as_mut().ok_or(NO_REGION)?.measure(name, true))
 }
 
 /// Frees the counters of this thread's regions, until its next one.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_hl_stop() -> c_int {
-    call(|local| local.regions.as_mut().ok_or(PAPI_ENOEVNT)?.stop())
+    call(|state| state.regions.as_mut().ok_or(PAPI_ENOEVNT)?.stop())
 }

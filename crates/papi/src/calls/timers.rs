@@ -4,8 +4,8 @@ use std::ffi::c_longlong;
 
 use hwtally::internal::embed::pause;
 
-use crate::boundary::ask;
-use crate::clocks::{busy, real, ticks};
+use crate::boundary::call_or;
+use crate::clocks::{cpu_time, real_time, ticks};
 use crate::hardware;
 
 #[inline(always)]
@@ -17,13 +17,13 @@ fn uncounted(clock: impl FnOnce() -> c_longlong) -> c_longlong {
 /// Real time, in nanoseconds.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_get_real_nsec() -> c_longlong {
-    uncounted(real)
+    uncounted(real_time)
 }
 
 /// Real time, in microseconds.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_get_real_usec() -> c_longlong {
-    uncounted(|| real() / 1000)
+    uncounted(|| real_time() / 1000)
 }
 
 /// Real time, in ticks of the time-stamp counter. These are not the cycles of a core.
@@ -35,20 +35,20 @@ pub extern "C" fn PAPI_get_real_cyc() -> c_longlong {
 /// The calling thread's CPU time, in nanoseconds.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_get_virt_nsec() -> c_longlong {
-    uncounted(busy)
+    uncounted(cpu_time)
 }
 
 /// The calling thread's CPU time, in microseconds.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_get_virt_usec() -> c_longlong {
-    uncounted(|| busy() / 1000)
+    uncounted(|| cpu_time() / 1000)
 }
 
 /// The calling thread's CPU time, multiplied by `cpu_max_mhz`.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_get_virt_cyc() -> c_longlong {
-    ask(-1, |_| {
+    call_or(-1, |_| {
         let megahertz = i128::from(hardware::info().cpu_max_mhz);
-        Ok((i128::from(busy()) * megahertz / 1000) as c_longlong)
+        Ok((i128::from(cpu_time()) * megahertz / 1000) as c_longlong)
     })
 }

@@ -4,11 +4,11 @@ use std::ffi::{c_int, c_longlong, c_uint, c_void};
 use std::ptr;
 
 use crate::abi::*;
-use crate::boundary::count;
+use crate::boundary::call_for_int;
 use crate::failure::Failure;
 
 fn refuse(function: &str) -> c_int {
-    count(|_| Err(Failure::new(PAPI_ENOSUPP, format!("{function} is not supported"))))
+    call_for_int(|_| Err(Failure::new(PAPI_ENOSUPP, format!("{function} is not supported"))))
 }
 
 /// Returns `PAPI_ENOSUPP`.

@@ -1,7 +1,7 @@
 //! Event codes. A preset's is fixed; any other name gets the next native code when first seen.
 
+mod names;
 pub mod presets;
-mod spelling;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::{CStr, c_int};
@@ -10,30 +10,31 @@ use hwtally::Counter;
 use hwtally::internal::{self, Pmus, embed};
 
 use crate::abi::*;
+use crate::counter::IntegerCounter;
 use crate::failure::{Failure, Result};
-use crate::meter::{Meter, Setup};
+use crate::options::Options;
 
 pub struct Events {
-    natives: Option<Natives>,
+    natives: Option<NativeEvents>,
     /// The presets that are defined here, and whether each can be counted, once that was tried.
     presets: Option<BTreeMap<c_int, Option<bool>>>,
 }
 
 #[derive(Default)]
-pub struct Natives {
-    /// By code. Those that enumeration lists come first.
-    all: Vec<Native>,
+pub struct NativeEvents {
+    /// By code. The first `listed` are those that `PAPI_enum_event` lists.
+    all: Vec<NativeEvent>,
     pub listed: usize,
     /// By name, in lower case.
     indices: HashMap<String, usize>,
 }
 
-pub struct Native {
+pub struct NativeEvent {
     name: String,
     pub description: &'static str,
 }
 
-impl Natives {
+impl NativeEvents {
     fn of_this_machine() -> Result<Self> {
         let mut natives = Self::default();
         let pmus = Pmus::default();
@@ -67,13 +68,13 @@ impl Natives {
 
     fn code(&mut self, name: &str, description: &'static str) -> c_int {
         let index = *self.indices.entry(name.to_ascii_lowercase()).or_insert_with(|| {
-            self.all.push(Native { name: name.to_owned(), description });
+            self.all.push(NativeEvent { name: name.to_owned(), description });
             self.all.len() - 1
         });
         PAPI_NATIVE_MASK | index as c_int
     }
 
-    pub fn get(&self, code: c_int) -> Result<&Native> {
+    pub fn get(&self, code: c_int) -> Result<&NativeEvent> {
         let index = (code & PAPI_UE_MASK == PAPI_NATIVE_MASK).then_some(code & PAPI_UE_AND_MASK);
         let native = index.and_then(|index| self.all.get(index as usize));
         native.ok_or_else(|| {
@@ -85,12 +86,12 @@ impl Natives {
 impl Events {
     pub const NEW: Self = Self { natives: None, presets: None };
 
-    pub fn natives(&mut self) -> Result<&mut Natives> {
-        let natives = self.natives.take().map_or_else(Natives::of_this_machine, Ok)?;
+    pub fn natives(&mut self) -> Result<&mut NativeEvents> {
+        let natives = self.natives.take().map_or_else(NativeEvents::of_this_machine, Ok)?;
         Ok(self.natives.insert(natives))
     }
 
-    /// The code of a sound name, whether or not it can be counted here.
+    /// The code of a valid name, whether or not it can be counted here.
     pub fn code(&mut self, name: &CStr) -> Result<c_int> {
         let name = name.to_string_lossy();
         if let Some(code) = presets::code(&name) {
@@ -103,11 +104,11 @@ impl Events {
         if name.len() >= PAPI_HUGE_STR_LEN {
             return Err(Failure::because(PAPI_ENOEVNT, "no event has so long a name"));
         }
-        internal::check_events(&Counter::builder(), &spelling::translate(&name))?;
+        internal::check_events(&Counter::builder(), &names::translate(&name))?;
         Ok(natives.code(&name, "An event that the program named"))
     }
 
-    /// What PAPI programs call it.
+    /// PAPI's name for an event.
     pub fn name(&mut self, code: c_int) -> Result<&str> {
         if presets::is_preset(code) {
             return Ok(presets::find(code).ok_or(PAPI_ENOTPRESET)?.name);
@@ -115,23 +116,26 @@ impl Events {
         Ok(&self.natives()?.get(code)?.name)
     }
 
-    /// What hwtally calls it.
-    pub fn spelling(&mut self, code: c_int) -> Result<String> {
-        presets::refuse_spare(code)?;
-        self.name(code).map(spelling::translate)
+    /// hwtally's name for an event.
+    pub fn hwtally_name(&mut self, code: c_int) -> Result<String> {
+        presets::reject_unassigned(code)?;
+        self.name(code).map(names::translate)
     }
 
-    pub fn defined(&mut self) -> &mut BTreeMap<c_int, Option<bool>> {
+    pub fn defined_presets(&mut self) -> &mut BTreeMap<c_int, Option<bool>> {
         let untried =
             || presets::defined().unwrap_or_default().into_iter().map(|code| (code, None));
         self.presets.get_or_insert_with(|| untried().collect())
     }
 
-    /// Whether a preset can be counted for a thread in user mode, which only trying tells.
+    /// Whether a preset can be counted for a thread in user mode. The first call opens it to find
+    /// out.
     pub fn is_available(&mut self, code: c_int) -> bool {
-        let setup = Setup { is_multiplexed: true, ..Setup::DEFAULT };
-        let works =
-            || presets::find(code).is_some_and(|own| Meter::open(&[own.name], &setup).is_ok());
-        self.defined().get_mut(&code).is_some_and(|known| *known.get_or_insert_with(works))
+        let options = Options { is_multiplexed: true, ..Options::DEFAULT };
+        let works = || {
+            presets::find(code)
+                .is_some_and(|preset| IntegerCounter::open(&[preset.name], &options).is_ok())
+        };
+        self.defined_presets().get_mut(&code).is_some_and(|known| *known.get_or_insert_with(works))
     }
 }

@@ -1,4 +1,4 @@
-//! The codes of PAPI's presets. What each means on this machine is the library's business.
+//! The codes of PAPI's presets. The library defines what each counts on this machine.
 
 use std::ffi::c_int;
 
@@ -9,9 +9,9 @@ use crate::abi::*;
 use crate::failure::Result;
 
 /// The library's presets start with PAPI's, in the order of their codes.
-const NUMBER: usize = 108;
+const NUM_PRESETS: usize = 108;
 
-// Those of the rate calls, which must not spend the counted thread's time on looking them up.
+// The presets of the rate calls. They are constants, since a lookup would be counted.
 pub(crate) const TOT_INS: c_int = PAPI_PRESET_MASK | 50;
 pub(crate) const FP_INS: c_int = PAPI_PRESET_MASK | 52;
 pub(crate) const TOT_CYC: c_int = PAPI_PRESET_MASK | 59;
@@ -23,32 +23,32 @@ pub(crate) const VEC_DP: c_int = PAPI_PRESET_MASK | 106;
 pub(crate) const REF_CYC: c_int = PAPI_PRESET_MASK | 107;
 
 pub fn codes() -> impl Iterator<Item = c_int> {
-    (0..NUMBER as c_int).map(|index| PAPI_PRESET_MASK | index)
+    (0..NUM_PRESETS as c_int).map(|index| PAPI_PRESET_MASK | index)
 }
 
 pub fn is_preset(code: c_int) -> bool {
     code & PAPI_UE_MASK == PAPI_PRESET_MASK
 }
 
-/// PAPI has room for more presets than it names. Those codes are no events.
-pub fn refuse_spare(code: c_int) -> Result {
-    let spare = NUMBER as c_int..PAPI_MAX_PRESET_EVENTS;
-    let is_spare = is_preset(code) && spare.contains(&(code & PAPI_UE_AND_MASK));
-    if is_spare { Err(PAPI_ENOEVNT.into()) } else { Ok(()) }
+/// Fails for the preset codes that PAPI reserves but gives no name.
+pub fn reject_unassigned(code: c_int) -> Result {
+    let unassigned = NUM_PRESETS as c_int..PAPI_MAX_PRESET_EVENTS;
+    let is_unassigned = is_preset(code) && unassigned.contains(&(code & PAPI_UE_AND_MASK));
+    if is_unassigned { Err(PAPI_ENOEVNT.into()) } else { Ok(()) }
 }
 
 pub fn find(code: c_int) -> Option<Preset> {
     let index = is_preset(code).then_some(code & PAPI_UE_AND_MASK)?;
-    Preset::all().take(NUMBER).nth(index as usize)
+    Preset::all().take(NUM_PRESETS).nth(index as usize)
 }
 
-/// The code of the preset that PAPI calls so.
+/// The code of the preset with this name.
 pub fn code(name: &str) -> Option<c_int> {
     let is_it = |(_, preset): &(_, Preset)| preset.name.eq_ignore_ascii_case(name);
     codes().zip(Preset::all()).find(is_it).map(|(code, _)| code)
 }
 
-/// Those that the tables define for this machine. On a model that they lack, any may work.
+/// The presets that are defined for this machine; all of them if its processor is unknown.
 pub fn defined() -> Result<Vec<c_int>> {
     let platforms: Vec<_> = if internal::engine_is_chosen(None)? {
         vec![Some(Platform::Engine)]
@@ -57,13 +57,14 @@ pub fn defined() -> Result<Vec<c_int>> {
         cores.iter().map(|core| core.is_known.then_some(Platform::Cpu(core.cpu))).collect()
     };
     let is_defined = |(_, preset): &(_, Preset)| {
-        let is_on = |own: &Option<_>| own.is_none_or(|platform| preset.on(platform).is_some());
+        let is_on =
+            |platform: &Option<_>| platform.is_none_or(|platform| preset.on(platform).is_some());
         platforms.is_empty() || platforms.iter().any(is_on)
     };
     Ok(codes().zip(Preset::all()).filter(is_defined).map(|(code, _)| code).collect())
 }
 
-/// The `PAPI_PRESET_BIT_` classes of a preset, which its name gives away.
+/// The `PAPI_PRESET_BIT_` classes of a preset, derived from its name.
 pub fn classes(name: &str) -> c_int {
     let classes: [(c_int, &[&str]); 11] = [
         (PAPI_PRESET_BIT_INS, &["_INS", "_IIS", "_OPS", "_VEC_"]),

@@ -10,29 +10,29 @@ use hwtally::Reading;
 use hwtally::internal::since;
 
 use crate::abi::*;
+use crate::counter::IntegerCounter;
 use crate::failure::{Failure, Result};
-use crate::meter::Meter;
 use crate::pointers::Text;
-use crate::{bare, clocks};
+use crate::{clocks, integers};
 use settings::{Settings, Translate};
 
 /// What is written when the program ends.
-pub struct Report {
+pub struct RegionReport {
     settings: Arc<Settings>,
     pub threads: Vec<Arc<Log>>,
 }
 
 /// One thread's records, in the order in which they began.
 #[derive(Default)]
-pub struct Log(Mutex<Vec<Record>>);
+pub struct Log(Mutex<Vec<RegionRecord>>);
 
 impl Log {
-    fn lock(&self) -> MutexGuard<'_, Vec<Record>> {
+    fn lock(&self) -> MutexGuard<'_, Vec<RegionRecord>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-struct Record {
+struct RegionRecord {
     name: Box<str>,
     parent: Option<usize>,
     reads: Vec<Row>,
@@ -40,30 +40,30 @@ struct Record {
     total: Option<Row>,
 }
 
-/// Ticks, nanoseconds and each event, unless it is missing.
+/// Ticks, nanoseconds, and then each event's count. A missing one is `None`.
 type Row = Box<[Option<u64>]>;
 
-/// A thread's side of its regions.
+/// A thread's counters and open regions.
 pub struct Recorder {
     settings: Arc<Settings>,
     log: Arc<Log>,
     /// `None` before the first region, and after `PAPI_hl_stop`.
-    meter: Option<Meter>,
+    counter: Option<IntegerCounter>,
     /// The innermost last.
-    open: Vec<Open>,
+    open: Vec<OpenRegion>,
 }
 
-struct Open {
+struct OpenRegion {
     record: usize,
     clocks: [i64; 2],
     reading: Reading,
 }
 
 fn clocks() -> [i64; 2] {
-    [clocks::ticks(), clocks::real()]
+    [clocks::ticks(), clocks::real_time()]
 }
 
-impl Report {
+impl RegionReport {
     pub fn from_environment(domain: c_int, translate: Translate) -> Self {
         Self {
             settings: Arc::new(Settings::from_environment(domain, translate)),
@@ -74,44 +74,44 @@ impl Report {
     pub fn add_thread(&mut self) -> Recorder {
         let log = Arc::default();
         self.threads.push(Arc::clone(&log));
-        Recorder { settings: Arc::clone(&self.settings), log, meter: None, open: Vec::new() }
+        Recorder { settings: Arc::clone(&self.settings), log, counter: None, open: Vec::new() }
     }
 }
 
 impl Recorder {
     pub fn begin(&mut self, name: &str) -> Result {
-        let meter = match &mut self.meter {
-            Some(meter) => meter,
+        let counter = match &mut self.counter {
+            Some(counter) => counter,
             None => {
-                let mut meter = self.settings.open()?;
-                meter.start()?;
-                self.meter.insert(meter)
+                let mut counter = self.settings.open()?;
+                counter.start()?;
+                self.counter.insert(counter)
             }
         };
         let mut log = self.log.lock();
         let parent = self.open.last().map(|open| open.record);
-        let (record, reading) = (log.len(), meter.counter.reading());
-        log.push(Record { name: name.into(), parent, reads: Vec::new(), total: None });
+        let (record, reading) = (log.len(), counter.inner.reading());
+        log.push(RegionRecord { name: name.into(), parent, reads: Vec::new(), total: None });
         drop(log);
-        // The bookkeeping is done first, to stay out of the region.
-        self.open.push(Open { record, clocks: clocks(), reading });
+        // The counters are read last, so that the region does not count this bookkeeping.
+        self.open.push(OpenRegion { record, clocks: clocks(), reading });
         let innermost = self.open.len() - 1;
-        Ok(meter.counter.read_into(&mut self.open[innermost].reading)?)
+        Ok(counter.inner.read_into(&mut self.open[innermost].reading)?)
     }
 
     /// Measures the innermost open region of this name, and ends it or not.
     pub fn measure(&mut self, name: Text, ends: bool) -> Result {
-        let meter = self.meter.as_mut().ok_or(NO_REGION)?;
-        meter.refresh()?;
+        let counter = self.counter.as_mut().ok_or(NO_REGION)?;
+        counter.refresh()?;
         let now = clocks();
         let (name, mut log) = (name.get()?.to_string_lossy(), self.log.lock());
         let depth =
             self.open.iter().rposition(|open| *log[open.record].name == name).ok_or(NO_REGION)?;
         let open = &self.open[depth];
-        let lap = since(&meter.reading, &open.reading);
+        let interval = since(&counter.reading, &open.reading);
         let times = now.iter().zip(open.clocks).map(|(now, then)| u64::try_from(now - then).ok());
         let counts = self.settings.events.iter().enumerate().map(|(index, event)| {
-            bare::count(if event.is_instant { &meter.reading } else { &lap }, index).ok()
+            integers::count(if event.is_instant { &counter.reading } else { &interval }, index).ok()
         });
         let (row, record) = (times.chain(counts).collect(), &mut log[open.record]);
         if ends {
@@ -120,7 +120,7 @@ impl Recorder {
         } else {
             record.reads.push(row);
         }
-        meter.mind_scaling(&lap);
+        counter.warn_if_scaled(&interval);
         Ok(())
     }
 
@@ -129,7 +129,7 @@ impl Recorder {
         if !self.open.is_empty() {
             return Err(Failure::because(PAPI_EISRUN, "a region is open; end it first"));
         }
-        self.meter.take().map(drop).ok_or(PAPI_ENOEVNT.into())
+        self.counter.take().map(drop).ok_or(PAPI_ENOEVNT.into())
     }
 }
 

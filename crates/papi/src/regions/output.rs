@@ -13,26 +13,26 @@ use hwtally_report::whole_file;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::settings::Event;
-use super::{Record, Report};
-use crate::failure::say;
+use super::{RegionRecord, RegionReport};
+use crate::failure::warn;
 use crate::{component, hardware};
 
-/// Renames the folder of an earlier run, whose files would be taken for further ranks of this one.
-/// One that was written to just now is that of this run's other ranks.
+/// Renames the folder of an earlier run, whose files would be mistaken for more ranks of this one.
+/// A folder that changed in the last seconds belongs to this run's other ranks, and stays.
 pub fn set_aside_earlier_run(folder: &Path) {
     let Ok(written) = fs::metadata(folder).and_then(|folder| folder.modified()) else { return };
     if written.elapsed().is_ok_and(|age| age > Duration::from_secs(3)) {
         let seconds = written.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
-        // If another rank was quicker there is nothing left to do, and no file is ever replaced.
+        // This fails harmlessly if another rank has renamed it first.
         let _ = fs::rename(folder, folder.with_file_name(format!("papi_hl_output-{seconds}")));
     }
 }
 
-impl Report {
+impl RegionReport {
     pub fn publish(&self) {
         for log in &self.threads {
             for record in log.lock().iter().filter(|record| record.total.is_none()) {
-                say(format_args!(
+                warn(format_args!(
                     "hwtally: the region `{}` never ended, and is left out",
                     printable(&record.name)
                 ));
@@ -40,7 +40,7 @@ impl Report {
         }
         if let Err(error) = self.save() {
             let folder = self.settings.folder.display();
-            say(format_args!(
+            warn(format_args!(
                 "hwtally: cannot write to {folder}: {}; set PAPI_OUTPUT_DIRECTORY. The regions follow.",
                 in_words(&error)
             ));
@@ -90,7 +90,7 @@ impl<K: Serialize, V: Serialize, I: Iterator<Item = (K, V)> + Clone> Serialize f
     }
 }
 
-impl Serialize for Report {
+impl Serialize for RegionReport {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (machine, events) = (hardware::info(), &self.settings.events[..]);
         let model = machine.model_string.map(|byte| byte as u8);
@@ -128,12 +128,12 @@ impl Serialize for Report {
 }
 
 #[derive(Clone)]
-struct Region<'a>(&'a Record, &'a [Event]);
+struct Region<'a>(&'a RegionRecord, &'a [Event]);
 
 impl Serialize for Region<'_> {
     /// Numbers are strings, as PAPI writes them. A missing one is left out.
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self(Record { name, parent, reads, total }, events) = self;
+        let Self(RegionRecord { name, parent, reads, total }, events) = self;
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("name", name)?;
         map.serialize_entry(

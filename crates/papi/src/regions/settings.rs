@@ -7,10 +7,11 @@ use std::path::PathBuf;
 use hwtally_report::Record;
 
 use super::output;
-use crate::failure::{Result, say};
-use crate::meter::{Meter, Setup};
+use crate::counter::IntegerCounter;
+use crate::failure::{Result, warn};
+use crate::options::Options;
 
-/// Counted where they can be, if `PAPI_EVENTS` names none that can.
+/// The fallback if `PAPI_EVENTS` names nothing that can be counted. Those that fail are left out.
 const DEFAULT_EVENTS: [&str; 5] =
     ["perf::TASK-CLOCK", "PAPI_TOT_INS", "PAPI_TOT_CYC", "PAPI_FP_INS", "PAPI_FP_OPS"];
 
@@ -22,16 +23,16 @@ pub struct Settings {
     pub folder: PathBuf,
     /// Whether stdout gets the report too.
     pub prints: bool,
-    setup: Setup,
+    options: Options,
 }
 
 pub struct Event {
     pub name: String,
-    /// Whether a region gets the running total at its end, rather than the growth.
+    /// Whether a region records the running total at its end, rather than the increase.
     pub is_instant: bool,
     /// Its value over an empty interval, which shows how it is obtained.
     pub trial: Record,
-    spelling: String,
+    hwtally_name: String,
 }
 
 fn is_on(variable: &str) -> bool {
@@ -41,13 +42,14 @@ fn is_on(variable: &str) -> bool {
 impl Settings {
     pub fn from_environment(domain: c_int, translate: Translate) -> Self {
         let is_multiplexed = is_on("PAPI_MULTIPLEX");
-        let setup = Setup { domain, is_multiplexed, ..Setup::DEFAULT };
+        let options = Options { domain, is_multiplexed, ..Options::DEFAULT };
         let folder = PathBuf::from(env::var_os("PAPI_OUTPUT_DIRECTORY").unwrap_or_default())
             .join("papi_hl_output");
         // The program may change its working directory before it ends.
         let folder = std::path::absolute(&folder).unwrap_or(folder);
         output::set_aside_earlier_run(&folder);
-        let mut settings = Self { events: Vec::new(), folder, prints: is_on("PAPI_REPORT"), setup };
+        let mut settings =
+            Self { events: Vec::new(), folder, prints: is_on("PAPI_REPORT"), options };
 
         let list = env::var_os("PAPI_EVENTS").unwrap_or_default();
         let list = list.to_string_lossy();
@@ -56,13 +58,13 @@ impl Settings {
         }
         for item in &split(&list) {
             if let Err(failure) = settings.add(translate, item) {
-                say(format_args!("hwtally: PAPI_EVENTS: leaving out {item}: {failure}"));
+                warn(format_args!("hwtally: PAPI_EVENTS: leaving out {item}: {failure}"));
             }
         }
         if settings.events.is_empty() {
             let failures = DEFAULT_EVENTS.map(|name| settings.add(translate, name).err());
             if let (true, [Some(failure), ..]) = (settings.events.is_empty(), failures) {
-                say(format_args!("hwtally: regions get times only: {failure}"));
+                warn(format_args!("hwtally: regions get times only: {failure}"));
             }
         }
         settings
@@ -75,10 +77,10 @@ impl Settings {
         if self.events.iter().any(|event| event.name == name) {
             return Ok(());
         }
-        let spelling = translate(&CString::new(name).unwrap_or_default())?;
-        let spellings: Vec<_> =
-            self.events.iter().map(|event| &event.spelling).chain([&spelling]).collect();
-        let (_, trial) = Meter::try_out(&spellings, &self.setup)?;
+        let hwtally_name = translate(&CString::new(name).unwrap_or_default())?;
+        let names: Vec<_> =
+            self.events.iter().map(|event| &event.hwtally_name).chain([&hwtally_name]).collect();
+        let (_, trial) = IntegerCounter::open_with_trial(&names, &self.options)?;
         let mut trials = trial.into_records().into_iter();
         // The new event may have started the engine, which perturbs the others.
         self.events.iter_mut().zip(&mut trials).for_each(|(event, trial)| event.trial = trial);
@@ -87,20 +89,20 @@ impl Settings {
             name: name.into(),
             is_instant: instant.is_some(),
             trial,
-            spelling,
+            hwtally_name,
         });
         Ok(())
     }
 
-    pub fn open(&self) -> Result<Meter> {
-        let spellings: Vec<_> = self.events.iter().map(|event| &event.spelling).collect();
-        Meter::open(&spellings, &self.setup)
+    pub fn open(&self) -> Result<IntegerCounter> {
+        let names: Vec<_> = self.events.iter().map(|event| &event.hwtally_name).collect();
+        IntegerCounter::open(&names, &self.options)
     }
 }
 
-/// The items of a list. A comma between a PMU's slashes, as in `cpu/event=1,inv/`, parts none.
+/// Splits a list at its commas, except those between a PMU's slashes, as in `cpu/event=1,inv/`.
 fn split(list: &str) -> Vec<String> {
-    // The one slash of a breakpoint, `mem:0x1000/8`, opens nothing.
+    // A breakpoint, `mem:0x1000/8`, has a single slash that needs no partner.
     let is_open = |item: &str| !item.starts_with("mem:") && item.matches('/').count() % 2 == 1;
     let mut items: Vec<String> = Vec::new();
     for part in list.split(',').map(str::trim).filter(|part| !part.is_empty()) {

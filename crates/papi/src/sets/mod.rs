@@ -1,11 +1,12 @@
-//! Event sets: where they live, and how they change.
+//! Event sets.
 //!
-//! What a set *is* stands in one table, where any thread may change it while it is stopped. Its
-//! counters are `Opened` by the thread that starts it and stay with that thread, so reading them
-//! takes no lock. Only those that count something else are lent to the table while they run.
+//! Each set's `Config` is in one shared table, where any thread may change it while the set is
+//! stopped. Its counters, an `OpenSet`, stay with the thread that starts it, so reading them takes
+//! no lock. Only the counters of another target (an attached thread, a process, a CPU) move into
+//! the table while they run, so that any thread can read and stop them.
 
+mod config;
 mod overflow;
-mod plan;
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
@@ -13,54 +14,59 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use hwtally::Reading;
 
 use crate::abi::*;
+use crate::counter::IntegerCounter;
 use crate::failure::Result;
-use crate::meter::Meter;
-use overflow::Alarms;
-pub use plan::{Member, Plan};
+pub use config::{Config, Member};
+use overflow::OverflowCounters;
 
 /// The most events in one set.
-pub const MOST_EVENTS: usize = 384;
+pub const MAX_EVENTS: usize = 384;
 
-/// By handle. Programs use handles as indices, so a new set takes the lowest that is free.
+/// The table of sets, by handle. Programs use handles as indices, so a new set takes the lowest
+/// that is free.
 #[derive(Default)]
 pub struct Sets(Vec<Option<EventSet>>);
 
 pub struct EventSet {
-    pub plan: Plan,
-    /// Changes with the plan, and is never that of another set.
+    pub config: Config,
+    /// Identifies this `config`: no other set, and no other version of this one, has the same
+    /// number.
     pub revision: u64,
-    pub run: Run,
+    pub run_state: RunState,
 }
 
-pub enum Run {
+pub enum RunState {
     /// With its last values, unless it has counted nothing since it was changed or reset.
     Stopped(Option<Reading>),
-    OnItsThread,
-    Lent(Lent),
+    /// Its counters are in the state of the thread that started it.
+    OnThread,
+    /// It counts another target than the thread that started it.
+    Shared(SharedSet),
 }
 
-pub struct Lent(pub Box<Opened>);
+pub struct SharedSet(pub Box<OpenSet>);
 
-// SAFETY: only mapped registers and the engine tie a counter to its thread, and one of another
-// target than the calling thread uses neither.
-unsafe impl Send for Lent {}
+// SAFETY: a counter is tied to its thread only if it reads mapped registers or the engine's counts.
+// One whose target is not the calling thread does neither.
+unsafe impl Send for SharedSet {}
 
-/// A set's counters.
-pub struct Opened {
-    /// The handle, if it runs, beside the epoch in which that was valid: see `key`.
-    pub running_as: u64,
+/// The open counters of one revision of a set.
+pub struct OpenSet {
+    /// `handle_key(handle)` while it runs, or else `NOT_RUNNING`. One comparison then tells a read
+    /// that this is its set, that it runs, and that the library has not been shut down since.
+    pub running_key: u64,
     pub handle: c_int,
     pub revision: u64,
-    pub meter: Meter,
-    pub alarms: Alarms,
+    pub counter: IntegerCounter,
+    pub overflow: OverflowCounters,
 }
 
-/// No key is this, since no handle is negative and no program shuts down so often.
-pub(crate) const STOPPED: u64 = u64::MAX;
+/// Equal to no real key, since no handle is negative and no program shuts down 2³² times.
+pub(crate) const NOT_RUNNING: u64 = u64::MAX;
 
 static SHUTDOWNS: AtomicU32 = AtomicU32::new(0);
 
-/// Changes when every handle goes stale. It can be read without the lock.
+/// The number of shutdowns so far. It can be read without the lock.
 #[inline(always)]
 fn epoch() -> u32 {
     SHUTDOWNS.load(Relaxed)
@@ -71,21 +77,22 @@ pub fn invalidate_handles() {
     SHUTDOWNS.fetch_add(1, Relaxed);
 }
 
+/// The handle with the current epoch, which tells it from the same handle before a shutdown.
 #[inline(always)]
-pub fn key(handle: c_int) -> u64 {
+pub fn handle_key(handle: c_int) -> u64 {
     u64::from(epoch()) << 32 | u64::from(handle.cast_unsigned())
 }
 
-impl Opened {
+impl OpenSet {
     pub fn new(handle: c_int, set: &EventSet) -> Result<Self> {
-        let names: Vec<_> = set.plan.members.iter().map(|member| &member.name).collect();
-        let mut meter = Meter::open(&names, &set.plan.setup)?;
-        let alarms = Alarms::set(&mut meter, &set.plan)?;
-        Ok(Self { running_as: STOPPED, handle, revision: set.revision, meter, alarms })
+        let names: Vec<_> = set.config.members.iter().map(|member| &member.name).collect();
+        let mut counter = IntegerCounter::open(&names, &set.config.options)?;
+        let overflow = OverflowCounters::new(&mut counter, &set.config)?;
+        Ok(Self { running_key: NOT_RUNNING, handle, revision: set.revision, counter, overflow })
     }
 
     pub fn is_running(&self) -> bool {
-        self.running_as == key(self.handle)
+        self.running_key == handle_key(self.handle)
     }
 }
 
@@ -95,7 +102,7 @@ impl Sets {
         let slots = &mut self.0;
         let index = slots.iter().position(Option::is_none).unwrap_or(slots.len());
         slots.resize_with(slots.len().max(index + 1), || None);
-        slots[index] = Some(EventSet::new(Plan::EMPTY));
+        slots[index] = Some(EventSet::new(Config::EMPTY));
         index as c_int
     }
 
@@ -115,12 +122,16 @@ impl Sets {
 }
 
 impl EventSet {
-    pub fn new(plan: Plan) -> Self {
+    pub fn new(config: Config) -> Self {
         static REVISIONS: AtomicU64 = AtomicU64::new(0);
-        Self { plan, revision: REVISIONS.fetch_add(1, Relaxed), run: Run::Stopped(None) }
+        Self {
+            config,
+            revision: REVISIONS.fetch_add(1, Relaxed),
+            run_state: RunState::Stopped(None),
+        }
     }
 
     pub fn is_running(&self) -> bool {
-        !matches!(self.run, Run::Stopped(_))
+        !matches!(self.run_state, RunState::Stopped(_))
     }
 }

@@ -4,51 +4,57 @@ use std::os::fd::RawFd;
 
 use hwtally::internal::embed;
 
-use super::plan::Plan;
+use super::config::Config;
 use crate::abi::*;
+use crate::counter::IntegerCounter;
 use crate::failure::{Failure, Result};
-use crate::meter::Meter;
 use crate::signal;
 
-/// The counters of one set that interrupt, each with its event's position.
-pub struct Alarms {
-    pub counters: Vec<(RawFd, usize)>,
+/// The perf descriptors that signal overflows, each with its event's index in the set.
+pub struct OverflowCounters {
+    pub descriptors: Vec<(RawFd, usize)>,
     pub handler: PAPI_overflow_handler_t,
 }
 
-impl Alarms {
+impl OverflowCounters {
     /// Fails if an event with a threshold cannot interrupt.
-    pub fn set(meter: &mut Meter, plan: &Plan) -> Result<Self> {
-        let mut alarms = Self { counters: Vec::new(), handler: plan.handler };
-        alarms.find(meter, plan).map(|()| alarms)
+    pub fn new(counter: &mut IntegerCounter, config: &Config) -> Result<Self> {
+        let mut overflow = Self { descriptors: Vec::new(), handler: config.handler };
+        overflow.find_descriptors(counter, config).map(|()| overflow)
     }
 
-    fn find(&mut self, meter: &mut Meter, plan: &Plan) -> Result {
-        self.counters.clear();
-        for (index, member) in plan.members.iter().enumerate().filter(|(_, own)| own.threshold > 0)
+    fn find_descriptors(&mut self, counter: &mut IntegerCounter, config: &Config) -> Result {
+        self.descriptors.clear();
+        for (index, member) in
+            config.members.iter().enumerate().filter(|(_, member)| member.threshold > 0)
         {
-            let descriptors = embed::descriptors(&mut meter.counter, index);
+            let descriptors = embed::descriptors(&mut counter.inner, index);
             if descriptors.is_empty() {
                 let what = "cannot overflow: only a single event that the PMU or the kernel counts can; try perf::TASK-CLOCK";
                 return Err(Failure::new(PAPI_ENOSUPP, format!("{} {what}", member.name)));
             }
-            self.counters.extend(descriptors.into_iter().map(|descriptor| (descriptor, index)));
+            self.descriptors.extend(descriptors.into_iter().map(|descriptor| (descriptor, index)));
         }
         Ok(())
     }
 
-    /// Gives each counter of a stopped meter a whole period, and aims its signal at this thread.
-    pub fn wind(&mut self, meter: &mut Meter, plan: &Plan, on_signal: signal::Handler) -> Result {
-        if !plan.setup.overflows {
+    /// Gives each stopped counter a full period, and directs its signal to this thread.
+    pub fn arm(
+        &mut self,
+        counter: &mut IntegerCounter,
+        config: &Config,
+        on_signal: signal::Handler,
+    ) -> Result {
+        if !config.options.overflows {
             return Ok(());
         }
         // A forked child gets other descriptors.
-        self.find(meter, plan)?;
-        let wind = |&(counter, index): &(RawFd, usize)| {
-            signal::arm(counter, plan.members[index].threshold)
+        self.find_descriptors(counter, config)?;
+        let arm = |&(descriptor, index): &(RawFd, usize)| {
+            signal::arm(descriptor, config.members[index].threshold)
         };
         let result =
-            signal::install(on_signal).and_then(|()| self.counters.iter().try_for_each(wind));
+            signal::install(on_signal).and_then(|()| self.descriptors.iter().try_for_each(arm));
         result.map_err(|error| {
             Failure::new(PAPI_ESYS, format!("the overflow cannot be set: {error}"))
         })

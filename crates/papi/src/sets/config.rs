@@ -3,13 +3,13 @@
 use std::ffi::c_int;
 
 use crate::abi::*;
-use crate::meter::Setup;
+use crate::options::Options;
 
 #[derive(Clone)]
-pub struct Plan {
+pub struct Config {
     pub members: Vec<Member>,
-    pub setup: Setup,
-    /// Whether it has been given to the component, and so has taken the defaults.
+    pub options: Options,
+    /// Whether it has been assigned to the component, which is when it takes the default options.
     pub is_assigned: bool,
     pub handler: PAPI_overflow_handler_t,
 }
@@ -17,15 +17,15 @@ pub struct Plan {
 #[derive(Clone)]
 pub struct Member {
     pub code: c_int,
-    /// As hwtally spells it.
+    /// hwtally's name for it.
     pub name: String,
-    /// How many events make an overflow; 0 for none.
+    /// The number of events between overflows; 0 for no overflows.
     pub threshold: u64,
 }
 
-impl Plan {
+impl Config {
     pub const EMPTY: Self =
-        Self { members: Vec::new(), setup: Setup::DEFAULT, is_assigned: false, handler: None };
+        Self { members: Vec::new(), options: Options::DEFAULT, is_assigned: false, handler: None };
 
     pub fn position(&self, code: c_int) -> Option<usize> {
         self.members.iter().position(|member| member.code == code)

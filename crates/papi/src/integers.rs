@@ -1,4 +1,5 @@
-//! PAPI's integers carry no label. These are the rules for which values may be given as one.
+//! Which values may be given to a PAPI program, whose plain integers cannot say how they were
+//! obtained.
 
 use hwtally::internal::embed::{cpus_of_partial, is_short};
 use hwtally::internal::source_is_named;
@@ -8,8 +9,8 @@ use hwtally_report::Number;
 use crate::abi::*;
 use crate::failure::{Failure, Result};
 
-/// Fails unless there are so many values, and each can be given as a bare integer.
-pub fn vet(trial: &Tally, length: usize) -> Result {
+/// Fails unless `trial` has `length` values, and each may be given as a plain integer.
+pub fn check_values(trial: &Tally, length: usize) -> Result {
     if let Some(failure) = trial.iter().find_map(Failure::of) {
         return Err(failure);
     }
@@ -33,14 +34,14 @@ pub fn vet(trial: &Tally, length: usize) -> Result {
 }
 
 /// Fails if the target can run where one of the values is not counted.
-pub fn vet_coverage(counter: &Counter, trial: &Tally, place: &(Target, Option<u32>)) -> Result {
+pub fn check_coverage(counter: &Counter, trial: &Tally, target: &(Target, Option<u32>)) -> Result {
     trial.iter().enumerate().try_for_each(|(index, value)| {
         let what = match cpus_of_partial(counter, index) {
             None => return Ok(()),
             Some(cpus) if cpus.is_empty() => {
                 "would cover only some of the core types or threads; count it with `hwtally stat`, which says so".into()
             }
-            Some(cpus) if allowed_cpus(place).iter().all(|cpu| cpus.contains(cpu)) => return Ok(()),
+            Some(cpus) if allowed_cpus(target).iter().all(|cpu| cpus.contains(cpu)) => return Ok(()),
             Some(cpus) => {
                 let list = cpus.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
                 format!("is counted on only some core types; keep the work on those, as with `taskset -c {list}`")
@@ -50,7 +51,7 @@ pub fn vet_coverage(counter: &Counter, trial: &Tally, place: &(Target, Option<u3
     })
 }
 
-/// Where the target may run, for now. For a process, its first thread stands for all.
+/// The CPUs on which the target may run now. For a process, those of its main thread.
 fn allowed_cpus((target, cpu): &(Target, Option<u32>)) -> Vec<u32> {
     let tid = match (target, cpu) {
         (_, Some(cpu)) => return vec![*cpu],
@@ -65,7 +66,7 @@ fn allowed_cpus((target, cpu): &(Target, Option<u32>)) -> Vec<u32> {
     }
 }
 
-/// The whole count at `index`. Allocates nothing.
+/// The count at `index`, unless it is missing or covers only part of the time. Allocates nothing.
 #[inline]
 pub fn count(reading: &Reading, index: usize) -> Result<u64> {
     const MISSING: &str = "a value is missing; hwtally_value_info tells why";
