@@ -4,7 +4,7 @@ if [[ $(uname -m) != x86_64 ]]; then
     echo "skipped: the guest needs x86-64"
     exit 0
 fi
-need genisoimage cpio xz-utils gcc make jq
+need genisoimage cpio gcc make jq
 
 # The guest has no compiler, so a run on this machine leaves it the programs.
 mkdir -p target/tmp

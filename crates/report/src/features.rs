@@ -14,23 +14,18 @@ macro_rules! present {
     };
 }
 
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
 /// The architecture, and then the extensions.
 pub fn cpu_features() -> Vec<String> {
-    present!(is_x86_feature_detected:
+    let features: Vec<_> = present!(is_x86_feature_detected:
         "sse3" "ssse3" "sse4.1" "sse4.2" "sse4a" "popcnt" "lzcnt" "movbe" "bmi1" "bmi2" "adx"
         "ermsb" "rtm" "xsavec" "aes" "pclmulqdq" "sha" "gfni" "vaes" "vpclmulqdq" "f16c" "fma"
         "avx" "avx2" "avxvnni" "avxifma" "avx512f" "avx512cd" "avx512bw" "avx512dq" "avx512vl"
         "avx512ifma" "avx512vbmi" "avx512vbmi2" "avx512vnni" "avx512bitalg" "avx512vpopcntdq"
-        "avx512bf16" "avx512fp16")
-}
-
-#[cfg(target_arch = "x86")]
-/// The architecture, and then the extensions that 32-bit libraries choose by.
-pub fn cpu_features() -> Vec<String> {
-    present!(is_x86_feature_detected:
-        "mmx" "sse" "sse2" "sse3" "ssse3" "sse4.1" "sse4.2" "popcnt" "movbe" "aes" "pclmulqdq" "sha"
-        "fma" "avx" "avx2")
+        "avx512bf16" "avx512fp16");
+    // These go without saying on x86-64.
+    let basic: Vec<_> = present!(is_x86_feature_detected: "mmx" "sse" "sse2");
+    if cfg!(target_arch = "x86") { [&basic, &features[1..]].concat() } else { features }
 }
 
 #[cfg(target_arch = "aarch64")]

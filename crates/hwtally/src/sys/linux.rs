@@ -30,7 +30,7 @@ impl PerfEvent {
         let (cpu, flags) = (cpu.map_or(-1, u32::cast_signed), flags | abi::PERF_FLAG_FD_CLOEXEC);
         attr.size = size_of_val(&attr) as u32;
         // SAFETY: `attr` is whole and states its own size.
-        match unsafe { perf_event_open(&mut attr, pid, cpu, leader.unwrap_or(-1), flags.into()) } {
+        match unsafe { perf_event_open(&mut attr, pid, cpu, leader.unwrap_or(-1), flags as _) } {
             -1 => Err(io::Error::last_os_error()),
             descriptor => Ok(Self(descriptor)),
         }
