@@ -1,7 +1,7 @@
 //! Formulas. What is printed, as in a saved report, must read back to the same value.
 #![no_main]
 
-use hwtally_pmu::internal::Formula;
+use hwtally_pmu::formula::Formula;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(formula) = Formula::parse(text) else { return };

@@ -5,7 +5,8 @@ use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use hwtally_pmu::Cpu;
-use hwtally_pmu::internal::{Formula, Platform, Preset};
+use hwtally_pmu::formula::Formula;
+use hwtally_pmu::{Platform, Preset};
 
 use crate::task::Result;
 

@@ -10,7 +10,7 @@ pub(crate) mod lane;
 mod sums;
 pub(crate) mod turns;
 
-use hwtally_pmu::internal::Formula;
+use hwtally_pmu::formula::Formula;
 use hwtally_report::{Cause, Number, Reason, Record, Status, evaluate, reason};
 
 use crate::scale::Sample;

@@ -59,7 +59,7 @@ pub use target::Target;
 /// What the other hwtally crates need of this one. No promise of stability covers it.
 #[doc(hidden)]
 pub mod internal {
-    pub use hwtally_pmu::internal::{Metric, Preset};
+    pub use hwtally_pmu::{Metric, Preset};
 
     pub use crate::counter::{
         check_events, geometry, passes, reads_registers, uses_engine, with_metrics, with_pass,

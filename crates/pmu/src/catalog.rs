@@ -1,8 +1,7 @@
 //! Searches the compact tables where they lie.
 
 use crate::table::{Kind, RECORD, Row, hash, stem};
-use crate::{Counters, Cpu};
-use alloc::{string::String, vec::Vec};
+use alloc::vec::Vec;
 use core::ops::Range;
 
 /// The bytes behind one or more catalogues; see `table::compile`.
@@ -72,46 +71,6 @@ impl Catalog {
     pub fn masks(&self, event: &str) -> impl Iterator<Item = (&'static str, Row<'static>)> {
         let own = self.rows().filter(move |row| stem(row.name).eq_ignore_ascii_case(event));
         own.filter_map(|row| Some((row.name.split_once('.')?.1, row)))
-    }
-}
-
-/// A line of a processor's catalogue. [`Cpu::encode`] takes its name.
-#[derive(Clone, Copy, Debug)]
-pub struct Entry {
-    pub(crate) cpu: Cpu,
-    pub(crate) row: Row<'static>,
-}
-
-impl Entry {
-    /// The name, with any masks after dots: `L2_RQSTS.MISS`.
-    pub fn name(&self) -> &'static str {
-        self.row.name
-    }
-
-    /// The event that this is another name for, if it is one.
-    pub fn alias_of(&self) -> Option<&'static str> {
-        Some(self.row.canonical).filter(|&canonical| canonical != self.row.name)
-    }
-
-    /// What it counts, in one line.
-    pub fn description(&self) -> Option<&'static str> {
-        Some(self.row.description).filter(|text| !text.is_empty())
-    }
-
-    /// The processor that it belongs to: on a hybrid part, the core type.
-    pub fn cpu(&self) -> Cpu {
-        self.cpu
-    }
-
-    /// The counters that can count it.
-    pub fn counters(&self) -> Counters {
-        self.cpu.encode(self.row.name).map_or(Counters(0), |event| event.counters())
-    }
-
-    /// Whether every word occurs in the name or the description, in any case. A colon matches a dot.
-    pub fn matches(&self, words: &[impl AsRef<str>]) -> bool {
-        let text: String = [self.row.name, " ", self.row.description].concat().to_lowercase();
-        words.iter().all(|word| text.contains(&word.as_ref().to_lowercase().replace(':', ".")))
     }
 }
 

@@ -2,8 +2,8 @@
 
 use crate::catalog::{Catalog, POOL, nearest};
 use crate::error::listing;
-use crate::table::{ARM_CYCLE_COUNTER, FIRST_FIXED, FIRST_METRIC, GENERAL, Kind, Note};
-use crate::{CpuId, Entry, Error, ErrorKind};
+use crate::table::{Kind, Note, Row};
+use crate::{Counters, CpuId, Error, ErrorKind};
 use alloc::{format, string::String, vec::Vec};
 use core::fmt;
 
@@ -152,26 +152,18 @@ impl Cpu {
         self.0.width.into()
     }
 
-    /// Its catalogue; for a hybrid, that of each core type in turn.
-    pub fn events(self) -> impl Iterator<Item = Entry> {
-        self.entries(Kind::Event)
-    }
-
-    /// The names that other libraries give to its events.
-    pub fn aliases(self) -> impl Iterator<Item = Entry> {
-        self.entries(Kind::Alias)
-    }
-
-    fn entries(self, kind: Kind) -> impl Iterator<Item = Entry> {
-        let all = self
-            .core_types()
-            .flat_map(|cpu| cpu.0.catalog.rows().map(move |row| Entry { cpu, row }));
-        all.filter(move |entry| entry.row.kind == kind && entry.row.note != Note::FirstItanium)
+    /// The rows of one kind that are listed, each with its core type.
+    pub(crate) fn rows(self, kind: Kind) -> impl Iterator<Item = (Cpu, Row<'static>)> {
+        let all = self.core_types().flat_map(|cpu| cpu.0.catalog.rows().map(move |row| (cpu, row)));
+        all.filter(move |(_, row)| row.kind == kind && row.note != Note::FirstItanium)
     }
 
     /// The names of the few events that a mistyped name most resembles, best first.
     pub fn similar_names(self, typed: &str) -> Vec<&'static str> {
-        nearest(typed, self.events().chain(self.aliases()).map(|entry| entry.name()))
+        nearest(
+            typed,
+            self.rows(Kind::Event).chain(self.rows(Kind::Alias)).map(|(_, row)| row.name),
+        )
     }
 }
 
@@ -228,64 +220,5 @@ impl Family {
             Family::Itanium2 => "Itanium 2 Processor Reference Manual",
             Family::Arm => "Arm Architecture Reference Manual for A-profile",
         }
-    }
-}
-
-/// A set of counters, each by its vendor's number.
-///
-/// Those are 4 to 7 on Itanium 2, 31 for Arm's cycle counter, and 32 + n for Intel's fixed counter n.
-/// A plan places Intel's nth top-down metric, which takes no counter, at 48 + n.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Counters(pub(crate) u64);
-
-impl Counters {
-    /// The numbers, in ascending order.
-    pub fn iter(self) -> impl Iterator<Item = u8> {
-        let mut rest = self.0;
-        core::iter::from_fn(move || {
-            let lowest = (rest != 0).then(|| rest.trailing_zeros() as u8)?;
-            rest &= rest - 1;
-            Some(lowest)
-        })
-    }
-
-    /// Whether the counter with this number is in the set.
-    pub fn contains(self, counter: u8) -> bool {
-        self.0.checked_shr(counter.into()).is_some_and(|rest| rest & 1 != 0)
-    }
-
-    /// Those that can count many events, leaving out the fixed and cycle counters.
-    pub fn general(self) -> Counters {
-        Counters(self.0 & GENERAL)
-    }
-
-    /// "counter 1" or "counters 0-3", for use in a sentence.
-    pub(crate) fn in_words(self) -> String {
-        format!("counter{} {self}", if self.0.count_ones() == 1 { "" } else { "s" })
-    }
-}
-
-/// Prints like `0-3, fixed 0-2`.
-impl fmt::Display for Counters {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let mut parts = Vec::new();
-        let (fixed, metrics) =
-            ((self.0 % (1 << FIRST_METRIC)) >> FIRST_FIXED, self.0 >> FIRST_METRIC);
-        for (label, mut rest) in [("", self.0 & GENERAL), ("fixed ", fixed), ("metric ", metrics)] {
-            while rest != 0 {
-                let first = rest.trailing_zeros();
-                let last = first + (rest >> first).trailing_ones() - 1;
-                parts.push(if first == last {
-                    format!("{label}{first}")
-                } else {
-                    format!("{label}{first}-{last}")
-                });
-                rest &= u64::MAX << (last + 1);
-            }
-        }
-        if self.contains(ARM_CYCLE_COUNTER) {
-            parts.push("cycles".into());
-        }
-        f.pad(&parts.join(", "))
     }
 }

@@ -70,6 +70,12 @@ impl fmt::Display for Error {
 impl core::error::Error for Error {}
 
 /// Joins words as a sentence does: "A", "A or B", "A, B or C". A long list is cut short.
+///
+/// It is how this crate's errors list names, for a caller that words its own alike.
+///
+/// ```
+/// assert_eq!(hwtally_pmu::listing(["MUL", "DIV", "FLOPS"], "or"), "MUL, DIV or FLOPS");
+/// ```
 pub fn listing<T: fmt::Display>(items: impl IntoIterator<Item = T>, conjunction: &str) -> String {
     use alloc::{format, string::ToString, vec::Vec};
     const LONGEST: usize = 24;

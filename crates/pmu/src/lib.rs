@@ -18,6 +18,9 @@
 //! # Ok::<(), hwtally_pmu::Error>(())
 //! ```
 //!
+//! A [`Preset`] or a [`Metric`] has one name on every processor, and is a [`formula`] over the
+//! events of each.
+//!
 //! The `vendor` feature adds `EventPath`, which reads vendors' JSON files and needs `std`.
 
 #![no_std]
@@ -28,11 +31,13 @@ extern crate alloc;
 extern crate std;
 
 mod catalog;
+mod counters;
 mod cpu;
 mod decode;
+mod entry;
 mod error;
 mod event;
-mod formula;
+pub mod formula;
 mod id;
 mod layout;
 mod plan;
@@ -44,22 +49,21 @@ mod table;
 #[cfg(feature = "vendor")]
 mod vendor;
 
-pub use catalog::Entry;
-pub use cpu::{Counters, Cpu, Family};
-pub use error::{Error, ErrorKind};
+pub use counters::Counters;
+pub use cpu::{Cpu, Family};
+pub use entry::Entry;
+pub use error::{Error, ErrorKind, listing};
 pub use event::{Event, Perf};
 pub use id::CpuId;
 pub use plan::{Conflict, Pass, Placement, Plan, Planner};
+pub use portable::{Mapping, Metric, Platform, Preset, Rule};
 pub use program::{Register, Registers, Running, Space};
 #[cfg(feature = "vendor")]
 pub use vendor::EventPath;
 
-/// What only hwtally's own tools need. It may change in any release.
+/// What only the importer and the benchmark in hwtally's repository need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::error::listing;
-    pub use crate::formula::{Formula, Input, MAX_NESTING, MAX_TERMS, SyntaxError};
-    pub use crate::portable::{Mapping, Metric, Platform, Preset, Rule};
     #[cfg(feature = "vendor")]
     pub use crate::vendor::{Imported, import};
 

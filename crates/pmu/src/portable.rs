@@ -14,6 +14,16 @@ fn columns<const N: usize>(line: &str) -> [&str; N] {
 }
 
 /// A count that each processor gets from events of its own.
+///
+/// ```
+/// use hwtally_pmu::{Cpu, Platform, Preset};
+///
+/// let preset = Preset::find("instructions").unwrap();
+/// assert_eq!(preset.name, "PAPI_TOT_INS");
+/// let mapping = preset.on(Platform::Cpu(Cpu::named("pentium3")?)).unwrap();
+/// assert_eq!(mapping.formula.to_string(), "INST_RETIRED");
+/// # Ok::<(), hwtally_pmu::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Preset {
     /// PAPI's name for it, where PAPI has one.
@@ -26,6 +36,12 @@ pub struct Preset {
 }
 
 /// What counts a preset.
+///
+/// ```
+/// use hwtally_pmu::{Platform, Preset};
+///
+/// assert!(Preset::find("PAPI_TOT_INS").unwrap().on(Platform::Engine).is_some());
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Platform {
     /// The PMU of a processor, or of one core type of a hybrid.
@@ -35,7 +51,17 @@ pub enum Platform {
 }
 
 /// A preset on one platform.
+///
+/// ```
+/// use hwtally_pmu::{Cpu, Platform, Preset};
+///
+/// let pentium3 = Platform::Cpu(Cpu::named("pentium3")?);
+/// let not_taken = Preset::find("PAPI_BR_NTK").unwrap().on(pentium3).unwrap();
+/// assert_eq!(not_taken.formula.inputs().len(), 2);
+/// # Ok::<(), hwtally_pmu::Error>(())
+/// ```
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Mapping {
     /// One of the platform's own events, or a `count(...)` over several.
     pub formula: Formula,
@@ -43,7 +69,16 @@ pub struct Mapping {
     pub is_approximate: bool,
 }
 
-/// A line of a platform's table.
+/// A preset's definition for some processors, as the tables have it, or why they have none.
+///
+/// ```
+/// use hwtally_pmu::{Cpu, Platform, Preset};
+///
+/// let pentium3 = Platform::Cpu(Cpu::named("pentium3")?);
+/// let rule = Preset::find("PAPI_TOT_INS").unwrap().rule(pentium3).unwrap();
+/// assert_eq!((rule.formula, rule.note), ("INST_RETIRED", ""));
+/// # Ok::<(), hwtally_pmu::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rule {
     /// The name of its file.
@@ -129,11 +164,11 @@ impl Rule {
     fn apply(self, platform: Platform, outer: &[&str]) -> Option<Mapping> {
         let formula = Formula::parse(self.formula).expect("the tests parse every rule");
         let mut is_approximate = self.note == "approximate";
-        let mut meanings = Vec::new();
+        let mut parts = Vec::new();
         for input in formula.inputs() {
             let name = input.name.as_str();
             let is_other = |preset: &&Preset| preset.name == name && outer.last() != Some(&name);
-            meanings.push(match PRESETS.iter().find(is_other) {
+            parts.push(match PRESETS.iter().find(is_other) {
                 Some(other) => {
                     let mapping = other.choose(platform, outer)?.1?;
                     is_approximate |= mapping.is_approximate;
@@ -142,7 +177,7 @@ impl Rule {
                 None => platform.has(name).then(|| Formula::name(name))?,
             });
         }
-        let formula = formula.substitute(&meanings).expect("the rules are short");
+        let formula = formula.substitute(&parts).expect("the rules are short");
         let formula = if formula.as_name().is_some() { formula } else { formula.counted() };
         Some(Mapping { formula, is_approximate })
     }
@@ -186,7 +221,17 @@ impl Platform {
 }
 
 /// A formula over presets, clocks and machine constants.
+///
+/// ```
+/// use hwtally_pmu::Metric;
+/// use hwtally_pmu::formula::Formula;
+///
+/// let ipc = Formula::parse(Metric::find("ipc").unwrap().formula).unwrap();
+/// assert_eq!(ipc.inputs().len(), 2);
+/// assert!(!Metric::group("top-down").is_empty());
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Metric {
     /// What it is asked for by.
     pub name: &'static str,

@@ -1,6 +1,5 @@
 //! Runs a pass on the registers themselves, where there is no operating system to ask.
 
-use crate::Pass;
 use alloc::vec::Vec;
 use core::fmt;
 
@@ -147,6 +146,15 @@ impl Program {
         self.stop.insert(0, (register, 0));
     }
 
+    /// Stops the counters, then programs, clears and starts them.
+    pub fn run<R: Registers>(&self, registers: &mut R) -> Result<Running<'_>, R::Error> {
+        let zeros = alloc::vec![0; self.counts.len()];
+        let running = Running { program: self, totals: zeros };
+        write_all(registers, &self.stop)?;
+        write_all(registers, &self.start)?;
+        Ok(running)
+    }
+
     /// Sets a register that several events may share.
     pub fn set_once(&mut self, register: Register, value: u64) {
         if !self.start.contains(&(register, value)) {
@@ -159,30 +167,7 @@ fn write_all<R: Registers>(registers: &mut R, writes: &[(Register, u64)]) -> Res
     writes.iter().try_for_each(|&(register, value)| registers.write(register, value))
 }
 
-impl Pass {
-    /// The writes that clear and start the counters, in order. They follow [`stop_writes`](Self::stop_writes).
-    pub fn start_writes(&self) -> &[(Register, u64)] {
-        &self.program.start
-    }
-
-    /// The writes that stop the counters and keep their counts, in order.
-    pub fn stop_writes(&self) -> &[(Register, u64)] {
-        &self.program.stop
-    }
-
-    /// Stops the counters, then programs, clears and starts them.
-    ///
-    /// The caller must own the whole unit, and stay on this hardware thread until the stop.
-    pub fn start<R: Registers>(&self, registers: &mut R) -> Result<Running<'_>, R::Error> {
-        let zeros = alloc::vec![0; self.program.counts.len()];
-        let running = Running { program: &self.program, totals: zeros };
-        write_all(registers, &self.program.stop)?;
-        write_all(registers, &self.program.start)?;
-        Ok(running)
-    }
-}
-
-/// A [`Pass`] that has been started. Reading and stopping allocate nothing.
+/// A [`Pass`](crate::Pass) that has been started. Reading and stopping allocate nothing.
 #[derive(Debug)]
 pub struct Running<'a> {
     program: &'a Program,
@@ -190,7 +175,7 @@ pub struct Running<'a> {
 }
 
 impl Running<'_> {
-    /// The counts since the start, in the order of [`Pass::placements`].
+    /// The counts since the start, in the order of [`Pass::placements`](crate::Pass::placements).
     ///
     /// They are 64 bits wide, provided that each counter is read at least once per wrap-around.
     /// Intel's top-down metrics hold only until their counter first wraps, which takes hours.

@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use hwtally::internal::embed::portable_events;
 use hwtally::internal::{Preset, engine_events};
 use hwtally::{Builder, Cause, Counter};
-use hwtally_pmu::internal::listing;
-use hwtally_pmu::{Cpu, Entry, Event};
+use hwtally_pmu::{Cpu, Entry, Event, listing};
 use serde::Serialize;
 
 use super::{Common, Files, check_counter, hex, list_portable};

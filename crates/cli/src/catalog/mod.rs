@@ -12,8 +12,7 @@ use std::path::PathBuf;
 
 use hwtally::catalog::Wish;
 use hwtally::internal::{Pmus, cores};
-use hwtally_pmu::internal::listing;
-use hwtally_pmu::{Cpu, ErrorKind, EventPath};
+use hwtally_pmu::{Cpu, ErrorKind, EventPath, listing};
 use hwtally_report::text::{Align, Columns, printable};
 use serde::Serialize;
 

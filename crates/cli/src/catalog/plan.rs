@@ -3,8 +3,7 @@
 use std::fmt::Write;
 
 use hwtally::catalog::{Share, Vocabulary, Wish};
-use hwtally_pmu::internal::listing;
-use hwtally_pmu::{Cpu, Plan, Planner, Register};
+use hwtally_pmu::{Cpu, Plan, Planner, Register, listing};
 use hwtally_report::text::{Align, Columns, printable};
 use serde::Serialize;
 

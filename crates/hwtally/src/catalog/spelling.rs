@@ -3,8 +3,7 @@
 //! When counting, sysfs says what terms and names mean. Here the processor may be another
 //! machine's, so its catalogue does.
 
-use hwtally_pmu::internal::Rule;
-use hwtally_pmu::{Cpu, ErrorKind, Event, Family};
+use hwtally_pmu::{Cpu, ErrorKind, Event, Family, Rule};
 
 use crate::Scope;
 use crate::event::parse::{Term, modifier};

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use hwtally_pmu::internal::{Formula, Metric, Platform, Preset, Rule};
-use hwtally_pmu::{Cpu, Event};
+use hwtally_pmu::formula::Formula;
+use hwtally_pmu::{Cpu, Event, Metric, Platform, Preset, Rule};
 
 use super::arguments::core_event;
 use crate::Scope;

@@ -1,7 +1,6 @@
 //! From presets, metrics and native events to the question that a planner answers.
 
-use hwtally_pmu::internal::listing;
-use hwtally_pmu::{Cpu, Event, Pass, Planner};
+use hwtally_pmu::{Cpu, Event, Pass, Planner, listing};
 
 use super::vocabulary::Written;
 use crate::error::{Error, ErrorKind, error};

@@ -3,7 +3,8 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use hwtally_pmu::internal::{Formula, Mapping, Platform, Preset, Rule};
+use hwtally_pmu::formula::Formula;
+use hwtally_pmu::{Mapping, Platform, Preset, Rule};
 use hwtally_report::{Cause, Reason, Scope, Source, reason};
 
 use super::definitions::{Inputs, Meaning};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hwtally_pmu::internal::Metric;
+use hwtally_pmu::Metric;
 use hwtally_report::{Reason, Scope, Source};
 
 use super::definitions::{Definitions, Inputs, Meaning};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hwtally_pmu::internal::Rule;
+use hwtally_pmu::Rule;
 use hwtally_report::{Cause, Scope, Source, reason};
 
 use super::definitions::Definitions;

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use hwtally::internal::{self, Pmus, Preset};
-use hwtally_pmu::internal::Platform;
+use hwtally_pmu::Platform;
 
 use crate::abi::*;
 use crate::failure::Result;

@@ -9,6 +9,14 @@ use core::ops::Range;
 pub use parse::{MAX_NESTING, MAX_TERMS, SyntaxError};
 
 /// A compiled formula. It prints as text that parses to the same formula.
+///
+/// ```
+/// use hwtally_pmu::formula::Formula;
+///
+/// let rate = Formula::parse("100 * misses / loads").unwrap();
+/// assert_eq!(rate.evaluate(|input| [5.0, 20.0][input]), Some(25.0));
+/// assert_eq!(rate.evaluate(|input| [5.0, 0.0][input]), None);
+/// ```
 #[derive(Clone, Debug)]
 pub struct Formula {
     root: Node,
@@ -17,7 +25,14 @@ pub struct Formula {
 }
 
 /// A name in a formula.
+///
+/// ```
+/// let formula = hwtally_pmu::formula::Formula::parse("a / (a + b)").unwrap();
+/// let b = &formula.inputs()[1];
+/// assert_eq!((b.name.as_str(), b.span.clone()), ("b", 9..10));
+/// ```
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Input {
     /// Without its quotes. That of a machine constant starts with `#`.
     pub name: String,
@@ -247,6 +262,9 @@ impl Formula {
     }
 
     /// The `count(...)` of the sum of a few short formulas.
+    ///
+    /// # Panics
+    /// If the sum is past the limits that [`parse`](Self::parse) sets.
     pub fn sum(parts: Vec<Self>) -> Self {
         let parts: Vec<_> = parts.into_iter().map(Self::uncounted).collect();
         let add = |sum, part| Node::binary(Operator::Add, sum, part);
@@ -254,8 +272,8 @@ impl Formula {
         Self { root, inputs: Vec::new() }.substitute(&parts).expect("they are short").counted()
     }
 
-    /// Its value, unless it divides by zero or overflows. Allocates nothing, and asks for every
-    /// input, even those of a branch that is not taken.
+    /// Its value, unless it divides by zero or overflows. `input` gives the value at each index of
+    /// [`inputs`](Self::inputs), even in a branch that is not taken. Allocates nothing.
     #[inline]
     pub fn evaluate(&self, mut input: impl FnMut(usize) -> f64) -> Option<f64> {
         // Adding zero turns -0 into 0.
@@ -272,16 +290,19 @@ impl Formula {
     ///
     /// # Errors
     /// If the result is past the limits that [`parse`](Self::parse) sets.
-    pub fn substitute(&self, meanings: &[Formula]) -> Result<Self, SyntaxError> {
-        let weights: Vec<_> = meanings.iter().map(|meaning| meaning.root.terms(&|_| 1)).collect();
+    ///
+    /// # Panics
+    /// If there are fewer `parts` than inputs.
+    pub fn substitute(&self, parts: &[Formula]) -> Result<Self, SyntaxError> {
+        let weights: Vec<_> = parts.iter().map(|part| part.root.terms(&|_| 1)).collect();
         if self.root.terms(&|index| weights[index]) > MAX_TERMS {
             return Err(parse::too_long(0..0));
         }
         let mut inputs = Vec::new();
         let root = self.root.replace(&mut |index| {
-            let (meaning, first) = (&meanings[index], inputs.len());
-            inputs.extend_from_slice(&meaning.inputs);
-            meaning.root.replace(&mut |own| Node::Input(first + own))
+            let (part, first) = (&parts[index], inputs.len());
+            inputs.extend_from_slice(&part.inputs);
+            part.root.replace(&mut |own| Node::Input(first + own))
         });
         // Parsing numbers the inputs afresh, and proves that the saved text can be read back.
         Self::parse(&print::text(&root, &inputs))

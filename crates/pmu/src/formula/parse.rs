@@ -11,6 +11,11 @@ pub const MAX_NESTING: usize = 64;
 pub const MAX_TERMS: usize = 1024;
 
 /// Why a text is no formula.
+///
+/// ```
+/// let error = hwtally_pmu::formula::Formula::parse("a + * b").unwrap_err();
+/// assert_eq!(error.span.start, 4);
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SyntaxError {
     /// The cause.
@@ -20,6 +25,14 @@ pub struct SyntaxError {
     /// The bytes at fault.
     pub span: Range<usize>,
 }
+
+impl core::fmt::Display for SyntaxError {
+    fn fmt(&self, f: &mut core::fmt::Formatter) -> core::fmt::Result {
+        write!(f, "{}\n  help: {}", self.message, self.help)
+    }
+}
+
+impl core::error::Error for SyntaxError {}
 
 pub(super) fn too_long(span: Range<usize>) -> SyntaxError {
     let message = format!("the formula is past the limit of {MAX_TERMS} terms");

@@ -1,8 +1,7 @@
 //! AMD: K7's four select registers with an enable bit each, and Zen's wider ones.
 
 use super::evtsel::{self, ENABLE};
-use super::{Format, Layout, Modifier, Seat, bits};
-use crate::plan::Way;
+use super::{Format, Layout, Modifier, Seat, Way, bits};
 use crate::program::{Program, Register};
 use crate::table::feature::GLOBAL_CONTROL;
 use crate::{Cpu, Error, Event, Perf};

@@ -2,10 +2,10 @@
 //! registers that some events share.
 
 use super::evtsel::{self, ENABLE, INTERRUPT, KERNEL, USER};
-use super::{Format, Layout, Modifier, Seat, Unpacked, bits};
-use crate::plan::{Claim, Way};
+use super::{
+    Claim, Format, Layout, Modifier, Seat, Unpacked, Way, bits, contradiction, field_value,
+};
 use crate::program::{Program, Register};
-use crate::spec::{contradiction, field_value};
 use crate::table::feature::{ANY_THREAD, TRANSACTIONS, VERSION_6};
 use crate::table::{FIRST_FIXED, FIRST_METRIC, GENERAL, Kind, Row, Side};
 use crate::{Cpu, Error, ErrorKind, Event, Perf};

@@ -1,8 +1,7 @@
 //! Itanium 2: PMC4-7 control PMD4-7. The cache events come in sets, of which one at a time is
 //! wired to the counters, chosen by the event on PMC5 (L1D) or PMC4 (L2).
 
-use super::{Format, Layout, Modifier, Seat, Unpacked, bits};
-use crate::plan::{Claim, Way};
+use super::{Claim, Format, Layout, Modifier, Seat, Unpacked, Way, bits};
 use crate::program::{Program, Register, Space};
 use crate::table::Side;
 use crate::table::itanium_unit::{L1D, L2, OZQ_CANCELS};

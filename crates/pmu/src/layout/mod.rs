@@ -2,18 +2,24 @@
 
 mod amd;
 mod arm;
+mod event;
 mod evtsel;
+mod field;
 mod intel;
 mod itanium2;
 mod netburst;
 mod p5;
 mod p6;
+mod way;
 
-use crate::plan::Way;
+pub(crate) use field::{contradiction, deposit, extract, field_value};
+pub(crate) use way::{Claim, Way};
+
 use crate::program::Program;
 use crate::table::{Row, Side};
 use crate::{Cpu, Error, Event, Family, Perf};
 use alloc::{vec, vec::Vec};
+use field::bits;
 
 impl Family {
     pub(crate) fn layout(self) -> &'static dyn Layout {
@@ -174,37 +180,4 @@ impl Modifier {
     const fn needing(self, needs: u8) -> Self {
         Modifier { needs, ..self }
     }
-}
-
-/// Bits `high` down to `low`, as the manuals write a field.
-const fn bits(high: u32, low: u32) -> u64 {
-    (u64::MAX >> (63 - high)) & (u64::MAX << low)
-}
-
-/// The runs of adjacent bits in a field, lowest first, as position and width.
-fn runs(mut field: u64) -> impl Iterator<Item = (u32, u32)> {
-    core::iter::from_fn(move || {
-        let low = (field != 0).then(|| field.trailing_zeros())?;
-        let width = (field >> low).trailing_ones();
-        field &= !bits(low + width - 1, low);
-        Some((low, width))
-    })
-}
-
-/// Spreads a value over the bits of a field. `None` if it does not fit.
-pub(crate) fn deposit(mut value: u64, field: u64) -> Option<u64> {
-    let mut placed = 0;
-    for (low, width) in runs(field) {
-        placed |= (value & bits(width - 1, 0)) << low;
-        value = value.unbounded_shr(width);
-    }
-    (value == 0).then_some(placed)
-}
-
-/// The inverse of [`deposit`].
-pub(crate) fn extract(register: u64, field: u64) -> u64 {
-    let gather = |(value, at), (low, width)| {
-        (value | (register >> low & bits(width - 1, 0)) << at, at + width)
-    };
-    runs(field).fold((0, 0), gather).0
 }

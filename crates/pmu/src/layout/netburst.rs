@@ -1,8 +1,7 @@
 //! Pentium 4: an event goes into one of 45 ESCRs, and the CCCR of a counter wired to that ESCR
 //! picks it. The select word holds the ESCR above the CCCR, as Linux packs them.
 
-use super::{Format, Layout, Modifier, Seat, Unpacked, bits, deposit, extract};
-use crate::plan::{Claim, Way};
+use super::{Claim, Format, Layout, Modifier, Seat, Unpacked, Way, bits, deposit, extract};
 use crate::program::{Program, Register};
 use crate::table::{Row, Side};
 use crate::{Cpu, Error, ErrorKind, Event, Perf};

@@ -1,7 +1,8 @@
 //! Finds the fewest events that do not fit together, and says why.
 
-use super::fit::{Claim, Demand, Way, fits};
+use super::fit::{Demand, fits};
 use crate::error::listing;
+use crate::layout::{Claim, Way};
 use crate::{Counters, Cpu, Event};
 use alloc::{format, string::String, vec::Vec};
 use core::fmt;

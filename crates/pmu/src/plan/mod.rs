@@ -5,10 +5,9 @@ mod fit;
 mod passes;
 
 pub use conflict::Conflict;
-pub(crate) use fit::{Claim, Way};
 
 use crate::layout::Seat;
-use crate::program::Program;
+use crate::program::{Program, Register, Registers, Running};
 use crate::table::Note;
 use crate::{Error, ErrorKind, Event};
 use alloc::{format, string::ToString, vec, vec::Vec};
@@ -220,13 +219,30 @@ impl Plan {
 #[derive(Clone, Debug)]
 pub struct Pass {
     placements: Vec<Placement>,
-    pub(crate) program: Program,
+    program: Program,
 }
 
 impl Pass {
     /// Its events with their counters, in the order in which they were given.
     pub fn placements(&self) -> &[Placement] {
         &self.placements
+    }
+
+    /// The writes that clear and start the counters, in order. They follow [`stop_writes`](Self::stop_writes).
+    pub fn start_writes(&self) -> &[(Register, u64)] {
+        &self.program.start
+    }
+
+    /// The writes that stop the counters and keep their counts, in order.
+    pub fn stop_writes(&self) -> &[(Register, u64)] {
+        &self.program.stop
+    }
+
+    /// Stops the counters, then programs, clears and starts them.
+    ///
+    /// The caller must own the whole unit, and stay on this hardware thread until the stop.
+    pub fn start<R: Registers>(&self, registers: &mut R) -> Result<Running<'_>, R::Error> {
+        self.program.run(registers)
     }
 }
 

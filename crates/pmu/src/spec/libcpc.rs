@@ -1,6 +1,6 @@
 //! libcpc's specification of both counters at once: `pic0=inst_retired,pic1=l2_ld,umask1=0xf,sys`.
 
-use super::field_value;
+use crate::layout::field_value;
 use crate::{Cpu, Error, ErrorKind, Event, Family};
 use alloc::{format, string::String, vec::Vec};
 

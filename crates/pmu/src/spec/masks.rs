@@ -1,7 +1,7 @@
 //! Puts an event's unit mask together from names or a number.
 
-use super::{LONGEST_NAME, Word, field_value, unknown};
-use crate::layout::extract;
+use super::{LONGEST_NAME, Word, unknown};
+use crate::layout::{extract, field_value};
 use crate::table::{GENERAL, Kind, Note, Row, Side, stem};
 use crate::{Cpu, Error, ErrorKind, Event, Family};
 use alloc::format;

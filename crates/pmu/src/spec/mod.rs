@@ -6,9 +6,9 @@ mod modifiers;
 mod unknown;
 
 pub(crate) use masks::{find_mask, numbered};
-pub(crate) use modifiers::{contradiction, field_value};
 
 use crate::error::listing;
+use crate::layout::{extract, field_value};
 use crate::table::{NAMESPACES, Note, Row, number};
 use crate::{Cpu, Error, ErrorKind, Event, Family};
 use alloc::{format, string::String, vec, vec::Vec};
@@ -240,6 +240,6 @@ fn encode_number(cpu: Cpu, text: &str, unprefixed: &str) -> Result<Event, Error>
         return Err(unknown::event(cpu, unprefixed));
     }
     let field = cpu.family().layout().format().code;
-    let code = crate::layout::extract(field_value("the event code", head, field)?, field);
+    let code = extract(field_value("the event code", head, field)?, field);
     complete(Event { cpu, text: text.into(), row: numbered(cpu, code as u16, 0), select: 0 }, rest)
 }

@@ -1,36 +1,10 @@
 //! Builds the select register from an event's row and its modifiers.
 
 use super::{Word, unknown};
-use crate::layout::deposit;
-use crate::table::{Kind, number};
+use crate::layout::{contradiction, deposit, field_value};
+use crate::table::Kind;
 use crate::{Counters, Error, ErrorKind, Event};
 use alloc::format;
-
-/// Reads a value and puts it in its field.
-pub fn field_value(what: &str, text: &str, field: u64) -> Result<u64, Error> {
-    number(text).and_then(|value| deposit(value, field)).ok_or_else(|| {
-        let digits = text.strip_prefix("0x").map_or((text, 10), |digits| (digits, 16));
-        let message =
-            if digits.0.is_empty() || !digits.0.chars().all(|digit| digit.is_digit(digits.1)) {
-                format!("{what} needs a number, not `{text}`")
-            } else if field == 0 {
-                format!("{what} cannot be {text}: this processor has no such field")
-            } else {
-                let most = u64::MAX >> (64 - field.count_ones());
-                format!("{text} is too wide for {what}, which is at most {most} ({most:#x})")
-            };
-        Error::new(ErrorKind::BadValue, message)
-    })
-}
-
-pub fn contradiction(event: &Event, modifier: &str) -> Error {
-    let message = format!(
-        "`{}`: the name {} already sets `{modifier}` to another value",
-        event.text, event.row.name
-    );
-    Error::new(ErrorKind::BadModifier, message)
-        .with_help("give the event by its code to choose freely")
-}
 
 pub fn apply<'a>(event: &mut Event, words: impl Iterator<Item = Word<'a>>) -> Result<(), Error> {
     let (cpu, layout) = (event.cpu, event.cpu.family().layout());

@@ -1,6 +1,6 @@
 //! The language of formulas.
 
-use hwtally_pmu::internal::{Formula, MAX_NESTING, MAX_TERMS};
+use hwtally_pmu::formula::{Formula, MAX_NESTING, MAX_TERMS};
 
 /// With a = 6, b = 3, and every other name 0.
 fn value(formula: &Formula) -> Option<f64> {

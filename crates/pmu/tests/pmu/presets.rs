@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use hwtally_pmu::Planner;
-use hwtally_pmu::internal::{Formula, Mapping, Metric, Platform, Preset, Rule};
+use hwtally_pmu::formula::Formula;
+use hwtally_pmu::{Mapping, Metric, Platform, Preset, Rule};
 
 use super::*;
 

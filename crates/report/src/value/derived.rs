@@ -1,6 +1,6 @@
 //! Values that are computed from others, and the pedigree that they inherit.
 
-use hwtally_pmu::internal::Formula;
+use hwtally_pmu::formula::Formula;
 
 use super::{Cause, Number, Reason, Record, Scope, Source, Status, reason};
 

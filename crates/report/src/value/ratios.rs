@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use hwtally_pmu::internal::{Formula, Metric, Preset};
+use hwtally_pmu::formula::Formula;
+use hwtally_pmu::{Metric, Preset};
 
 use super::modifiers::without_modifiers;
 use super::{Record, Source};

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use hwtally_pmu::internal::{Formula, MAX_NESTING, Metric, Preset, SyntaxError};
+use hwtally_pmu::formula::{Formula, MAX_NESTING, SyntaxError};
+use hwtally_pmu::{Metric, Preset};
 use hwtally_report::Scope;
 
 use super::{Definition, Definitions};
