@@ -11,7 +11,7 @@ cd "$work" || exit
 # What the examples take for granted.
 seq 1 20000 | tee big >FILE
 printf 'all:\n\t@true\n' >Makefile
-cc -g -O1 -o walk "$root/.ci/programs/walk.c"
+awk '/^```/ { inside = $0 == "```c"; next } inside' "$root/docs/tutorial.md" | cc -g -O1 -fno-inline -x c -o walk -
 for name in COMMAND app program solver; do cp walk $name; done
 cp "$root/crates/cli/tests/samples/format-1/stat.json" run.json
 cp "$root/crates/cli/tests/samples/format-1/heat-map.json" cost.json
