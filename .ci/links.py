@@ -17,7 +17,10 @@ def prose(page: Path) -> str:
 def anchors(page: Path) -> list[str]:
     """Those that GitHub makes of the headings."""
     headings = re.findall(r"^#+ (.*)", prose(page), re.M)
-    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+    return [
+        re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+        for heading in headings
+    ]
 
 
 def main() -> None:
@@ -27,7 +30,7 @@ def main() -> None:
             name, _, anchor = link.partition("#")
             if ":" not in name:
                 links.append((str(page), page.parent / name if name else page, anchor))
-    for line in git("grep", "-oE", r"docs/[a-z0-9/-]+\.md", "--", ":!*.md", ":!*released*"):
+    for line in git("grep", "-oE", r"docs/[a-z0-9/-]+\.md", "--", ":!*.md"):
         source, name = line.split(":")
         links.append((source, Path(name), ""))
 

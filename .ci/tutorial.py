@@ -1,6 +1,6 @@
 """Follows docs/tutorial.md in the current folder, and checks each output that it shows.
 
-Words must be as shown. So must a number, within 2% or 0.2, unless it is on a line of `task-clock`.
+Words must be as shown. So must numbers, within 2% or 0.2, except beside `task-clock`.
 """
 
 import re
@@ -11,6 +11,7 @@ from pathlib import Path
 PAGE = Path(__file__).resolve().parent.parent / "docs/tutorial.md"
 FILES = {"c": "walk.c", "diff": "fix.patch"}
 NUMBER = re.compile(r"[+-]?[0-9][0-9,]*(\.[0-9]+)?%?")
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.S | re.M)
 END_OF_OUTPUT = "--- end of output"
 
 
@@ -26,8 +27,8 @@ def matches(shown: str, printed: str) -> bool:
 
 
 def main() -> None:
-    script, outputs = "", []
-    for language, block in re.findall(r"^```(\w+)\n(.*?)^```$", PAGE.read_text(), re.S | re.M):
+    script, outputs = "exec 2>&1\n", []
+    for language, block in BLOCK.findall(PAGE.read_text()):
         if language == "sh":
             script += block
         elif language == "text":
@@ -35,12 +36,13 @@ def main() -> None:
             outputs.append(block)
         else:
             Path(FILES[language]).write_text(block)
-    log = subprocess.check_output(["bash", "-c", script], stderr=subprocess.STDOUT, text=True)
+    log = subprocess.check_output(["bash", "-c", script], text=True)
     for shown, printed in zip(outputs, log.split(END_OF_OUTPUT)[:-1], strict=True):
         rest = iter(printed.splitlines())
         for line in shown.splitlines():
-            if line.strip() not in ("", "...") and not any(matches(line, other) for other in rest):
-                sys.exit(f"the tutorial shows\n{line}\nbut its commands printed\n{printed}")
+            is_gap = line.strip() in ("", "...")
+            if not is_gap and not any(matches(line, other) for other in rest):
+                sys.exit(f"the tutorial shows\n{line}\nbut this was printed\n{printed}")
     print(f"{len(outputs)} outputs are as the tutorial shows them")
 
 
