@@ -3,22 +3,29 @@
 use std::fmt;
 
 macro_rules! losses {
-    ($($name:ident => $text:literal,)*) => {
+    ($($name:ident => $what:literal, $remedy:literal,)*) => {
         /// Why code ran, or would run, without being counted.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[repr(u8)]
         pub enum Loss {
-            $(#[doc = $text] $name,)*
+            $(#[doc = $what] $name,)*
         }
 
         impl Loss {
             /// Every reason, in the order of their numbers.
             pub const ALL: &[Loss] = &[$(Loss::$name,)*];
 
-            /// The cause and, where there is one, the remedy.
-            pub fn reason(self) -> &'static str {
+            /// What went wrong.
+            pub fn what(self) -> &'static str {
                 match self {
-                    $(Loss::$name => $text,)*
+                    $(Loss::$name => $what,)*
+                }
+            }
+
+            /// What to do about it.
+            pub fn remedy(self) -> &'static str {
+                match self {
+                    $(Loss::$name => $remedy,)*
                 }
             }
         }
@@ -26,32 +33,32 @@ macro_rules! losses {
 }
 
 losses! {
-    Absent => "the counting engine exists only on x86-64 Linux; use a machine with a PMU",
-    OldProcessor => "the counting engine needs a processor with XSAVE; give the virtual machine a newer CPU model",
-    NoExecutableMemory => "executable memory is denied, and the counting engine needs it; lift the policy (MemoryDenyWriteExecute, SELinux execmem, seccomp)",
-    NoMemory => "the counting engine could not get the memory it needs; raise ulimit -v, ulimit -f or vm.max_map_count",
-    Unreachable => "a program was started where the counting engine cannot follow (no /proc, another root directory or another user), so it ran natively; count it from there",
-    ForeignProgram => "a program is 32-bit or otherwise not an x86-64 ELF file that the counting engine can read and load, so it ran natively; count it with a PMU",
-    Privileged => "a program is setuid, setgid or has file capabilities, so it ran natively; count an unprivileged copy",
-    Instruction => "the code uses an instruction that the counting engine does not support (a far jump, a 32-bit system call, a transaction, APX or AVX10), so it went on natively; count it with a PMU",
-    UnreadableCode => "the code jumped to memory that the counting engine cannot read, so it went on natively; count it with a PMU",
-    SingleStepping => "the code single-steps itself, so it went on natively; count it with a PMU",
-    ShadowStack => "a shadow stack is on, which the counting engine cannot keep; turn it off with GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK",
-    Sandbox => "the code filters its own system calls, so it went on natively; turn its sandbox off",
-    Tracer => "the code uses ptrace, so it went on natively; count the traced program by itself",
-    RestartableSequence => "the code entered a restartable sequence (rseq), which cannot run in the counting engine, so it went on natively; count the whole command, where rseq is off",
-    TooManyThreads => "the counting engine serves at most 12,000 threads of a process and 32,768 of a command at a time, so the rest ran natively; use fewer, or count it with a PMU",
-    TooManyHandlers => "the code installed more distinct signal handlers than the counting engine can track; count it with a PMU",
-    Overwritten => "the command wrote over the counting engine's memory; look for a stray pointer",
-    UnseenHandler => "a signal handler may have run outside the counting engine, as it was installed during the interval by another thread, or just before it; measure again",
-    LeftByHandler => "the thread left the counting engine unseen, by a jump out of a signal handler that it had not met yet or through another copy of hwtally; measure again, with one copy",
-    ThreadEnding => "the interval outlasted the thread's stay in the counting engine; end it before the destructors of pthread keys run",
-    OtherGeometry => "this thread's cache models already have another geometry, that of another counter or of `hwtally stat`; give them all the same",
+    Absent => "the counting engine exists only on x86-64 Linux", "use a machine with a PMU",
+    OldProcessor => "the counting engine needs a processor with XSAVE", "give the virtual machine a newer CPU model",
+    NoExecutableMemory => "executable memory is denied, and the counting engine needs it", "lift the policy (MemoryDenyWriteExecute, SELinux execmem, seccomp)",
+    NoMemory => "the counting engine could not get the memory it needs", "raise ulimit -v, ulimit -f or vm.max_map_count",
+    Unreachable => "a program was started where the counting engine cannot follow (no /proc, another root directory or another user), so it ran natively", "count it from there",
+    ForeignProgram => "a program is 32-bit or otherwise not an x86-64 ELF file that the counting engine can read and load, so it ran natively", "count it with a PMU",
+    Privileged => "a program is setuid, setgid or has file capabilities, so it ran natively", "count an unprivileged copy",
+    Instruction => "the code uses an instruction that the counting engine does not support (a far jump, a 32-bit system call, a transaction, APX or AVX10), so it went on natively", "count it with a PMU",
+    UnreadableCode => "the code jumped to memory that the counting engine cannot read, so it went on natively", "count it with a PMU",
+    SingleStepping => "the code single-steps itself, so it went on natively", "count it with a PMU",
+    ShadowStack => "a shadow stack is on, which the counting engine cannot keep", "turn it off with GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK",
+    Sandbox => "the code filters its own system calls, so it went on natively", "turn its sandbox off",
+    Tracer => "the code uses ptrace, so it went on natively", "count the traced program by itself",
+    RestartableSequence => "the code entered a restartable sequence (rseq), which cannot run in the counting engine, so it went on natively", "count the whole command, where rseq is off",
+    TooManyThreads => "the counting engine serves at most 12,000 threads of a process and 32,768 of a command at a time, so the rest ran natively", "use fewer, or count it with a PMU",
+    TooManyHandlers => "the code installed more distinct signal handlers than the counting engine can track", "count it with a PMU",
+    Overwritten => "the command wrote over the counting engine's memory", "look for a stray pointer",
+    UnseenHandler => "a signal handler may have run outside the counting engine, as it was installed during the interval by another thread, or just before it", "measure again",
+    LeftByHandler => "the thread left the counting engine unseen, by a jump out of a signal handler that it had not met yet or through another copy of hwtally", "measure again, with one copy",
+    ThreadEnding => "the interval outlasted the thread's stay in the counting engine", "end it before the destructors of pthread keys run",
+    OtherGeometry => "this thread's cache models already have another geometry, that of another counter or of `hwtally stat`", "give them all the same",
 }
 
 impl fmt::Display for Loss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.reason())
+        write!(f, "{}; {}", self.what(), self.remedy())
     }
 }
 

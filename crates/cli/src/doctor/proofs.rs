@@ -117,10 +117,9 @@ fn count(value: &Value) -> Result<u64, Obstacle> {
 }
 
 fn obstacle(reason: Option<&Reason>) -> Obstacle {
-    let reason = reason.map(ToString::to_string).unwrap_or_default();
-    let (cause, remedy) = reason.split_once("; ").unwrap_or((&reason, ""));
     // Advice to run the doctor is of no use here.
-    Obstacle { cause: cause.into(), remedy: (!remedy.contains("doctor")).then(|| remedy.into()) }
+    let remedy = reason.and_then(Reason::remedy).filter(|remedy| !remedy.contains("doctor"));
+    Obstacle { cause: reason.map_or("", Reason::what).into(), remedy: remedy.map(String::from) }
 }
 
 /// The engine must not stand in for the PMU that is on trial.

@@ -4,13 +4,15 @@ mod derived;
 pub mod modifiers;
 mod pedigree;
 mod ratios;
+mod reason;
 mod record;
 mod spread;
 
 use std::{ops, slice};
 
 pub use derived::evaluate;
-pub use pedigree::{Cause, Caveat, Reason, Scope, Source, Status, reason};
+pub use pedigree::{Cause, Caveat, Scope, Source, Status};
+pub use reason::{Reason, reason};
 pub use ratios::ratios;
 pub use record::{Number, Record};
 pub use spread::{Spread, joint_spread};

@@ -30,7 +30,7 @@ words! {
         Scaled = "scaled",
         /// From a model of the caches or the branch predictor, not from the silicon.
         Modelled = "modelled",
-        /// There is no number, and a [`Reason`] says why.
+        /// There is no number, and a [`Reason`](crate::Reason) says why.
         Missing = "missing",
     }
 }
@@ -94,47 +94,6 @@ words! {
         NotCounted = "not-counted",
         /// Its formula divides by zero or overflows.
         Undefined = "undefined",
-    }
-}
-
-/// Why a value is missing. It prints as one line: the cause, then the remedy.
-///
-/// ```
-/// use hwtally_report::{Cause, reason};
-///
-/// let why = reason(Cause::NoPermission, "perf_event_paranoid is 3", "lower it to 2");
-/// let worth_trying_as_root = why.cause() == Cause::NoPermission;
-/// assert_eq!(why.to_string(), "perf_event_paranoid is 3; lower it to 2");
-/// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "saved", derive(serde::Serialize, serde::Deserialize))]
-pub struct Reason {
-    #[cfg_attr(feature = "saved", serde(default = "Cause::unstated"))]
-    cause: Cause,
-    #[cfg_attr(feature = "saved", serde(rename = "reason"))]
-    text: String,
-}
-
-/// A reason, from what went wrong and what to do about it.
-pub fn reason(cause: Cause, what: impl fmt::Display, remedy: impl fmt::Display) -> Reason {
-    Reason { cause, text: format!("{what}; {remedy}") }
-}
-
-impl Reason {
-    /// The class of the cause.
-    pub fn cause(&self) -> Cause {
-        self.cause
-    }
-
-    /// This reason, for a value that is derived from the missing `input`.
-    pub fn of_input(&self, input: &str) -> Self {
-        Self { cause: self.cause, text: format!("needs {input}: {}", self.text) }
-    }
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
     }
 }
 

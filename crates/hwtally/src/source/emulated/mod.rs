@@ -189,8 +189,7 @@ fn explain(loss: Loss) -> Reason {
         Loss::NoMemory | Loss::TooManyThreads | Loss::TooManyHandlers => Cause::Limit,
         _ => Cause::NotCounted,
     };
-    let (what, remedy) = loss.reason().split_once("; ").unwrap_or_default();
-    reason(cause, what, remedy)
+    reason(cause, loss.what(), loss.remedy())
 }
 
 /// Starts the engine, if it has claimed any event.
