@@ -10,6 +10,7 @@ mod features;
 mod format;
 #[cfg(feature = "saved")]
 mod load;
+mod matching;
 #[cfg(feature = "saved")]
 mod os;
 #[cfg(feature = "saved")]
@@ -22,13 +23,14 @@ mod value;
 #[cfg(feature = "saved")]
 pub mod whole_file;
 
+pub use matching::Matcher;
 pub use value::{
     Cause, Caveat, Number, Reason, Record, Scope, Source, Spread, Status, Tally, Value, evaluate,
-    joint_spread, modifiers, ratios, reason,
+    modifiers, ratios, reason, sample_variance,
 };
 #[cfg(feature = "saved")]
 pub use {
-    combine::Merger,
+    combine::merge::Merger,
     error::LoadError,
     features::cpu_features,
     format::{FORMAT, Function, Interval, Line, Process, Region, Report, Thread},

@@ -54,7 +54,7 @@ impl<'a> Saved<'a> {
             return Err(too_large());
         }
         let not_text = |line| invalid(path, format_args!("is not text, from line {line}"), SAVE);
-        Self::new(path, decode(bytes).map_err(not_text)?)
+        Self::new(path, decode(&bytes).map_err(not_text)?.into_owned())
     }
 
     /// As [`Saved::read`], for text that came from `path` by another way.

@@ -1,12 +1,20 @@
 //! The table in which people read a tally.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use crate::text::{Align, Columns, grouped, printable};
-use crate::value::{Number, Reason, Record, Scope, Source, Status, Tally, Value};
+use crate::value::{Number, Record, Scope, Source, Status, Tally, Value};
 
 /// One row for each value, then one line for each reason why some are missing.
+///
+/// ```
+/// use hwtally_report::{Record, Scope, Source, table::Table};
+///
+/// let faults = Record::blank("page-faults", Source::Kernel, Scope::All).exact(1500);
+/// let table = Table::new([&faults], Some(1_000_000_000));
+/// assert_eq!(table.to_string(), "  1,500  page-faults  1.50 K/s  exact, kernel\n");
+/// ```
 pub struct Table<'a> {
     records: Vec<&'a Record>,
     /// Those of `records` that are processor times.
@@ -57,19 +65,19 @@ impl<'a> Table<'a> {
 
 /// A line for each reason why some of `records` are missing, with their names.
 pub fn reasons<'a>(records: impl IntoIterator<Item = &'a Record>) -> Vec<String> {
-    let mut reasons: Vec<(&Reason, Vec<&str>)> = Vec::new();
-    let mut seen = HashSet::new();
+    let mut lines: Vec<(String, Vec<&str>)> = Vec::new();
+    let (mut line_of, mut seen) = (HashMap::new(), HashSet::new());
     for Record { name, reason, .. } in records {
-        let Some(reason) = reason.as_ref().filter(|why| seen.insert((name, why.to_string())))
-        else {
-            continue;
-        };
-        match reasons.iter_mut().find(|(known, _)| *known == reason) {
-            Some((_, names)) => names.push(name),
-            None => reasons.push((reason, vec![name])),
+        let Some(reason) = reason.as_ref().map(ToString::to_string) else { continue };
+        let line = *line_of.entry(reason).or_insert_with_key(|reason| {
+            lines.push((reason.clone(), Vec::new()));
+            lines.len() - 1
+        });
+        if seen.insert((line, name)) {
+            lines[line].1.push(name);
         }
     }
-    reasons.iter().map(|(reason, names)| format!("{}: {reason}", names.join(", "))).collect()
+    lines.iter().map(|(reason, names)| format!("{}: {reason}", names.join(", "))).collect()
 }
 
 /// The nanoseconds of processor time in which `of` was counted, if one of `records` tells.

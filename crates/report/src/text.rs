@@ -52,29 +52,31 @@ pub fn in_words(error: &std::io::Error) -> String {
 ///
 /// # Errors
 /// The number of the first line that is in neither.
-pub fn decode(mut bytes: Vec<u8>) -> Result<String, usize> {
-    let unit = match bytes[..] {
-        [0xff, 0xfe, ..] | [1..0x80, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..0x80, ..] => u16::from_be_bytes,
-        _ => {
-            if bytes.starts_with("\u{feff}".as_bytes()) {
-                bytes.drain(..3);
-            }
-            return String::from_utf8(bytes).map_err(|error| {
-                let sound = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-                sound.split(|&byte| byte == b'\n').count()
-            });
-        }
+#[cfg(feature = "saved")]
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, usize> {
+    // A byte-order mark overrules this. Our files begin in ASCII, so a zero gives UTF-16 away.
+    let unmarked = match bytes {
+        [1..0x80, 0, ..] => encoding_rs::UTF_16LE,
+        [0, 1..0x80, ..] => encoding_rs::UTF_16BE,
+        _ => encoding_rs::UTF_8,
     };
-    let mut text = String::new();
-    for c in char::decode_utf16(bytes.as_chunks().0.iter().map(|&pair| unit(pair))) {
-        match c {
-            Ok('\u{feff}') if text.is_empty() => {}
-            Ok(c) => text.push(c),
-            Err(_) => return Err(text.split('\n').count()),
+    match unmarked.decode(bytes) {
+        (text, _, true) => {
+            Err(text.split('\n').take_while(|line| !line.contains('\u{fffd}')).count() + 1)
         }
+        (text, _, false) => Ok(text),
     }
-    Ok(text)
+}
+
+/// The text of a file in UTF-8, with or without a byte-order mark. UTF-16 needs the feature `saved`.
+///
+/// # Errors
+/// The number of the first line that is not UTF-8.
+#[cfg(not(feature = "saved"))]
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, usize> {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let line = |at: usize| bytes[..at].split(|&byte| byte == b'\n').count();
+    str::from_utf8(bytes).map(Cow::from).map_err(|error| line(error.valid_up_to()))
 }
 
 /// Puts commas between the thousands of a printed number, whatever the locale.
@@ -101,6 +103,15 @@ pub enum Align {
 }
 
 /// Rows of cells, printed in columns. A column with no text takes no room.
+///
+/// ```
+/// use hwtally_report::text::{Align, Columns};
+///
+/// let mut columns = Columns::new([Align::Left, Align::Right]);
+/// columns.row(["cycles", "1,200"]);
+/// columns.row(["ipc", "2"]);
+/// assert_eq!(columns.to_string(), "  cycles  1,200\n  ipc         2\n");
+/// ```
 pub struct Columns {
     aligns: Vec<Align>,
     rows: Vec<Vec<String>>,
@@ -155,6 +166,22 @@ mod tests {
         assert_eq!(grouped(999), "999");
         assert_eq!(grouped(1_843_211), "1,843,211");
         assert_eq!(grouped("-123456.7891"), "-123,456.7891");
+    }
+
+    #[test]
+    #[cfg(feature = "saved")]
+    fn text_is_decoded_with_or_without_a_mark_and_a_bad_line_is_named() {
+        let text = "a\n計数 \u{1f600}\n";
+        for whole in [text.to_owned(), format!("\u{feff}{text}")] {
+            let utf16 = |unit: fn(u16) -> [u8; 2]| whole.encode_utf16().flat_map(unit).collect();
+            for bytes in
+                [whole.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]
+            {
+                assert_eq!(decode(&bytes).as_deref(), Ok(text));
+                // The cut goes through the last character but one.
+                assert_eq!(decode(&bytes[..bytes.len() - 3]), Err(2));
+            }
+        }
     }
 
     #[test]

@@ -1,8 +1,10 @@
 //! The table in which people read regions.
 
-use std::fmt;
+use std::collections::HashSet;
+use std::{fmt, ptr};
 
 use crate::format::Region;
+use crate::matching::Matcher;
 use crate::table::{pedigree, quantity, spread};
 use crate::text::{Align, Columns, grouped, printable};
 use crate::value::{Number, Record};
@@ -21,44 +23,95 @@ pub fn flatten(trees: &[Region]) -> Vec<Row<'_>> {
     rows
 }
 
-/// One value of every region.
+/// The values that a region has under one name: the inclusive, and the exclusive.
+pub type Values<'a> = (&'a Record, Option<&'a Record>);
+
+/// One value, in all the regions that have it.
+///
+/// ```
+/// use hwtally_report::tree::{flatten, series};
+/// use hwtally_report::{Record, Region, Scope, Source};
+///
+/// let events = vec![Record::blank("page-faults", Source::Kernel, Scope::All).exact(3)];
+/// let named = |name: &str| Region { name: name.into(), ..Region::default() };
+/// let children = vec![named("lex"), Region { events, ..named("parse") }];
+/// let trees = [Region { children, ..named("main") }];
+/// let faults = &series(&flatten(&trees))[0];
+/// let names: Vec<_> = faults.rows.iter().map(|((_, region), _)| &region.name).collect();
+/// assert_eq!(names, ["main", "parse"]);
+/// ```
 pub struct Series<'a> {
     /// Its first record that has a number, or else its first.
     pub typical: &'a Record,
-    /// For each row, the inclusive and the exclusive record.
-    pub records: Vec<Option<(&'a Record, Option<&'a Record>)>>,
+    /// The regions that have it, and for the sake of their paths those above them.
+    pub rows: Vec<(Row<'a>, Option<Values<'a>>)>,
 }
 
-impl Series<'_> {
+impl<'a> Series<'a> {
+    /// Its values, in the order of the rows.
+    pub fn values(&self) -> impl Iterator<Item = Values<'a>> {
+        self.rows.iter().filter_map(|&(_, values)| values)
+    }
+
     /// Whether any of its values is the sum of several processes'.
     pub fn is_merged(&self) -> bool {
-        let mut spreads =
-            self.records.iter().flatten().filter_map(|(record, _)| record.per_process);
-        spreads.any(|spread| spread.count > 1)
+        self.values().filter_map(|(record, _)| record.per_process).any(|spread| spread.count > 1)
     }
 }
 
-/// The values of `rows`, name by name.
+/// The values of `rows`, which [`flatten`] gave, name by name.
 pub fn series<'a>(rows: &[Row<'a>]) -> Vec<Series<'a>> {
-    let mut all: Vec<Series> = Vec::new();
-    for (row, (_, region)) in rows.iter().enumerate() {
-        for (place, record) in region.events.iter().enumerate() {
-            let fits = |series: &Series| {
-                series.typical.name == record.name && series.records[row].is_none()
-            };
-            let found = all.get(place).is_some_and(fits).then_some(place);
-            let index = found.or_else(|| all.iter().position(fits)).unwrap_or_else(|| {
-                all.push(Series { typical: record, records: vec![None; rows.len()] });
-                all.len() - 1
-            });
-            let own = region.exclusive.get(place).filter(|own| own.name == record.name);
-            all[index].records[row] = Some((record, own));
-            if all[index].typical.value.is_none() && record.value.is_some() {
-                all[index].typical = record;
-            }
+    let (mut matcher, parents) = (Matcher::default(), parents(rows));
+    let mut found: Vec<Vec<(usize, Values)>> = Vec::new();
+    for (row, (_, Region { events, exclusive, .. })) in rows.iter().enumerate() {
+        for (place, (record, number)) in events.iter().zip(matcher.number(events)).enumerate() {
+            found.resize_with(found.len().max(number + 1), Vec::new);
+            let own = exclusive.get(place).filter(|own| own.name == record.name);
+            found[number].push((row, (record, own)));
         }
     }
+    let series = |found: Vec<(usize, Values<'a>)>| {
+        let mut records = found.iter().map(|(_, (record, _))| *record);
+        let typical = records.find(|record| record.value.is_some()).unwrap_or(found[0].1.0);
+        Series { typical, rows: with_ancestors(rows, &parents, found) }
+    };
+    found.into_iter().map(series).collect()
+}
+
+/// The index of each row's parent.
+fn parents(rows: &[Row]) -> Vec<Option<usize>> {
+    let mut path = Vec::new();
+    let parent = |(row, &(depth, _)): (usize, &Row)| {
+        path.truncate(depth);
+        let parent = path.last().copied();
+        path.push(row);
+        parent
+    };
+    rows.iter().enumerate().map(parent).collect()
+}
+
+/// The `chosen` rows, whose indices ascend, with those above them in their places.
+fn with_ancestors<'a, T>(
+    rows: &[Row<'a>],
+    parents: &[Option<usize>],
+    chosen: impl IntoIterator<Item = (usize, T)>,
+) -> Vec<(Row<'a>, Option<T>)> {
+    let (mut all, mut previous) = (Vec::new(), None);
+    for (row, item) in chosen {
+        // An ancestor at or before the previous row is that row's too, and so is listed already.
+        let ancestors = std::iter::successors(parents[row], |&above| parents[above]);
+        let new: Vec<_> = ancestors.take_while(|&above| Some(above) > previous).collect();
+        all.extend(new.into_iter().rev().map(|above| (rows[above], None)));
+        all.push((rows[row], Some(item)));
+        previous = Some(row);
+    }
     all
+}
+
+/// The rows for which `is_chosen` holds, with those above them.
+pub fn rows_where<'a>(rows: &[Row<'a>], is_chosen: impl Fn(&Region) -> bool) -> Vec<Row<'a>> {
+    let chosen = rows.iter().enumerate().filter(|(_, (_, region))| is_chosen(region));
+    with_ancestors(rows, &parents(rows), chosen).into_iter().map(|(row, _)| row).collect()
 }
 
 /// `value` as `record` would show it: with its digits grouped, and its unit.
@@ -102,6 +155,13 @@ pub fn across_calls(record: &Record) -> [String; 4] {
 pub const ACROSS_CALLS: [&str; 4] = ["min/call", "mean", "max", "stddev"];
 
 /// A table of the trees for each value that was counted, and a line for each that was not.
+///
+/// ```
+/// use hwtally_report::{Region, tree::RegionTable};
+///
+/// let trees = [Region { name: "parse".into(), calls: 1200, ..Region::default() }];
+/// assert_eq!(RegionTable(&trees).to_string(), "\n  region  calls\n  parse   1,200\n");
+/// ```
 pub struct RegionTable<'a>(pub &'a [Region]);
 
 impl fmt::Display for RegionTable<'_> {
@@ -112,12 +172,16 @@ impl fmt::Display for RegionTable<'_> {
         for series in &counted {
             let Record { name, .. } = series.typical;
             writeln!(f, "\n  {}: {}", printable(name), pedigree(series.typical))?;
-            columns(&rows, series).fmt(f)?;
+            columns(series).fmt(f)?;
         }
-        if counted.is_empty() && !rows.is_empty() {
+        // A region that is in none of those tables still has its calls.
+        let listed = counted.iter().flat_map(|series| &series.rows);
+        let listed: HashSet<_> = listed.map(|&((_, region), _)| ptr::from_ref(region)).collect();
+        let rest = rows_where(&rows, |region| !listed.contains(&ptr::from_ref(region)));
+        if !rest.is_empty() {
             let mut calls = Columns::new([Align::Left, Align::Right]);
             calls.row(["region", "calls"]);
-            rows.iter().for_each(|&row| calls.row(label(row)));
+            rest.iter().for_each(|&row| calls.row(label(row)));
             write!(f, "\n{calls}")?;
         }
         let reasons = reasons(&all);
@@ -132,7 +196,7 @@ fn label((depth, region): Row) -> [String; 2] {
     [format!("{}{}", "  ".repeat(depth), region.name), grouped(region.calls)]
 }
 
-fn columns(rows: &[Row], series: &Series) -> Columns {
+fn columns(series: &Series) -> Columns {
     use Align::{Left, Right};
     let is_merged = series.is_merged();
     let headings: &[_] = if is_merged { &ACROSS_PROCESSES } else { &ACROSS_CALLS };
@@ -140,9 +204,9 @@ fn columns(rows: &[Row], series: &Series) -> Columns {
 
     let mut columns = Columns::new([Left].into_iter().chain([Right; 8]).chain([Left; 2]));
     columns.row(["region", "calls", "inclusive", "", "exclusive"].iter().chain(headings));
-    for (&row, records) in rows.iter().zip(&series.records) {
+    for &(row, values) in &series.rows {
         let mut cells = label(row).to_vec();
-        if let Some((record, own)) = records {
+        if let Some((record, own)) = values {
             let runs = spread(record).unwrap_or_default();
             cells.extend([shown(record), runs, own.map(shown).unwrap_or_default()]);
             match is_merged {
@@ -157,9 +221,9 @@ fn columns(rows: &[Row], series: &Series) -> Columns {
 }
 
 /// A line for each reason why values are missing, with their names.
-pub fn reasons(all: &[Series]) -> Vec<String> {
-    let records = all.iter().flat_map(|series| series.records.iter().flatten());
-    crate::table::reasons(records.flat_map(|&(record, own)| [Some(record), own]).flatten())
+fn reasons(all: &[Series]) -> Vec<String> {
+    let records = all.iter().flat_map(Series::values);
+    crate::table::reasons(records.flat_map(|(record, own)| [Some(record), own]).flatten())
 }
 
 /// The lines that end a report which has problems.

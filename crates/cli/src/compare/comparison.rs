@@ -9,7 +9,7 @@ use hwtally_report::{Record, Report};
 use serde::Serialize;
 
 use super::change::{self, Change, Judgement, Verdict};
-use super::functions::{self, Share};
+use super::functions::{self, FunctionChange};
 use super::limit::Limit;
 
 #[derive(Serialize)]
@@ -19,7 +19,7 @@ pub struct Comparison<'a> {
     pub base: Run<'a>,
     pub new: Run<'a>,
     pub changes: Vec<Change<'a>>,
-    pub functions: Vec<Share<'a>>,
+    pub functions: Vec<FunctionChange<'a>>,
     /// Why it cannot judge.
     pub errors: Vec<String>,
     pub warnings: Vec<String>,
@@ -45,7 +45,7 @@ impl<'a> Run<'a> {
 impl<'a> Comparison<'a> {
     pub fn new([base, new]: [Run<'a>; 2], limits: &[Limit], top: usize) -> Self {
         let changes = change::all(base.report, new.report);
-        let functions = functions::shares([base.report, new.report], &changes, top);
+        let functions = functions::most_changed([base.report, new.report], &changes, top);
         let (errors, warnings, verdict) = (Vec::new(), Vec::new(), Verdict::Passed);
         let mut this = Self { format: 1, verdict, base, new, changes, functions, errors, warnings };
         this.find_obstacles();

@@ -10,7 +10,7 @@ use crate::show::functions::file_name;
 
 /// One function's part in the change of one event.
 #[derive(Serialize)]
-pub struct Share<'a> {
+pub struct FunctionChange<'a> {
     pub event: &'a str,
     pub name: &'a str,
     pub object: &'a str,
@@ -24,7 +24,11 @@ pub struct Share<'a> {
 }
 
 /// For each total that both reports break down, the `top` functions that changed most.
-pub fn shares<'a>(reports: [&'a Report; 2], changes: &[Change<'a>], top: usize) -> Vec<Share<'a>> {
+pub fn most_changed<'a>(
+    reports: [&'a Report; 2],
+    changes: &[Change<'a>],
+    top: usize,
+) -> Vec<FunctionChange<'a>> {
     let pairs = Pairs::of(reports);
     let mut all = Vec::new();
     for change in changes.iter().filter(|change| change.region.is_empty()) {
@@ -42,13 +46,14 @@ pub fn shares<'a>(reports: [&'a Report; 2], changes: &[Change<'a>], top: usize) 
             let difference = Difference::between(base, new);
             let of = |whole| percent(difference.as_f64(), whole);
             let (percent, share) = (of(base.as_f64()), of(total.as_f64()).filter(|_| !is_metric));
-            let share = Share { event, name, object, base, new, difference, percent, share };
+            let share =
+                FunctionChange { event, name, object, base, new, difference, percent, share };
             let size = difference.as_f64().abs();
             (size != 0.0).then_some((size, share))
         };
         let mut shares: Vec<_> =
             pairs.functions.iter().zip(pairs.sums(reports, event)).filter_map(share).collect();
-        let order = |(a_size, a): &(f64, Share), (b_size, b): &(f64, Share)| {
+        let order = |(a_size, a): &(f64, FunctionChange), (b_size, b): &(f64, FunctionChange)| {
             b_size.total_cmp(a_size).then_with(|| (a.name, a.object).cmp(&(b.name, b.object)))
         };
         if top < shares.len() {

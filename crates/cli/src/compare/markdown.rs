@@ -3,7 +3,7 @@
 use hwtally_report::text::printable;
 
 use super::comparison::Comparison;
-use super::sheet::{Column, Holds, Sheet, conclusion, notes, origin, sheets};
+use super::table::{Column, Content, Table, conclusion, notes, origin, tables};
 
 pub fn page(comparison: &Comparison) -> String {
     let [base, new] = [&comparison.base, &comparison.new].map(|run| text(&origin(run)));
@@ -12,19 +12,20 @@ pub fn page(comparison: &Comparison) -> String {
     let notes: String =
         notes(comparison).iter().map(|note| format!("- {}\n", text(note))).collect();
     blocks.extend(Some(notes).filter(|notes| !notes.is_empty()));
-    for sheet in sheets(comparison) {
-        blocks.extend(sheet.event.as_ref().map(|e| format!("#### {} by function\n", text(e))));
-        blocks.push(table(&sheet));
+    for table in tables(comparison) {
+        blocks.extend(table.event.as_ref().map(|e| format!("#### {} by function\n", text(e))));
+        blocks.push(markdown(&table));
     }
     blocks.join("\n")
 }
 
-fn table(Sheet { columns, rows, .. }: &Sheet) -> String {
+fn markdown(Table { columns, rows, .. }: &Table) -> String {
     let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-    let rule = |column: &Column| if column.holds == Holds::Numbers { "--:" } else { ":--" }.into();
-    let cell = |(cell, column): (&String, &Column)| match column.holds {
-        Holds::Names if !cell.is_empty() => code(cell),
-        Holds::Verdicts if !matches!(&cell[..], "" | "passed") => format!("**{cell}**"),
+    let rule =
+        |column: &Column| if column.content == Content::Numbers { "--:" } else { ":--" }.into();
+    let cell = |(cell, column): (&String, &Column)| match column.content {
+        Content::Names if !cell.is_empty() => code(cell),
+        Content::Verdicts if !matches!(&cell[..], "" | "passed") => format!("**{cell}**"),
         _ => text(cell),
     };
     let mut table = line(columns.iter().map(|column| column.heading.into()).collect());

@@ -7,7 +7,7 @@ mod limit;
 mod markdown;
 mod noise;
 mod render;
-mod sheet;
+mod table;
 
 use std::path::PathBuf;
 
@@ -70,9 +70,9 @@ pub fn run(args: &Args) -> Outcome {
         Format::Markdown => markdown::page(&comparison),
     })?;
     // The log of a job must say why it failed, wherever the answer was sent.
-    let mut notes = sheet::notes(&comparison);
+    let mut notes = table::notes(&comparison);
     if args.format != Format::Table && comparison.verdict.exit() != 0 {
-        notes.push(sheet::conclusion(&comparison));
+        notes.push(table::conclusion(&comparison));
     }
     notes.iter().for_each(|note| output::note(printable(note)));
     Ok(comparison.verdict.exit())

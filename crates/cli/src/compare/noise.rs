@@ -1,6 +1,6 @@
 //! How much of a difference between two means may be chance.
 
-use hwtally_report::Record;
+use hwtally_report::{Record, sample_variance};
 
 /// The values of one event over the runs of a report.
 #[derive(Clone, Copy)]
@@ -16,12 +16,7 @@ impl Runs {
     }
 
     fn new(values: &[f64]) -> Option<Self> {
-        let count = values.len() as f64;
-        // Measured from the first, equal values have a variance of exactly 0, however large.
-        let offsets = || values.iter().map(|value| value - values[0]);
-        let mean = offsets().sum::<f64>() / count;
-        let squares: f64 = offsets().map(|offset| (offset - mean).powi(2)).sum();
-        (count > 1.0).then(|| Self { count, variance: squares / (count - 1.0) })
+        Some(Self { count: values.len() as f64, variance: sample_variance(values)? })
     }
 }
 

@@ -5,20 +5,20 @@ use hwtally_report::text::{Columns, printable};
 
 use super::change::{Change, Difference, Judgement};
 use super::comparison::Comparison;
-use super::functions::Share;
-use super::sheet::{conclusion, origin, sheets};
+use super::functions::FunctionChange;
+use super::table::{conclusion, origin, tables};
 use crate::output::{self, cell};
 
 pub fn table(comparison: &Comparison) -> String {
     let line = |text: String| format!("{}\n", printable(&text));
     let title = format!("{} → {}", origin(&comparison.base), origin(&comparison.new));
     let mut blocks = vec![line(title)];
-    for sheet in sheets(comparison) {
-        blocks.extend(sheet.event.map(|event| line(format!("{event} by function"))));
-        let mut table = Columns::new(sheet.columns.iter().map(|column| column.align()));
-        table.row(sheet.columns.iter().map(|column| column.heading));
-        sheet.rows.iter().for_each(|row| table.row(row));
-        blocks.push(table.to_string());
+    for table in tables(comparison) {
+        blocks.extend(table.event.map(|event| line(format!("{event} by function"))));
+        let mut columns = Columns::new(table.columns.iter().map(|column| column.align()));
+        columns.row(table.columns.iter().map(|column| column.heading));
+        table.rows.iter().for_each(|row| columns.row(row));
+        blocks.push(columns.to_string());
     }
     blocks.push(line(conclusion(comparison)));
     blocks.join("\n")
@@ -95,7 +95,7 @@ fn value_row(change: &Change, limit: Option<&Judgement>) -> [String; 19] {
 }
 
 /// A function's counts have the pedigree of their `total`.
-fn function_row(share: &Share, total: &Change) -> [String; 19] {
+fn function_row(share: &FunctionChange, total: &Change) -> [String; 19] {
     let own = [
         "function".into(),
         share.event.into(),

@@ -113,7 +113,6 @@ fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
 impl Results {
     fn read(files: &[PathBuf]) -> Result<Self, Failure> {
         let (mut results, mut merger) = (Self::default(), Merger::default());
-        let mut first = None;
         for file in files {
             let (saved, name) = (Saved::read(file)?, file.display().to_string());
             if saved.is_heat_map() {
@@ -125,19 +124,13 @@ impl Results {
                 results.timelines.push((name.clone(), report.intervals.clone()));
             }
             results.reports += 1;
-            if results.reports == 1 {
-                first = Some((report, name));
-                continue;
-            }
-            for (report, name) in first.take().into_iter().chain([(report, name)]) {
-                merger.add(report, &name);
-            }
+            merger.add(report, &name);
         }
-        results.report = first.map(|(only, _)| only);
-        if results.reports > 1 {
-            let mut sum = merger.finish();
+        results.report = (results.reports > 0).then(|| merger.finish());
+        if let Some(sum) = &mut results.report
+            && results.reports > 1
+        {
             sum.problems.extend(repetition(&sum.processes));
-            results.report = Some(sum);
         }
         Ok(results)
     }

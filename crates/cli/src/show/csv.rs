@@ -11,7 +11,7 @@ const HEADER: &str = "name,value,unit,status,source,scope,caveats,coverage,raw,s
 
 /// What a value is the value of. A total has none of these.
 #[derive(Clone, Copy, Default)]
-struct Place<'a> {
+struct Context<'a> {
     time: Option<u64>,
     thread: Option<&'a Thread>,
     region: Option<(usize, &'a Region)>,
@@ -25,7 +25,7 @@ pub fn header() -> String {
 }
 
 pub fn interval(Interval { time, events, threads, .. }: &Interval) -> String {
-    rows(Place { time: Some(*time), ..Place::default() }, events, &[], threads)
+    rows(Context { time: Some(*time), ..Context::default() }, events, &[], threads)
 }
 
 /// Everything but the intervals.
@@ -33,32 +33,36 @@ pub fn report(report: &Report) -> String {
     let of_functions = report.functions.iter().flat_map(|function| {
         let lines = function.lines.iter().map(|line| (&line.events, Some(line)));
         [(&function.events, None)].into_iter().chain(lines).flat_map(move |(events, line)| {
-            let place = Place { function: Some(function), line, ..Place::default() };
-            events.iter().map(move |record| row(record, place))
+            let context = Context { function: Some(function), line, ..Context::default() };
+            events.iter().map(move |record| row(record, context))
         })
     });
-    rows(Place::default(), &super::totals(report), &report.regions, &report.threads)
+    rows(Context::default(), &super::totals(report), &report.regions, &report.threads)
         + &output::csv(of_functions)
 }
 
-fn rows(place: Place, events: &[Record], regions: &[Region], threads: &[Thread]) -> String {
+fn rows(context: Context, events: &[Record], regions: &[Region], threads: &[Thread]) -> String {
     let of_regions = flatten(regions).into_iter().flat_map(|(depth, region)| {
         region.events.iter().enumerate().map(move |(index, record)| {
             let (exclusive, region) = (region.exclusive.get(index), Some((depth, region)));
-            row(record, Place { region, exclusive, ..place })
+            row(record, Context { region, exclusive, ..context })
         })
     });
-    let mut text = output::csv(events.iter().map(|record| row(record, place)).chain(of_regions));
+    let mut text = output::csv(events.iter().map(|record| row(record, context)).chain(of_regions));
     for thread in threads {
-        text +=
-            &rows(Place { thread: Some(thread), ..place }, &thread.events, &thread.regions, &[]);
+        text += &rows(
+            Context { thread: Some(thread), ..context },
+            &thread.events,
+            &thread.regions,
+            &[],
+        );
     }
     text
 }
 
 fn row(
     record: &Record,
-    Place { time, thread, region, exclusive, function, line }: Place,
+    Context { time, thread, region, exclusive, function, line }: Context,
 ) -> Vec<String> {
     let caveats: Vec<_> = record.caveats.iter().map(ToString::to_string).collect();
     let (depth, region) = region.unzip();

@@ -1,10 +1,12 @@
 //! A report's functions, or their lines, as a table.
 
 use std::cmp::Ordering;
-use std::collections::HashSet;
+use std::ptr;
 
 use hwtally_report::text::{Align, Columns, grouped};
-use hwtally_report::{Function, Record};
+use hwtally_report::{Function, Line, Record};
+
+use super::grid::{Grid, grids};
 
 /// A row is shown if it has so much of any event.
 const NOTABLE: f64 = 0.01;
@@ -15,7 +17,7 @@ struct Row<'a> {
     function: &'a Function,
     /// The source line, if the row is one.
     place: Option<String>,
-    events: &'a [Record],
+    cells: Vec<Option<&'a Record>>,
     /// The [`weight`] of each column.
     weights: Vec<f64>,
 }
@@ -36,35 +38,17 @@ pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// The first value of each name. The parts of a merged report need not have counted the same.
-pub fn columns<'a>(rows: impl IntoIterator<Item = &'a [Record]>) -> Vec<&'a Record> {
-    let mut seen = HashSet::new();
-    rows.into_iter().flatten().filter(|record| seen.insert(&record.name)).collect()
-}
-
-/// What a row has in each of the `columns`.
-pub fn cells<'a>(
-    row: &'a [Record],
-    columns: &[&Record],
-) -> impl Iterator<Item = Option<&'a Record>> {
-    columns.iter().enumerate().map(move |(place, column)| {
-        row.get(place).into_iter().chain(row).find(|record| record.name == column.name)
-    })
-}
-
-fn rows<'a>(function: &'a Function, columns: &[&Record]) -> Vec<Row<'a>> {
-    let row = |place, events| {
-        let weights = cells(events, columns).map(|cell| cell.and_then(weight).unwrap_or_default());
-        Row { function, place, events, weights: weights.collect() }
-    };
-    let lines = function.lines.iter();
-    let mut rows: Vec<_> =
-        lines.map(|line| row(Some(format!("{}:{}", line.file, line.line)), &line.events)).collect();
-    let mut rest = row(None, &function.events);
-    for row in &rows {
-        rest.weights.iter_mut().zip(&row.weights).for_each(|(rest, weight)| *rest -= weight);
+/// The rows of one function: its lines, and what they leave of it.
+fn lines_and_rest(mut rows: Vec<Row>) -> Vec<Row> {
+    if rows[0].place.is_none() {
+        let mut rest = rows.remove(0);
+        for row in &rows {
+            rest.weights.iter_mut().zip(&row.weights).for_each(|(rest, weight)| *rest -= weight);
+        }
+        rows.extend(
+            (rows.is_empty() || rest.weights.iter().any(|&left| left >= 0.5)).then_some(rest),
+        );
     }
-    rows.extend((rows.is_empty() || rest.weights.iter().any(|&left| left >= 0.5)).then_some(rest));
     rows
 }
 
@@ -78,8 +62,17 @@ fn dash() -> [String; 2] {
     ["-".into(), String::new()]
 }
 
-impl Row<'_> {
-    fn numbers(&self, columns: &[&Record], totals: &[f64]) -> Vec<String> {
+impl<'a> Row<'a> {
+    fn new(
+        (function, line): (&'a Function, Option<&Line>),
+        cells: Vec<Option<&'a Record>>,
+    ) -> Self {
+        let place = line.map(|line| format!("{}:{}", line.file, line.line));
+        let weights = cells.iter().map(|cell| cell.and_then(weight).unwrap_or_default()).collect();
+        Self { function, place, cells, weights }
+    }
+
+    fn numbers(&self, totals: &[f64]) -> Vec<String> {
         // A function's metrics are not those of what its lines leave of it.
         let is_remainder = self.place.is_none() && !self.function.lines.is_empty();
         let pair = |(cell, (&weight, &total)): (Option<&Record>, (&f64, &f64))| match cell {
@@ -89,20 +82,41 @@ impl Row<'_> {
             }
             _ => dash(),
         };
-        cells(self.events, columns).zip(self.weights.iter().zip(totals)).flat_map(pair).collect()
+        self.cells.iter().copied().zip(self.weights.iter().zip(totals)).flat_map(pair).collect()
     }
 }
 
 /// Empty if there are no functions.
-pub fn render(functions: &[Function]) -> String {
+pub fn render<'a>(functions: &'a [Function]) -> String {
     if functions.is_empty() {
         return String::new();
     }
-    let columns = &columns(functions.iter().map(|function| &function.events[..]));
+    let places: Vec<_> = functions
+        .iter()
+        .flat_map(|function| {
+            let lines = function.lines.iter().map(Some);
+            [None].into_iter().chain(lines).map(move |line| (function, line))
+        })
+        .collect();
+    let events = places
+        .iter()
+        .map(|(function, line)| &line.map_or(&function.events, |line| &line.events)[..]);
+    let row = |(index, cells): &(usize, Vec<_>)| Row::new(places[*index], cells.clone());
+    let table = |Grid { columns, rows }: &Grid<'a>| {
+        let by_function = rows.chunk_by(|a, b| ptr::eq(places[a.0].0, places[b.0].0));
+        table(
+            columns,
+            by_function.flat_map(|rows| lines_and_rest(rows.iter().map(row).collect())).collect(),
+        )
+    };
+    grids(events).iter().map(table).collect()
+}
+
+fn table(columns: &[&Record], mut rows: Vec<Row>) -> String {
+    let by_line = rows.iter().any(|row| !row.function.lines.is_empty());
     let sum = |rows: &[Row]| -> Vec<f64> {
         (0..columns.len()).map(|index| rows.iter().map(|row| row.weights[index]).sum()).collect()
     };
-    let mut rows: Vec<_> = functions.iter().flat_map(|function| rows(function, columns)).collect();
     rows.sort_by(|a, b| b.weights.partial_cmp(&a.weights).unwrap_or(Ordering::Equal));
     let totals = sum(&rows);
     let mut rank = 0;
@@ -111,7 +125,6 @@ pub fn render(functions: &[Function]) -> String {
         rank <= AT_LEAST || row.weights.iter().zip(&totals).any(|(own, all)| own / all >= NOTABLE)
     });
 
-    let by_line = functions.iter().any(|function| !function.lines.is_empty());
     let mut table =
         Columns::new([Align::Right].repeat(2 * columns.len()).into_iter().chain([Align::Left; 3]));
     let headings = columns.iter().flat_map(|record| [&record.name, ""]);
@@ -119,7 +132,7 @@ pub fn render(functions: &[Function]) -> String {
     for row @ Row { function, place, .. } in &shown {
         let place = place.as_deref().map_or(if by_line { "-" } else { "" }, file_name);
         let words = [file_name(&function.object), place, &function.name];
-        table.row(row.numbers(columns, &totals).into_iter().chain(words.map(String::from)));
+        table.row(row.numbers(&totals).into_iter().chain(words.map(String::from)));
     }
     if !others.is_empty() {
         let numbers =

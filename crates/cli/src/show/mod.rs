@@ -2,6 +2,7 @@
 
 pub mod csv;
 pub mod functions;
+pub mod grid;
 
 use hwtally::{Caveat, Source};
 use hwtally_report::table::Table;

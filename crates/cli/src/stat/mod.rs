@@ -9,12 +9,11 @@ mod perf_layout;
 mod regions;
 mod render;
 mod repeat;
-mod rerun;
 mod sink;
 
 use std::time::{Duration, Instant};
 
-use hwtally_report::{Interval, Process, Report};
+use hwtally_report::{Interval, Process, Report, combine};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::failure::{Failure, Outcome};
@@ -95,7 +94,7 @@ impl Series<'_> {
             }
             let cut_short = ending.by_signal || !self.input.is_repeatable();
             if cut_short || reports.len() == passes {
-                return Ok((rerun::join(reports), cut_short));
+                return Ok((combine::join_passes(reports), cut_short));
             }
             counters = Counters::open(self.args, reports.len())?;
         }

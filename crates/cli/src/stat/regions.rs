@@ -2,9 +2,9 @@
 
 use hwtally::SourceChoice;
 use hwtally::internal::regions::{Inbox, Request};
-use hwtally_report::{Merger, Record, Region, Report, joint_spread};
+use hwtally_report::{Merger, Report};
 
-use super::{Args, repeat};
+use super::Args;
 
 /// What regions count where nobody has chosen, and the command runs in the engine anyway.
 const IN_THE_ENGINE: &str = "instructions,wall-time";
@@ -56,65 +56,11 @@ impl Regions {
                 }
             }
         }
-        let whole = match <[_; 1]>::try_from(parts) {
-            Ok([only]) => only,
-            Err(parts) => {
-                let mut merger = Merger::default();
-                parts.into_iter().for_each(|part| merger.add(part, "a process"));
-                merger.finish()
-            }
-        };
+        let mut merger = Merger::default();
+        parts.into_iter().for_each(|part| merger.add(part, "a process"));
+        let whole = merger.finish();
         report.regions = whole.regions;
         report.problems.extend(whole.problems);
         report.model = report.model.take().or(whole.model);
     }
-}
-
-/// The mean of each region over `runs`. In a run that lacks one, it counted nothing.
-pub fn mean(runs: &[&[Region]]) -> Vec<Region> {
-    let mut names = std::collections::HashMap::new();
-    let mut by_name: Vec<Vec<Option<&Region>>> = Vec::new();
-    for (run, regions) in runs.iter().enumerate() {
-        for region in *regions {
-            let place = *names.entry(&region.name).or_insert(by_name.len());
-            by_name.resize(names.len(), vec![None; runs.len()]);
-            by_name[place][run] = Some(region);
-        }
-    }
-    by_name.iter().filter_map(|runs| mean_of_one(runs)).collect()
-}
-
-fn mean_of_one(runs: &[Option<&Region>]) -> Option<Region> {
-    let first = runs.iter().flatten().next()?;
-    let across_runs = |records: fn(&Region) -> &[Record]| {
-        let mean_at = |(index, like): (usize, &Record)| {
-            let nothing = nothing_of(like);
-            let of_run = |run: &Option<_>| run.and_then(|region| records(region).get(index));
-            let same =
-                |run| of_run(run).filter(|record| record.name == like.name).unwrap_or(&nothing);
-            let each: Vec<_> = runs.iter().map(same).collect();
-            let per_call = joint_spread(each.iter().filter_map(|record| record.per_call));
-            Record { per_call, per_process: None, greatest_in: None, ..repeat::mean(&each) }
-        };
-        records(first).iter().enumerate().map(mean_at).collect()
-    };
-    let children: Vec<_> =
-        runs.iter().map(|run| run.map_or(&[][..], |region| &region.children)).collect();
-    let calls: u64 = runs.iter().flatten().map(|region| region.calls).sum();
-    Some(Region {
-        name: first.name.clone(),
-        calls: calls.div_ceil(runs.len() as u64),
-        events: across_runs(|region| &region.events),
-        exclusive: across_runs(|region| &region.exclusive),
-        children: mean(&children),
-    })
-}
-
-/// `like`, for a run in which the region was never called.
-fn nothing_of(like: &Record) -> Record {
-    let inputs = like.inputs.iter().map(nothing_of).collect();
-    let mut nothing = Record { inputs, per_call: None, coverage: None, raw: None, ..like.clone() };
-    nothing.value = like.value.and(Some(hwtally_report::Number::Count(0)));
-    nothing.recompute();
-    nothing
 }

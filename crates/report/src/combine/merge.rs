@@ -8,9 +8,29 @@ use crate::format::{Function, Line, Region, Report};
 
 type Lines = BTreeMap<(String, u32), Sums>;
 
-/// Takes reports one at a time, so that only their sum is ever in memory.
+/// Adds up the reports of processes that ran side by side, as `hwtally report` does. It takes them
+/// one at a time, so that only their sum is ever in memory.
+///
+/// Values are matched by name, and regions by path. A sum is as weak as its weakest part, and is
+/// [partial](crate::Caveat::Partial) if some report lacks the value. Metrics are computed afresh.
+///
+/// ```
+/// use hwtally_report::{Merger, Number, Record, Report, Scope, Source};
+///
+/// let mut merger = Merger::default();
+/// for (name, faults) in [("left", 10), ("right", 30)] {
+///     let events = vec![Record::blank("page-faults", Source::Kernel, Scope::All).exact(faults)];
+///     merger.add(Report { events, ..Report::default() }, name);
+/// }
+/// let faults = &merger.finish().events[0];
+/// assert_eq!(faults.value, Some(Number::Count(40)));
+/// assert_eq!(faults.greatest_in.as_deref(), Some("right"));
+/// ```
 #[derive(Default)]
 pub struct Merger {
+    /// The first report and its name, for as long as it is the only one.
+    only: Option<(Report, String)>,
+    /// What is known of the whole besides its values.
     merged: Option<Report>,
     events: Sums,
     metrics: Sums,
@@ -19,14 +39,23 @@ pub struct Merger {
     functions: Vec<(Function, Sums, Lines)>,
     function_places: HashMap<(String, String), usize>,
     /// The first report that had no functions.
-    undivided: Option<String>,
+    without_functions: Option<String>,
     /// Each problem, with the first report that had it and the number of others.
     problems: BTreeMap<String, (String, usize)>,
 }
 
 impl Merger {
     /// Adds a report. `name` stands for it if it does not say which process made it.
-    pub fn add(&mut self, mut report: Report, name: &str) {
+    pub fn add(&mut self, report: Report, name: &str) {
+        match self.only.take() {
+            None if self.merged.is_none() => return self.only = Some((report, name.into())),
+            None => {}
+            Some((first, name)) => self.add_to_sums(first, &name),
+        }
+        self.add_to_sums(report, name);
+    }
+
+    fn add_to_sums(&mut self, mut report: Report, name: &str) {
         let whose = match &report.processes[..] {
             [process] => process.to_string(),
             _ => name.to_owned(),
@@ -35,7 +64,7 @@ impl Merger {
         self.metrics.add(&report.metrics, Some(&whose));
         self.add_regions(ROOT, &report.regions, &whose);
         if report.functions.is_empty() && !report.events.is_empty() {
-            self.undivided.get_or_insert_with(|| whose.clone());
+            self.without_functions.get_or_insert_with(|| whose.clone());
         }
         for mut function in report.functions.drain(..) {
             let events = std::mem::take(&mut function.events);
@@ -82,8 +111,12 @@ impl Merger {
     }
 
     /// The sums, each with its spread across the reports. Threads and intervals are left out.
+    /// A single report comes back as it was.
     pub fn finish(mut self) -> Report {
-        if let Some(whose) = self.undivided.filter(|_| !self.functions.is_empty()) {
+        if let Some((only, _)) = self.only {
+            return only;
+        }
+        if let Some(whose) = self.without_functions.filter(|_| !self.functions.is_empty()) {
             let problem = "it has no counts by function, so the functions fall short of the totals";
             self.problems.insert(problem.into(), (whose, 0));
         }

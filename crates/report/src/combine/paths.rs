@@ -7,7 +7,8 @@ use crate::format::Region;
 /// Stands for the path with no names.
 pub const ROOT: usize = 0;
 
-/// The paths of regions, numbered in order of first appearance.
+/// The paths of regions, numbered in order of first appearance. [`RegionSums`](super::RegionSums)
+/// has an example.
 pub struct Paths(Vec<Path>);
 
 #[derive(Default)]

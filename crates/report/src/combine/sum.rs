@@ -1,15 +1,14 @@
 //! Adds up values that were counted apart: on threads, in processes, on hosts.
 
 use crate::format::Region;
+use crate::matching::Matcher;
 use crate::value::{Cause, Caveat, Number, Record, Scope, Source, Spread, Status, reason};
-
-/// Whose values are being added, if their spread across processes is wanted.
-pub type Whose<'a> = Option<&'a str>;
 
 /// The sum of lists of records, matched by name.
 #[derive(Clone, Default)]
 pub(crate) struct Sums {
     lists: u64,
+    matcher: Matcher,
     sums: Vec<Sum>,
 }
 
@@ -18,41 +17,28 @@ struct Sum {
     record: Record,
     /// How many lists had a value for it.
     counted: u64,
-    /// The last list that named it. A name that a list repeats is a second value.
-    seen_in: u64,
 }
 
 impl Sums {
-    pub fn add(&mut self, records: &[Record], whose: Whose) {
+    /// `whose` names the process that counted them, if their spread across processes is wanted.
+    pub fn add(&mut self, records: &[Record], whose: Option<&str>) {
         self.lists += 1;
-        let list = self.lists;
         self.sums.reserve_exact(records.len().saturating_sub(self.sums.len()));
-        for (place, part) in records.iter().enumerate() {
-            let fits = |Sum { record, seen_in, .. }: &Sum| {
-                *seen_in != list
-                    && (&record.name, &record.cgroup, &record.unit)
-                        == (&part.name, &part.cgroup, &part.unit)
-            };
-            // Lists nearly always agree in order.
-            let found = (self.sums.get(place).is_some_and(fits).then_some(place))
-                .or_else(|| self.sums.iter().position(fits).filter(|_| list > 1));
+        for (part, number) in records.iter().zip(self.matcher.number(records)) {
             let mut part = part.clone();
             if let (Some(whose), Some(value), None) = (whose, part.value, part.per_process) {
                 part.per_process = Some(Spread::of(value.as_f64()));
                 part.greatest_in = Some(whose.to_owned());
             }
-            match found {
-                Some(index) => self.sums[index].add(part, list),
-                None => {
-                    let counted = was_counted(&part).into();
-                    self.sums.push(Sum { record: part, counted, seen_in: list });
-                }
+            match self.sums.get_mut(number) {
+                Some(sum) => sum.add(part),
+                None => self.sums.push(Sum { counted: was_counted(&part).into(), record: part }),
             }
         }
     }
 
     pub fn finish(self) -> Vec<Record> {
-        let finish = |Sum { mut record, counted, .. }| {
+        let finish = |Sum { mut record, counted }| {
             if counted > 1 {
                 record.recompute();
             }
@@ -72,8 +58,7 @@ fn was_counted(record: &Record) -> bool {
 }
 
 impl Sum {
-    fn add(&mut self, part: Record, list: u64) {
-        self.seen_in = list;
+    fn add(&mut self, part: Record) {
         if !was_counted(&part) {
             return;
         }
@@ -141,7 +126,20 @@ fn either<T>(a: Option<T>, b: Option<T>, join: impl FnMut(T, T) -> T) -> Option<
     a.into_iter().chain(b).reduce(join)
 }
 
-/// The sums of regions, by the number of their path.
+/// The sums of regions, by the number that [`Paths`](super::Paths) gives their path.
+///
+/// ```
+/// use hwtally_report::Region;
+/// use hwtally_report::combine::{Paths, ROOT, RegionSums};
+///
+/// let (mut paths, mut sums) = (Paths::default(), RegionSums::default());
+/// for calls_on_a_thread in [2, 3] {
+///     let region = Region { calls: calls_on_a_thread, ..Region::default() };
+///     sums.add(paths.number(ROOT, "parse"), &region, None);
+/// }
+/// let trees = paths.trees(ROOT, &mut |path| sums.take(path));
+/// assert_eq!((&*trees[0].name, trees[0].calls), ("parse", 5));
+/// ```
 #[derive(Clone, Default)]
 pub struct RegionSums(Vec<Option<RegionSum>>);
 
@@ -153,8 +151,9 @@ struct RegionSum {
 }
 
 impl RegionSums {
-    /// Adds `region` without its children.
-    pub fn add(&mut self, path: usize, region: &Region, whose: Whose) {
+    /// Adds `region` without its children. `whose` names the process that counted it, if the
+    /// spread across processes is wanted.
+    pub fn add(&mut self, path: usize, region: &Region, whose: Option<&str>) {
         if self.0.len() <= path {
             self.0.resize_with(path + 1, || None);
         }

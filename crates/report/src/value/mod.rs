@@ -12,10 +12,10 @@ use std::{ops, slice};
 
 pub use derived::evaluate;
 pub use pedigree::{Cause, Caveat, Scope, Source, Status};
-pub use reason::{Reason, reason};
 pub use ratios::ratios;
+pub use reason::{Reason, reason};
 pub use record::{Number, Record};
-pub use spread::{Spread, joint_spread};
+pub use spread::{Spread, sample_variance};
 
 /// What a counter found in one interval, in the order it was asked for.
 ///

@@ -5,7 +5,7 @@ use std::ops::{Add, AddAssign};
 
 use hwtally_report::text::markup;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Html(String);
 
 impl Html {

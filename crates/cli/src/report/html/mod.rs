@@ -10,14 +10,13 @@ use std::cmp::Reverse;
 
 use hwtally_report::table::pedigree;
 use hwtally_report::text::grouped;
-use hwtally_report::tree::{ACROSS_PROCESSES, across_processes, shown};
+use hwtally_report::tree::{ACROSS_PROCESSES, across_processes, in_unit_of, shown};
 use hwtally_report::{Function, Record, Report, ratios};
 
 use super::{Results, text};
-use crate::show::{
-    self,
-    functions::{cells, columns, file_name, rank},
-};
+use crate::show;
+use crate::show::functions::{file_name, rank};
+use crate::show::grid::{Grid, grids};
 use element::{Html, cell, number_cell, section, table, tag, tag_with};
 
 /// More functions than these make a page slow, and matter little.
@@ -71,9 +70,7 @@ fn summary<'a>(records: impl Iterator<Item = &'a Record> + Clone) -> Html {
 /// A value that sorts by its number, and tells its pedigree when pointed at.
 fn value_cell(record: Option<&Record>) -> Html {
     let Some(record) = record else { return cell("") };
-    let spread = record
-        .stddev
-        .map(|stddev| format!(" ± {}", hwtally_report::tree::in_unit_of(record, stddev)));
+    let spread = record.stddev.map(|stddev| format!(" ± {}", in_unit_of(record, stddev)));
     let how = record.reason.as_ref().map_or_else(|| pedigree(record), ToString::to_string);
     number_cell(
         &(shown(record) + &spread.unwrap_or_default()),
@@ -88,12 +85,18 @@ fn shares<'a>(
     rows: impl Iterator<Item = (&'a str, Html, &'a [Record])>,
 ) -> Html {
     let rows: Vec<_> = rows.filter(|(.., records)| !records.is_empty()).collect();
-    let columns = columns(rows.iter().map(|row| row.2));
-    let row = |(name, place, records): (&str, Html, &[Record])| {
-        tag("tr", tag("th", name) + place + cells(records, &columns).map(value_cell).collect())
+    let table = |Grid { columns, rows: cells }: Grid| {
+        let row = |(index, cells): (usize, Vec<Option<&Record>>)| {
+            let (name, place, _) = &rows[index];
+            tag(
+                "tr",
+                tag("th", *name) + place.clone() + cells.into_iter().map(value_cell).collect(),
+            )
+        };
+        let headings = headings.into_iter().chain(columns.iter().map(|record| &*record.name));
+        table("sortable shares", headings, cells.into_iter().map(row).collect())
     };
-    let headings = headings.into_iter().chain(columns.iter().map(|record| &*record.name));
-    table("sortable shares", headings, rows.into_iter().map(row).collect())
+    grids(rows.iter().map(|row| row.2)).into_iter().map(table).collect()
 }
 
 fn functions(report: &Report) -> Html {

@@ -3,8 +3,8 @@
 use hwtally_report::table::pedigree;
 use hwtally_report::text::grouped;
 use hwtally_report::tree::{
-    ACROSS_CALLS, ACROSS_PROCESSES, Row, Series, across_calls, across_processes, flatten,
-    imbalance, series,
+    ACROSS_CALLS, ACROSS_PROCESSES, Row, Series, Values, across_calls, across_processes, flatten,
+    imbalance, rows_where, series,
 };
 use hwtally_report::{Record, Region};
 
@@ -19,21 +19,27 @@ pub fn tables(trees: &[Region]) -> Html {
         let Record { name, reason, .. } = series.typical;
         let how = reason.as_ref().map_or_else(|| pedigree(series.typical), ToString::to_string);
         let caption = tag("p class=note", &*format!("{name}: {how}"));
-        tag_with("div", &[("data-name", name)], caption + tree(&rows, series))
+        tag_with("div", &[("data-name", name)], caption + tree(series))
     };
     if all.is_empty() {
-        Html::default()
-    } else {
-        tag("div class=panes", all.iter().map(pane).collect::<Html>())
+        return Html::default();
     }
+    let mut panes: Html = all.iter().map(pane).collect();
+    let without_values =
+        rows_where(&rows, |region| region.events.is_empty() && region.children.is_empty());
+    if !without_values.is_empty() {
+        let rows = without_values.into_iter().map(|row| (row, None)).collect();
+        panes += tag_with("div", &[("data-name", &"calls")], tree(&Series { rows, ..all[0] }));
+    }
+    tag("div class=panes", panes)
 }
 
-fn tree(rows: &[Row], series: &Series) -> Html {
-    let values = || series.records.iter().flatten().filter_map(|(record, _)| record.value);
+fn tree(series: &Series) -> Html {
+    let values = || series.values().filter_map(|(record, _)| record.value);
     let greatest = values().map(|value| value.as_f64()).fold(f64::MIN_POSITIVE, f64::max);
     let is_merged = series.is_merged();
-    let row = |(&(depth, region), records): (&Row, &Option<(&Record, Option<&Record>)>)| {
-        let (record, own) = records.unzip();
+    let row = |&((depth, region), values): &(Row, Option<Values>)| {
+        let (record, own) = values.unzip();
         let share = record.and_then(|r| r.value).map_or(0.0, |value| value.as_f64() / greatest);
         let mut cells = tag("th", &*region.name)
             + number_cell(&grouped(region.calls), Some(region.calls as f64), "");
@@ -63,5 +69,5 @@ fn tree(rows: &[Row], series: &Series) -> Html {
         .chain(&ACROSS_CALLS)
         .chain(across)
         .chain(&[""]);
-    table("sortable tree", headings, rows.iter().zip(&series.records).map(row).collect())
+    table("sortable tree", headings, series.rows.iter().map(row).collect())
 }

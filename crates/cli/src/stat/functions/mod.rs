@@ -18,7 +18,7 @@ use hwtally_engine::Counts;
 use hwtally_engine::command::Session;
 use hwtally_report::{Function, Line, Record, Report};
 
-use super::{Args, Counters, repeat};
+use super::{Args, Counters};
 use crate::failure::Failure;
 use crate::show;
 use places::Places;
@@ -150,6 +150,8 @@ fn records(reading: &Reading, runs: &[Counts]) -> Vec<Record> {
     if runs.len() == 1 {
         return runs.remove(0);
     }
-    let mean = |index| repeat::mean(&runs.iter().map(|run| &run[index]).collect::<Vec<_>>());
+    let mean = |index| {
+        hwtally_report::combine::mean_value(&runs.iter().map(|run| &run[index]).collect::<Vec<_>>())
+    };
     (0..runs[0].len()).map(mean).collect()
 }

@@ -1,17 +1,37 @@
-//! `--rerun`: from the reports of a command's passes to one.
+//! One report from those of a command's passes, each of which counted some of the events.
 
-use hwtally::Cause;
-use hwtally_report::{Record, Report};
+use crate::format::Report;
+use crate::value::{Cause, Record};
 
-/// Each value comes from the first pass that counted it, and all else from the first pass.
-pub fn join(mut passes: Vec<Report>) -> Report {
-    if passes.len() == 1 {
-        return passes.remove(0);
+/// Joins the passes of `hwtally stat --rerun`, which list the same values in the same order. Each
+/// value comes from the first pass that counted it, and all else from the first pass.
+///
+/// ```
+/// use hwtally_report::combine::join_passes;
+/// use hwtally_report::{Cause, Number, Record, Report, Scope, Source, reason};
+///
+/// let cycles = Record::blank("cycles", Source::Hardware, Scope::All);
+/// let later = reason(Cause::NotCounted, "it is in another pass", "run that too");
+/// let passes = [cycles.clone().missing(later), cycles.exact(7)];
+/// let passes = passes.map(|record| Report { events: vec![record], ..Report::default() });
+/// assert_eq!(join_passes(passes.into()).events[0].value, Some(Number::Count(7)));
+/// ```
+pub fn join_passes(mut passes: Vec<Report>) -> Report {
+    if passes.len() <= 1 {
+        return passes.pop().unwrap_or_default();
     }
-    let events = join_records(&passes.iter().map(|pass| &pass.events[..]).collect::<Vec<_>>());
+    let join =
+        |list: fn(&Report) -> &[Record]| join_records(&passes.iter().map(list).collect::<Vec<_>>());
+    let (events, metrics) = (join(|pass| &pass.events), join(|pass| &pass.metrics));
     let exit = passes.iter().rev().map(|pass| pass.exit).find(|&exit| exit != Some(0));
     let count = Some(passes.len() as u32);
-    Report { events, exit: exit.unwrap_or(Some(0)), passes: count, ..passes.swap_remove(0) }
+    Report {
+        events,
+        metrics,
+        exit: exit.unwrap_or(Some(0)),
+        passes: count,
+        ..passes.swap_remove(0)
+    }
 }
 
 /// `passes` are lists of the same values.
@@ -36,10 +56,8 @@ fn join_records(passes: &[&[Record]]) -> Vec<Record> {
 
 #[cfg(test)]
 mod tests {
-    use hwtally::{Scope, Source};
-    use hwtally_report::{Number, reason};
-
     use super::*;
+    use crate::value::{Number, Scope, Source, reason};
 
     #[test]
     fn a_formula_too_large_for_one_pass_takes_each_input_from_its_own() {
@@ -58,7 +76,7 @@ mod tests {
                 ..Report::default()
             }
         };
-        let report = join(vec![pass([Some(3), None], 0), pass([None, Some(2)], 7)]);
+        let report = join_passes(vec![pass([Some(3), None], 0), pass([None, Some(2)], 7)]);
         let values: Vec<_> = report.events.iter().map(|record| record.value.unwrap()).collect();
         assert_eq!(values, [Number::Count(3), Number::Count(2), Number::Real(1.5)]);
         assert_eq!((report.exit, report.passes), (Some(7), Some(2)));

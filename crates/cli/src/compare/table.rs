@@ -7,10 +7,10 @@ use hwtally_report::{Number, Record};
 
 use super::change::{Change, Difference, Verdict};
 use super::comparison::{Comparison, Run};
-use super::functions::Share;
+use super::functions::FunctionChange;
 use crate::show::functions::file_name;
 
-pub struct Sheet {
+pub struct Table {
     /// The event whose functions these are, if they are functions.
     pub event: Option<String>,
     pub columns: Vec<Column>,
@@ -20,11 +20,11 @@ pub struct Sheet {
 #[derive(Clone, Copy)]
 pub struct Column {
     pub heading: &'static str,
-    pub holds: Holds,
+    pub content: Content,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Holds {
+pub enum Content {
     /// Users' own text.
     Names,
     Numbers,
@@ -34,19 +34,19 @@ pub enum Holds {
 
 impl Column {
     pub fn align(self) -> Align {
-        if self.holds == Holds::Numbers { Align::Right } else { Align::Left }
+        if self.content == Content::Numbers { Align::Right } else { Align::Left }
     }
 }
 
-impl Sheet {
+impl Table {
     /// Leaves out the columns that are empty.
     fn new<const N: usize>(
         event: Option<&str>,
-        columns: [(&'static str, Holds); N],
+        columns: [(&'static str, Content); N],
         rows: Vec<[String; N]>,
     ) -> Self {
         let used: Vec<_> = (0..N).filter(|&at| rows.iter().any(|r| !r[at].is_empty())).collect();
-        let column = |&at: &usize| Column { heading: columns[at].0, holds: columns[at].1 };
+        let column = |&at: &usize| Column { heading: columns[at].0, content: columns[at].1 };
         let row =
             |mut row: [String; N]| used.iter().map(|&at| std::mem::take(&mut row[at])).collect();
         Self {
@@ -58,8 +58,8 @@ impl Sheet {
 }
 
 /// The values, then the functions of the events with a limit, or else of the first that has any.
-pub fn sheets(comparison: &Comparison) -> Vec<Sheet> {
-    use Holds::{Names, Numbers, Verdicts, Words};
+pub fn tables(comparison: &Comparison) -> Vec<Table> {
+    use Content::{Names, Numbers, Verdicts, Words};
     let Comparison { changes, functions, .. } = comparison;
     let columns = [
         ("value", Names),
@@ -72,10 +72,10 @@ pub fn sheets(comparison: &Comparison) -> Vec<Sheet> {
         ("verdict", Verdicts),
         ("obtained", Words),
     ];
-    let mut sheets = vec![Sheet::new(None, columns, changes.iter().map(value_row).collect())];
+    let mut tables = vec![Table::new(None, columns, changes.iter().map(value_row).collect())];
 
     let by_event: Vec<_> = functions.chunk_by(|a, b| a.event == b.event).collect();
-    let is_limited = |shares: &[Share]| {
+    let is_limited = |shares: &[FunctionChange]| {
         changes.iter().any(|change| change.name == shares[0].event && !change.limits.is_empty())
     };
     let mut shown: Vec<_> = by_event.iter().filter(|shares| is_limited(shares)).collect();
@@ -91,11 +91,11 @@ pub fn sheets(comparison: &Comparison) -> Vec<Sheet> {
         ("object", Names),
         ("function", Names),
     ];
-    sheets.extend(shown.into_iter().map(|shares| {
-        Sheet::new(Some(shares[0].event), columns, shares.iter().map(function_row).collect())
+    tables.extend(shown.into_iter().map(|shares| {
+        Table::new(Some(shares[0].event), columns, shares.iter().map(function_row).collect())
     }));
-    sheets.retain(|sheet| !sheet.rows.is_empty());
-    sheets
+    tables.retain(|table| !table.rows.is_empty());
+    tables
 }
 
 fn value_row(change: &Change) -> [String; 9] {
@@ -137,7 +137,7 @@ fn remarks(change: &Change) -> String {
     remarks.join("; ")
 }
 
-fn function_row(share: &Share) -> [String; 7] {
+fn function_row(share: &FunctionChange) -> [String; 7] {
     [
         amount(share.base, None),
         amount(share.new, None),
