@@ -81,18 +81,6 @@ pub mod internal {
     pub use crate::source::perf::why_reads_are_calls;
     pub use crate::target::parse_cpu_list;
 
-    /// Regions, for `stat` and `report`.
-    #[cfg(feature = "report")]
-    pub mod regions {
-        pub use crate::regions::channel::{Inbox, Request};
-    }
-
-    /// Saved heat maps.
-    #[cfg(feature = "heat-map")]
-    pub mod maps {
-        pub use crate::heatmap::{SavedLayer, SavedMap, svg_of_layer};
-    }
-
     /// For the C interface.
     pub mod embed {
         pub use hwtally_engine::thread::pause;

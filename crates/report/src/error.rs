@@ -7,7 +7,7 @@ use crate::text::printable;
 /// A file that cannot be opened as a result, with the cause and the remedy.
 ///
 /// ```
-/// let error = hwtally_report::Report::load("no-such-file.json".as_ref()).unwrap_err();
+/// let error = hwtally_report::Report::load("no-such-file.json").unwrap_err();
 /// assert!(error.is_io());
 /// assert!(error.message().starts_with("cannot read `no-such-file.json`"));
 /// ```

@@ -13,6 +13,15 @@ use crate::value::Record;
 pub const FORMAT: u32 = 1;
 
 /// The result of one `hwtally stat`, the regions of one process, or a merger of such.
+///
+/// ```
+/// use hwtally_report::{Record, Report, Scope, Source};
+///
+/// let faults = Record::blank("page-faults", Source::Kernel, Scope::All).exact(12);
+/// let report = Report { command: vec!["make".into()], events: vec![faults], ..Report::default() };
+/// assert_eq!(report.get("page-faults").and_then(|faults| faults.value?.count()), Some(12));
+/// assert!(report.to_json().contains(r#""status": "exact""#));
+/// ```
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Report {
     /// The version of this format.
@@ -70,7 +79,7 @@ fn one() -> u32 {
     1
 }
 
-/// A vector that grows starts with room for four, and a report has very many of one large record.
+/// Reads a list into a vector of just its length. One that grows starts with room for four, and a report has very many of one large record.
 fn without_spare_room<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Record>, D::Error> {
     Ok(Box::<[Record]>::deserialize(from)?.into())
 }
@@ -100,6 +109,11 @@ impl Default for Report {
 }
 
 impl Report {
+    /// The first total of this name, among the events and then the metrics.
+    pub fn get(&self, name: &str) -> Option<&Record> {
+        self.events.iter().chain(&self.metrics).find(|record| record.name == name)
+    }
+
     /// The saved form.
     pub fn to_json(&self) -> String {
         serde_json::to_string_pretty(self).expect("our keys are all strings") + "\n"
@@ -107,6 +121,11 @@ impl Report {
 }
 
 /// A process that made a report.
+///
+/// ```
+/// let process = hwtally_report::Process { host: "node7".into(), pid: 4021, rank: Some(3) };
+/// assert_eq!(process.to_string(), "rank 3 on node7");
+/// ```
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Process {
     /// The name of its machine.
@@ -135,7 +154,7 @@ impl fmt::Display for Process {
     }
 }
 
-/// All the calls of one name under one path.
+/// All the calls of one name under one path. [`flatten`](crate::tree::flatten) walks a tree of them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Region {
     /// The name, as the program gave it.

@@ -1,8 +1,8 @@
-//! Opens saved results, however an editor or a shell has saved them since.
+//! Saves results and opens them, even after an editor or a shell has changed their encoding.
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 
 use serde::Deserialize;
@@ -13,12 +13,21 @@ use crate::error::LoadError;
 use crate::format::{FORMAT, Function, Region, Report};
 use crate::text::{decode, in_words};
 use crate::value::{Record, Status};
+use crate::whole_file;
 
 /// Brackets within brackets: room for the deepest regions, and little enough for any stack.
 const DEEPEST: usize = 512;
 const LARGEST: u64 = 1 << 30;
 
 /// The text of a saved result, in a format that this release reads.
+///
+/// ```
+/// let json = r#"{"format": 1, "command": ["make"], "events": []}"#;
+/// let saved = hwtally_report::Saved::new("stdin".as_ref(), json.into())?;
+/// assert!(!saved.is_heat_map());
+/// assert_eq!(saved.report()?.command, ["make"]);
+/// # Ok::<(), hwtally_report::LoadError>(())
+/// ```
 pub struct Saved<'a> {
     path: &'a Path,
     text: String,
@@ -132,8 +141,16 @@ impl Report {
     ///
     /// # Errors
     /// As for [`Saved::read`], and if it is damaged or a heat map.
-    pub fn load(path: &Path) -> Result<Self, LoadError> {
-        Saved::read(path)?.report()
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, LoadError> {
+        Saved::read(path.as_ref())?.report()
+    }
+
+    /// Saves it as JSON.
+    ///
+    /// # Errors
+    /// If the file cannot be written whole. What was there then stays.
+    pub fn save(&self, path: impl AsRef<Path>) -> io::Result<()> {
+        whole_file::write(path.as_ref(), self.to_json().as_bytes())
     }
 }
 

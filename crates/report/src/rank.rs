@@ -16,6 +16,17 @@ const LAUNCHERS: [(&str, &[&str]); 6] = [
 const SLURM_RANK: &str = "SLURM_PROCID";
 
 /// A process of a parallel job.
+///
+/// ```
+/// use hwtally_report::rank::{Rank, file_of_rank};
+/// use std::path::Path;
+///
+/// let mut file = Path::new("out.json").to_owned();
+/// if let Some(rank) = Rank::this().filter(|rank| rank.has_peers) {
+///     file = file_of_rank(&file, rank.number);
+/// }
+/// assert_eq!(file_of_rank("out.json".as_ref(), 3), Path::new("out.rank3.json"));
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Rank {
     /// From 0.

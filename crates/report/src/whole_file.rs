@@ -1,4 +1,13 @@
 //! Writes a file whole or not at all.
+//!
+//! ```
+//! # let folder = tempfile::tempdir()?;
+//! let path = folder.path().join("result.csv");
+//! hwtally_report::whole_file::check(&path)?; // before the long work
+//! hwtally_report::whole_file::write(&path, b"name,value\n")?;
+//! assert_eq!(std::fs::read(&path)?, b"name,value\n");
+//! # Ok::<(), std::io::Error>(())
+//! ```
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};

@@ -7,8 +7,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hwtally::internal::maps::SavedMap;
-use hwtally_report::{Interval, Merger, Process, Report, Saved, whole_file};
+use hwtally_report::{Interval, Merger, Process, Report, Saved, SavedMap, whole_file};
 
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Format};

@@ -2,11 +2,10 @@
 
 use std::collections::HashSet;
 
-use hwtally::internal::maps::{SavedLayer, SavedMap};
-use hwtally_report::Report;
 use hwtally_report::table::{pedigree, reasons};
 use hwtally_report::text::{Align, Columns, grouped, printable};
 use hwtally_report::tree::{in_unit_of, shown};
+use hwtally_report::{Report, SavedLayer, SavedMap};
 
 use super::Results;
 use crate::show;

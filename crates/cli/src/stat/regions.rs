@@ -1,7 +1,7 @@
 //! The regions of the command, gathered from each of its processes.
 
 use hwtally::SourceChoice;
-use hwtally::internal::regions::{Inbox, Request};
+use hwtally::regions::{Collector, Request};
 use hwtally_report::{Merger, Report};
 
 use super::Args;
@@ -10,7 +10,7 @@ use super::Args;
 const IN_THE_ENGINE: &str = "instructions,wall-time";
 
 pub struct Regions {
-    inbox: Inbox,
+    collector: Collector,
     per_thread: bool,
 }
 
@@ -18,12 +18,13 @@ impl Regions {
     /// Makes ready for one run of the command, if there is one.
     pub fn expect(args: &Args, in_engine: bool) -> Option<Self> {
         args.command.first()?;
-        let definitions = args.definitions.iter().flat_map(std::path::absolute).collect();
-        let (events, metrics) = (args.event.clone(), args.metrics.clone());
-        let mut request = Request { events, metrics, definitions, ..Request::default() };
+        let mut request = Request::default();
+        request.definitions = args.definitions.iter().flat_map(std::path::absolute).collect();
+        request.events.clone_from(&args.event);
+        request.metrics.clone_from(&args.metrics);
         request.cache.clone_from(&args.cache);
-        request.are_asked_for = !request.events.is_empty() || !request.metrics.is_empty();
-        if in_engine && !request.are_asked_for {
+        request.overrules_program = !request.events.is_empty() || !request.metrics.is_empty();
+        if in_engine && !request.overrules_program {
             request.events.push(IN_THE_ENGINE.into());
         }
         // One interval never uses both the engine and a PMU.
@@ -34,13 +35,13 @@ impl Regions {
             _ if args.is_unlabelled() => Some("hardware".into()),
             _ => None,
         };
-        Some(Self { inbox: Inbox::open(&request)?, per_thread: args.per_thread })
+        Some(Self { collector: Collector::open(&request)?, per_thread: args.per_thread })
     }
 
     /// Adds the regions of the processes that have ended to `report`.
     pub fn collect(self, report: &mut Report) {
         let mut parts = Vec::new();
-        for part in self.inbox.close() {
+        for part in self.collector.close() {
             match part {
                 Ok(part) => parts.push(part),
                 Err(why) => report.problems.push(why.to_string()),

@@ -12,6 +12,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use hwtally_engine::thread::{Paused, pause};
+use hwtally_report::text::in_words;
+use hwtally_report::{FORMAT, SavedLayer, SavedMap, whole_file};
 
 use crate::counter::Builder;
 use crate::error::{Error, ErrorKind, error};
@@ -20,8 +22,8 @@ use crate::layout::Layout;
 use crate::{Counter, Target};
 use cells::Cells;
 use gauge::Gauge;
-pub use layer::{Layer, SavedLayer, SavedMap};
-pub use picture::{Picture, svg_of_layer};
+pub use layer::Layer;
+pub use picture::Picture;
 pub use tile::Tile;
 
 /// Events and metrics for each cell of a grid, measured from any number of threads.
@@ -160,7 +162,7 @@ impl HeatMap {
 
     /// The first layer as a picture, to be adjusted and saved.
     pub fn picture(&self) -> Picture<'static> {
-        Picture::of(self.saved())
+        Picture::from(self.saved())
     }
 
     /// Saves by the extension: `png` or `svg` for a picture of the first layer, `json` or `csv`
@@ -180,7 +182,7 @@ impl HeatMap {
 
     fn saved(&self) -> SavedMap {
         SavedMap {
-            format: hwtally_report::FORMAT,
+            format: FORMAT,
             width: self.width(),
             height: self.height(),
             tiled: self.cells.is_tiled(),
@@ -250,12 +252,8 @@ fn unknown_format(path: &Path, known: &str) -> Error {
 }
 
 fn write(path: &Path, content: &[u8]) -> Result<(), Error> {
-    hwtally_report::whole_file::write(path, content).map_err(|why| {
-        let message = format!(
-            "cannot write to `{}`: {}",
-            path.display(),
-            hwtally_report::text::in_words(&why)
-        );
+    whole_file::write(path, content).map_err(|why| {
+        let message = format!("cannot write to `{}`: {}", path.display(), in_words(&why));
         error(ErrorKind::Io, message)
             .help("save it in a folder that exists and that you may write to")
     })

@@ -8,57 +8,79 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use hwtally_report::{Report, Saved};
+use hwtally_report::{LoadError, Report, Saved, whole_file};
 use serde::{Deserialize, Serialize};
 
-use crate::error::Error;
 use crate::sys::process;
 
 const NAME: &std::ffi::CStr = c"hwtally-regions";
 /// An ancestor may be a server with a great many.
 const DESCRIPTORS_SEARCHED: usize = 1024;
 
-/// What `stat` would have regions count.
-#[derive(Default, Serialize, Deserialize)]
+/// What a [`Collector`] asks regions to count. The default leaves it all to the program.
+///
+/// ```
+/// let mut request = hwtally::regions::Request::default();
+/// request.events.push("page-faults,wall-time".into());
+/// request.overrules_program = true;
+/// ```
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Request {
-    /// Lists as `-e` takes them.
+    /// Lists of events, as `stat -e` takes them.
     pub events: Vec<String>,
-    /// Lists as `-M` takes them.
+    /// Lists of metrics, as `stat -M` takes them.
     pub metrics: Vec<String>,
     /// Files of definitions, by absolute path.
     pub definitions: Vec<PathBuf>,
-    /// Whether the user named them, so that they overrule the program's.
-    pub are_asked_for: bool,
-    /// What `--source` said.
+    /// Whether the events and metrics are counted even where the program has chosen its own.
+    // The program may have been built with another release.
+    #[serde(rename = "are_asked_for")]
+    pub overrules_program: bool,
+    /// The source, as `stat --source` takes it.
     pub source: Option<String>,
-    /// What `--cache` said.
+    /// The geometry of the models, as `stat --cache` takes it.
     pub cache: Option<String>,
 }
 
-/// The end that `stat` holds.
-pub struct Inbox(File);
+/// Receives the regions of the programs that this process starts, and of their descendants, as
+/// `hwtally stat` does. Their environment and descriptors stay as they are.
+///
+/// ```
+/// use hwtally::regions::{Collector, Request};
+///
+/// # let program = "true";
+/// if let Some(collector) = Collector::open(&Request::default()) {
+///     std::process::Command::new(program).status()?;
+///     for report in collector.close() {
+///         report?.regions.iter().for_each(|region| println!("{}: {}", region.name, region.calls));
+///     }
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct Collector(File);
 
-impl Inbox {
-    /// `None` where the system has no such files. Programs then report for themselves.
+impl Collector {
+    /// Begins to collect. `None` on other systems than Linux, or where files in memory are denied:
+    /// programs then report for themselves.
     pub fn open(request: &Request) -> Option<Self> {
         let mut file = process::memory_file(NAME)?;
         let request = line(request);
-        hwtally_report::whole_file::check_file_size(request.len() as u64)
+        whole_file::check_file_size(request.len() as u64)
             .and_then(|()| file.write_all(&request))
             .ok()?;
         Some(Self(file))
     }
 
     /// The reports of the processes that have ended. Any that ends later prints its own.
-    pub fn close(mut self) -> impl Iterator<Item = Result<Report, Error>> {
+    pub fn close(mut self) -> impl Iterator<Item = Result<Report, LoadError>> {
         process::seal(&self.0);
         // A file in memory always can.
         let _ = self.0.rewind();
         let lines = BufReader::new(self.0).lines().skip(1).map_while(Result::ok);
-        lines
-            .map(|text| Saved::new(Path::new("the regions of a process"), text)?.report())
-            .map(|report| Ok(report?))
+        lines.map(|text| Saved::new(Path::new("the regions of a process"), text)?.report())
     }
 }
 
@@ -66,10 +88,10 @@ fn line(value: &impl Serialize) -> Vec<u8> {
     (serde_json::to_string(value).expect("our keys are all strings") + "\n").into_bytes()
 }
 
-/// The way to the inbox. It holds no descriptor, since programs close those that they do not know.
+/// The way to the collector. It holds no descriptor, since programs close those that they do not know.
 pub(super) struct Sender(PathBuf);
 
-/// The inbox of the nearest `stat` among this process's ancestors.
+/// The nearest collector among this process's ancestors.
 pub(super) fn find() -> Option<(Sender, Request)> {
     let sender = process::ancestors_of_this_user().find_map(|pid| {
         let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten();

@@ -17,7 +17,7 @@
 //! ends, they are printed on stderr, saved where `HWTALLY_OUTPUT` says, or handed to the
 //! `hwtally stat` that runs it. No misuse stops the program: it is named in the report.
 
-pub(crate) mod channel;
+mod channel;
 mod ending;
 mod log;
 mod output;
@@ -32,6 +32,7 @@ use std::marker::PhantomData;
 use hwtally_engine::thread::pause;
 
 use crate::error::Error;
+pub use channel::{Collector, Request};
 pub use hwtally_report::Spread;
 use recorder::Call;
 pub use snapshot::{Region, Snapshot, Thread};

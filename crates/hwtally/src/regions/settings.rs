@@ -49,7 +49,7 @@ impl Settings {
         let variable =
             |name| std::env::var_os(name).filter(|text| !text.is_empty() && !sys::is_privileged());
         let (stat, request) = channel::find().unzip();
-        let Request { events: of_stat, metrics, are_asked_for, source, cache, definitions } =
+        let Request { events: of_stat, metrics, overrules_program, source, cache, definitions } =
             request.unwrap_or_default();
         let mut problems = Vec::new();
         let source = source.map_or_else(SourceChoice::from_environment, |text| text.parse());
@@ -64,7 +64,7 @@ impl Settings {
             .map(|list| (Vec::new(), vec![list.to_string_lossy().into()]));
         let choices = [
             ("HWTALLY_EVENTS", of_variable),
-            ("hwtally stat", of_stat.clone().filter(|_| are_asked_for)),
+            ("hwtally stat", of_stat.clone().filter(|_| overrules_program)),
             ("the program", CHOSEN.get_or_init(|| None).clone().map(|events| (events, Vec::new()))),
             ("hwtally stat", of_stat),
         ];

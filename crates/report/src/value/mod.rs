@@ -81,6 +81,13 @@ impl<'a> IntoIterator for &'a Tally {
 }
 
 /// One number and its pedigree, or the reason why there is no number.
+///
+/// ```
+/// # use hwtally_report::{Record, Scope, Source, Status, Tally};
+/// # let tally = Tally::new([Record::blank("page-faults", Source::Kernel, Scope::All).exact(3)]);
+/// let faults = &tally["page-faults"];
+/// assert_eq!((faults.count(), faults.status()), (Some(3), Status::Exact));
+/// ```
 #[derive(Clone, Debug)]
 pub struct Value(Record);
 

@@ -5,6 +5,13 @@ use std::fmt;
 use super::{Caveat, Reason, Scope, Source, Spread, Status};
 
 /// A count stays an integer, since a float holds only 53 bits of one.
+///
+/// ```
+/// use hwtally_report::Number;
+///
+/// assert_eq!(Number::Count(u64::MAX).count(), Some(u64::MAX));
+/// assert_eq!((Number::Real(1.5).count(), Number::Real(1.5).as_f64()), (None, 1.5));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "saved", derive(serde::Serialize), serde(untagged))]
 pub enum Number {
@@ -16,6 +23,7 @@ pub enum Number {
 
 impl Number {
     /// The number, if it is a count.
+    #[inline]
     pub fn count(self) -> Option<u64> {
         match self {
             Self::Count(count) => Some(count),
@@ -24,6 +32,7 @@ impl Number {
     }
 
     /// The nearest float.
+    #[inline]
     pub fn as_f64(self) -> f64 {
         match self {
             Self::Count(count) => count as f64,
@@ -51,46 +60,74 @@ impl fmt::Display for Number {
 }
 
 /// Everything known about one value. `docs/reference/formats.md` describes each field.
+///
+/// ```
+/// use hwtally_report::{Cause, Record, Scope, Source, Status, reason};
+///
+/// let cycles = Record::blank("cycles", Source::Hardware, Scope::User);
+/// assert_eq!(cycles.clone().exact(1200).status, Status::Exact);
+/// let missing = cycles.missing(reason(Cause::NoPmu, "there is no PMU", "use another machine"));
+/// assert_eq!((missing.value, missing.status), (None, Status::Missing));
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "saved", derive(serde::Serialize, serde::Deserialize))]
-#[allow(missing_docs)]
 pub struct Record {
+    /// The name as it was asked for.
     pub name: String,
+    /// `None` if, and only if, the status is [missing](Status::Missing).
     pub value: Option<Number>,
+    /// How the number was obtained.
     pub status: Status,
+    /// What counted it, or would have.
     #[cfg_attr(feature = "saved", serde(default = "Source::unstated"))]
     pub source: Source,
+    /// The privilege levels that it covers.
     #[cfg_attr(feature = "saved", serde(default = "Scope::unstated"))]
     pub scope: Scope,
+    /// What else is known to be off.
     #[cfg_attr(feature = "saved", serde(default))]
     pub caveats: Vec<Caveat>,
+    /// `ns` for times, the PMU's own unit where it names one, and `None` for plain counts.
     #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub unit: Option<String>,
+    /// The fraction of the interval that was counted, if it was not the whole.
     #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub coverage: Option<f64>,
+    /// The count from which a scaled value was extrapolated.
     #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub raw: Option<u64>,
+    /// The nanoseconds for which its counter ran.
     #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub running: Option<u64>,
+    /// The cgroup in which it was counted.
     #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub cgroup: Option<String>,
+    /// For a mean of several runs, their sample standard deviation.
     #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub stddev: Option<f64>,
+    /// For a mean, the value of each run.
     #[cfg_attr(feature = "saved", serde(default, skip_serializing_if = "Vec::is_empty"))]
     pub samples: Vec<Option<Number>>,
+    /// For a region, how it varies among the calls.
     #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub per_call: Option<Spread>,
+    /// For a sum of processes, how it varies among them.
     #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub per_process: Option<Spread>,
+    /// For a sum of processes, the one with the greatest value.
     #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub greatest_in: Option<String>,
+    /// For a derived value, how it is computed.
     #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub formula: Option<String>,
+    /// The values that `formula` names, in order of first appearance.
     #[cfg_attr(feature = "saved", serde(default, skip_serializing_if = "Vec::is_empty"))]
     pub inputs: Vec<Record>,
+    /// Whether it is a metric, which is not added up but computed afresh from sums.
     #[cfg_attr(feature = "saved", serde(rename = "metric", default))]
     #[cfg_attr(feature = "saved", serde(skip_serializing_if = "std::ops::Not::not"))]
     pub is_metric: bool,
+    /// Why it is missing, if it is.
     #[cfg_attr(feature = "saved", serde(flatten))]
     pub reason: Option<Reason>,
 }
@@ -134,7 +171,7 @@ impl Record {
         Self { unit, cgroup, formula, inputs, is_metric, reason: Some(reason), ..blank }
     }
 
-    /// This record, saying that its number includes the engine's work if it has one that does.
+    /// This record, marked [perturbed](Caveat::Perturbed) if it has a number and the engine ran.
     pub fn perturbed_if(mut self, met_engine: bool) -> Self {
         if met_engine && self.value.is_some() {
             self.caveat(Caveat::Perturbed);

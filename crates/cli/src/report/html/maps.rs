@@ -1,6 +1,7 @@
 //! Heat maps, with their numbers for the script to show under the pointer.
 
-use hwtally::internal::maps::{SavedMap, svg_of_layer};
+use hwtally::Picture;
+use hwtally_report::SavedMap;
 
 use super::element::{Html, tag, tag_with};
 
@@ -8,13 +9,15 @@ pub fn figures(maps: &[(String, SavedMap)]) -> Result<Html, hwtally::Error> {
     let mut html = Html::default();
     for (name, map) in maps {
         let mut panes = Html::default();
-        for (index, layer) in map.layers.iter().enumerate() {
-            let scale = |label: &str, is_log| {
-                let svg = Html::trusted(svg_of_layer(map, index, is_log)?);
-                Ok::<_, hwtally::Error>(tag_with("div", &[("data-name", &label)], svg))
-            };
+        for layer in &map.layers {
+            // Alone, since two layers may have one name.
+            let alone = SavedMap { layers: vec![layer.clone()], model: map.model.clone(), ..*map };
+            let pane =
+                |label: &str, svg| tag_with("div", &[("data-name", &label)], Html::trusted(svg));
+            let picture = Picture::from(alone);
+            let linear = pane("linear", picture.to_svg()?);
             let pictures =
-                tag("div class=panes", scale("linear", false)? + scale("logarithmic", true)?);
+                tag("div class=panes", linear + pane("logarithmic", picture.log_scale().to_svg()?));
             let values = tag("script type=application/json", Html::trusted(layer.values_in_json()));
             let unit = layer.total.unit.clone().unwrap_or_default();
             panes += tag_with(

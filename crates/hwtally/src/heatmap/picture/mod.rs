@@ -8,7 +8,9 @@ mod svg;
 use std::fmt;
 use std::path::Path;
 
-use super::{SavedMap, extension, invalid, unknown_format, write};
+use hwtally_report::SavedMap;
+
+use super::{extension, invalid, unknown_format, write};
 use crate::error::Error;
 use scene::Scene;
 
@@ -39,11 +41,14 @@ struct Style<'a> {
 
 const PLAIN: Style = Style { is_log: false, percentiles: (0.0, 99.0), background: None };
 
-impl Picture<'_> {
-    pub(super) fn of(map: SavedMap) -> Self {
+/// The first layer of a map that was saved.
+impl From<SavedMap> for Picture<'_> {
+    fn from(map: SavedMap) -> Self {
         Self { map, layer: None, style: PLAIN }
     }
+}
 
+impl Picture<'_> {
     /// Shows the layer of this name, rather than the first.
     pub fn layer(self, name: &str) -> Self {
         Self { layer: Some(name.to_owned()), ..self }
@@ -101,6 +106,9 @@ impl Picture<'_> {
     }
 
     fn scene(&self) -> Result<Scene, Error> {
+        if let Some(fault) = self.map.fault() {
+            return Err(invalid(fault, "give it a layer with a value for each cell"));
+        }
         let SavedMap { width, height, layers, .. } = &self.map;
         let names = || layers.iter().map(|layer| layer.total.name.as_str());
         let wanted = self.layer.as_deref();
@@ -132,9 +140,4 @@ impl fmt::Debug for Picture<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Picture").field("layer", &self.layer).finish_non_exhaustive()
     }
-}
-
-/// One layer of a saved map, as SVG.
-pub fn svg_of_layer(map: &SavedMap, layer: usize, is_log: bool) -> Result<String, Error> {
-    svg::draw(&Scene::new(map, layer, Style { is_log, ..PLAIN }))
 }

@@ -2,10 +2,10 @@
 
 use hwtally_report::table::pedigree;
 use hwtally_report::text::printable;
+use hwtally_report::{SavedLayer, SavedMap};
 
 use super::Style;
 use super::scale::Scale;
-use crate::heatmap::{SavedLayer, SavedMap};
 
 pub(super) type Rgb = [u8; 3];
 
