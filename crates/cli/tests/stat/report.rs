@@ -21,6 +21,7 @@ crate::tests! {
     names_stay_text_in_every_format,
     a_file_saved_by_windows_reads_like_a_clean_one,
     bad_files_are_refused_with_their_name_and_fault,
+    the_output_is_linear_in_parts_that_have_different_events,
 }
 
 /// Never edit these: every later release must open them as they are.
@@ -267,7 +268,7 @@ fn bad_files_are_refused_with_their_name_and_fault() {
 /// A report of `parts` regions, functions and threads, each of which has events of its own.
 fn unlike_parts(parts: usize) -> String {
     let events = |part| {
-        serde_json::json!([
+        json!([
             {"name": format!("e{part}"), "value": 7, "status": "exact"},
             {"name": format!("m{part}"), "status": "missing", "reason": format!("no {part}; do")},
         ])
@@ -275,33 +276,19 @@ fn unlike_parts(parts: usize) -> String {
     let all = |kind: &str| -> Vec<_> {
         let part = |part| {
             let (name, events) = (format!("{kind}{part}"), events(part));
-            serde_json::json!({"name": name, "events": events, "calls": 1, "object": "a", "tid": part})
+            json!({"name": name, "events": events, "calls": 1, "object": "a", "tid": part})
         };
         (0..parts).map(part).collect()
     };
-    let outer =
-        serde_json::json!({"name": "outer", "calls": 1, "events": [], "children": all("region")});
-    let bare = serde_json::json!({"name": "bare", "calls": 1, "events": []});
-    serde_json::json!({"format": 1, "events": [], "regions": [outer, bare],
+    let outer = json!({"name": "outer", "calls": 1, "events": [], "children": all("region")});
+    let bare = json!({"name": "bare", "calls": 1, "events": []});
+    json!({"format": 1, "events": [], "regions": [outer, bare],
         "functions": all("function"), "threads": all("thread")})
     .to_string()
 }
 
-#[test]
 fn the_output_is_linear_in_parts_that_have_different_events() {
-    let folder = tempfile::tempdir().unwrap();
-    let (file, page) = (folder.path().join("in.json"), folder.path().join("out.html"));
-    let show = |parts| {
-        std::fs::write(&file, unlike_parts(parts)).unwrap();
-        let run = |flags: &[&std::ffi::OsStr]| {
-            let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_hwtally"));
-            let output = command.arg("report").arg(&file).args(flags).output().unwrap();
-            assert!(output.status.success(), "{output:?}");
-            String::from_utf8(output.stdout).unwrap()
-        };
-        run(&["--html".as_ref(), page.as_ref()]);
-        [run(&[]), std::fs::read_to_string(&page).unwrap()]
-    };
+    let show = |parts| ["", "--html page"].map(|flags| text(flags, &[unlike_parts(parts)]));
     let (small, large) = (show(100), show(400));
     for (small, large) in small.iter().zip(&large) {
         assert!(large.len() < 5 * small.len(), "{} and {} bytes", small.len(), large.len());
