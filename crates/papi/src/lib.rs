@@ -3,8 +3,8 @@
 //! A module imports only those of its own layer or an earlier one, and never in a circle:
 //!
 //! 1. C's side: `abi`, `failure`, `pointers`, `debug`.
-//! 2. The machine and one counter: `clocks`, `signal`, `hardware`, `options`, `integers`, `counter`.
-//! 3. The data of each topic: `events`, `sets`, `component`, `threads`, `rates`, `regions`, `heatmap`.
+//! 2. Counting: `clocks`, `signal`, `hardware`, `options`, `integers`, `counter`.
+//! 3. Data by topic: `events`, `sets`, `component`, `threads`, `rates`, `regions`, `heatmap`.
 //! 4. Where that data is kept: `library` for what threads share, `thread_state` for the rest.
 //! 5. `boundary`, which lends a call its thread's state.
 //! 6. `calls`, the exported functions.

@@ -73,6 +73,7 @@ pub extern "C" fn PAPI_get_overflow_event_index(
     })
 }
 
+/// Handles the overflow signal, by calling the program's handler.
 pub(super) extern "C" fn on_signal(
     _: c_int,
     info: &libc::siginfo_t,
@@ -108,12 +109,10 @@ fn suspend_set(
         signal::defer(info, context);
         return None;
     };
+    let sender = signal::sender(info);
     guard.state.open_sets.iter_mut().filter(|open_set| open_set.is_running()).find_map(|open_set| {
         let overflow = &open_set.overflow;
-        let (_, index) = overflow
-            .descriptors
-            .iter()
-            .find(|(descriptor, _)| *descriptor == signal::sender(info))?;
+        let (_, index) = overflow.descriptors.iter().find(|(fd, _)| *fd == sender)?;
         let found = (open_set.handle, 1_i64.checked_shl(*index as u32)?, overflow.handler?);
         embed::set_running(&mut open_set.counter.inner, false);
         Some(found)

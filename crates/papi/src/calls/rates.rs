@@ -40,16 +40,12 @@ impl Outputs {
                 state.rate.insert(started).empty_interval()
             }
         };
-        let per =
-            if events.len() > 1 { interval.counts[1] as f64 } else { interval.cpu as f64 / 1e3 };
+        let [first, second, _] = interval.counts;
+        let per = if events.len() > 1 { second as f64 } else { interval.cpu as f64 / 1e3 };
         real.put((interval.real as f64 / 1e9) as f32)?;
         cpu.put((interval.cpu as f64 / 1e9) as f32)?;
-        count.put(interval.counts[0])?;
-        rate.put(if interval.counts[0] == 0 {
-            0.0
-        } else {
-            (interval.counts[0] as f64 / per) as f32
-        })?;
+        count.put(first)?;
+        rate.put(if first == 0 { 0.0 } else { (first as f64 / per) as f32 })?;
         Ok(interval)
     }
 
