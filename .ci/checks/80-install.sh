@@ -22,7 +22,7 @@ git -C "$work/repository" add -A
 git -C "$work/repository" -c user.name=CI -c user.email= commit -qm Snapshot
 install_and_count from-git --locked --git "file://$work/repository" hwtally-cli
 
-crates=(hwtally hwtally-cli hwtally-engine hwtally-pmu hwtally-report)
+crates=(hwtally hwtally-cli hwtally-engine hwtally-pmu hwtally-profile hwtally-report)
 cargo package --locked --no-verify --allow-dirty --target-dir "$work/packed" "${crates[@]/#/--package=}"
 # A package has none of the workspace's profile, without which every dependency would be built again.
 settings=(--config 'profile.dev.debug="line-tables-only"' --config profile.dev.package.iced-x86.opt-level=2

@@ -1,11 +1,6 @@
 //! `--by` and `--callgrind`: the engine's counts, function by function and line by line.
 
 mod callgrind;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod code;
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
-#[path = "no_code.rs"]
-mod code;
 mod places;
 
 use std::cmp::Reverse;
@@ -42,7 +37,7 @@ pub struct Profile {
 }
 
 /// A function, with its counts in each run.
-struct Share {
+struct FunctionCounts {
     name: String,
     object: String,
     runs: Vec<Counts>,
@@ -87,21 +82,22 @@ impl Profile {
         };
         let places = self.places.lock().unwrap_or_else(PoisonError::into_inner);
         let reading = &runs[0].1;
-        let shares = shares(&places, &runs);
+        let functions = by_function(&places, &runs);
         report.problems.extend(places.problems(&runs[0].0));
 
         if let Some(by) = self.by {
-            report.functions = shares.iter().map(|share| share.saved(reading, by)).collect();
+            report.functions =
+                functions.iter().map(|function| function.saved(reading, by)).collect();
             let rank = |function: &Function| Reverse(show::functions::rank(function));
             report.functions.sort_by_cached_key(rank);
         }
-        self.callgrind.map_or(Ok(()), |output| output.write(&report.command, &shares, reading))
+        self.callgrind.map_or(Ok(()), |output| output.write(&report.command, &functions, reading))
     }
 }
 
 /// Joins the places by name and object, so that the instances of a generic function are one.
-fn shares(places: &Places, runs: &[Run]) -> Vec<Share> {
-    let (mut shares, mut by_symbol, mut by_name) = (Vec::new(), HashMap::new(), HashMap::new());
+fn by_function(places: &Places, runs: &[Run]) -> Vec<FunctionCounts> {
+    let (mut functions, mut by_symbol, mut by_name) = (Vec::new(), HashMap::new(), HashMap::new());
     let zeroes = || vec![Counts::ZERO; runs.len()];
     for (number, place) in places.all().iter().enumerate() {
         let counts = || runs.iter().map(|run| run.0.get(number).unwrap_or(&Counts::ZERO));
@@ -111,24 +107,24 @@ fn shares(places: &Places, runs: &[Run]) -> Vec<Share> {
         let index = *by_symbol.entry((place.object, place.symbol)).or_insert_with(|| {
             *by_name.entry(places.names(place)).or_insert_with_key(|(name, object)| {
                 let (name, object, lines) = (name.clone(), object.clone(), BTreeMap::new());
-                shares.push(Share { name, object, runs: zeroes(), file: None, lines });
-                shares.len() - 1
+                functions.push(FunctionCounts { name, object, runs: zeroes(), file: None, lines });
+                functions.len() - 1
             })
         });
-        let share = &mut shares[index];
+        let function = &mut functions[index];
         let line = place.line.map(|(file, line)| {
             let file = places.file(file);
-            share.file.get_or_insert_with(|| file.clone());
-            share.lines.entry((file, line)).or_insert_with(zeroes)
+            function.file.get_or_insert_with(|| file.clone());
+            function.lines.entry((file, line)).or_insert_with(zeroes)
         });
-        for sums in line.into_iter().chain([&mut share.runs]) {
+        for sums in line.into_iter().chain([&mut function.runs]) {
             sums.iter_mut().zip(counts()).for_each(|(sum, counts)| *sum += counts);
         }
     }
-    shares
+    functions
 }
 
-impl Share {
+impl FunctionCounts {
     fn saved(&self, reading: &Reading, by: By) -> Function {
         let line = |((file, line), runs): (&(Arc<str>, u32), &Vec<Counts>)| Line {
             file: file.to_string(),

@@ -8,12 +8,12 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use hwtally_engine::{Count, Counts, Locator, Object};
+use hwtally_profile::{Location, SymbolId, Symbols};
 
-use super::code::Code;
 use crate::failure::in_words;
 
 pub const NO_SYMBOL: &str = "(no symbol)";
-/// A problem names so many files.
+/// The most files that one problem names.
 const MOST_NAMED: usize = 5;
 
 /// Why code has no function or no line.
@@ -43,7 +43,7 @@ impl Gap<'_> {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Place {
     pub object: usize,
-    pub symbol: Option<usize>,
+    pub symbol: Option<SymbolId>,
     /// The number of its source file, and its line there.
     pub line: Option<(usize, u32)>,
 }
@@ -52,8 +52,8 @@ pub struct Place {
 pub struct Places {
     with_lines: bool,
     object_numbers: HashMap<Object, usize>,
-    /// Each one's name; and if it is a file, its code or why that is unknown.
-    objects: Vec<(String, Option<Result<Code, String>>)>,
+    /// Each one's name; and if it is a file, its symbols or why those are unknown.
+    objects: Vec<(String, Option<Result<Symbols, String>>)>,
     place_numbers: HashMap<Place, usize>,
     places: Vec<Place>,
     file_numbers: HashMap<Arc<str>, usize>,
@@ -75,9 +75,9 @@ impl Places {
 
     /// The names of the function and of its object.
     pub fn names(&self, place: &Place) -> (String, String) {
-        let (object, code) = &self.objects[place.object];
-        let name = match (code, place.symbol) {
-            (Some(Ok(code)), Some(symbol)) => code.name(symbol),
+        let (object, symbols) = &self.objects[place.object];
+        let name = match (symbols, place.symbol) {
+            (Some(Ok(symbols)), Some(symbol)) => symbols.name(symbol),
             _ => NO_SYMBOL.into(),
         };
         (name, object.clone())
@@ -95,11 +95,15 @@ impl Places {
 
         // The files of each gap, and the instructions that it concerns.
         let mut gaps = BTreeMap::<Gap, (BTreeSet<_>, u64)>::new();
-        for ((path, code), [function, line]) in self.objects.iter().zip(lacking) {
-            let (gap, instructions) = match code {
+        for ((path, symbols), [function, line]) in self.objects.iter().zip(lacking) {
+            let (gap, instructions) = match symbols {
                 Some(Err(cause)) => (Gap::Unread(cause), function),
-                Some(Ok(code)) if code.is_stripped() && function > 0 => (Gap::Stripped, function),
-                Some(Ok(code)) if self.with_lines && !code.has_lines() => (Gap::NoLines, line),
+                Some(Ok(symbols)) if symbols.is_stripped() && function > 0 => {
+                    (Gap::Stripped, function)
+                }
+                Some(Ok(symbols)) if self.with_lines && !symbols.has_lines() => {
+                    (Gap::NoLines, line)
+                }
                 _ => continue,
             };
             let (files, sum) = gaps.entry(gap).or_default();
@@ -115,7 +119,7 @@ impl Places {
         gaps.into_iter().map(problem).collect()
     }
 
-    fn open(&self, object: &Object) -> Result<Code, String> {
+    fn open(&self, object: &Object) -> Result<Symbols, String> {
         let gone = || "deleted or replaced during the run".to_owned();
         let file = File::open(&object.path).map_err(|error| match error.kind() {
             std::io::ErrorKind::NotFound => gone(),
@@ -127,7 +131,7 @@ impl Places {
         if file.metadata().map(version).ok() != Some(object.version) {
             return Err(gone());
         }
-        Code::read(file, &object.path, self.with_lines).ok_or("not a sound ELF file".into())
+        Symbols::read(file, &object.path, self.with_lines).ok_or("not a sound ELF file".into())
     }
 }
 
@@ -152,7 +156,10 @@ impl Locator for Places {
 
     fn place(&mut self, object: usize, offset: u64) -> (usize, Range<u64>) {
         let (symbol, line, around) = match &self.objects[object].1 {
-            Some(Ok(code)) => code.find(offset),
+            Some(Ok(symbols)) => {
+                let Location { symbol, line, offsets, .. } = symbols.locate(offset);
+                (symbol, line, offsets)
+            }
             _ => (None, None, 0..u64::MAX),
         };
         let line = line.map(|(file, line)| {
