@@ -2,12 +2,11 @@
 #![no_main]
 
 use hwtally::Counter;
-use hwtally::internal::{check_events, with_metrics};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let checked = match text.strip_prefix("-M ") {
-        Some(metrics) => check_events(&with_metrics(Counter::builder(), &[metrics.into()]), "tsc"),
-        None => check_events(&Counter::builder(), text),
+        Some(metrics) => Counter::builder().metrics([metrics]).check("tsc"),
+        None => Counter::builder().check(text),
     };
     if let Err(error) = checked {
         assert!(!error.to_string().contains('\u{1b}'));

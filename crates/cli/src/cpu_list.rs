@@ -1,6 +1,6 @@
 //! The value of `-C`.
 
-use hwtally::internal::parse_cpu_list;
+use hwtally::machine::parse_cpu_list;
 
 #[derive(Clone)]
 pub struct CpuList(pub Vec<u32>);

@@ -13,7 +13,7 @@ static BEFORE_MAIN: extern "C" fn() = {
     extern "C" fn before_main() {
         // SAFETY: nothing else has run yet, and the other calls only ask.
         unsafe {
-            hwtally_engine::command::take_over();
+            hwtally::command::take_over();
             let mut pipe: libc::sigaction = std::mem::zeroed();
             libc::sigaction(libc::SIGPIPE, std::ptr::null(), &mut pipe);
             let ignored = if pipe.sa_sigaction == libc::SIG_IGN { PIPE_IGNORED } else { 0 };

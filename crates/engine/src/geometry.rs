@@ -97,12 +97,13 @@ impl Geometry {
         counters: 1 << 16,
     };
 
-    /// The caches of this machine's first CPU, and its largest TLBs for small pages.
-    pub fn of_this_machine() -> Self {
-        let caches = (0..).map_while(cache_in_sysfs);
+    /// Common caches, and this processor's largest TLBs for small pages.
+    pub fn with_own_tlbs() -> Self {
         #[cfg(target_arch = "x86_64")]
-        let caches = caches.chain(tlbs::find());
-        caches.fold(Self::COMMON, |so_far, text| so_far.with(&text).unwrap_or(so_far))
+        if let Some(Ok(geometry)) = tlbs::find().map(|text| Self::COMMON.with(&text)) {
+            return geometry;
+        }
+        Self::COMMON
     }
 
     /// The bytes in a line of the first-level data cache, and in one of the last-level cache.
@@ -190,22 +191,6 @@ impl fmt::Display for Geometry {
     }
 }
 
-/// Describes a cache. They come level by level, so each beyond the first is the last so far.
-fn cache_in_sysfs(index: u32) -> Option<String> {
-    let read = |name| {
-        let path = format!("/sys/devices/system/cpu/cpu0/cache/index{index}/{name}");
-        std::fs::read_to_string(path).ok().map(|text| text.trim().to_owned())
-    };
-    let shape = ["size", "ways_of_associativity", "coherency_line_size"];
-    let shape = shape.map(|name| read(name).unwrap_or_default()).join("/");
-    Some(match (&*read("level")?, &*read("type")?) {
-        ("1", "Instruction") => format!("l1i={shape}"),
-        ("1", _) => format!("l1d={shape}"),
-        ("2", _) => format!("l2={shape},llc={shape}"),
-        _ => format!("llc={shape}"),
-    })
-}
-
 #[cfg(target_arch = "x86_64")]
 mod tlbs {
     use std::arch::x86_64::{__cpuid, __cpuid_count};
@@ -254,7 +239,7 @@ mod tests {
         let text = "l1i=64K/4/128,l1d=48K/12/64,l2=1280K/10/64,llc=36608K/11/64,\
             itlb=128/8/4K,dtlb=32/32/2M,branch=4K";
         assert_eq!(Geometry::COMMON.with(text).unwrap().to_string(), text);
-        let machine = Geometry::of_this_machine();
+        let machine = Geometry::with_own_tlbs();
         assert_eq!(Geometry::COMMON.with(&machine.to_string()), Ok(machine));
         assert_eq!(Geometry::COMMON.with(" L1D = 32KiB/8/64, dtlb=1536/12"), Ok(Geometry::COMMON));
     }

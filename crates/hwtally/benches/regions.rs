@@ -69,7 +69,7 @@ mod linux {
     fn beside_two_reads(events: &str, work: impl FnMut()) -> (f64, f64) {
         let mut counter = Counter::new([events]).unwrap();
         let mut reading = counter.reading();
-        if !hwtally::internal::uses_engine(&counter) {
+        if !counter.uses_engine() {
             counter.begin().unwrap();
             return side_by_side(work, || {
                 (0..2).for_each(|_| counter.read_into(black_box(&mut reading)).unwrap())

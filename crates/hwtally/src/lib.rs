@@ -22,38 +22,38 @@
 //! [`region`] tells which parts of a program the counts belong to, and [`HeatMap`] which parts of
 //! a picture.
 
+mod backend;
 pub mod catalog;
+pub mod command;
 mod counter;
 #[cfg(feature = "criterion")]
 pub mod criterion;
+#[doc(hidden)]
+pub mod embed;
 mod error;
 mod event;
 #[cfg(feature = "heat-map")]
 mod heatmap;
 mod layout;
-#[cfg(feature = "report")]
-mod meter;
-mod reading;
+pub mod machine;
 #[cfg(feature = "report")]
 pub mod regions;
-mod scale;
 #[cfg(all(test, target_os = "linux"))]
 mod scripted;
-mod source;
-mod stamp;
+mod settings;
 mod sys;
 mod target;
-mod workload;
+pub mod workload;
 
-pub use counter::{Builder, Counter};
+pub use counter::{Builder, Counter, Reading, ThreadTally};
 pub use error::{Error, ErrorKind};
 #[cfg(feature = "heat-map")]
 pub use heatmap::{HeatMap, Layer, OpenTile, Picture, Tile};
 pub use hwtally_report::{Cause, Caveat, Reason, Scope, Source, Status, Tally, Value};
-pub use reading::Reading;
+pub use machine::Machine;
 #[cfg(feature = "report")]
 pub use regions::region;
-pub use source::emulated::SourceChoice;
+pub use settings::SourceChoice;
 pub use target::Target;
 
 /// What the other hwtally crates need of this one. No promise of stability covers it.
@@ -61,39 +61,18 @@ pub use target::Target;
 pub mod internal {
     pub use hwtally_pmu::{Metric, Preset};
 
-    pub use crate::counter::{
-        check_events, geometry, passes, reads_registers, uses_engine, with_metrics, with_pass,
-        with_refusal, with_unlabelled, without_exec_watch,
-    };
     pub use crate::error::error;
     pub use crate::event::definitions::Meaning;
-    pub use crate::event::native::{Core, cores};
-    pub use crate::event::sysfs::{Pmu, Pmus};
-    pub use crate::event::tracepoint::tracefs;
-    pub use crate::event::{items, meaning_here, modifier};
-    pub use crate::reading::{since, thread_records};
-    pub use crate::source::emulated::names::all as engine_events;
-    pub use crate::source::emulated::{
-        Feed, is_chosen as engine_is_chosen, is_named as source_is_named, thread_share, with_feed,
-    };
-    pub use crate::source::perf::advice::Permissions;
-    pub use crate::source::perf::places::cgroup_root;
-    pub use crate::source::perf::why_reads_are_calls;
-    pub use crate::target::parse_cpu_list;
+    pub use crate::event::emulated::all as engine_events;
+    pub use crate::event::names::{all as portable_events, of_the_kernel as generic_events};
+    pub use crate::event::{items, modifier};
 
-    /// For the C interface.
-    pub mod embed {
-        pub use hwtally_engine::thread::pause;
-
-        pub use crate::counter::embed::*;
-        pub use crate::event::names::{all as portable_events, of_the_kernel as generic_events};
-        pub use crate::sys::fork::watch as watch_forks;
-        pub use crate::sys::register::timestamp;
-    }
-
-    /// Work whose counts are known by construction.
-    pub mod workload {
-        pub use crate::workload::*;
+    /// What a preset or metric comes to on this machine.
+    pub fn meaning_here(
+        name: &str,
+        builder: &crate::Builder,
+    ) -> Result<Option<Meaning>, crate::Error> {
+        crate::event::meaning_here(name, &builder.settings)
     }
 }
 

@@ -42,32 +42,3 @@ pub enum Target {
     /// relative to the root of the hierarchy.
     Cgroup(PathBuf),
 }
-
-/// Reads a list such as `0,2-5`, as users and sysfs write it. An empty text is an empty list.
-pub fn parse_cpu_list(text: &str) -> Option<Vec<u32>> {
-    let mut cpus = Vec::new();
-    for range in text.trim().split_terminator(',') {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        // Sixteen bits hold any CPU that Linux allows, and keep a typo from filling memory.
-        let (first, last) = (first.trim().parse::<u16>().ok()?, last.trim().parse::<u16>().ok()?);
-        if first > last {
-            return None;
-        }
-        cpus.extend(u32::from(first)..=u32::from(last));
-    }
-    Some(cpus)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn cpu_lists_parse_or_are_refused() {
-        assert_eq!(parse_cpu_list("0,2-4\n"), Some(vec![0, 2, 3, 4]));
-        assert_eq!(parse_cpu_list(""), Some(vec![]));
-        for bad in ["3-1", "a", "1,,2", "0-4000000000", "-1"] {
-            assert_eq!(parse_cpu_list(bad), None, "{bad}");
-        }
-    }
-}

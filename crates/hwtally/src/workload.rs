@@ -1,4 +1,11 @@
 //! Work whose counts are known by construction, with which to prove a counter.
+//!
+//! ```
+//! let mut counter = hwtally::Counter::new(["instructions"])?;
+//! let ((), tally) = counter.measure(|| hwtally::workload::spin(1000))?;
+//! assert!(tally["instructions"].count().is_none_or(|count| count >= 2000));
+//! # Ok::<(), hwtally::Error>(())
+//! ```
 
 /// Runs a loop of two instructions, one of them a branch, `turns` times (at least once).
 ///

@@ -8,7 +8,7 @@ use std::time::Duration;
 use criterion::measurement::Measurement;
 use criterion::{BatchSize, Bencher, Criterion, Throughput};
 use hwtally::criterion::Count;
-use hwtally::internal::workload::spin;
+use hwtally::workload::spin;
 use hwtally::{Counter, ErrorKind, SourceChoice};
 
 fn emulated(event: &str) -> Result<Count, hwtally::Error> {

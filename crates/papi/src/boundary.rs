@@ -11,7 +11,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering, compiler_fence};
 use std::sync::{MutexGuard, OnceLock};
 
-use hwtally::internal::embed::{pause, watch_forks};
+use hwtally::embed::{pause, watch_forks};
 
 use crate::abi::*;
 use crate::failure::{Failure, Result, StoredFailure, warn};

@@ -2,7 +2,7 @@
 
 use std::ffi::c_longlong;
 
-use hwtally::internal::embed;
+use hwtally::embed;
 
 fn nanoseconds(clock: libc::clockid_t) -> c_longlong {
     let mut now = libc::timespec::default();

@@ -3,7 +3,7 @@
 use std::ffi::{CString, c_int};
 use std::ptr;
 
-use hwtally::internal::{self, Pmus};
+use hwtally::{Machine, internal};
 
 use crate::abi::*;
 use crate::counter::IntegerCounter;
@@ -70,21 +70,21 @@ pub fn check_component(index: c_int) -> Result {
 
 /// How many events are sure to be counted at once.
 pub fn num_counters() -> Result<c_int> {
-    if internal::engine_is_chosen(None)? {
+    let machine = Machine::new();
+    if hwtally::Counter::builder().machine(&machine).chooses_engine()? {
         // The engine, where it works, counts all its events at once.
         let works = IntegerCounter::open(&["instructions"], &Options::DEFAULT).is_ok();
         return Ok(if works { internal::engine_events().count() as c_int } else { 0 });
     }
-    let pmus = Pmus::default();
-    let cores = internal::cores(&pmus)?;
+    let cores = machine.cores()?;
     let fewest = cores.iter().map(|core| core.cpu.counters().general().iter().count()).min();
-    Ok(fewest.filter(|_| !pmus.cores().is_empty()).unwrap_or(0) as c_int)
+    Ok(fewest.filter(|_| !machine.core_pmus().is_empty()).unwrap_or(0) as c_int)
 }
 
 fn reads_registers() -> Result<bool> {
     let mut counter = IntegerCounter::open(&["cycles"], &Options::DEFAULT)?;
     counter.inner.begin()?;
-    Ok(internal::reads_registers(&mut counter.inner))
+    Ok(counter.inner.reads_registers().is_ok())
 }
 
 fn describe(events: &mut Events) -> Result<PAPI_component_info_t> {
@@ -106,8 +106,8 @@ fn describe(events: &mut Events) -> Result<PAPI_component_info_t> {
     info.default_granularity = Options::DEFAULT.granularity;
     info.available_granularities = GRANULARITIES.iter().sum();
     info.hardware_intr_sig = signal::number();
-    let pmus = Pmus::default();
-    let names = pmus.cores().iter().map(|pmu| &*pmu.name).chain(["perf"]);
+    let machine = Machine::new();
+    let names = machine.core_pmus().iter().map(|pmu| &*pmu.name).chain(["perf"]);
     for (place, name) in info.pmu_names.iter_mut().zip(names) {
         *place = CString::new(name).unwrap_or_default().into_raw();
     }

@@ -3,7 +3,7 @@
 use std::ffi::c_longlong;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use hwtally::internal::embed::{self, Shortcut};
+use hwtally::embed::{self, DirectReader};
 use hwtally::{Counter, Reading, Source, Status, Tally, Target};
 
 use crate::abi::*;
@@ -17,7 +17,7 @@ pub struct IntegerCounter {
     pub reading: Reading,
     /// The number of values.
     pub length: usize,
-    shortcut: Shortcut,
+    shortcut: DirectReader,
     target: (Target, Option<u32>),
     is_multiplexed: bool,
     is_emulated: bool,
@@ -48,7 +48,7 @@ impl IntegerCounter {
             reading: counter.reading(),
             inner: counter,
             length: names.len(),
-            shortcut: Shortcut::with_room(names.len()),
+            shortcut: DirectReader::with_room(names.len()),
             target,
             is_multiplexed: options.is_multiplexed,
             is_emulated: trial.iter().any(|value| value.source() == Source::Emulated),

@@ -5,7 +5,8 @@ use std::ffi::c_int;
 use std::fs;
 use std::sync::OnceLock;
 
-use hwtally::internal::{Pmus, cores, parse_cpu_list};
+use hwtally::Machine;
+use hwtally::machine::{CacheKind, parse_cpu_list};
 
 use crate::abi::*;
 use crate::pointers::copy_text;
@@ -33,13 +34,9 @@ pub fn text(path: impl AsRef<std::path::Path>) -> String {
     fs::read_to_string(path).unwrap_or_default().trim().to_owned()
 }
 
-/// Reads `8`, `0x41` or `32K`.
+/// Reads `8` or `0x41`.
 fn number(text: &str) -> Option<c_int> {
-    match (text.strip_prefix("0x"), text.strip_suffix('K')) {
-        (Some(hex), _) => c_int::from_str_radix(hex, 16).ok(),
-        (_, Some(kilobytes)) => number(kilobytes)?.checked_mul(1024),
-        _ => text.parse().ok(),
-    }
+    text.strip_prefix("0x").map_or_else(|| text.parse(), |hex| c_int::from_str_radix(hex, 16)).ok()
 }
 
 struct CpuInfo(String);
@@ -73,7 +70,7 @@ fn identity(info: &mut PAPI_hw_info_t, cpuinfo: &CpuInfo) {
     };
     info.vendor = vendor;
     copy_text(&mut info.vendor_string, name);
-    let in_catalogue = || Some(cores(&Pmus::default()).ok()?.first()?.model.name());
+    let in_catalogue = || Some(Machine::new().cores().ok()?.first()?.model.name());
     copy_text(
         &mut info.model_string,
         cpuinfo.get("model name").or_else(in_catalogue).unwrap_or("unknown"),
@@ -113,23 +110,20 @@ fn topology(info: &mut PAPI_hw_info_t) {
 }
 
 fn caches(hierarchy: &mut PAPI_mh_info_t) {
-    for index in 0.. {
-        let field = |name: &str| text(format!("{CPUS}/cpu0/cache/index{index}/{name}"));
-        let Some(depth @ 1..) = number(&field("level")) else { break };
-        let Some(level) = hierarchy.level.get_mut(depth as usize - 1) else { continue };
+    for found in Machine::new().caches().iter().filter(|cache| cache.level > 0) {
+        let Some(level) = hierarchy.level.get_mut(found.level as usize - 1) else { continue };
         let Some(cache) = level.cache.iter_mut().find(|cache| cache.r#type == PAPI_MH_TYPE_EMPTY)
         else {
             continue;
         };
-        hierarchy.levels = hierarchy.levels.max(depth);
-        cache.r#type = match &*field("type") {
-            "Data" => PAPI_MH_TYPE_DATA,
-            "Instruction" => PAPI_MH_TYPE_INST,
-            _ => PAPI_MH_TYPE_UNIFIED,
+        hierarchy.levels = hierarchy.levels.max(found.level.cast_signed());
+        cache.r#type = match found.kind {
+            CacheKind::Data => PAPI_MH_TYPE_DATA,
+            CacheKind::Instruction => PAPI_MH_TYPE_INST,
+            CacheKind::Unified => PAPI_MH_TYPE_UNIFIED,
         };
         [cache.size, cache.line_size, cache.associativity] =
-            ["size", "coherency_line_size", "ways_of_associativity"]
-                .map(|name| number(&field(name)).unwrap_or(0));
+            [found.size, found.line, found.ways].map(|number| number.try_into().unwrap_or(0));
         cache.num_lines = cache.size.checked_div(cache.line_size).unwrap_or(0);
     }
 }

@@ -1,8 +1,8 @@
 //! Which values may be given to a PAPI program, whose plain integers cannot say how they were
 //! obtained.
 
-use hwtally::internal::embed::{cpus_of_partial, is_short};
-use hwtally::internal::source_is_named;
+use hwtally::SourceChoice;
+use hwtally::embed::{cpus_of_partial, is_short};
 use hwtally::{Counter, Reading, Status, Tally, Target};
 use hwtally_report::Number;
 
@@ -24,7 +24,9 @@ pub fn check_values(trial: &Tally, length: usize) -> Result {
                 PAPI_ENOSUPP,
                 "is not a whole number, as PAPI's values are; count it with `hwtally stat`",
             )
-        } else if value.status == Status::Modelled && !source_is_named(None) {
+        } else if value.status == Status::Modelled
+            && SourceChoice::from_environment().ok() != Some(SourceChoice::Emulated)
+        {
             (PAPI_ENOEVNT, "can only be modelled here; set HWTALLY_SOURCE=emulated to accept that")
         } else {
             return Ok(());

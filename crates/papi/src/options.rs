@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use hwtally::internal::embed::Tuning;
+use hwtally::embed::PapiSettings;
 use hwtally::{Scope, Target};
 
 use crate::abi::*;
@@ -53,13 +53,13 @@ impl Options {
         }
     }
 
-    pub fn tuning(&self) -> Tuning {
+    pub fn tuning(&self) -> PapiSettings {
         let scope = match self.domain & (PAPI_DOM_USER | PAPI_DOM_KERNEL) {
             PAPI_DOM_USER => Scope::User,
             PAPI_DOM_KERNEL => Scope::Kernel,
             _ => Scope::All,
         };
-        Tuning {
+        PapiSettings {
             scope: Some(scope),
             without_descendants: !self.inherits && self.granularity == PAPI_GRN_THR,
             interrupts: self.overflows,

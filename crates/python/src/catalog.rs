@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use hwtally::Machine;
 use hwtally::catalog::{Refusal, Share, Vocabulary, Wish, Written};
-use hwtally::internal::{Metric, Pmus, Preset, cores};
+use hwtally::internal::{Metric, Preset};
 use hwtally_pmu::{Cpu, ErrorKind, Event, EventPath};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyTuple};
@@ -16,7 +17,7 @@ fn model(name: Option<&str>) -> PyResult<Cpu> {
     if let Some(name) = name {
         return EventPath::from_env().and_then(|path| path.named(name)).map_err(raise_pmu);
     }
-    let here = cores(&Pmus::default()).map_err(raise)?.first().map(|core| core.model);
+    let here = Machine::new().cores().map_err(raise)?.first().map(|core| core.model);
     here.ok_or_else(|| {
         let message =
             "this machine's processor is not in the catalogue\n  help: name one with cpu=";
@@ -28,8 +29,7 @@ fn model(name: Option<&str>) -> PyResult<Cpu> {
 #[pyfunction]
 pub fn cpus(py: Python<'_>) -> PyResult<Bound<'_, PyTuple>> {
     let all = EventPath::from_env().and_then(|path| path.all()).map_err(raise_pmu)?;
-    let here: Vec<_> =
-        cores(&Pmus::default()).map_err(raise)?.iter().map(|core| core.cpu).collect();
+    let here: Vec<_> = Machine::new().cores().map_err(raise)?.iter().map(|core| core.cpu).collect();
     tuple(py, all.iter().flat_map(|cpu| cpu.core_types()), |cpu| {
         let other_names = PyTuple::new(py, cpu.other_names().collect::<Vec<_>>())?;
         let counters = PyTuple::new(py, cpu.counters().iter().collect::<Vec<_>>())?;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use hwtally::internal::embed::pause;
+use hwtally::embed::pause;
 use hwtally::{Builder, ErrorKind, Tally, Target};
 use pyo3::prelude::*;
 

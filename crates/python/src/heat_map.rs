@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use hwtally::internal::embed::pause;
+use hwtally::embed::pause;
 use hwtally::{ErrorKind, HeatMap, Tile};
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyTuple};

@@ -1,6 +1,6 @@
 //! `hwtally.region` and `hwtally.regions`.
 
-use hwtally::internal::embed::pause;
+use hwtally::embed::pause;
 use hwtally::regions::{self, Region};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};

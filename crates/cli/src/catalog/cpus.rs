@@ -1,6 +1,6 @@
 //! `hwtally cpus`: the processors that are known.
 
-use hwtally::internal::{Pmus, cores};
+use hwtally::Machine;
 use hwtally_pmu::{Cpu, EventPath};
 use serde::Serialize;
 
@@ -49,7 +49,7 @@ fn describe(cpu: Cpu, here: &[Cpu]) -> Processor {
 
 pub fn run(args: &Args) -> Outcome {
     let cpus = EventPath::from_env()?.all()?;
-    let here: Vec<_> = cores(&Pmus::default())?.iter().map(|core| core.cpu).collect();
+    let here: Vec<_> = Machine::new().cores()?.iter().map(|core| core.cpu).collect();
     let row = |cpu: Cpu| {
         let mark = here.contains(&cpu).then_some("this machine");
         [

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hwtally::internal::embed::portable_events;
+use hwtally::internal::portable_events;
 use hwtally::internal::{Preset, engine_events};
 use hwtally::{Builder, Cause, Counter};
 use hwtally_pmu::{Cpu, Entry, Event, listing};

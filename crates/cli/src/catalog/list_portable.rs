@@ -1,9 +1,10 @@
 //! The presets and metrics in `hwtally list`.
 
 use hwtally::catalog::Vocabulary;
-use hwtally::internal::{Meaning, Metric, Preset, meaning_here};
+use hwtally::internal::{Meaning, meaning_here};
 use hwtally::{Builder, Counter};
 use hwtally_pmu::Cpu;
+use hwtally_pmu::{Metric, Preset};
 
 use super::Files;
 use super::list::{Kind, Listed, try_out};
@@ -40,7 +41,7 @@ pub fn entries(
                 continue;
             }
         };
-        if here && hwtally::internal::engine_is_chosen(None)? {
+        if here && hwtally::Counter::builder().chooses_engine()? {
             let in_engine = meaning_here(name, &builder).ok().flatten();
             rows = in_engine.map_or(rows, |meaning| vec![defined("engine", meaning)]);
         }

@@ -10,8 +10,8 @@ pub mod plan;
 
 use std::path::PathBuf;
 
+use hwtally::Machine;
 use hwtally::catalog::Wish;
-use hwtally::internal::{Pmus, cores};
 use hwtally_pmu::{Cpu, ErrorKind, EventPath, listing};
 use hwtally_report::text::{Align, Columns, printable};
 use serde::Serialize;
@@ -59,7 +59,8 @@ impl Common {
                 }
             }
         }
-        let cores = cores(&Pmus::default())?;
+        let machine = Machine::new();
+        let cores = machine.cores()?;
         if let Some(core) = cores.iter().find(|core| !core.is_known) {
             output::note(format_args!("note: {}", core.unknown_note()));
         }

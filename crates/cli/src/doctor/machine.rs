@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use hwtally::internal::{Core, Permissions, Pmus, cores};
+use hwtally::machine::{Core, Permissions};
 use serde::Serialize;
 
 #[derive(Serialize)]
-pub struct Machine {
+pub struct Description {
     pub cpu: String,
     /// The name that `--cpu` takes for it, or why there is none.
     pub catalogue: String,
@@ -36,12 +36,12 @@ fn read(path: &str) -> Option<String> {
     fs::read_to_string(path).ok().map(|text| text.trim().to_owned())
 }
 
-impl Machine {
+impl Description {
     pub fn examine() -> Self {
         let release = read("/proc/sys/kernel/osrelease").unwrap_or_default();
         let kernel = format!("{} {release} {}", std::env::consts::OS, std::env::consts::ARCH);
-        let pmus = Pmus::default();
-        let units = pmus.all().iter().map(|pmu| Unit {
+        let machine = hwtally::Machine::new();
+        let units = machine.pmus().iter().map(|pmu| Unit {
             name: pmu.name.clone(),
             kind: match (pmu.is_core, pmu.is_software()) {
                 (true, _) => "core",
@@ -52,10 +52,10 @@ impl Machine {
         });
         Self {
             cpu: cpu(),
-            catalogue: catalogue(&pmus),
+            catalogue: catalogue(&machine),
             kernel,
             pmus: units.collect(),
-            permissions: settings(!pmus.cores().is_empty()),
+            permissions: settings(&machine),
         }
     }
 }
@@ -85,10 +85,10 @@ fn ranges(cpus: &[u32]) -> String {
     cpus.chunk_by(|a, b| a + 1 == *b).map(range).collect::<Vec<_>>().join(",")
 }
 
-fn catalogue(pmus: &Pmus) -> String {
+fn catalogue(machine: &hwtally::Machine) -> String {
     let name =
         |core: &Core| if core.is_known { core.cpu.name().into() } else { core.unknown_note() };
-    match cores(pmus) {
+    match machine.cores() {
         Ok(cores) if cores.is_empty() => {
             "none for this processor, so only generic, sysfs and kernel events are known".into()
         }
@@ -113,7 +113,7 @@ fn cpu() -> String {
     if facts.is_empty() { name.to_owned() } else { format!("{name} ({})", facts.join(", ")) }
 }
 
-fn settings(has_pmu: bool) -> Vec<Setting> {
+fn settings(machine: &hwtally::Machine) -> Vec<Setting> {
     let setting = |name, value: &str, effect: &str, remedy: Option<&str>| Setting {
         name,
         value: value.to_owned(),
@@ -141,7 +141,7 @@ fn settings(has_pmu: bool) -> Vec<Setting> {
             false => setting("seccomp filter", "no", "system calls are not filtered", None),
         },
     ];
-    if has_pmu && read("/proc/sys/kernel/nmi_watchdog").as_deref() == Some("1") {
+    if !machine.core_pmus().is_empty() && machine.has_watchdog() {
         let remedy = Some("sudo sysctl kernel.nmi_watchdog=0");
         settings.push(setting("nmi_watchdog", "1", "it holds one hardware counter", remedy));
     }

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::failure::Outcome;
 use crate::output::{self, Format};
-use machine::Machine;
+use machine::Description;
 use proofs::{Proof, Verdict};
 
 #[derive(clap::Args)]
@@ -23,13 +23,14 @@ pub struct Args {
 struct Diagnosis {
     format: u32,
     #[serde(flatten)]
-    machine: Machine,
+    machine: Description,
     proofs: Vec<Proof>,
 }
 
 /// Exits with 1 if a counter gives a wrong answer. One that is absent is no failure.
 pub fn run(args: &Args) -> Outcome {
-    let diagnosis = Diagnosis { format: 1, machine: Machine::examine(), proofs: proofs::run_all() };
+    let diagnosis =
+        Diagnosis { format: 1, machine: Description::examine(), proofs: proofs::run_all() };
     output::print(&match args.format {
         Format::Table => diagnosis.table(),
         Format::Json => output::json(&diagnosis),
@@ -40,7 +41,7 @@ pub fn run(args: &Args) -> Outcome {
 
 impl Diagnosis {
     fn table(&self) -> String {
-        let Machine { cpu, catalogue, kernel, pmus, permissions } = &self.machine;
+        let Description { cpu, catalogue, kernel, pmus, permissions } = &self.machine;
         let mut machine = Columns::new([Align::Left; 2]);
         machine.row(["CPU", cpu]);
         machine.row(["catalogue", catalogue]);
@@ -74,7 +75,7 @@ impl Diagnosis {
     }
 
     fn csv(&self) -> String {
-        let Machine { cpu, catalogue, kernel, pmus, permissions } = &self.machine;
+        let Description { cpu, catalogue, kernel, pmus, permissions } = &self.machine;
         let mut rows = vec![
             ["section", "name", "value", "detail", "remedy"],
             ["machine", "cpu", cpu, "", ""],

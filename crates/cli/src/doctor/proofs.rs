@@ -8,8 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use hwtally::internal::workload::touch_pages;
-use hwtally::internal::{Pmus, reads_registers, why_reads_are_calls};
+use hwtally::workload::touch_pages;
 use hwtally::{Builder, Counter, Reason, SourceChoice, Status, Tally, Target, Value};
 use hwtally_report::text::grouped;
 use hwtally_report::{Number, Report};
@@ -271,7 +270,7 @@ fn per_turn(event: &str, expected: RangeInclusive<u64>) -> Trial {
 }
 
 fn spin(turns: u64) {
-    hwtally::internal::workload::spin(turns as usize);
+    hwtally::workload::spin(turns as usize);
 }
 
 fn branch_misses() -> Trial {
@@ -288,7 +287,7 @@ fn cache_misses() -> Trial {
 fn multiplexing() -> Trial {
     // More events than any core has counters, for long enough that each gets many turns.
     let tally = tally(Target::ThisThread, &["instructions:u"; 40].join(","), || {
-        if !Pmus::default().cores().is_empty() {
+        if !hwtally::Machine::new().core_pmus().is_empty() {
             spin(200_000_000);
         }
     })?;
@@ -305,12 +304,10 @@ fn multiplexing() -> Trial {
 fn register_reads() -> Trial {
     let mut counter = hardware().build(["instructions:u"])?;
     counter.begin()?;
-    let direct = reads_registers(&mut counter);
+    let direct = counter.reads_registers();
     spin(1_000_000);
     let counted = count(&counter.end()?["instructions:u"])?;
-    if !direct {
-        return Err(obstacle(Some(&why_reads_are_calls())));
-    }
+    direct.map_err(|why| obstacle(Some(&why)))?;
     expect(
         "instructions in a loop of 2,000,000, with no system call",
         counted,

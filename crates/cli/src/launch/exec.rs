@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use hwtally_engine::command::Session;
+use hwtally::command::Session;
 
 /// The whole environment under `--repeatable`.
 const FIXED_ENVIRONMENT: [&str; 5] = [

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use hwtally_engine::command::Session;
+use hwtally::command::Session;
 
 use super::exec::{Exec, LAYOUT_NOT_FIXED};
 use super::open_files;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::PathBuf;
 
-use hwtally::internal::{cgroup_root, parse_cpu_list, with_metrics, without_exec_watch};
+use hwtally::machine::{cgroup_root, parse_cpu_list};
 use hwtally::{Builder, Cause, Counter, Error, ErrorKind, SourceChoice};
 use hwtally_report::text::printable;
 
@@ -50,14 +50,12 @@ impl Fleet {
             Subject::process(pid).ok_or_else(gone)
         };
         // The engine can only count a program that it starts.
-        let builder =
-            with_metrics(Counter::builder().source(SourceChoice::Hardware), &args.metrics);
+        let builder = Counter::builder().source(SourceChoice::Hardware).metrics(&args.metrics);
+        // A watch for each of hundreds of processes would take more memory than all the rest.
+        let builder = builder.watch_privileged(false);
         let is_default = args.event.is_empty() && args.metrics.is_empty();
         let mut fleet = Self {
-            builder: args
-                .definitions
-                .iter()
-                .fold(without_exec_watch(builder), Builder::definitions),
+            builder: args.definitions.iter().fold(builder, Builder::definitions),
             events: if is_default { vec![DEFAULT_EVENTS.into()] } else { args.event.clone() },
             cpus: match &args.cpu {
                 Some(list) => Cpus::These(list.0.clone()),

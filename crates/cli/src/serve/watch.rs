@@ -5,7 +5,6 @@
 
 use std::time::{Duration, Instant};
 
-use hwtally::internal::since;
 use hwtally::{Cause, Counter, Error, Reading};
 use hwtally_report::{Number, Record};
 
@@ -55,13 +54,13 @@ impl Watch {
         if self.next.1.elapsed() >= SHORTEST_WINDOW {
             let (next, _) =
                 std::mem::replace(&mut self.next, (self.latest.clone(), Instant::now()));
-            let closed = since(&next, &self.start);
+            let closed = next.since(&self.start);
             for (index, total) in self.totals.iter_mut().enumerate() {
                 total.before_window = total.with(&closed, index);
             }
             self.start = next;
         }
-        let window = since(&self.latest, &self.start);
+        let window = self.latest.since(&self.start);
         for (index, total) in self.totals.iter_mut().enumerate() {
             total.raise_to(total.with(&window, index));
         }
@@ -69,7 +68,7 @@ impl Watch {
 
     /// Each value over the window, with its total since the start.
     pub fn values(&self) -> impl Iterator<Item = (Record, Number)> {
-        let window = since(&self.latest, &self.start).tally().into_records();
+        let window = self.latest.since(&self.start).tally().into_records();
         window.into_iter().zip(self.totals.iter().map(|total| total.highest))
     }
 

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, ArgGroup, value_parser};
-use hwtally::internal::{engine_is_chosen, source_is_named};
-use hwtally::{SourceChoice, Target};
+use hwtally::{Builder, Counter, Machine, SourceChoice, Target};
 
 use super::functions::By;
 use crate::cpu_list::{CpuList, cpu_list};
@@ -116,6 +115,10 @@ pub struct Args {
     /// The command to count; with another target, to count for as long as it runs
     #[arg(trailing_var_arg = true, required_unless_present_any = ["pid", "tid", "all_cpus", "cpu", "cgroup"])]
     pub command: Vec<OsString>,
+
+    /// What the flags are taken to mean on, for all runs.
+    #[arg(skip)]
+    machine: Machine,
 }
 
 fn source_parser() -> impl TypedValueParser<Value = SourceChoice> {
@@ -165,10 +168,21 @@ impl Args {
         self.source.or(self.attributes().then_some(SourceChoice::Emulated))
     }
 
+    /// The settings that all the counters share.
+    pub fn builder(&self) -> Builder {
+        let mut builder =
+            Counter::builder().machine(&self.machine).unlabelled(self.is_unlabelled());
+        builder = self.definitions.iter().fold(builder, Builder::definitions);
+        builder = self.source().into_iter().fold(builder, Builder::source);
+        builder = self.cache.iter().fold(builder, Builder::cache);
+        self.cpu.iter().fold(builder, |builder, cpus| builder.cpus(cpus.0.iter().copied()))
+    }
+
     /// Whether only values that need no label may be given: `-x` has no field for one, and the
     /// user has not named the source.
     pub fn is_unlabelled(&self) -> bool {
-        self.field_separator.is_some() && !source_is_named(self.source)
+        let source = self.source.or_else(|| SourceChoice::from_environment().ok());
+        self.field_separator.is_some() && source.unwrap_or_default() == SourceChoice::Auto
     }
 
     pub fn uses_perf_layout(&self) -> bool {
@@ -186,7 +200,7 @@ impl Args {
             let is_emulated = hwtally_engine::PRESENT
                 && self.target() == Target::Children
                 && (self.attributes() || !self.is_unlabelled())
-                && engine_is_chosen(self.source())?;
+                && self.builder().chooses_engine()?;
             lists.push(match is_emulated {
                 true => "instructions,branches,loads,stores",
                 false => "cycles,instructions,branches,branch-misses",

@@ -4,24 +4,19 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::sync::Arc;
 
-use hwtally::internal::{
-    engine_is_chosen, geometry, items, passes, since, thread_records, uses_engine, with_feed,
-    with_metrics, with_pass, with_unlabelled, without_exec_watch,
-};
-use hwtally::{Builder, Counter, Reading, Target};
-use hwtally_engine::command::Session;
+use hwtally::command::{self, Launch, Session};
+use hwtally::internal::items;
+use hwtally::{Counter, Reading, Target, ThreadTally};
 use hwtally_report::{Record, Thread};
 
 use super::Args;
-use super::engine::Engine;
 use crate::failure::Failure;
 use crate::launch::open_files;
 
 pub struct Counters {
     parts: Vec<Part>,
-    /// The names of the threads to report on, taken while they still live.
-    threads: BTreeMap<u32, String>,
-    engine: Option<Engine>,
+    /// The names of the threads that were attached to, taken while they still live.
+    names: BTreeMap<u32, String>,
     per_thread: bool,
 }
 
@@ -45,58 +40,42 @@ impl Counters {
 
     fn try_open(args: &Args, pass: usize) -> Result<Self, Failure> {
         let mut parts = Vec::new();
-        let (lists, feed) = (args.events()?, Engine::new_feed());
+        let lists = args.events()?;
         let mut targets = Vec::new();
         for (target, events) in shares(args, lists)? {
-            let mut builder = Counter::builder().target(target.clone());
-            builder = args.definitions.iter().fold(builder, Builder::definitions);
-            builder = with_pass(builder, args.rerun.then_some(pass));
-            builder = with_unlabelled(builder, args.is_unlabelled());
+            let mut builder = args.builder().target(target.clone());
+            if args.rerun {
+                builder = builder.pass(pass);
+            }
             if !targets.contains(&target) {
-                builder = with_metrics(builder, &args.metrics);
+                builder = builder.metrics(&args.metrics);
                 targets.push(target.clone());
             }
             if target == Target::Children {
-                builder = with_feed(builder, feed.clone());
-                #[cfg(target_os = "linux")]
-                if let Some(program) = args.command.first() {
-                    let refusal = crate::launch::privileged::refusal(program);
-                    builder = hwtally::internal::with_refusal(builder, refusal);
-                }
+                builder = builder.launch(launch(args));
             } else {
                 open_files::raise_limit();
-                if args.all_cpus {
-                    builder = without_exec_watch(builder);
-                }
-            }
-            if let Some(source) = args.source() {
-                builder = builder.source(source);
-            }
-            if let Some(cache) = &args.cache {
-                builder = builder.cache(cache);
-            }
-            if let Some(cpus) = &args.cpu {
-                builder = builder.cpus(cpus.0.iter().copied());
+                // Among all processes, a privileged one anywhere would leave no value.
+                builder = builder.watch_privileged(!args.all_cpus);
             }
             let counter = builder.build(events)?;
             parts.push(Part { latest: counter.reading(), earlier: None, has_read: false, counter });
         }
-        let engine = uses_engine(&parts[0].counter)
-            .then(|| Engine::new(args, feed, geometry(&parts[0].counter)));
-        if args.cache.is_some() && !engine_is_chosen(args.source())? {
+        let uses_engine = parts[0].counter.uses_engine();
+        if args.cache.is_some() && !args.builder().chooses_engine()? {
             return Err(Failure::usage(
                 "--cache changes the engine's models, and a PMU is in use or was asked for",
                 "add --source emulated, or drop --cache",
             ));
         }
         let of_command = args.target() == Target::Children;
-        if args.per_thread && of_command && engine.is_none() {
+        if args.per_thread && of_command && !uses_engine {
             return Err(Failure::usage(
                 "only the counting engine can count a command's threads one by one as they are born",
                 "ask for its events with --source emulated, or start the command and use -p",
             ));
         }
-        if args.attributes() && engine.is_none() {
+        if args.attributes() && !uses_engine {
             return Err(Failure::usage(
                 "--by and --callgrind divide the counting engine's counts, and it counts none of these events",
                 match hwtally_engine::PRESENT {
@@ -105,32 +84,28 @@ impl Counters {
                 },
             ));
         }
-        let name = |tid| {
+        let name = |ThreadTally { id: tid, .. }| {
             let name = fs::read(format!("/proc/{tid}/comm")).unwrap_or_default();
             (tid, String::from_utf8_lossy(&name).trim_end_matches('\n').to_owned())
         };
-        let tids = if args.per_thread && !of_command {
-            thread_records(&parts[0].latest)
-        } else {
-            BTreeMap::new()
-        };
-        let threads = tids.into_keys().map(name).collect();
-        Ok(Self { threads, parts, engine, per_thread: args.per_thread })
+        let attached = (args.per_thread && !of_command).then(|| parts[0].latest.threads());
+        let names = attached.into_iter().flatten().map(name).collect();
+        Ok(Self { names, parts, per_thread: args.per_thread })
     }
 
     /// How many runs it takes to count everything.
     pub fn passes(&self, args: &Args) -> usize {
-        let each = self.parts.iter().map(|part| passes(&part.counter));
+        let each = self.parts.iter().map(|part| part.counter.passes());
         each.max().filter(|_| args.rerun).unwrap_or(1)
     }
 
     /// Where the command is to run, if not natively.
     pub fn session(&self) -> Option<Arc<Session>> {
-        self.engine.as_ref()?.session()
+        self.parts[0].counter.session()
     }
 
     pub fn engine_has_counts(&self) -> bool {
-        self.engine.as_ref().is_some_and(Engine::has_counts)
+        command::was_counted(self.latest())
     }
 
     /// The latest reading of the first target.
@@ -140,7 +115,7 @@ impl Counters {
 
     /// The geometry of the engine's models, if they are on.
     pub fn model(&self) -> Option<String> {
-        geometry(&self.parts[0].counter).map(|geometry| geometry.to_string())
+        self.parts[0].counter.model().map(String::from)
     }
 
     pub fn begin(&mut self) -> Result<(), Failure> {
@@ -149,7 +124,6 @@ impl Counters {
 
     /// Takes a reading, which is the `last` if the run is over.
     pub fn read(&mut self, last: bool) -> Result<(), Failure> {
-        self.engine.iter_mut().for_each(|engine| engine.read(last));
         for part in &mut self.parts {
             part.earlier = part.has_read.then(|| part.latest.clone());
             part.has_read = true;
@@ -161,38 +135,39 @@ impl Counters {
 
     /// The values from the start to the latest reading.
     pub fn totals(&self) -> (Vec<Record>, Vec<Thread>) {
-        self.values(false, |part| part.latest.clone())
+        self.values(|part| part.latest.clone())
     }
 
     /// The values between the two latest readings.
     pub fn since_last_read(&self) -> (Vec<Record>, Vec<Thread>) {
-        self.values(true, |part| match &part.earlier {
-            Some(earlier) => since(&part.latest, earlier),
+        self.values(|part| match &part.earlier {
+            Some(earlier) => part.latest.since(earlier),
             None => part.latest.clone(),
         })
     }
 
-    fn values(
-        &self,
-        since_last_read: bool,
-        reading: impl Fn(&Part) -> Reading,
-    ) -> (Vec<Record>, Vec<Thread>) {
+    fn values(&self, reading: impl Fn(&Part) -> Reading) -> (Vec<Record>, Vec<Thread>) {
         let readings: Vec<_> = self.parts.iter().map(reading).collect();
         let events = readings.iter().flat_map(|reading| reading.tally().into_records()).collect();
-        if let Some(engine) = self.engine.as_ref().filter(|_| self.per_thread) {
-            return (events, engine.threads(&readings[0], since_last_read));
-        }
-        if self.threads.is_empty() {
-            return (events, Vec::new());
-        }
-        let thread = |(tid, events)| Thread {
-            name: self.threads[&tid].clone(),
-            tid,
-            events,
+        let thread = |ThreadTally { id, name, tally, .. }| Thread {
+            name: name.unwrap_or_else(|| self.names[&id].clone()),
+            tid: id,
+            events: tally.into_records(),
             ..Thread::default()
         };
-        (events, thread_records(&readings[0]).into_iter().map(thread).collect())
+        let threads = self.per_thread.then(|| readings[0].threads());
+        (events, threads.into_iter().flatten().map(thread).collect())
     }
+}
+
+fn launch(args: &Args) -> Launch {
+    let mut launch = Launch::default();
+    (launch.repeatable, launch.per_thread) = (args.repeatable, args.per_thread);
+    #[cfg(target_os = "linux")]
+    if let Some(program) = args.command.first() {
+        launch.refusal = crate::launch::privileged::refusal(program);
+    }
+    launch
 }
 
 /// The targets, each with its events.

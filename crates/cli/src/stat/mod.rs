@@ -2,7 +2,6 @@
 
 mod args;
 mod counters;
-mod engine;
 mod functions;
 mod output_file;
 mod perf_layout;

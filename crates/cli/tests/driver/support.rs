@@ -14,7 +14,7 @@ pub fn hwtally(words: &str) -> Command {
 }
 
 pub fn cpu() -> Cpu {
-    hwtally::internal::cores(&Default::default()).unwrap()[0].cpu
+    hwtally::Machine::new().cores().unwrap()[0].cpu
 }
 
 /// Every event of the catalogue that has a perf encoding.

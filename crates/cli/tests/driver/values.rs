@@ -1,7 +1,5 @@
 //! Values and advice. The guest's counters advance only when they are read, by a chosen step.
 
-use hwtally::internal::{reads_registers, why_reads_are_calls};
-
 use crate::support::*;
 
 crate::tests! {
@@ -49,7 +47,7 @@ fn the_doctor_advises_user_access_only_where_that_helps() {
         with_setting("/sys/bus/event_source/devices/cpu/rdpmc", access, || {
             let mut counter = with_step(1, || hwtally::Counter::new(["instructions"]).unwrap());
             counter.begin().unwrap();
-            (!reads_registers(&mut counter)).then(|| why_reads_are_calls().to_string())
+            counter.reads_registers().err().map(|why| why.to_string())
         })
     };
     let (off, on) = (advice("0").unwrap(), advice("1"));

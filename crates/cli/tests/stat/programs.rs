@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{env, process, thread};
 
-use hwtally::internal::workload::{spin, touch_pages};
 use hwtally::region;
 use hwtally::regions::{begin, count, end, snapshot};
+use hwtally::workload::{spin, touch_pages};
 
 pub const FLAG: &str = "--be-program";
 

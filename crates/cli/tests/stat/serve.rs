@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{fs, process, thread};
 
-use hwtally::internal::workload::{spin, touch_pages};
+use hwtally::workload::{spin, touch_pages};
 
 use crate::exporter::{Exporter, Owned};
 use crate::support::*;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use std::{fs, thread};
 
-use hwtally::internal::workload::touch_pages;
+use hwtally::workload::touch_pages;
 
 use crate::support::*;
 

@@ -4,9 +4,12 @@ use std::path::PathBuf;
 
 use hwtally_engine::thread::pause;
 
-use super::{Counter, embed};
-use crate::source::emulated::{Feed, SourceChoice};
-use crate::{Error, Reason, Target, event};
+use super::Counter;
+use crate::error::Error;
+use crate::event;
+use crate::machine::Machine;
+use crate::settings::{Launch, Settings, SourceChoice};
+use crate::target::Target;
 
 /// The settings of a [`Counter`].
 ///
@@ -21,30 +24,13 @@ use crate::{Error, Reason, Target, event};
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Builder {
-    pub(crate) target: Target,
-    pub(crate) cpus: Option<Vec<u32>>,
-    pub(crate) source: Option<SourceChoice>,
-    pub(crate) cache: Option<String>,
-    pub(crate) feed: Option<Feed>,
-    pub(crate) tuning: embed::Tuning,
-    pub(crate) definitions: Vec<String>,
-    pub(crate) definition_files: Vec<PathBuf>,
-    /// Further lists, in which groups of metrics may stand.
-    pub(crate) metrics: Vec<String>,
-    /// The one pass to count, in place of all in turns.
-    pub(crate) pass: Option<usize>,
-    /// Why the kernel's counters would open, and yet not count the target.
-    pub(crate) refusal: Option<Reason>,
-    /// The values go where nothing can say that they are modelled or perturbed.
-    pub(crate) is_unlabelled: bool,
-    /// The target is not watched for an exec that drops its counters.
-    pub(crate) is_unwatched: bool,
+    pub(crate) settings: Settings,
 }
 
 impl Builder {
     /// What to count. The default is the calling thread.
     pub fn target(mut self, target: Target) -> Self {
-        self.target = target;
+        self.settings.target = target;
         self
     }
 
@@ -54,14 +40,14 @@ impl Builder {
     /// targets the counters run only while the task is on one of them, and a task that spent
     /// time elsewhere gets [scaled](crate::Status::Scaled) values.
     pub fn cpus(mut self, cpus: impl IntoIterator<Item = u32>) -> Self {
-        self.cpus = Some(cpus.into_iter().collect());
+        self.settings.cpus = Some(cpus.into_iter().collect());
         self
     }
 
     /// Who counts the events that a PMU would. The default is what the environment variable
     /// `HWTALLY_SOURCE` says, or else [`SourceChoice::Auto`].
     pub fn source(mut self, source: SourceChoice) -> Self {
-        self.source = Some(source);
+        self.settings.source = Some(source);
         self
     }
 
@@ -82,7 +68,7 @@ impl Builder {
     /// # Ok::<(), hwtally::Error>(())
     /// ```
     pub fn cache(mut self, geometry: impl Into<String>) -> Self {
-        self.cache = Some(geometry.into());
+        self.settings.cache = Some(geometry.into());
         self
     }
 
@@ -99,7 +85,7 @@ impl Builder {
     /// # Ok::<(), hwtally::Error>(())
     /// ```
     pub fn define(mut self, definition: impl Into<String>) -> Self {
-        self.definitions.push(definition.into());
+        self.settings.definitions.push(definition.into());
         self
     }
 
@@ -112,8 +98,66 @@ impl Builder {
     /// faults_per_ms = { formula = '"page-faults" / ("task-clock" / 1e6)', unit = "/ms" }
     /// ```
     pub fn definitions(mut self, file: impl Into<PathBuf>) -> Self {
-        self.definition_files.push(file.into());
+        self.settings.definition_files.push(file.into());
         self
+    }
+
+    /// Adds lists as `hwtally stat -M` takes them, in which groups of metrics such as `cache` may
+    /// stand. Their values follow those of the events.
+    pub fn metrics(mut self, lists: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.settings.metrics.extend(lists.into_iter().map(Into::into));
+        self
+    }
+
+    /// Counts only the PMU's events of one pass, so that none is multiplexed. The first is 0, and
+    /// [`Counter::passes`] tells how many there are.
+    pub fn pass(mut self, pass: usize) -> Self {
+        self.settings.pass = Some(pass);
+        self
+    }
+
+    /// For values that go where nothing can say that they are modelled or perturbed.
+    /// [`SourceChoice::Auto`] then uses the engine only for exact counts that perturb no other.
+    pub fn unlabelled(mut self, is_unlabelled: bool) -> Self {
+        self.settings.is_unlabelled = is_unlabelled;
+        self
+    }
+
+    /// Whether to watch the target for privileged programs, at whose exec Linux stops counting.
+    /// The watch is on by default, and takes a thread and a ring buffer on each CPU. Without it, a
+    /// count that lacks such a program's work does not say so.
+    pub fn watch_privileged(mut self, watches: bool) -> Self {
+        self.settings.is_unwatched = !watches;
+        self
+    }
+
+    /// Lets the engine count [`Target::Children`], which the caller then starts as the
+    /// [`command`](crate::command) module describes.
+    pub fn launch(mut self, launch: Launch) -> Self {
+        self.settings.launch = Some(launch);
+        self
+    }
+
+    /// Uses what `machine` has found already, so that many counters look at the machine once.
+    pub fn machine(mut self, machine: &Machine) -> Self {
+        self.settings.machine = machine.clone();
+        self
+    }
+
+    /// Whether the engine, rather than a PMU, would count the events that both have.
+    ///
+    /// # Errors
+    /// If `HWTALLY_SOURCE` decides, and is ill-formed.
+    pub fn chooses_engine(&self) -> Result<bool, Error> {
+        self.settings.chooses_engine()
+    }
+
+    /// Finds the faults of a list of events, and opens none of them.
+    ///
+    /// # Errors
+    /// If an event is ill-formed or unknown.
+    pub fn check(&self, list: &str) -> Result<(), Error> {
+        event::request([list], &self.settings).map(drop)
     }
 
     /// Opens a counter. Each string is one event or a list, as `hwtally stat -e` takes it.
@@ -123,38 +167,6 @@ impl Builder {
     /// be counted here is no error: its value will be missing, with the reason.
     pub fn build(self, events: impl IntoIterator<Item: AsRef<str>>) -> Result<Counter, Error> {
         let _paused = pause();
-        Counter::open(event::request(events, &self)?, self)
+        Counter::open(event::request(events, &self.settings)?, self.settings)
     }
-}
-
-/// Adds lists as `hwtally stat -M` takes them, whose values follow those of the events.
-pub fn with_metrics(builder: Builder, lists: &[String]) -> Builder {
-    Builder { metrics: lists.to_vec(), ..builder }
-}
-
-/// Counts only the PMU's events of one pass, of which the first is 0.
-pub fn with_pass(builder: Builder, pass: Option<usize>) -> Builder {
-    Builder { pass, ..builder }
-}
-
-/// Lets every event that needs a kernel counter be missing, if there is a reason.
-pub fn with_refusal(builder: Builder, refusal: Option<Reason>) -> Builder {
-    Builder { refusal, ..builder }
-}
-
-/// If `is_unlabelled`, lets [`SourceChoice::Auto`] use the engine only for exact counts, and only
-/// if that perturbs no other value.
-pub fn with_unlabelled(builder: Builder, is_unlabelled: bool) -> Builder {
-    Builder { is_unlabelled, ..builder }
-}
-
-/// For those who count hundreds of processes, and cannot spare each the watch for privileged
-/// programs: a thread, and a ring on each CPU.
-pub fn without_exec_watch(builder: Builder) -> Builder {
-    Builder { is_unwatched: true, ..builder }
-}
-
-/// Finds the faults of a list of events, and opens nothing.
-pub fn check_events(builder: &Builder, list: &str) -> Result<(), Error> {
-    event::request([list], builder).map(drop)
 }

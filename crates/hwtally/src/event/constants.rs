@@ -1,10 +1,10 @@
 //! The facts about this machine that a formula can use, such as `#num_cpus`.
 
 use super::did_you_mean;
-use super::sysfs::Pmus;
 use crate::error::{Error, ErrorKind, error};
+use crate::machine::parse_cpu_list;
+use crate::machine::{Machine, online_cpus};
 use crate::sys;
-use crate::target::parse_cpu_list;
 
 /// `docs/reference/metrics.md` says what each is.
 const NAMES: [&str; 8] = [
@@ -33,30 +33,27 @@ pub fn constant_name(name: &str) -> Result<&'static str, Error> {
 }
 
 /// Its value, if the system tells.
-pub(super) fn value(name: &str, pmus: &Pmus) -> Option<u64> {
+pub(super) fn value(name: &str, machine: &Machine) -> Option<u64> {
     let read = |file: &str| sys::read_text(format!("/sys/devices/system/cpu/{file}")).ok();
-    let online = || parse_cpu_list(&read("online")?);
-    let line =
-        |cache: u32| read(&format!("cpu0/cache/index{cache}/coherency_line_size"))?.parse().ok();
     match name {
         "#false_stalls" => {
             let midr = super::parse_number(&read("cpu0/regs/identification/midr_el1")?)?;
             return Some((0x410f_d490..0x410f_d493).contains(&midr).into());
         }
-        "#num_cpus" => Some(online()?.len() as u64),
+        "#num_cpus" => Some(online_cpus()?.len() as u64),
         "#num_cores" => {
             let is_first = |cpu: u32| {
                 let siblings = read(&format!("cpu{cpu}/topology/thread_siblings_list"))?;
                 Some(u64::from(parse_cpu_list(&siblings)?.first() == Some(&cpu)))
             };
-            online()?.into_iter().map(is_first).sum()
+            online_cpus()?.into_iter().map(is_first).sum()
         }
         "#smt_on" => read("smt/active")?.parse().ok(),
-        "#cache_line" => line(0),
-        "#last_cache_line" => (0..).map_while(line).last(),
+        "#cache_line" => Some(machine.caches().first()?.line),
+        "#last_cache_line" => Some(machine.caches().last()?.line),
         #[cfg(unix)]
         "#page_size" => Some(sys::page_size() as u64),
-        "#slots" => super::parse_number(&pmus.cores().first()?.file("caps/slots")?),
+        "#slots" => super::parse_number(&machine.core_pmus().first()?.file("caps/slots")?),
         _ => None,
     }
     .filter(|&value| value > 0 || name == "#smt_on")

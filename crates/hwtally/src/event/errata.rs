@@ -1,7 +1,7 @@
 //! The vendors' errata, for events that were not asked for by a name in the catalogue.
 
 use super::Encoding;
-use super::native::Core;
+use crate::machine::Core;
 use crate::sys::abi::*;
 
 const BRANCHES: &str = "BR_INST_RETIRED.ALL_BRANCHES ex_ret_brn";

@@ -1,17 +1,16 @@
 //! From text to events: what each name asks the machine for.
 
-mod arm;
 mod breakpoint;
 pub(crate) mod constants;
 pub(crate) mod definitions;
+pub(crate) mod emulated;
 mod errata;
-mod machine;
 pub(crate) mod names;
 pub(crate) mod native;
 pub(crate) mod parse;
+mod portable;
 mod request;
 mod resolve;
-pub(crate) mod sysfs;
 pub(crate) mod terms;
 pub(crate) mod tracepoint;
 pub(crate) mod x86;
@@ -19,18 +18,19 @@ pub(crate) mod x86;
 use std::sync::Arc;
 
 pub use parse::{items, modifier, without_modifiers};
-pub use request::meaning_here;
+pub(crate) use request::meaning_here;
 pub(crate) use request::request;
 pub use resolve::needs_core;
 pub(crate) use resolve::resolve;
 
-use crate::layout::Derived;
-use crate::layout::evidence::Evidence;
-use crate::source::emulated::names::Sum;
+use crate::machine::Pmu;
+use crate::machine::evidence::Evidence;
+pub(crate) use crate::machine::parse_number;
 use crate::sys::usage::Field;
+use emulated::Sum;
+use hwtally_pmu::formula::Formula;
 use hwtally_report::{Reason, Scope, Source};
 pub(crate) use names::usual_spelling;
-use sysfs::Pmu;
 
 /// One value that was asked for.
 #[derive(Clone, Debug)]
@@ -92,6 +92,14 @@ pub(crate) struct Compound {
     pub is_metric: bool,
     /// Why an input can never be counted. The others are then left uncounted too.
     pub obstacle: Option<(Source, Reason)>,
+}
+
+/// A formula, and where its inputs are.
+#[derive(Clone, Debug)]
+pub(crate) struct Derived {
+    pub formula: Formula,
+    /// The event behind each input of the formula. None of them is a formula.
+    pub inputs: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -180,14 +188,6 @@ impl Perf {
     pub fn source(&self) -> Source {
         let on_hardware = self.encodings.iter().any(|encoding| encoding.pmu.is_some());
         if on_hardware { Source::Hardware } else { Source::Kernel }
-    }
-}
-
-/// Reads `123` or `0x7b`.
-pub(crate) fn parse_number(text: &str) -> Option<u64> {
-    match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
-        Some(hex) => u64::from_str_radix(hex, 16).ok(),
-        None => text.parse().ok(),
     }
 }
 

@@ -1,111 +1,30 @@
 //! The processor's own events, by the names in its catalogue.
 
-use std::cell::OnceCell;
 use std::sync::Arc;
 
-use hwtally_pmu::{Cpu, CpuId, ErrorKind as Refusal, Family};
+use hwtally_pmu::{Cpu, ErrorKind as Refusal, Family};
 use hwtally_report::{Cause, Reason, Scope, Source, reason};
 
-use super::sysfs::{Pmu, Pmus};
 use super::{Encoding, Kind, Perf, x86};
 use crate::error::{Error, ErrorKind, error};
-use crate::source::perf::advice;
-use crate::sys;
-
-/// One of this machine's core types.
-pub struct Core {
-    /// What its identification registers say.
-    pub id: CpuId,
-    /// Its model: on a hybrid, the whole of it.
-    pub model: Cpu,
-    /// Its catalogue.
-    pub cpu: Cpu,
-    /// Whether the model is known. If not, the catalogue has the architectural events only.
-    pub is_known: bool,
-    pmu: Option<Arc<Pmu>>,
-}
-
-/// This machine's core types that have a catalogue, whether or not the kernel offers their PMUs.
-///
-/// # Errors
-/// If `HWTALLY_EVENT_PATH` leads to a file that cannot be used.
-pub fn cores(pmus: &Pmus) -> Result<Vec<Core>, Error> {
-    let with_pmu = pmus.cores().iter().cloned().map(Some);
-    let mut cores = Vec::new();
-    for pmu in with_pmu.chain(pmus.cores().is_empty().then_some(None)) {
-        let first_cpu = pmu.as_ref().and_then(|pmu| pmu.cpus.as_ref()?.first().copied());
-        let Some(id) = sys::cpu_id(first_cpu.unwrap_or(0)) else { continue };
-        let known = identify(&id).map_err(translate)?;
-        let Some(model) = known.or_else(|| Cpu::architectural(&id)) else { continue };
-        // With its small cores switched off, a hybrid has one PMU, named as on other processors.
-        let is_served = |cpu: &Cpu| match (cpu.core_type(), &pmu) {
-            (Some(own), Some(pmu)) => own == pmu.name || (own, &*pmu.name) == ("cpu_core", "cpu"),
-            _ => true,
-        };
-        let core =
-            |cpu| Core { id: id.clone(), model, cpu, is_known: known.is_some(), pmu: pmu.clone() };
-        cores.extend(model.core_types().filter(is_served).map(core));
-    }
-    Ok(cores)
-}
-
-#[cfg(not(feature = "vendor"))]
-fn identify(id: &CpuId) -> Result<Option<Cpu>, hwtally_pmu::Error> {
-    Ok(Cpu::identify(id))
-}
-
-/// A model that is read from vendor files stays in memory, so each is read once.
-#[cfg(feature = "vendor")]
-fn identify(id: &CpuId) -> Result<Option<Cpu>, hwtally_pmu::Error> {
-    use std::sync::{Mutex, PoisonError};
-
-    static LOADED: Mutex<Vec<(CpuId, Option<Cpu>)>> = Mutex::new(Vec::new());
-    if std::env::var_os("HWTALLY_EVENT_PATH").is_none() || crate::sys::is_privileged() {
-        return Ok(Cpu::identify(id));
-    }
-    let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some((_, cpu)) = loaded.iter().find(|(known, _)| known == id) {
-        return Ok(*cpu);
-    }
-    let cpu = hwtally_pmu::EventPath::from_env()?.identify(id)?;
-    loaded.push((id.clone(), cpu));
-    Ok(cpu)
-}
-
-fn translate(refusal: hwtally_pmu::Error) -> Error {
-    let kind = match refusal.kind() {
-        Refusal::UnknownEvent | Refusal::UnknownCpu | Refusal::OtherCpu => ErrorKind::UnknownEvent,
-        Refusal::Ambiguous => ErrorKind::AmbiguousEvent,
-        _ => ErrorKind::InvalidEvent,
-    };
-    refusal.help().into_iter().fold(error(kind, refusal.message()), Error::help)
-}
-
-/// The catalogues of this machine, found when first needed.
-pub(super) struct Catalogs<'a> {
-    pmus: &'a Pmus,
-    cores: OnceCell<Result<Vec<Core>, Error>>,
-}
+use crate::machine::no_pmu;
+use crate::machine::{Core, Machine, translate};
 
 /// A native event, and the scope that its own modifiers demand.
 pub(super) type Native = (Kind, Option<Scope>);
 
-impl<'a> Catalogs<'a> {
-    pub fn new(pmus: &'a Pmus) -> Self {
-        Self { pmus, cores: OnceCell::new() }
-    }
-
-    pub fn cores(&self) -> Result<&[Core], Error> {
-        self.cores.get_or_init(|| cores(self.pmus)).as_deref().map_err(Error::clone)
-    }
-
+impl Machine {
     /// What `text` means on the PMU named `pmu`, or on all. `None` if it is no native name.
-    pub fn find(&self, text: &str, pmu: Option<&str>) -> Result<Option<Native>, Error> {
+    pub(super) fn native_event(
+        &self,
+        text: &str,
+        pmu: Option<&str>,
+    ) -> Result<Option<Native>, Error> {
         self.encode(text, pmu, |cpu| cpu.encode(text))
     }
 
     /// The event that a libcpc specification puts on one counter.
-    pub fn libcpc(&self, text: &str, counter: u8) -> Result<Native, Error> {
+    pub(super) fn libcpc_event(&self, text: &str, counter: u8) -> Result<Native, Error> {
         let encode = |cpu: Cpu| {
             let mut events = cpu.encode_all(text)?.into_iter();
             Ok(events
@@ -167,20 +86,12 @@ impl<'a> Catalogs<'a> {
                 (None, refusal) => refusal.map(translate).map_or(Ok(None), Err),
             };
         }
-        let partial = encodings.len() < self.pmus.cores().len();
+        let partial = encodings.len() < self.core_pmus().len();
         Ok(Some((Kind::Perf(Perf { partial, ..Perf::new(encodings) }), scope)))
     }
 }
 
 impl Core {
-    /// What to tell the user if the model is not known.
-    pub fn unknown_note(&self) -> String {
-        format!(
-            "{} is not in the catalogue, so only its architectural events are known; HWTALLY_EVENT_PATH can add the rest",
-            self.id
-        )
-    }
-
     /// What tells it from this machine's other core types.
     pub(super) fn label(&self) -> &str {
         self.pmu.as_ref().map_or(self.cpu.name(), |pmu| &pmu.name)
@@ -206,7 +117,7 @@ impl Core {
         if let Some(obstacle) = event.obstacle() {
             return Err(unsupported(obstacle));
         }
-        let pmu = self.pmu.as_ref().ok_or_else(advice::no_pmu)?;
+        let pmu = self.pmu.as_ref().ok_or_else(no_pmu)?;
         let perf = event.perf().filter(|perf| !(perf.exclude_user && perf.exclude_kernel));
         let perf = perf.ok_or_else(|| unsupported("Linux cannot be asked for this event"))?;
         if self.cpu.family() == Family::Arm

@@ -6,32 +6,26 @@ use hwtally_pmu::Metric;
 use hwtally_report::{Reason, Scope, Source};
 
 use super::definitions::{Definitions, Inputs, Meaning};
-use super::machine::Machine;
-use super::native::Catalogs;
 use super::parse::{self, Form, Inline, MOST_EVENTS, Spec};
+use super::portable::Lookup;
 use super::resolve::Resolver;
-use super::sysfs::Pmus;
-use super::{Compound, Event, Kind};
-use crate::counter::Builder;
+use super::{Compound, Derived, Event, Kind};
 use crate::error::{Error, ErrorKind, error};
-use crate::layout::Derived;
+use crate::settings::Settings;
 
 /// The events of `lists` and of the settings' metrics, in order, and then the hidden ones that
 /// only formulas need.
 pub(crate) fn request(
     lists: impl IntoIterator<Item: AsRef<str>>,
-    settings: &Builder,
+    settings: &Settings,
 ) -> Result<Vec<Event>, Error> {
     let lists: Vec<_> = lists.into_iter().collect();
     let lists = lists.iter().map(|list| (list.as_ref(), false));
     let lists: Vec<_> = lists.chain(settings.metrics.iter().map(|list| (&**list, true))).collect();
     let definitions = definitions(settings, lists.iter().map(|(list, _)| *list))?;
-    let pmus = Pmus::default();
-    let catalogs = Catalogs::new(&pmus);
-    let resolver =
-        Resolver { list: "", pmus: &pmus, catalogs: &catalogs, definitions: &definitions };
-    let machine = Machine::new(resolver, settings);
-    let mut request = Request { machine, events: Vec::new() };
+    let resolver = Resolver { list: "", machine: &settings.machine, definitions: &definitions };
+    let lookup = Lookup::new(resolver, settings);
+    let mut request = Request { lookup, events: Vec::new() };
     for (list, takes_groups) in lists {
         for item in parse::parse(list)? {
             let first = request.events.len();
@@ -50,23 +44,22 @@ pub(crate) fn request(
     Ok(request.with_inputs())
 }
 
-/// What a preset or metric comes to on this machine, over the names of the events that would be
+/// What a preset or metric comes to on this lookup, over the names of the events that would be
 /// counted for it. `None` if there are no such events; a trial may still find others missing.
 ///
 /// # Errors
 /// If the name is unknown, or its definition is faulty.
-pub fn meaning_here(name: &str, settings: &Builder) -> Result<Option<Meaning>, Error> {
+pub(crate) fn meaning_here(name: &str, settings: &Settings) -> Result<Option<Meaning>, Error> {
     let definitions = &definitions(settings, [].into_iter())?;
-    let pmus = &Pmus::default();
-    let resolver = Resolver { list: name, pmus, catalogs: &Catalogs::new(pmus), definitions };
-    let mut machine = Machine::new(resolver, settings);
-    let meaning = definitions.expand(name, None, &mut machine).transpose();
-    let meaning = meaning.unwrap_or_else(|| machine.input(name, None))?;
-    Ok(Request { machine, events: Vec::new() }.obstacle(&meaning).is_none().then_some(meaning))
+    let resolver = Resolver { list: name, machine: &settings.machine, definitions };
+    let mut lookup = Lookup::new(resolver, settings);
+    let meaning = definitions.expand(name, None, &mut lookup).transpose();
+    let meaning = meaning.unwrap_or_else(|| lookup.input(name, None))?;
+    Ok(Request { lookup, events: Vec::new() }.obstacle(&meaning).is_none().then_some(meaning))
 }
 
 fn definitions<'a>(
-    settings: &Builder,
+    settings: &Settings,
     lists: impl Iterator<Item = &'a str>,
 ) -> Result<Definitions, Error> {
     let mut definitions = Definitions::load(&settings.definition_files)?;
@@ -84,7 +77,7 @@ fn definitions<'a>(
 }
 
 struct Request<'a> {
-    machine: Machine<'a>,
+    lookup: Lookup<'a>,
     events: Vec<Event>,
 }
 
@@ -107,8 +100,8 @@ impl Request<'_> {
                 return Ok(members);
             }
         }
-        let meaning = match definitions.expand(name, spec.scope, &mut self.machine)? {
-            None => self.machine.preset(name, spec.scope)?,
+        let meaning = match definitions.expand(name, spec.scope, &mut self.lookup)? {
+            None => self.lookup.preset(name, spec.scope)?,
             metric => metric,
         };
         match meaning {
@@ -117,7 +110,7 @@ impl Request<'_> {
         }
     }
 
-    /// The metrics of a group that this machine has the events for. If it has none, all of them,
+    /// The metrics of a group that this lookup has the events for. If it has none, all of them,
     /// so that they can say why.
     fn group(
         &mut self,
@@ -127,7 +120,7 @@ impl Request<'_> {
     ) -> Result<Vec<Event>, Error> {
         let (mut present, mut absent) = (Vec::new(), Vec::new());
         for metric in Metric::group(name) {
-            let Some(meaning) = definitions.expand(metric.name, scope, &mut self.machine)? else {
+            let Some(meaning) = definitions.expand(metric.name, scope, &mut self.lookup)? else {
                 continue;
             };
             let side = if self.obstacle(&meaning).is_none() { &mut present } else { &mut absent };
@@ -139,7 +132,7 @@ impl Request<'_> {
 
     /// Why an input of `meaning` can never be counted.
     fn obstacle(&self, meaning: &Meaning) -> Option<(Source, Reason)> {
-        meaning.formula.inputs().iter().find_map(|input| match &self.machine.inputs[&input.name] {
+        meaning.formula.inputs().iter().find_map(|input| match &self.lookup.inputs[&input.name] {
             Event { kind: Kind::Unavailable(source, why), emulation: None, name, .. } => {
                 Some((*source, why.of_input(name)))
             }
@@ -151,11 +144,7 @@ impl Request<'_> {
         let obstacle = self.obstacle(&meaning);
         let Meaning { formula, unit, is_metric, is_approximate } = meaning;
         if let Some(only) = formula.as_name().filter(|_| !is_metric) {
-            return Event {
-                name: name.into(),
-                is_approximate,
-                ..self.machine.inputs[only].clone()
-            };
+            return Event { name: name.into(), is_approximate, ..self.lookup.inputs[only].clone() };
         }
         let derived = Derived { formula, inputs: Vec::new() };
         let kind = Kind::Formula(Compound { derived, unit, is_metric, obstacle });
@@ -164,7 +153,7 @@ impl Request<'_> {
 
     /// Gives each formula its inputs: events that are counted anyway, or else hidden ones.
     fn with_inputs(self) -> Vec<Event> {
-        let Self { machine, mut events } = self;
+        let Self { lookup, mut events } = self;
         let mut served = BTreeMap::new();
         for index in 0..events.len() {
             let Event { kind, group, is_approximate, .. } = events[index].clone();
@@ -174,7 +163,7 @@ impl Request<'_> {
             };
             for input in compound.derived.formula.inputs() {
                 let (name, input) =
-                    machine.inputs.get_key_value(&input.name).expect("it was resolved");
+                    lookup.inputs.get_key_value(&input.name).expect("it was resolved");
                 let serves = |other: &Event| {
                     other.counts_the_same_as(input)
                         && (group.is_none() || other.group == group)

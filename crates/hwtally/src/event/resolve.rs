@@ -7,22 +7,24 @@ use hwtally_report::{Cause, Scope, Source, reason};
 
 use super::definitions::Definitions;
 use super::names::{self, Generic};
-use super::native::{Catalogs, Native};
+use super::native::Native;
 use super::parse::{self, Form, Spec, Term};
-use super::sysfs::{Pmu, Pmus};
 use super::{Encoding, Event, Kind, Modes, Perf, breakpoint, did_you_mean, terms, tracepoint};
 use crate::error::{Error, ErrorKind, error};
-use crate::source::emulated;
-use crate::source::perf::advice;
+use crate::event::emulated;
+use crate::machine::no_pmu;
+use crate::machine::{Machine, Pmu};
 use crate::sys::abi;
 
 /// Resolves lists of events that are neither presets nor metrics, in order.
-pub(crate) fn resolve(lists: impl IntoIterator<Item: AsRef<str>>) -> Result<Vec<Event>, Error> {
-    let (pmus, definitions) = (&Pmus::default(), &Definitions::default());
-    let catalogs = &Catalogs::new(pmus);
+pub(crate) fn resolve(
+    lists: impl IntoIterator<Item: AsRef<str>>,
+    machine: &Machine,
+) -> Result<Vec<Event>, Error> {
+    let definitions = &Definitions::default();
     let mut events = Vec::new();
     for list in lists {
-        let resolver = Resolver { list: list.as_ref(), pmus, catalogs, definitions };
+        let resolver = Resolver { list: list.as_ref(), machine, definitions };
         for spec in parse::parse(resolver.list)?.iter().flat_map(|item| &item.specs) {
             events.extend(resolver.events(spec)?);
         }
@@ -40,14 +42,13 @@ pub fn needs_core(text: &str) -> Result<bool, Error> {
         Kind::Unavailable(source, _) => *source != Source::Kernel,
         _ => false,
     };
-    Ok(resolve([text])?.iter().any(needs))
+    Ok(resolve([text], &Machine::new())?.iter().any(needs))
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Resolver<'a> {
     pub list: &'a str,
-    pub pmus: &'a Pmus,
-    pub catalogs: &'a Catalogs<'a>,
+    pub machine: &'a Machine,
     /// For advice on a mistyped name.
     pub definitions: &'a Definitions,
 }
@@ -62,12 +63,12 @@ impl Resolver<'_> {
         if let [(_, Kind::Perf(perf))] = &mut found[..]
             && perf.encodings.iter().any(|encoding| encoding.core().is_some())
         {
-            let cores = self.catalogs.cores().unwrap_or_default();
+            let cores = self.machine.cores().unwrap_or_default();
             perf.approximate |= perf.encodings.iter().any(|own| super::errata::affect(own, cores));
         }
         let scope = own_scope.or(spec.scope);
         let emulation = match spec.form {
-            Form::Name(name) => emulated::names::find(name),
+            Form::Name(name) => emulated::find(name),
             _ => None,
         };
         let event = |(name, kind)| Event { scope, emulation, ..Event::new(name, kind) };
@@ -80,17 +81,19 @@ impl Resolver<'_> {
             Form::Name(name) => {
                 // Only the events of a PMU in use can outrank a portable name.
                 let is_portable = match names::find(name) {
-                    Some(Generic::Hardware(..)) => self.pmus.cores().is_empty(),
+                    Some(Generic::Hardware(..)) => self.machine.core_pmus().is_empty(),
                     other => other.is_some(),
                 };
                 if is_portable {
                     return Ok(None);
                 }
                 // The catalogue takes `:u` and `:k`, but not all of perf's ways to write them.
-                self.catalogs.find(spec.text, None).or_else(|_| self.catalogs.find(name, None))
+                self.machine
+                    .native_event(spec.text, None)
+                    .or_else(|_| self.machine.native_event(name, None))
             }
             Form::Libcpc { specification, counter } => {
-                let (kind, scope) = self.catalogs.libcpc(specification, *counter)?;
+                let (kind, scope) = self.machine.libcpc_event(specification, *counter)?;
                 Ok(Some((kind, scope.or(Some(Scope::All)))))
             }
             // In `cpu/l2_rqsts.miss,cmask=2/` the further terms are modifiers.
@@ -102,13 +105,17 @@ impl Resolver<'_> {
                     term.value.map_or(term.key.into(), |value| format!("{}={value}", term.key))
                 };
                 let is_core = pmu.starts_with("cpu")
-                    || self.pmus.cores().iter().any(|core| core.name == *pmu);
-                let in_sysfs =
-                    || self.pmus.named(pmu).iter().any(|pmu| pmu.event(terms[0].key).is_some());
+                    || self.machine.core_pmus().iter().any(|core| core.name == *pmu);
+                let in_sysfs = || {
+                    self.machine
+                        .pmus_named(pmu)
+                        .iter()
+                        .any(|pmu| terms::named_event(pmu, terms[0].key).is_some())
+                };
                 if !is_core || terms::generic(terms).is_some() || in_sysfs() {
                     return Ok(None);
                 }
-                self.catalogs.find(&words.map(word).collect::<Vec<_>>().join(":"), Some(pmu))
+                self.machine.native_event(&words.map(word).collect::<Vec<_>>().join(":"), Some(pmu))
             }
             _ => Ok(None),
         }
@@ -146,7 +153,7 @@ impl Resolver<'_> {
         if let Some(code) = terms::raw_code(name) {
             return Ok(Some(self.on_every_core(|pmu| (pmu.kind, code))));
         }
-        let only_emulated = || emulated::names::find(name).map(|_| emulated::not_in_use());
+        let only_emulated = || emulated::find(name).map(|_| emulated::not_in_use());
         Ok(self.named_in_sysfs(name)?.or_else(only_emulated))
     }
 
@@ -159,7 +166,7 @@ impl Resolver<'_> {
                 Kind::Perf(Perf { modes, stand_in, unit, ..Perf::new([encoding]) })
             }
             Generic::Hardware(kind, config) => {
-                self.on_every_core(|pmu| pmu.generic(kind, config, self.pmus.is_hybrid()))
+                self.on_every_core(|pmu| pmu.generic(kind, config, self.machine.is_hybrid()))
             }
         }
     }
@@ -170,30 +177,30 @@ impl Resolver<'_> {
             let (kind, config) = encode(pmu);
             Encoding::new(kind, config, Some(Arc::clone(pmu)))
         };
-        match self.pmus.cores() {
-            [] => Kind::Unavailable(Source::Hardware, advice::no_pmu()),
+        match self.machine.core_pmus() {
+            [] => Kind::Unavailable(Source::Hardware, no_pmu()),
             cores => Kind::Perf(Perf::new(cores.iter().map(encoding))),
         }
     }
 
     fn on_pmu(&self, name: &str, terms: &[Term]) -> Result<Kind, Error> {
-        let pmus = self.pmus.named(name);
+        let pmus = self.machine.pmus_named(name);
         if !pmus.is_empty() {
             return self.with_terms(&pmus, terms);
         }
         let names_a_core =
             ["cpu", "cpu_core", "cpu_atom"].contains(&name) || name.starts_with("armv");
-        if names_a_core && self.pmus.cores().is_empty() {
-            return Ok(Kind::Unavailable(Source::Hardware, advice::no_pmu()));
+        if names_a_core && self.machine.core_pmus().is_empty() {
+            return Ok(Kind::Unavailable(Source::Hardware, no_pmu()));
         }
-        let known: Vec<_> = self.pmus.all().iter().map(|pmu| pmu.name.as_str()).collect();
+        let known: Vec<_> = self.machine.pmus().iter().map(|pmu| pmu.name.as_str()).collect();
         let help = did_you_mean(name, &known).unwrap_or("`hwtally doctor` lists the PMUs".into());
         let message = format!("this machine has no PMU named `{name}`");
         Err(error(ErrorKind::UnknownEvent, message).help(help).at(self.list, name))
     }
 
     fn with_terms(&self, pmus: &[Arc<Pmu>], terms: &[Term]) -> Result<Kind, Error> {
-        let mut perf = terms::resolve(self.list, pmus, terms, self.pmus.is_hybrid())?;
+        let mut perf = terms::resolve(self.list, pmus, terms, self.machine.is_hybrid())?;
         if let Some(rule) = self.misnomer(pmus, terms) {
             if rule.formula == "-" {
                 let why =
@@ -203,14 +210,14 @@ impl Resolver<'_> {
             perf.approximate = true;
         }
         let cores = perf.encodings.iter().filter_map(Encoding::core).count();
-        let partial = cores > 0 && cores < self.pmus.cores().len();
+        let partial = cores > 0 && cores < self.machine.core_pmus().len();
         Ok(Kind::Perf(Perf { partial, ..perf }))
     }
 
     /// If `terms` name a generic event, how Linux's choice for it on `pmus` differs from the name.
     fn misnomer(&self, pmus: &[Arc<Pmu>], terms: &[Term]) -> Option<Rule> {
         let name = names::of_hardware(terms.first()?.key)?;
-        let mut cores = self.catalogs.cores().ok()?.iter();
+        let mut cores = self.machine.cores().ok()?.iter();
         cores.find_map(|core| {
             let is_meant = pmus.iter().any(|pmu| pmu.name == core.label());
             Rule::of_linux(&name, core.cpu).filter(|rule| is_meant && !rule.note.is_empty())
@@ -218,7 +225,7 @@ impl Resolver<'_> {
     }
 
     fn named_in_sysfs(&self, name: &str) -> Result<Option<Kind>, Error> {
-        let mut pmus = self.pmus.all().to_vec();
+        let mut pmus = self.machine.pmus().to_vec();
         pmus.retain(|pmu| pmu.event(name).is_some());
         let Some(first) = pmus.first() else { return Ok(None) };
         // Core types, and like units, are parts of one whole.
@@ -232,11 +239,11 @@ impl Resolver<'_> {
     }
 
     fn unknown(&self, name: &str) -> Error {
-        let cores = self.catalogs.cores().unwrap_or_default();
-        let in_sysfs = self.pmus.all().iter().flat_map(|pmu| pmu.events());
+        let cores = self.machine.cores().unwrap_or_default();
+        let in_sysfs = self.machine.pmus().iter().flat_map(|pmu| pmu.events());
         let native = cores.iter().flat_map(|core| core.cpu.similar_names(name)).map(String::from);
         let defined = self.definitions.portable_names().map(String::from);
-        let defined = defined.chain(emulated::names::all().map(String::from));
+        let defined = defined.chain(emulated::all().map(String::from));
         let mut help = did_you_mean(name, names::all().chain(in_sysfs).chain(native).chain(defined))
             .unwrap_or("`hwtally list` searches the events, and `hwtally stat --help` shows how they are written".into());
         if let Some(core) = cores.iter().find(|core| !core.is_known) {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::names::{self, Generic};
 use super::parse::{self, Term};
-use super::sysfs::Pmu;
 use super::{Encoding, Perf, did_you_mean, parse_number};
 use crate::error::{Error, ErrorKind, error};
+use crate::machine::Pmu;
 
 /// Encodes `terms`, which are slices of `list`, on each of `pmus` that understands them.
 pub(super) fn resolve(
@@ -44,6 +44,14 @@ pub(super) fn generic(terms: &[Term]) -> Option<(u32, u32)> {
     let (Term { key, value: None }, rest) = terms.split_first()? else { return None };
     let Generic::Hardware(kind, config) = names::find(key)? else { return None };
     rest.iter().all(Term::is_label).then_some((kind, config))
+}
+
+/// The PMU's own spelling of a named event. A core's has `cpu-cycles` for `cycles`, and so on.
+pub(super) fn named_event(pmu: &Pmu, name: &str) -> Option<String> {
+    pmu.event(name).or_else(|| {
+        let generic = names::find(name).filter(|_| pmu.is_core)?;
+        pmu.events().into_iter().find(|known| names::find(known) == Some(generic))
+    })
 }
 
 impl Term<'_> {
@@ -85,7 +93,7 @@ fn apply(
             invalid(format!("{number:#x} does not fit the {bits} bits of `{key}`"), help)
         });
     }
-    if let (None, Some(event)) = (value, pmu.event(key)) {
+    if let (None, Some(event)) = (value, named_event(pmu, key)) {
         return apply_named(pmu, &event, given, config, perf).map_err(|error| error.at(list, key));
     }
     if let (None, Some(raw)) = (value, raw_code(key)) {

@@ -13,7 +13,7 @@ use crate::sys::{self, abi};
 ///
 /// # Errors
 /// If it cannot be read.
-pub fn tracefs() -> Result<&'static str, Reason> {
+fn tracefs() -> Result<&'static str, Reason> {
     let mut denied = false;
     for folder in ["/sys/kernel/tracing/events", "/sys/kernel/debug/tracing/events"] {
         match sys::list(folder) {

@@ -8,7 +8,7 @@ use hwtally_pmu::{Event, Family};
 use hwtally_report::{Cause, Reason, reason};
 
 use super::Encoding;
-use super::sysfs::Pmu;
+use crate::machine::Pmu;
 
 /// The `config` of Intel's issue slots, of which the top-down metrics are fractions.
 pub(crate) const SLOTS: u64 = 0x400;

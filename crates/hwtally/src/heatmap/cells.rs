@@ -10,8 +10,8 @@ use hwtally_report::{Cause, Caveat, Number, Reason, Record, Status, reason};
 
 use super::{Layer, Tile, invalid};
 use crate::error::Error;
+use crate::layout::scale::Sample;
 use crate::layout::{Entry, Layout, Recipe, Span};
-use crate::scale::Sample;
 
 /// A cell that was never measured. A cell that lost a measurement holds an ordinary NaN, which
 /// no later sum can turn into a number that is too small.
@@ -78,9 +78,9 @@ impl Cells {
         let area = tile.width * tile.height;
         raise(&self.is_tiled, area > 1);
         raise(&self.met_engine, layout.met_engine(span));
-        for (index, (plane, lane)) in self.planes.iter().zip(&layout.lanes).enumerate() {
+        for (index, (plane, path)) in self.planes.iter().zip(&layout.fast_paths).enumerate() {
             let Some(plane) = plane else { continue };
-            let value = lane
+            let value = path
                 .sample(span)
                 .map_or_else(|| plane.ask(&layout.entries[index], span), Sample::real);
             match area {

@@ -7,11 +7,11 @@ use std::sync::{Arc, Weak};
 use hwtally_engine::thread::Paused;
 
 use super::HeatMap;
-use crate::counter::Builder;
+use crate::backend::meter::Meter;
 use crate::error::Error;
 use crate::event::Event;
 use crate::layout::{Layout, Span};
-use crate::meter::Meter;
+use crate::settings::Settings;
 
 pub(super) struct Gauge {
     pub meter: Meter,
@@ -46,7 +46,11 @@ fn pop() -> Option<Box<Gauge>> {
 }
 
 impl Gauge {
-    pub fn open(events: &[Event], settings: &Builder, paused: &Paused) -> Result<Box<Self>, Error> {
+    pub fn open(
+        events: &[Event],
+        settings: &Settings,
+        paused: &Paused,
+    ) -> Result<Box<Self>, Error> {
         let meter = Meter::open(events, settings, paused)?;
         let (start, end) = (vec![0; meter.layout.words], vec![0; meter.layout.words]);
         let map = Arc::downgrade(&meter.layout);

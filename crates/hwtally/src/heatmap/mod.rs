@@ -19,6 +19,7 @@ use crate::counter::Builder;
 use crate::error::{Error, ErrorKind, error};
 use crate::event::{self, Event};
 use crate::layout::Layout;
+use crate::settings::Settings;
 use crate::{Counter, Target};
 use cells::Cells;
 use gauge::Gauge;
@@ -43,7 +44,7 @@ pub use tile::Tile;
 /// ```
 pub struct HeatMap {
     events: Vec<Event>,
-    settings: Builder,
+    settings: Settings,
     /// That of the thread which made the map. Other threads' have the same entries.
     layout: Arc<Layout>,
     cells: Cells,
@@ -61,7 +62,7 @@ impl Builder {
         events: impl IntoIterator<Item: AsRef<str>>,
     ) -> Result<HeatMap, Error> {
         let paused = &pause();
-        let settings = self.target(Target::ThisThread);
+        let settings = self.target(Target::ThisThread).settings;
         let events = event::request(events, &settings)?;
         let gauge = Gauge::open(&events, &settings, paused)?;
         let layout = Arc::clone(&gauge.meter.layout);

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use hwtally_report::{Cause, Caveat, Number, Reason, Record, Status, reason};
 
-use super::evidence::Evidence;
+use super::scale::{Sample, Total};
 use super::turns::Turns;
 use super::{Span, UNKNOWN, unread};
-use crate::scale::{Sample, Total};
+use crate::machine::evidence::Evidence;
 
 /// An event spread over kernel counters.
 #[derive(Clone, Debug)]

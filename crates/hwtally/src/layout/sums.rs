@@ -2,9 +2,9 @@
 
 use hwtally_report::{Number, Reason, Record, Status};
 
-use super::lane::Lane;
+use super::fast_path::FastPath;
+use super::scale::{Sample, Total};
 use super::{Counted, Entry, Layout, Part, Recipe, Span, unread};
-use crate::scale::{Sample, Total};
 
 impl Entry {
     /// Whether it has a [`sample`](Self::sample), if all goes well.
@@ -76,7 +76,7 @@ impl Layout {
             }
             self.entries[index].recipe = Recipe::Counted(counted);
         }
-        self.lanes = self.entries.iter().map(Lane::of).collect();
+        self.fast_paths = self.entries.iter().map(FastPath::of).collect();
     }
 
     /// The record of the entry at `index`, given the sum of the samples of any entry.

@@ -5,8 +5,8 @@ use std::mem::take;
 use hwtally_report::{Number, Status};
 
 use super::log::Account;
+use crate::layout::scale::Sample;
 use crate::layout::{Entry, Layout, Recipe, Span};
-use crate::scale::Sample;
 
 pub(super) struct Ending {
     /// One for each entry.
@@ -53,8 +53,8 @@ impl Ending {
     /// Takes the counts of a call. Those that are lost are noted in its `accounts`.
     #[inline(always)]
     pub fn measure(&mut self, layout: &Layout, span: Span, accounts: &[Account]) {
-        for (index, (item, lane)) in self.items.iter_mut().zip(&layout.lanes).enumerate() {
-            match lane.sample(span) {
+        for (index, (item, path)) in self.items.iter_mut().zip(&layout.fast_paths).enumerate() {
+            match path.sample(span) {
                 Some(sample) => (item.sample, item.value) = (sample, sample.real()),
                 None if item.is_counted => item.ask(&layout.entries[index], span, &accounts[index]),
                 None => {}

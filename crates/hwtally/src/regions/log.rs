@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use hwtally_report::{Cause, Reason, Record, Region, Spread, reason};
 
+use crate::layout::scale::Sample;
 use crate::layout::{Entry, Layout};
-use crate::scale::Sample;
 
 /// A word that one thread writes. Its loads and stores cost what plain ones do.
 #[derive(Default)]

@@ -14,8 +14,8 @@ use super::ending::{Ending, Within};
 use super::log::Log;
 use super::registry::{self, Registry};
 use super::settings;
+use crate::backend::meter::Meter;
 use crate::layout::Span;
-use crate::meter::Meter;
 
 /// Names in one path. Recursion adds none.
 const LONGEST_PATH: usize = 200;
@@ -74,7 +74,7 @@ struct Frame {
 impl Recorder {
     pub fn new(paused: &Paused) -> Option<Self> {
         let (settings, registry) = (settings::get(), registry::current());
-        let mut meter = Meter::open(&settings.events, &settings.builder, paused)
+        let mut meter = Meter::open(&settings.events, &settings.builder.settings, paused)
             .map(Meter::for_sums)
             .map_err(|why| registry.problem(why.in_one_line()))
             .ok()?;

@@ -7,11 +7,11 @@ use hwtally_report::reason;
 
 use super::channel::{self, Request};
 use crate::SourceChoice;
-use crate::counter::{Builder, with_metrics};
+use crate::backend::meter::Meter;
+use crate::counter::Builder;
 use crate::error::{Error, ErrorKind, error};
 use crate::event::{self, Event};
 use crate::layout::Recipe;
-use crate::meter::Meter;
 use crate::sys;
 
 const DEFAULT_EVENTS: &str = "instructions,cycles,wall-time,task-clock,page-faults";
@@ -20,7 +20,7 @@ const DEFAULT_EVENTS: &str = "instructions,cycles,wall-time,task-clock,page-faul
 static CHOSEN: OnceLock<Option<Vec<String>>> = OnceLock::new();
 
 pub(super) fn choose(events: Vec<String>) -> Result<(), Error> {
-    event::request(&events, &Builder::default())?;
+    event::request(&events, &Builder::default().settings)?;
     if CHOSEN.get_or_init(|| Some(events.clone())).as_ref() == Some(&events) {
         return Ok(());
     }
@@ -73,13 +73,15 @@ impl Settings {
             let passed_over = |why: Error| {
                 problems.push(format!("the events of {who} were not used: {}", why.in_one_line()));
             };
-            event::request(events, &with_metrics(builder.clone(), &metrics))
+            event::request(events, &builder.clone().metrics(metrics).settings)
                 .map_err(passed_over)
                 .ok()
         });
         let is_default = chosen.is_none();
         Self {
-            events: chosen.or_else(|| event::resolve([DEFAULT_EVENTS]).ok()).unwrap_or_default(),
+            events: chosen
+                .or_else(|| event::resolve([DEFAULT_EVENTS], &builder.settings.machine).ok())
+                .unwrap_or_default(),
             builder: if is_default { builder.source(SourceChoice::Hardware) } else { builder },
             is_default,
             // The program may change its directory before it ends.

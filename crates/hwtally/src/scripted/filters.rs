@@ -1,7 +1,6 @@
 //! PMUs that open every event, and count only some or none.
 
 use super::*;
-use crate::counter::uses_engine;
 use crate::sys::abi::{PERF_COUNT_HW_INSTRUCTIONS, PERF_TYPE_HARDWARE};
 use crate::sys::script::boot;
 use crate::{SourceChoice, Status};
@@ -33,7 +32,7 @@ fn a_pmu_that_counts_nothing_gives_no_value() {
 fn the_engine_stands_in_unless_instructions_are_seen_to_count() {
     let chooses_engine = |prepare: fn(&mut Kernel)| {
         boot(prepare);
-        uses_engine(&Counter::builder().source(SourceChoice::Auto).build(["instructions"]).unwrap())
+        Counter::builder().source(SourceChoice::Auto).build(["instructions"]).unwrap().uses_engine()
     };
     assert_eq!([dead, partly_virtual].map(chooses_engine), [hwtally_engine::PRESENT, false]);
 }

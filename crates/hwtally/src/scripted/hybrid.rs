@@ -155,12 +155,13 @@ fn an_event_of_one_core_type_is_scaled_to_the_time_there() {
 #[test]
 fn sums_of_short_intervals_are_scaled_by_core_type_too() {
     use crate::layout::Span;
-    use crate::scale::Sample;
+    use crate::layout::scale::Sample;
 
     boot(alder_lake);
-    let (settings, paused) = (Counter::builder(), &hwtally_engine::thread::pause());
+    let (settings, paused) = (Counter::builder().settings, &hwtally_engine::thread::pause());
     let events = crate::event::request([EIGHT], &settings).unwrap();
-    let mut meter = crate::meter::Meter::open(&events, &settings, paused).unwrap().for_sums();
+    let mut meter =
+        crate::backend::meter::Meter::open(&events, &settings, paused).unwrap().for_sums();
     let layout = meter.layout.clone();
     let mut sums = vec![Sample::default(); layout.entries.len()];
     let (start, end) = (&mut vec![0; layout.words], &mut vec![0; layout.words]);

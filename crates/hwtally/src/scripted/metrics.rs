@@ -2,7 +2,6 @@
 
 use super::native::{PENTIUM_3, SKYLAKE, boot_intel, opened};
 use super::*;
-use crate::counter::{passes, with_metrics, with_pass};
 use crate::sys::script::boot;
 use crate::{Caveat, Scope, Source, Status};
 
@@ -81,9 +80,9 @@ fn inputs_that_do_not_fit_take_turns() {
 fn a_chosen_pass_has_the_pmu_to_itself() {
     let open = |pass| {
         boot_with_two_counters();
-        let builder = with_pass(Counter::builder(), Some(pass));
+        let builder = Counter::builder().pass(pass);
         let counter = builder.build(["MUL,DIV,INST_RETIRED,L2_LD"]).unwrap();
-        (passes(&counter), groups())
+        (counter.passes(), groups())
     };
     assert_eq!([open(0), open(1)], [(2, vec![vec![0x12, 0xc0]]), (2, vec![vec![0x13, 0x29]])]);
 }
@@ -96,7 +95,7 @@ fn top_down_follows_the_machines_threads_and_adds_up() {
             k.file("/sys/devices/system/cpu/smt/active", smt);
             (k.counters_accepted, k.counters_free) = (7, 7);
         });
-        with_metrics(Counter::builder(), &["topdown".into()]).build([""; 0]).unwrap()
+        Counter::builder().metrics(["topdown"]).build([""; 0]).unwrap()
     };
     let mut counter = open("0");
     // Slots retired, cycles, slots issued, cycles of recovery, slots that the front end left empty.

@@ -1,7 +1,7 @@
 //! What the C interface is told of a value that only some core types count.
 
 use super::*;
-use crate::counter::embed::{cpus_of_partial, is_short};
+use crate::embed::{cpus_of_partial, is_short};
 use crate::sys::script::boot;
 
 #[test]

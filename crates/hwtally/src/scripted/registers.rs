@@ -1,7 +1,7 @@
 //! Reading counters through their pages, as `rdpmc` does on x86.
 
 use super::*;
-use crate::counter::embed::Tuning;
+use crate::embed::PapiSettings;
 use crate::sys::abi::perf_event_mmap_page;
 use crate::sys::script::boot;
 
@@ -165,7 +165,7 @@ fn top_down_metrics_are_left_to_the_kernel() {
 #[test]
 fn counters_that_interrupt_are_left_to_the_kernel() {
     boot(x86);
-    let tuning = Tuning { interrupts: true, ..Tuning::default() };
+    let tuning = PapiSettings { interrupts: true, ..PapiSettings::default() };
     let _counter = tuning.apply(Counter::builder()).build(["cycles"]).unwrap();
     assert_eq!(kernel(|k| (k.open_counters().len(), k.pages_left)), (1, 100));
 }
@@ -174,10 +174,10 @@ fn counters_that_interrupt_are_left_to_the_kernel() {
 fn the_advice_on_slow_reads_names_their_cause() {
     let advice = |prepare: fn(&mut Kernel)| {
         boot(prepare);
-        crate::source::perf::why_reads_are_calls().to_string()
+        crate::backend::perf::why_reads_are_calls(&crate::Machine::new()).to_string()
     };
     assert!(advice(hybrid).contains("hybrid"));
-    assert!(advice(x86).contains(crate::source::perf::advice::USER_ACCESS));
+    assert!(advice(x86).contains(crate::backend::perf::advice::USER_ACCESS));
     let without_clock = advice(|k| {
         x86(k);
         (k.user_access, k.has_page_clock) = (true, false);

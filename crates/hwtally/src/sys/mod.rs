@@ -43,6 +43,9 @@ macro_rules! scripted {
 }
 pub(crate) use scripted;
 
+/// Stands in a snapshot for a word that could not be read.
+pub(crate) const UNKNOWN: u64 = u64::MAX;
+
 /// Whose events a kernel counter counts, as `perf_event_open` takes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Subject {
@@ -51,6 +54,29 @@ pub(crate) enum Subject {
     /// The cgroup whose folder this descriptor holds open.
     Cgroup(i32),
     Everything,
+}
+
+impl PerfEvent {
+    /// A read then gives the number of values, the times enabled and running, and the values.
+    pub const GROUP_FORMAT: u64 = (abi::PERF_FORMAT_GROUP
+        | abi::PERF_FORMAT_TOTAL_TIME_ENABLED
+        | abi::PERF_FORMAT_TOTAL_TIME_RUNNING) as u64;
+
+    /// Like `open`. Some PMUs cannot count inside virtual machines, and want that said.
+    pub fn open_or_exclude_guests(
+        mut attr: abi::perf_event_attr,
+        subject: Subject,
+        cpu: Option<u32>,
+        leader: Option<&Self>,
+    ) -> io::Result<Self> {
+        Self::open(attr, subject, cpu, leader).or_else(|error| {
+            if error.raw_os_error() != Some(libc::EOPNOTSUPP) {
+                return Err(error);
+            }
+            attr.set_exclude_guest(1);
+            Self::open(attr, subject, cpu, leader)
+        })
+    }
 }
 
 /// Whether the engine can disturb what the kernel counts.

@@ -100,7 +100,7 @@ pub(crate) fn read(who: Who) -> Option<[u64; FIELDS]> {
 
 #[cfg(any(windows, target_vendor = "apple"))]
 fn times_only(user: u64, system: u64) -> [u64; FIELDS] {
-    let mut fields = [crate::layout::UNKNOWN; FIELDS];
+    let mut fields = [super::UNKNOWN; FIELDS];
     fields[..3].copy_from_slice(&[user, system, user + system]);
     fields
 }

@@ -2,8 +2,7 @@
 
 use std::{fs, thread};
 
-use hwtally::internal::reads_registers;
-use hwtally::internal::workload::spin;
+use hwtally::workload::spin;
 use hwtally::{Cause, Counter, Source, Status, Target};
 
 use super::support::*;
@@ -99,7 +98,7 @@ fn registers_are_read_where_the_kernel_allows() {
     let allowed = fs::read_to_string("/proc/sys/kernel/perf_user_access").unwrap() == "1\n";
     let mut counter = Counter::new(["instructions:u,cycles:u"]).unwrap();
     counter.begin().unwrap();
-    assert_eq!(reads_registers(&mut counter), allowed);
+    assert_eq!(counter.reads_registers().is_ok(), allowed);
 }
 
 /// Arm's counters have 32 bits and start halfway, so this passes at least one overflow.
@@ -157,7 +156,7 @@ fn raw_codes_terms_and_sysfs_names_agree() {
 }
 
 fn kernel_and_user_mode_add_up() {
-    let work = || hwtally::internal::workload::touch_pages(1000);
+    let work = || hwtally::workload::touch_pages(1000);
     let tally = measure(Target::ThisThread, "instructions:u,instructions:k,instructions", work);
     let [user, kernel] = [INSTRUCTIONS, "instructions:k"].map(|name| tally[name].count().unwrap());
     assert!(kernel > 100_000, "{tally}");

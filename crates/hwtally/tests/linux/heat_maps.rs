@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::{fs, thread};
 
-use hwtally::internal::workload;
+use hwtally::workload;
 use hwtally::{ErrorKind, HeatMap, Status, Tile};
 use serde_json::{Value, json};
 

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use hwtally::internal::workload::{spin, touch_pages};
+use hwtally::workload::{spin, touch_pages};
 use hwtally::{Cause, Counter, ErrorKind, Scope, Source, Status, Target};
 
 use super::support::*;

@@ -1,6 +1,6 @@
 //! Presets and metrics against work whose counts are known, on the engine and on the PMU.
 
-use hwtally::internal::workload::{spin, touch_pages};
+use hwtally::workload::{spin, touch_pages};
 use hwtally::{Cause, Counter, Scope, Source, SourceChoice, Status, Target};
 
 use super::support::*;

@@ -1,6 +1,6 @@
 //! Users whom the kernel trusts less.
 
-use hwtally::internal::workload::touch_pages;
+use hwtally::workload::touch_pages;
 use hwtally::{Cause, Scope, Source, Target};
 
 use super::support::*;

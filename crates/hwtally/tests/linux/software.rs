@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
-use hwtally::internal::workload::{spin, touch_pages};
+use hwtally::workload::{spin, touch_pages};
 use hwtally::{Cause, Counter, Source, Status, Target};
 
 use super::support::*;

@@ -6,7 +6,7 @@ use std::sync::{Barrier, mpsc};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use hwtally::internal::workload::touch_pages;
+use hwtally::workload::touch_pages;
 use hwtally::{Cause, Counter, ErrorKind, Target};
 
 use super::support::*;

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_longlong};
 use std::mem::MaybeUninit;
 
-use hwtally::internal::embed::pause;
+use hwtally::embed::pause;
 use hwtally::{Status, Tally};
 
 use super::overflow::on_signal;

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_longlong, c_void};
 use std::{mem, ptr};
 
-use hwtally::internal::embed::{self, pause};
+use hwtally::embed::{self, pause};
 
 use crate::abi::*;
 use crate::boundary::{self, call};

@@ -4,7 +4,7 @@ use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_ulong, c_void};
 use std::ptr;
 
-use hwtally::internal::embed::pause;
+use hwtally::embed::pause;
 
 use crate::abi::*;
 use crate::boundary::{call, call_or};

@@ -2,7 +2,7 @@
 
 use std::ffi::c_longlong;
 
-use hwtally::internal::embed::pause;
+use hwtally::embed::pause;
 
 use crate::boundary::call_or;
 use crate::clocks::{cpu_time, real_time, ticks};

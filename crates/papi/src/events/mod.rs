@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ffi::{CStr, c_int};
 
 use hwtally::Counter;
-use hwtally::internal::{self, Pmus, embed};
+use hwtally::{Machine, internal};
 
 use crate::abi::*;
 use crate::counter::IntegerCounter;
@@ -37,20 +37,20 @@ pub struct NativeEvent {
 impl NativeEvents {
     fn of_this_machine() -> Result<Self> {
         let mut natives = Self::default();
-        let pmus = Pmus::default();
-        if internal::engine_is_chosen(None)? {
+        let machine = Machine::new();
+        if Counter::builder().machine(&machine).chooses_engine()? {
             for name in internal::engine_events() {
                 natives.code(name, "An event of hwtally's counting engine");
             }
-        } else if !pmus.cores().is_empty() {
-            for entry in internal::cores(&pmus)?.iter().flat_map(|core| core.cpu.events()) {
+        } else if !machine.core_pmus().is_empty() {
+            for entry in machine.cores()?.iter().flat_map(|core| core.cpu.events()) {
                 natives.code(
                     entry.name(),
                     entry.description().unwrap_or("An event of this processor"),
                 );
             }
         }
-        for (name, is_software) in embed::generic_events() {
+        for (name, is_software) in internal::generic_events() {
             // Programs that want hardware events look for these words, which PAPI's texts have.
             let description = match is_software {
                 true => "An event that Linux counts itself, one of PERF_COUNT_SW",
@@ -104,7 +104,7 @@ impl Events {
         if name.len() >= PAPI_HUGE_STR_LEN {
             return Err(Failure::because(PAPI_ENOEVNT, "no event has so long a name"));
         }
-        internal::check_events(&Counter::builder(), &names::translate(&name))?;
+        Counter::builder().check(&names::translate(&name))?;
         Ok(natives.code(&name, "An event that the program named"))
     }
 

@@ -2,8 +2,8 @@
 
 use std::ffi::c_int;
 
-use hwtally::internal::{self, Pmus, Preset};
-use hwtally_pmu::Platform;
+use hwtally::{Counter, Machine};
+use hwtally_pmu::{Platform, Preset};
 
 use crate::abi::*;
 use crate::failure::Result;
@@ -50,10 +50,11 @@ pub fn code(name: &str) -> Option<c_int> {
 
 /// The presets that are defined for this machine; all of them if its processor is unknown.
 pub fn defined() -> Result<Vec<c_int>> {
-    let platforms: Vec<_> = if internal::engine_is_chosen(None)? {
+    let machine = Machine::new();
+    let platforms: Vec<_> = if Counter::builder().machine(&machine).chooses_engine()? {
         vec![Some(Platform::Engine)]
     } else {
-        let cores = internal::cores(&Pmus::default())?;
+        let cores = machine.cores()?;
         cores.iter().map(|core| core.is_known.then_some(Platform::Cpu(core.cpu))).collect()
     };
     let is_defined = |(_, preset): &(_, Preset)| {

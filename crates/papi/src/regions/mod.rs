@@ -7,7 +7,6 @@ use std::ffi::c_int;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use hwtally::Reading;
-use hwtally::internal::since;
 
 use crate::abi::*;
 use crate::counter::IntegerCounter;
@@ -108,7 +107,7 @@ impl Recorder {
         let depth =
             self.open.iter().rposition(|open| *log[open.record].name == name).ok_or(NO_REGION)?;
         let open = &self.open[depth];
-        let interval = since(&counter.reading, &open.reading);
+        let interval = counter.reading.since(&open.reading);
         let times = now.iter().zip(open.clocks).map(|(now, then)| u64::try_from(now - then).ok());
         let counts = self.settings.events.iter().enumerate().map(|(index, event)| {
             integers::count(if event.is_instant { &counter.reading } else { &interval }, index).ok()

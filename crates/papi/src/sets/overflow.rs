@@ -2,7 +2,7 @@
 
 use std::os::fd::RawFd;
 
-use hwtally::internal::embed;
+use hwtally::embed;
 
 use super::config::Config;
 use crate::abi::*;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use hwtally::Reading;
-use hwtally::internal::thread_share;
+use hwtally::command::records_of;
 use hwtally_engine::Counts;
 use hwtally_profile::STUBS;
 use hwtally_profile::callgrind::{Event, Writer};
@@ -46,7 +46,7 @@ impl Output {
 
 fn text(command: &[String], functions: &[FunctionCounts], reading: &Reading) -> String {
     let counted = |counts: &Counts| {
-        thread_share(reading, counts).into_iter().filter(|record| !record.is_metric)
+        records_of(reading, counts).into_iter().filter(|record| !record.is_metric)
     };
     let cost = |record: &Record| record.value.and_then(|value| value.count()).unwrap_or(0);
     let costs = |counts: &Counts| counted(counts).map(|record| cost(&record)).collect::<Vec<_>>();

@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use hwtally::Reading;
-use hwtally::internal::thread_share;
+use hwtally::command::Session;
+use hwtally::command::records_of;
 use hwtally_engine::Counts;
-use hwtally_engine::command::Session;
 use hwtally_report::{Function, Line, Record, Report};
 
 use super::{Args, Counters};
@@ -142,7 +142,7 @@ impl FunctionCounts {
 
 /// The values of one run, or the means of several.
 fn records(reading: &Reading, runs: &[Counts]) -> Vec<Record> {
-    let mut runs: Vec<_> = runs.iter().map(|counts| thread_share(reading, counts)).collect();
+    let mut runs: Vec<_> = runs.iter().map(|counts| records_of(reading, counts)).collect();
     if runs.len() == 1 {
         return runs.remove(0);
     }

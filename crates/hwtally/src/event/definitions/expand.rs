@@ -8,8 +8,8 @@ use hwtally_report::Scope;
 
 use super::{Definition, Definitions};
 use crate::error::{Error, ErrorKind, error};
+use crate::event::emulated;
 use crate::event::{names, parse};
-use crate::source::emulated;
 
 /// What a name comes to.
 #[derive(Clone, Debug)]
@@ -64,7 +64,7 @@ impl Definitions {
     fn is_name(&self, word: &str) -> bool {
         self.get(word).is_some()
             || names::find(word).is_some()
-            || emulated::names::find(word).is_some()
+            || emulated::find(word).is_some()
             || Preset::find(word).is_some()
     }
 }

@@ -1,0 +1,36 @@
+//! Counting a whole command with the engine, for programs that launch commands.
+//!
+//! The engine runs a command inside a fresh copy of the launching program. So that program calls
+//! [`take_over`] before its `main`, builds a counter of [`Target::Children`](crate::Target::Children)
+//! with a [`Launch`], and starts the command with [`Session::exec`] of the counter's
+//! [`session`](crate::Counter::session). Where there is no session, a plain exec is counted.
+//!
+//! ```
+//! use hwtally::command::Launch;
+//! use hwtally::{Counter, Target};
+//!
+//! let builder = Counter::builder().target(Target::Children).launch(Launch::default());
+//! let counter = builder.build(["page-faults"])?;
+//! assert!(counter.session().is_none(), "the kernel counts this event");
+//! # Ok::<(), hwtally::Error>(())
+//! ```
+
+use hwtally_engine::Counts;
+pub use hwtally_engine::command::{Session, take_over};
+use hwtally_report::Record;
+
+use crate::counter::Reading;
+pub use crate::settings::Launch;
+
+/// Whether the engine kept control of the command up to `reading`, and counted something.
+#[must_use]
+pub fn was_counted(reading: &Reading) -> bool {
+    reading.threads.as_ref().is_some_and(|threads| !threads.is_empty())
+}
+
+/// The engine's events of `reading`, with their values for a part of the command's counts, such as
+/// a function's.
+#[must_use]
+pub fn records_of(reading: &Reading, part: &Counts) -> Vec<Record> {
+    reading.layout.records_of_counts(part)
+}

@@ -1,0 +1,156 @@
+//! What was asked of a counter, apart from its events.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use hwtally_engine::Geometry;
+use hwtally_report::{Reason, Scope};
+
+use crate::error::{Error, ErrorKind, error};
+use crate::machine::{Cache, CacheKind, Health, Machine};
+use crate::target::Target;
+
+/// The methods of [`Builder`](crate::Builder) say what each is.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings {
+    pub machine: Machine,
+    pub target: Target,
+    pub cpus: Option<Vec<u32>>,
+    pub source: Option<SourceChoice>,
+    pub cache: Option<String>,
+    pub launch: Option<Launch>,
+    pub papi: PapiSettings,
+    pub definitions: Vec<String>,
+    pub definition_files: Vec<PathBuf>,
+    pub metrics: Vec<String>,
+    pub pass: Option<usize>,
+    pub is_unlabelled: bool,
+    pub is_unwatched: bool,
+}
+
+/// The geometry of the engine's models of the caches, TLBs and branch predictor.
+#[derive(Clone, Copy)]
+pub(crate) struct ModelChoice {
+    pub geometry: Geometry,
+    /// The user chose it.
+    pub is_explicit: bool,
+}
+
+impl Settings {
+    pub fn source(&self) -> Result<SourceChoice, Error> {
+        self.source.map_or_else(SourceChoice::from_environment, Ok)
+    }
+
+    /// Whether the engine, rather than a PMU, is to count.
+    pub fn chooses_engine(&self) -> Result<bool, Error> {
+        Ok(match self.source()? {
+            SourceChoice::Auto => self.machine.health() != Health::Sound,
+            choice => choice == SourceChoice::Emulated,
+        })
+    }
+
+    /// The machine's geometry, with the changes that the builder or the environment asks for.
+    pub fn models(&self) -> Result<ModelChoice, Error> {
+        let from_environment = || {
+            let text = std::env::var_os("HWTALLY_CACHE").filter(|text| !text.is_empty())?;
+            Some(text.to_string_lossy().into_owned())
+        };
+        let text = self.cache.clone().or_else(from_environment);
+        let own = self.machine.caches().iter().fold(Geometry::with_own_tlbs(), with_cache);
+        let geometry = text.as_ref().map_or(Ok(own), |text| own.with(text)).map_err(|what| {
+            let help = format!("--cache and HWTALLY_CACHE change parts of this machine's {own}");
+            error(ErrorKind::InvalidSetting, what).help(help)
+        })?;
+        Ok(ModelChoice { geometry, is_explicit: text.is_some() })
+    }
+}
+
+/// Caches come level by level, so each beyond the first is the last so far. One that the models
+/// cannot have is passed over.
+fn with_cache(geometry: Geometry, cache: &Cache) -> Geometry {
+    let shape = format!("{}/{}/{}", cache.size, cache.ways, cache.line);
+    let text = match (cache.level, cache.kind) {
+        (1, CacheKind::Instruction) => format!("l1i={shape}"),
+        (1, _) => format!("l1d={shape}"),
+        (2, _) => format!("l2={shape},llc={shape}"),
+        _ => format!("llc={shape}"),
+    };
+    geometry.with(&text).unwrap_or(geometry)
+}
+
+/// Who counts the events that a PMU would.
+///
+/// ```
+/// use hwtally::{Counter, SourceChoice};
+///
+/// // The same count on every machine with the same instruction set, PMU or not.
+/// let mut counter = Counter::builder().source(SourceChoice::Emulated).build(["loads"])?;
+/// let (_, tally) = counter.measure(|| (1..=20_u64).product::<u64>())?;
+/// println!("{tally}");
+/// # Ok::<(), hwtally::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SourceChoice {
+    /// The PMU where it works, and otherwise the counting engine.
+    #[default]
+    Auto,
+    /// The PMU only: the engine never starts.
+    Hardware,
+    /// The engine only: events that only a PMU counts are missing.
+    Emulated,
+}
+
+impl FromStr for SourceChoice {
+    type Err = Error;
+
+    /// Reads `auto`, `hardware` or `emulated`.
+    fn from_str(text: &str) -> Result<Self, Error> {
+        match text {
+            "auto" => Ok(Self::Auto),
+            "hardware" => Ok(Self::Hardware),
+            "emulated" => Ok(Self::Emulated),
+            _ => Err(error(ErrorKind::InvalidSetting, format!("unknown source `{text}`"))
+                .help("set HWTALLY_SOURCE or --source to auto, hardware or emulated")),
+        }
+    }
+}
+
+impl SourceChoice {
+    /// What `HWTALLY_SOURCE` says.
+    ///
+    /// # Errors
+    /// If it is set to something else than a choice.
+    pub fn from_environment() -> Result<Self, Error> {
+        let text = std::env::var_os("HWTALLY_SOURCE").filter(|text| !text.is_empty());
+        text.map_or(Ok(Self::Auto), |text| text.to_string_lossy().parse())
+    }
+}
+
+/// How a [command](crate::command) is to be run.
+///
+/// ```
+/// let mut launch = hwtally::command::Launch::default();
+/// launch.per_thread = true;
+/// ```
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Launch {
+    /// Under the engine, every program gets the same random bytes from the kernel at its start.
+    pub repeatable: bool,
+    /// The engine keeps each thread's counts apart.
+    pub per_thread: bool,
+    /// Why the kernel would not count the command, if that is known beforehand.
+    pub refusal: Option<Reason>,
+}
+
+/// Settings that follow PAPI's rules where those differ from ours.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PapiSettings {
+    /// The scope of the events that name none and can tell the levels apart.
+    pub scope: Option<Scope>,
+    /// Leaves out what the target's threads start later.
+    pub without_descendants: bool,
+    /// Opens the kernel's counters so that each can be given a period at which to interrupt.
+    pub interrupts: bool,
+}
