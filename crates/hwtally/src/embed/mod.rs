@@ -104,8 +104,8 @@ impl DirectReader {
     pub fn read(&self, counter: &Counter, counts: &mut [i64]) -> Option<()> {
         (self.interval == counter.interval.in_this_process()).then_some(())?;
         for (register, count) in self.registers.iter().zip(counts) {
-            // SAFETY: the interval shows that the register's counter is alive, in this process. It is not
-            // `Send`, so this is its thread.
+            // SAFETY: the interval's id shows that the register's counter is alive, in this process.
+            // It is not `Send`, so this is its thread.
             *count = unsafe { register.read() }?.cast_signed();
         }
         Some(())

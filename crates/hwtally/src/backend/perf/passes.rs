@@ -76,7 +76,7 @@ struct Passes<'a> {
 }
 
 impl Passes<'_> {
-    /// Sites every event, and tells the pass of each formula whose inputs fit one.
+    /// Places every event, and tells the pass of each formula whose inputs fit one.
     fn fill(&mut self, events: &[usize], formulas: &[(usize, Vec<usize>)]) -> Vec<(usize, usize)> {
         if !events.is_empty() && self.fits(events) {
             self.all.push(events.into());
