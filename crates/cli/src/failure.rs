@@ -63,6 +63,15 @@ impl From<hwtally_pmu::Error> for Failure {
     }
 }
 
+impl From<hwtally::catalog::Error> for Failure {
+    fn from(error: hwtally::catalog::Error) -> Self {
+        match error {
+            hwtally::catalog::Error::List(error) => error.into(),
+            hwtally::catalog::Error::Cpu(error) => error.into(),
+        }
+    }
+}
+
 impl Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)

@@ -56,26 +56,6 @@ pub use regions::region;
 pub use settings::SourceChoice;
 pub use target::Target;
 
-/// What the other hwtally crates need of this one. No promise of stability covers it.
-#[doc(hidden)]
-pub mod internal {
-    pub use hwtally_pmu::{Metric, Preset};
-
-    pub use crate::error::error;
-    pub use crate::event::definitions::Meaning;
-    pub use crate::event::emulated::all as engine_events;
-    pub use crate::event::names::{all as portable_events, of_the_kernel as generic_events};
-    pub use crate::event::{items, modifier};
-
-    /// What a preset or metric comes to on this machine.
-    pub fn meaning_here(
-        name: &str,
-        builder: &crate::Builder,
-    ) -> Result<Option<Meaning>, crate::Error> {
-        crate::event::meaning_here(name, &builder.settings)
-    }
-}
-
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/guides/library.md")]

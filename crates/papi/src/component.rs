@@ -3,7 +3,7 @@
 use std::ffi::{CString, c_int};
 use std::ptr;
 
-use hwtally::{Machine, internal};
+use hwtally::{Machine, embed};
 
 use crate::abi::*;
 use crate::counter::IntegerCounter;
@@ -74,7 +74,7 @@ pub fn num_counters() -> Result<c_int> {
     if hwtally::Counter::builder().machine(&machine).chooses_engine()? {
         // The engine, where it works, counts all its events at once.
         let works = IntegerCounter::open(&["instructions"], &Options::DEFAULT).is_ok();
-        return Ok(if works { internal::engine_events().count() as c_int } else { 0 });
+        return Ok(if works { embed::engine_events().count() as c_int } else { 0 });
     }
     let cores = machine.cores()?;
     let fewest = cores.iter().map(|core| core.cpu.counters().general().iter().count()).min();

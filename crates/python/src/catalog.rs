@@ -3,26 +3,34 @@
 use std::path::PathBuf;
 
 use hwtally::Machine;
-use hwtally::catalog::{Refusal, Share, Vocabulary, Wish, Written};
-use hwtally::internal::{Metric, Preset};
+use hwtally::catalog::{Catalog, Encoded, Plan, Search};
 use hwtally_pmu::{Cpu, ErrorKind, Event, EventPath};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyTuple};
 
-use crate::error::{error, raise, raise_pmu};
+use crate::error::{error, raise, raise_catalog, raise_pmu};
 use crate::tally::{make, strings, tuple};
 
-/// The processor of this name, or else this machine's.
-fn model(name: Option<&str>) -> PyResult<Cpu> {
+/// The processor of this name, or else this machine's, of which there is at least one.
+fn models(name: Option<&str>) -> PyResult<Vec<Cpu>> {
     if let Some(name) = name {
-        return EventPath::from_env().and_then(|path| path.named(name)).map_err(raise_pmu);
+        return Ok(vec![
+            EventPath::from_env().and_then(|path| path.named(name)).map_err(raise_pmu)?,
+        ]);
     }
-    let here = Machine::new().cores().map_err(raise)?.first().map(|core| core.model);
-    here.ok_or_else(|| {
+    let mut here: Vec<_> =
+        Machine::new().cores().map_err(raise)?.iter().map(|core| core.model).collect();
+    here.dedup();
+    if here.is_empty() {
         let message =
             "this machine's processor is not in the catalogue\n  help: name one with cpu=";
-        error(ErrorKind::UnknownCpu, message)
-    })
+        return Err(error(ErrorKind::UnknownCpu, message));
+    }
+    Ok(here)
+}
+
+fn model(name: Option<&str>) -> PyResult<Cpu> {
+    Ok(models(name)?[0])
 }
 
 /// The processors that are known; for a hybrid, each of its core types.
@@ -45,43 +53,29 @@ pub fn search<'py>(
     words: &str,
     cpu: Option<&str>,
 ) -> PyResult<Bound<'py, PyTuple>> {
-    let vocabulary = Vocabulary::new(&[], &[]).map_err(raise)?;
-    let presets = Preset::all().map(|preset| (preset.name, "preset", preset.description));
-    let metrics = Metric::all().map(|metric| (metric.name, "metric", metric.description));
-    let portable: Vec<_> = presets.chain(metrics).collect();
-    let mut entries = Vec::new();
-    for core in model(cpu)?.core_types() {
-        let cpu = core.name();
-        for event in core.events() {
-            let description = event.description().unwrap_or_default();
-            entries.push((event.name(), "native", cpu, description, None, false));
-        }
-        for &(name, kind, description) in &portable {
-            if let Ok(Written { meaning, .. }) = vocabulary.write_out(name, core).map_err(raise)? {
-                let formula = Some(meaning.formula.to_string());
-                entries.push((name, kind, cpu, description, formula, meaning.is_approximate));
-            }
-        }
-    }
-    let words = words.to_lowercase().replace(':', ".");
-    entries.retain(|(name, _, _, description, ..)| {
-        let text = format!("{name} {description}").to_lowercase();
-        words.split_whitespace().all(|word| text.contains(word))
-    });
-    tuple(py, entries, |entry| make(py, "Entry", entry))
+    let catalog = Catalog::new(&[]).map_err(raise)?;
+    let entries = catalog.search(&Search::new(words), &models(cpu)?).map_err(raise_catalog)?;
+    tuple(py, entries, |entry| {
+        let definition = entry.expansion.as_ref().map(|it| it.formula.to_string());
+        let is_approximate = entry.expansion.as_ref().is_some_and(|it| it.is_approximate);
+        let (kind, cpu) = (entry.kind.name(), entry.platform_name());
+        make(py, "Entry", (entry.name, kind, cpu, entry.description, definition, is_approximate))
+    })
 }
 
-/// What the names of events, presets, metrics and groups of metrics come to on `cpu`.
-fn wishes(names: &[String], cpu: Cpu, definitions: Option<PathBuf>) -> PyResult<Vec<Wish>> {
-    let vocabulary = Vocabulary::new(definitions.as_slice(), names).map_err(raise)?;
-    let mut wishes = Vec::new();
-    for name in names {
-        wishes.extend(vocabulary.wishes(name, &[cpu]).map_err(|refusal| match refusal {
-            Refusal::List(cause) => raise(cause),
-            Refusal::Catalog(cause) => raise_pmu(cause),
-        })?);
+/// The events of `cpu` that each member of these lists stands for.
+fn encode_lists(
+    lists: &[String],
+    cpu: Cpu,
+    definitions: Option<PathBuf>,
+) -> PyResult<Vec<Encoded>> {
+    let mut catalog = Catalog::new(definitions.as_slice()).map_err(raise)?;
+    lists.iter().try_for_each(|list| catalog.define(list)).map_err(raise)?;
+    let mut encoded = Vec::new();
+    for list in lists {
+        encoded.extend(catalog.encode(list, &[cpu]).map_err(raise_catalog)?);
     }
-    Ok(wishes)
+    Ok(encoded)
 }
 
 /// The register values that select one event, such as `L2_RQSTS:MISS:u` or `PAPI_L1_DCM`.
@@ -92,9 +86,9 @@ pub fn encode<'py>(
     event: String,
     cpu: Option<&str>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    match &wishes(std::slice::from_ref(&event), model(cpu)?, None)?[..] {
-        [wish @ Wish { events, are_inputs: false, .. }] if events.len() == 1 => {
-            encoding(py, &events[0], spelling(&events[0], wish))
+    match &encode_lists(std::slice::from_ref(&event), model(cpu)?, None)?[..] {
+        [member @ Encoded { events, .. }] if !member.is_computed() && events.len() == 1 => {
+            encoding(py, &events[0], spelling(&events[0], member))
         }
         _ => {
             let message = format!("{event:?} is not one event\n  help: encode_all gives its parts");
@@ -112,9 +106,10 @@ pub fn encode_all<'py>(
     cpu: Option<&str>,
     definitions: Option<PathBuf>,
 ) -> PyResult<Bound<'py, PyTuple>> {
-    let wishes = wishes(&[event], model(cpu)?, definitions)?;
-    let parts = wishes.iter().flat_map(|wish| wish.events.iter().map(move |event| (event, wish)));
-    tuple(py, parts, |(event, wish)| encoding(py, event, spelling(event, wish)))
+    let encoded = encode_lists(&[event], model(cpu)?, definitions)?;
+    let parts =
+        encoded.iter().flat_map(|member| member.events.iter().map(move |event| (event, member)));
+    tuple(py, parts, |(event, member)| encoding(py, event, spelling(event, member)))
 }
 
 /// The events that the registers of one counter select, in the order that `encode` gives them.
@@ -140,8 +135,8 @@ pub fn plan<'py>(
     definitions: Option<PathBuf>,
 ) -> PyResult<Bound<'py, PyTuple>> {
     let (py, cpu) = (events.py(), model(cpu)?);
-    let wishes = wishes(&strings(events)?, cpu, definitions)?;
-    let mut cores = wishes.iter().flat_map(|wish| &wish.events).map(Event::cpu);
+    let encoded = encode_lists(&strings(events)?, cpu, definitions)?;
+    let mut cores = encoded.iter().flat_map(|member| &member.events).map(Event::cpu);
     let core = cores.next().unwrap_or(cpu);
     if cores.any(|other| other != core) {
         let message = format!(
@@ -149,18 +144,17 @@ pub fn plan<'py>(
         );
         return Err(error(ErrorKind::Ambiguous, message));
     }
-    let share = Share::of(core, &wishes, &[]).map_err(raise)?;
-    tuple(py, share.planner().plan().map_err(raise_pmu)?.passes(), |pass| {
-        let placements = tuple(py, share.placements(pass), |(index, counter)| {
-            make(py, "Placement", (&share.labels[index], counter))
+    tuple(py, Plan::new(core, &encoded, &[]).map_err(raise_catalog)?.passes(), |pass| {
+        let placements = tuple(py, &pass.placements, |placed| {
+            make(py, "Placement", (&placed.label, placed.counter))
         });
         placements.map(Bound::into_any)
     })
 }
 
 /// An event as the user wrote it, or as the definition of its preset or metric does.
-fn spelling<'a>(event: &'a Event, wish: &'a Wish) -> &'a str {
-    wish.name.as_deref().filter(|_| wish.meaning.is_none()).unwrap_or(event.text())
+fn spelling<'a>(event: &'a Event, member: &'a Encoded) -> &'a str {
+    member.name.as_deref().filter(|_| member.expansion.is_none()).unwrap_or(event.text())
 }
 
 fn encoding<'py>(py: Python<'py>, event: &Event, text: &str) -> PyResult<Bound<'py, PyAny>> {

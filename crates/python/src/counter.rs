@@ -6,7 +6,7 @@ use hwtally::embed::pause;
 use hwtally::{Builder, ErrorKind, Tally, Target};
 use pyo3::prelude::*;
 
-use crate::Ignored;
+use crate::block::Ignored;
 use crate::error::{error, raise};
 use crate::local::Local;
 use crate::tally::{strings, tally};

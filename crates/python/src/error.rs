@@ -25,3 +25,10 @@ pub fn raise(cause: hwtally::Error) -> PyErr {
 pub fn raise_pmu(cause: hwtally_pmu::Error) -> PyErr {
     error(cause.kind(), cause)
 }
+
+pub fn raise_catalog(cause: hwtally::catalog::Error) -> PyErr {
+    match cause {
+        hwtally::catalog::Error::List(cause) => raise(cause),
+        hwtally::catalog::Error::Cpu(cause) => raise_pmu(cause),
+    }
+}

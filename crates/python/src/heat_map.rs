@@ -8,7 +8,7 @@ use hwtally::{ErrorKind, HeatMap, Tile};
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyTuple};
 
-use crate::Ignored;
+use crate::block::Ignored;
 use crate::counter::builder;
 use crate::error::{error, raise};
 use crate::local::Local;

@@ -1,6 +1,7 @@
 //! The native half of the Python package. It holds what must be quick or must stay on a thread;
 //! results are plain Python classes, in `python/hwtally`.
 
+mod block;
 mod catalog;
 mod counter;
 mod error;
@@ -8,10 +9,6 @@ mod heat_map;
 mod local;
 mod regions;
 mod tally;
-
-/// What `__exit__` is told of an exception, which no block here swallows. One `*arguments` would
-/// cost every block a tuple.
-type Ignored<'a, 'py> = &'a pyo3::Bound<'py, pyo3::PyAny>;
 
 #[pyo3::pymodule]
 mod _native {

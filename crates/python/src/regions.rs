@@ -5,7 +5,7 @@ use hwtally::regions::{self, Region};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
 
-use crate::Ignored;
+use crate::block::Ignored;
 use crate::error::raise;
 use crate::tally::{make, strings, tally, tuple};
 

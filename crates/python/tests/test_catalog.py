@@ -1,3 +1,7 @@
+import json
+import os
+import subprocess
+
 import pytest
 
 import hwtally
@@ -16,6 +20,25 @@ def test_a_search_finds_events_presets_and_metrics():
     [preset] = catalog.search("PAPI_TOT_INS", cpu="pentium3")
     assert preset.definition == "INST_RETIRED"
     assert catalog.search("top-down", cpu="skylake") and not catalog.search("top-down", cpu="p5")
+
+
+@pytest.mark.parametrize("cpu", ["pentium3", "skylake", "alderlake", "amdzen4"])
+@pytest.mark.parametrize("words", ["", "L2 miss", "l2_rqsts:miss", "top-down", "cycles", "mine"])
+def test_a_search_finds_what_the_programs_list_does(cpu, words, tmp_path, monkeypatch):
+    program = os.environ.get("HWTALLY_PROGRAM") or pytest.skip("HWTALLY_PROGRAM is not set")
+    (tmp_path / "metrics.toml").write_text('[metrics]\nmine = "cycles / 2"\n')
+    monkeypatch.setenv("HWTALLY_DEFINITIONS", str(tmp_path / "metrics.toml"))
+    command = [program, "list", "--format=json", f"--cpu={cpu}", *words.split()]
+    fields = ["name", "kind", "cpu", "description", "definition"]
+    assert catalog.search(words, cpu=cpu) == tuple(
+        catalog.Entry(*map(row.get, fields), row.get("approximate", False))
+        for row in json.loads(subprocess.check_output(command))
+    )
+
+
+def test_a_search_finds_a_preset_by_another_tools_name():
+    found = catalog.search("branch-misses", cpu="skylake")
+    assert "PAPI_BR_MSP" in [entry.name for entry in found]
 
 
 def test_encoding_and_decoding_agree_with_the_manual():

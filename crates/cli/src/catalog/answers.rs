@@ -1,6 +1,6 @@
 //! What `encode` and `decode` print: an answer or a refusal for each argument.
 
-use hwtally::catalog::{self, Wish};
+use hwtally::catalog::{self, Encoded};
 use hwtally_pmu::{Error, Event};
 use hwtally_report::text::printable;
 use serde::Serialize;
@@ -47,13 +47,13 @@ impl From<Event> for Found {
 }
 
 impl Found {
-    /// Each event of a wish.
-    pub fn all(Wish { name, meaning, events, .. }: Wish) -> impl Iterator<Item = Self> {
+    /// Each event of a list's member.
+    pub fn all(Encoded { name, expansion, events, .. }: Encoded) -> impl Iterator<Item = Self> {
         events.into_iter().map(move |event| {
-            let part = meaning.as_ref().map(|meaning| Part {
+            let part = expansion.as_ref().map(|expansion| Part {
                 input: event.text().into(),
-                definition: meaning.formula.to_string(),
-                approximate: meaning.is_approximate,
+                definition: expansion.formula.to_string(),
+                approximate: expansion.is_approximate,
             });
             Self { asked: name.clone().unwrap_or_else(|| event.text().into()), event, part }
         })
@@ -132,6 +132,12 @@ pub struct Refusal {
     pub failure: Failure,
 }
 
+impl Refusal {
+    pub fn new(message: &str, help: &str) -> Self {
+        Self { text: format!("{message}; {help}"), failure: Failure::usage(message, help) }
+    }
+}
+
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         let text = [error.message()].into_iter().chain(error.help()).collect::<Vec<_>>().join("; ");
@@ -149,11 +155,11 @@ impl From<hwtally::Error> for Refusal {
     }
 }
 
-impl From<catalog::Refusal> for Refusal {
-    fn from(refusal: catalog::Refusal) -> Self {
-        match refusal {
-            catalog::Refusal::List(error) => error.into(),
-            catalog::Refusal::Catalog(error) => error.into(),
+impl From<catalog::Error> for Refusal {
+    fn from(error: catalog::Error) -> Self {
+        match error {
+            catalog::Error::List(error) => error.into(),
+            catalog::Error::Cpu(error) => error.into(),
         }
     }
 }

@@ -1,11 +1,11 @@
 //! `hwtally decode`: register values to names.
 
-use hwtally::catalog::on_each;
+use hwtally::catalog;
 use hwtally_pmu::Family;
 
 use super::Common;
 use super::answers::{Asked, Found, Refusal, report};
-use crate::failure::{Failure, Outcome};
+use crate::failure::Outcome;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,7 +30,7 @@ pub fn run(args: &Args) -> Outcome {
     }
     let decode = |text: &String| {
         let values = text.split(',').map(number).collect::<Result<Vec<_>, _>>()?;
-        Ok(on_each(&models, |cpu| cpu.decode(&values))?.into_iter().map(Found::from).collect())
+        Ok(catalog::decode(&values, &models)?.into_iter().map(Found::from).collect())
     };
     report(args.common.format, Asked::Values, arguments.iter().map(|text| (text, decode(text))))
 }
@@ -39,8 +39,9 @@ fn number(text: &str) -> Result<u64, Refusal> {
     let lower = text.trim().to_ascii_lowercase();
     let hex = ["0x", "r0x", "r"].iter().find_map(|prefix| lower.strip_prefix(prefix));
     hex.map_or_else(|| lower.parse(), |digits| u64::from_str_radix(digits, 16)).map_err(|_| {
-        let (message, help) =
-            (format!("`{text}` is not a number of at most 64 bits"), "write it like 0x4100c0");
-        Refusal { text: format!("{message}; {help}"), failure: Failure::usage(message, help) }
+        Refusal::new(
+            &format!("`{text}` is not a number of at most 64 bits"),
+            "write it like 0x4100c0",
+        )
     })
 }

@@ -1,8 +1,6 @@
 //! `hwtally encode`: names to register values.
 
-use hwtally::ErrorKind;
-use hwtally::catalog::Vocabulary;
-use hwtally::internal::error;
+use hwtally::catalog::Catalog;
 use hwtally_pmu::Cpu;
 
 use super::answers::{Asked, Found, Refusal, report};
@@ -23,25 +21,26 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Outcome {
     let models = args.common.models(&args.events)?;
-    let vocabulary = Vocabulary::new(&args.files.definitions, &args.events)?;
+    let mut catalog = args.files.catalog(&args.events)?;
     let answers = args.events.iter().map(|text| {
         // With no --cpu, each prefix chooses its own processor.
         let own = text
             .contains("::")
             .then(|| args.common.models(std::slice::from_ref(text)).ok())
             .flatten();
-        (text, encode(text, own.as_ref().unwrap_or(&models), &vocabulary))
+        (text, encode(text, own.as_ref().unwrap_or(&models), &mut catalog))
     });
     report(args.common.format, Asked::Events, answers)
 }
 
-fn encode(list: &str, models: &[Cpu], vocabulary: &Vocabulary) -> Result<Vec<Found>, Refusal> {
-    let wishes = vocabulary.wishes(list, models)?;
-    let remark = no_counter(&without_counter(&wishes));
-    let found: Vec<_> = wishes.into_iter().flat_map(Found::all).collect();
+fn encode(list: &str, models: &[Cpu], catalog: &mut Catalog) -> Result<Vec<Found>, Refusal> {
+    let encoded = catalog.encode(list, models)?;
+    let remark = no_counter(&without_counter(&encoded));
+    let found: Vec<_> = encoded.into_iter().flat_map(Found::all).collect();
     match remark {
         Some(remark) if found.is_empty() => {
-            return Err(error(ErrorKind::InvalidEvent, format!("{remark} on {}", models[0])).into());
+            let help = "there are no registers to give; `hwtally stat` counts it as it is";
+            return Err(Refusal::new(&format!("{remark} on {}", models[0]), help));
         }
         Some(remark) => output::note(format_args!("note: {remark}")),
         None => {}

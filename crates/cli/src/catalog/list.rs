@@ -1,14 +1,12 @@
 //! `hwtally list`: searches a processor's events, presets and metrics.
 
-use std::collections::BTreeSet;
-
-use hwtally::internal::portable_events;
-use hwtally::internal::{Preset, engine_events};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use hwtally::catalog::{Entry, Kind, Search, generic_names};
 use hwtally::{Builder, Cause, Counter};
-use hwtally_pmu::{Cpu, Entry, Event, listing};
+use hwtally_pmu::{Cpu, Event, listing};
 use serde::Serialize;
 
-use super::{Common, Files, check_counter, hex, list_portable};
+use super::{Common, Files, check_counter, hex};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Format};
 
@@ -19,7 +17,7 @@ pub struct Args {
     #[command(flatten)]
     files: Files,
     /// Only names of this kind
-    #[arg(long, value_enum)]
+    #[arg(long, value_parser = kind_parser())]
     kind: Option<Kind>,
     /// Only the events that this counter can count: a number, fixedN or cycles
     #[arg(long, value_name = "N", value_parser = counter_number)]
@@ -43,49 +41,47 @@ pub fn counter_number(text: &str) -> Result<u8, &'static str> {
     number.ok_or("write a counter's number, fixedN or cycles")
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Serialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    #[default]
-    Native,
-    Preset,
-    Metric,
+fn kind_parser() -> impl TypedValueParser<Value = Kind> {
+    const KINDS: [Kind; 3] = [Kind::Native, Kind::Preset, Kind::Metric];
+    let find =
+        |name: String| KINDS.into_iter().find(|kind| kind.name() == name).ok_or("no such kind");
+    PossibleValuesParser::new(KINDS.map(Kind::name)).try_map(find)
 }
 
-#[derive(Clone, Default, Serialize)]
-pub struct Listed {
-    pub name: String,
-    pub kind: Kind,
-    pub description: String,
-    pub cpu: &'static str,
+#[derive(Serialize)]
+struct Listed {
+    name: String,
+    kind: &'static str,
+    description: String,
+    cpu: &'static str,
     #[serde(flatten)]
-    pub native: Option<Native>,
+    native: Option<Native>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub other_names: Vec<&'static str>,
+    other_names: Vec<&'static str>,
     /// A metric as it was written.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub formula: Option<String>,
+    formula: Option<String>,
     /// A preset or metric in terms of the events of `cpu`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub definition: Option<String>,
+    definition: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub approximate: Option<bool>,
+    approximate: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub unit: Option<String>,
+    unit: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub group: Option<String>,
+    group: Option<&'static str>,
     /// What is wrong with a user's metric.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<String>,
+    error: Option<String>,
     /// Known only for this machine.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub available: Option<bool>,
+    available: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
+    reason: Option<String>,
 }
 
-#[derive(Clone, Serialize)]
-pub struct Native {
+#[derive(Serialize)]
+struct Native {
     code: u32,
     umask: u32,
     counters: Vec<u8>,
@@ -98,21 +94,33 @@ pub struct Native {
 }
 
 impl Listed {
-    pub fn new(name: &str, kind: Kind, description: &str) -> Self {
-        Self { name: name.into(), kind, description: description.into(), ..Self::default() }
-    }
-
-    /// With the outcome of a trial on this machine, if there was one.
-    pub fn after(self, trial: Option<Result<(), String>>) -> Self {
-        let available = trial.as_ref().map(Result::is_ok);
-        Self { available, reason: trial.and_then(Result::err), ..self }
-    }
-
-    fn matches(&self, words: &[String]) -> bool {
-        let group = self.group.as_deref().unwrap_or_default();
-        let text = [&self.name, &self.description, group, &self.other_names.join(" ")].join(" ");
-        let text = text.to_lowercase();
-        words.iter().all(|word| text.contains(word))
+    /// `trial` is the outcome of opening it on this machine, if that was tried.
+    fn new(entry: Entry, trial: Option<Result<(), String>>) -> Self {
+        let native = entry.event.as_ref().map(|event| Native {
+            code: event.code(),
+            umask: event.umask(),
+            counters: event.counters().iter().collect(),
+            counters_in_words: event.counters().to_string(),
+            alias_of: entry.alias_of,
+            warning: event.warning(),
+        });
+        let error = entry.error.as_ref().and_then(|it| Some(it.to_string().lines().next()?.into()));
+        Self {
+            cpu: entry.platform_name(),
+            name: entry.name,
+            kind: entry.kind.name(),
+            description: entry.description,
+            native,
+            other_names: entry.other_names,
+            formula: entry.formula,
+            definition: entry.expansion.as_ref().map(|it| it.formula.to_string()),
+            approximate: entry.expansion.map(|it| it.is_approximate),
+            unit: entry.unit,
+            group: entry.group,
+            available: trial.as_ref().map(Result::is_ok),
+            reason: trial.and_then(Result::err).filter(|_| error.is_none()),
+            error,
+        }
     }
 
     fn row(&self, with_cpu: bool) -> [String; 12] {
@@ -120,11 +128,6 @@ impl Listed {
             |cell: fn(&Native) -> String| self.native.as_ref().map(cell).unwrap_or_default();
         let warning = self.native.as_ref().and_then(|native| native.warning);
         let approximate = (self.approximate == Some(true)).then_some("approximate");
-        let kind = match self.kind {
-            Kind::Native => "native",
-            Kind::Preset => "preset",
-            Kind::Metric => "metric",
-        };
         [
             self.name.clone(),
             if with_cpu { self.cpu } else { "" }.into(),
@@ -135,7 +138,7 @@ impl Listed {
             native(|native| native.alias_of.unwrap_or_default().into()),
             self.description.clone(),
             warning.or(approximate).or(self.error.as_deref()).unwrap_or_default().into(),
-            kind.into(),
+            self.kind.into(),
             self.unit.clone().unwrap_or_default(),
             self.definition.clone().or(self.formula.clone()).unwrap_or_default(),
         ]
@@ -161,24 +164,9 @@ pub fn run(args: &Args) -> Outcome {
     let models = args.common.models(&[])?;
     let cores: Vec<_> = models.iter().flat_map(|model| model.core_types()).collect();
     args.counter.map_or(Ok(()), |counter| check_counter(&models, counter))?;
-    let words: Vec<_> = args
-        .words
-        .iter()
-        .flat_map(|words| words.split_whitespace())
-        .map(str::to_lowercase)
-        .collect();
-    let is_wanted = |kind| args.kind.is_none_or(|wanted| wanted == kind);
-    let mut all =
-        if is_wanted(Kind::Native) { natives(args, &models, &words)? } else { Vec::new() };
-    if args.counter.is_none() {
-        let is_sought = |listed: &Listed| is_wanted(listed.kind) && listed.matches(&words);
-        all.extend(list_portable::entries(
-            &args.files,
-            &cores,
-            args.common.cpu.is_none(),
-            is_sought,
-        )?);
-    }
+    let words = args.words.join(" ");
+    let search = Search::new(&words);
+    let mut all = find(args, search.clone(), &models)?;
     all.retain(|listed| !args.available || listed.available == Some(true));
 
     if args.common.format != Format::Table {
@@ -190,16 +178,16 @@ pub fn run(args: &Args) -> Outcome {
         let with_cpu = part.iter().any(|listed| ![cores[0].name(), ""].contains(&listed.cpu));
         let mut rows: Vec<_> = part.iter().map(|listed| listed.row(with_cpu)).collect();
         let mut header = HEADER;
-        if part[0].kind != Kind::Native {
-            header[0] = if part[0].kind == Kind::Preset { "preset" } else { "metric" };
+        if part[0].native.is_none() {
+            header[0] = part[0].kind;
         }
         rows.iter_mut().for_each(|row| row[9].clear());
         output::print(if number > 0 { "\n" } else { "" })?;
         super::print(Format::Table, &(), header, rows)?;
     }
-    let natives = || all.iter().filter(|listed| listed.kind == Kind::Native);
-    let is_open_search = args.kind.is_none() && args.counter.is_none() && !words.is_empty();
-    let generic = if is_open_search { generic_names(&words) } else { Vec::new() };
+    let natives = || all.iter().filter(|listed| listed.native.is_some());
+    let is_open_search = args.kind.is_none() && args.counter.is_none() && !words.trim().is_empty();
+    let generic = if is_open_search { generic_names(&search) } else { Vec::new() };
     match natives().next().and_then(|listed| listed.reason.as_ref()) {
         _ if all.is_empty() => output::note(format_args!("no event of {} matches", models[0])),
         Some(reason) if natives().all(|listed| listed.reason.as_ref() == Some(reason)) => {
@@ -213,42 +201,32 @@ pub fn run(args: &Args) -> Outcome {
     Ok(0)
 }
 
-/// The clocks, and the events of the kernel and the engine, that have all the words in their names.
-fn generic_names(words: &[String]) -> Vec<String> {
-    let all: BTreeSet<_> = portable_events().chain(engine_events().map(String::from)).collect();
-    let is_sought = |name: &String| words.iter().all(|word| name.to_lowercase().contains(word));
-    all.into_iter().filter(|name| is_sought(name) && Preset::find(name).is_none()).collect()
-}
-
-fn natives(args: &Args, models: &[Cpu], words: &[String]) -> Result<Vec<Listed>, Failure> {
-    // An alias has its event's description, so only its name can make it worth a line.
-    let is_sought =
-        |alias: &Entry| words.iter().all(|word| alias.name().to_lowercase().contains(word));
-    let aliases = models.iter().flat_map(|model| model.aliases());
-    let aliases = aliases.filter(|alias| args.aliases || (!words.is_empty() && is_sought(alias)));
-    let entries = models.iter().flat_map(|model| model.events()).chain(aliases);
-
-    let mut all = Vec::new();
-    for entry in entries.filter(|entry| entry.matches(words)) {
-        let event = entry.cpu().encode(entry.name())?;
-        if args.counter.is_some_and(|counter| !event.counters().contains(counter)) {
-            continue;
-        }
-        let native = Native {
-            code: event.code(),
-            umask: event.umask(),
-            counters: event.counters().iter().collect(),
-            counters_in_words: event.counters().to_string(),
-            alias_of: entry.alias_of(),
-            warning: event.warning(),
-        };
-        let blank =
-            Listed::new(entry.name(), Kind::Native, entry.description().unwrap_or_default());
-        let trial =
-            args.common.cpu.is_none().then(|| try_out(Counter::builder(), &spelling(&event)));
-        all.push(Listed { cpu: entry.cpu().name(), native: Some(native), ..blank }.after(trial));
+/// What `search` finds, narrowed by the flags. Without `--cpu`, each is tried on this machine.
+fn find(args: &Args, mut search: Search, models: &[Cpu]) -> Result<Vec<Listed>, Failure> {
+    let builder = args.files.definitions.iter().fold(Counter::builder(), Builder::definitions);
+    let is_here = args.common.cpu.is_none();
+    if let Some(kind) = args.kind.or(args.counter.map(|_| Kind::Native)) {
+        search = search.kind(kind);
     }
-    Ok(all)
+    if args.aliases {
+        search = search.with_aliases();
+    }
+    if is_here && builder.chooses_engine()? {
+        search = search.in_engine(builder.clone());
+    }
+    let mut entries = args.files.catalog(&[])?.search(&search, models)?;
+    if let Some(counter) = args.counter {
+        entries
+            .retain(|entry| entry.event.as_ref().is_some_and(|it| it.counters().contains(counter)));
+    }
+    let listed = |entry: Entry| {
+        let trial = is_here.then(|| match &entry.event {
+            Some(event) => try_out(Counter::builder(), &spelling(event)),
+            None => try_out(builder.clone(), &entry.name),
+        });
+        Listed::new(entry, trial)
+    };
+    Ok(entries.into_iter().map(listed).collect())
 }
 
 /// How to ask a counter for exactly this event.
@@ -260,7 +238,7 @@ fn spelling(event: &Event) -> String {
 }
 
 /// Opens the event on this machine. An error is the reason why it cannot be counted.
-pub fn try_out(builder: Builder, name: &str) -> Result<(), String> {
+fn try_out(builder: Builder, name: &str) -> Result<(), String> {
     let (_, tally) = builder
         .build([name])
         .and_then(|mut counter| counter.measure(|| ()))

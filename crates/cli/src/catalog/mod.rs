@@ -5,13 +5,12 @@ pub mod cpus;
 pub mod decode;
 pub mod encode;
 pub mod list;
-mod list_portable;
 pub mod plan;
 
 use std::path::PathBuf;
 
 use hwtally::Machine;
-use hwtally::catalog::Wish;
+use hwtally::catalog::{Catalog, Encoded};
 use hwtally_pmu::{Cpu, ErrorKind, EventPath, listing};
 use hwtally_report::text::{Align, Columns, printable};
 use serde::Serialize;
@@ -36,6 +35,15 @@ pub struct Files {
     /// Take metrics of your own from a TOML file, after those of HWTALLY_DEFINITIONS
     #[arg(long, value_name = "FILE")]
     pub definitions: Vec<PathBuf>,
+}
+
+impl Files {
+    /// With the metrics of these files, and those that `lists` define.
+    fn catalog(&self, lists: &[String]) -> Result<Catalog, Failure> {
+        let mut catalog = Catalog::new(&self.definitions)?;
+        lists.iter().try_for_each(|list| catalog.define(list))?;
+        Ok(catalog)
+    }
 }
 
 impl Common {
@@ -85,9 +93,9 @@ fn check_counter(models: &[Cpu], counter: u8) -> Result<(), Failure> {
 }
 
 /// The names of those that the kernel or a clock counts.
-fn without_counter(wishes: &[Wish]) -> Vec<String> {
-    let idle = wishes.iter().filter(|wish| wish.events.is_empty());
-    let mut names: Vec<_> = idle.filter_map(|wish| wish.name.clone()).collect();
+fn without_counter(encoded: &[Encoded]) -> Vec<String> {
+    let idle = encoded.iter().filter(|member| member.events.is_empty());
+    let mut names: Vec<_> = idle.filter_map(|member| member.name.clone()).collect();
     names.dedup();
     names
 }

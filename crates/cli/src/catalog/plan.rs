@@ -2,15 +2,14 @@
 
 use std::fmt::Write;
 
-use hwtally::catalog::{Share, Vocabulary, Wish};
-use hwtally_pmu::{Cpu, Plan, Planner, Register, listing};
+use hwtally::catalog::{self, Placement, Plan};
+use hwtally_pmu::{Cpu, Planner, Register, listing};
 use hwtally_report::text::{Align, Columns, printable};
 use serde::Serialize;
 
-use super::answers::Refusal;
 use super::list::counter_number;
 use super::{Common, Files, check_counter, hex, no_counter, without_counter};
-use crate::failure::{Failure, Outcome};
+use crate::failure::Outcome;
 use crate::output::{self, Format};
 
 #[derive(clap::Args)]
@@ -48,8 +47,8 @@ struct Pass {
     /// The core types of a hybrid run side by side, so each numbers its passes from 1.
     pass: usize,
     events: Vec<Placed>,
-    writes: Vec<Written>,
-    stop: Vec<Written>,
+    writes: Vec<RegisterWrite>,
+    stop: Vec<RegisterWrite>,
 }
 
 #[derive(Serialize)]
@@ -68,7 +67,7 @@ struct Placed {
 }
 
 #[derive(Serialize)]
-struct Written {
+struct RegisterWrite {
     register: String,
     address: String,
     value: String,
@@ -92,56 +91,46 @@ struct UnderLinux {
 }
 
 impl Conflict {
-    /// `label` names the planner's events as the user did, who may have given presets.
-    fn of(conflict: &hwtally_pmu::Conflict, core: Cpu, label: impl Fn(usize) -> String) -> Self {
-        let events: Vec<_> = conflict.events().iter().map(|&at| label(at)).collect();
-        let (names, reason) = (listing(&events, "and"), conflict.reason());
+    fn of(catalog::Conflict { events, reason, .. }: catalog::Conflict, core: Cpu) -> Self {
+        let names = listing(&events, "and");
         let names = printable(&names);
         let together = if events.len() > 1 { " together" } else { "" };
         let sentence = format!("{names} cannot be counted{together} on {core}\n  {reason}");
-        Self { events, reason: reason.into(), sentence }
+        Self { events, reason, sentence }
     }
 }
 
-impl UnderLinux {
-    fn of(core: Cpu, share: &Share, plan: &Plan, reserved: &[u8]) -> Option<Self> {
-        fn under_linux<'a>(planner: Planner<'a>, reserved: &[u8]) -> Planner<'a> {
-            reserved.iter().copied().fold(planner.under_linux(), Planner::reserve)
+impl From<&Placement> for Placed {
+    fn from(Placement { label, event, counter, serves, .. }: &Placement) -> Self {
+        Self {
+            event: label.clone(),
+            counter: *counter,
+            name: event.name().filter(|name| name != label),
+            serves: serves.clone(),
+            warning: event.warning(),
         }
-        let indices = |pass: &hwtally_pmu::Pass| -> Vec<_> {
-            pass.placements().iter().map(|placed| placed.event()).collect()
-        };
-        let label = |index: usize| share.labels[index].clone();
-        let conflict = plan.passes().iter().map(indices).find_map(|pass| {
-            let events: Vec<_> = pass.iter().map(|&index| share.events[index].clone()).collect();
-            let conflict = under_linux(Planner::new(&events), reserved).conflict()?;
-            Some(Conflict::of(&conflict, core, |at| label(pass[at])))
-        })?;
-        let plan = under_linux(share.planner(), reserved).plan();
-        let passes = plan.iter().flat_map(Plan::passes);
-        let passes = passes.map(|pass| indices(pass).into_iter().map(label).collect()).collect();
-        Some(Self { cpu: core.name(), passes, conflict })
     }
 }
 
-fn wishes(args: &Args, models: &[Cpu]) -> Result<Vec<Wish>, Failure> {
-    let vocabulary = Vocabulary::new(&args.files.definitions, &args.events)?;
-    let mut wishes = Vec::new();
-    for text in &args.events {
-        wishes.extend(vocabulary.wishes(text, models).map_err(|why| Refusal::from(why).failure)?);
+impl From<&(Register, u64)> for RegisterWrite {
+    fn from(&(register, value): &(Register, u64)) -> Self {
+        Self { register: register.to_string(), address: hex(register.address()), value: hex(value) }
     }
-    Ok(wishes)
 }
 
 pub fn run(args: &Args) -> Outcome {
     let models = args.common.models(&args.events)?;
     args.reserve.iter().try_for_each(|&counter| check_counter(&models, counter))?;
-    let wishes = wishes(args, &models)?;
-    let no_counter = without_counter(&wishes);
+    let mut catalog = args.files.catalog(&args.events)?;
+    let mut encoded = Vec::new();
+    for list in &args.events {
+        encoded.extend(catalog.encode(list, &models)?);
+    }
+    let no_counter = without_counter(&encoded);
     let mut answer =
         Answer { passes: Vec::new(), minimal: true, conflict: None, linux: Vec::new(), no_counter };
     for core in models.iter().flat_map(|model| model.core_types()) {
-        answer.add(core, &wishes, &args.reserve)?;
+        answer.add(core, &Plan::new(core, &encoded, &args.reserve)?);
     }
     output::print(&match args.common.format {
         Format::Table => answer.table(),
@@ -152,58 +141,20 @@ pub fn run(args: &Args) -> Outcome {
 }
 
 impl Answer {
-    /// Plans one core type's share of the events.
-    fn add(&mut self, core: Cpu, wishes: &[Wish], reserved: &[u8]) -> Result<(), Failure> {
-        let share @ Share { events, labels, sets, .. } = &Share::of(core, wishes, reserved)?;
-        let planner = reserved.iter().copied().fold(share.planner(), Planner::reserve);
-        let plan = planner.plan()?;
-        let written = |writes: &[(Register, u64)]| -> Vec<_> {
-            let write = |&(register, value): &(Register, u64)| Written {
-                register: register.to_string(),
-                address: hex(register.address()),
-                value: hex(value),
-            };
-            writes.iter().map(write).collect()
-        };
-        let holds = |pass: &hwtally_pmu::Pass, set: &[usize]| {
-            set.iter().all(|&index| pass.placements().iter().any(|own| own.event() == index))
-        };
-        for (number, pass) in (1..).zip(plan.passes()) {
-            let placed = share.placements(pass).into_iter().map(|(index, counter)| {
-                let event = &events[index];
-                // A formula that fits one pass takes nothing from the others.
-                let served = wishes.iter().zip(sets).filter(|(wish, set)| {
-                    let leads =
-                        set.len() > 1 && events[set[0]].leader().is_some() && set[0] != index;
-                    (wish.are_inputs || leads)
-                        && set.contains(&index)
-                        && (holds(pass, set)
-                            || !plan.passes().iter().any(|other| holds(other, set)))
-                });
-                Placed {
-                    event: labels[index].clone(),
-                    counter,
-                    name: event.name().filter(|name| *name != labels[index]),
-                    serves: served.filter_map(|(wish, _)| wish.name.clone()).collect(),
-                    warning: event.warning(),
-                }
-            });
-            let (writes, stop) = (written(pass.start_writes()), written(pass.stop_writes()));
-            self.passes.push(Pass {
-                cpu: core.name(),
-                pass: number,
-                events: placed.collect(),
-                writes,
-                stop,
-            });
-        }
+    fn add(&mut self, core: Cpu, plan: &Plan) {
+        let cpu = core.name();
+        self.passes.extend((1..).zip(plan.passes()).map(|(number, pass)| Pass {
+            cpu,
+            pass: number,
+            events: pass.placements.iter().map(Placed::from).collect(),
+            writes: pass.start_writes.iter().map(RegisterWrite::from).collect(),
+            stop: pass.stop_writes.iter().map(RegisterWrite::from).collect(),
+        }));
         self.minimal &= plan.is_minimal();
-        self.conflict = self
-            .conflict
-            .take()
-            .or_else(|| Some(Conflict::of(&planner.conflict()?, core, |at| labels[at].clone())));
-        self.linux.extend(UnderLinux::of(core, share, &plan, reserved));
-        Ok(())
+        self.conflict = self.conflict.take().or_else(|| Some(Conflict::of(plan.conflict()?, core)));
+        if let Some((conflict, passes)) = plan.under_linux() {
+            self.linux.push(UnderLinux { cpu, passes, conflict: Conflict::of(conflict, core) });
+        }
     }
 
     fn table(&self) -> String {
@@ -268,7 +219,7 @@ impl Answer {
                 let counter = placed.counter.map(|counter| counter.to_string()).unwrap_or_default();
                 [&*number, pass.cpu, &placed.event, &counter, "", "", ""].map(String::from)
             };
-            let write = |write: &Written| {
+            let write = |write: &RegisterWrite| {
                 [&*number, pass.cpu, "", "", &write.register, &write.address, &write.value]
                     .map(String::from)
             };

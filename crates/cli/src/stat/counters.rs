@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::sync::Arc;
 
+use hwtally::catalog::split_list;
 use hwtally::command::{self, Launch, Session};
-use hwtally::internal::items;
 use hwtally::{Counter, Reading, Target, ThreadTally};
 use hwtally_report::{Record, Thread};
 
@@ -192,7 +192,7 @@ fn paired<'a>(
     let mut shares = Vec::new();
     let mut position = 0;
     for list in lists {
-        for (item, events) in items(list)? {
+        for (item, events) in split_list(list)? {
             shares.push((target(cgroups.get(position).map_or("", String::as_str)), vec![item]));
             position += events;
         }

@@ -20,7 +20,7 @@ const RAW: [(&str, u32); 4] = [("config", 0), ("cccr", 0), ("escr", 32), ("ht", 
 const THRESHOLD_CONTROL: [(&str, u32); 2] = [("threshold_count", 0), ("threshold_compare", 1)];
 
 /// The answers of all the processors that have one, or else the most telling refusal.
-pub fn on_each(cpus: &[Cpu], ask: impl Fn(Cpu) -> Answer<Vec<Event>>) -> Answer<Vec<Event>> {
+pub(super) fn on_each(cpus: &[Cpu], ask: impl Fn(Cpu) -> Answer<Vec<Event>>) -> Answer<Vec<Event>> {
     let answers: Vec<_> = cpus.iter().map(|&cpu| ask(cpu)).collect();
     if answers.iter().any(Result::is_ok) {
         return Ok(answers.into_iter().flatten().flatten().collect());
@@ -29,9 +29,9 @@ pub fn on_each(cpus: &[Cpu], ask: impl Fn(Cpu) -> Answer<Vec<Event>>) -> Answer<
     Err(refusals.min_by_key(|why| why.kind() == ErrorKind::UnknownEvent).expect("one was asked"))
 }
 
-/// The core types among `models` that Linux calls `pmu`. `None` if that is no name of a core's PMU.
-pub(super) fn core_types(pmu: &str, models: &[Cpu]) -> Option<Vec<Cpu>> {
-    let mut cores: Vec<_> = models.iter().flat_map(|model| model.core_types()).collect();
+/// The core types among `cpus` that Linux calls `pmu`. `None` if that is no name of a core's PMU.
+pub(super) fn core_types(pmu: &str, cpus: &[Cpu]) -> Option<Vec<Cpu>> {
+    let mut cores: Vec<_> = cpus.iter().flat_map(|model| model.core_types()).collect();
     if pmu.starts_with("cpu_") {
         cores.retain(|core| core.core_type() == Some(pmu));
     } else if pmu.starts_with("armv") {

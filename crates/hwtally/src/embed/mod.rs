@@ -8,6 +8,8 @@ pub use partial::{cpus_of_partial, is_short};
 
 use crate::backend::perf::LiveRegister;
 use crate::counter::{Builder, Counter, Reading};
+pub use crate::event::emulated::all as engine_events;
+pub use crate::event::names::of_the_kernel as generic_events;
 use crate::layout::Recipe;
 pub use crate::settings::PapiSettings;
 pub use crate::sys::fork::watch as watch_forks;

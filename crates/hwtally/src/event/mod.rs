@@ -17,8 +17,8 @@ pub(crate) mod x86;
 
 use std::sync::Arc;
 
-pub use parse::{items, modifier, without_modifiers};
-pub(crate) use request::meaning_here;
+pub use parse::{modifier, split_list, without_modifiers};
+pub(crate) use request::expand_here;
 pub(crate) use request::request;
 pub use resolve::needs_core;
 pub(crate) use resolve::resolve;

@@ -66,9 +66,15 @@ pub(crate) struct Term<'a> {
 
 /// The events and groups of a list, each with the number of events in it.
 ///
+/// ```
+/// let items = hwtally::catalog::split_list("{cycles,instructions},cpu/event=0x3c,edge/")?;
+/// assert_eq!(items, [("{cycles,instructions}", 2), ("cpu/event=0x3c,edge/", 1)]);
+/// # Ok::<(), hwtally::Error>(())
+/// ```
+///
 /// # Errors
 /// If the list is ill-formed.
-pub fn items(list: &str) -> Result<Vec<(&str, usize)>, Error> {
+pub fn split_list(list: &str) -> Result<Vec<(&str, usize)>, Error> {
     Ok(parse(list)?.iter().map(|item| (item.text, item.specs.len())).collect())
 }
 
@@ -317,7 +323,7 @@ mod tests {
     fn commas_inside_terms_and_groups_do_not_split() {
         let list = "a, cpu/event=1,name='x,/y'/u ,{b:k,mem:0x10/8:w}:u";
         let expected = [("a", 1), ("cpu/event=1,name='x,/y'/u", 1), ("{b:k,mem:0x10/8:w}:u", 2)];
-        assert_eq!(items(list).unwrap(), expected);
+        assert_eq!(split_list(list).unwrap(), expected);
     }
 
     #[test]

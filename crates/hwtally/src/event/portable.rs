@@ -6,7 +6,7 @@ use hwtally_pmu::formula::Formula;
 use hwtally_pmu::{Mapping, Platform, Preset, Rule};
 use hwtally_report::{Cause, Reason, Scope, Source, reason};
 
-use super::definitions::{Inputs, Meaning};
+use super::definitions::{Expansion, Inputs};
 use super::names::{self, Generic};
 use super::parse::{self, Form, Spec};
 use super::resolve::Resolver;
@@ -32,7 +32,7 @@ impl<'a> Lookup<'a> {
     }
 
     /// What `name` comes to, if it is a preset that neither the kernel nor a source knows itself.
-    pub fn preset(&mut self, name: &str, scope: Option<Scope>) -> Result<Option<Meaning>, Error> {
+    pub fn preset(&mut self, name: &str, scope: Option<Scope>) -> Result<Option<Expansion>, Error> {
         if let Some(generic) = names::of_hardware(name) {
             return self.generic(&generic, scope);
         }
@@ -59,7 +59,7 @@ impl<'a> Lookup<'a> {
 
     /// What one of the kernel's generic names comes to, if the kernel's event is not simply what the
     /// name says. An event that is near is kept, and one that is not gives way to the preset.
-    fn generic(&mut self, name: &str, scope: Option<Scope>) -> Result<Option<Meaning>, Error> {
+    fn generic(&mut self, name: &str, scope: Option<Scope>) -> Result<Option<Expansion>, Error> {
         if self.resolver.machine.core_pmus().is_empty() {
             return Ok(None);
         }
@@ -70,7 +70,7 @@ impl<'a> Lookup<'a> {
             return Ok(None);
         }
         if rule.formula != "-" {
-            return Ok(Some(Meaning { is_approximate: true, ..self.event(name, scope)?.into() }));
+            return Ok(Some(Expansion { is_approximate: true, ..self.event(name, scope)?.into() }));
         }
         let preset = Preset::find(name).expect("the tests find a preset for each");
         let found = self.on_cores(preset, None, scope)?;
@@ -85,10 +85,10 @@ impl<'a> Lookup<'a> {
         &mut self,
         preset: Preset,
         scope: Option<Scope>,
-    ) -> Result<Option<Meaning>, Error> {
+    ) -> Result<Option<Expansion>, Error> {
         let Some(mapping) = preset.on(Platform::Engine) else { return Ok(None) };
         let formula = self.write_out(&mapping, |this, name| this.event(name, scope))?;
-        Ok(Some(Meaning { is_approximate: mapping.is_approximate, ..formula.into() }))
+        Ok(Some(Expansion { is_approximate: mapping.is_approximate, ..formula.into() }))
     }
 
     fn on_cores(
@@ -96,7 +96,7 @@ impl<'a> Lookup<'a> {
         preset: Preset,
         generic: Option<&str>,
         scope: Option<Scope>,
-    ) -> Result<Option<Meaning>, Error> {
+    ) -> Result<Option<Expansion>, Error> {
         let cores = self.resolver.machine.cores()?;
         let mapping = |core: &'a Core| Some((core, preset.on(Platform::Cpu(core.cpu))?));
         let mapped: Vec<_> = cores.iter().filter_map(mapping).collect();
@@ -107,7 +107,7 @@ impl<'a> Lookup<'a> {
             [] => {
                 let generic = generic.filter(|_| cores.iter().all(|core| !core.is_known));
                 let guess = generic.map(|generic| self.event(generic, scope)).transpose()?;
-                return Ok(guess.map(|guess| Meaning { is_approximate: true, ..guess.into() }));
+                return Ok(guess.map(|guess| Expansion { is_approximate: true, ..guess.into() }));
             }
             [(core, mapping)] => self.write_out(mapping, |this, name| {
                 let label =
@@ -116,7 +116,7 @@ impl<'a> Lookup<'a> {
             })?,
             _ => self.on_hybrid(preset, &mapped, partial, scope)?,
         };
-        Ok(Some(Meaning { is_approximate, ..formula.into() }))
+        Ok(Some(Expansion { is_approximate, ..formula.into() }))
     }
 
     /// The sum over core types, each of which has a mapping of its own.
@@ -240,14 +240,14 @@ impl Inputs for Lookup<'_> {
             && self.settings.chooses_engine().is_ok_and(|uses| !uses)
     }
 
-    fn input(&mut self, text: &str, scope: Option<Scope>) -> Result<Meaning, Error> {
+    fn input(&mut self, text: &str, scope: Option<Scope>) -> Result<Expansion, Error> {
         if text.starts_with('#') {
-            return self.constant(text).map(Meaning::from);
+            return self.constant(text).map(Expansion::from);
         }
         let (name, own_scope) = parse::without_modifiers(text);
         match self.preset(name, own_scope.or(scope))? {
-            Some(meaning) => Ok(meaning),
-            None => self.event(text, scope).map(Meaning::from),
+            Some(expansion) => Ok(expansion),
+            None => self.event(text, scope).map(Expansion::from),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use hwtally_pmu::Metric;
 use hwtally_report::{Reason, Scope, Source};
 
-use super::definitions::{Definitions, Inputs, Meaning};
+use super::definitions::{Definitions, Expansion, Inputs};
 use super::parse::{self, Form, Inline, MOST_EVENTS, Spec};
 use super::portable::Lookup;
 use super::resolve::Resolver;
@@ -49,13 +49,13 @@ pub(crate) fn request(
 ///
 /// # Errors
 /// If the name is unknown, or its definition is faulty.
-pub(crate) fn meaning_here(name: &str, settings: &Settings) -> Result<Option<Meaning>, Error> {
+pub(crate) fn expand_here(name: &str, settings: &Settings) -> Result<Option<Expansion>, Error> {
     let definitions = &definitions(settings, [].into_iter())?;
     let resolver = Resolver { list: name, machine: &settings.machine, definitions };
     let mut lookup = Lookup::new(resolver, settings);
-    let meaning = definitions.expand(name, None, &mut lookup).transpose();
-    let meaning = meaning.unwrap_or_else(|| lookup.input(name, None))?;
-    Ok(Request { lookup, events: Vec::new() }.obstacle(&meaning).is_none().then_some(meaning))
+    let expansion = definitions.expand(name, None, &mut lookup).transpose();
+    let expansion = expansion.unwrap_or_else(|| lookup.input(name, None))?;
+    Ok(Request { lookup, events: Vec::new() }.obstacle(&expansion).is_none().then_some(expansion))
 }
 
 fn definitions<'a>(
@@ -100,12 +100,12 @@ impl Request<'_> {
                 return Ok(members);
             }
         }
-        let meaning = match definitions.expand(name, spec.scope, &mut self.lookup)? {
+        let expansion = match definitions.expand(name, spec.scope, &mut self.lookup)? {
             None => self.lookup.preset(name, spec.scope)?,
             metric => metric,
         };
-        match meaning {
-            Some(meaning) => Ok(vec![self.event(label, spec.scope, meaning)]),
+        match expansion {
+            Some(expansion) => Ok(vec![self.event(label, spec.scope, expansion)]),
             None => resolver.events(spec),
         }
     }
@@ -120,19 +120,19 @@ impl Request<'_> {
     ) -> Result<Vec<Event>, Error> {
         let (mut present, mut absent) = (Vec::new(), Vec::new());
         for metric in Metric::group(name) {
-            let Some(meaning) = definitions.expand(metric.name, scope, &mut self.lookup)? else {
+            let Some(expansion) = definitions.expand(metric.name, scope, &mut self.lookup)? else {
                 continue;
             };
-            let side = if self.obstacle(&meaning).is_none() { &mut present } else { &mut absent };
+            let side = if self.obstacle(&expansion).is_none() { &mut present } else { &mut absent };
             let label = [metric.name, parse::modifier(scope)].concat();
-            side.push(self.event(&label, scope, meaning));
+            side.push(self.event(&label, scope, expansion));
         }
         Ok(if present.is_empty() { absent } else { present })
     }
 
     /// Why an input of `meaning` can never be counted.
-    fn obstacle(&self, meaning: &Meaning) -> Option<(Source, Reason)> {
-        meaning.formula.inputs().iter().find_map(|input| match &self.lookup.inputs[&input.name] {
+    fn obstacle(&self, expansion: &Expansion) -> Option<(Source, Reason)> {
+        expansion.formula.inputs().iter().find_map(|input| match &self.lookup.inputs[&input.name] {
             Event { kind: Kind::Unavailable(source, why), emulation: None, name, .. } => {
                 Some((*source, why.of_input(name)))
             }
@@ -140,9 +140,9 @@ impl Request<'_> {
         })
     }
 
-    fn event(&self, name: &str, scope: Option<Scope>, meaning: Meaning) -> Event {
-        let obstacle = self.obstacle(&meaning);
-        let Meaning { formula, unit, is_metric, is_approximate } = meaning;
+    fn event(&self, name: &str, scope: Option<Scope>, expansion: Expansion) -> Event {
+        let obstacle = self.obstacle(&expansion);
+        let Expansion { formula, unit, is_metric, is_approximate } = expansion;
         if let Some(only) = formula.as_name().filter(|_| !is_metric) {
             return Event { name: name.into(), is_approximate, ..self.lookup.inputs[only].clone() };
         }

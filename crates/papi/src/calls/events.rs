@@ -4,7 +4,7 @@ use std::ffi::{CString, c_int};
 use std::mem::MaybeUninit;
 
 use hwtally::Counter;
-use hwtally::internal::meaning_here;
+use hwtally::catalog::expand_here;
 
 use crate::abi::*;
 use crate::boundary::{call, call_for_int};
@@ -108,19 +108,19 @@ fn describe(events: &mut Events, code: c_int) -> Result<PAPI_event_info_t> {
 
 /// Says what an available preset is made of.
 fn define(events: &mut Events, name: &str, info: &mut PAPI_event_info_t) -> Result {
-    let meaning = meaning_here(name, &Counter::builder())?.ok_or(PAPI_ENOEVNT)?;
-    let inputs = meaning.formula.inputs().iter().take(PAPI_MAX_INFO_TERMS);
+    let expansion = expand_here(name, &Counter::builder())?.ok_or(PAPI_ENOEVNT)?;
+    let inputs = expansion.formula.inputs().iter().take(PAPI_MAX_INFO_TERMS);
     info.count = inputs.len() as u32;
     for (index, input) in inputs.enumerate() {
         copy_text(&mut info.name[index], &input.name);
         info.code[index] =
             events.code(&CString::new(&*input.name).unwrap_or_default())?.cast_unsigned();
     }
-    if meaning.formula.as_name().is_none() {
+    if expansion.formula.as_name().is_none() {
         copy_text(&mut info.derived, "DERIVED_INFIX");
-        copy_text(&mut info.postfix, &meaning.formula.to_string());
+        copy_text(&mut info.postfix, &expansion.formula.to_string());
     }
-    if meaning.is_approximate {
+    if expansion.is_approximate {
         copy_text(&mut info.note, "Approximate: what is counted here only resembles the name");
     }
     Ok(())

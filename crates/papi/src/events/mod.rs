@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ffi::{CStr, c_int};
 
 use hwtally::Counter;
-use hwtally::{Machine, internal};
+use hwtally::{Machine, embed};
 
 use crate::abi::*;
 use crate::counter::IntegerCounter;
@@ -39,7 +39,7 @@ impl NativeEvents {
         let mut natives = Self::default();
         let machine = Machine::new();
         if Counter::builder().machine(&machine).chooses_engine()? {
-            for name in internal::engine_events() {
+            for name in embed::engine_events() {
                 natives.code(name, "An event of hwtally's counting engine");
             }
         } else if !machine.core_pmus().is_empty() {
@@ -50,7 +50,7 @@ impl NativeEvents {
                 );
             }
         }
-        for (name, is_software) in internal::generic_events() {
+        for (name, is_software) in embed::generic_events() {
             // Programs that want hardware events look for these words, which PAPI's texts have.
             let description = match is_software {
                 true => "An event that Linux counts itself, one of PERF_COUNT_SW",

@@ -19,3 +19,4 @@ link powerpc powerpc-linux-gnu 4
 aarch64-linux-gnu-objcopy --only-keep-debug --compress-debug-sections=zlib aarch64 split.debug
 aarch64-linux-gnu-objcopy --strip-all --add-gnu-debuglink=split.debug aarch64 split
 aarch64-linux-gnu-objcopy --strip-all aarch64 stripped
+chmod -x split split.debug stripped

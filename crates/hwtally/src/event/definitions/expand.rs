@@ -11,10 +11,20 @@ use crate::error::{Error, ErrorKind, error};
 use crate::event::emulated;
 use crate::event::{names, parse};
 
-/// What a name comes to.
+/// A preset or metric, written out as a formula over the events of one platform.
+///
+/// ```
+/// use hwtally::catalog::{Catalog, Cpu};
+///
+/// let encoded = Catalog::new(&[])?.encode("ipc", &[Cpu::named("pentium3")?])?;
+/// let ipc = encoded[0].expansion.as_ref().unwrap();
+/// assert_eq!(ipc.formula.to_string(), "INST_RETIRED / CPU_CLK_UNHALTED");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
-pub struct Meaning {
-    /// Over the names that `Inputs::input` gave.
+#[non_exhaustive]
+pub struct Expansion {
+    /// Its inputs are events, clocks and `#constants`.
     pub formula: Formula,
     /// The unit of the value.
     pub unit: Option<String>,
@@ -24,7 +34,7 @@ pub struct Meaning {
     pub is_approximate: bool,
 }
 
-impl From<Formula> for Meaning {
+impl From<Formula> for Expansion {
     fn from(formula: Formula) -> Self {
         Self { formula, unit: None, is_metric: false, is_approximate: false }
     }
@@ -36,7 +46,7 @@ pub trait Inputs {
     fn is_native(&self, name: &str) -> bool;
 
     /// What an event, preset or `#constant` is there. `scope` holds unless `text` has its own.
-    fn input(&mut self, text: &str, scope: Option<Scope>) -> Result<Meaning, Error>;
+    fn input(&mut self, text: &str, scope: Option<Scope>) -> Result<Expansion, Error>;
 }
 
 impl Definitions {
@@ -49,9 +59,9 @@ impl Definitions {
         text: &str,
         scope: Option<Scope>,
         inputs: &mut dyn Inputs,
-    ) -> Result<Option<Meaning>, Error> {
+    ) -> Result<Option<Expansion>, Error> {
         let (open, done) = (Vec::new(), BTreeMap::new());
-        Expansion { definitions: self, inputs, open, done }.metric(text, scope)
+        Expander { definitions: self, inputs, open, done }.metric(text, scope)
     }
 
     /// The names of the presets and of all metrics.
@@ -69,17 +79,17 @@ impl Definitions {
     }
 }
 
-struct Expansion<'a> {
+struct Expander<'a> {
     definitions: &'a Definitions,
     inputs: &'a mut dyn Inputs,
     /// The metrics that are being written out, the outermost first.
     open: Vec<&'a str>,
     /// Without this, metrics that each use the next few would take exponential time.
-    done: BTreeMap<(&'a str, Option<Scope>), Meaning>,
+    done: BTreeMap<(&'a str, Option<Scope>), Expansion>,
 }
 
-impl<'a> Expansion<'a> {
-    fn metric(&mut self, text: &str, scope: Option<Scope>) -> Result<Option<Meaning>, Error> {
+impl<'a> Expander<'a> {
+    fn metric(&mut self, text: &str, scope: Option<Scope>) -> Result<Option<Expansion>, Error> {
         let (name, own_scope) = parse::without_modifiers(text);
         let scope = own_scope.or(scope);
         let own = self.definitions.get(name);
@@ -90,15 +100,15 @@ impl<'a> Expansion<'a> {
             }
             _ => return Ok(None),
         };
-        if let Some(meaning) = self.done.get(&(name, scope)) {
-            return Ok(Some(meaning.clone()));
+        if let Some(expansion) = self.done.get(&(name, scope)) {
+            return Ok(Some(expansion.clone()));
         }
         self.enter(name)?;
-        let meaning =
-            Meaning { unit: unit.map(String::from), ..self.formula(formula, own, scope)? };
+        let expansion =
+            Expansion { unit: unit.map(String::from), ..self.formula(formula, own, scope)? };
         self.open.pop();
-        self.done.insert((name, scope), meaning.clone());
-        Ok(Some(meaning))
+        self.done.insert((name, scope), expansion.clone());
+        Ok(Some(expansion))
     }
 
     fn enter(&mut self, name: &'a str) -> Result<(), Error> {
@@ -125,7 +135,7 @@ impl<'a> Expansion<'a> {
         text: &str,
         own: Option<&Definition>,
         scope: Option<Scope>,
-    ) -> Result<Meaning, Error> {
+    ) -> Result<Expansion, Error> {
         let locate = |error, span| match own {
             Some(own) => own.locate(error, span),
             None => error,
@@ -145,6 +155,6 @@ impl<'a> Expansion<'a> {
         }
         let too_large = |why| refuse(SyntaxError { span: 0..text.len(), ..why });
         let formula = formula.substitute(&parts).map_err(too_large)?;
-        Ok(Meaning { formula, unit: None, is_metric: true, is_approximate })
+        Ok(Expansion { formula, unit: None, is_metric: true, is_approximate })
     }
 }

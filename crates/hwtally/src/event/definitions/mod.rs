@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-pub use expand::{Inputs, Meaning};
+pub use expand::{Expansion, Inputs};
 
 use super::parse::{self, Form, Inline};
 use crate::error::{Error, ErrorKind, error};
