@@ -17,8 +17,7 @@ use crate::value::{Number, Record, Scope, Source, Status, Tally, Value};
 /// ```
 pub struct Table<'a> {
     records: Vec<&'a Record>,
-    /// Those of `records` that are processor times.
-    cpu_times: Vec<&'a Record>,
+    cpu_times: CpuTimes<'a>,
     elapsed: Option<f64>,
     reasons: bool,
 }
@@ -29,7 +28,7 @@ impl<'a> Table<'a> {
         let records: Vec<_> = records.into_iter().collect();
         let wall = records.iter().find(|record| record.name == "wall-time");
         let wall = wall.and_then(|record| record.value).map(Number::as_f64);
-        let cpu_times = records.iter().copied().filter(|record| record.is_cpu_time()).collect();
+        let cpu_times = CpuTimes::among(records.iter().copied());
         Self { elapsed: wall.or(elapsed.map(|ns| ns as f64)), records, cpu_times, reasons: true }
     }
 
@@ -46,7 +45,7 @@ impl<'a> Table<'a> {
             return Some((format!("{:.2}", value / elapsed?), "CPUs".into()));
         }
         // The time-stamp counter ticks whether or not the target runs.
-        let busy = cpu_time(self.cpu_times.iter().copied(), record);
+        let busy = self.cpu_times.of(record);
         let time = if record.source == Source::Clock { elapsed } else { busy.or(elapsed) }?;
         let rate = value / time * 1e9;
         let prefixes = [(1e9, "G"), (1e6, "M"), (1e3, "K")];
@@ -80,10 +79,33 @@ pub fn reasons<'a>(records: impl IntoIterator<Item = &'a Record>) -> Vec<String>
     lines.iter().map(|(reason, names)| format!("{}: {reason}", names.join(", "))).collect()
 }
 
-/// The nanoseconds of processor time in which `of` was counted, if one of `records` tells.
-pub fn cpu_time<'a>(records: impl IntoIterator<Item = &'a Record>, of: &Record) -> Option<f64> {
-    let mut times = records.into_iter().filter(|r| r.is_cpu_time() && r.cgroup == of.cgroup);
-    times.find_map(|record| record.value).map(Number::as_f64).filter(|&ns| ns > 0.0)
+/// The processor time among a list of values, for each cgroup. Rates are taken over it.
+///
+/// ```
+/// use hwtally_report::{Record, Scope, Source, table::CpuTimes};
+///
+/// let count = |name, count| Record::blank(name, Source::Kernel, Scope::All).exact(count);
+/// let records = [count("faults", 3), Record { unit: Some("ns".into()), ..count("task-clock", 90) }];
+/// assert_eq!(CpuTimes::among(&records).of(&records[0]), Some(90.0));
+/// ```
+pub struct CpuTimes<'a>(HashMap<Option<&'a str>, f64>);
+
+impl<'a> CpuTimes<'a> {
+    /// Takes the first processor time of each cgroup.
+    pub fn among(records: impl IntoIterator<Item = &'a Record>) -> Self {
+        let mut times = HashMap::new();
+        for record in records.into_iter().filter(|record| record.is_cpu_time()) {
+            if let Some(time) = record.value {
+                times.entry(record.cgroup.as_deref()).or_insert(time.as_f64());
+            }
+        }
+        Self(times)
+    }
+
+    /// The nanoseconds in which `record` was counted, if they are known and not 0.
+    pub fn of(&self, record: &Record) -> Option<f64> {
+        self.0.get(&record.cgroup.as_deref()).copied().filter(|&ns| ns > 0.0)
+    }
 }
 
 impl fmt::Display for Table<'_> {

@@ -1,7 +1,7 @@
 //! `-x` and `-j`: the rows that `perf stat` writes, for the scripts that read them.
 
 use hwtally::{Cause, Caveat, Scope, Source, Status};
-use hwtally_report::table::cpu_time;
+use hwtally_report::table::CpuTimes;
 use hwtally_report::text::printable;
 use hwtally_report::{Record, Thread, reason};
 use serde_json::json;
@@ -25,7 +25,7 @@ pub fn rows(
     let mut text = String::new();
     for (thread, records) in &blocks {
         let records = &shown(args, records);
-        let cpu_times = &Vec::from_iter(records.iter().filter(|record| record.is_cpu_time()));
+        let cpu_times = &CpuTimes::among(records.iter());
         for record in records {
             let row = Row { args, time, thread: thread.as_deref(), record, elapsed, cpu_times };
             text += &args
@@ -82,7 +82,7 @@ struct Row<'a> {
     thread: Option<&'a str>,
     record: &'a Record,
     elapsed: u64,
-    cpu_times: &'a [&'a Record],
+    cpu_times: &'a CpuTimes<'a>,
 }
 
 impl Row<'_> {
@@ -137,7 +137,7 @@ impl Row<'_> {
         if self.record.is_cpu_time() {
             return Some((value / self.elapsed.max(1) as f64, "CPUs utilized"));
         }
-        let rate = value / cpu_time(self.cpu_times.iter().copied(), self.record)? * 1e9;
+        let rate = value / self.cpu_times.of(self.record)? * 1e9;
         let units = [(1e9, "G/sec"), (1e6, "M/sec"), (1e3, "K/sec")];
         let (scale, unit) = units.into_iter().find(|unit| rate >= unit.0).unwrap_or((1.0, "/sec"));
         Some((rate / scale, unit))

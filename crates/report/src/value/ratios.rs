@@ -1,6 +1,6 @@
-//! The ratios that a table can show for nothing, because their events were counted anyway.
+//! The ratios that a table can show at no cost, because their events were counted anyway.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use hwtally_pmu::formula::Formula;
 use hwtally_pmu::{Metric, Preset};
@@ -36,16 +36,18 @@ pub fn ratios(records: &[Record]) -> Vec<Record> {
         counted.iter().filter(is_it).map(|(_, record)| *record).collect::<Vec<_>>()
     };
 
-    let mut ratios: Vec<Record> = Vec::new();
+    let mut ratios = Vec::new();
+    let mut taken: HashSet<_> = records.iter().map(|r| (r.name.clone(), &r.cgroup)).collect();
     let is_ratio =
         |name: &str| name == "ipc" || name.ends_with("_ratio") || name.ends_with("_fraction");
     for metric in Metric::all().filter(|metric| counted.len() > 1 && is_ratio(metric.name)) {
         let formula = Formula::parse(metric.formula).expect("the tests parse every metric");
         let [above, below] = formula.inputs() else { continue };
+        // In reverse, so that the first of each scope and cgroup stays.
+        let below: HashMap<_, _> =
+            named(&below.name).into_iter().rev().map(|r| ((r.scope, &r.cgroup), r)).collect();
         for above in named(&above.name) {
-            let is_alike =
-                |other: &&Record| (other.scope, &other.cgroup) == (above.scope, &above.cgroup);
-            let Some(below) = named(&below.name).into_iter().find(is_alike) else { continue };
+            let Some(&below) = below.get(&(above.scope, &above.cgroup)) else { continue };
             let modifiers = &above.name[without_modifiers(&above.name).0.len()..];
             let mut ratio = Record {
                 cgroup: above.cgroup.clone(),
@@ -54,9 +56,7 @@ pub fn ratios(records: &[Record]) -> Vec<Record> {
                 ..Record::blank([metric.name, modifiers].concat(), above.source, above.scope)
             };
             ratio.compute(&formula);
-            let is_twin =
-                |other: &Record| (&other.name, &other.cgroup) == (&ratio.name, &ratio.cgroup);
-            if ratio.value.is_some() && !records.iter().chain(&ratios).any(is_twin) {
+            if ratio.value.is_some() && taken.insert((ratio.name.clone(), &above.cgroup)) {
                 ratios.push(ratio);
             }
         }
@@ -83,6 +83,26 @@ mod tests {
         let found = ratios(&records);
         let found: Vec<_> = found.iter().map(|r| (&*r.name, r.value.unwrap().as_f64())).collect();
         assert_eq!(found, [("ipc:u", 1.9), ("branch_miss_ratio", 0.25)]);
+    }
+
+    #[test]
+    fn each_cgroup_has_a_ratio_of_its_own_counts() {
+        let count = |name, cgroup: &str, count| Record {
+            cgroup: Some(cgroup.into()),
+            ..Record::blank(name, Source::Hardware, Scope::All).exact(count)
+        };
+        let found = ratios(&[
+            count("instructions", "a", 6),
+            count("instructions", "b", 20),
+            count("cycles", "b", 4),
+            count("cycles", "a", 2),
+            count("cpu-cycles", "a", 1),
+        ]);
+        let found: Vec<_> = found
+            .iter()
+            .map(|r| (r.cgroup.as_deref().unwrap(), r.value.unwrap().as_f64()))
+            .collect();
+        assert_eq!(found, [("a", 3.0), ("b", 5.0)]);
     }
 
     #[test]
