@@ -82,7 +82,7 @@ impl Cells {
             let Some(plane) = plane else { continue };
             let value = path
                 .sample(span)
-                .map_or_else(|| plane.ask(&layout.entries[index], span), Sample::real);
+                .map_or_else(|| plane.slow_path(&layout.entries[index], span), Sample::real);
             match area {
                 1 => add(&plane.sums[tile.y * self.width + tile.x], value),
                 _ => self.share_out(plane, tile, value),
@@ -141,7 +141,7 @@ fn raise(flag: &AtomicBool, if_so: bool) {
 impl Plane {
     /// The value of a measurement, which may have been multiplexed; or NaN.
     #[inline(never)]
-    fn ask(&self, entry: &Entry, span: Span) -> f64 {
+    fn slow_path(&self, entry: &Entry, span: Span) -> f64 {
         if let Some(number) = entry.sample(span).and_then(|sample| entry.unscaled(sample)) {
             return number.as_f64();
         }

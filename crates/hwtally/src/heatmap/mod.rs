@@ -1,10 +1,10 @@
 //! Heat maps: counts for each tile or pixel of a two-dimensional job.
 
 mod cells;
-mod gauge;
 mod layer;
 mod picture;
 mod tile;
+mod tile_meter;
 
 use std::fmt;
 use std::hint::black_box;
@@ -22,10 +22,10 @@ use crate::layout::Layout;
 use crate::settings::Settings;
 use crate::{Counter, Target};
 use cells::Cells;
-use gauge::Gauge;
 pub use layer::Layer;
 pub use picture::Picture;
 pub use tile::Tile;
+use tile_meter::TileMeter;
 
 /// Events and metrics for each cell of a grid, measured from any number of threads.
 ///
@@ -64,10 +64,10 @@ impl Builder {
         let paused = &pause();
         let settings = self.target(Target::ThisThread).settings;
         let events = event::request(events, &settings)?;
-        let gauge = Gauge::open(&events, &settings, paused)?;
-        let layout = Arc::clone(&gauge.meter.layout);
+        let meter = TileMeter::open(&events, &settings, paused)?;
+        let layout = Arc::clone(meter.layout());
         let cells = Cells::new(width, height, &layout)?;
-        gauge.keep();
+        meter.keep();
         Ok(HeatMap { events, settings, layout, cells })
     }
 }
@@ -132,16 +132,17 @@ impl HeatMap {
 
     #[inline(always)]
     fn open(&self, tile: Tile, paused: &Paused) -> Result<OpenTile<'_>, Error> {
-        Ok(OpenTile { map: self, tile, gauge: Some(self.started_gauge(&tile, paused)?) })
+        Ok(OpenTile { map: self, tile, meter: Some(self.started_meter(&tile, paused)?) })
     }
 
-    fn started_gauge(&self, tile: &Tile, paused: &Paused) -> Result<Box<Gauge>, Error> {
+    fn started_meter(&self, tile: &Tile, paused: &Paused) -> Result<Box<TileMeter>, Error> {
         if !tile.is_inside(self.width(), self.height()) {
             return Err(self.outside(*tile));
         }
-        let mut gauge = Gauge::take(self).map_or_else(|| Gauge::open_for(self, paused), Ok)?;
-        gauge.start(paused);
-        Ok(gauge)
+        let mut meter =
+            TileMeter::take(self).map_or_else(|| TileMeter::open_for(self, paused), Ok)?;
+        meter.start(paused);
+        Ok(meter)
     }
 
     #[cold]
@@ -196,7 +197,7 @@ impl HeatMap {
 impl Drop for HeatMap {
     fn drop(&mut self) {
         let _paused = pause();
-        while Gauge::take(self).is_some() {}
+        while TileMeter::take(self).is_some() {}
     }
 }
 
@@ -212,18 +213,18 @@ impl fmt::Debug for HeatMap {
 pub struct OpenTile<'a> {
     map: &'a HeatMap,
     tile: Tile,
-    gauge: Option<Box<Gauge>>,
+    meter: Option<Box<TileMeter>>,
 }
 
 impl OpenTile<'_> {
     fn close(&mut self, paused: &Paused) {
-        let Some(mut gauge) = self.gauge.take() else { return };
-        if gauge.meter.is_inherited() {
+        let Some(mut meter) = self.meter.take() else { return };
+        if meter.is_inherited() {
             return;
         }
-        let (layout, span) = gauge.stop(paused);
+        let (layout, span) = meter.stop(paused);
         self.map.cells.add(self.tile, layout, span);
-        gauge.keep();
+        meter.keep();
     }
 }
 

@@ -17,15 +17,15 @@
 //! ends, they are printed on stderr, saved where `HWTALLY_OUTPUT` says, or handed to the
 //! `hwtally stat` that runs it. No misuse stops the program: it is named in the report.
 
+mod call_counts;
 mod channel;
-mod ending;
-mod log;
 mod output;
 mod recorder;
 mod registry;
 mod settings;
 mod snapshot;
 mod this_thread;
+mod totals;
 
 use std::marker::PhantomData;
 

@@ -10,10 +10,10 @@ use hwtally_engine::thread::Paused;
 use hwtally_report::combine::ROOT;
 use rustc_hash::FxHashMap;
 
-use super::ending::{Ending, Within};
-use super::log::Log;
+use super::call_counts::{CallCounts, ChildCounts};
 use super::registry::{self, Registry};
 use super::settings;
+use super::totals::PathTotals;
 use crate::backend::meter::Meter;
 use crate::layout::Span;
 
@@ -45,7 +45,7 @@ pub(super) struct Recorder {
     /// For each frame, the snapshot at its start.
     starts: Vec<u64>,
     end: Vec<u64>,
-    ending: Ending,
+    counts: CallCounts,
     serial: u64,
     /// The frames at the bottom that began before a fork. They give a path, and count nothing.
     inherited: usize,
@@ -57,12 +57,12 @@ struct Node {
     parent: usize,
     /// Where each name leads: to a child, or back up.
     next: FxHashMap<Box<str>, usize>,
-    /// The call that began next after its latest: from which node, and to which.
-    follower: (usize, usize),
+    /// The parent and the node of the call that followed this one last time: the guess for next time.
+    successor: (usize, usize),
     open: u32,
     calls: u64,
-    within: Within,
-    log: Arc<Log>,
+    children: ChildCounts,
+    totals: Arc<PathTotals>,
 }
 
 #[derive(Clone, Copy)]
@@ -85,9 +85,9 @@ impl Recorder {
             thread: registry.add_thread(Arc::clone(&meter.layout)),
             registry,
             end: vec![0; meter.layout.words],
-            ending: Ending::new(&meter.layout),
+            counts: CallCounts::new(&meter.layout),
             meter,
-            nodes: vec![Node::new("", 0, Arc::new(Log::new(ROOT, 0)))],
+            nodes: vec![Node::new("", 0, Arc::new(PathTotals::new(ROOT, 0)))],
             latest: 0,
             frames: Vec::new(),
             starts: Vec::new(),
@@ -110,7 +110,7 @@ impl Recorder {
         let mut child = Self { serial, too_deep, ..Self::new(paused)? };
         for frame in frames {
             let node = child.node_for(&nodes[frame.node].name)?;
-            child.nodes[node].log.is_inherited.store(true, Relaxed);
+            child.nodes[node].totals.is_inherited.store(true, Relaxed);
             child.push(Frame { node, ..frame });
         }
         child.inherited = child.frames.len();
@@ -127,7 +127,7 @@ impl Recorder {
         let depth = self.push(Frame { node, serial: self.serial });
         let node = &mut self.nodes[node];
         node.open += 1;
-        node.log.is_open.store(true, Relaxed);
+        node.totals.is_open.store(true, Relaxed);
         let start = &mut self.starts[depth * self.end.len()..][..self.end.len()];
         match depth == self.inherited {
             true => self.meter.start(start, paused),
@@ -168,7 +168,7 @@ impl Recorder {
     fn node_for(&mut self, name: &str) -> Option<usize> {
         let from = self.frames.last().map_or(0, |frame| frame.node);
         // Programs repeat themselves, and comparing a name costs less than looking it up.
-        let (after, guess) = self.nodes[self.latest].follower;
+        let (after, guess) = self.nodes[self.latest].successor;
         if after == from && *self.nodes[guess].name == *name {
             return Some(guess);
         }
@@ -179,7 +179,7 @@ impl Recorder {
     fn look_up(&mut self, from: usize, name: &str) -> Option<usize> {
         let node =
             self.nodes[from].next.get(name).copied().or_else(|| self.first_call(from, name))?;
-        self.nodes[self.latest].follower = (from, node);
+        self.nodes[self.latest].successor = (from, node);
         Some(node)
     }
 
@@ -191,8 +191,9 @@ impl Recorder {
             Some(&recursion) => recursion,
             None if path.len() == LONGEST_PATH => return None,
             None => {
-                let log = self.registry.add_log(self.thread, self.nodes[from].log.path, name);
-                self.nodes.push(Node::new(name, from, log));
+                let totals =
+                    self.registry.add_path(self.thread, self.nodes[from].totals.path, name);
+                self.nodes.push(Node::new(name, from, totals));
                 self.nodes.len() - 1
             }
         };
@@ -281,17 +282,19 @@ impl Recorder {
         let node = &mut self.nodes[frame.node];
         (node.calls, node.open) = (node.calls + 1, node.open - 1);
         if layout.met_engine(span) {
-            node.log.met_engine.store(true, Relaxed);
+            node.totals.met_engine.store(true, Relaxed);
         }
-        self.ending.measure(layout, span, &node.log.accounts);
+        self.counts.measure(layout, span, &node.totals.accumulators);
         if node.open == 0 {
-            node.log.write(node.calls, |accounts| self.ending.book(accounts, &mut node.within));
-            node.log.is_open.store(false, Relaxed);
+            node.totals.write(node.calls, |accumulators| {
+                self.counts.record(accumulators, &mut node.children)
+            });
+            node.totals.is_open.store(false, Relaxed);
         } else {
-            self.ending.take_from(&mut node.within);
+            self.counts.take_from(&mut node.children);
         }
         if depth > self.inherited {
-            self.ending.add_to(&mut self.nodes[self.frames[depth - 1].node].within);
+            self.counts.add_to(&mut self.nodes[self.frames[depth - 1].node].children);
         }
     }
 
@@ -304,16 +307,16 @@ impl Recorder {
 }
 
 impl Node {
-    fn new(name: &str, parent: usize, log: Arc<Log>) -> Self {
+    fn new(name: &str, parent: usize, totals: Arc<PathTotals>) -> Self {
         Self {
             name: name.into(),
             parent,
             next: FxHashMap::default(),
-            follower: (usize::MAX, 0),
+            successor: (usize::MAX, 0),
             open: 0,
             calls: 0,
-            within: Within::new(log.accounts.len()),
-            log,
+            children: ChildCounts::new(totals.accumulators.len()),
+            totals,
         }
     }
 }

@@ -9,9 +9,9 @@ use std::time::Instant;
 use hwtally_report::combine::{Paths, ROOT, RegionSums};
 use hwtally_report::{Process, Region, Report, Thread, cpu_features};
 
-use super::log::Log;
 use super::output::{self, Destination};
 use super::settings;
+use super::totals::PathTotals;
 use crate::layout::Layout;
 use crate::sys::{fork, process};
 
@@ -33,7 +33,7 @@ pub(super) struct Registry {
 #[derive(Default)]
 struct State {
     paths: Paths,
-    threads: BTreeMap<u64, ThreadLogs>,
+    threads: BTreeMap<u64, ThreadTotals>,
     threads_added: u64,
     threads_ended: usize,
     of_later_threads: RegionSums,
@@ -42,16 +42,16 @@ struct State {
     problems_left_out: u64,
 }
 
-struct ThreadLogs {
+struct ThreadTotals {
     name: String,
     tid: u32,
     layout: Arc<Layout>,
-    logs: Vec<Arc<Log>>,
+    paths: Vec<Arc<PathTotals>>,
 }
 
-impl ThreadLogs {
+impl ThreadTotals {
     fn regions(&self) -> impl Iterator<Item = (usize, Region)> {
-        self.logs.iter().map(|log| (log.path, log.region(&self.layout)))
+        self.paths.iter().map(|totals| (totals.path, totals.region(&self.layout)))
     }
 }
 
@@ -92,16 +92,19 @@ impl Registry {
         state.threads_added += 1;
         state
             .threads
-            .insert(state.threads_added, ThreadLogs { name, tid, layout, logs: Vec::new() });
+            .insert(state.threads_added, ThreadTotals { name, tid, layout, paths: Vec::new() });
         state.threads_added
     }
 
-    pub fn add_log(&self, thread: u64, parent: usize, name: &str) -> Arc<Log> {
+    pub fn add_path(&self, thread: u64, parent: usize, name: &str) -> Arc<PathTotals> {
         let state = &mut *self.lock();
         let thread = state.threads.get_mut(&thread).expect("a thread is kept until it retires");
-        let log = Arc::new(Log::new(state.paths.number(parent, name), thread.layout.entries.len()));
-        thread.logs.push(Arc::clone(&log));
-        log
+        let totals = Arc::new(PathTotals::new(
+            state.paths.number(parent, name),
+            thread.layout.entries.len(),
+        ));
+        thread.paths.push(Arc::clone(&totals));
+        totals
     }
 
     pub fn retire(&self, thread: u64) {
@@ -180,9 +183,11 @@ impl State {
         if self.problems_left_out > 0 {
             all.push(format!("{} more problems are left out", self.problems_left_out));
         }
-        let logs = self.threads.values().flat_map(|thread| &thread.logs);
-        let mut open: Vec<_> =
-            logs.filter(|log| last && log.is_open.load(Relaxed)).map(|log| log.path).collect();
+        let all_totals = self.threads.values().flat_map(|thread| &thread.paths);
+        let mut open: Vec<_> = all_totals
+            .filter(|totals| last && totals.is_open.load(Relaxed))
+            .map(|totals| totals.path)
+            .collect();
         open.sort_unstable();
         open.dedup();
         all.extend(open.into_iter().map(|path| {

@@ -13,39 +13,39 @@ use crate::event::Event;
 use crate::layout::{Layout, Span};
 use crate::settings::Settings;
 
-pub(super) struct Gauge {
-    pub meter: Meter,
+pub(super) struct TileMeter {
+    meter: Meter,
     start: Vec<u64>,
     end: Vec<u64>,
-    /// A map is known by its own layout.
+    /// The map that it serves, identified by the address of its layout.
     map: Weak<Layout>,
     /// The next that is idle on this thread.
-    next: Option<Box<Gauge>>,
+    next: Option<Box<TileMeter>>,
     _stays_on_its_thread: PhantomData<*const ()>,
 }
 
 thread_local! {
     /// One in use is not here, so a tile begun inside another, as work stealing does, gets its own.
-    static IDLE: Cell<Option<Box<Gauge>>> = const { Cell::new(None) };
+    static IDLE: Cell<Option<Box<TileMeter>>> = const { Cell::new(None) };
 }
 
 /// `None` once the thread is ending. Work that is passed to `try_with` would not be inlined.
 #[inline(always)]
-fn with_idle<T>(work: impl FnOnce(&Cell<Option<Box<Gauge>>>) -> T) -> Option<T> {
+fn with_idle<T>(work: impl FnOnce(&Cell<Option<Box<TileMeter>>>) -> T) -> Option<T> {
     // SAFETY: the list is there now, and only the end of this thread drops it.
     Some(work(unsafe { &*IDLE.try_with(std::ptr::from_ref).ok()? }))
 }
 
 #[inline(always)]
-fn pop() -> Option<Box<Gauge>> {
+fn pop() -> Option<Box<TileMeter>> {
     with_idle(|idle| {
-        let mut gauge = idle.take()?;
-        idle.set(gauge.next.take());
-        Some(gauge)
+        let mut meter = idle.take()?;
+        idle.set(meter.next.take());
+        Some(meter)
     })?
 }
 
-impl Gauge {
+impl TileMeter {
     pub fn open(
         events: &[Event],
         settings: &Settings,
@@ -57,12 +57,21 @@ impl Gauge {
         Ok(Box::new(Self { meter, start, end, map, next: None, _stays_on_its_thread: PhantomData }))
     }
 
-    /// The same for a map that another gauge has made.
+    /// Opens one for a map that exists already.
     #[cold]
     pub fn open_for(map: &HeatMap, paused: &Paused) -> Result<Box<Self>, Error> {
-        let mut gauge = Self::open(&map.events, &map.settings, paused)?;
-        gauge.map = Arc::downgrade(&map.layout);
-        Ok(gauge)
+        let mut meter = Self::open(&map.events, &map.settings, paused)?;
+        meter.map = Arc::downgrade(&map.layout);
+        Ok(meter)
+    }
+
+    pub fn layout(&self) -> &Arc<Layout> {
+        &self.meter.layout
+    }
+
+    #[inline(always)]
+    pub fn is_inherited(&self) -> bool {
+        self.meter.is_inherited()
     }
 
     #[inline(always)]
@@ -80,12 +89,12 @@ impl Gauge {
     #[cold]
     fn search(self: Box<Self>, map: &HeatMap) -> Option<Box<Self>> {
         let mut idle: Vec<_> = [self].into_iter().chain(std::iter::from_fn(pop)).collect();
-        let found = idle.iter().position(|gauge| gauge.serves(map)).map(|at| idle.remove(at));
-        for gauge in idle {
-            // The gauge that made a map shares its layout.
-            let own = usize::from(gauge.map.as_ptr() == Arc::as_ptr(&gauge.meter.layout));
-            if gauge.map.strong_count() > own && !gauge.meter.is_inherited() {
-                gauge.keep();
+        let found = idle.iter().position(|meter| meter.serves(map)).map(|at| idle.remove(at));
+        for meter in idle {
+            // The meter that made a map shares its layout.
+            let own = usize::from(meter.map.as_ptr() == Arc::as_ptr(meter.layout()));
+            if meter.map.strong_count() > own && !meter.is_inherited() {
+                meter.keep();
             }
         }
         found

@@ -54,10 +54,10 @@ impl Sum {
 
 /// What the calls of a region have added up to, for one value.
 #[derive(Default)]
-pub(super) struct Account {
+pub(super) struct Accumulator {
     pub inclusive: Sum,
     /// What the regions within it have counted.
-    pub within: Sum,
+    pub children: Sum,
     /// The number of calls whose value is known by itself.
     known: Word,
     min: Word,
@@ -70,7 +70,7 @@ pub(super) struct Account {
     pub loss: OnceLock<Reason>,
 }
 
-impl Account {
+impl Accumulator {
     /// `value` is NaN if it is not known.
     #[inline]
     pub fn note_call(&self, value: f64) {
@@ -99,27 +99,27 @@ impl Account {
     }
 }
 
-/// An account at one moment.
-struct Statement {
+/// An accumulator at one moment.
+struct Totals {
     inclusive: Sample,
     exclusive: Sample,
     per_call: Option<Spread>,
 }
 
-/// A thread's accounts, behind a sequence lock.
-pub(super) struct Log {
+/// One thread's accumulators for one path, behind a sequence lock.
+pub(super) struct PathTotals {
     pub path: usize,
     pub is_open: AtomicBool,
     /// Its only call began before a fork, in the parent.
     pub is_inherited: AtomicBool,
-    /// A call has run in the engine on behalf of someone else.
+    /// A call ran in the engine because another counter had started it, which perturbs its values.
     pub met_engine: AtomicBool,
     /// Twice the number of calls, and odd during a write.
     sequence: AtomicU64,
-    pub accounts: Box<[Account]>,
+    pub accumulators: Box<[Accumulator]>,
 }
 
-impl Log {
+impl PathTotals {
     pub fn new(path: usize, entries: usize) -> Self {
         Self {
             path,
@@ -127,35 +127,36 @@ impl Log {
             is_inherited: AtomicBool::new(false),
             met_engine: AtomicBool::new(false),
             sequence: AtomicU64::new(0),
-            accounts: (0..entries).map(|_| Account::default()).collect(),
+            accumulators: (0..entries).map(|_| Accumulator::default()).collect(),
         }
     }
 
-    /// Lets `update` bring the accounts up to so many `calls`. For the owning thread alone.
+    /// Lets `update` change the accumulators, which then cover `calls` calls. Only the owning thread
+    /// may write.
     #[inline(always)]
-    pub fn write(&self, calls: u64, update: impl FnOnce(&[Account])) {
+    pub fn write(&self, calls: u64, update: impl FnOnce(&[Accumulator])) {
         self.sequence.store(2 * calls - 1, Relaxed);
         fence(Release);
-        update(&self.accounts);
+        update(&self.accumulators);
         self.sequence.store(2 * calls, Release);
     }
 
     /// `None` if the writer has stopped halfway, as when its own signal handler exits.
-    fn read(&self) -> Option<(u64, Vec<Statement>)> {
+    fn read(&self) -> Option<(u64, Vec<Totals>)> {
         let start = Instant::now();
-        let mut statements = Vec::with_capacity(self.accounts.len());
+        let mut copies = Vec::with_capacity(self.accumulators.len());
         while start.elapsed() < Duration::from_secs(5) {
             let before = self.sequence.load(Acquire);
-            statements.extend(self.accounts.iter().map(|account| Statement {
-                inclusive: account.inclusive.get(),
-                exclusive: account.inclusive.get().less(account.within.get()),
-                per_call: account.spread(),
+            copies.extend(self.accumulators.iter().map(|accumulator| Totals {
+                inclusive: accumulator.inclusive.get(),
+                exclusive: accumulator.inclusive.get().less(accumulator.children.get()),
+                per_call: accumulator.spread(),
             }));
             fence(Acquire);
             if before.is_multiple_of(2) && self.sequence.load(Relaxed) == before {
-                return Some((before / 2, statements));
+                return Some((before / 2, copies));
             }
-            statements.clear();
+            copies.clear();
             std::thread::yield_now();
         }
         None
@@ -163,29 +164,24 @@ impl Log {
 
     /// The values so far, as a region with no name or children.
     pub fn region(&self, layout: &Layout) -> Region {
-        let (calls, accounts) = self.read().unwrap_or_default();
-        let records = |sample: fn(&Statement) -> Sample| {
+        let (calls, totals) = self.read().unwrap_or_default();
+        let records = |sample: fn(&Totals) -> Sample| {
             let record = |(index, entry): (usize, &Entry)| -> Record {
-                match self.accounts[index].loss.get() {
+                match self.accumulators[index].loss.get() {
                     _ if calls == 0 => entry.without_number(self.why_no_calls()),
                     Some(loss) => entry.without_number(loss.clone()),
                     None => layout
-                        .record_of(index, |entry| sample(&accounts[entry]))
+                        .record_of(index, |entry| sample(&totals[entry]))
                         .perturbed_if(self.met_engine.load(Relaxed)),
                 }
             };
             layout.derive(layout.entries.iter().enumerate().map(record).collect())
         };
-        let mut events = records(|account| account.inclusive);
-        for (record, account) in events.iter_mut().zip(&accounts) {
-            record.per_call = account.per_call.filter(|_| record.value.is_some());
+        let mut events = records(|totals| totals.inclusive);
+        for (record, totals) in events.iter_mut().zip(&totals) {
+            record.per_call = totals.per_call.filter(|_| record.value.is_some());
         }
-        Region {
-            calls,
-            events,
-            exclusive: records(|account| account.exclusive),
-            ..Region::default()
-        }
+        Region { calls, events, exclusive: records(|totals| totals.exclusive), ..Region::default() }
     }
 
     fn why_no_calls(&self) -> Reason {
