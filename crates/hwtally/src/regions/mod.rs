@@ -19,6 +19,7 @@
 
 mod call_counts;
 mod channel;
+mod destination;
 mod output;
 mod recorder;
 mod registry;

@@ -1,15 +1,15 @@
 //! The regions of all the threads of a process. Only a path's first call on a thread comes here.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 
 use hwtally_report::combine::{Paths, ROOT, RegionSums};
 use hwtally_report::{Process, Region, Report, Thread, cpu_features};
 
-use super::output::{self, Destination};
+use super::destination::Destination;
 use super::settings;
 use super::totals::PathTotals;
 use crate::layout::Layout;
@@ -82,10 +82,6 @@ impl Registry {
 
     /// Adds the calling thread, and gives its number.
     pub fn add_thread(&self, layout: Arc<Layout>) -> u64 {
-        static HOOKED: AtomicBool = AtomicBool::new(false);
-        if !HOOKED.swap(true, Relaxed) {
-            process::at_exit(output::at_exit);
-        }
         self.destination.get_or_init(Destination::find);
         let (tid, name) = process::this_thread();
         let state = &mut *self.lock();

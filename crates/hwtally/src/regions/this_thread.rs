@@ -2,12 +2,16 @@
 
 use std::cell::RefCell;
 use std::mem::{ManuallyDrop, replace};
+use std::panic::catch_unwind;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use hwtally_engine::thread::{Paused, pause};
 
+use super::output;
 use super::recorder::{Call, Recorder};
 use super::registry::DROPPED_CALLS;
+use crate::sys::process;
 
 enum State {
     Unused,
@@ -15,12 +19,12 @@ enum State {
     Ended,
 }
 
-struct AtExit;
+struct AtThreadExit;
 
 thread_local! {
     static STATE: ManuallyDrop<RefCell<State>> = const { ManuallyDrop::new(RefCell::new(State::Unused)) };
     // Apart from the state so that it is registered after the engine's, and so runs before it.
-    static AT_EXIT: AtExit = const { AtExit };
+    static AT_THREAD_EXIT: AtThreadExit = const { AtThreadExit };
 }
 
 pub(super) fn begin(name: &str, paused: &Paused) -> Call {
@@ -63,8 +67,12 @@ fn renew(state: &mut State, paused: &Paused) {
     };
     if let Some(recorder) = recorder {
         *state = State::Recording(Box::new(recorder));
+        static IS_HOOKED: AtomicBool = AtomicBool::new(false);
+        if !IS_HOOKED.swap(true, Relaxed) {
+            process::at_exit(at_process_exit);
+        }
         // If it is too late for this, the counters stay open until the process ends.
-        let _ = AT_EXIT.try_with(|_| ());
+        let _ = AT_THREAD_EXIT.try_with(|_| ());
     }
 }
 
@@ -77,7 +85,7 @@ pub(super) fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// Ends this thread's regions, for good.
-pub(super) fn finish() {
+fn finish() {
     let paused = &pause();
     STATE.with(|state| {
         let Ok(mut state) = state.try_borrow_mut() else { return };
@@ -90,8 +98,17 @@ pub(super) fn finish() {
     });
 }
 
-impl Drop for AtExit {
+impl Drop for AtThreadExit {
     fn drop(&mut self) {
         finish();
     }
+}
+
+extern "C" fn at_process_exit() {
+    let _paused = pause();
+    // A fault of ours must not change how the program ends.
+    let _ = catch_unwind(|| {
+        finish();
+        undisturbed(output::deliver);
+    });
 }
