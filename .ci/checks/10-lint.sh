@@ -9,6 +9,7 @@ $python/bin/ruff check --no-cache
 $python/bin/ruff format --no-cache --check
 git ls-files -z '*.py' '*.pyi' ':!*/tests/*' | xargs -0 -r $python/bin/mypy --strict --cache-dir target/mypy
 
+cargo xtask layers
 cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
 cargo clippy --locked -p hwtally --no-default-features -- -D warnings
 RUSTDOCFLAGS='-D warnings' cargo doc --locked --workspace --all-features --no-deps
