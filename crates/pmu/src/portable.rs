@@ -228,7 +228,7 @@ impl Platform {
 ///
 /// let ipc = Formula::parse(Metric::find("ipc").unwrap().formula).unwrap();
 /// assert_eq!(ipc.inputs().len(), 2);
-/// assert!(!Metric::group("top-down").is_empty());
+/// assert!(!Metric::group("topdown").is_empty());
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

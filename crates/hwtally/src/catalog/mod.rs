@@ -110,9 +110,9 @@ pub fn decode(values: &[u64], cpus: &[Cpu]) -> Result<Vec<Event>, Error> {
 /// cannot count its inputs.
 ///
 /// ```
-/// let builder = hwtally::Counter::builder().define("busy = thread-time / wall-time");
-/// let busy = hwtally::catalog::expand_here("busy", &builder)?.unwrap();
-/// assert_eq!(busy.formula.inputs().len(), 2);
+/// let builder = hwtally::Counter::builder().define("seconds = wall-time / 1e9");
+/// let seconds = hwtally::catalog::expand_here("seconds", &builder)?.unwrap();
+/// assert_eq!(seconds.formula.inputs()[0].name, "wall-time");
 /// # Ok::<(), hwtally::Error>(())
 /// ```
 ///

@@ -18,7 +18,7 @@ use crate::event::{names, parse};
 ///
 /// let encoded = Catalog::new(&[])?.encode("ipc", &[Cpu::named("pentium3")?])?;
 /// let ipc = encoded[0].expansion.as_ref().unwrap();
-/// assert_eq!(ipc.formula.to_string(), "INST_RETIRED / CPU_CLK_UNHALTED");
+/// assert_eq!(ipc.formula.to_string(), "INST_RETIRED / cycles");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug)]

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use hwtally_report::text::{decode, in_words};
 use toml_span::value::{Key, Table};
@@ -38,11 +38,11 @@ pub(super) fn read(path: &Path, if_unreadable: &str) -> Result<Vec<Definition>, 
         refuse(&format!("line {line} is {fault}"), "save the file as UTF-8")
     })?;
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    Rc::new(Origin { path: Some(path.into()), text }).definitions()
+    Arc::new(Origin { path: Some(path.into()), text }).definitions()
 }
 
 impl Origin {
-    fn definitions(self: Rc<Self>) -> Result<Vec<Definition>, Error> {
+    fn definitions(self: Arc<Self>) -> Result<Vec<Definition>, Error> {
         let root = toml_span::parse(&self.text)
             .map_err(|why| self.fault(format!("this is not TOML: {why}"), why.span))?;
         let mut all = Vec::new();
@@ -59,7 +59,7 @@ impl Origin {
         Ok(all)
     }
 
-    fn definition(self: &Rc<Self>, name: &Key, value: &Value) -> Result<Definition, Error> {
+    fn definition(self: &Arc<Self>, name: &Key, value: &Value) -> Result<Definition, Error> {
         if name.name.is_empty() || metric_name(&name.name) != name.name {
             let message = format!("`{}` cannot be the name of a metric", name.name);
             let help = "start with a letter, and go on with letters, digits, _ and -";
@@ -85,7 +85,7 @@ impl Origin {
             formula: self.string(formula)?,
             unit,
             description,
-            origin: Rc::clone(self),
+            origin: Arc::clone(self),
             start,
             is_escaped: self.text[..start].trim_end_matches('\n').ends_with('"'),
         })

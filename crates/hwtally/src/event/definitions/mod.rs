@@ -5,7 +5,7 @@ mod file;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 pub use expand::{Expansion, Inputs};
 
@@ -31,7 +31,7 @@ pub struct Definition {
     pub formula: String,
     pub unit: Option<String>,
     pub description: Option<String>,
-    origin: Rc<Origin>,
+    origin: Arc<Origin>,
     /// Where the formula starts in the text of its origin.
     start: usize,
     /// Whether a backslash there starts one of TOML's escapes.
@@ -87,7 +87,7 @@ impl Definitions {
     /// # Errors
     /// If the list is ill-formed, or gives a second formula to a name that was defined inline.
     pub fn add_inline(&mut self, list: &str) -> Result<(), Error> {
-        let origin = Rc::new(Origin { path: None, text: list.into() });
+        let origin = Arc::new(Origin { path: None, text: list.into() });
         for spec in parse::parse(list)?.iter().flat_map(|item| &item.specs) {
             let Form::Definition(Inline { name, unit, formula }) = spec.form else { continue };
             if self.get(name).is_some_and(|old| old.origin.path.is_none() && old.formula != formula)
@@ -101,7 +101,7 @@ impl Definitions {
                 formula: formula.into(),
                 unit: unit.map(String::from),
                 description: None,
-                origin: Rc::clone(&origin),
+                origin: Arc::clone(&origin),
                 start: formula.as_ptr().addr() - list.as_ptr().addr(),
                 is_escaped: false,
             }]);
