@@ -37,8 +37,8 @@ def test_a_search_finds_what_the_programs_list_does(cpu, words, tmp_path, monkey
 
 
 def test_a_search_finds_a_preset_by_another_tools_name():
-    found = catalog.search("branch-misses", cpu="skylake")
-    assert "PAPI_BR_MSP" in [entry.name for entry in found]
+    found = catalog.search("L1_data_misses", cpu="skylake")
+    assert "PAPI_L1_DCM" in [entry.name for entry in found]
 
 
 def test_encoding_and_decoding_agree_with_the_manual():
