@@ -87,7 +87,7 @@ impl Level {
 
 impl Geometry {
     /// For whatever a machine does not tell.
-    const COMMON: Self = Self {
+    pub(crate) const COMMON: Self = Self {
         l1i: Level::new(32 * K / 64, 8, 64),
         l1d: Level::new(32 * K / 64, 8, 64),
         l2: Level::new(K * K / 64, 16, 64),

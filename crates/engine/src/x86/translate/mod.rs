@@ -7,10 +7,14 @@
 pub mod asm;
 mod cost;
 mod emit;
+#[cfg(test)]
+mod listing;
 mod operand;
 mod plan;
 mod point;
 mod probe;
+#[cfg(test)]
+mod snapshots;
 mod trace;
 mod transfer;
 mod verify;
