@@ -8,24 +8,34 @@
 //! This crate is internal to hwtally and promises no API. `docs/reference/engine.md` says what is
 //! counted.
 
-mod counts;
 mod geometry;
+mod locator;
 mod loss;
-mod places;
+mod work;
 
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
 mod absent;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod x86;
+mod arch;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod counts;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod host;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod model;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod os;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod runtime;
 
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
 pub use absent::*;
-pub use counts::{Count, Counts, ThreadCounts, Totals};
 pub use geometry::Geometry;
-pub use loss::Loss;
-pub use places::{Locator, Object, SharedLocator};
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-pub use x86::{command, thread};
+pub use host::{command, in_process as thread};
+pub use locator::{Locator, Object, SharedLocator};
+pub use loss::Loss;
+pub use work::{Count, Counts, ThreadCounts, Totals};
 
 /// Whether this build has an engine.
 pub const PRESENT: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));

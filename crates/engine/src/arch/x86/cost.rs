@@ -1,0 +1,293 @@
+//! What one instruction counts as. `docs/reference/engine.md` states these rules for users.
+
+use iced_x86::{
+    Decoder, FlowControl, Instruction, InstructionInfoFactory, InstructionInfoOptions, Mnemonic,
+    OpAccess, OpKind, Register,
+};
+
+use crate::os::memory::List;
+use crate::os::sys::Text;
+use crate::work::EXACT_KINDS;
+use crate::{Count, Counts};
+
+/// `enter 0, 31` and `skinit`, after which iced's lists never grow again.
+const MOST_OPERANDS: &[u8] = &[0xc8, 0, 0, 31];
+const MOST_REGISTERS: &[u8] = &[0x0f, 0x01, 0xde];
+
+/// The counts of one instruction, or of one block.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Cost(pub [u8; EXACT_KINDS]);
+
+impl Cost {
+    pub const ZERO: Self = Self([0; EXACT_KINDS]);
+
+    pub fn one(count: Count) -> Self {
+        let mut cost = Self::ZERO;
+        cost.set(count, 1);
+        cost
+    }
+
+    fn set(&mut self, count: Count, value: impl Into<u8>) {
+        self.0[count as usize] = value.into();
+    }
+
+    #[inline]
+    pub fn add(&mut self, other: &Cost) {
+        for (mine, theirs) in self.0.iter_mut().zip(&other.0) {
+            *mine = mine.wrapping_add(*theirs);
+        }
+    }
+
+    /// Whether one more instruction could overflow it.
+    #[inline]
+    pub fn is_nearly_full(&self) -> bool {
+        self.0.iter().fold(0, |all, value| all | value) >= 128
+    }
+
+    /// Splits a `rep` instruction into what counts once and what counts for each repetition.
+    pub fn split_repetition(mut self) -> (Cost, Cost) {
+        let mut each = Cost::ZERO;
+        for count in [Count::Loads, Count::Stores] {
+            std::mem::swap(&mut each.0[count as usize], &mut self.0[count as usize]);
+        }
+        (self, each)
+    }
+
+    #[inline]
+    pub fn add_to(&self, counts: &mut Counts, times: u64) {
+        for (total, &each) in counts.0.iter_mut().zip(&self.0) {
+            *total = total.wrapping_add(times.wrapping_mul(each.into()));
+        }
+    }
+}
+
+/// Works out costs, and remembers them by opcode.
+pub struct Costs {
+    pub factory: InstructionInfoFactory,
+    /// By opcode and whether it has a memory operand: 0, or 1 more than an index in `distinct`.
+    known: [u8; 1 << 14],
+    distinct: List<Cost, 255>,
+}
+
+impl Costs {
+    /// Allocates now all that decoding and classifying will ever need.
+    pub fn new() -> Self {
+        let mut factory = InstructionInfoFactory::new();
+        for bytes in [MOST_OPERANDS, MOST_REGISTERS] {
+            let _ = factory.info(&Decoder::new(64, bytes, 0).decode());
+        }
+        Self { factory, known: [0; _], distinct: List::new() }
+    }
+
+    #[inline]
+    pub fn of(&mut self, instruction: &Instruction, has_memory: bool) -> Cost {
+        let key = instruction.code() as usize * 2 + usize::from(has_memory);
+        match self.known.get(key) {
+            Some(&index @ 1..) => self.distinct[usize::from(index) - 1],
+            _ => self.learn(instruction, key),
+        }
+    }
+
+    fn learn(&mut self, instruction: &Instruction, key: usize) -> Cost {
+        let cost = classify(instruction, &mut self.factory);
+        if !self.distinct.contains(&cost) {
+            self.distinct.push(cost);
+        }
+        // The accesses of `enter` depend on its operand.
+        if instruction.mnemonic() != Mnemonic::Enter
+            && let Some(index) = self.distinct.iter().position(|known| *known == cost)
+            && let Some(known) = self.known.get_mut(key)
+        {
+            *known = index as u8 + 1;
+        }
+        cost
+    }
+}
+
+fn classify(instruction: &Instruction, factory: &mut InstructionInfoFactory) -> Cost {
+    let name = Text::<32>::format(format_args!("{:?}", instruction.mnemonic()));
+    let mut lower = [0; 32];
+    lower[..name.bytes().len()].copy_from_slice(name.bytes());
+    lower.make_ascii_lowercase();
+    let name = str::from_utf8(&lower[..name.bytes().len()]).unwrap_or_default();
+    let name = name.strip_prefix('v').unwrap_or(name);
+
+    let mut cost = Cost::one(Count::Instructions);
+    count_branch(instruction, &mut cost);
+    count_memory(instruction, name, factory, &mut cost);
+    let widest = (0..instruction.op_count())
+        .map(|operand| instruction.op_register(operand))
+        .filter(|register| register.is_vector_register() || register.is_mm())
+        .map(Register::size)
+        .max()
+        // Its operands may be just a mask and memory.
+        .or(name.starts_with("fpclass").then(|| instruction.memory_size().size()));
+    match widest {
+        Some(bytes) => count_simd(name, bytes, &mut cost),
+        None => count_scalar(name, &mut cost),
+    }
+    cost
+}
+
+fn count_branch(instruction: &Instruction, cost: &mut Cost) {
+    let counts: &[Count] = match instruction.flow_control() {
+        _ if instruction.mnemonic() == Mnemonic::Syscall => &[Count::Syscalls],
+        FlowControl::UnconditionalBranch => &[Count::Branches],
+        FlowControl::ConditionalBranch => &[Count::Branches, Count::Conditional],
+        FlowControl::IndirectBranch => &[Count::Branches, Count::Indirect],
+        FlowControl::Call => &[Count::Branches, Count::Calls],
+        FlowControl::IndirectCall => &[Count::Branches, Count::Calls, Count::Indirect],
+        FlowControl::Return => &[Count::Branches, Count::Returns],
+        _ => &[],
+    };
+    counts.iter().for_each(|&count| cost.set(count, 1));
+}
+
+fn count_memory(
+    instruction: &Instruction,
+    name: &str,
+    factory: &mut InstructionInfoFactory,
+    cost: &mut Cost,
+) {
+    let hints = ["prefetch", "gatherpf", "scatterpf", "clflush", "clwb", "cldemote", "monitor"];
+    if starts_with_any(name, &hints) {
+        return;
+    }
+    let each = instruction.vsib().map_or(1, |wide_index| {
+        let data = instruction.op_register(u32::from(instruction.op0_kind() == OpKind::Memory));
+        let indices = instruction.memory_index().size() / if wide_index { 8 } else { 4 };
+        indices.min(data.size() / instruction.memory_size().size().max(1)) as u8
+    });
+    let info = factory.info_options(instruction, InstructionInfoOptions::NO_REGISTER_USAGE);
+    for memory in info.used_memory() {
+        let (loads, stores) = match memory.access() {
+            OpAccess::Read | OpAccess::CondRead => (each, 0),
+            OpAccess::Write | OpAccess::CondWrite => (0, each),
+            OpAccess::ReadWrite | OpAccess::ReadCondWrite => (each, each),
+            _ => (0, 0),
+        };
+        cost.0[Count::Loads as usize] += loads;
+        cost.0[Count::Stores as usize] += stores;
+    }
+}
+
+/// Instructions without a SIMD register: integer and x87.
+fn count_scalar(name: &str, cost: &mut Cost) {
+    let x87 = name.strip_prefix("fi").or(name.strip_prefix('f'));
+    let operation = x87.map_or(name, |rest| rest.trim_end_matches('p'));
+    let multiply = matches!(operation, "mul" | "imul" | "mulx");
+    let divide = matches!(operation, "div" | "idiv" | "divr");
+    let other = matches!(operation, "add" | "sub" | "subr" | "sqrt");
+    cost.set(Count::Multiplies, multiply);
+    cost.set(Count::Divides, divide);
+    cost.set(Count::ScalarFlops, x87.is_some() && (multiply || divide || other));
+}
+
+fn count_simd(name: &str, register_bytes: usize, cost: &mut Cost) {
+    let (operation, suffix) = name.split_at_checked(name.len().wrapping_sub(2)).unwrap_or_default();
+    // The names of packed integer instructions start with "p", and some end in "sd" by chance.
+    let packed = name.starts_with('p') || name.contains("broadcast");
+    let one_lane = (!packed && matches!(suffix, "ss" | "sd" | "sh"))
+        || matches!(name, "movd" | "movq" | "movw" | "movlpd" | "movhpd" | "movq2dq" | "movdq2q")
+        || matches!(name, "extractps" | "insertps")
+        || starts_with_any(name, &["pextr", "pinsr"])
+        || (name.starts_with("cvt") && (name.ends_with("2si") || name.ends_with("2usi")));
+    cost.set(Count::Vector, !one_lane);
+
+    let (lane_bytes, precision) = match suffix {
+        "ps" | "ss" if !packed => (4, Some(Count::SingleFlops)),
+        "pd" | "sd" if !packed => (8, Some(Count::DoubleFlops)),
+        "ph" | "sh" if !packed => (2, None),
+        _ if name == "pmultishiftqb" => return,
+        _ => return cost.set(Count::Multiplies, starts_with_any(name, &["pmul", "pmadd", "pdp"])),
+    };
+    // A complex number takes two lanes, even in a scalar instruction.
+    let complex = matches!(operation, "fmulc" | "fcmulc" | "fmaddc" | "fcmaddc");
+    let each = match operation {
+        "fmulc" | "fcmulc" => 3,
+        "fmaddc" | "fcmaddc" | "dpbf16" => 4,
+        _ if operation == "dp" || starts_with_any(operation, &["fmadd", "fmsub", "fnm"]) => 2,
+        "add" | "sub" | "addsub" | "hadd" | "hsub" | "mul" | "div" | "sqrt" | "min" | "max" => 1,
+        _ => u8::from(starts_with_any(operation, &["rcp", "rsqrt"])),
+    };
+    let lanes = if one_lane { 1 + u8::from(complex) } else { (register_bytes / lane_bytes) as u8 };
+    let flops = lanes * each;
+    cost.set(if one_lane { Count::ScalarFlops } else { Count::VectorFlops }, flops);
+    if let Some(precision) = precision {
+        cost.set(precision, flops);
+    }
+    cost.set(Count::Multiplies, each > 1 || operation == "mul");
+    cost.set(Count::Divides, operation == "div");
+}
+
+fn starts_with_any(name: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| name.starts_with(prefix))
+}
+
+#[cfg(test)]
+mod tests {
+    use iced_x86::Code;
+
+    use super::*;
+
+    /// Growing a list would call an allocator whose thread pointer is the guest's.
+    #[test]
+    fn no_instruction_outgrows_the_warmed_lists() {
+        let mut costs = Costs::new();
+        let mut places = |instruction: &Instruction| {
+            let info = costs.factory.info(instruction);
+            let registers = info.used_registers().len();
+            (info.used_registers().as_ptr(), info.used_memory().as_ptr(), registers)
+        };
+        let (registers, memory, most) = places(&Decoder::new(64, MOST_REGISTERS, 0).decode());
+        for code in Code::values() {
+            let mut instruction = Instruction::default();
+            instruction.set_code(code);
+            instruction.set_code_size(iced_x86::CodeSize::Code64);
+            let now = places(&instruction);
+            assert!((now.0, now.1) == (registers, memory) && now.2 <= most, "{code:?}");
+        }
+    }
+
+    /// No processor is needed for this, so it covers AVX-512 on every machine.
+    #[test]
+    fn avx512_counts_by_lane() {
+        use Count::*;
+        type Case = (&'static [u8], &'static [(Count, u8)]);
+        let cases: [Case; 6] = [
+            // vaddps zmm0, zmm2, zmm1
+            (&[0x62, 0xf1, 0x6c, 0x48, 0x58, 0xc1], &[(VectorFlops, 16), (SingleFlops, 16)]),
+            // vfmadd231pd zmm0, zmm2, [rsi]
+            (
+                &[0x62, 0xf2, 0xed, 0x48, 0xb8, 0x06],
+                &[(VectorFlops, 16), (DoubleFlops, 16), (Multiplies, 1), (Loads, 1)],
+            ),
+            // vdivps zmm0{k1}, zmm2, [rsi]{1to16}
+            (
+                &[0x62, 0xf1, 0x6c, 0x59, 0x5e, 0x06],
+                &[(VectorFlops, 16), (SingleFlops, 16), (Divides, 1), (Loads, 1)],
+            ),
+            // vmovups [rdi]{k1}, zmm0
+            (&[0x62, 0xf1, 0x7c, 0x49, 0x11, 0x07], &[(Stores, 1)]),
+            // vgatherdps zmm0{k1}, [rsi + zmm1 * 4]
+            (&[0x62, 0xf2, 0x7d, 0x49, 0x92, 0x04, 0x8e], &[(Loads, 16)]),
+            // vpscatterqq [rdi + zmm1 * 8]{k1}, zmm0
+            (&[0x62, 0xf2, 0xfd, 0x49, 0xa1, 0x04, 0xcf], &[(Stores, 8)]),
+        ];
+        for (bytes, counts) in cases {
+            let instruction = Decoder::new(64, bytes, 0).decode();
+            let mut expected = Cost::one(Instructions);
+            counts
+                .iter()
+                .chain(&[(Vector, 1)])
+                .for_each(|&(count, value)| expected.set(count, value));
+            assert_eq!(
+                classify(&instruction, &mut Costs::new().factory),
+                expected,
+                "{:?}",
+                instruction.code()
+            );
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Branches, system calls and gates.
+//!
+//! The guest's stack holds its own return addresses, so unwinders and debuggers see nothing odd.
+//! An indirect branch spills RCX and R11, puts its target in RCX and jumps through a table; the
+//! fragment that it reaches checks the target and restores the two.
+
+use super::{Emitter, Free};
+use crate::Count;
+use crate::arch::x86::asm::{JMP, JRCXZ, R11, RCX, SYSCALL};
+use crate::arch::x86::trace::{Flow, Step};
+use crate::arch::x86::{Cost, Entry, ExitKind, Gate, Point};
+use crate::model::branches::INDIRECT;
+
+impl Point {
+    /// On the way from an indirect branch to its target.
+    pub fn in_lookup() -> Self {
+        Self { pc_in_rcx: true, spilled: 1 << RCX | 1 << R11, ..Self::default() }
+    }
+}
+
+impl Emitter<'_> {
+    /// Returns whether control can run off the end. `pending` is the weight of a block that is not
+    /// counted yet.
+    pub fn transfer(&mut self, step: &Step, pending: Option<&Cost>) -> bool {
+        let (next, target) = (step.instruction.next_ip(), step.instruction.near_branch64());
+        match step.flow {
+            Flow::Conditional => {
+                let condition = step.instruction.condition_code() as u8 - 1;
+                if step.followed {
+                    let opposite = [0x0f, 0x80 | (condition ^ 1)];
+                    self.exit(&opposite, ExitKind::To(Entry::FallThrough), next);
+                    self.complete(&step.cost, target);
+                } else {
+                    self.exit(&[0x0f, 0x80 | condition], ExitKind::To(Entry::Direct), target);
+                    self.complete(&step.cost, next);
+                    self.note_not_taken(1);
+                }
+                return true;
+            }
+            Flow::ShortConditional => {
+                let bytes = self.trace.bytes(step);
+                self.out.asm.bytes(&bytes[..bytes.len() - 2]);
+                let taken = self.out.asm.short_jump(bytes[bytes.len() - 2]);
+                self.complete(&step.cost, next);
+                self.note_not_taken(1);
+                self.log_branch(step, 0, |_| {});
+                self.exit(JMP, ExitKind::To(Entry::FallThrough), next);
+                self.out.asm.land(taken);
+                self.note_not_taken(-1);
+                self.note(|point| point.pc = target);
+                self.log_branch(step, 1, |_| {});
+                self.exit(JMP, ExitKind::To(Entry::Direct), target);
+            }
+            Flow::Jump | Flow::Call => {
+                if step.flow == Flow::Call {
+                    self.push_return(next);
+                }
+                self.complete(&step.cost, target);
+                if step.followed {
+                    return true;
+                }
+                self.exit(JMP, ExitKind::To(Entry::Direct), target);
+            }
+            Flow::Syscall => self.syscall(step, pending),
+            Flow::Gate(Gate::Leave) if self.site.leaves => {
+                self.out.asm.set(R11, 0);
+                self.with_constant(&[0xff, 0x25], next); // jmp
+            }
+            Flow::Gate(gate) => _ = self.exit(JMP, ExitKind::Gate(gate), next),
+            _ => self.indirect(step, pending),
+        }
+        false
+    }
+
+    fn note_not_taken(&mut self, times: i64) {
+        self.note(|point| Cost::one(Count::NotTaken).add_to(&mut point.owed, times as u64));
+    }
+
+    fn push_return(&mut self, address: u64) {
+        let asm = &mut self.out.asm;
+        if address <= i32::MAX as u64 {
+            asm.bytes(&[0x68]);
+            asm.word(address as u32);
+        } else {
+            self.with_constant(&[0xff, 0x35], address); // push
+        }
+    }
+
+    fn indirect(&mut self, step: &Step, pending: Option<&Cost>) {
+        self.spill(RCX);
+        self.spill(R11);
+        let instruction = &step.instruction;
+        if step.flow != Flow::Return {
+            self.load_target(step);
+            self.log_branch(step, INDIRECT, |asm| asm.bytes(&[0x41, 0x89, 0x4b, 4])); // mov [r11 + 4], ecx
+        }
+        self.count(pending, Free::Register(R11));
+        match step.flow {
+            Flow::IndirectCall => self.push_return(instruction.next_ip()),
+            Flow::Return if instruction.op_count() == 0 => self.out.asm.bytes(&[0x59]), // pop rcx
+            Flow::Return => {
+                self.out.asm.bytes(&[0x48, 0x8b, 0x0c, 0x24]); // mov rcx, [rsp]
+                self.out.asm.bytes(&[0x48, 0x8d, 0xa4, 0x24]); // lea rsp, [rsp + ...]
+                self.out.asm.word(8 + u32::from(instruction.immediate16()));
+            }
+            _ => {}
+        }
+        self.note(|point| *point = Point::in_lookup());
+        self.out.asm.jump_through(self.site.jump_table);
+    }
+
+    /// The start of a fragment in the jump table: compares RCX with its own address without
+    /// touching the flags, and passes any other on to the next fragment with the same index.
+    pub fn landing(&mut self) {
+        let pc = self.trace.pc;
+        self.note(|point| *point = Point::in_lookup());
+        // With the models the difference is lost in the rest, so tests on any processor meet both.
+        if self.site.fast_loop && self.site.front.is_none() {
+            let miss = self.out.asm.here();
+            self.note(|point| point.pc = pc);
+            self.pass_on(2);
+            self.out.entry = self.out.asm.here();
+            self.subtract(pc.wrapping_sub(1));
+            let back = miss.wrapping_sub(self.out.asm.here() + 2);
+            self.out.asm.bytes(&[0xe2, back as u8]); // loop miss
+            self.note(|point| point.pc = pc);
+        } else {
+            self.subtract(pc);
+            let hit = self.out.asm.short_jump(JRCXZ);
+            self.pass_on(1);
+            self.out.asm.land(hit);
+        }
+        self.note(|point| (point.pc, point.pc_in_rcx) = (pc, false));
+        self.unspill(RCX);
+        self.unspill(R11);
+    }
+
+    fn subtract(&mut self, value: u64) {
+        self.out.asm.set(R11, value.wrapping_neg());
+        self.out.asm.add_r11_to_rcx(0);
+        self.note(|point| point.pc = value);
+    }
+
+    /// Undoes the subtraction, given what it takes to get from `!r11` to this fragment's address.
+    fn pass_on(&mut self, offset: u8) {
+        self.out.asm.bytes(&[0x49, 0xf7, 0xd3]); // not r11
+        self.out.asm.add_r11_to_rcx(offset);
+        self.note(|point| point.pc = 0);
+        self.out.asm.jump(JMP, 0);
+        self.out.miss_end = self.out.asm.here();
+    }
+
+    /// Most system calls run right here, so blocking, interruption and restarts are the kernel's
+    /// own. The instruction destroys RCX and R11, so they are free.
+    fn syscall(&mut self, step: &Step, pending: Option<&Cost>) {
+        let next = step.instruction.next_ip();
+        self.count(pending, Free::Register(R11));
+        let asm = &mut self.out.asm;
+        asm.bytes(&[0x0f, 0xb7, 0xc8]); // movzx ecx, ax
+        asm.address(R11, self.site.syscall_filter);
+        asm.bytes(&[0x41, 0x0f, 0xb6, 0x0c, 0x0b]); // movzx ecx, byte [r11 + rcx]
+        asm.load(R11, self.site.intercept_all);
+        asm.add_r11_to_rcx(0);
+        let harmless = asm.short_jump(JRCXZ);
+        self.exit(JMP, ExitKind::Syscall, next);
+        self.out.asm.land(harmless);
+        self.out.asm.store_word(self.site.is_computing, 0);
+        self.note(|point| point.at_syscall = Some(step.cost));
+        self.out.asm.bytes(SYSCALL);
+        self.complete(&step.cost, next);
+        self.note(|point| (point.at_syscall, point.after_syscall) = (None, true));
+        self.note(|point| point.spilled &= !(1 << R11));
+        self.send_r11_home();
+        self.out.asm.store_word(self.site.is_computing, 1);
+        self.out.asm.set(RCX, next);
+        self.exit(JMP, ExitKind::To(Entry::Direct), next);
+    }
+}

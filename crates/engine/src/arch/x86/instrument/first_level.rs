@@ -1,0 +1,231 @@
+//! The part of the models that runs in the guest's stead: the first-level caches, and the logs
+//! of what they miss and of the branches.
+//!
+//! A fragment checks inline that an access changes nothing. If it does, the fragment
+//! jumps to the *detour* of that probe, which puts a tag in [`Front::tag`] and an address in R11 and
+//! goes on to one of the routines here. They need no stack, and the flags and R11 are free.
+
+use std::arch::naked_asm;
+use std::mem::offset_of;
+
+use crate::Geometry;
+use crate::arch::x86::MAX_STEPS;
+use crate::arch::x86::asm::{RAX, RCX, RDX, Reg};
+use crate::geometry::{LARGEST_FIRST_LEVEL, Level};
+use crate::os::sys::{PAGE, syscall};
+use crate::runtime::context::State;
+
+pub const PROBES: usize = 1 << 19;
+/// A detour's last four bytes are the distance from it to where its fragment goes on.
+pub const DETOUR_BYTES: u64 = 32;
+/// A tag is the number of a probe, and below that the size of its operand less one.
+pub const SIZE_BITS: u32 = 12;
+/// The front, a page of routines, and the detours.
+pub const BYTES: u64 = size_of::<Front>() as u64 + PAGE + PROBES as u64 * DETOUR_BYTES;
+
+/// The logs are full at these lengths. A fragment checks for room before its first branch.
+const RECORDS: usize = 8192;
+pub const BRANCHES: usize = 32768;
+const SAVED: [Reg; 3] = [RAX, RCX, RDX];
+
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u32)]
+pub enum Kind {
+    Miss,
+    /// A further line of an operand that has just missed.
+    MissAgain,
+    /// A page that is not the last used of its set in the TLB.
+    Page,
+}
+
+/// What the rest of the models must know.
+#[repr(C)]
+pub struct Record {
+    pub address: u64,
+    pub tag: u32,
+    pub kind: Kind,
+}
+
+pub struct Logs<'a> {
+    pub records: &'a [Record],
+    pub branches: &'a [u32],
+}
+
+/// A first-level cache. Each set has its lines' negated addresses, the last used first, so that
+/// adding one to an address gives an offset in the line just if the address is in it.
+#[repr(C)]
+pub struct Side {
+    /// The set of an address is at `first_set + (address & set_mask) * stretch`.
+    pub first_set: u64,
+    pub set_mask: u32,
+    pub stretch: u32,
+    pub line: u64,
+    line_mask: u64,
+    /// The line, or 0 if the TLB is so small that it must see every access. Otherwise it does not
+    /// see those to the two latest lines of a set.
+    pub shortcut: u64,
+    page_mask: u64,
+    /// A set ends where these bits of its address are 0.
+    stride_mask: u32,
+    pages_mask: u32,
+    /// The last page used in each set of the TLB, or in each group of them.
+    pages: [u64; 256],
+}
+
+#[repr(C, align(4096))]
+pub struct Front {
+    ways: [[u8; LARGEST_FIRST_LEVEL as usize]; 2],
+    /// Where the next branch goes.
+    pub branches_end: u64,
+    pub tag: u32,
+    kind: u32,
+    kind_again: u32,
+    pub address: u64,
+    last_address: u64,
+    saved: [u64; SAVED.len()],
+    /// Where the next record goes, and from where on the log must be drained.
+    log_end: u64,
+    log_full: u64,
+    /// How a routine leaves for that, and where it goes on.
+    exit: u64,
+    leave: u64,
+    pub after_drain: u64,
+    /// Where the operands of a `rep` instruction began; or the indices of a gather.
+    pub scratch: [u64; 8],
+    /// For data and for code.
+    pub sides: [Side; 2],
+    pub branches: [u32; BRANCHES + 2 * MAX_STEPS],
+    log: [Record; RECORDS + 1],
+}
+
+/// In the order of the offsets at the start of [`routines`].
+#[derive(Clone, Copy)]
+pub enum Routine {
+    Data,
+    Code,
+    /// From the address in [`Front::address`] to that in R11.
+    Range,
+}
+
+impl Front {
+    /// Empties it. `exit` and `leave` are those of the context.
+    pub fn reset(&mut self, geometry: &Geometry, exit: u64, leave: u64) {
+        let start = std::ptr::from_mut(self) as u64;
+        // SAFETY: zeroes are valid, and the page after the front is for the routines.
+        unsafe {
+            let _ = syscall!(SYS_madvise, start, size_of::<Self>(), libc::MADV_DONTNEED);
+            (self.code() as *mut u8).copy_from(routines as *const u8, offset(4) as usize);
+        }
+        self.branches_end = self.branches.as_ptr() as u64;
+        (self.log_end, self.log_full) =
+            (self.log.as_ptr() as u64, &raw const self.log[RECORDS] as u64);
+        (self.exit, self.leave) = (exit, leave);
+        self.sides[0].set_up(&geometry.l1d, &geometry.dtlb, self.ways[0].as_ptr() as u64);
+        self.sides[1].set_up(&geometry.l1i, &geometry.itlb, self.ways[1].as_ptr() as u64);
+    }
+
+    /// Empties the logs, and returns what they held.
+    pub fn take_logs(&mut self) -> Logs<'_> {
+        fn take<'a, T>(log: &'a [T], end: &mut u64) -> &'a [T] {
+            let start = log.as_ptr() as u64;
+            &log[..(std::mem::replace(end, start) - start) as usize / size_of::<T>()]
+        }
+        let records = take(&self.log, &mut self.log_end);
+        Logs { records, branches: take(&self.branches, &mut self.branches_end) }
+    }
+
+    fn code(&self) -> u64 {
+        std::ptr::from_ref(self).wrapping_add(1) as u64
+    }
+
+    pub fn routine(&self, routine: Routine) -> u64 {
+        self.code() + offset(routine as usize)
+    }
+
+    pub fn detour(&self, probe: u32) -> u64 {
+        self.code() + PAGE + u64::from(probe) * DETOUR_BYTES
+    }
+
+    /// If `address` is in a detour or a routine, undoes that in `registers`, and gives an address
+    /// in the jump that led there.
+    pub fn unwind(&self, address: u64, registers: &mut [u64; 16]) -> Option<u64> {
+        let detour = if (self.code()..self.detour(0)).contains(&address) {
+            let is_saving =
+                |routine| address.wrapping_sub(self.code() + offset(routine)) < offset(3);
+            if !(0..3).any(is_saving) {
+                SAVED.into_iter().zip(self.saved).for_each(|(reg, saved)| registers[reg] = saved);
+            }
+            self.detour(self.tag >> SIZE_BITS)
+        } else {
+            (self.detour(0)..self.detour(PROBES as u32))
+                .contains(&address)
+                .then_some(address & !(DETOUR_BYTES - 1))?
+        };
+        // SAFETY: the detour has been written, as the thread got there.
+        let distance = unsafe { *((detour + DETOUR_BYTES - 4) as *const i32) };
+        Some(detour.wrapping_add(distance as u64) - 1)
+    }
+}
+
+impl Side {
+    fn set_up(&mut self, cache: &Level, tlb: &Level, ways: u64) {
+        let stride = (8 * cache.ways).next_power_of_two().max(cache.line);
+        self.first_set = ways + u64::from(stride - 8 * cache.ways);
+        (self.set_mask, self.stretch) = ((cache.sets - 1) * cache.line, stride / cache.line);
+        (self.line, self.line_mask) = (cache.line.into(), !u64::from(cache.line - 1));
+        self.shortcut = if tlb.entries() >= 4 * u64::from(cache.sets) { self.line } else { 0 };
+        (self.page_mask, self.stride_mask) = (!u64::from(tlb.line - 1), stride - 1);
+        let set_bits = (1_u64 << tlb.sets.trailing_zeros()) - 1;
+        self.pages_mask = (set_bits * (u64::from(tlb.line) / PAGE)) as u8 as u32;
+    }
+
+    /// Where the latest line of the set of `address` is.
+    pub fn set_of(&self, address: u64) -> u64 {
+        self.first_set + u64::from((address as u32 & self.set_mask) * self.stretch)
+    }
+}
+
+/// Where each [`Routine`] starts, how long saving the registers is, and how long all of it.
+fn offset(index: usize) -> u64 {
+    // SAFETY: the table starts the function.
+    unsafe { (routines as *const u32).add(index).read_unaligned().into() }
+}
+
+/// Never called here: it is copied to just after a [`Front`].
+#[unsafe(naked)]
+extern "C" fn routines() {
+    naked_asm!(
+        include_str!("routines.s"),
+        front_bytes = const size_of::<Front>(),
+        detours = const PAGE,
+        detour_bytes = const DETOUR_BYTES,
+        size_bits = const SIZE_BITS,
+        drained = const State::DRAINING,
+        miss = const Kind::Miss as u32,
+        miss_again = const Kind::MissAgain as u32,
+        page = const Kind::Page as u32,
+        tag = const offset_of!(Front, tag),
+        kind = const offset_of!(Front, kind),
+        kind_again = const offset_of!(Front, kind_again),
+        address = const offset_of!(Front, address),
+        last_address = const offset_of!(Front, last_address),
+        saved = const offset_of!(Front, saved),
+        log_end = const offset_of!(Front, log_end),
+        log_full = const offset_of!(Front, log_full),
+        exit = const offset_of!(Front, exit),
+        leave = const offset_of!(Front, leave),
+        after_drain = const offset_of!(Front, after_drain),
+        data = const offset_of!(Front, sides),
+        code = const offset_of!(Front, sides) + size_of::<Side>(),
+        first_set = const offset_of!(Side, first_set),
+        set_mask = const offset_of!(Side, set_mask),
+        stretch = const offset_of!(Side, stretch),
+        line = const offset_of!(Side, line),
+        line_mask = const offset_of!(Side, line_mask),
+        shortcut = const offset_of!(Side, shortcut),
+        page_mask = const offset_of!(Side, page_mask),
+        stride_mask = const offset_of!(Side, stride_mask),
+        pages_mask = const offset_of!(Side, pages_mask),
+        pages = const offset_of!(Side, pages),
+    )
+}

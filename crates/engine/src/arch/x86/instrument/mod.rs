@@ -1,0 +1,3 @@
+pub mod first_level;
+pub mod models;
+pub mod plan;

@@ -1,0 +1,340 @@
+//! Writes the code by which a fragment works the models' [`Front`].
+//!
+//! With the models on, the guest's R11 lives in its spill slot, and the register is the fragments'.
+
+use iced_x86::Register;
+
+use super::plan::{Address, Check, Shape};
+use crate::arch::x86::ExitKind;
+use crate::arch::x86::asm::{Asm, JMP, JNE, R11, RAX, RDI, RSI, Reg};
+use crate::arch::x86::emit::Emitter;
+use crate::arch::x86::instrument::first_level::{
+    BRANCHES, DETOUR_BYTES, Front, Routine, SIZE_BITS, Side,
+};
+use crate::arch::x86::trace::{Flow, Step};
+use crate::model::branches::INDIRECT;
+use crate::model::{Access, Probe};
+use crate::os::memory::List;
+
+const JA: &[u8] = &[0x0f, 0x87];
+const JNS: &[u8] = &[0x0f, 0x89];
+
+/// What the probes of a fragment so far have left behind.
+pub struct Probing {
+    /// Lines of code that are known to be the latest of their sets.
+    fetched: List<u64, 8>,
+    next_check: usize,
+    saved_flags: bool,
+}
+
+impl Probing {
+    pub fn new() -> Self {
+        Self { fetched: List::new(), next_check: 0, saved_flags: false }
+    }
+}
+
+fn at<T>(field: &T) -> u64 {
+    std::ptr::from_ref(field) as u64
+}
+
+impl Emitter<'_> {
+    #[inline]
+    pub fn front(&self) -> Option<&'static Front> {
+        // SAFETY: it is this thread's, and only what never changes is read here.
+        self.site.front.map(|front| unsafe { front.as_ref() })
+    }
+
+    /// Writes a block's steps with their probes. `counted` writes what goes just before a step.
+    pub fn probed_block(
+        &mut self,
+        front: &Front,
+        block: &[Step],
+        mut counted: impl FnMut(&mut Self, usize) -> bool,
+    ) -> bool {
+        self.out.plan.block(block, front.sides[0].line, self.decoding);
+        self.out.detours.origin = front.detour(self.site.first_probe);
+        self.probing.next_check = 0;
+        let mut open = true;
+        for index in 0..block.len() {
+            self.checks_before(front, block, index);
+            open = counted(self, index);
+        }
+        self.checks_before(front, block, block.len());
+        open
+    }
+
+    /// The fragment is reached by falling through a jump, whose line has just been fetched.
+    pub fn after_fall_through(&mut self) {
+        if let Some(front) = self.front() {
+            self.probing.fetched.push((self.trace.pc - 1) & !(front.sides[1].line - 1));
+        }
+    }
+
+    fn checks_before(&mut self, front: &Front, block: &[Step], index: usize) {
+        if index == self.out.plan.anchor {
+            block.iter().for_each(|step| self.fetch(front, step, index));
+            let is_logged = |step: &Step| {
+                use Flow::*;
+                matches!(step.flow, Conditional | ShortConditional | IndirectJump | IndirectCall)
+            };
+            if self.out.branches.is_empty() && block.last().is_some_and(is_logged) {
+                self.make_room_for_branches(front, index);
+            }
+        }
+        while let Some(&check) =
+            self.out.plan.checks.get(self.probing.next_check).filter(|check| check.at == index)
+        {
+            self.free_flags(index);
+            self.check(front, &check);
+            self.probing.next_check += 1;
+        }
+        if std::mem::take(&mut self.probing.saved_flags) {
+            // Adding 0x7f overflows just if AL is 1.
+            self.out.asm.bytes(&[0x41, 0x89, 0xc3, 0x41, 0x80, 0xc3, 0x7f, 0x9e]); // mov r11d, eax; add r11b, 0x7f; sahf
+            self.note(|point| point.flags_in_rax = false);
+            self.unspill(RAX);
+        }
+    }
+
+    fn free_flags(&mut self, index: usize) {
+        if self.out.plan.before[index].flags_are_live
+            && !std::mem::replace(&mut self.probing.saved_flags, true)
+        {
+            self.spill(RAX);
+            self.out.asm.bytes(&[0x9f, 0x0f, 0x90, 0xc0]); // lahf; seto al
+            self.note(|point| point.flags_in_rax = true);
+        }
+    }
+
+    /// Writes a step, with what must come right before and after it.
+    pub fn probed_step(
+        &mut self,
+        front: &Front,
+        step: &Step,
+        index: usize,
+        write: impl FnOnce(&mut Self) -> bool,
+    ) -> bool {
+        let (before, home) = (self.out.plan.before[index], self.site.spills + 8 * R11 as u64);
+        let is_copied = matches!(step.flow, Flow::Plain | Flow::Trap);
+        match step.flow {
+            Flow::Conditional => {
+                let condition = step.instruction.condition_code() as u8 - 1;
+                self.log_branch(step, 0, |asm| asm.bytes(&[0x41, 0x0f, 0x90 | condition, 0x03])); // setcc [r11]
+            }
+            Flow::Repeat => [RSI, RDI]
+                .into_iter()
+                .for_each(|reg| self.out.asm.store(at(&front.scratch[reg]), reg)),
+            // The thread may never run again, and its counts must be whole.
+            Flow::Syscall if !self.site.leaves => _ = self.exit(JMP, ExitKind::Drain, 0),
+            Flow::Syscall | Flow::Gate(_) => {}
+            _ if before.reads_r11 => {
+                self.out.asm.load(R11, home);
+                self.note(|point| {
+                    point.spilled &= !(u16::from(is_copied && before.writes_r11) << R11)
+                });
+            }
+            _ => {}
+        }
+        let open = write(self);
+        if is_copied && before.writes_r11 {
+            self.send_r11_home();
+        }
+        open
+    }
+
+    /// For when the guest has a new value in R11.
+    pub fn send_r11_home(&mut self) {
+        if self.site.front.is_some() {
+            self.out.asm.store(self.site.spills + 8 * R11 as u64, R11);
+            self.note(|point| point.spilled |= 1 << R11);
+        }
+    }
+
+    /// Logs a branch, keeping the flags. With R11 at its entry, `finish` may change the `outcome`.
+    pub fn log_branch(&mut self, step: &Step, outcome: u8, finish: impl FnOnce(&mut Asm)) {
+        let Some(front) = self.front() else { return };
+        let number = self.site.first_branch + self.out.branches.len() as u32;
+        self.out.branches.push(step.instruction.ip());
+        let asm = &mut self.out.asm;
+        asm.load(R11, at(&front.branches_end));
+        asm.bytes(&[0x41, 0xc7, 0x03]); // mov dword [r11]
+        asm.word(number << 8 | u32::from(outcome));
+        finish(asm);
+        asm.sum(R11, Some(R11), None, if outcome == INDIRECT { 8 } else { 4 });
+        asm.store(at(&front.branches_end), R11);
+    }
+
+    /// Jumps to a new detour, which `prepare`s R11 for `routine`.
+    fn detour(
+        &mut self,
+        front: &Front,
+        jump: &[u8],
+        (probe, size): (Probe, u32),
+        routine: Routine,
+        prepare: impl FnOnce(&mut Asm),
+    ) {
+        let tag = (self.site.first_probe + self.out.probes.len() as u32) << SIZE_BITS | (size - 1);
+        self.out.probes.push(probe);
+        let (asm, detours) = (&mut self.out.asm, &mut self.out.detours);
+        let start = detours.here();
+        asm.jump(jump, start);
+        prepare(detours);
+        detours.store_word(at(&front.tag), tag);
+        detours.jump(JMP, front.routine(routine));
+        detours.bytes(
+            &[0xcc; DETOUR_BYTES as usize][..(start + DETOUR_BYTES - 4 - detours.here()) as usize],
+        );
+        detours.word(asm.here().wrapping_sub(start) as u32);
+    }
+
+    fn fetch(&mut self, front: &Front, step: &Step, index: usize) {
+        let (pc, side) = (step.instruction.ip(), &front.sides[1]);
+        for line in [pc, step.instruction.next_ip() - 1].map(|address| address & !(side.line - 1)) {
+            let same_set =
+                |other: &&mut u64| side.shortcut == 0 || side.set_of(**other) == side.set_of(line);
+            match self.probing.fetched.iter_mut().find(same_set) {
+                Some(other) if *other == line => continue,
+                Some(other) => *other = line,
+                None => self.probing.fetched.push(line),
+            }
+            self.free_flags(index);
+            self.known_address(
+                front,
+                side,
+                line,
+                (Probe { pc, access: Access::Fetch }, 1),
+                Routine::Code,
+            );
+        }
+    }
+
+    fn known_address(
+        &mut self,
+        front: &Front,
+        side: &Side,
+        address: u64,
+        (probe, size): (Probe, u32),
+        routine: Routine,
+    ) {
+        let line = address & !(side.line - 1);
+        let is_simple = address - line + u64::from(size) <= side.shortcut;
+        if is_simple {
+            // Lines that are a multiple of 4 GB apart are too rare to pay for the upper half.
+            let negated = (line as u32).wrapping_neg().to_le_bytes();
+            self.out.asm.relative(&[0x81, 0x3d], side.set_of(address), &negated); // cmp dword
+        }
+        self.detour(front, if is_simple { JNE } else { JMP }, (probe, size), routine, |asm| {
+            asm.set(R11, address)
+        });
+    }
+
+    fn make_room_for_branches(&mut self, front: &Front, index: usize) {
+        self.free_flags(index);
+        let full = (at(&front.branches[BRANCHES]) as u32).to_le_bytes();
+        self.out.asm.relative(&[0x81, 0x3d], at(&front.branches_end), &full); // cmp dword
+        self.exit(JNS, ExitKind::Drain, 0);
+    }
+
+    fn check(&mut self, front: &Front, &Check { address, shape, probe, .. }: &Check) {
+        let (side, [base, index]) = (&front.sides[0], [address.base, address.index].map(number));
+        let (size, lane) = match shape {
+            Shape::Operand { size } if (base, index) == (None, None) => {
+                return self.known_address(
+                    front,
+                    side,
+                    address.offset,
+                    (probe, size),
+                    Routine::Data,
+                );
+            }
+            Shape::Operand { size } => (size, None),
+            Shape::Lane { size, lane, wide } => (size, Some((lane, wide))),
+            Shape::Range => {
+                let moved = base.unwrap_or(RDI);
+                self.out.asm.load(R11, at(&front.scratch[moved]));
+                self.out.asm.store(at(&front.address), R11);
+                self.detour(front, JMP, (probe, 1), Routine::Range, |asm| {
+                    asm.sum(R11, Some(moved), None, 0)
+                });
+                return;
+            }
+        };
+        let offset = address.offset as u32;
+        let index = index.map(|index| (index, address.scale));
+        let registers = [base, index.map(|index| index.0)];
+        let is_plain = lane.is_none()
+            && registers.iter().all(|&reg| reg.and_then(|reg| self.slot_of(reg)).is_none());
+        if is_plain {
+            self.out.asm.sum(R11, base, index, offset);
+        } else {
+            self.compute(front, &address, lane);
+            self.out.asm.store(at(&front.address), R11);
+        }
+        let room = side.shortcut.checked_sub(size.into());
+        if let Some(room) = room {
+            let asm = &mut self.out.asm;
+            asm.mask_r11(side.set_mask);
+            if side.stretch > 1 {
+                asm.bytes(&[0x41, 0xc1, 0xe3, side.stretch.ilog2() as u8]); // shl r11d
+            }
+            asm.relative(&[0x4c, 0x03, 0x1d], at(&side.first_set), &[]); // add r11
+            asm.bytes(&[0x4d, 0x8b, 0x1b]); // mov r11, [r11]
+            if !is_plain {
+                asm.relative(&[0x4c, 0x03, 0x1d], at(&front.address), &[]); // add r11
+            } else if let (Some(base), Some(_)) = (base, index) {
+                asm.sum(R11, Some(base), Some((R11, 1)), 0);
+                asm.sum(R11, Some(R11), index, offset);
+            } else {
+                asm.sum(R11, base.or(Some(R11)), index.or(Some((R11, 1))), offset);
+            }
+            asm.compare_r11(room as u32);
+        }
+        self.detour(
+            front,
+            if room.is_some() { JA } else { JMP },
+            (probe, size),
+            Routine::Data,
+            |asm| match is_plain {
+                true => asm.sum(R11, base, index, offset),
+                false => asm.load(R11, at(&front.address)),
+            },
+        );
+    }
+
+    /// Where the guest's value of `reg` is, if not in the register.
+    fn slot_of(&self, reg: Reg) -> Option<u64> {
+        (reg == R11 || reg == RAX && self.probing.saved_flags)
+            .then_some(self.site.spills + 8 * reg as u64)
+    }
+
+    /// Puts in R11 an address whose parts are not all in registers.
+    fn compute(&mut self, front: &Front, address: &Address, lane: Option<(u8, bool)>) {
+        let [base, index] = [address.base, address.index].map(number);
+        let [base_slot, index_slot] = [base, index].map(|reg| self.slot_of(reg?));
+        let (asm, lanes) = (&mut self.out.asm, at(&front.scratch));
+        match (lane, index_slot, index) {
+            (Some((lane, wide)), ..) => {
+                if lane == 0 {
+                    asm.address(R11, lanes);
+                    asm.store_vector(R11, address.index);
+                }
+                let (opcode, width) = if wide { (0x8b, 8) } else { (0x63, 4) }; // mov or movsxd
+                asm.relative(&[0x4c, opcode, 0x1d], lanes + width * u64::from(lane), &[]);
+            }
+            (_, Some(slot), _) => asm.load(R11, slot),
+            (_, _, Some(index)) => asm.sum(R11, Some(index), None, 0),
+            _ => asm.set(R11, 0),
+        }
+        asm.sum(
+            R11,
+            base.filter(|_| base_slot.is_none()),
+            Some((R11, address.scale)),
+            address.offset as u32,
+        );
+        base_slot.inspect(|&slot| asm.relative(&[0x4c, 0x03, 0x1d], slot, &[])); // add r11
+    }
+}
+
+fn number(register: Register) -> Option<Reg> {
+    register.is_gpr().then(|| register.number())
+}

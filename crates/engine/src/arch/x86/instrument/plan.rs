@@ -1,0 +1,286 @@
+//! Chooses which accesses of a block the models check, and where.
+//!
+//! One that is sure to repeat the line of the one before changes nothing, and is left out. A check
+//! destroys the flags, so it moves up to where they are dead, if its address is known there.
+
+use iced_x86::{
+    CodeSize, Instruction, InstructionInfo, Mnemonic, OpAccess, OpKind, Register, RflagsBits,
+    UsedMemory,
+};
+
+use crate::Count;
+use crate::arch::x86::asm::{R11, RSP};
+use crate::arch::x86::emit::overwrites_flags;
+use crate::arch::x86::trace::{Flow, Step, Trace};
+use crate::arch::x86::{Decoding, MAX_STEPS};
+use crate::model::{Access, Probe};
+use crate::os::memory::List;
+
+/// With the models on, a trace ends before it has more loads and stores.
+const MAX_ACCESSES: usize = 128;
+/// Each step may also fetch two lines.
+pub const MAX_PROBES: usize = MAX_ACCESSES + 2 * MAX_STEPS;
+/// Stands for the base of FS and GS, which not every system lets a program read.
+const SEGMENT_BASE: u64 = 0x7ff0_0000;
+const ARITHMETIC_FLAGS: u32 = RflagsBits::OF
+    | RflagsBits::SF
+    | RflagsBits::ZF
+    | RflagsBits::AF
+    | RflagsBits::CF
+    | RflagsBits::PF;
+
+/// `base + index * scale + offset`, in which either register may be none.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Address {
+    pub base: Register,
+    pub index: Register,
+    pub scale: u8,
+    pub offset: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
+    Operand {
+        size: u32,
+    },
+    /// The index is this lane of a vector register.
+    Lane {
+        size: u32,
+        lane: u8,
+        wide: bool,
+    },
+    /// All that a `rep` instruction has just moved the base over.
+    Range,
+}
+
+#[derive(Clone, Copy)]
+pub struct Check {
+    /// It is made just before this step.
+    pub at: usize,
+    /// The first step before which the address is known.
+    earliest: usize,
+    pub address: Address,
+    pub shape: Shape,
+    pub probe: Probe,
+}
+
+/// Consecutive accesses through the same unchanged registers, all within a line's length.
+#[derive(Clone, Copy)]
+struct Run {
+    low: i64,
+    high: i64,
+    /// The end that the last check has moved, if that check can give way to one further out.
+    open_end: Option<i64>,
+}
+
+/// What is known just before a step.
+#[derive(Clone, Copy)]
+pub struct Before {
+    pub flags_are_live: bool,
+    pub reads_r11: bool,
+    pub writes_r11: bool,
+    /// How far the stack pointer has moved in the block.
+    stack: i64,
+}
+
+/// Zeroed memory is valid.
+pub struct Plan {
+    pub checks: List<Check, MAX_ACCESSES>,
+    /// For each step, and for the end.
+    pub before: List<Before, { MAX_STEPS + 1 }>,
+    /// Where to check fetches and branches, which need no address.
+    pub anchor: usize,
+}
+
+impl Trace {
+    /// Cuts it short where the models' probes would be too many.
+    pub fn fit_models(&mut self) {
+        let mut total = 0;
+        let is_over = |step: &Step| {
+            total += accesses(step);
+            total > MAX_ACCESSES
+        };
+        self.truncate(self.steps.iter().position(is_over).unwrap_or(MAX_STEPS));
+    }
+}
+
+fn accesses(step: &Step) -> usize {
+    [Count::Loads, Count::Stores]
+        .iter()
+        .map(|&count| usize::from(step.cost.0[count as usize]))
+        .sum()
+}
+
+impl Plan {
+    pub fn block(&mut self, block: &[Step], line: u64, decoding: &mut Decoding) {
+        self.checks.truncate(0);
+        self.before.truncate(0);
+        let (mut run, mut stack) = (None, 0);
+        // For each register, the step from which it has had its value.
+        let mut since = [0; 16];
+        for (index, step) in block.iter().enumerate() {
+            let (instruction, info) = (&step.instruction, decoding.info(&step.instruction));
+            let (used, written) = registers(info);
+            let [reads_r11, writes_r11] = [used, written].map(|set| set >> R11 & 1 != 0);
+            self.before.push(Before { flags_are_live: true, reads_r11, writes_r11, stack });
+            // A hint, such as a prefetch, has an operand and no access.
+            for memory in info.used_memory().iter().take(accesses(step)) {
+                let Some(mut check) = check(index, instruction, memory) else { continue };
+                let registers =
+                    [check.address.base, check.address.index].into_iter().filter(|r| r.is_gpr());
+                check.earliest =
+                    registers.map(|register| since[register.number()]).max().unwrap_or(0);
+                match (step.flow, instruction.vsib()) {
+                    // With 32-bit addresses, the registers do not tell how far it went.
+                    (Flow::Repeat, _) if memory.address_size() != CodeSize::Code64 => {}
+                    (Flow::Repeat, _) => self.checks.push(Check {
+                        at: index + 1,
+                        earliest: index + 1,
+                        shape: Shape::Range,
+                        ..check
+                    }),
+                    (_, Some(wide)) => (0..accesses(step) as u8).for_each(|lane| {
+                        let shape = Shape::Lane {
+                            size: instruction.memory_size().size() as u32,
+                            lane,
+                            wide,
+                        };
+                        self.checks.push(Check { earliest: index, shape, ..check });
+                    }),
+                    _ => run = self.operand(check, run, line),
+                }
+            }
+            let moved = stack_movement(instruction);
+            stack += moved;
+            let changed =
+                (0..16).filter(|&reg| written >> reg & 1 != 0 && (reg != RSP || moved == 0));
+            changed.for_each(|reg| since[reg] = index + 1);
+        }
+        self.before.push(Before {
+            flags_are_live: true,
+            reads_r11: false,
+            writes_r11: false,
+            stack,
+        });
+        self.find_dead_flags(block);
+        self.move_checks_up();
+    }
+
+    /// Where a check's operand is, if its base is taken as it was at the start of the block.
+    fn position(&self, check: &Check) -> i64 {
+        let stack =
+            if check.address.base == Register::RSP { self.before[check.at].stack } else { 0 };
+        (check.address.offset as i64).wrapping_add(stack)
+    }
+
+    fn operand(&mut self, check: Check, run: Option<Run>, line: u64) -> Option<Run> {
+        let Shape::Operand { size } = check.shape else { return None };
+        let first = self.position(&check);
+        let last = first.wrapping_add(i64::from(size) - 1);
+        let previous = self.checks.last().copied().filter(|previous| {
+            matches!(previous.shape, Shape::Operand { .. })
+                && previous.earliest == check.earliest
+                && Address { offset: check.address.offset, ..previous.address } == check.address
+        });
+        let joined = run
+            .zip(previous)
+            .filter(|(run, _)| run.high.max(last).abs_diff(run.low.min(first)) < line);
+        let Some((run, previous)) = joined else {
+            self.checks.push(check);
+            return Some(Run { low: first, high: last, open_end: None });
+        };
+        let (passed, end) = match (first < run.low, last > run.high) {
+            (false, false) => return Some(run),
+            (true, false) => (Some(run.low), Some(first)),
+            (false, true) => (Some(run.high), Some(last)),
+            (true, true) => (None, None),
+        };
+        // Whichever line the last check was for, the run's first or this one is for too.
+        if passed.is_some() && passed == run.open_end && previous.probe.access == check.probe.access
+        {
+            self.checks.truncate(self.checks.len() - 1);
+        }
+        self.checks.push(check);
+        Some(Run {
+            low: run.low.min(first),
+            high: run.high.max(last),
+            open_end: end.filter(|_| size <= 8),
+        })
+    }
+
+    fn find_dead_flags(&mut self, block: &[Step]) {
+        let mut live = ARITHMETIC_FLAGS;
+        for (step, before) in block.iter().zip(self.before.iter_mut()).rev() {
+            if overwrites_flags(step) {
+                live &= !step.instruction.rflags_modified();
+            }
+            live |= step.instruction.rflags_read() & ARITHMETIC_FLAGS;
+            before.flags_are_live = live != 0;
+        }
+    }
+
+    /// Each goes where the flags are dead, or else saved already, or else stays. They keep their order.
+    fn move_checks_up(&mut self) {
+        let mut floor = None;
+        for index in 0..self.checks.len() {
+            let check = self.checks[index];
+            let mut window = check.earliest.max(floor.unwrap_or(0))..=check.at;
+            let shared = floor.filter(|floor| window.contains(floor));
+            let at =
+                window.find(|&at| !self.before[at].flags_are_live).or(shared).unwrap_or(check.at);
+            let moved = self.position(&check).wrapping_sub(self.position(&Check { at, ..check }));
+            self.checks[index].address.offset = check.address.offset.wrapping_add(moved as u64);
+            (self.checks[index].at, floor) = (at, Some(at));
+        }
+        let dead = self.before.iter().position(|before| !before.flags_are_live);
+        self.anchor = dead.or(self.checks.first().map(|check| check.at)).unwrap_or(0);
+    }
+}
+
+/// A bit for each general register that is used, and for each that may be written.
+fn registers(info: &InstructionInfo) -> (u16, u16) {
+    let general = info.used_registers().iter().filter(|used| used.register().is_gpr());
+    general.fold((0, 0), |(all, written), used| {
+        let bit = 1 << used.register().full_register().number();
+        let only_reads = matches!(used.access(), OpAccess::Read | OpAccess::CondRead);
+        (all | bit, if only_reads { written } else { written | bit })
+    })
+}
+
+/// What the instruction adds to the stack pointer, or 0 if that is not all it does to it.
+fn stack_movement(instruction: &Instruction) -> i64 {
+    let is_constant =
+        matches!(instruction.op1_kind(), OpKind::Immediate8to64 | OpKind::Immediate32to64);
+    match (instruction.op0_register().full_register() == Register::RSP, instruction.mnemonic()) {
+        (true, Mnemonic::Add) if is_constant => instruction.immediate(1) as i64,
+        (true, Mnemonic::Sub) if is_constant => -(instruction.immediate(1) as i64),
+        (true, _) => 0,
+        (false, _) => instruction.stack_pointer_increment().into(),
+    }
+}
+
+fn check(at: usize, instruction: &Instruction, memory: &UsedMemory) -> Option<Check> {
+    /// The start of the area, which is all that is sure to be used.
+    const SAVED_STATE: u32 = 512;
+    let access = match memory.access() {
+        OpAccess::Write | OpAccess::CondWrite => Access::Store,
+        OpAccess::None | OpAccess::NoMemAccess => return None,
+        // What changes an operand is one access, which misses as a load.
+        _ => Access::Load,
+    };
+    let size = match memory.memory_size().size() {
+        0 if instruction.is_save_restore_instruction() => SAVED_STATE,
+        size => size.max(1) as u32,
+    };
+    let has_base = matches!(memory.segment(), Register::FS | Register::GS);
+    let whole =
+        |register: Register| if register.is_gpr() { register.full_register() } else { register };
+    let address = Address {
+        base: whole(memory.base()),
+        index: whole(memory.index()),
+        scale: memory.scale() as u8,
+        offset: memory.displacement().wrapping_add(if has_base { SEGMENT_BASE } else { 0 }),
+    };
+    let probe = Probe { pc: instruction.ip(), access };
+    Some(Check { at, earliest: 0, address, shape: Shape::Operand { size }, probe })
+}

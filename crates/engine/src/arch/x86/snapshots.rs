@@ -1,0 +1,215 @@
+//! Pins the emitted code, byte for byte, as disassembly in `crates/engine/snapshots`.
+//!
+//! A line that starts with `;` gives the guest's state from there on, as a signal would find it.
+//! After an intended change, run these tests with `UPDATE_SNAPSHOTS=1` and read the difference.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use super::listing::Disassembler;
+use super::*;
+use crate::arch::x86::instrument::first_level::{self, Front};
+use crate::runtime::regions::Trust;
+use crate::{Count, Geometry};
+
+/// The guest's code and the engine's memory are within 2 GB of each other, unless a case says not.
+const NEAR: u64 = 0x1000_1000;
+const FAR: u64 = 0x7f00_0000_1000;
+const ENGINE: u64 = 0x2000_0000;
+
+#[derive(Clone, Copy)]
+struct Case {
+    name: &'static str,
+    /// In hexadecimal.
+    code: &'static str,
+    pc: u64,
+    entry: Entry,
+    trust: Trust,
+}
+
+const fn case(name: &'static str, code: &'static str) -> Case {
+    Case { name, code, pc: NEAR, entry: Entry::Direct, trust: Trust::Fixed }
+}
+
+const CASES: &[Case] = &[
+    case("counts where the flags are dead", "488b07 4801d8 7410"),
+    case("counts in a dead register", "b801000000 7410"),
+    case("counts in a spilled register", "50 7410"),
+    Case { entry: Entry::FallThrough, ..case("after a branch not taken", "90 eb80") },
+    Case { entry: Entry::Indirect, ..case("through the jump table, and a return", "c3") },
+    case("a tight loop", "480307 48ffc9 75f8"),
+    case("a call that is followed", "e801000000 cc c20800"),
+    Case { pc: FAR, ..case("far from its data", "488b0510000000 488d0d20000000 ff1530000000") },
+    case("near its data", "488b0510000000 ff2530000000"),
+    case("an indirect jump that uses R11", "4989c3 41ff6308"),
+    case("a short conditional jump", "e210"),
+    case("a repeated move", "f3a4 cc"),
+    case("a gather", "c4e2ed910cd8 cc"),
+    case("popf", "9d cc"),
+    case("a system call", "b827000000 0f05"),
+    Case {
+        trust: Trust::Watched,
+        pc: NEAR + 3,
+        ..case("code that may change", "488907 31c0 90 c3")
+    },
+    Case { trust: Trust::Writable, ..case("code that may change itself", "488907 31c0 c3") },
+];
+
+#[derive(Clone, Copy, Default)]
+struct Mode {
+    in_process: bool,
+    amd: bool,
+    handles_faults: bool,
+    models: Option<&'static Front>,
+}
+
+/// Emitted code holds the addresses of the models, so they are at a fixed one.
+fn models() -> &'static Front {
+    let (place, rights) = ((ENGINE + (64 << 20)) as *mut _, libc::PROT_READ | libc::PROT_WRITE);
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE;
+    // SAFETY: nothing is replaced, zeroes are valid, and the memory stays mapped.
+    unsafe {
+        assert_eq!(libc::mmap(place, first_level::BYTES as usize, rights, flags, -1, 0), place);
+        let front = &mut *place.cast::<Front>();
+        front.reset(&Geometry::COMMON, ENGINE, ENGINE);
+        front
+    }
+}
+
+struct Bench {
+    mode: Mode,
+    decoding: Decoding,
+    trace: Trace,
+    out: Box<Output>,
+}
+
+impl Bench {
+    fn new(mode: Mode) -> Self {
+        // SAFETY: zeroed memory is a valid output.
+        let out = unsafe { Box::new_zeroed().assume_init() };
+        Self { mode, decoding: Decoding::new(mode.amd), trace: Trace::new(), out }
+    }
+
+    fn scan(&mut self, case: &Case, code: &[u8]) -> Result<(), Stop> {
+        self.trace.start(case.pc, case.entry, case.trust);
+        self.trace.scan(code, case.pc, case.entry == Entry::Direct, &mut self.decoding)?;
+        if self.mode.models.is_some() {
+            self.trace.fit_models();
+        }
+        Ok(())
+    }
+
+    fn emit(&mut self, describe_at: u64) {
+        let Mode { in_process, amd, handles_faults, models } = self.mode;
+        let site = Site {
+            origin: ENGINE,
+            first_stub: ENGINE + 0x10_0000,
+            first_constant: ENGINE + 0x20_0000,
+            spills: ENGINE + 0x30_0000,
+            repeat_from: ENGINE + 0x30_0100,
+            intercept_all: ENGINE + 0x30_0200,
+            syscall_filter: ENGINE + 0x31_0000,
+            jump_table: ENGINE + 0x40_0000,
+            leaves: in_process,
+            fast_loop: amd,
+            exact_fault_flags: handles_faults,
+            counters: ENGINE + 0x50_0000,
+            first_counter: 14,
+            dirty: in_process.then_some(ENGINE + 0x60_0000),
+            is_computing: ENGINE + 0x70_0000,
+            front: models.map(std::ptr::NonNull::from),
+            first_probe: 0,
+            first_branch: 0,
+        };
+        emit(&self.trace, &site, describe_at, &mut self.decoding, &mut self.out);
+    }
+
+    fn state_at(&mut self, address: u64) -> String {
+        self.emit(address);
+        let point = &self.out.point;
+        let mut text = format!("pc {:x}", point.pc);
+        let pending = |count| point.owed[count].cast_signed();
+        for (applies, what) in [
+            (point.pc_in_rcx, " + rcx".into()),
+            (point.spilled != 0, format!(", spilled {:#x}", point.spilled)),
+            (point.flags_in_rax, ", flags in rax".into()),
+            (point.at_syscall.is_some(), ", at the call".into()),
+            (point.after_syscall, ", after the call".into()),
+            (point.repeating.is_some(), ", repeating".into()),
+            (pending(Count::Instructions) != 0, format!(", {:+}", pending(Count::Instructions))),
+            (pending(Count::NotTaken) != 0, ", not taken".into()),
+        ] {
+            text += if applies { &what } else { "" };
+        }
+        text
+    }
+
+    fn listing(&mut self, case: &Case, code: &[u8]) -> String {
+        let (mut text, mut copy) = (format!("== {}\n", case.name), String::new());
+        let mut disassembler = Disassembler::new();
+        self.scan(case, code).unwrap();
+        for step in self.trace.steps.iter() {
+            disassembler.list(step.instruction.ip(), self.trace.bytes(step), &mut text).unwrap();
+        }
+        text += "becomes\n";
+        self.emit(0);
+        disassembler.list(ENGINE, &self.out.asm.code, &mut copy).unwrap();
+        let mut before = String::new();
+        for line in copy.lines() {
+            let address = u64::from_str_radix(line.split_whitespace().next().unwrap(), 16);
+            let state = self.state_at(address.unwrap());
+            if state != std::mem::replace(&mut before, state.clone()) {
+                writeln!(text, "  ; {state}").unwrap();
+            }
+            writeln!(text, "{line}").unwrap();
+        }
+        let out = &self.out;
+        // The last four bytes of each are data.
+        for (index, path) in (0..).zip(out.detours.code.chunks(32)) {
+            let end = path[..28].iter().rposition(|&byte| byte != 0xcc).unwrap();
+            writeln!(text, "slow path, back by {:02x?}", &path[28..]).unwrap();
+            disassembler.list(out.detours.origin + 32 * index, &path[..=end], &mut text).unwrap();
+        }
+        for Exit { kind, pc, jump_end } in out.exits.iter() {
+            writeln!(text, "exit at {jump_end:x}: {kind:?} {pc:x}").unwrap();
+        }
+        out.weights.iter().for_each(|weight| writeln!(text, "weight {:?}", weight.0).unwrap());
+        text + "\n"
+    }
+}
+
+fn bytes(hexadecimal: &str) -> Vec<u8> {
+    let digits = hexadecimal.replace(' ', "");
+    let byte = |at| u8::from_str_radix(&digits[at..at + 2], 16).unwrap();
+    (0..digits.len()).step_by(2).map(byte).collect()
+}
+
+fn assert_snapshot(name: &str, mode: Mode) {
+    let mut bench = Bench::new(mode);
+    let text: String = CASES.iter().map(|case| bench.listing(case, &bytes(case.code))).collect();
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("snapshots/x86/{name}.txt"));
+    if std::env::var_os("UPDATE_SNAPSHOTS").is_some() {
+        std::fs::write(&path, &text).unwrap();
+    }
+    let pinned = std::fs::read_to_string(&path).unwrap();
+    for (number, (now, pinned)) in (1..).zip(text.lines().zip(pinned.lines())) {
+        assert_eq!(now, pinned, "{}:{number}", path.display());
+    }
+    assert_eq!(text.len(), pinned.len(), "{}", path.display());
+}
+
+#[test]
+fn in_a_command() {
+    assert_snapshot("command", Mode::default());
+}
+
+#[test]
+fn in_process_on_amd_with_a_fault_handler() {
+    let mode = Mode { in_process: true, amd: true, handles_faults: true, models: None };
+    assert_snapshot("in-process", mode);
+}
+
+#[test]
+fn with_the_models() {
+    assert_snapshot("models", Mode { models: Some(models()), ..Mode::default() });
+}

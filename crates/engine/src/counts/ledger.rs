@@ -1,0 +1,225 @@
+//! The shared memory that a command's counts go to: a header, then a slot for each sheet.
+//!
+//! It is one sparse file of the launcher's. The command's processes hold no descriptor for it, as
+//! they might close it or notice it: they reach new slots by extending a mapping of the header.
+
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+
+use crate::counts::table::Sheet;
+use crate::os::memory::Mapping;
+use crate::os::sys::{self, File, Text, syscall};
+use crate::{Geometry, Loss};
+
+/// Each thread of the command needs one, until it has ended and the launcher has added it up.
+pub const MAX_SLOTS: usize = 32 << 10;
+pub const HEADER_BYTES: u64 = size_of::<Ledger>() as u64;
+pub const SHEET_BYTES: u64 = size_of::<Sheet>() as u64;
+
+pub const FREE: u32 = 0;
+const LIVE: u32 = 1;
+/// No longer written; the launcher adds it up and frees it.
+pub const RETIRED: u32 = 2;
+
+static CURRENT: AtomicPtr<Ledger> = AtomicPtr::new(null_mut());
+/// This process's id, or 0 if it is in another namespace than the launcher.
+static KEEPER: AtomicU32 = AtomicU32::new(0);
+
+#[repr(C)]
+pub struct Slot {
+    pub state: AtomicU32,
+    /// The process whose memory holds the sheet, which differs from `pid` after `vfork`. The slot
+    /// is as good as retired once both are gone. 0 if the launcher cannot tell.
+    pub keeper: AtomicU32,
+    pub pid: AtomicU32,
+    pub tid: AtomicU32,
+}
+
+/// The header. Its plain fields are set before the command starts.
+#[repr(C, align(4096))]
+pub struct Ledger {
+    /// The launcher, its descriptor for this file, and the file's identity.
+    pub launcher: u32,
+    pub descriptor: i32,
+    pub identity: [u64; 2],
+    /// The identities of the launcher's root directory and namespace of process ids.
+    pub root: Option<[u64; 2]>,
+    pub namespace: Option<[u64; 2]>,
+    pub repeatable: bool,
+    /// The launcher wants to know where counts come from.
+    pub notes_origins: AtomicBool,
+    /// With the models on.
+    pub geometry: Option<Geometry>,
+    /// The slots that the file has room for, and that were ever used.
+    pub capacity: u32,
+    pub used: AtomicU32,
+    /// Changes when the launcher has slots to free.
+    pub work: AtomicU32,
+    /// For each reason, how many threads ran natively.
+    losses: [AtomicU32; Loss::ALL.len()],
+    pub slots: [Slot; MAX_SLOTS],
+}
+
+/// The ledger, if this process is part of a command.
+pub fn current() -> Option<&'static Ledger> {
+    // SAFETY: it stays mapped.
+    unsafe { CURRENT.load(Relaxed).as_ref() }
+}
+
+pub fn root() -> Option<[u64; 2]> {
+    sys::identity(libc::AT_FDCWD, c"/", 0)
+}
+
+pub fn namespace() -> Option<[u64; 2]> {
+    sys::identity(libc::AT_FDCWD, c"/proc/self/ns/pid", 0)
+}
+
+pub fn read_name(sheet: &mut Sheet) {
+    // SAFETY: the kernel writes 16 bytes.
+    let _ = unsafe { syscall!(SYS_prctl, libc::PR_GET_NAME, sheet.name.as_mut_ptr()) };
+}
+
+/// A fresh sheet, mapped somewhere for now.
+pub struct Lease {
+    pub slot: u32,
+    mapping: Mapping,
+}
+
+impl Lease {
+    /// Moves the sheet to where a context's code expects it, and returns its slot.
+    pub fn install(self, place: &mut Sheet) -> u32 {
+        let (from, to) = (self.mapping.leak(), std::ptr::from_mut(place));
+        let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+        // SAFETY: one sheet replaces another.
+        let moved = unsafe { syscall!(SYS_mremap, from, SHEET_BYTES, SHEET_BYTES, flags, to) };
+        if let (Err(_), Some(ledger)) = (moved, current()) {
+            ledger.lose(Loss::NoMemory);
+        }
+        self.slot
+    }
+}
+
+impl Ledger {
+    /// Makes this process part of the command. The threads of the program it ran before are gone.
+    pub fn join(file: &File) -> Result<&'static Ledger, Loss> {
+        let header = Mapping::shared(file.0, 0, HEADER_BYTES)?.leak() as *mut Ledger;
+        CURRENT.store(header, Relaxed);
+        let ledger = current().ok_or(Loss::NoMemory)?;
+        ledger.note_new_process();
+        let me = KEEPER.load(Relaxed);
+        for (index, slot) in ledger.slots_used() {
+            if me != 0 && slot.keeper.load(Acquire) == me && slot.pid.load(Relaxed) == me {
+                ledger.retire(index);
+            }
+        }
+        Ok(ledger)
+    }
+
+    pub fn note_new_process(&self) {
+        let visible = self.namespace.is_some() && self.namespace == namespace();
+        KEEPER.store(if visible { sys::pid() } else { 0 }, Relaxed);
+    }
+
+    /// Another process is about to share this one's memory, and may take its sheets from the pool
+    /// when it is gone. So the launcher must not free them until they are retired.
+    pub fn keep_for_good(&self) {
+        let me = KEEPER.swap(0, Relaxed);
+        for (_, slot) in self.slots_used() {
+            let _ = slot.keeper.compare_exchange(me, 0, AcqRel, Relaxed);
+        }
+    }
+
+    /// The file, for a new program, which must also find the launcher's libraries where they were.
+    pub fn reopen(&self) -> Option<File> {
+        let path =
+            Text::<48>::format(format_args!("/proc/{}/fd/{}", self.launcher, self.descriptor));
+        let same = sys::identity(libc::AT_FDCWD, path.c_str(), 0) == Some(self.identity);
+        (same && root() == self.root)
+            .then(|| File::open(libc::AT_FDCWD, path.c_str(), libc::O_RDWR).ok())?
+    }
+
+    pub fn slots_used(&self) -> impl Iterator<Item = (u32, &Slot)> {
+        (0..self.used.load(Acquire)).zip(&self.slots)
+    }
+
+    pub fn offset(slot: u32) -> u64 {
+        HEADER_BYTES + u64::from(slot) * SHEET_BYTES
+    }
+
+    /// Takes a free slot, for the same fragments as the sheet `before`, or for none.
+    pub fn lease(&self, before: Option<&Sheet>) -> Result<Lease, Loss> {
+        let claim = |(_, slot): &(u32, &Slot)| {
+            slot.state.load(Relaxed) == FREE
+                && slot.state.compare_exchange(FREE, LIVE, AcqRel, Relaxed).is_ok()
+        };
+        let is_limited = self.capacity < MAX_SLOTS as u32;
+        let full = if is_limited { Loss::NoMemory } else { Loss::TooManyThreads };
+        let (slot, _) = (0..self.capacity).zip(&self.slots).find(claim).ok_or(full)?;
+        self.used.fetch_max(slot + 1, AcqRel);
+        let mapping = self.map(slot).ok_or(Loss::NoMemory).inspect_err(|_| self.retire(slot))?;
+        if let Some(before) = before {
+            // SAFETY: a free slot is zeroed, which is an empty sheet.
+            let sheet = unsafe { &mut *(mapping.start as *mut Sheet) };
+            sheet.weights.extend(&before.weights);
+            if self.notes_origins.load(Relaxed) {
+                sheet.origins.inherit(&before.origins);
+            }
+        }
+        Ok(Lease { slot, mapping })
+    }
+
+    /// Maps a slot. Remapping nothing of a shared mapping maps the file again from that place, so
+    /// this goes there in one stride, or in shorter ones if address space is limited.
+    fn map(&self, slot: u32) -> Option<Mapping> {
+        let (mut from, mut skip) = (std::ptr::from_ref(self) as u64, Self::offset(slot));
+        let mut reached: Option<Mapping> = None;
+        let mut stride = skip;
+        while skip > 0 {
+            stride = stride.min(skip);
+            // SAFETY: without MREMAP_FIXED nothing is replaced.
+            let start = unsafe {
+                syscall!(SYS_mremap, from, 0, stride + SHEET_BYTES, libc::MREMAP_MAYMOVE)
+            };
+            let Ok(start) = start else {
+                stride = (stride > SHEET_BYTES).then(|| sys::page_up(stride / 2))?;
+                continue;
+            };
+            drop(Mapping { start, length: stride });
+            (from, skip) = (start + stride, skip - stride);
+            reached = Some(Mapping { start: from, length: SHEET_BYTES });
+        }
+        reached
+    }
+
+    /// The calling thread starts to count in a slot.
+    pub fn own(&self, slot: u32, sheet: &mut Sheet) {
+        let slot = &self.slots[slot as usize];
+        read_name(sheet);
+        sheet.set_computing(true);
+        slot.pid.store(sys::pid(), Relaxed);
+        slot.tid.store(sys::tid(), Relaxed);
+        slot.keeper.store(KEEPER.load(Relaxed), Release);
+    }
+
+    pub fn retire(&self, slot: u32) {
+        let _ = self.slots[slot as usize].state.compare_exchange(LIVE, RETIRED, AcqRel, Relaxed);
+        // A few can wait for the launcher's next round.
+        if slot >= 8 {
+            self.work.fetch_add(1, Release);
+            sys::wake(&self.work);
+        }
+    }
+
+    pub fn lose(&self, loss: Loss) {
+        self.losses[loss as usize].fetch_add(1, AcqRel);
+    }
+
+    pub fn regain(&self, loss: Loss) {
+        self.losses[loss as usize].fetch_sub(1, AcqRel);
+    }
+
+    pub fn loss(&self) -> Option<Loss> {
+        Loss::ALL.iter().copied().find(|&loss| self.losses[loss as usize].load(Acquire) != 0)
+    }
+}

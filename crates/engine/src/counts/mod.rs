@@ -1,0 +1,4 @@
+pub mod attribution;
+pub mod ledger;
+pub mod origins;
+pub mod table;

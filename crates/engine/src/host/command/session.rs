@@ -1,0 +1,237 @@
+//! The launcher's side of a command.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{CStr, c_char};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{io, thread};
+
+use super::exec::{self, Request};
+use crate::counts::attribution::Attribution;
+use crate::counts::ledger::{
+    self, FREE, HEADER_BYTES, Ledger, MAX_SLOTS, RETIRED, SHEET_BYTES, Slot,
+};
+use crate::counts::table::Sheet;
+use crate::os::memory::Mapping;
+use crate::os::sys::{self, File, syscall};
+use crate::{Count, Counts, Geometry, Loss, SharedLocator, ThreadCounts};
+
+/// How often the sheets of ended processes are added up and freed, in milliseconds.
+const SWEEP_PERIOD: i64 = 50;
+
+type Threads = BTreeMap<(u32, u32), ThreadCounts>;
+
+/// The counts of one run of a command.
+pub struct Session(Arc<Books>);
+
+struct Books {
+    file: File,
+    header: Mapping,
+    /// Keep threads apart. Otherwise memory does not grow with their number.
+    per_thread: bool,
+    /// What the freed sheets held.
+    ended: Mutex<Threads>,
+    /// No sheet is looked at any more.
+    closed: AtomicBool,
+    attribution: Mutex<Option<Box<Attribution>>>,
+}
+
+impl Session {
+    /// Prepares a run. The running program must call [`take_over`](super::take_over) at its start.
+    /// `repeatable` fixes the random bytes that the kernel gives each program.
+    pub fn new(repeatable: bool, per_thread: bool) -> Result<Self, Loss> {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: plain calls; the new file is ours.
+        let (file, capacity) = unsafe {
+            // A privileged launcher must not run what anyone may hand it.
+            if libc::getauxval(libc::AT_SECURE) != 0 {
+                return Err(Loss::Privileged);
+            }
+            libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit);
+            let room = limit.rlim_cur.checked_sub(HEADER_BYTES).ok_or(Loss::NoMemory)?;
+            let capacity = (room / SHEET_BYTES).min(MAX_SLOTS as u64) as u32;
+            let file = syscall!(SYS_memfd_create, c"hwtally".as_ptr(), libc::MFD_CLOEXEC);
+            let file = File(file.map_err(|_| Loss::NoMemory)? as i32);
+            syscall!(SYS_ftruncate, file.0, Ledger::offset(capacity))
+                .map_err(|_| Loss::NoMemory)?;
+            (file, capacity)
+        };
+        let header = Mapping::shared(file.0, 0, HEADER_BYTES)?;
+        // SAFETY: zeroes are an empty ledger, and nobody else has it yet.
+        let ledger = unsafe { &mut *(header.start as *mut Ledger) };
+        (ledger.launcher, ledger.descriptor) = (sys::pid(), file.0);
+        ledger.identity = sys::identity(file.0, c"", libc::AT_EMPTY_PATH).unwrap_or_default();
+        (ledger.root, ledger.namespace) = (ledger::root(), ledger::namespace());
+        (ledger.repeatable, ledger.capacity) = (repeatable, capacity);
+        let (ended, closed, attribution) = Default::default();
+        Ok(Self(Arc::new(Books { file, header, per_thread, ended, closed, attribution })))
+    }
+
+    /// Has the counts divided among the places of `locator`. Call it before the command starts.
+    pub fn attribute(&self, locator: SharedLocator) {
+        *self.0.attribution() = Some(Attribution::new(locator));
+        self.0.ledger().notes_origins.store(true, Release);
+    }
+
+    /// Fixes the counts as they are now, whatever the command has left running.
+    pub fn close(&self) {
+        let mut ended = self.0.ended.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Err(loss) = self.0.add_all(&mut ended, true) {
+            self.0.ledger().lose(loss);
+        }
+        self.0.closed.store(true, Release);
+    }
+
+    /// The counts of each place of the locator, once closed. They add up to what is read.
+    pub fn places(&self) -> Vec<Counts> {
+        self.0.attribution().take().map_or_else(Vec::new, |mut attribution| {
+            attribution.settle();
+            attribution.places
+        })
+    }
+
+    /// Turns the models on. Call it before the command starts.
+    pub fn with_models(self, geometry: Option<Geometry>) -> Self {
+        // SAFETY: the header is mapped, and no other process has it yet.
+        unsafe { (*(self.0.header.start as *mut Ledger)).geometry = geometry };
+        self
+    }
+
+    /// Starts to free, in the background, the memory of threads and processes as they end. Call it
+    /// once the command has been forked.
+    pub fn sweep_in_background(&self) {
+        let books = Arc::clone(&self.0);
+        // The new thread inherits the mask, so the launcher's signals go to its own threads.
+        let mask = sys::swap_mask(u64::MAX);
+        // Without the thread, a command with very many children runs out of slots and says so.
+        let _ = thread::Builder::new().stack_size(1 << 20).spawn(move || {
+            let mut work = 0;
+            loop {
+                sys::wait(&books.ledger().work, work, SWEEP_PERIOD);
+                if books.closed.load(Acquire) {
+                    return;
+                }
+                work = books.ledger().work.load(Acquire);
+                books.sweep();
+            }
+        });
+        sys::swap_mask(mask);
+    }
+
+    /// Like `execve`, with the program counted; one that the engine cannot run is run natively.
+    /// It is safe between `fork` and `exec`.
+    ///
+    /// # Safety
+    /// `arguments` and `environment` must be arrays of C strings that end with a null.
+    pub unsafe fn exec(
+        &self,
+        path: &CStr,
+        arguments: *const *const c_char,
+        environment: *const *const c_char,
+    ) -> io::Error {
+        let (arguments, environment) = (arguments as u64, environment as u64);
+        let request = Request { directory: libc::AT_FDCWD, path, arguments, environment, flags: 0 };
+        let mask = sys::swap_mask(u64::MAX);
+        let errno = exec::exec(self.0.ledger(), &request, mask, &mut [0; 2]);
+        sys::swap_mask(mask);
+        io::Error::from_raw_os_error(errno)
+    }
+
+    /// What the command has done so far: an entry for each thread, or one for all.
+    pub fn read(&self) -> Result<Vec<ThreadCounts>, Loss> {
+        let ended = self.0.ended.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut threads = ended.clone();
+        self.0.add_all(&mut threads, false)?;
+        self.0.ledger().loss().map_or(Ok(threads.into_values().collect()), Err)
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.0.closed.store(true, Release);
+    }
+}
+
+impl Books {
+    fn ledger(&self) -> &Ledger {
+        // SAFETY: the header is mapped as long as `self` lives.
+        unsafe { &*(self.header.start as *const Ledger) }
+    }
+
+    fn attribution(&self) -> MutexGuard<'_, Option<Box<Attribution>>> {
+        self.attribution.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The slots that may still add to the counts.
+    fn open_slots(&self) -> impl Iterator<Item = (u32, &Slot)> {
+        self.ledger().slots_used().take_while(|_| !self.closed.load(Acquire))
+    }
+
+    fn add_all(&self, threads: &mut Threads, is_last: bool) -> Result<(), Loss> {
+        let mut used = self.open_slots().filter(|(_, slot)| slot.state.load(Acquire) != FREE);
+        used.try_for_each(|(index, _)| self.add(index, threads, is_last))
+    }
+
+    /// `is_last` says that the sheet will not be added again.
+    fn add(&self, index: u32, threads: &mut Threads, is_last: bool) -> Result<(), Loss> {
+        let slot = &self.ledger().slots[index as usize];
+        let (pid, tid) = (slot.pid.load(Relaxed), slot.tid.load(Relaxed));
+        if tid == 0 {
+            return Ok(());
+        }
+        let mapping = Mapping::shared(self.file.0, Ledger::offset(index), SHEET_BYTES)?;
+        // SAFETY: the slot holds a sheet.
+        let sheet = unsafe { &*(mapping.start as *const Sheet) };
+        let key = if self.per_thread { (pid, tid) } else { (0, 0) };
+        let thread = threads.entry(key).or_default();
+        (thread.pid, thread.tid) = key;
+        // After an exec, the sheet that is still live has the newer name.
+        if thread.name.is_empty() || slot.state.load(Relaxed) != RETIRED {
+            let name = CStr::from_bytes_until_nul(&sheet.name).unwrap_or_default();
+            thread.name = name.to_string_lossy().into_owned();
+        }
+        let is_cut = is_last && sheet.is_computing.load(Relaxed) != 0;
+        thread.counts[Count::CutShort] += u64::from(is_cut);
+        let total = match self.attribution().as_mut().filter(|_| is_last) {
+            Some(attribution) => attribution.hold(mapping),
+            None => sheet.total(),
+        };
+        thread.counts += &total.ok_or(Loss::Overwritten)?;
+        Ok(())
+    }
+
+    fn sweep(&self) {
+        // One that is gone is asked about again, as its number may be a new process's by then.
+        let mut alive = BTreeSet::new();
+        let mut gone = |pid: u32| {
+            // SAFETY: signal 0 only asks.
+            let ask = || unsafe { syscall!(SYS_kill, pid, 0) } == Err(libc::ESRCH);
+            pid != 0 && alive.insert(pid) && ask() && alive.remove(&pid)
+        };
+        let mut ended = self.ended.lock().unwrap_or_else(PoisonError::into_inner);
+        for (index, slot) in self.open_slots() {
+            let done = match slot.state.load(Acquire) {
+                FREE => false,
+                RETIRED => true,
+                _ => gone(slot.keeper.load(Acquire)) && gone(slot.pid.load(Relaxed)),
+            };
+            if !done {
+                continue;
+            }
+            let punch = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+            let offset = Ledger::offset(index);
+            let freed = self.add(index, &mut ended, true).and_then(|()| {
+                self.attribution().iter_mut().for_each(|attribution| attribution.settle());
+                // SAFETY: nobody writes to the slot any more.
+                unsafe { syscall!(SYS_fallocate, self.file.0, punch, offset, SHEET_BYTES) }
+                    .map_err(|_| Loss::NoMemory)
+            });
+            if let Err(loss) = freed {
+                return self.ledger().lose(loss);
+            }
+            [&slot.keeper, &slot.pid, &slot.tid].iter().for_each(|id| id.store(0, Relaxed));
+            slot.state.store(FREE, Release);
+        }
+    }
+}

@@ -1,0 +1,4 @@
+pub mod elf;
+pub mod maps;
+pub mod memory;
+pub mod sys;

@@ -1,0 +1,239 @@
+//! Raw system calls, which leave `errno` alone, and careful access to the guest's memory.
+
+use std::arch::asm;
+use std::ffi::CStr;
+use std::sync::atomic::AtomicU32;
+
+pub const PAGE: u64 = 4096;
+pub const PATH_MAX: usize = libc::PATH_MAX as usize;
+/// The size of a signal set, as the kernel has it.
+pub const SIGSET: usize = 8;
+
+pub type Errno = i32;
+
+/// Makes a system call; the arguments are integers or raw pointers.
+macro_rules! syscall {
+    ($number:ident $(, $argument:expr)* $(,)?) => {
+        $crate::os::sys::raw(libc::$number as u64, &[$($argument as u64),*])
+    };
+}
+pub(crate) use syscall;
+
+/// # Safety
+/// The call must not disturb memory that Rust code relies on.
+#[inline]
+pub unsafe fn raw(number: u64, arguments: &[u64]) -> Result<u64, Errno> {
+    let argument = |index: usize| arguments.get(index).copied().unwrap_or(0);
+    let result: u64;
+    // SAFETY: the kernel's calling convention; the caller answers for the call's effects.
+    unsafe {
+        asm!("syscall", inlateout("rax") number => result,
+            in("rdi") argument(0), in("rsi") argument(1), in("rdx") argument(2),
+            in("r10") argument(3), in("r8") argument(4), in("r9") argument(5),
+            out("rcx") _, out("r11") _, options(nostack));
+    }
+    from_register(result)
+}
+
+pub fn from_register(rax: u64) -> Result<u64, Errno> {
+    match rax as i64 {
+        error @ -4095..0 => Err(-error as Errno),
+        _ => Ok(rax),
+    }
+}
+
+pub fn to_register(result: Result<u64, Errno>) -> u64 {
+    result.unwrap_or_else(|errno| -i64::from(errno) as u64)
+}
+
+pub fn page_down(address: u64) -> u64 {
+    address & !(PAGE - 1)
+}
+
+pub fn page_up(address: u64) -> u64 {
+    page_down(address.saturating_add(PAGE - 1))
+}
+
+pub fn pid() -> u32 {
+    // SAFETY: touches no memory.
+    unsafe { syscall!(SYS_getpid) }.unwrap_or(0) as u32
+}
+
+pub fn tid() -> u32 {
+    // SAFETY: touches no memory.
+    unsafe { syscall!(SYS_gettid) }.unwrap_or(0) as u32
+}
+
+/// Sets this thread's signal mask and returns the old one.
+pub fn swap_mask(mask: u64) -> u64 {
+    let mut old = 0u64;
+    let (new, out) = (&raw const mask, &raw mut old);
+    // SAFETY: both sets are locals.
+    let _ = unsafe { syscall!(SYS_rt_sigprocmask, libc::SIG_SETMASK, new, out, SIGSET) };
+    old
+}
+
+/// Sleeps while `word` holds `value`, for at most `milliseconds` (under a second).
+pub fn wait(word: &AtomicU32, value: u32, milliseconds: i64) {
+    let limit = [0, milliseconds * 1_000_000];
+    // SAFETY: the kernel only reads the word and the time.
+    let _ = unsafe { syscall!(SYS_futex, word.as_ptr(), libc::FUTEX_WAIT, value, limit.as_ptr()) };
+}
+
+/// Wakes one thread that waits on `word`.
+pub fn wake(word: &AtomicU32) {
+    // SAFETY: touches no memory.
+    let _ = unsafe { syscall!(SYS_futex, word.as_ptr(), libc::FUTEX_WAKE, 1) };
+}
+
+/// Whether the page of `address` can be read. The kernel fetches the set before it rejects the
+/// request, so the error tells, and no sandbox forbids this call.
+fn page_is_readable(address: u64) -> bool {
+    // SAFETY: the request is invalid, so nothing changes.
+    let result = unsafe { syscall!(SYS_rt_sigprocmask, -1i64, address & !7, 0, SIGSET) };
+    address >= PAGE && result == Err(libc::EINVAL)
+}
+
+/// How many of the `length` bytes at `address` can be read.
+pub fn readable_prefix(address: u64, length: usize) -> usize {
+    let mut next = address;
+    while next - address < length as u64 && page_is_readable(next) {
+        next = page_down(next) + PAGE;
+    }
+    length.min((next - address) as usize)
+}
+
+/// Reads plain data from an address that the guest supplied.
+///
+/// # Safety
+/// Every bit pattern must be a `T`.
+pub unsafe fn read<T>(address: u64) -> Result<T, Errno> {
+    if readable_prefix(address, size_of::<T>()) < size_of::<T>() {
+        return Err(libc::EFAULT);
+    }
+    // SAFETY: the bytes are readable.
+    Ok(unsafe { (address as *const T).read_unaligned() })
+}
+
+/// Borrows the guest's array at `address`, up to the zero that ends it.
+///
+/// # Safety
+/// `T` must be an integer, and the guest must leave the array alone meanwhile.
+pub unsafe fn until_zero<'a, T: Default + PartialEq>(address: u64) -> Result<&'a [T], Errno> {
+    if !address.is_multiple_of(size_of::<T>() as u64) {
+        return Err(libc::EFAULT);
+    }
+    let mut next = address;
+    loop {
+        if (next == address || next.is_multiple_of(PAGE)) && !page_is_readable(next) {
+            return Err(libc::EFAULT);
+        }
+        // SAFETY: every page from `address` to `next` is readable.
+        unsafe {
+            if *(next as *const T) == T::default() {
+                let length = (next - address) as usize / size_of::<T>();
+                return Ok(std::slice::from_raw_parts(address as *const T, length));
+            }
+        }
+        next += size_of::<T>() as u64;
+    }
+}
+
+/// Borrows the guest's C string at `address`.
+///
+/// # Safety
+/// The guest must leave the string alone meanwhile.
+pub unsafe fn string<'a>(address: u64) -> Result<&'a CStr, Errno> {
+    // SAFETY: a zero follows the bytes.
+    unsafe { until_zero::<u8>(address).map(|bytes| CStr::from_ptr(bytes.as_ptr().cast())) }
+}
+
+/// An open file, closed when dropped.
+pub struct File(pub i32);
+
+impl File {
+    pub fn open(directory: i32, path: &CStr, flags: i32) -> Result<Self, Errno> {
+        // SAFETY: the path is a C string.
+        unsafe { syscall!(SYS_openat, directory, path.as_ptr(), flags) }.map(|fd| Self(fd as i32))
+    }
+
+    pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize, Errno> {
+        // SAFETY: the kernel writes inside the buffer.
+        unsafe { syscall!(SYS_pread64, self.0, buffer.as_mut_ptr(), buffer.len(), offset) }
+            .map(|length| length as usize)
+    }
+
+    pub fn status(&self) -> Result<libc::stat, Errno> {
+        status(self.0, c"", libc::AT_EMPTY_PATH)
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is ours.
+        let _ = unsafe { syscall!(SYS_close, self.0) };
+    }
+}
+
+pub fn status(directory: i32, path: &CStr, flags: i32) -> Result<libc::stat, Errno> {
+    // SAFETY: `stat` is plain data, which the kernel fills.
+    unsafe {
+        let mut status: libc::stat = std::mem::zeroed();
+        syscall!(SYS_newfstatat, directory, path.as_ptr(), &raw mut status, flags).map(|_| status)
+    }
+}
+
+/// The device and inode of a file, which tell it from every other.
+pub fn identity(directory: i32, path: &CStr, flags: i32) -> Option<[u64; 2]> {
+    let status = status(directory, path, flags).ok()?;
+    Some([status.st_dev, status.st_ino])
+}
+
+pub fn read_link<const N: usize>(directory: i32, path: &CStr) -> Result<Text<N>, Errno> {
+    let mut text = Text::new();
+    let buffer = text.bytes.as_mut_ptr();
+    // SAFETY: the kernel writes inside the buffer, and leaves the last zero.
+    text.length =
+        unsafe { syscall!(SYS_readlinkat, directory, path.as_ptr(), buffer, N - 1) }? as _;
+    Ok(text)
+}
+
+/// A C string built in place; what does not fit is dropped.
+#[derive(Clone, Copy)]
+pub struct Text<const N: usize> {
+    bytes: [u8; N],
+    length: usize,
+}
+
+impl<const N: usize> Text<N> {
+    pub const fn new() -> Self {
+        Self { bytes: [0; N], length: 0 }
+    }
+
+    pub fn format(arguments: std::fmt::Arguments) -> Self {
+        let mut text = Self::new();
+        let _ = std::fmt::write(&mut text, arguments);
+        text
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        let length = bytes.len().min(N - 1 - self.length);
+        self.bytes[self.length..][..length].copy_from_slice(&bytes[..length]);
+        self.length += length;
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes[..self.length]
+    }
+
+    pub fn c_str(&self) -> &CStr {
+        CStr::from_bytes_until_nul(&self.bytes).unwrap_or_default()
+    }
+}
+
+impl<const N: usize> std::fmt::Write for Text<N> {
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        self.push(text.as_bytes());
+        Ok(())
+    }
+}

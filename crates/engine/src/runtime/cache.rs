@@ -1,0 +1,400 @@
+//! A thread's fragments, and the links between them.
+//!
+//! Each thread has its own cache, so its code reaches its counters and spill slots by fixed
+//! addresses, with no register or segment set aside. Another thread touches it only to
+//! [`Cache::forget`] code, under the process's lock.
+
+use std::ops::Range;
+
+use super::regions::Trust;
+use crate::arch::x86::asm::JMP;
+use crate::arch::x86::{
+    Entry, Exit, ExitKind, MAX_CODE, MAX_EXITS, MAX_SAVED, MAX_STEPS, Output, Site, Trace,
+};
+use crate::counts::table::GROUP;
+use crate::os::memory::List;
+
+const FRAGMENTS: usize = 256 << 10;
+const LINKS: usize = 512 << 10;
+pub const CODE_BYTES: u64 = 32 << 20;
+/// Executable memory: the fragments, then a stub for each link.
+pub const EXECUTABLE_BYTES: u64 = CODE_BYTES + LINKS as u64 * Exit::STUB_SIZE;
+const TABLE_ENTRIES: usize = 1 << 15;
+/// So much code is in small pages, which is all that a short program has. Huge ones follow.
+pub const SMALL_CODE_BYTES: u64 = 512 << 10;
+pub const TABLE_BYTES: u64 = 8 * TABLE_ENTRIES as u64;
+const FIRST_BUCKETS: usize = 2048;
+/// So many fragments in a row share [`Cache::bounds`].
+const BATCH: usize = 256;
+const NO_BOUNDS: (u64, u64) = (u64::MAX, 0);
+
+/// An index plus one, or 0 for none.
+type Id = u32;
+
+#[derive(Clone, Copy)]
+pub struct Fragment {
+    pub pc: u64,
+    /// The guest's code that it copies lies within these distances of `pc`.
+    reach: (i16, i16),
+    /// From the start of the cache.
+    origin: u32,
+    saved: u32,
+    /// The first of the links that lead here.
+    incoming: Id,
+    next_in_bucket: Id,
+    /// Its first counter's place in a group, which decides where it marks.
+    place_in_group: u8,
+    pub entry: Entry,
+    pub trust: Trust,
+    flags: u8,
+}
+
+const ALIVE: u8 = 1;
+/// The fragment before runs straight into this one.
+const GLUED: u8 = 2;
+const MARKS_DIRTY: u8 = 4;
+const EXACT_FAULT_FLAGS: u8 = 8;
+
+impl Fragment {
+    fn has(&self, flag: u8) -> bool {
+        self.flags & flag != 0
+    }
+
+    /// `bounds`, widened to hold the guest's code that it copies.
+    fn widen(&self, (low, high): (u64, u64)) -> (u64, u64) {
+        let at = |distance: i16| self.pc.wrapping_add(distance as u64);
+        (low.min(at(self.reach.0)), high.max(at(self.reach.1)))
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C, packed(2))]
+struct Link {
+    pc: u64,
+    jump_end: u32,
+    /// The next link to the same fragment.
+    next: Id,
+    kind: ExitKind,
+}
+
+/// The fixed addresses of a cache.
+#[derive(Clone, Copy)]
+pub struct Places {
+    pub code: u64,
+    /// Where the jump table sends what it does not know.
+    pub miss: u64,
+    /// A stub puts its number at `exit_number` and jumps to `leave`.
+    pub exit_number: u64,
+    pub leave: u64,
+}
+
+#[repr(C)]
+pub struct Cache {
+    /// First, because it must be aligned to its size.
+    table: [u64; TABLE_ENTRIES],
+    /// How many fragments have joined each chain of the table, modulo 256.
+    published: [u8; TABLE_ENTRIES],
+    places: Places,
+    code_used: u64,
+    /// The next fragment goes right where the last one runs out.
+    gluing: bool,
+    /// Where every [`Entry::Indirect`] fragment has its entry, and the end of its jump for a miss.
+    landing: (u64, u64),
+    /// For each batch, addresses that enclose the sources of its live fragments.
+    bounds: List<(u64, u64), { FRAGMENTS / BATCH }>,
+    buckets: List<Id, FRAGMENTS>,
+    fragments: List<Fragment, FRAGMENTS>,
+    links: List<Link, LINKS>,
+    constants: List<u64, LINKS>,
+    saved: List<u8, { 8 << 20 }>,
+}
+
+impl Cache {
+    pub fn init(&mut self, places: Places) {
+        self.places = places;
+        self.clear();
+    }
+
+    pub fn clear(&mut self) {
+        self.table.fill(self.places.miss);
+        self.code_used = 0;
+        self.bounds.truncate(0);
+        self.fragments.truncate(0);
+        self.links.truncate(0);
+        self.saved.truncate(0);
+        self.constants.truncate(0);
+        self.rehash(FIRST_BUCKETS);
+    }
+
+    pub fn table(&self) -> u64 {
+        self.table.as_ptr() as u64
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.fragments.room() == 0
+            || self.links.room() < MAX_EXITS
+            || self.constants.room() < MAX_STEPS
+            || self.saved.room() < MAX_SAVED
+            || self.code_used + 64 + MAX_CODE as u64 > CODE_BYTES
+    }
+
+    fn bucket(&self, pc: u64) -> usize {
+        (pc.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize & (self.buckets.len() - 1)
+    }
+
+    fn rehash(&mut self, buckets: usize) {
+        self.buckets.truncate(0);
+        (0..buckets).for_each(|_| self.buckets.push(0));
+        for index in 0..self.fragments.len() {
+            if self.fragments[index].has(ALIVE) {
+                self.hash(index);
+            }
+        }
+    }
+
+    fn hash(&mut self, index: usize) {
+        let bucket = self.bucket(self.fragments[index].pc);
+        self.fragments[index].next_in_bucket = self.buckets[bucket];
+        self.buckets[bucket] = index as Id + 1;
+    }
+
+    pub fn find(&self, pc: u64, entry: Entry) -> Option<usize> {
+        let mut id = self.buckets[self.bucket(pc)];
+        while let Some(index) = (id as usize).checked_sub(1) {
+            let fragment = &self.fragments[index];
+            if fragment.pc == pc && fragment.entry == entry {
+                return Some(index);
+            }
+            id = fragment.next_in_bucket;
+        }
+        None
+    }
+
+    pub fn entry_address(&self, fragment: usize) -> u64 {
+        let fragment = &self.fragments[fragment];
+        let offset = if fragment.entry == Entry::Indirect { self.landing.0 } else { 0 };
+        self.places.code + u64::from(fragment.origin) + offset
+    }
+
+    fn stub(&self, link: usize) -> u64 {
+        self.places.code + CODE_BYTES + link as u64 * Exit::STUB_SIZE
+    }
+
+    /// The link, not linked yet, whose jump is the last instruction in the cache.
+    pub fn open_end(&self) -> Option<usize> {
+        let link = self.links.len().checked_sub(1)?;
+        let Exit { kind, jump_end, .. } = self.exit(link);
+        // SAFETY: an exit's jump has at least five bytes.
+        let (opcode, distance) = unsafe {
+            (*((jump_end - 5) as *const u8), ((jump_end - 4) as *const i32).read_unaligned())
+        };
+        // After a system call the code that follows may be gone, so that exit must stay.
+        let after_syscall =
+            link.checked_sub(1).is_some_and(|before| self.exit(before).kind == ExitKind::Syscall);
+        (jump_end == self.places.code + self.code_used
+            && matches!(kind, ExitKind::To(_))
+            && [opcode] == JMP
+            && jump_end.wrapping_add(distance as u64) == self.stub(link)
+            && !after_syscall
+            && self.fragments.last().is_some_and(|last| last.has(ALIVE)))
+        .then_some(link)
+    }
+
+    /// Drops the jump of the [`Cache::open_end`], so that its target, added next, takes its place.
+    pub fn glue(&mut self) {
+        self.links.truncate(self.links.len() - 1);
+        self.code_used -= 5;
+        self.gluing = true;
+    }
+
+    /// `site`, placed where the next fragment goes.
+    pub fn next_site(&self, site: &Site, first_counter: usize, alignment: u64) -> Site {
+        let offset = self.code_used.next_multiple_of(if self.gluing { 1 } else { alignment });
+        Site {
+            origin: self.places.code + offset,
+            first_counter,
+            first_stub: self.stub(self.links.len()),
+            first_constant: self.constants.as_ptr_range().end as u64,
+            ..*site
+        }
+    }
+
+    /// Adds what was emitted for [`Cache::next_site`], linked to the fragments that exist.
+    pub fn add(&mut self, trace: &Trace, site: &Site, out: &mut Output) -> usize {
+        let Places { code, exit_number, leave, .. } = self.places;
+        let flag = |flag, is_set| if is_set { flag } else { 0 };
+        let (index, first_link) = (self.fragments.len(), self.links.len());
+        self.fragments.push(Fragment {
+            pc: trace.pc,
+            reach: trace.extent(),
+            origin: (site.origin - code) as u32,
+            saved: self.saved.len() as u32,
+            incoming: 0,
+            next_in_bucket: 0,
+            place_in_group: (site.first_counter % GROUP) as u8,
+            entry: trace.entry,
+            trust: trace.trust,
+            flags: ALIVE
+                | flag(GLUED, std::mem::take(&mut self.gluing))
+                | flag(MARKS_DIRTY, site.dirty.is_some())
+                | flag(EXACT_FAULT_FLAGS, site.exact_fault_flags),
+        });
+        if index.is_multiple_of(BATCH) {
+            self.bounds.push(NO_BOUNDS);
+        }
+        self.bounds[index / BATCH] = self.fragments[index].widen(self.bounds[index / BATCH]);
+        if trace.entry == Entry::Indirect {
+            self.landing = (out.entry - site.origin, out.miss_end - site.origin);
+        }
+        self.saved.extend(&trace.saved);
+        self.constants.extend(&out.constants);
+        self.hash(index);
+        if self.fragments.len() > self.buckets.len() {
+            self.rehash(self.buckets.len() * 2);
+        }
+
+        self.code_used = out.asm.here() - code;
+        // SAFETY: this part of the cache is not in use yet.
+        unsafe { out.asm.install() };
+        out.asm.origin = site.first_stub;
+        out.asm.code.truncate(0);
+        for &Exit { kind, pc, jump_end } in out.exits.iter() {
+            out.asm.store_word(exit_number, self.links.len() as u32);
+            out.asm.jump(JMP, leave);
+            out.asm.bytes(&[0xcc]);
+            self.links.push(Link { pc, jump_end: (jump_end - code) as u32, next: 0, kind });
+        }
+        // SAFETY: nor are these stubs.
+        unsafe { out.asm.install() };
+        for (link, exit) in (first_link..).zip(out.exits.iter()) {
+            if let ExitKind::To(entry) = exit.kind
+                && let Some(target) = self.find(exit.pc, entry)
+            {
+                self.link(link, target);
+            }
+        }
+        index
+    }
+
+    pub fn exit(&self, link: usize) -> Exit {
+        let Link { pc, jump_end, kind, .. } = self.links[link];
+        Exit { kind, pc, jump_end: self.places.code + u64::from(jump_end) }
+    }
+
+    /// The address of the guest's code where the fragment with this link starts.
+    pub fn source_of(&self, link: usize) -> u64 {
+        self.fragment_at(self.exit(link).jump_end - 1).map_or(0, |index| self.fragments[index].pc)
+    }
+
+    /// The exit whose stub holds `address`.
+    pub fn exit_at(&self, address: u64) -> Option<Exit> {
+        let link = (address.checked_sub(self.stub(0))? / Exit::STUB_SIZE) as usize;
+        (link < self.links.len()).then(|| self.exit(link))
+    }
+
+    /// Makes an exit that leads to its stub lead straight to `target`.
+    pub fn link(&mut self, link: usize, target: usize) {
+        self.links[link].next = self.fragments[target].incoming;
+        self.fragments[target].incoming = link as Id + 1;
+        aim(self.exit(link).jump_end, self.entry_address(target));
+    }
+
+    /// Puts an [`Entry::Indirect`] fragment at the head of its chain in the jump table.
+    pub fn publish(&mut self, index: usize) {
+        let (fragment, entry) = (self.fragments[index], self.entry_address(index));
+        let slot = fragment.pc as usize % TABLE_ENTRIES;
+        let (head, published) = (&mut self.table[slot], &mut self.published[slot]);
+        *published = published.wrapping_add(1);
+        // Functions on a page each share a few chains, and a longer one is slower than a miss.
+        if *published == 0 {
+            *head = self.places.miss;
+        }
+        aim(self.places.code + u64::from(fragment.origin) + self.landing.1, *head);
+        *head = entry;
+    }
+
+    /// Makes the fragments that copy any of `range` unreachable. One that is running goes on to
+    /// its next exit.
+    pub fn forget(&mut self, range: &Range<u64>) {
+        let overlaps = |(low, high)| low < range.end && high > range.start;
+        for batch in 0..self.bounds.len() {
+            if !overlaps(self.bounds[batch]) {
+                continue;
+            }
+            self.bounds[batch] = NO_BOUNDS;
+            for index in (batch * BATCH..self.fragments.len()).take(BATCH) {
+                let fragment = self.fragments[index];
+                if overlaps(fragment.widen(NO_BOUNDS)) {
+                    self.remove(index);
+                } else if fragment.has(ALIVE) {
+                    self.bounds[batch] = fragment.widen(self.bounds[batch]);
+                }
+            }
+        }
+    }
+
+    /// Makes a fragment unreachable, with those that run into it.
+    pub fn remove(&mut self, mut index: usize) {
+        while self.fragments[index].has(ALIVE) {
+            self.fragments[index].flags &= !ALIVE;
+            self.unlink(index);
+            index -= usize::from(self.fragments[index].has(GLUED));
+        }
+    }
+
+    fn unlink(&mut self, index: usize) {
+        let fragment = self.fragments[index];
+        let mut id = fragment.incoming;
+        while let Some(link) = (id as usize).checked_sub(1) {
+            aim(self.exit(link).jump_end, self.stub(link));
+            id = self.links[link].next;
+        }
+        if fragment.entry == Entry::Indirect {
+            // The rest of the chain is published again as it is missed.
+            self.table[fragment.pc as usize % TABLE_ENTRIES] = self.places.miss;
+        }
+        let bucket = self.bucket(fragment.pc);
+        let mut before = self.buckets[bucket] as usize - 1;
+        if before == index {
+            self.buckets[bucket] = fragment.next_in_bucket;
+            return;
+        }
+        while self.fragments[before].next_in_bucket as usize != index + 1 {
+            before = self.fragments[before].next_in_bucket as usize - 1;
+        }
+        self.fragments[before].next_in_bucket = fragment.next_in_bucket;
+    }
+
+    /// The fragment, alive or not, that holds `address`.
+    pub fn fragment_at(&self, address: u64) -> Option<usize> {
+        let offset = address.checked_sub(self.places.code).filter(|&at| at < self.code_used)?;
+        self.fragments
+            .partition_point(|fragment| u64::from(fragment.origin) <= offset)
+            .checked_sub(1)
+    }
+
+    /// What a fragment was emitted from: itself, its saved trace, and `site` as it was then in all
+    /// that affects the length of an instruction.
+    pub fn recall(&self, index: usize, site: &Site) -> (&Fragment, &[u8], Site) {
+        let fragment = &self.fragments[index];
+        let end = self.fragments.get(index + 1).map_or(self.saved.len(), |next| next.saved as _);
+        let site = Site {
+            origin: self.places.code + u64::from(fragment.origin),
+            first_counter: fragment.place_in_group.into(),
+            dirty: site.dirty.filter(|_| fragment.has(MARKS_DIRTY)),
+            exact_fault_flags: fragment.has(EXACT_FAULT_FLAGS),
+            ..*site
+        };
+        (fragment, &self.saved[fragment.saved as usize..end], site)
+    }
+}
+
+/// Points the jump that ends at `jump_end` to `target`.
+fn aim(jump_end: u64, target: u64) {
+    // SAFETY: the cache is writable, and one store changes the whole distance, so a thread that is
+    // running there takes the old way or the new.
+    unsafe {
+        std::arch::asm!("mov [{} - 4], {:e}", in(reg) jump_end, in(reg) target.wrapping_sub(jump_end),
+            options(nostack, preserves_flags));
+    }
+}
