@@ -1,4 +1,4 @@
-//! The launcher's side of [`Origins`]: from a sheet's counters to the counts of each place.
+//! The launcher's side of [`Origins`]: from a table's counters to the counts of each place.
 
 use std::ffi::OsStr;
 use std::ops::Range;
@@ -7,12 +7,12 @@ use std::sync::PoisonError;
 
 use crate::arch::x86::{Cost, Decoding, Entry, Flow, Trace};
 use crate::counts::origins::{Charge, Origins, Source};
-use crate::counts::table::Sheet;
+use crate::counts::table::CounterTable;
 use crate::os::memory::Mapping;
 use crate::runtime::regions::Trust;
 use crate::{Count, Counts, Locator, Object, SharedLocator};
 
-/// A sheet as it was at one moment, for its thread may be running. The rest of it only grows.
+/// A table as it was at one moment, for its thread may be running. The rest of it only grows.
 struct Snapshot {
     mapping: Mapping,
     counters: Vec<u64>,
@@ -21,26 +21,26 @@ struct Snapshot {
 }
 
 impl Snapshot {
-    /// `None` if what is mapped is no longer a sheet.
+    /// `None` if what is mapped is no longer a table.
     fn new(mapping: Mapping) -> Option<Self> {
         let (counters, charges) = Default::default();
         let mut snapshot = Self { mapping, counters, charges, total: Counts::ZERO };
-        let sheet = snapshot.sheet();
-        if !sheet.weights.is_sound() || !sheet.origins.is_sound() {
+        let table = snapshot.table();
+        if !table.weights.is_sound() || !table.origins.is_sound() {
             return None;
         }
-        let (charges, mut total) = (sheet.origins.charges.to_vec(), sheet.extra);
-        let counters = sheet.counters[..sheet.weights.len()].to_vec();
-        for (weight, &times) in sheet.weights.iter().zip(&counters).filter(|(_, n)| **n != 0) {
+        let (charges, mut total) = (table.origins.charges.to_vec(), table.extra);
+        let counters = table.counters[..table.weights.len()].to_vec();
+        for (weight, &times) in table.weights.iter().zip(&counters).filter(|(_, n)| **n != 0) {
             weight.add_to(&mut total, times);
         }
         (snapshot.counters, snapshot.charges, snapshot.total) = (counters, charges, total);
         Some(snapshot)
     }
 
-    fn sheet(&self) -> &Sheet {
+    fn table(&self) -> &CounterTable {
         // SAFETY: the mapping is that of a slot.
-        unsafe { &*(self.mapping.start as *const Sheet) }
+        unsafe { &*(self.mapping.start as *const CounterTable) }
     }
 }
 
@@ -59,13 +59,13 @@ impl Attribution {
         Box::new(Self { locator, decoding, trace, held: Vec::new(), places: Vec::new() })
     }
 
-    /// The total of the sheet in `mapping`, all of which [`Attribution::settle`] adds to the places.
+    /// The total of the table in `mapping`, all of which [`Attribution::settle`] adds to the places.
     pub fn hold(&mut self, mapping: Mapping) -> Option<Counts> {
         self.held.push(Snapshot::new(mapping)?);
         self.held.last().map(|snapshot| snapshot.total)
     }
 
-    /// This takes time, and must come before the sheets are freed.
+    /// This takes time, and must come before the tables are freed.
     pub fn settle(&mut self) {
         std::mem::take(&mut self.held).into_iter().for_each(|snapshot| self.add(&snapshot));
     }
@@ -73,7 +73,7 @@ impl Attribution {
     fn add(&mut self, snapshot: &Snapshot) {
         let Self { locator, decoding, trace, places, .. } = self;
         let locator = &mut *locator.lock().unwrap_or_else(PoisonError::into_inner);
-        let Sheet { origins, weights, .. } = snapshot.sheet();
+        let CounterTable { origins, weights, .. } = snapshot.table();
         let mut rest = snapshot.total;
         places.iter().for_each(|counts| rest += counts);
         let objects = vec![None; origins.mappings.len()];
@@ -107,7 +107,7 @@ impl Attribution {
     }
 }
 
-/// From the addresses of one sheet to places.
+/// From the addresses of one table to places.
 struct Map<'a> {
     locator: &'a mut (dyn Locator + Send),
     origins: &'a Origins,

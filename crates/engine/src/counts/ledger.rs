@@ -1,4 +1,4 @@
-//! The shared memory that a command's counts go to: a header, then a slot for each sheet.
+//! The shared memory that a command's counts go to: a header, then a slot for each table.
 //!
 //! It is one sparse file of the launcher's. The command's processes hold no descriptor for it, as
 //! they might close it or notice it: they reach new slots by extending a mapping of the header.
@@ -7,7 +7,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
-use crate::counts::table::Sheet;
+use crate::counts::table::CounterTable;
 use crate::os::memory::Mapping;
 use crate::os::sys::{self, File, Text, syscall};
 use crate::{Geometry, Loss};
@@ -15,7 +15,7 @@ use crate::{Geometry, Loss};
 /// Each thread of the command needs one, until it has ended and the launcher has added it up.
 pub const MAX_SLOTS: usize = 32 << 10;
 pub const HEADER_BYTES: u64 = size_of::<Ledger>() as u64;
-pub const SHEET_BYTES: u64 = size_of::<Sheet>() as u64;
+pub const TABLE_BYTES: u64 = size_of::<CounterTable>() as u64;
 
 pub const FREE: u32 = 0;
 const LIVE: u32 = 1;
@@ -29,7 +29,7 @@ static KEEPER: AtomicU32 = AtomicU32::new(0);
 #[repr(C)]
 pub struct Slot {
     pub state: AtomicU32,
-    /// The process whose memory holds the sheet, which differs from `pid` after `vfork`. The slot
+    /// The process whose memory holds the table, which differs from `pid` after `vfork`. The slot
     /// is as good as retired once both are gone. 0 if the launcher cannot tell.
     pub keeper: AtomicU32,
     pub pid: AtomicU32,
@@ -75,24 +75,24 @@ pub fn namespace() -> Option<[u64; 2]> {
     sys::identity(libc::AT_FDCWD, c"/proc/self/ns/pid", 0)
 }
 
-pub fn read_name(sheet: &mut Sheet) {
+pub fn read_name(table: &mut CounterTable) {
     // SAFETY: the kernel writes 16 bytes.
-    let _ = unsafe { syscall!(SYS_prctl, libc::PR_GET_NAME, sheet.name.as_mut_ptr()) };
+    let _ = unsafe { syscall!(SYS_prctl, libc::PR_GET_NAME, table.name.as_mut_ptr()) };
 }
 
-/// A fresh sheet, mapped somewhere for now.
+/// A fresh table, mapped somewhere for now.
 pub struct Lease {
     pub slot: u32,
     mapping: Mapping,
 }
 
 impl Lease {
-    /// Moves the sheet to where a context's code expects it, and returns its slot.
-    pub fn install(self, place: &mut Sheet) -> u32 {
+    /// Moves the table to where a context's code expects it, and returns its slot.
+    pub fn install(self, place: &mut CounterTable) -> u32 {
         let (from, to) = (self.mapping.leak(), std::ptr::from_mut(place));
         let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
-        // SAFETY: one sheet replaces another.
-        let moved = unsafe { syscall!(SYS_mremap, from, SHEET_BYTES, SHEET_BYTES, flags, to) };
+        // SAFETY: one table replaces another.
+        let moved = unsafe { syscall!(SYS_mremap, from, TABLE_BYTES, TABLE_BYTES, flags, to) };
         if let (Err(_), Some(ledger)) = (moved, current()) {
             ledger.lose(Loss::NoMemory);
         }
@@ -121,7 +121,7 @@ impl Ledger {
         KEEPER.store(if visible { sys::pid() } else { 0 }, Relaxed);
     }
 
-    /// Another process is about to share this one's memory, and may take its sheets from the pool
+    /// Another process is about to share this one's memory, and may take its tables from the pool
     /// when it is gone. So the launcher must not free them until they are retired.
     pub fn keep_for_good(&self) {
         let me = KEEPER.swap(0, Relaxed);
@@ -144,11 +144,11 @@ impl Ledger {
     }
 
     pub fn offset(slot: u32) -> u64 {
-        HEADER_BYTES + u64::from(slot) * SHEET_BYTES
+        HEADER_BYTES + u64::from(slot) * TABLE_BYTES
     }
 
-    /// Takes a free slot, for the same fragments as the sheet `before`, or for none.
-    pub fn lease(&self, before: Option<&Sheet>) -> Result<Lease, Loss> {
+    /// Takes a free slot, for the same fragments as the table `before`, or for none.
+    pub fn lease(&self, before: Option<&CounterTable>) -> Result<Lease, Loss> {
         let claim = |(_, slot): &(u32, &Slot)| {
             slot.state.load(Relaxed) == FREE
                 && slot.state.compare_exchange(FREE, LIVE, AcqRel, Relaxed).is_ok()
@@ -159,11 +159,11 @@ impl Ledger {
         self.used.fetch_max(slot + 1, AcqRel);
         let mapping = self.map(slot).ok_or(Loss::NoMemory).inspect_err(|_| self.retire(slot))?;
         if let Some(before) = before {
-            // SAFETY: a free slot is zeroed, which is an empty sheet.
-            let sheet = unsafe { &mut *(mapping.start as *mut Sheet) };
-            sheet.weights.extend(&before.weights);
+            // SAFETY: a free slot is zeroed, which is an empty table.
+            let table = unsafe { &mut *(mapping.start as *mut CounterTable) };
+            table.weights.extend(&before.weights);
             if self.notes_origins.load(Relaxed) {
-                sheet.origins.inherit(&before.origins);
+                table.origins.inherit(&before.origins);
             }
         }
         Ok(Lease { slot, mapping })
@@ -179,24 +179,24 @@ impl Ledger {
             stride = stride.min(skip);
             // SAFETY: without MREMAP_FIXED nothing is replaced.
             let start = unsafe {
-                syscall!(SYS_mremap, from, 0, stride + SHEET_BYTES, libc::MREMAP_MAYMOVE)
+                syscall!(SYS_mremap, from, 0, stride + TABLE_BYTES, libc::MREMAP_MAYMOVE)
             };
             let Ok(start) = start else {
-                stride = (stride > SHEET_BYTES).then(|| sys::page_up(stride / 2))?;
+                stride = (stride > TABLE_BYTES).then(|| sys::page_up(stride / 2))?;
                 continue;
             };
             drop(Mapping { start, length: stride });
             (from, skip) = (start + stride, skip - stride);
-            reached = Some(Mapping { start: from, length: SHEET_BYTES });
+            reached = Some(Mapping { start: from, length: TABLE_BYTES });
         }
         reached
     }
 
     /// The calling thread starts to count in a slot.
-    pub fn own(&self, slot: u32, sheet: &mut Sheet) {
+    pub fn own(&self, slot: u32, table: &mut CounterTable) {
         let slot = &self.slots[slot as usize];
-        read_name(sheet);
-        sheet.set_computing(true);
+        read_name(table);
+        table.set_computing(true);
         slot.pid.store(sys::pid(), Relaxed);
         slot.tid.store(sys::tid(), Relaxed);
         slot.keeper.store(KEEPER.load(Relaxed), Release);

@@ -1,4 +1,4 @@
-//! Where each count of a sheet comes from, for a command that is counted function by function.
+//! Where each count of a table comes from, for a command that is counted function by function.
 //!
 //! The running code does nothing more for this. Each translation leaves a note of its source, and
 //! the launcher works the rest out (`command/attribution.rs`).
@@ -15,7 +15,7 @@ use crate::{Count, Counts};
 
 const BUCKETS: usize = 32 << 10;
 
-/// Part of a sheet. Zeroed memory is empty.
+/// Part of a table. Zeroed memory is empty.
 #[repr(C)]
 pub struct Origins {
     pub mappings: List<Mapped, { 8 << 10 }>,
@@ -128,7 +128,7 @@ impl Origins {
         mapped
     }
 
-    /// Puts `amount` of the sheet's extra counts down to the instruction at `pc`. What finds no room
+    /// Puts `amount` of the table's extra counts down to the instruction at `pc`. What finds no room
     /// is left to no place.
     #[inline]
     pub fn charge(&mut self, pc: u64, kind: usize, amount: u64) {
@@ -167,7 +167,7 @@ impl Origins {
 /// A context's own part. Zeroed memory is off.
 pub struct Notes {
     pub are_on: bool,
-    /// The start, end and number of each mapping of the sheet's that is still as it was noted.
+    /// The start, end and number of each mapping of the table's that is still as it was noted.
     current: List<(u64, u64, u16), 256>,
 }
 
@@ -184,7 +184,7 @@ impl Notes {
 
 impl Context {
     pub fn has_no_room_for_notes(&self) -> bool {
-        self.notes.are_on && self.sheet.origins.is_full()
+        self.notes.are_on && self.table.origins.is_full()
     }
 
     /// The trace of `process` is about to get the next counters.
@@ -193,7 +193,7 @@ impl Context {
         if !self.notes.are_on {
             return;
         }
-        let (origins, current) = (&mut self.sheet.origins, &mut self.notes.current);
+        let (origins, current) = (&mut self.table.origins, &mut self.notes.current);
         let (pc, mut reach) = (process.trace.pc, process.trace.extent());
         let known = current.iter().find(|(start, end, _)| (*start..*end).contains(&pc));
         let mapping = known.map(|known| known.2).unwrap_or_else(|| {
@@ -211,26 +211,26 @@ impl Context {
             reach.0 = reach.0.min(-1);
         }
         let (code, first_counter) =
-            (origins.store(&process.trace.saved), self.sheet.weights.len() as u32);
+            (origins.store(&process.trace.saved), self.table.weights.len() as u32);
         origins.fragments.push(Source { pc, code, first_counter, mapping, reach });
     }
 
-    /// One of the sheet's extra counts belongs to the instruction that holds `address`.
+    /// One of the table's extra counts belongs to the instruction that holds `address`.
     #[inline]
     pub fn note_one(&mut self, address: u64, count: Count) {
         if self.notes.are_on {
-            self.sheet.origins.charge(address, count as usize, 1);
+            self.table.origins.charge(address, count as usize, 1);
         }
     }
 
-    /// A signal has stopped `trace` before `pc`, which leaves `owed`: the rest of a block that was
+    /// A signal has stopped `trace` before `pc`, which leaves `pending`: the rest of a block that was
     /// counted, or the start of one that was not. Each instruction gets its own part of that.
-    pub fn note_cut(&mut self, trace: &Trace, pc: u64, owed: &Counts) {
-        if !self.notes.are_on || *owed == Counts::ZERO {
+    pub fn note_cut(&mut self, trace: &Trace, pc: u64, pending: &Counts) {
+        if !self.notes.are_on || *pending == Counts::ZERO {
             return;
         }
-        let (origins, mut rest) = (&mut self.sheet.origins, *owed);
-        let instructions = owed[Count::Instructions].cast_signed();
+        let (origins, mut rest) = (&mut self.table.origins, *pending);
+        let instructions = pending[Count::Instructions].cast_signed();
         let length = instructions.unsigned_abs() as usize;
         // A loop may hold `pc` several times.
         let is_cut = |&at: &usize| match instructions < 0 {

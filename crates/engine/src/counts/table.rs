@@ -15,9 +15,9 @@ pub const COUNTERS: usize = 384 << 10;
 pub const GROUP: usize = 16;
 
 /// For a command this is shared memory, so whoever launched it can add it up at any time, even
-/// after a kill. Counters therefore only grow, and a sheet is replaced rather than cleared.
+/// after a kill. Counters therefore only grow, and a table is replaced rather than cleared.
 #[repr(C, align(4096))]
-pub struct Sheet {
+pub struct CounterTable {
     /// Corrections for blocks that a signal cut short.
     pub extra: Counts,
     /// The thread's name.
@@ -30,12 +30,12 @@ pub struct Sheet {
     pub origins: Origins,
 }
 
-impl Sheet {
+impl CounterTable {
     pub fn set_computing(&self, is_computing: bool) {
         self.is_computing.store(is_computing.into(), Ordering::Relaxed);
     }
 
-    /// `None` if it is no longer a sheet.
+    /// `None` if it is no longer a table.
     pub fn total(&self) -> Option<Counts> {
         if !self.weights.is_sound() {
             return None;
@@ -52,38 +52,38 @@ impl Sheet {
     }
 }
 
-/// Reads a sheet from its own thread, in time that depends on what ran since the last reading.
+/// Reads a table from its own thread, in time that depends on what ran since the last reading.
 #[repr(C, align(64))]
-pub struct Reader {
+pub struct DeltaReader {
     /// Fragments set a group's mark before they touch its counters.
     pub dirty: [u8; COUNTERS / GROUP],
     seen: [u64; COUNTERS],
 }
 
-impl Reader {
+impl DeltaReader {
     /// Adds what was counted since the last time.
     #[inline]
-    pub fn fold(&mut self, sheet: &Sheet, into: &mut Counts) {
+    pub fn fold(&mut self, table: &CounterTable, into: &mut Counts) {
         #[target_feature(enable = "avx2,bmi1")]
-        fn with_avx2(reader: &mut Reader, sheet: &Sheet, into: &mut Counts) {
-            reader.fold_marked(sheet, into);
+        fn with_avx2(reader: &mut DeltaReader, table: &CounterTable, into: &mut Counts) {
+            reader.fold_marked(table, into);
         }
         #[inline(never)]
-        fn without(reader: &mut Reader, sheet: &Sheet, into: &mut Counts) {
-            reader.fold_marked(sheet, into);
+        fn without(reader: &mut DeltaReader, table: &CounterTable, into: &mut Counts) {
+            reader.fold_marked(table, into);
         }
         match is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") {
             // SAFETY: the processor has both.
-            true => unsafe { with_avx2(self, sheet, into) },
-            false => without(self, sheet, into),
+            true => unsafe { with_avx2(self, table, into) },
+            false => without(self, table, into),
         }
     }
 
     #[inline(always)]
-    fn fold_marked(&mut self, sheet: &Sheet, into: &mut Counts) {
+    fn fold_marked(&mut self, table: &CounterTable, into: &mut Counts) {
         // Nearly all marks are clear, so the search for one that is set takes long strides.
         const STRIDE: usize = 256;
-        let used = sheet.weights.len().div_ceil(GROUP * STRIDE);
+        let used = table.weights.len().div_ceil(GROUP * STRIDE);
         let strides = &mut self.dirty.as_chunks_mut::<STRIDE>().0[..used];
         let has_marks = |marks: &[u8; STRIDE]| marks.iter().fold(0, |all, mark| all | mark) != 0;
         let mut next = 0;
@@ -95,7 +95,7 @@ impl Reader {
                     marks[set.trailing_zeros() as usize % 64] = 0;
                     let group = (next - 1) * STRIDE + chunk * 64 + set.trailing_zeros() as usize;
                     set &= set - 1;
-                    let now = &sheet.counters.as_chunks::<GROUP>().0[group];
+                    let now = &table.counters.as_chunks::<GROUP>().0[group];
                     let seen = &mut self.seen.as_chunks_mut::<GROUP>().0[group];
                     let mut changed = differences(now, seen);
                     while changed != 0 {
@@ -103,7 +103,7 @@ impl Reader {
                         changed &= changed - 1;
                         let times = now[index]
                             .wrapping_sub(std::mem::replace(&mut seen[index], now[index]));
-                        sheet.weights[group * GROUP + index].add_to(into, times);
+                        table.weights[group * GROUP + index].add_to(into, times);
                     }
                 }
             }
@@ -111,8 +111,8 @@ impl Reader {
     }
 
     /// For counters that may have run without leaving marks.
-    pub fn mark_all(&mut self, sheet: &Sheet) {
-        self.dirty[..sheet.weights.len().div_ceil(GROUP)].fill(1);
+    pub fn mark_all(&mut self, table: &CounterTable) {
+        self.dirty[..table.weights.len().div_ceil(GROUP)].fill(1);
     }
 
     /// For when the first `counters` start from zero again.

@@ -6,7 +6,7 @@ use crate::Count;
 /// whether it was taken, or this for an indirect one, whose target's low half is the next entry.
 pub const INDIRECT: u8 = 2;
 
-const SITES: usize = 1 << 16;
+const ENTRIES: usize = 1 << 16;
 /// A counter holds the outcome that it foretells, with this bit if it is sure.
 const SURE: u8 = 2;
 const UNSEEN: u32 = 0;
@@ -19,9 +19,9 @@ pub struct Predictor {
     history: u16,
     /// A hash of the latest targets.
     path: u16,
-    counters: [u8; SITES],
-    only_target: [u32; SITES],
-    target_by_path: [u32; SITES],
+    counters: [u8; ENTRIES],
+    only_target: [u32; ENTRIES],
+    target_by_path: [u32; ENTRIES],
 }
 
 fn hash(address: u64) -> u16 {

@@ -1,6 +1,6 @@
 //! The cache, TLB and branch models. `docs/reference/models.md` says what they stand for.
 //!
-//! What most accesses meet is the [`front`], which the fragments work themselves. It
+//! What most accesses meet is the first level, which the fragments work themselves. It
 //! logs the rest. When a log is full, and whenever someone may want the counts, the thread
 //! *drains* both through the models here.
 
@@ -9,8 +9,10 @@ pub mod sets;
 
 use std::ptr::NonNull;
 
-use crate::arch::x86::MAX_PROBES;
-use crate::arch::x86::instrument::first_level::{Front, Kind, Logs, PROBES, Record, SIZE_BITS};
+use crate::arch::x86::MAX_REFERENCES;
+use crate::arch::x86::instrument::first_level::{
+    FirstLevel, Kind, Logs, REFERENCES, Record, SIZE_BITS,
+};
 use crate::geometry::Level;
 use crate::os::memory::{List, Mapping};
 use crate::os::sys::{self, syscall};
@@ -37,7 +39,7 @@ pub enum Access {
 /// A place in a fragment that works the models.
 #[derive(Clone, Copy)]
 #[repr(C, packed)]
-pub struct Probe {
+pub struct Reference {
     pub pc: u64,
     pub access: Access,
 }
@@ -54,9 +56,9 @@ pub struct Models {
     llc: Sets,
     /// How many levels the latest operand has missed.
     depth: usize,
-    pub probes: List<Probe, PROBES>,
+    pub references: List<Reference, REFERENCES>,
     /// The address of each branch that a fragment logs.
-    pub branches: List<u64, PROBES>,
+    pub branches: List<u64, REFERENCES>,
     predictor: Predictor,
 }
 
@@ -85,12 +87,12 @@ impl Models {
     }
 
     pub fn is_full(&self) -> bool {
-        self.probes.room().min(self.branches.room()) < MAX_PROBES
+        self.references.room().min(self.branches.room()) < MAX_REFERENCES
     }
 
     /// For when the fragments are gone.
     pub fn forget_code(&mut self) {
-        self.probes.truncate(0);
+        self.references.truncate(0);
         self.branches.truncate(0);
     }
 
@@ -131,7 +133,7 @@ impl Models {
                 self.l2.prefetch(later.address);
                 self.llc.prefetch(later.address);
             }
-            let Probe { pc, access } = self.probes[(tag >> SIZE_BITS) as usize];
+            let Reference { pc, access } = self.references[(tag >> SIZE_BITS) as usize];
             match kind {
                 Kind::Miss | Kind::MissAgain => {
                     let depth = if hits(&mut self.l2, address) {
@@ -164,11 +166,11 @@ impl Context {
         self.models.map(|mut models| unsafe { models.as_mut() })
     }
 
-    fn reset_front(&mut self, geometry: &Geometry) {
-        // SAFETY: the front is this context's, and no fragment is running.
-        let front = unsafe { &mut *self.room_for_front };
-        front.reset(geometry, &raw const self.state.exit as u64, self.stubs.leave);
-        self.site.front = NonNull::new(front);
+    fn reset_first_level(&mut self, geometry: &Geometry) {
+        // SAFETY: the first level is this context's, and no fragment is running.
+        let first_level = unsafe { &mut *self.room_for_first_level };
+        first_level.reset(geometry, &raw const self.state.exit as u64, self.stubs.leave);
+        self.placement.first_level = NonNull::new(first_level);
     }
 
     /// Gets the models ready for a new thread, which keeps those of `geometry` on for good.
@@ -177,7 +179,7 @@ impl Context {
         match (self.models(), geometry) {
             (Some(models), Some(geometry)) if models.geometry == *geometry => {
                 models.forget_thread();
-                self.reset_front(geometry);
+                self.reset_first_level(geometry);
             }
             _ => self.release_models(),
         }
@@ -193,7 +195,7 @@ impl Context {
             None => {
                 self.models = Some(Models::new(geometry)?);
                 self.cache.forget(&(0..u64::MAX));
-                self.reset_front(geometry);
+                self.reset_first_level(geometry);
             }
         }
         self.model_users += 1;
@@ -202,7 +204,7 @@ impl Context {
 
     pub fn release_models(&mut self) {
         self.model_users = self.model_users.saturating_sub(1);
-        if self.model_users == 0 && self.site.front.take().is_some() {
+        if self.model_users == 0 && self.placement.first_level.take().is_some() {
             self.cache.forget(&(0..u64::MAX));
             self.unmap_models();
         }
@@ -215,14 +217,16 @@ impl Context {
         }
     }
 
-    pub fn front(&self) -> Option<&'static Front> {
+    pub fn first_level(&self) -> Option<&'static FirstLevel> {
         // SAFETY: it is this context's, and no fragment is running.
-        self.site.front.map(|front| unsafe { front.as_ref() })
+        self.placement.first_level.map(|first_level| unsafe { first_level.as_ref() })
     }
 
-    /// If the thread has left one of the front's routines for a drain, where it goes on.
+    /// If the thread has left one of the first level's routines for a drain, where it goes on.
     pub fn draining_routine(&self) -> Option<u64> {
-        self.front().filter(|_| self.state.exit == State::DRAINING).map(|front| front.after_drain)
+        self.first_level()
+            .filter(|_| self.state.exit == State::DRAINING)
+            .map(|first_level| first_level.after_drain)
     }
 
     /// Runs the log through the models and counts their misses. It needs no lock.
@@ -235,13 +239,13 @@ impl Context {
 
     #[inline(never)]
     fn drain_through(&mut self, models: &mut Models) {
-        // SAFETY: the front is this context's, and no fragment is running.
-        let logs = unsafe { (*self.room_for_front).take_logs() };
+        // SAFETY: the first level is this context's, and no fragment is running.
+        let logs = unsafe { (*self.room_for_first_level).take_logs() };
         let mut misses = Counts::ZERO;
         models.drain(logs, |pc, count| {
             misses[count] += 1;
             self.note_one(pc, count);
         });
-        self.owe(&misses);
+        self.add_counts(&misses);
     }
 }

@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::regions::Trust;
 use crate::arch::x86::asm::JMP;
 use crate::arch::x86::{
-    Entry, Exit, ExitKind, MAX_CODE, MAX_EXITS, MAX_SAVED, MAX_STEPS, Output, Site, Trace,
+    Entry, Exit, ExitKind, MAX_CODE, MAX_EXITS, MAX_SAVED, MAX_STEPS, Output, Placement, Trace,
 };
 use crate::counts::table::GROUP;
 use crate::os::memory::List;
@@ -19,10 +19,10 @@ const LINKS: usize = 512 << 10;
 pub const CODE_BYTES: u64 = 32 << 20;
 /// Executable memory: the fragments, then a stub for each link.
 pub const EXECUTABLE_BYTES: u64 = CODE_BYTES + LINKS as u64 * Exit::STUB_SIZE;
-const TABLE_ENTRIES: usize = 1 << 15;
+const JUMP_TABLE_ENTRIES: usize = 1 << 15;
 /// So much code is in small pages, which is all that a short program has. Huge ones follow.
 pub const SMALL_CODE_BYTES: u64 = 512 << 10;
-pub const TABLE_BYTES: u64 = 8 * TABLE_ENTRIES as u64;
+pub const JUMP_TABLE_BYTES: u64 = 8 * JUMP_TABLE_ENTRIES as u64;
 const FIRST_BUCKETS: usize = 2048;
 /// So many fragments in a row share [`Cache::bounds`].
 const BATCH: usize = 256;
@@ -79,7 +79,7 @@ struct Link {
 
 /// The fixed addresses of a cache.
 #[derive(Clone, Copy)]
-pub struct Places {
+pub struct Addresses {
     pub code: u64,
     /// Where the jump table sends what it does not know.
     pub miss: u64,
@@ -91,10 +91,10 @@ pub struct Places {
 #[repr(C)]
 pub struct Cache {
     /// First, because it must be aligned to its size.
-    table: [u64; TABLE_ENTRIES],
+    jump_table: [u64; JUMP_TABLE_ENTRIES],
     /// How many fragments have joined each chain of the table, modulo 256.
-    published: [u8; TABLE_ENTRIES],
-    places: Places,
+    published: [u8; JUMP_TABLE_ENTRIES],
+    addresses: Addresses,
     code_used: u64,
     /// The next fragment goes right where the last one runs out.
     gluing: bool,
@@ -110,13 +110,13 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn init(&mut self, places: Places) {
-        self.places = places;
+    pub fn init(&mut self, addresses: Addresses) {
+        self.addresses = addresses;
         self.clear();
     }
 
     pub fn clear(&mut self) {
-        self.table.fill(self.places.miss);
+        self.jump_table.fill(self.addresses.miss);
         self.code_used = 0;
         self.bounds.truncate(0);
         self.fragments.truncate(0);
@@ -126,8 +126,8 @@ impl Cache {
         self.rehash(FIRST_BUCKETS);
     }
 
-    pub fn table(&self) -> u64 {
-        self.table.as_ptr() as u64
+    pub fn jump_table(&self) -> u64 {
+        self.jump_table.as_ptr() as u64
     }
 
     pub fn is_full(&self) -> bool {
@@ -173,11 +173,11 @@ impl Cache {
     pub fn entry_address(&self, fragment: usize) -> u64 {
         let fragment = &self.fragments[fragment];
         let offset = if fragment.entry == Entry::Indirect { self.landing.0 } else { 0 };
-        self.places.code + u64::from(fragment.origin) + offset
+        self.addresses.code + u64::from(fragment.origin) + offset
     }
 
     fn stub(&self, link: usize) -> u64 {
-        self.places.code + CODE_BYTES + link as u64 * Exit::STUB_SIZE
+        self.addresses.code + CODE_BYTES + link as u64 * Exit::STUB_SIZE
     }
 
     /// The link, not linked yet, whose jump is the last instruction in the cache.
@@ -191,7 +191,7 @@ impl Cache {
         // After a system call the code that follows may be gone, so that exit must stay.
         let after_syscall =
             link.checked_sub(1).is_some_and(|before| self.exit(before).kind == ExitKind::Syscall);
-        (jump_end == self.places.code + self.code_used
+        (jump_end == self.addresses.code + self.code_used
             && matches!(kind, ExitKind::To(_))
             && [opcode] == JMP
             && jump_end.wrapping_add(distance as u64) == self.stub(link)
@@ -207,44 +207,49 @@ impl Cache {
         self.gluing = true;
     }
 
-    /// `site`, placed where the next fragment goes.
-    pub fn next_site(&self, site: &Site, first_counter: usize, alignment: u64) -> Site {
+    /// `placement`, placed where the next fragment goes.
+    pub fn next_placement(
+        &self,
+        placement: &Placement,
+        first_counter: usize,
+        alignment: u64,
+    ) -> Placement {
         let offset = self.code_used.next_multiple_of(if self.gluing { 1 } else { alignment });
-        Site {
-            origin: self.places.code + offset,
+        Placement {
+            origin: self.addresses.code + offset,
             first_counter,
             first_stub: self.stub(self.links.len()),
             first_constant: self.constants.as_ptr_range().end as u64,
-            ..*site
+            ..*placement
         }
     }
 
-    /// Adds what was emitted for [`Cache::next_site`], linked to the fragments that exist.
-    pub fn add(&mut self, trace: &Trace, site: &Site, out: &mut Output) -> usize {
-        let Places { code, exit_number, leave, .. } = self.places;
+    /// Adds what was emitted for [`Cache::next_placement`], linked to the fragments that exist.
+    pub fn add(&mut self, trace: &Trace, placement: &Placement, out: &mut Output) -> usize {
+        let Addresses { code, exit_number, leave, .. } = self.addresses;
         let flag = |flag, is_set| if is_set { flag } else { 0 };
         let (index, first_link) = (self.fragments.len(), self.links.len());
         self.fragments.push(Fragment {
             pc: trace.pc,
             reach: trace.extent(),
-            origin: (site.origin - code) as u32,
+            origin: (placement.origin - code) as u32,
             saved: self.saved.len() as u32,
             incoming: 0,
             next_in_bucket: 0,
-            place_in_group: (site.first_counter % GROUP) as u8,
+            place_in_group: (placement.first_counter % GROUP) as u8,
             entry: trace.entry,
             trust: trace.trust,
             flags: ALIVE
                 | flag(GLUED, std::mem::take(&mut self.gluing))
-                | flag(MARKS_DIRTY, site.dirty.is_some())
-                | flag(EXACT_FAULT_FLAGS, site.exact_fault_flags),
+                | flag(MARKS_DIRTY, placement.dirty.is_some())
+                | flag(EXACT_FAULT_FLAGS, placement.exact_fault_flags),
         });
         if index.is_multiple_of(BATCH) {
             self.bounds.push(NO_BOUNDS);
         }
         self.bounds[index / BATCH] = self.fragments[index].widen(self.bounds[index / BATCH]);
         if trace.entry == Entry::Indirect {
-            self.landing = (out.entry - site.origin, out.miss_end - site.origin);
+            self.landing = (out.entry - placement.origin, out.miss_end - placement.origin);
         }
         self.saved.extend(&trace.saved);
         self.constants.extend(&out.constants);
@@ -256,7 +261,7 @@ impl Cache {
         self.code_used = out.asm.here() - code;
         // SAFETY: this part of the cache is not in use yet.
         unsafe { out.asm.install() };
-        out.asm.origin = site.first_stub;
+        out.asm.origin = placement.first_stub;
         out.asm.code.truncate(0);
         for &Exit { kind, pc, jump_end } in out.exits.iter() {
             out.asm.store_word(exit_number, self.links.len() as u32);
@@ -278,7 +283,7 @@ impl Cache {
 
     pub fn exit(&self, link: usize) -> Exit {
         let Link { pc, jump_end, kind, .. } = self.links[link];
-        Exit { kind, pc, jump_end: self.places.code + u64::from(jump_end) }
+        Exit { kind, pc, jump_end: self.addresses.code + u64::from(jump_end) }
     }
 
     /// The address of the guest's code where the fragment with this link starts.
@@ -302,14 +307,14 @@ impl Cache {
     /// Puts an [`Entry::Indirect`] fragment at the head of its chain in the jump table.
     pub fn publish(&mut self, index: usize) {
         let (fragment, entry) = (self.fragments[index], self.entry_address(index));
-        let slot = fragment.pc as usize % TABLE_ENTRIES;
-        let (head, published) = (&mut self.table[slot], &mut self.published[slot]);
+        let slot = fragment.pc as usize % JUMP_TABLE_ENTRIES;
+        let (head, published) = (&mut self.jump_table[slot], &mut self.published[slot]);
         *published = published.wrapping_add(1);
         // Functions on a page each share a few chains, and a longer one is slower than a miss.
         if *published == 0 {
-            *head = self.places.miss;
+            *head = self.addresses.miss;
         }
-        aim(self.places.code + u64::from(fragment.origin) + self.landing.1, *head);
+        aim(self.addresses.code + u64::from(fragment.origin) + self.landing.1, *head);
         *head = entry;
     }
 
@@ -351,7 +356,7 @@ impl Cache {
         }
         if fragment.entry == Entry::Indirect {
             // The rest of the chain is published again as it is missed.
-            self.table[fragment.pc as usize % TABLE_ENTRIES] = self.places.miss;
+            self.jump_table[fragment.pc as usize % JUMP_TABLE_ENTRIES] = self.addresses.miss;
         }
         let bucket = self.bucket(fragment.pc);
         let mut before = self.buckets[bucket] as usize - 1;
@@ -367,25 +372,25 @@ impl Cache {
 
     /// The fragment, alive or not, that holds `address`.
     pub fn fragment_at(&self, address: u64) -> Option<usize> {
-        let offset = address.checked_sub(self.places.code).filter(|&at| at < self.code_used)?;
+        let offset = address.checked_sub(self.addresses.code).filter(|&at| at < self.code_used)?;
         self.fragments
             .partition_point(|fragment| u64::from(fragment.origin) <= offset)
             .checked_sub(1)
     }
 
-    /// What a fragment was emitted from: itself, its saved trace, and `site` as it was then in all
+    /// What a fragment was emitted from: itself, its saved trace, and `placement` as it was then in all
     /// that affects the length of an instruction.
-    pub fn recall(&self, index: usize, site: &Site) -> (&Fragment, &[u8], Site) {
+    pub fn recall(&self, index: usize, placement: &Placement) -> (&Fragment, &[u8], Placement) {
         let fragment = &self.fragments[index];
         let end = self.fragments.get(index + 1).map_or(self.saved.len(), |next| next.saved as _);
-        let site = Site {
-            origin: self.places.code + u64::from(fragment.origin),
+        let placement = Placement {
+            origin: self.addresses.code + u64::from(fragment.origin),
             first_counter: fragment.place_in_group.into(),
-            dirty: site.dirty.filter(|_| fragment.has(MARKS_DIRTY)),
+            dirty: placement.dirty.filter(|_| fragment.has(MARKS_DIRTY)),
             exact_fault_flags: fragment.has(EXACT_FAULT_FLAGS),
-            ..*site
+            ..*placement
         };
-        (fragment, &self.saved[fragment.saved as usize..end], site)
+        (fragment, &self.saved[fragment.saved as usize..end], placement)
     }
 }
 

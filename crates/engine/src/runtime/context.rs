@@ -4,16 +4,18 @@ use std::arch::asm;
 use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::Ordering;
 
-use super::cache::{CODE_BYTES, Cache, EXECUTABLE_BYTES, Places, SMALL_CODE_BYTES, TABLE_BYTES};
+use super::cache::{
+    Addresses, CODE_BYTES, Cache, EXECUTABLE_BYTES, JUMP_TABLE_BYTES, SMALL_CODE_BYTES,
+};
 use super::pool;
 use super::process::Process;
 use super::syscall;
-use crate::arch::x86::Site;
-use crate::arch::x86::instrument::first_level::{self, Front};
+use crate::arch::x86::Placement;
+use crate::arch::x86::instrument::first_level::{self, FirstLevel};
 use crate::arch::x86::stubs::Stubs;
 use crate::counts::ledger::{self, Lease};
 use crate::counts::origins::Notes;
-use crate::counts::table::{Reader, Sheet};
+use crate::counts::table::{CounterTable, DeltaReader};
 use crate::host::in_process::watch::Watch;
 use crate::model::Models;
 use crate::os::memory::Mapping;
@@ -72,53 +74,53 @@ pub struct Context {
     pub vectors: Vectors,
     pub state: State,
     pub stubs: Stubs,
-    pub site: Site,
+    pub placement: Placement,
     pub mapping: Mapping,
     /// Its place in the pool.
-    pub seat: usize,
+    pub index: usize,
     /// It belongs to a `vfork` child.
-    pub lent: bool,
+    pub is_vfork_child: bool,
     /// The totals of the library's interval, while this thread is in one.
     pub client: *mut Totals,
     /// The thread has gone on natively at `state.next`, for the reason with this number less one.
-    escape: u8,
+    detach: u8,
     pub tid: u32,
     /// In the user's own process, what the thread knows of the signal handlers.
     pub watch: Watch,
-    /// For a command: the slot of the ledger that backs `sheet`, plus one.
+    /// For a command: the slot of the ledger that backs `table`, plus one.
     pub slot: u32,
     /// What an `exec` mapped, which a `vfork` child cannot unmap itself.
     pub exec_scratch: [u64; 2],
-    pub room_for_front: *mut Front,
+    pub room_for_first_level: *mut FirstLevel,
     pub models: Option<NonNull<Models>>,
     /// How many counters, or commands, keep the models on.
     pub model_users: u32,
     syscall_filter: [u8; 1 << 16],
     pub notes: Notes,
-    pub reader: Reader,
-    pub sheet: Sheet,
+    pub reader: DeltaReader,
+    pub table: CounterTable,
 }
 
 impl Context {
     /// A context that no thread is using. Its cache may hold fragments.
     pub fn acquire(process: &mut Process) -> Result<&'static mut Context, Loss> {
-        let context = pool::find_or_add(|seat| Self::create(process, seat))?;
+        let context = pool::find_or_add(|index| Self::create(process, index))?;
         context.start_models(ledger::current().and_then(|ledger| ledger.geometry.as_ref()))?;
         context.busy().store(true, Ordering::Relaxed);
-        context.escape = 0;
+        context.detach = 0;
         context.client = null_mut();
         context.free_exec_scratch();
         Ok(context)
     }
 
-    fn create(process: &mut Process, seat: usize) -> Result<&'static mut Context, Loss> {
+    fn create(process: &mut Process, index: usize) -> Result<&'static mut Context, Loss> {
         let executable = HUGE_PAGE + PAGE + EXECUTABLE_BYTES + first_level::BYTES;
-        let length = TABLE_BYTES + size_of::<Context>() as u64 + executable;
+        let length = JUMP_TABLE_BYTES + size_of::<Context>() as u64 + executable;
         // Code within 2 GB of its data needs no register to reach it.
         let hint = process.place_below.saturating_sub(length);
         let mapping = Mapping::new(hint, length, libc::PROT_READ | libc::PROT_WRITE)
             .map_err(|_| Loss::NoMemory)?;
-        let start = mapping.start.next_multiple_of(TABLE_BYTES);
+        let start = mapping.start.next_multiple_of(JUMP_TABLE_BYTES);
         mapping.make_tail_executable(mapping.start + length - start - size_of::<Self>() as u64)?;
         process.place_below = hint;
         let small = PAGE + SMALL_CODE_BYTES;
@@ -130,18 +132,19 @@ impl Context {
         // code of a large program, which they spare many misses in the real TLB.
         unsafe {
             let _ = sys::syscall!(SYS_madvise, mapping.start, length, libc::MADV_NOHUGEPAGE);
-            if seat < WITH_HUGE_PAGES {
+            if index < WITH_HUGE_PAGES {
                 let length = CODE_BYTES - SMALL_CODE_BYTES;
                 let _ = sys::syscall!(SYS_madvise, huge, length, libc::MADV_HUGEPAGE);
             }
-            let table = context.cache.table();
-            let _ = sys::syscall!(SYS_madvise, table, TABLE_BYTES, libc::MADV_POPULATE_WRITE);
+            let jump_table = context.cache.jump_table();
+            let _ =
+                sys::syscall!(SYS_madvise, jump_table, JUMP_TABLE_BYTES, libc::MADV_POPULATE_WRITE);
             (&raw mut context.mapping).write(mapping);
         }
-        context.room_for_front = (stubs + PAGE + EXECUTABLE_BYTES) as *mut Front;
+        context.room_for_first_level = (stubs + PAGE + EXECUTABLE_BYTES) as *mut FirstLevel;
         context.state.all_signals = u64::MAX;
         context.stubs = Stubs::generate(context, stubs, &mut process.output.asm);
-        context.cache.init(Places {
+        context.cache.init(Addresses {
             code: stubs + PAGE,
             miss: context.stubs.miss,
             exit_number: &raw const context.state.exit as u64,
@@ -151,20 +154,20 @@ impl Context {
         context.notes.are_on =
             ledger::current().is_some_and(|ledger| ledger.notes_origins.load(Ordering::Relaxed));
         syscall::fill_filter(&mut context.syscall_filter, in_process);
-        context.site = Site {
-            counters: context.sheet.counters.as_ptr() as u64,
-            is_computing: context.sheet.is_computing.as_ptr() as u64,
+        context.placement = Placement {
+            counters: context.table.counters.as_ptr() as u64,
+            is_computing: context.table.is_computing.as_ptr() as u64,
             dirty: in_process.then_some(context.reader.dirty.as_ptr() as u64),
             spills: context.state.spills.as_ptr() as u64,
             repeat_from: &raw const context.state.repeat_from as u64,
-            jump_table: context.cache.table(),
+            jump_table: context.cache.jump_table(),
             syscall_filter: context.syscall_filter.as_ptr() as u64,
             intercept_all: &raw const context.state.intercept_all as u64,
             leaves: in_process,
             fast_loop: process.decoding.amd,
-            ..Site::default()
+            ..Placement::default()
         };
-        context.seat = seat;
+        context.index = index;
         Ok(context)
     }
 
@@ -191,8 +194,8 @@ impl Context {
     }
 
     /// Adds work that no counter has.
-    pub fn owe(&mut self, counts: &Counts) {
-        self.sheet.extra += counts;
+    pub fn add_counts(&mut self, counts: &Counts) {
+        self.table.extra += counts;
         // SAFETY: the client's totals outlive its interval.
         if let Some(client) = unsafe { self.client.as_mut() } {
             client.counts += counts;
@@ -206,15 +209,15 @@ impl Context {
         let mut unwanted = Counts::ZERO;
         // SAFETY: the client's totals outlive its interval.
         let client = unsafe { self.client.as_mut() };
-        self.reader.fold(&self.sheet, client.map_or(&mut unwanted, |client| &mut client.counts));
+        self.reader.fold(&self.table, client.map_or(&mut unwanted, |client| &mut client.counts));
     }
 
-    /// Counts on in the leased sheet. The one before is left to whoever it belongs to.
-    pub fn change_sheet(&mut self, lease: Lease) {
-        if self.site.dirty.is_some() {
-            self.reader.reset(self.sheet.weights.len());
+    /// Counts on in the leased table. The one before is left to whoever it belongs to.
+    pub fn change_table(&mut self, lease: Lease) {
+        if self.placement.dirty.is_some() {
+            self.reader.reset(self.table.weights.len());
         }
-        self.slot = lease.install(&mut self.sheet) + 1;
+        self.slot = lease.install(&mut self.table) + 1;
     }
 
     /// Empties the cache, keeping the counts.
@@ -222,16 +225,16 @@ impl Context {
         self.fold();
         if let Some(ledger) = ledger::current() {
             let (old, lease) = (self.slot, ledger.lease(None)?);
-            self.sheet.set_computing(false);
-            self.change_sheet(lease);
+            self.table.set_computing(false);
+            self.change_table(lease);
             self.notes.forget(&(0..u64::MAX));
-            ledger.own(self.slot - 1, &mut self.sheet);
+            ledger.own(self.slot - 1, &mut self.table);
             ledger.retire(old - 1);
         } else {
-            let used = self.sheet.weights.len();
+            let used = self.table.weights.len();
             self.reader.reset(used);
-            self.sheet.counters[..used].fill(0);
-            self.sheet.weights.truncate(0);
+            self.table.counters[..used].fill(0);
+            self.table.weights.truncate(0);
         }
         self.cache.clear();
         self.models().into_iter().for_each(Models::forget_code);
@@ -239,9 +242,9 @@ impl Context {
     }
 
     /// Gives up control: the guest resumes natively at `pc`, and its counts are lost.
-    pub fn escape(&mut self, pc: u64, loss: Loss) {
+    pub fn detach(&mut self, pc: u64, loss: Loss) {
         self.state.next = pc;
-        self.escape = loss as u8 + 1;
+        self.detach = loss as u8 + 1;
         self.tid = sys::tid();
         if let Some(ledger) = ledger::current() {
             ledger.lose(loss);
@@ -252,14 +255,14 @@ impl Context {
         }
     }
 
-    pub fn escaped(&self) -> Option<Loss> {
-        Loss::ALL.get(usize::from(self.escape).checked_sub(1)?).copied()
+    pub fn detached(&self) -> Option<Loss> {
+        Loss::ALL.get(usize::from(self.detach).checked_sub(1)?).copied()
     }
 
-    /// The thread is back. For a command, nothing has run since it escaped, so nothing is lost.
-    pub fn take_back(&mut self) -> Option<Loss> {
-        let loss = self.escaped()?;
-        self.escape = 0;
+    /// The thread is back. For a command, nothing has run since it detached, so nothing is lost.
+    pub fn reattach(&mut self) -> Option<Loss> {
+        let loss = self.detached()?;
+        self.detach = 0;
         if let Some(ledger) = ledger::current() {
             ledger.regain(loss);
         }

@@ -8,7 +8,9 @@ use super::process::{Guard, Process};
 use super::regions::Trust;
 use super::syscall;
 use crate::arch::x86::asm::{R11, RCX, RDI, RSI};
-use crate::arch::x86::{Cost, Entry, Exit, ExitKind, Gate, MAX_STEPS, Point, Site, Stop, emit};
+use crate::arch::x86::{
+    Cost, Entry, Exit, ExitKind, Gate, MAX_STEPS, Placement, Point, Stop, emit,
+};
 use crate::counts::ledger;
 use crate::host::in_process as thread;
 use crate::os::sys::{self, PAGE};
@@ -21,7 +23,7 @@ const LOOP_BYTES: u64 = 128;
 
 /// Called by the `leave` stub; sets `state.next`.
 pub extern "C" fn dispatch(context: &mut Context) {
-    if context.site.front.is_some() {
+    if context.placement.first_level.is_some() {
         context.state.registers[R11] = context.state.spills[R11];
     }
     let link = context.state.exit as usize;
@@ -33,7 +35,7 @@ pub extern "C" fn dispatch(context: &mut Context) {
         return context.drain();
     }
     let mut process = Guard::lock();
-    if context.site.leaves {
+    if context.placement.leaves {
         thread::watch::in_engine(context, &mut process);
     }
     let Some(exit) = exit else { return context.missed(&mut process) };
@@ -42,7 +44,7 @@ pub extern "C" fn dispatch(context: &mut Context) {
         ExitKind::Syscall => syscall::intercept(context, process, &exit),
         ExitKind::Drain => {}
         ExitKind::Stale => context.stale(&mut process, &exit),
-        ExitKind::SingleStepping => context.escape(exit.pc, Loss::SingleStepping),
+        ExitKind::SingleStepping => context.detach(exit.pc, Loss::SingleStepping),
         ExitKind::Gate(gate) => context.gate(&mut process, gate, exit.pc),
     }
 }
@@ -74,19 +76,19 @@ impl Context {
             // thread back.
             Err(loss) => {
                 if entry == Entry::FallThrough {
-                    self.owe_one(pc - 1, Count::NotTaken);
+                    self.add_one(pc - 1, Count::NotTaken);
                 }
-                self.escape(pc, loss);
+                self.detach(pc, loss);
                 None
             }
         }
     }
 
-    fn owe_one(&mut self, address: u64, count: Count) {
+    fn add_one(&mut self, address: u64, count: Count) {
         self.note_one(address, count);
         let mut one = Counts::ZERO;
         Cost::one(count).add_to(&mut one, 1);
-        self.owe(&one);
+        self.add_counts(&one);
     }
 
     fn missed(&mut self, process: &mut Process) {
@@ -103,8 +105,8 @@ impl Context {
         let State { registers, flags, spills, .. } = &mut self.state;
         Point::in_verification(exit.pc).recover(0, registers, flags, spills, 0);
         if let Some(index) = self.cache.fragment_at(exit.jump_end - 1) {
-            if self.cache.recall(index, &self.site).0.entry == Entry::FallThrough {
-                self.owe_one(exit.pc - 1, Count::NotTaken);
+            if self.cache.recall(index, &self.placement).0.entry == Entry::FallThrough {
+                self.add_one(exit.pc - 1, Count::NotTaken);
             }
             self.cache.remove(index);
         }
@@ -114,24 +116,24 @@ impl Context {
     /// The library, in a command that is being counted, borrows this engine rather than run its
     /// own inside it. The command's counts include the gate; the library's do not.
     fn gate(&mut self, process: &mut Process, gate: Gate, mut next: u64) {
-        if self.site.leaves {
+        if self.placement.leaves {
             // Another copy of the library, which has an engine of its own.
             self.state.registers[R11] = gate.value();
-            self.owe_one(next - 1, Count::Instructions);
+            self.add_one(next - 1, Count::Instructions);
             self.go(process, next, Entry::Direct);
             return;
         }
         self.state.registers[R11] = 0;
-        self.sheet.extra[Count::Instructions] =
-            self.sheet.extra[Count::Instructions].wrapping_add(1);
+        self.table.extra[Count::Instructions] =
+            self.table.extra[Count::Instructions].wrapping_add(1);
         self.note_one(next - 1, Count::Instructions);
         match gate {
-            Gate::Probe => {}
+            Gate::Detect => {}
             Gate::Enter => {
-                if self.site.dirty.is_none() {
-                    self.site.dirty = Some(self.reader.dirty.as_ptr() as u64);
+                if self.placement.dirty.is_none() {
+                    self.placement.dirty = Some(self.reader.dirty.as_ptr() as u64);
                     self.cache.forget(&(0..u64::MAX));
-                    self.reader.mark_all(&self.sheet);
+                    self.reader.mark_all(&self.table);
                 }
                 self.fold();
                 self.client = self.state.registers[RDI] as *mut _;
@@ -197,7 +199,7 @@ impl Context {
         self.cache.is_full()
             || self.models().is_some_and(|models| models.is_full())
             || self.has_no_room_for_notes()
-            || self.sheet.weights.room() < 2 * MAX_STEPS
+            || self.table.weights.room() < 2 * MAX_STEPS
     }
 
     fn add_fragment(
@@ -209,8 +211,8 @@ impl Context {
     ) -> Result<usize, Loss> {
         let leads_back = |link| self.cache.source_of(link).wrapping_sub(pc) < LOOP_BYTES;
         let may_loop = entry == Entry::Direct && link.is_some_and(leads_back);
-        scan(process, pc, entry, may_loop, self.site.leaves)?;
-        if self.site.leaves {
+        scan(process, pc, entry, may_loop, self.placement.leaves)?;
+        if self.placement.leaves {
             thread::stop_before_rseq(&mut process.trace)?;
         }
         if self.models.is_some() {
@@ -221,27 +223,30 @@ impl Context {
             self.cache.glue();
         }
         let models = self.models();
-        let (first_probe, first_branch) = models
-            .as_ref()
-            .map_or((0, 0), |models| (models.probes.len() as u32, models.branches.len() as u32));
-        let site = Site {
+        let (first_reference, first_branch) = models.as_ref().map_or((0, 0), |models| {
+            (models.references.len() as u32, models.branches.len() as u32)
+        });
+        let placement = Placement {
             exact_fault_flags: process.handles_faults,
-            first_probe,
+            first_reference,
             first_branch,
-            ..self.site
+            ..self.placement
         };
-        let site =
-            self.cache.next_site(&site, self.sheet.weights.len(), if may_loop { 32 } else { 1 });
-        emit(&process.trace, &site, 0, &mut process.decoding, &mut process.output);
+        let placement = self.cache.next_placement(
+            &placement,
+            self.table.weights.len(),
+            if may_loop { 32 } else { 1 },
+        );
+        emit(&process.trace, &placement, 0, &mut process.decoding, &mut process.output);
         if let Some(models) = models {
-            models.probes.extend(&process.output.probes);
+            models.references.extend(&process.output.references);
             models.branches.extend(&process.output.branches);
-            // SAFETY: the detours of new probes are not in use yet.
-            unsafe { process.output.detours.install() };
+            // SAFETY: the slow paths of new references are not in use yet.
+            unsafe { process.output.slow_paths.install() };
         }
         self.note_origin(process);
-        self.sheet.weights.extend(&process.output.weights);
-        let fragment = self.cache.add(&process.trace, &site, &mut process.output);
+        self.table.weights.extend(&process.output.weights);
+        let fragment = self.cache.add(&process.trace, &placement, &mut process.output);
         if let Some(link) = link.filter(|_| !glues) {
             self.cache.link(link, fragment);
         }

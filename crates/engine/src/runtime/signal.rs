@@ -133,13 +133,13 @@ extern "C" fn deliver(context: &mut Context, arrival: &Arrival) {
         (first, first_thunk) = (below, thunk);
     }
     context.show_guest(&mut process, first, first_thunk.signal);
-    context.sheet.set_computing(fatal.is_none());
+    context.table.set_computing(fatal.is_none());
     if let Some((frame, signal)) = fatal {
         drop(process);
         // SAFETY: one of the frames above.
         crash(unsafe { &mut *frame }, signal);
     }
-    if !context.site.leaves && FAULTS.contains(&thunk.signal) {
+    if !context.placement.leaves && FAULTS.contains(&thunk.signal) {
         // SA_RESETHAND may have brought the default back.
         watch_for_crash(&mut process, thunk.signal);
     }
@@ -191,9 +191,9 @@ pub fn sigreturn(context: &mut Context, process: Guard) {
     context.block_signals();
     context.state.registers = frame.all_registers();
     if frame.flags & TRAP_FLAG != 0 {
-        context.escape(frame.rip, Loss::SingleStepping);
+        context.detach(frame.rip, Loss::SingleStepping);
     } else if frame.code_segment != USER_CS {
-        context.escape(frame.rip, Loss::Instruction);
+        context.detach(frame.rip, Loss::Instruction);
     } else {
         // As by an indirect jump, since the code may be readable only with the frame's keys.
         let mut registers = context.state.registers;
@@ -213,9 +213,9 @@ impl Context {
             let in_engine = context.stubs.blocked..context.stubs.late_loaded;
             return (!in_engine.contains(&frame.rip)).then_some(context);
         }
-        // The very instruction at which the thread escaped may have faulted.
+        // The very instruction at which the thread detached may have faulted.
         FAULTS.contains(&signal).then(Self::all)?.find(|context| {
-            context.escaped().is_some()
+            context.detached().is_some()
                 && frame.rip == context.state.next
                 && frame.all_registers() == context.state.registers
                 && context.tid == sys::tid()
@@ -241,27 +241,29 @@ impl Context {
         } else if let Some(exit) = self.cache.exit_at(address) {
             address = exit.jump_end - 1;
         }
-        address =
-            self.front().and_then(|front| front.unwind(address, &mut registers)).unwrap_or(address);
+        address = self
+            .first_level()
+            .and_then(|first_level| first_level.unwind(address, &mut registers))
+            .unwrap_or(address);
 
         let mut point = if let Some(index) = self.cache.fragment_at(address) {
-            let (fragment, saved, site) = self.cache.recall(index, &self.site);
+            let (fragment, saved, placement) = self.cache.recall(index, &self.placement);
             process.trace.start(fragment.pc, fragment.entry, fragment.trust);
             process.trace.restore(saved, &mut process.decoding);
-            emit(&process.trace, &site, address, &mut process.decoding, &mut process.output);
+            emit(&process.trace, &placement, address, &mut process.decoding, &mut process.output);
             process.output.point
         } else if (stubs.lookup..stubs.missed_saved).contains(&address) {
             Point::in_lookup()
         } else if self.holds(address) {
             Point { pc: state.missed, pc_in_rcx: false, ..Point::in_lookup() }
         } else {
-            self.take_back();
+            self.reattach();
             Point::at(address)
         };
         let State { spills, repeat_from, .. } = &self.state;
         let pc = point.recover(address, &mut registers, &mut frame.flags, spills, *repeat_from);
-        self.owe(&point.owed);
-        self.note_cut(&process.trace, pc, &point.owed);
+        self.add_counts(&point.pending);
+        self.note_cut(&process.trace, pc, &point.pending);
         self.drain();
 
         // SAFETY: the frame has room for the information even where the kernel leaves it out.

@@ -79,7 +79,7 @@ pub enum Outcome {
     Proceed,
     Done(Result<u64, Errno>),
     /// Make the call natively, and stay native.
-    Escape(Loss),
+    Detach(Loss),
 }
 
 pub fn intercept(context: &mut Context, process: Guard, exit: &Exit) {
@@ -98,11 +98,11 @@ pub fn intercept(context: &mut Context, process: Guard, exit: &Exit) {
             context.return_from(&call, result);
             context.go(&mut Guard::lock(), call.next, Entry::Direct);
         }
-        Outcome::Escape(loss) => {
-            if !context.site.leaves {
+        Outcome::Detach(loss) => {
+            if !context.placement.leaves {
                 Guard::lock().distrust();
             }
-            context.escape(call.next - 2, loss);
+            context.detach(call.next - 2, loss);
         }
     }
 }
@@ -120,7 +120,7 @@ impl Context {
 fn handle(context: &mut Context, mut process: Guard, call: &Call) -> Outcome {
     let [first, second, third, fourth, fifth, _] = call.arguments;
     let pages = |start: u64, length: u64| start..sys::page_up(start.saturating_add(length));
-    let in_process = context.site.leaves;
+    let in_process = context.placement.leaves;
     match call.number {
         SYS_mmap => {
             if fourth as i32 & MAP_FIXED != 0 {
@@ -153,16 +153,16 @@ fn handle(context: &mut Context, mut process: Guard, call: &Call) -> Outcome {
         SYS_arch_prctl if first == ARCH_SHSTK_ENABLE => return enable_shadow_stack(),
         // The filter could kill the engine's own calls. A null one only asks what is supported.
         SYS_seccomp if first == 0 || (first == 1 && third != 0) => {
-            return Outcome::Escape(Loss::Sandbox);
+            return Outcome::Detach(Loss::Sandbox);
         }
         SYS_prctl => match first as i32 {
-            PR_SET_SECCOMP if second == 1 || third != 0 => return Outcome::Escape(Loss::Sandbox),
+            PR_SET_SECCOMP if second == 1 || third != 0 => return Outcome::Detach(Loss::Sandbox),
             // This tells calls apart by their address.
-            PR_SET_SYSCALL_USER_DISPATCH if second != 0 => return Outcome::Escape(Loss::Sandbox),
+            PR_SET_SYSCALL_USER_DISPATCH if second != 0 => return Outcome::Detach(Loss::Sandbox),
             PR_SET_NAME if !in_process => {
                 // SAFETY: naming a thread does not block.
                 let outcome = unsafe { call.make() };
-                ledger::read_name(&mut context.sheet);
+                ledger::read_name(&mut context.table);
                 return outcome;
             }
             _ => {}
@@ -170,7 +170,7 @@ fn handle(context: &mut Context, mut process: Guard, call: &Call) -> Outcome {
         _ if in_process => {}
         // The kernel would look for critical sections at the guest's addresses, in vain.
         SYS_rseq => return Outcome::Done(Err(ENOSYS)),
-        SYS_ptrace => return Outcome::Escape(Loss::Tracer),
+        SYS_ptrace => return Outcome::Detach(Loss::Tracer),
         SYS_execve | SYS_execveat => return command::exec::intercept(context, process, call),
         _ => return command::own_file::intercept(&mut process, call),
     }
@@ -194,7 +194,7 @@ fn enable_shadow_stack() -> Outcome {
     // SAFETY: the stack is off already; the error tells whether it could be on.
     match unsafe { syscall!(SYS_arch_prctl, ARCH_SHSTK_DISABLE, 1) } {
         Err(errno @ (EINVAL | EOPNOTSUPP)) => Outcome::Done(Err(errno)),
-        _ => Outcome::Escape(Loss::ShadowStack),
+        _ => Outcome::Detach(Loss::ShadowStack),
     }
 }
 
@@ -212,9 +212,9 @@ fn sigaction(context: &mut Context, process: &mut Process, call: &Call) -> Outco
             context.block_signals();
             process.note_handler(signal);
         }
-        match process.handlers.wrap(signal, action, !context.site.leaves) {
+        match process.handlers.wrap(signal, action, !context.placement.leaves) {
             Ok(action) => wrapped = Some(action),
-            Err(loss) => return Outcome::Escape(loss),
+            Err(loss) => return Outcome::Detach(loss),
         }
     }
     let new = wrapped.as_ref().map_or(std::ptr::null(), std::ptr::from_ref);

@@ -1,7 +1,7 @@
 //! From the guest's code to a fragment. Pure: it reads bytes and writes bytes.
 //!
 //! A [`Trace`] chooses the instructions, and [`emit`] writes their copy. The copy depends on
-//! nothing but the trace and its [`Site`], so when a signal interrupts a fragment, emitting it again
+//! nothing but the trace and its [`Placement`], so when a signal interrupts a fragment, emitting it again
 //! tells the guest's exact state at that [`Point`]. No map of the cache has to be kept.
 
 pub mod asm;
@@ -19,7 +19,7 @@ pub mod trace;
 
 pub use cost::Cost;
 use cost::Costs;
-pub use emit::{Exit, ExitKind, MAX_CODE, MAX_EXITS, Output, Site, emit};
-pub use instrument::plan::MAX_PROBES;
+pub use emit::{Exit, ExitKind, MAX_CODE, MAX_EXITS, Output, Placement, emit};
+pub use instrument::plan::MAX_REFERENCES;
 pub use point::Point;
 pub use trace::{Decoding, Entry, Flow, Gate, MAX_SAVED, MAX_STEPS, Step, Stop, Trace};

@@ -26,7 +26,7 @@ pub struct Point {
     /// the bits of RCX that count them.
     pub repeating: Option<(Cost, u64)>,
     /// Work that was done and not counted, less work that was counted and not done.
-    pub owed: Counts,
+    pub pending: Counts,
 }
 
 impl Point {
@@ -57,14 +57,14 @@ impl Point {
         }
         // An attempt that a signal cut short has left its return address in RCX, and counts.
         if let Some(cost) = self.at_syscall.filter(|_| registers[RCX] == address + 2) {
-            cost.add_to(&mut self.owed, 1);
+            cost.add_to(&mut self.pending, 1);
             registers[RCX] = pc + 2;
         }
         if self.after_syscall {
             registers[RCX] = pc;
         }
         if let Some((each, bits)) = self.repeating {
-            each.add_to(&mut self.owed, repeat_from.wrapping_sub(registers[RCX]) & bits);
+            each.add_to(&mut self.pending, repeat_from.wrapping_sub(registers[RCX]) & bits);
         }
         pc
     }

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use super::listing::Disassembler;
 use super::*;
-use crate::arch::x86::instrument::first_level::{self, Front};
+use crate::arch::x86::instrument::first_level::{self, FirstLevel};
 use crate::runtime::regions::Trust;
 use crate::{Count, Geometry};
 
@@ -60,19 +60,19 @@ struct Mode {
     in_process: bool,
     amd: bool,
     handles_faults: bool,
-    models: Option<&'static Front>,
+    models: Option<&'static FirstLevel>,
 }
 
 /// Emitted code holds the addresses of the models, so they are at a fixed one.
-fn models() -> &'static Front {
+fn models() -> &'static FirstLevel {
     let (place, rights) = ((ENGINE + (64 << 20)) as *mut _, libc::PROT_READ | libc::PROT_WRITE);
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE;
     // SAFETY: nothing is replaced, zeroes are valid, and the memory stays mapped.
     unsafe {
         assert_eq!(libc::mmap(place, first_level::BYTES as usize, rights, flags, -1, 0), place);
-        let front = &mut *place.cast::<Front>();
-        front.reset(&Geometry::COMMON, ENGINE, ENGINE);
-        front
+        let first_level = &mut *place.cast::<FirstLevel>();
+        first_level.reset(&Geometry::COMMON, ENGINE, ENGINE);
+        first_level
     }
 }
 
@@ -101,7 +101,7 @@ impl Bench {
 
     fn emit(&mut self, describe_at: u64) {
         let Mode { in_process, amd, handles_faults, models } = self.mode;
-        let site = Site {
+        let placement = Placement {
             origin: ENGINE,
             first_stub: ENGINE + 0x10_0000,
             first_constant: ENGINE + 0x20_0000,
@@ -117,18 +117,18 @@ impl Bench {
             first_counter: 14,
             dirty: in_process.then_some(ENGINE + 0x60_0000),
             is_computing: ENGINE + 0x70_0000,
-            front: models.map(std::ptr::NonNull::from),
-            first_probe: 0,
+            first_level: models.map(std::ptr::NonNull::from),
+            first_reference: 0,
             first_branch: 0,
         };
-        emit(&self.trace, &site, describe_at, &mut self.decoding, &mut self.out);
+        emit(&self.trace, &placement, describe_at, &mut self.decoding, &mut self.out);
     }
 
     fn state_at(&mut self, address: u64) -> String {
         self.emit(address);
         let point = &self.out.point;
         let mut text = format!("pc {:x}", point.pc);
-        let pending = |count| point.owed[count].cast_signed();
+        let uncounted = |count| point.pending[count].cast_signed();
         for (applies, what) in [
             (point.pc_in_rcx, " + rcx".into()),
             (point.spilled != 0, format!(", spilled {:#x}", point.spilled)),
@@ -136,8 +136,11 @@ impl Bench {
             (point.at_syscall.is_some(), ", at the call".into()),
             (point.after_syscall, ", after the call".into()),
             (point.repeating.is_some(), ", repeating".into()),
-            (pending(Count::Instructions) != 0, format!(", {:+}", pending(Count::Instructions))),
-            (pending(Count::NotTaken) != 0, ", not taken".into()),
+            (
+                uncounted(Count::Instructions) != 0,
+                format!(", {:+}", uncounted(Count::Instructions)),
+            ),
+            (uncounted(Count::NotTaken) != 0, ", not taken".into()),
         ] {
             text += if applies { &what } else { "" };
         }
@@ -165,10 +168,12 @@ impl Bench {
         }
         let out = &self.out;
         // The last four bytes of each are data.
-        for (index, path) in (0..).zip(out.detours.code.chunks(32)) {
+        for (index, path) in (0..).zip(out.slow_paths.code.chunks(32)) {
             let end = path[..28].iter().rposition(|&byte| byte != 0xcc).unwrap();
             writeln!(text, "slow path, back by {:02x?}", &path[28..]).unwrap();
-            disassembler.list(out.detours.origin + 32 * index, &path[..=end], &mut text).unwrap();
+            disassembler
+                .list(out.slow_paths.origin + 32 * index, &path[..=end], &mut text)
+                .unwrap();
         }
         for Exit { kind, pc, jump_end } in out.exits.iter() {
             writeln!(text, "exit at {jump_end:x}: {kind:?} {pc:x}").unwrap();

@@ -46,7 +46,7 @@ impl Stubs {
         asm.code.truncate(0);
 
         let lookup = asm.here();
-        asm.jump_through(context.cache.table());
+        asm.jump_through(context.cache.jump_table());
         let miss = asm.here();
         asm.store(at(&state.missed), RCX);
         let missed_saved = asm.here();

@@ -40,7 +40,7 @@ pub enum Entry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gate {
     /// Is this thread counted as part of a command?
-    Probe,
+    Detect,
     /// Start adding to the `Totals` at RDI, and go on at RCX.
     Enter,
     /// Stop counting.
@@ -338,7 +338,7 @@ fn flow(instruction: &Instruction) -> Option<Flow> {
         Code::Int3 | Code::Int1 | Code::Hlt => Flow::Trap,
         Code::Int_imm8 if instruction.immediate8() != 0x80 => Flow::Trap,
         Code::Mov_r64_imm64 if instruction.op0_register() == Register::R11 => {
-            [Gate::Probe, Gate::Enter, Gate::Leave, Gate::Models]
+            [Gate::Detect, Gate::Enter, Gate::Leave, Gate::Models]
                 .into_iter()
                 .find(|gate| gate.value() == instruction.immediate64())
                 .map_or(Flow::Plain, Flow::Gate)

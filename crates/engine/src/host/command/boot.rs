@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char};
 
 use libc::{AT_BASE, AT_ENTRY, AT_EXECFN, AT_PHDR, AT_PHNUM, AT_PLATFORM, AT_RANDOM};
 
-use super::exec::{HAND_OVER, veil};
+use super::exec::{HAND_OVER, toggle_hidden};
 use crate::Loss;
 use crate::arch::x86::Entry;
 use crate::arch::x86::asm::RSP;
@@ -85,7 +85,7 @@ pub unsafe fn take_over() {
 }
 
 impl Start {
-    /// Reads the hand-over and unveils the environment.
+    /// Reads the hand-over and unhides the environment.
     unsafe fn find() -> Option<(Start, File, File)> {
         // SAFETY: the stack holds the count of arguments, the arguments, the environment and the
         // auxiliary vector, one after another.
@@ -110,7 +110,7 @@ impl Start {
             let count = (0..).find(|&count| (*environ.add(count + 1)).is_null())?;
             let environment = std::slice::from_raw_parts(environ.add(1), count);
             for &variable in environment {
-                veil(std::slice::from_raw_parts_mut(variable.cast(), 1));
+                toggle_hidden(std::slice::from_raw_parts_mut(variable.cast(), 1));
             }
             let auxiliary = environ.add(count + 2).cast();
             let start = Start { arguments, environment, auxiliary, name, mask };
@@ -127,7 +127,7 @@ fn load(
     process::init(trust_vdso)?;
     let mut process = Guard::lock();
     let context = Context::acquire(&mut process)?;
-    context.change_sheet(ledger.lease(None)?);
+    context.change_table(ledger.lease(None)?);
 
     let elf = Elf::read(file).ok_or(Loss::ForeignProgram)?;
     // The loader sorts objects by address, so for it to do just the same work they lie in the same
@@ -155,7 +155,7 @@ fn load(
         }
         let _ = syscall!(SYS_prctl, libc::PR_SET_NAME, short_name.unwrap_or(&[0]).as_ptr());
     }
-    ledger.own(context.slot - 1, &mut context.sheet);
+    ledger.own(context.slot - 1, &mut context.table);
     FAULTS.into_iter().for_each(|fault| signal::watch_for_crash(&mut process, fault));
     let (header_count, repeatable) = (elf.header.e_phnum.into(), ledger.repeatable);
     let fixed_address = elf.header.e_type == libc::ET_EXEC;

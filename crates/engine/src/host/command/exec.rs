@@ -1,7 +1,7 @@
 //! `exec`: starts the engine's executable in place of the program.
 //!
 //! The arguments are the program's own, so `ps` shows them from the start. The environment is
-//! *veiled*, so that `LD_PRELOAD` and the like do not act on the engine, and has one more variable
+//! *hidden*, so that `LD_PRELOAD` and the like do not act on the engine, and has one more variable
 //! in front, the hand-over. What the engine cannot run, the kernel gets as it was asked: it either
 //! fails with the right error, or runs natively and the counts are lost.
 
@@ -36,8 +36,8 @@ pub struct Request<'a> {
     pub flags: i32,
 }
 
-/// Veils a variable, or unveils it.
-pub fn veil(variable: &mut [u8]) {
+/// Hides a variable, or unhides it.
+pub fn toggle_hidden(variable: &mut [u8]) {
     if let Some(first) = variable.first_mut().filter(|first| **first & 0x7f != 0) {
         *first ^= 0x80;
     }
@@ -61,9 +61,9 @@ pub fn intercept(context: &mut Context, process: Guard, call: &Call) -> Outcome 
     drop(process);
     let path = if own_file::is_link(directory, path) { own.c_str() } else { path };
     let request = Request { directory, path, arguments, environment, flags };
-    context.sheet.set_computing(false);
+    context.table.set_computing(false);
     let errno = exec(ledger, &request, context.state.mask, &mut context.exec_scratch);
-    context.sheet.set_computing(true);
+    context.table.set_computing(true);
     Outcome::Done(Err(errno))
 }
 
@@ -188,7 +188,7 @@ fn start_engine<T>(
         let variable = text(variable)?;
         let copy = strings.split_off_mut(..variable.len())?;
         copy.copy_from_slice(variable);
-        veil(copy);
+        toggle_hidden(copy);
         *place = copy.as_ptr() as u64;
     }
     *scratch = [memory.start, memory.length];

@@ -10,29 +10,29 @@ use std::{io, thread};
 use super::exec::{self, Request};
 use crate::counts::attribution::Attribution;
 use crate::counts::ledger::{
-    self, FREE, HEADER_BYTES, Ledger, MAX_SLOTS, RETIRED, SHEET_BYTES, Slot,
+    self, FREE, HEADER_BYTES, Ledger, MAX_SLOTS, RETIRED, Slot, TABLE_BYTES,
 };
-use crate::counts::table::Sheet;
+use crate::counts::table::CounterTable;
 use crate::os::memory::Mapping;
 use crate::os::sys::{self, File, syscall};
 use crate::{Count, Counts, Geometry, Loss, SharedLocator, ThreadCounts};
 
-/// How often the sheets of ended processes are added up and freed, in milliseconds.
+/// How often the tables of ended processes are added up and freed, in milliseconds.
 const SWEEP_PERIOD: i64 = 50;
 
 type Threads = BTreeMap<(u32, u32), ThreadCounts>;
 
 /// The counts of one run of a command.
-pub struct Session(Arc<Books>);
+pub struct Session(Arc<Inner>);
 
-struct Books {
+struct Inner {
     file: File,
     header: Mapping,
     /// Keep threads apart. Otherwise memory does not grow with their number.
     per_thread: bool,
-    /// What the freed sheets held.
+    /// What the freed tables held.
     ended: Mutex<Threads>,
-    /// No sheet is looked at any more.
+    /// No table is looked at any more.
     closed: AtomicBool,
     attribution: Mutex<Option<Box<Attribution>>>,
 }
@@ -50,7 +50,7 @@ impl Session {
             }
             libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit);
             let room = limit.rlim_cur.checked_sub(HEADER_BYTES).ok_or(Loss::NoMemory)?;
-            let capacity = (room / SHEET_BYTES).min(MAX_SLOTS as u64) as u32;
+            let capacity = (room / TABLE_BYTES).min(MAX_SLOTS as u64) as u32;
             let file = syscall!(SYS_memfd_create, c"hwtally".as_ptr(), libc::MFD_CLOEXEC);
             let file = File(file.map_err(|_| Loss::NoMemory)? as i32);
             syscall!(SYS_ftruncate, file.0, Ledger::offset(capacity))
@@ -65,7 +65,7 @@ impl Session {
         (ledger.root, ledger.namespace) = (ledger::root(), ledger::namespace());
         (ledger.repeatable, ledger.capacity) = (repeatable, capacity);
         let (ended, closed, attribution) = Default::default();
-        Ok(Self(Arc::new(Books { file, header, per_thread, ended, closed, attribution })))
+        Ok(Self(Arc::new(Inner { file, header, per_thread, ended, closed, attribution })))
     }
 
     /// Has the counts divided among the places of `locator`. Call it before the command starts.
@@ -101,19 +101,19 @@ impl Session {
     /// Starts to free, in the background, the memory of threads and processes as they end. Call it
     /// once the command has been forked.
     pub fn sweep_in_background(&self) {
-        let books = Arc::clone(&self.0);
+        let inner = Arc::clone(&self.0);
         // The new thread inherits the mask, so the launcher's signals go to its own threads.
         let mask = sys::swap_mask(u64::MAX);
         // Without the thread, a command with very many children runs out of slots and says so.
         let _ = thread::Builder::new().stack_size(1 << 20).spawn(move || {
             let mut work = 0;
             loop {
-                sys::wait(&books.ledger().work, work, SWEEP_PERIOD);
-                if books.closed.load(Acquire) {
+                sys::wait(&inner.ledger().work, work, SWEEP_PERIOD);
+                if inner.closed.load(Acquire) {
                     return;
                 }
-                work = books.ledger().work.load(Acquire);
-                books.sweep();
+                work = inner.ledger().work.load(Acquire);
+                inner.sweep();
             }
         });
         sys::swap_mask(mask);
@@ -153,7 +153,7 @@ impl Drop for Session {
     }
 }
 
-impl Books {
+impl Inner {
     fn ledger(&self) -> &Ledger {
         // SAFETY: the header is mapped as long as `self` lives.
         unsafe { &*(self.header.start as *const Ledger) }
@@ -173,29 +173,29 @@ impl Books {
         used.try_for_each(|(index, _)| self.add(index, threads, is_last))
     }
 
-    /// `is_last` says that the sheet will not be added again.
+    /// `is_last` says that the table will not be added again.
     fn add(&self, index: u32, threads: &mut Threads, is_last: bool) -> Result<(), Loss> {
         let slot = &self.ledger().slots[index as usize];
         let (pid, tid) = (slot.pid.load(Relaxed), slot.tid.load(Relaxed));
         if tid == 0 {
             return Ok(());
         }
-        let mapping = Mapping::shared(self.file.0, Ledger::offset(index), SHEET_BYTES)?;
-        // SAFETY: the slot holds a sheet.
-        let sheet = unsafe { &*(mapping.start as *const Sheet) };
+        let mapping = Mapping::shared(self.file.0, Ledger::offset(index), TABLE_BYTES)?;
+        // SAFETY: the slot holds a table.
+        let table = unsafe { &*(mapping.start as *const CounterTable) };
         let key = if self.per_thread { (pid, tid) } else { (0, 0) };
         let thread = threads.entry(key).or_default();
         (thread.pid, thread.tid) = key;
-        // After an exec, the sheet that is still live has the newer name.
+        // After an exec, the table that is still live has the newer name.
         if thread.name.is_empty() || slot.state.load(Relaxed) != RETIRED {
-            let name = CStr::from_bytes_until_nul(&sheet.name).unwrap_or_default();
+            let name = CStr::from_bytes_until_nul(&table.name).unwrap_or_default();
             thread.name = name.to_string_lossy().into_owned();
         }
-        let is_cut = is_last && sheet.is_computing.load(Relaxed) != 0;
+        let is_cut = is_last && table.is_computing.load(Relaxed) != 0;
         thread.counts[Count::CutShort] += u64::from(is_cut);
         let total = match self.attribution().as_mut().filter(|_| is_last) {
             Some(attribution) => attribution.hold(mapping),
-            None => sheet.total(),
+            None => table.total(),
         };
         thread.counts += &total.ok_or(Loss::Overwritten)?;
         Ok(())
@@ -224,7 +224,7 @@ impl Books {
             let freed = self.add(index, &mut ended, true).and_then(|()| {
                 self.attribution().iter_mut().for_each(|attribution| attribution.settle());
                 // SAFETY: nobody writes to the slot any more.
-                unsafe { syscall!(SYS_fallocate, self.file.0, punch, offset, SHEET_BYTES) }
+                unsafe { syscall!(SYS_fallocate, self.file.0, punch, offset, TABLE_BYTES) }
                     .map_err(|_| Loss::NoMemory)
             });
             if let Err(loss) = freed {

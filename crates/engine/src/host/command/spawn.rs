@@ -1,6 +1,6 @@
 //! The start and end of threads and processes.
 //!
-//! In a command every child is counted, in a sheet of its own. In the user's own process a child
+//! In a command every child is counted, in a table of its own. In the user's own process a child
 //! that shares memory runs natively, and a forked one goes on in its copy of the cache.
 
 use std::arch::asm;
@@ -36,7 +36,7 @@ pub fn clone(context: &mut Context, process: Guard, call: &Call) -> Outcome {
         (Some(ledger), false) => fork(context, process, ledger, call),
         (Some(ledger), true) => share_memory(context, process, ledger, call, flags),
     };
-    result.map_or_else(Outcome::Escape, Outcome::Done)
+    result.map_or_else(Outcome::Detach, Outcome::Done)
 }
 
 /// Makes the call. The child runs `start` on `stack`.
@@ -77,7 +77,7 @@ fn resume_child(context: &mut Context, ledger: &Ledger, stack: u64) -> ! {
     if stack != 0 {
         context.state.registers[RSP] = stack;
     }
-    ledger.own(context.slot - 1, &mut context.sheet);
+    ledger.own(context.slot - 1, &mut context.table);
     // SAFETY: the context is this child's.
     unsafe { context.run(go, ()) }
 }
@@ -94,16 +94,16 @@ fn fork(
         ledger.note_new_process();
         context.drop_others();
         if let Some(lease) = lease.take() {
-            context.change_sheet(lease);
+            context.change_table(lease);
         }
         context.return_from(call, Ok(0));
         context.state.missed = call.next;
         resume_child(context, ledger, stack)
     }
 
-    // The child cannot fold the parent's sheet, which goes on changing.
+    // The child cannot fold the parent's table, which goes on changing.
     context.fold();
-    let lease = ledger.lease(Some(&context.sheet))?;
+    let lease = ledger.lease(Some(&context.table))?;
     let stack = lower_stack(context);
     let mut forked: Forked = (context, ledger, Some(lease), *call);
     // SAFETY: the child has its own copy of everything, and the lock keeps that whole.
@@ -135,22 +135,22 @@ fn share_memory(
     }
     context.block_signals();
     let child = Context::acquire(&mut process)?;
-    let lease = ledger.lease(Some(&child.sheet));
+    let lease = ledger.lease(Some(&child.table));
     let lease = lease.inspect_err(|_| child.busy().store(false, Ordering::Release))?;
     drop(process);
     let before = child.slot.checked_sub(1);
-    child.change_sheet(lease);
+    child.change_table(lease);
     before.inspect(|&slot| ledger.retire(slot));
     child.vectors = context.vectors;
     let (state, parent) = (&mut child.state, &context.state);
     (state.registers, state.flags, state.mask) = (parent.registers, parent.flags, parent.mask);
     (state.masking, state.missed) = (1, call.next);
     child.return_from(call, Ok(0));
-    child.lent = flags & libc::CLONE_VFORK != 0;
-    context.sheet.set_computing(false);
+    child.is_vfork_child = flags & libc::CLONE_VFORK != 0;
+    context.table.set_computing(false);
     // SAFETY: the context is the child's.
     let result = unsafe { make(call, child.stack_top(), start, child) };
-    context.sheet.set_computing(true);
+    context.table.set_computing(true);
     if result.is_err() || flags & libc::CLONE_VFORK != 0 {
         child.free_exec_scratch();
         child.busy().store(false, Ordering::Release);
@@ -219,18 +219,18 @@ extern "C" fn start_native(native: &mut Native, stack: u64) -> ! {
 /// The guest's `exit`, which ends one thread.
 pub fn exit_thread(context: &mut Context, mut process: Guard, status: u64) -> ! {
     context.block_signals();
-    if context.site.leaves {
+    if context.placement.leaves {
         thread::watch::release(context, &mut process);
     } else {
-        ledger::read_name(&mut context.sheet);
+        ledger::read_name(&mut context.table);
     }
     drop(process);
-    context.sheet.set_computing(false);
+    context.table.set_computing(false);
     // SAFETY: once the context is free, nothing here touches it or its stack. One that was lent to
     // a `vfork` child stays busy until the parent frees it.
     unsafe {
         asm!("mov [{busy}], {lent}", "syscall", busy = in(reg) context.busy().as_ptr(),
-            lent = in(reg_byte) u8::from(context.lent),
+            lent = in(reg_byte) u8::from(context.is_vfork_child),
             in("rax") libc::SYS_exit, in("rdi") status, options(noreturn, nostack));
     }
 }

@@ -87,7 +87,7 @@ fn left(was_native: bool) {
         };
         context.fold();
         if was_native {
-            let loss = context.take_back().unwrap_or(Loss::LeftByHandler);
+            let loss = context.reattach().unwrap_or(Loss::LeftByHandler);
             local.update(|totals| (totals.losses, totals.last_loss) = (totals.losses + 1, loss));
         }
         let syscalls = local.update(|totals| totals.counts[crate::Count::Syscalls]);
@@ -129,7 +129,7 @@ fn is_in_command() -> bool {
     let native: u64;
     // SAFETY: it sets one register.
     unsafe {
-        asm!("movabs r11, {}", const Gate::Probe.value(), out("r11") native,
+        asm!("movabs r11, {}", const Gate::Detect.value(), out("r11") native,
             options(nostack, preserves_flags));
     }
     native == 0
@@ -200,12 +200,12 @@ impl Local {
         change(unsafe { &mut *self.totals.get() })
     }
 
-    /// Leaves the reason for the next pause to find, as an escape from the engine does.
+    /// Leaves the reason for the next pause to find, as detaching from the engine does.
     #[cold]
     fn stay_out(&self, loss: Loss) {
         self.update(|totals| totals.last_loss = loss);
         if let Some(context) = self.context() {
-            context.escape(0, loss);
+            context.detach(0, loss);
         }
     }
 
@@ -221,7 +221,7 @@ impl Local {
         if shadow_stack::is_on() {
             return Err(Loss::ShadowStack);
         }
-        detach_at_exit()?;
+        release_at_exit()?;
         process::init(startup::set_up)?;
         let watch = Watch::new();
         let context = Context::acquire(&mut Guard::lock())?;
@@ -240,7 +240,7 @@ impl Local {
 /// Has the thread's context returned to the pool when the thread ends. The destructor of a key
 /// suits best: it runs after those of thread-locals, and not when the process exits, so that an
 /// interval can last through either.
-fn detach_at_exit() -> Result<(), Loss> {
+fn release_at_exit() -> Result<(), Loss> {
     static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
     if KEY.get().is_none() {
         startup::pin_own_library();
@@ -248,14 +248,15 @@ fn detach_at_exit() -> Result<(), Loss> {
     let key = KEY.get_or_init(|| {
         let mut key = 0;
         // SAFETY: the key is a local, and the destructor stays loaded.
-        (unsafe { libc::pthread_key_create(&raw mut key, Some(detach)) } == 0).then_some(key)
+        (unsafe { libc::pthread_key_create(&raw mut key, Some(release_context)) } == 0)
+            .then_some(key)
     });
     // SAFETY: the key is ours, and nothing reads its value.
     let set = |key| unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
     (key.map(set) == Some(0)).then_some(()).ok_or(Loss::NoMemory)
 }
 
-extern "C" fn detach(_: *mut c_void) {
+extern "C" fn release_context(_: *mut c_void) {
     let _paused = pause();
     with_local(|local| {
         if let Some(context) = local.context() {

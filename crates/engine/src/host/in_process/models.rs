@@ -41,7 +41,7 @@ impl Models {
             if let Err(loss) = context.hold_models(&self.geometry) {
                 // The thread stays outside the engine, and so its counts are lost.
                 LOCAL.with(|local| local.entry.set(0));
-                context.escape(0, loss);
+                context.detach(0, loss);
             }
         }
     }

@@ -9,14 +9,14 @@ use std::ptr::NonNull;
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
 use super::asm::{Asm, JMP, JNE, R11, RCX, Reg};
-use super::instrument::models::Probing;
+use super::instrument::models::ModelState;
 use super::instrument::plan::Plan;
 use super::trace::{Flow, Step};
-use super::{Cost, Decoding, Entry, Gate, MAX_PROBES, MAX_STEPS, Point, Trace};
+use super::{Cost, Decoding, Entry, Gate, MAX_REFERENCES, MAX_STEPS, Point, Trace};
 use crate::Count;
-use crate::arch::x86::instrument::first_level::Front;
+use crate::arch::x86::instrument::first_level::FirstLevel;
 use crate::counts::table::GROUP;
-use crate::model::Probe;
+use crate::model::Reference;
 use crate::os::memory::List;
 use crate::runtime::regions::Trust;
 
@@ -26,7 +26,7 @@ pub const MAX_EXITS: usize = MAX_STEPS + 5;
 
 /// All that the copy of a trace depends on, besides the trace.
 #[derive(Clone, Copy, Default)]
-pub struct Site {
+pub struct Placement {
     pub origin: u64,
     /// The index of the first free counter, and the address of counter 0.
     pub first_counter: usize,
@@ -37,7 +37,7 @@ pub struct Site {
     pub first_stub: u64,
     /// Where the first constant will be.
     pub first_constant: u64,
-    /// The sheet's flag, which is off during a system call.
+    /// The table's flag, which is off during a system call.
     pub is_computing: u64,
     pub spills: u64,
     pub repeat_from: u64,
@@ -51,9 +51,9 @@ pub struct Site {
     pub fast_loop: bool,
     /// A handler may look at the flags after a fault.
     pub exact_fault_flags: bool,
-    /// With the models on; and the numbers of the first free probe and branch.
-    pub front: Option<NonNull<Front>>,
-    pub first_probe: u32,
+    /// With the models on; and the numbers of the first free reference and branch.
+    pub first_level: Option<NonNull<FirstLevel>>,
+    pub first_reference: u32,
     pub first_branch: u32,
 }
 
@@ -94,41 +94,54 @@ pub struct Output {
     pub weights: List<Cost, { 2 * MAX_STEPS }>,
     /// Addresses that the code reads.
     pub constants: List<u64, MAX_STEPS>,
-    /// The guest's state at the address probed.
+    /// The guest's state at the address to describe.
     pub point: Point,
     /// For the models.
-    pub probes: List<Probe, MAX_PROBES>,
+    pub references: List<Reference, MAX_REFERENCES>,
     pub branches: List<u64, { MAX_STEPS + 1 }>,
-    pub detours: Asm,
+    pub slow_paths: Asm,
     pub(super) plan: Plan,
 }
 
-/// Fills `out`. `probe` is an address in the copy to describe, or 0.
-pub fn emit(trace: &Trace, site: &Site, probe: u64, decoding: &mut Decoding, out: &mut Output) {
-    out.asm.origin = site.origin;
+/// Fills `out`. `describe_at` is an address in the copy to describe, or 0.
+pub fn emit(
+    trace: &Trace,
+    placement: &Placement,
+    describe_at: u64,
+    decoding: &mut Decoding,
+    out: &mut Output,
+) {
+    out.asm.origin = placement.origin;
     out.asm.code.truncate(0);
     out.exits.truncate(0);
     out.weights.truncate(0);
     out.constants.truncate(0);
-    out.probes.truncate(0);
+    out.references.truncate(0);
     out.branches.truncate(0);
-    out.detours.code.truncate(0);
-    out.entry = site.origin;
-    let mut emitter =
-        Emitter { trace, site, probe, decoding, out, dirty_group: None, probing: Probing::new() };
-    let spilled = u16::from(site.front.is_some()) << R11;
+    out.slow_paths.code.truncate(0);
+    out.entry = placement.origin;
+    let mut emitter = Emitter {
+        trace,
+        placement,
+        describe_at,
+        decoding,
+        out,
+        dirty_group: None,
+        model_state: ModelState::new(),
+    };
+    let spilled = u16::from(placement.first_level.is_some()) << R11;
     emitter.note(|point| *point = Point { spilled, ..Point::at(trace.pc) });
     emitter.fragment();
 }
 
 pub(super) struct Emitter<'a> {
     pub trace: &'a Trace,
-    pub site: &'a Site,
-    probe: u64,
+    pub placement: &'a Placement,
+    describe_at: u64,
     pub decoding: &'a mut Decoding,
     pub out: &'a mut Output,
     dirty_group: Option<usize>,
-    pub probing: Probing,
+    pub model_state: ModelState,
 }
 
 /// What an increment may destroy.
@@ -144,7 +157,7 @@ impl Emitter<'_> {
     /// Records how the state differs from here on.
     #[inline]
     pub fn note(&mut self, change: impl FnOnce(&mut Point)) {
-        if self.out.asm.here() <= self.probe {
+        if self.out.asm.here() <= self.describe_at {
             change(&mut self.out.point);
         }
     }
@@ -153,21 +166,21 @@ impl Emitter<'_> {
     #[inline]
     pub fn complete(&mut self, cost: &Cost, pc: u64) {
         self.note(|point| {
-            cost.add_to(&mut point.owed, 1);
+            cost.add_to(&mut point.pending, 1);
             point.pc = pc;
         });
     }
 
     /// With the models on, R11 is spilled all the time.
     fn stays_spilled(&self, reg: Reg) -> bool {
-        reg == R11 && self.site.front.is_some()
+        reg == R11 && self.placement.first_level.is_some()
     }
 
     pub fn spill(&mut self, reg: Reg) {
         if self.stays_spilled(reg) {
             return;
         }
-        self.out.asm.store(self.site.spills + 8 * reg as u64, reg);
+        self.out.asm.store(self.placement.spills + 8 * reg as u64, reg);
         self.note(|point| point.spilled |= 1 << reg);
     }
 
@@ -175,14 +188,14 @@ impl Emitter<'_> {
         if self.stays_spilled(reg) {
             return;
         }
-        self.out.asm.load(reg, self.site.spills + 8 * reg as u64);
+        self.out.asm.load(reg, self.placement.spills + 8 * reg as u64);
         self.note(|point| point.spilled &= !(1 << reg));
     }
 
     /// Jumps to a new exit, and returns the address of its stub.
     #[inline(always)]
     pub fn exit(&mut self, opcode: &[u8], kind: ExitKind, pc: u64) -> u64 {
-        let stub = self.site.first_stub + self.out.exits.len() as u64 * Exit::STUB_SIZE;
+        let stub = self.placement.first_stub + self.out.exits.len() as u64 * Exit::STUB_SIZE;
         self.out.asm.pad_for_patching(opcode);
         self.out.asm.jump(opcode, stub);
         self.out.exits.push(Exit { kind, pc, jump_end: self.out.asm.here() });
@@ -191,7 +204,7 @@ impl Emitter<'_> {
 
     /// `opcode`, with a constant as its memory operand.
     pub fn with_constant(&mut self, opcode: &[u8], constant: u64) {
-        let address = self.site.first_constant + 8 * self.out.constants.len() as u64;
+        let address = self.placement.first_constant + 8 * self.out.constants.len() as u64;
         self.out.constants.push(constant);
         self.out.asm.relative(opcode, address, &[]);
     }
@@ -202,7 +215,7 @@ impl Emitter<'_> {
         match edge {
             Entry::Direct => {}
             Entry::FallThrough => {
-                self.note(|point| point.owed[Count::NotTaken] = 1);
+                self.note(|point| point.pending[Count::NotTaken] = 1);
                 self.after_fall_through();
             }
             Entry::Indirect => self.landing(),
@@ -227,28 +240,28 @@ impl Emitter<'_> {
 
     /// Returns whether control can run off the end.
     fn block(&mut self, block: &[Step], weight: &Cost) -> bool {
-        let mut pending = Some(weight);
+        let mut uncounted = Some(weight);
         // Only fixed code has more than one block in a trace.
         if self.trace.trust != Trust::Fixed {
-            self.verify(pending.take());
+            self.verify(uncounted.take());
         }
         let (place, free) = self.cheapest_place(block);
-        if let Some(front) = self.front() {
-            return self.probed_block(front, block, |this, index| {
+        if let Some(first_level) = self.first_level() {
+            return self.modelled_block(first_level, block, |this, index| {
                 if index == place {
-                    this.count(pending.take(), free);
+                    this.count(uncounted.take(), free);
                 }
-                this.probed_step(front, &block[index], index, |this| {
-                    this.step(&block[index], pending)
+                this.modelled_step(first_level, &block[index], index, |this| {
+                    this.step(&block[index], uncounted)
                 })
             });
         }
         let mut open = true;
         for (index, step) in block.iter().enumerate() {
             if index == place {
-                self.count(pending.take(), free);
+                self.count(uncounted.take(), free);
             }
-            open = self.step(step, pending);
+            open = self.step(step, uncounted);
         }
         open
     }
@@ -270,22 +283,22 @@ impl Emitter<'_> {
             Some(Flow::Return | Flow::IndirectJump | Flow::IndirectCall | Flow::Syscall)
         );
         flags(false)
-            .or_else(|| flags(true).filter(|_| !self.site.exact_fault_flags))
+            .or_else(|| flags(true).filter(|_| !self.placement.exact_fault_flags))
             .or_else(register)
             .unwrap_or((if last_has_scratch { block.len() } else { 0 }, Free::Nothing))
     }
 
     /// Takes a new counter and returns its address.
     fn counter(&mut self, weight: &Cost) -> u64 {
-        let index = self.site.first_counter + self.out.weights.len();
+        let index = self.placement.first_counter + self.out.weights.len();
         self.out.weights.push(*weight);
         // A fragment has one entry, so the first of its counters in a group marks for the others.
-        if let Some(dirty) = self.site.dirty
+        if let Some(dirty) = self.placement.dirty
             && self.dirty_group.replace(index / GROUP) != Some(index / GROUP)
         {
             self.out.asm.relative(&[0xc6, 0x05], dirty + (index / GROUP) as u64, &[1]);
         }
-        self.site.counters + 8 * index as u64
+        self.placement.counters + 8 * index as u64
     }
 
     /// Counts a block of this weight, unless there is none left to count.
@@ -308,12 +321,12 @@ impl Emitter<'_> {
                 return self.unspill(R11);
             }
         }
-        self.note(|point| weight.add_to(&mut point.owed, u64::MAX));
+        self.note(|point| weight.add_to(&mut point.pending, u64::MAX));
     }
 
     /// Returns whether control can run off the end.
     #[inline]
-    fn step(&mut self, step: &Step, pending: Option<&Cost>) -> bool {
+    fn step(&mut self, step: &Step, uncounted: Option<&Cost>) -> bool {
         let instruction = &step.instruction;
         match step.flow {
             Flow::Plain | Flow::Trap => self.copy(step),
@@ -323,7 +336,7 @@ impl Emitter<'_> {
                 self.copy(step);
             }
             Flow::Repeat => self.repeat(step),
-            _ => return self.transfer(step, pending),
+            _ => return self.transfer(step, uncounted),
         }
         true
     }
@@ -335,14 +348,14 @@ impl Emitter<'_> {
             matches!(step.instruction.op_kind(operand), OpKind::MemoryESEDI | OpKind::MemorySegESI)
         });
         let counter = self.counter(&each);
-        self.out.asm.store(self.site.repeat_from, RCX);
+        self.out.asm.store(self.placement.repeat_from, RCX);
         self.note(|point| point.repeating = Some((each, u64::MAX >> (32 * u32::from(narrow)))));
         self.out.asm.bytes(self.trace.bytes(step));
         self.complete(&once, step.instruction.next_ip());
         self.spill(RCX);
         self.spill(R11);
         let asm = &mut self.out.asm;
-        asm.load(R11, self.site.repeat_from);
+        asm.load(R11, self.placement.repeat_from);
         asm.bytes(&[0x48, 0xf7, 0xd1]); // not rcx
         asm.add_r11_to_rcx(1);
         if narrow {

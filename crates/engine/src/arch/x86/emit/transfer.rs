@@ -19,9 +19,9 @@ impl Point {
 }
 
 impl Emitter<'_> {
-    /// Returns whether control can run off the end. `pending` is the weight of a block that is not
+    /// Returns whether control can run off the end. `uncounted` is the weight of a block that is not
     /// counted yet.
-    pub fn transfer(&mut self, step: &Step, pending: Option<&Cost>) -> bool {
+    pub fn transfer(&mut self, step: &Step, uncounted: Option<&Cost>) -> bool {
         let (next, target) = (step.instruction.next_ip(), step.instruction.near_branch64());
         match step.flow {
             Flow::Conditional => {
@@ -61,19 +61,19 @@ impl Emitter<'_> {
                 }
                 self.exit(JMP, ExitKind::To(Entry::Direct), target);
             }
-            Flow::Syscall => self.syscall(step, pending),
-            Flow::Gate(Gate::Leave) if self.site.leaves => {
+            Flow::Syscall => self.syscall(step, uncounted),
+            Flow::Gate(Gate::Leave) if self.placement.leaves => {
                 self.out.asm.set(R11, 0);
                 self.with_constant(&[0xff, 0x25], next); // jmp
             }
             Flow::Gate(gate) => _ = self.exit(JMP, ExitKind::Gate(gate), next),
-            _ => self.indirect(step, pending),
+            _ => self.indirect(step, uncounted),
         }
         false
     }
 
     fn note_not_taken(&mut self, times: i64) {
-        self.note(|point| Cost::one(Count::NotTaken).add_to(&mut point.owed, times as u64));
+        self.note(|point| Cost::one(Count::NotTaken).add_to(&mut point.pending, times as u64));
     }
 
     fn push_return(&mut self, address: u64) {
@@ -86,7 +86,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn indirect(&mut self, step: &Step, pending: Option<&Cost>) {
+    fn indirect(&mut self, step: &Step, uncounted: Option<&Cost>) {
         self.spill(RCX);
         self.spill(R11);
         let instruction = &step.instruction;
@@ -94,7 +94,7 @@ impl Emitter<'_> {
             self.load_target(step);
             self.log_branch(step, INDIRECT, |asm| asm.bytes(&[0x41, 0x89, 0x4b, 4])); // mov [r11 + 4], ecx
         }
-        self.count(pending, Free::Register(R11));
+        self.count(uncounted, Free::Register(R11));
         match step.flow {
             Flow::IndirectCall => self.push_return(instruction.next_ip()),
             Flow::Return if instruction.op_count() == 0 => self.out.asm.bytes(&[0x59]), // pop rcx
@@ -106,7 +106,7 @@ impl Emitter<'_> {
             _ => {}
         }
         self.note(|point| *point = Point::in_lookup());
-        self.out.asm.jump_through(self.site.jump_table);
+        self.out.asm.jump_through(self.placement.jump_table);
     }
 
     /// The start of a fragment in the jump table: compares RCX with its own address without
@@ -115,7 +115,7 @@ impl Emitter<'_> {
         let pc = self.trace.pc;
         self.note(|point| *point = Point::in_lookup());
         // With the models the difference is lost in the rest, so tests on any processor meet both.
-        if self.site.fast_loop && self.site.front.is_none() {
+        if self.placement.fast_loop && self.placement.first_level.is_none() {
             let miss = self.out.asm.here();
             self.note(|point| point.pc = pc);
             self.pass_on(2);
@@ -152,26 +152,26 @@ impl Emitter<'_> {
 
     /// Most system calls run right here, so blocking, interruption and restarts are the kernel's
     /// own. The instruction destroys RCX and R11, so they are free.
-    fn syscall(&mut self, step: &Step, pending: Option<&Cost>) {
+    fn syscall(&mut self, step: &Step, uncounted: Option<&Cost>) {
         let next = step.instruction.next_ip();
-        self.count(pending, Free::Register(R11));
+        self.count(uncounted, Free::Register(R11));
         let asm = &mut self.out.asm;
         asm.bytes(&[0x0f, 0xb7, 0xc8]); // movzx ecx, ax
-        asm.address(R11, self.site.syscall_filter);
+        asm.address(R11, self.placement.syscall_filter);
         asm.bytes(&[0x41, 0x0f, 0xb6, 0x0c, 0x0b]); // movzx ecx, byte [r11 + rcx]
-        asm.load(R11, self.site.intercept_all);
+        asm.load(R11, self.placement.intercept_all);
         asm.add_r11_to_rcx(0);
         let harmless = asm.short_jump(JRCXZ);
         self.exit(JMP, ExitKind::Syscall, next);
         self.out.asm.land(harmless);
-        self.out.asm.store_word(self.site.is_computing, 0);
+        self.out.asm.store_word(self.placement.is_computing, 0);
         self.note(|point| point.at_syscall = Some(step.cost));
         self.out.asm.bytes(SYSCALL);
         self.complete(&step.cost, next);
         self.note(|point| (point.at_syscall, point.after_syscall) = (None, true));
         self.note(|point| point.spilled &= !(1 << R11));
         self.send_r11_home();
-        self.out.asm.store_word(self.site.is_computing, 1);
+        self.out.asm.store_word(self.placement.is_computing, 1);
         self.out.asm.set(RCX, next);
         self.exit(JMP, ExitKind::To(Entry::Direct), next);
     }

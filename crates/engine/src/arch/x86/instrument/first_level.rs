@@ -2,7 +2,7 @@
 //! of what they miss and of the branches.
 //!
 //! A fragment checks inline that an access changes nothing. If it does, the fragment
-//! jumps to the *detour* of that probe, which puts a tag in [`Front::tag`] and an address in R11 and
+//! jumps to the *slow path* of that reference, which puts a tag in [`FirstLevel::tag`] and an address in R11 and
 //! goes on to one of the routines here. They need no stack, and the flags and R11 are free.
 
 use std::arch::naked_asm;
@@ -15,13 +15,13 @@ use crate::geometry::{LARGEST_FIRST_LEVEL, Level};
 use crate::os::sys::{PAGE, syscall};
 use crate::runtime::context::State;
 
-pub const PROBES: usize = 1 << 19;
-/// A detour's last four bytes are the distance from it to where its fragment goes on.
-pub const DETOUR_BYTES: u64 = 32;
-/// A tag is the number of a probe, and below that the size of its operand less one.
+pub const REFERENCES: usize = 1 << 19;
+/// A slow path's last four bytes are the distance from it to where its fragment goes on.
+pub const SLOW_PATH_BYTES: u64 = 32;
+/// A tag is the number of a reference, and below that the size of its operand less one.
 pub const SIZE_BITS: u32 = 12;
-/// The front, a page of routines, and the detours.
-pub const BYTES: u64 = size_of::<Front>() as u64 + PAGE + PROBES as u64 * DETOUR_BYTES;
+/// The first level, a page of routines, and the slow paths.
+pub const BYTES: u64 = size_of::<FirstLevel>() as u64 + PAGE + REFERENCES as u64 * SLOW_PATH_BYTES;
 
 /// The logs are full at these lengths. A fragment checks for room before its first branch.
 const RECORDS: usize = 8192;
@@ -73,7 +73,7 @@ pub struct Side {
 }
 
 #[repr(C, align(4096))]
-pub struct Front {
+pub struct FirstLevel {
     ways: [[u8; LARGEST_FIRST_LEVEL as usize]; 2],
     /// Where the next branch goes.
     pub branches_end: u64,
@@ -103,15 +103,15 @@ pub struct Front {
 pub enum Routine {
     Data,
     Code,
-    /// From the address in [`Front::address`] to that in R11.
+    /// From the address in [`FirstLevel::address`] to that in R11.
     Range,
 }
 
-impl Front {
+impl FirstLevel {
     /// Empties it. `exit` and `leave` are those of the context.
     pub fn reset(&mut self, geometry: &Geometry, exit: u64, leave: u64) {
         let start = std::ptr::from_mut(self) as u64;
-        // SAFETY: zeroes are valid, and the page after the front is for the routines.
+        // SAFETY: zeroes are valid, and the page after the first level is for the routines.
         unsafe {
             let _ = syscall!(SYS_madvise, start, size_of::<Self>(), libc::MADV_DONTNEED);
             (self.code() as *mut u8).copy_from(routines as *const u8, offset(4) as usize);
@@ -142,28 +142,28 @@ impl Front {
         self.code() + offset(routine as usize)
     }
 
-    pub fn detour(&self, probe: u32) -> u64 {
-        self.code() + PAGE + u64::from(probe) * DETOUR_BYTES
+    pub fn slow_path(&self, reference: u32) -> u64 {
+        self.code() + PAGE + u64::from(reference) * SLOW_PATH_BYTES
     }
 
-    /// If `address` is in a detour or a routine, undoes that in `registers`, and gives an address
+    /// If `address` is in a slow path or a routine, undoes that in `registers`, and gives an address
     /// in the jump that led there.
     pub fn unwind(&self, address: u64, registers: &mut [u64; 16]) -> Option<u64> {
-        let detour = if (self.code()..self.detour(0)).contains(&address) {
+        let slow_path = if (self.code()..self.slow_path(0)).contains(&address) {
             let is_saving =
                 |routine| address.wrapping_sub(self.code() + offset(routine)) < offset(3);
             if !(0..3).any(is_saving) {
                 SAVED.into_iter().zip(self.saved).for_each(|(reg, saved)| registers[reg] = saved);
             }
-            self.detour(self.tag >> SIZE_BITS)
+            self.slow_path(self.tag >> SIZE_BITS)
         } else {
-            (self.detour(0)..self.detour(PROBES as u32))
+            (self.slow_path(0)..self.slow_path(REFERENCES as u32))
                 .contains(&address)
-                .then_some(address & !(DETOUR_BYTES - 1))?
+                .then_some(address & !(SLOW_PATH_BYTES - 1))?
         };
-        // SAFETY: the detour has been written, as the thread got there.
-        let distance = unsafe { *((detour + DETOUR_BYTES - 4) as *const i32) };
-        Some(detour.wrapping_add(distance as u64) - 1)
+        // SAFETY: the slow path has been written, as the thread got there.
+        let distance = unsafe { *((slow_path + SLOW_PATH_BYTES - 4) as *const i32) };
+        Some(slow_path.wrapping_add(distance as u64) - 1)
     }
 }
 
@@ -191,32 +191,32 @@ fn offset(index: usize) -> u64 {
     unsafe { (routines as *const u32).add(index).read_unaligned().into() }
 }
 
-/// Never called here: it is copied to just after a [`Front`].
+/// Never called here: it is copied to just after a [`FirstLevel`].
 #[unsafe(naked)]
 extern "C" fn routines() {
     naked_asm!(
         include_str!("routines.s"),
-        front_bytes = const size_of::<Front>(),
-        detours = const PAGE,
-        detour_bytes = const DETOUR_BYTES,
+        first_level_bytes = const size_of::<FirstLevel>(),
+        slow_paths = const PAGE,
+        slow_path_bytes = const SLOW_PATH_BYTES,
         size_bits = const SIZE_BITS,
         drained = const State::DRAINING,
         miss = const Kind::Miss as u32,
         miss_again = const Kind::MissAgain as u32,
         page = const Kind::Page as u32,
-        tag = const offset_of!(Front, tag),
-        kind = const offset_of!(Front, kind),
-        kind_again = const offset_of!(Front, kind_again),
-        address = const offset_of!(Front, address),
-        last_address = const offset_of!(Front, last_address),
-        saved = const offset_of!(Front, saved),
-        log_end = const offset_of!(Front, log_end),
-        log_full = const offset_of!(Front, log_full),
-        exit = const offset_of!(Front, exit),
-        leave = const offset_of!(Front, leave),
-        after_drain = const offset_of!(Front, after_drain),
-        data = const offset_of!(Front, sides),
-        code = const offset_of!(Front, sides) + size_of::<Side>(),
+        tag = const offset_of!(FirstLevel, tag),
+        kind = const offset_of!(FirstLevel, kind),
+        kind_again = const offset_of!(FirstLevel, kind_again),
+        address = const offset_of!(FirstLevel, address),
+        last_address = const offset_of!(FirstLevel, last_address),
+        saved = const offset_of!(FirstLevel, saved),
+        log_end = const offset_of!(FirstLevel, log_end),
+        log_full = const offset_of!(FirstLevel, log_full),
+        exit = const offset_of!(FirstLevel, exit),
+        leave = const offset_of!(FirstLevel, leave),
+        after_drain = const offset_of!(FirstLevel, after_drain),
+        data = const offset_of!(FirstLevel, sides),
+        code = const offset_of!(FirstLevel, sides) + size_of::<Side>(),
         first_set = const offset_of!(Side, first_set),
         set_mask = const offset_of!(Side, set_mask),
         stretch = const offset_of!(Side, stretch),

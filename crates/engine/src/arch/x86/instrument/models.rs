@@ -1,4 +1,4 @@
-//! Writes the code by which a fragment works the models' [`Front`].
+//! Writes the code by which a fragment works the models' [`FirstLevel`].
 //!
 //! With the models on, the guest's R11 lives in its spill slot, and the register is the fragments'.
 
@@ -9,25 +9,25 @@ use crate::arch::x86::ExitKind;
 use crate::arch::x86::asm::{Asm, JMP, JNE, R11, RAX, RDI, RSI, Reg};
 use crate::arch::x86::emit::Emitter;
 use crate::arch::x86::instrument::first_level::{
-    BRANCHES, DETOUR_BYTES, Front, Routine, SIZE_BITS, Side,
+    BRANCHES, FirstLevel, Routine, SIZE_BITS, SLOW_PATH_BYTES, Side,
 };
 use crate::arch::x86::trace::{Flow, Step};
 use crate::model::branches::INDIRECT;
-use crate::model::{Access, Probe};
+use crate::model::{Access, Reference};
 use crate::os::memory::List;
 
 const JA: &[u8] = &[0x0f, 0x87];
 const JNS: &[u8] = &[0x0f, 0x89];
 
-/// What the probes of a fragment so far have left behind.
-pub struct Probing {
+/// What the references of a fragment so far have left behind.
+pub struct ModelState {
     /// Lines of code that are known to be the latest of their sets.
     fetched: List<u64, 8>,
     next_check: usize,
     saved_flags: bool,
 }
 
-impl Probing {
+impl ModelState {
     pub fn new() -> Self {
         Self { fetched: List::new(), next_check: 0, saved_flags: false }
     }
@@ -39,56 +39,56 @@ fn at<T>(field: &T) -> u64 {
 
 impl Emitter<'_> {
     #[inline]
-    pub fn front(&self) -> Option<&'static Front> {
+    pub fn first_level(&self) -> Option<&'static FirstLevel> {
         // SAFETY: it is this thread's, and only what never changes is read here.
-        self.site.front.map(|front| unsafe { front.as_ref() })
+        self.placement.first_level.map(|first_level| unsafe { first_level.as_ref() })
     }
 
-    /// Writes a block's steps with their probes. `counted` writes what goes just before a step.
-    pub fn probed_block(
+    /// Writes a block's steps with their references. `counted` writes what goes just before a step.
+    pub fn modelled_block(
         &mut self,
-        front: &Front,
+        first_level: &FirstLevel,
         block: &[Step],
         mut counted: impl FnMut(&mut Self, usize) -> bool,
     ) -> bool {
-        self.out.plan.block(block, front.sides[0].line, self.decoding);
-        self.out.detours.origin = front.detour(self.site.first_probe);
-        self.probing.next_check = 0;
+        self.out.plan.block(block, first_level.sides[0].line, self.decoding);
+        self.out.slow_paths.origin = first_level.slow_path(self.placement.first_reference);
+        self.model_state.next_check = 0;
         let mut open = true;
         for index in 0..block.len() {
-            self.checks_before(front, block, index);
+            self.checks_before(first_level, block, index);
             open = counted(self, index);
         }
-        self.checks_before(front, block, block.len());
+        self.checks_before(first_level, block, block.len());
         open
     }
 
     /// The fragment is reached by falling through a jump, whose line has just been fetched.
     pub fn after_fall_through(&mut self) {
-        if let Some(front) = self.front() {
-            self.probing.fetched.push((self.trace.pc - 1) & !(front.sides[1].line - 1));
+        if let Some(first_level) = self.first_level() {
+            self.model_state.fetched.push((self.trace.pc - 1) & !(first_level.sides[1].line - 1));
         }
     }
 
-    fn checks_before(&mut self, front: &Front, block: &[Step], index: usize) {
+    fn checks_before(&mut self, first_level: &FirstLevel, block: &[Step], index: usize) {
         if index == self.out.plan.anchor {
-            block.iter().for_each(|step| self.fetch(front, step, index));
+            block.iter().for_each(|step| self.fetch(first_level, step, index));
             let is_logged = |step: &Step| {
                 use Flow::*;
                 matches!(step.flow, Conditional | ShortConditional | IndirectJump | IndirectCall)
             };
             if self.out.branches.is_empty() && block.last().is_some_and(is_logged) {
-                self.make_room_for_branches(front, index);
+                self.make_room_for_branches(first_level, index);
             }
         }
         while let Some(&check) =
-            self.out.plan.checks.get(self.probing.next_check).filter(|check| check.at == index)
+            self.out.plan.checks.get(self.model_state.next_check).filter(|check| check.at == index)
         {
             self.free_flags(index);
-            self.check(front, &check);
-            self.probing.next_check += 1;
+            self.check(first_level, &check);
+            self.model_state.next_check += 1;
         }
-        if std::mem::take(&mut self.probing.saved_flags) {
+        if std::mem::take(&mut self.model_state.saved_flags) {
             // Adding 0x7f overflows just if AL is 1.
             self.out.asm.bytes(&[0x41, 0x89, 0xc3, 0x41, 0x80, 0xc3, 0x7f, 0x9e]); // mov r11d, eax; add r11b, 0x7f; sahf
             self.note(|point| point.flags_in_rax = false);
@@ -98,7 +98,7 @@ impl Emitter<'_> {
 
     fn free_flags(&mut self, index: usize) {
         if self.out.plan.before[index].flags_are_live
-            && !std::mem::replace(&mut self.probing.saved_flags, true)
+            && !std::mem::replace(&mut self.model_state.saved_flags, true)
         {
             self.spill(RAX);
             self.out.asm.bytes(&[0x9f, 0x0f, 0x90, 0xc0]); // lahf; seto al
@@ -107,14 +107,14 @@ impl Emitter<'_> {
     }
 
     /// Writes a step, with what must come right before and after it.
-    pub fn probed_step(
+    pub fn modelled_step(
         &mut self,
-        front: &Front,
+        first_level: &FirstLevel,
         step: &Step,
         index: usize,
         write: impl FnOnce(&mut Self) -> bool,
     ) -> bool {
-        let (before, home) = (self.out.plan.before[index], self.site.spills + 8 * R11 as u64);
+        let (before, home) = (self.out.plan.before[index], self.placement.spills + 8 * R11 as u64);
         let is_copied = matches!(step.flow, Flow::Plain | Flow::Trap);
         match step.flow {
             Flow::Conditional => {
@@ -123,9 +123,9 @@ impl Emitter<'_> {
             }
             Flow::Repeat => [RSI, RDI]
                 .into_iter()
-                .for_each(|reg| self.out.asm.store(at(&front.scratch[reg]), reg)),
+                .for_each(|reg| self.out.asm.store(at(&first_level.scratch[reg]), reg)),
             // The thread may never run again, and its counts must be whole.
-            Flow::Syscall if !self.site.leaves => _ = self.exit(JMP, ExitKind::Drain, 0),
+            Flow::Syscall if !self.placement.leaves => _ = self.exit(JMP, ExitKind::Drain, 0),
             Flow::Syscall | Flow::Gate(_) => {}
             _ if before.reads_r11 => {
                 self.out.asm.load(R11, home);
@@ -144,65 +144,67 @@ impl Emitter<'_> {
 
     /// For when the guest has a new value in R11.
     pub fn send_r11_home(&mut self) {
-        if self.site.front.is_some() {
-            self.out.asm.store(self.site.spills + 8 * R11 as u64, R11);
+        if self.placement.first_level.is_some() {
+            self.out.asm.store(self.placement.spills + 8 * R11 as u64, R11);
             self.note(|point| point.spilled |= 1 << R11);
         }
     }
 
     /// Logs a branch, keeping the flags. With R11 at its entry, `finish` may change the `outcome`.
     pub fn log_branch(&mut self, step: &Step, outcome: u8, finish: impl FnOnce(&mut Asm)) {
-        let Some(front) = self.front() else { return };
-        let number = self.site.first_branch + self.out.branches.len() as u32;
+        let Some(first_level) = self.first_level() else { return };
+        let number = self.placement.first_branch + self.out.branches.len() as u32;
         self.out.branches.push(step.instruction.ip());
         let asm = &mut self.out.asm;
-        asm.load(R11, at(&front.branches_end));
+        asm.load(R11, at(&first_level.branches_end));
         asm.bytes(&[0x41, 0xc7, 0x03]); // mov dword [r11]
         asm.word(number << 8 | u32::from(outcome));
         finish(asm);
         asm.sum(R11, Some(R11), None, if outcome == INDIRECT { 8 } else { 4 });
-        asm.store(at(&front.branches_end), R11);
+        asm.store(at(&first_level.branches_end), R11);
     }
 
-    /// Jumps to a new detour, which `prepare`s R11 for `routine`.
-    fn detour(
+    /// Jumps to a new slow path, which `prepare`s R11 for `routine`.
+    fn slow_path(
         &mut self,
-        front: &Front,
+        first_level: &FirstLevel,
         jump: &[u8],
-        (probe, size): (Probe, u32),
+        (reference, size): (Reference, u32),
         routine: Routine,
         prepare: impl FnOnce(&mut Asm),
     ) {
-        let tag = (self.site.first_probe + self.out.probes.len() as u32) << SIZE_BITS | (size - 1);
-        self.out.probes.push(probe);
-        let (asm, detours) = (&mut self.out.asm, &mut self.out.detours);
-        let start = detours.here();
+        let tag = (self.placement.first_reference + self.out.references.len() as u32) << SIZE_BITS
+            | (size - 1);
+        self.out.references.push(reference);
+        let (asm, slow_paths) = (&mut self.out.asm, &mut self.out.slow_paths);
+        let start = slow_paths.here();
         asm.jump(jump, start);
-        prepare(detours);
-        detours.store_word(at(&front.tag), tag);
-        detours.jump(JMP, front.routine(routine));
-        detours.bytes(
-            &[0xcc; DETOUR_BYTES as usize][..(start + DETOUR_BYTES - 4 - detours.here()) as usize],
+        prepare(slow_paths);
+        slow_paths.store_word(at(&first_level.tag), tag);
+        slow_paths.jump(JMP, first_level.routine(routine));
+        slow_paths.bytes(
+            &[0xcc; SLOW_PATH_BYTES as usize]
+                [..(start + SLOW_PATH_BYTES - 4 - slow_paths.here()) as usize],
         );
-        detours.word(asm.here().wrapping_sub(start) as u32);
+        slow_paths.word(asm.here().wrapping_sub(start) as u32);
     }
 
-    fn fetch(&mut self, front: &Front, step: &Step, index: usize) {
-        let (pc, side) = (step.instruction.ip(), &front.sides[1]);
+    fn fetch(&mut self, first_level: &FirstLevel, step: &Step, index: usize) {
+        let (pc, side) = (step.instruction.ip(), &first_level.sides[1]);
         for line in [pc, step.instruction.next_ip() - 1].map(|address| address & !(side.line - 1)) {
             let same_set =
                 |other: &&mut u64| side.shortcut == 0 || side.set_of(**other) == side.set_of(line);
-            match self.probing.fetched.iter_mut().find(same_set) {
+            match self.model_state.fetched.iter_mut().find(same_set) {
                 Some(other) if *other == line => continue,
                 Some(other) => *other = line,
-                None => self.probing.fetched.push(line),
+                None => self.model_state.fetched.push(line),
             }
             self.free_flags(index);
             self.known_address(
-                front,
+                first_level,
                 side,
                 line,
-                (Probe { pc, access: Access::Fetch }, 1),
+                (Reference { pc, access: Access::Fetch }, 1),
                 Routine::Code,
             );
         }
@@ -210,10 +212,10 @@ impl Emitter<'_> {
 
     fn known_address(
         &mut self,
-        front: &Front,
+        first_level: &FirstLevel,
         side: &Side,
         address: u64,
-        (probe, size): (Probe, u32),
+        (reference, size): (Reference, u32),
         routine: Routine,
     ) {
         let line = address & !(side.line - 1);
@@ -223,27 +225,36 @@ impl Emitter<'_> {
             let negated = (line as u32).wrapping_neg().to_le_bytes();
             self.out.asm.relative(&[0x81, 0x3d], side.set_of(address), &negated); // cmp dword
         }
-        self.detour(front, if is_simple { JNE } else { JMP }, (probe, size), routine, |asm| {
-            asm.set(R11, address)
-        });
+        self.slow_path(
+            first_level,
+            if is_simple { JNE } else { JMP },
+            (reference, size),
+            routine,
+            |asm| asm.set(R11, address),
+        );
     }
 
-    fn make_room_for_branches(&mut self, front: &Front, index: usize) {
+    fn make_room_for_branches(&mut self, first_level: &FirstLevel, index: usize) {
         self.free_flags(index);
-        let full = (at(&front.branches[BRANCHES]) as u32).to_le_bytes();
-        self.out.asm.relative(&[0x81, 0x3d], at(&front.branches_end), &full); // cmp dword
+        let full = (at(&first_level.branches[BRANCHES]) as u32).to_le_bytes();
+        self.out.asm.relative(&[0x81, 0x3d], at(&first_level.branches_end), &full); // cmp dword
         self.exit(JNS, ExitKind::Drain, 0);
     }
 
-    fn check(&mut self, front: &Front, &Check { address, shape, probe, .. }: &Check) {
-        let (side, [base, index]) = (&front.sides[0], [address.base, address.index].map(number));
+    fn check(
+        &mut self,
+        first_level: &FirstLevel,
+        &Check { address, shape, reference, .. }: &Check,
+    ) {
+        let (side, [base, index]) =
+            (&first_level.sides[0], [address.base, address.index].map(number));
         let (size, lane) = match shape {
             Shape::Operand { size } if (base, index) == (None, None) => {
                 return self.known_address(
-                    front,
+                    first_level,
                     side,
                     address.offset,
-                    (probe, size),
+                    (reference, size),
                     Routine::Data,
                 );
             }
@@ -251,9 +262,9 @@ impl Emitter<'_> {
             Shape::Lane { size, lane, wide } => (size, Some((lane, wide))),
             Shape::Range => {
                 let moved = base.unwrap_or(RDI);
-                self.out.asm.load(R11, at(&front.scratch[moved]));
-                self.out.asm.store(at(&front.address), R11);
-                self.detour(front, JMP, (probe, 1), Routine::Range, |asm| {
+                self.out.asm.load(R11, at(&first_level.scratch[moved]));
+                self.out.asm.store(at(&first_level.address), R11);
+                self.slow_path(first_level, JMP, (reference, 1), Routine::Range, |asm| {
                     asm.sum(R11, Some(moved), None, 0)
                 });
                 return;
@@ -267,8 +278,8 @@ impl Emitter<'_> {
         if is_plain {
             self.out.asm.sum(R11, base, index, offset);
         } else {
-            self.compute(front, &address, lane);
-            self.out.asm.store(at(&front.address), R11);
+            self.compute(first_level, &address, lane);
+            self.out.asm.store(at(&first_level.address), R11);
         }
         let room = side.shortcut.checked_sub(size.into());
         if let Some(room) = room {
@@ -280,7 +291,7 @@ impl Emitter<'_> {
             asm.relative(&[0x4c, 0x03, 0x1d], at(&side.first_set), &[]); // add r11
             asm.bytes(&[0x4d, 0x8b, 0x1b]); // mov r11, [r11]
             if !is_plain {
-                asm.relative(&[0x4c, 0x03, 0x1d], at(&front.address), &[]); // add r11
+                asm.relative(&[0x4c, 0x03, 0x1d], at(&first_level.address), &[]); // add r11
             } else if let (Some(base), Some(_)) = (base, index) {
                 asm.sum(R11, Some(base), Some((R11, 1)), 0);
                 asm.sum(R11, Some(R11), index, offset);
@@ -289,29 +300,29 @@ impl Emitter<'_> {
             }
             asm.compare_r11(room as u32);
         }
-        self.detour(
-            front,
+        self.slow_path(
+            first_level,
             if room.is_some() { JA } else { JMP },
-            (probe, size),
+            (reference, size),
             Routine::Data,
             |asm| match is_plain {
                 true => asm.sum(R11, base, index, offset),
-                false => asm.load(R11, at(&front.address)),
+                false => asm.load(R11, at(&first_level.address)),
             },
         );
     }
 
     /// Where the guest's value of `reg` is, if not in the register.
     fn slot_of(&self, reg: Reg) -> Option<u64> {
-        (reg == R11 || reg == RAX && self.probing.saved_flags)
-            .then_some(self.site.spills + 8 * reg as u64)
+        (reg == R11 || reg == RAX && self.model_state.saved_flags)
+            .then_some(self.placement.spills + 8 * reg as u64)
     }
 
     /// Puts in R11 an address whose parts are not all in registers.
-    fn compute(&mut self, front: &Front, address: &Address, lane: Option<(u8, bool)>) {
+    fn compute(&mut self, first_level: &FirstLevel, address: &Address, lane: Option<(u8, bool)>) {
         let [base, index] = [address.base, address.index].map(number);
         let [base_slot, index_slot] = [base, index].map(|reg| self.slot_of(reg?));
-        let (asm, lanes) = (&mut self.out.asm, at(&front.scratch));
+        let (asm, lanes) = (&mut self.out.asm, at(&first_level.scratch));
         match (lane, index_slot, index) {
             (Some((lane, wide)), ..) => {
                 if lane == 0 {

@@ -13,13 +13,13 @@ use crate::arch::x86::asm::{R11, RSP};
 use crate::arch::x86::emit::overwrites_flags;
 use crate::arch::x86::trace::{Flow, Step, Trace};
 use crate::arch::x86::{Decoding, MAX_STEPS};
-use crate::model::{Access, Probe};
+use crate::model::{Access, Reference};
 use crate::os::memory::List;
 
 /// With the models on, a trace ends before it has more loads and stores.
 const MAX_ACCESSES: usize = 128;
 /// Each step may also fetch two lines.
-pub const MAX_PROBES: usize = MAX_ACCESSES + 2 * MAX_STEPS;
+pub const MAX_REFERENCES: usize = MAX_ACCESSES + 2 * MAX_STEPS;
 /// Stands for the base of FS and GS, which not every system lets a program read.
 const SEGMENT_BASE: u64 = 0x7ff0_0000;
 const ARITHMETIC_FLAGS: u32 = RflagsBits::OF
@@ -61,7 +61,7 @@ pub struct Check {
     earliest: usize,
     pub address: Address,
     pub shape: Shape,
-    pub probe: Probe,
+    pub reference: Reference,
 }
 
 /// Consecutive accesses through the same unchanged registers, all within a line's length.
@@ -93,7 +93,7 @@ pub struct Plan {
 }
 
 impl Trace {
-    /// Cuts it short where the models' probes would be too many.
+    /// Cuts it short where the models' references would be too many.
     pub fn fit_models(&mut self) {
         let mut total = 0;
         let is_over = |step: &Step| {
@@ -196,7 +196,9 @@ impl Plan {
             (true, true) => (None, None),
         };
         // Whichever line the last check was for, the run's first or this one is for too.
-        if passed.is_some() && passed == run.open_end && previous.probe.access == check.probe.access
+        if passed.is_some()
+            && passed == run.open_end
+            && previous.reference.access == check.reference.access
         {
             self.checks.truncate(self.checks.len() - 1);
         }
@@ -281,6 +283,6 @@ fn check(at: usize, instruction: &Instruction, memory: &UsedMemory) -> Option<Ch
         scale: memory.scale() as u8,
         offset: memory.displacement().wrapping_add(if has_base { SEGMENT_BASE } else { 0 }),
     };
-    let probe = Probe { pc: instruction.ip(), access };
-    Some(Check { at, earliest: 0, address, shape: Shape::Operand { size }, probe })
+    let reference = Reference { pc: instruction.ip(), access };
+    Some(Check { at, earliest: 0, address, shape: Shape::Operand { size }, reference })
 }
