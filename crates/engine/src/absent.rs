@@ -1,5 +1,12 @@
 //! The same interface where there is no engine.
 
+impl crate::geometry::Geometry {
+    /// Common caches and TLBs, as there are no models here.
+    pub fn with_own_tlbs() -> Self {
+        Self::COMMON
+    }
+}
+
 /// Counts a whole command, where there is an engine.
 pub mod command {
     use std::ffi::{CStr, c_char};

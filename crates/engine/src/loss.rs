@@ -15,6 +15,10 @@ macro_rules! losses {
             /// Every reason, in the order of their numbers.
             pub const ALL: &[Loss] = &[$(Loss::$name,)*];
 
+            /// Their names, in the same order.
+            #[allow(dead_code, reason = "only an engine has a gate to derive from them")]
+            pub(crate) const NAMES: &str = stringify!($($name)*);
+
             /// What went wrong.
             pub fn what(self) -> &'static str {
                 match self {
@@ -54,6 +58,7 @@ losses! {
     LeftByHandler => "the thread left the counting engine unseen, by a jump out of a signal handler that it had not met yet or through another copy of hwtally", "measure again, with one copy",
     ThreadEnding => "the interval outlasted the thread's stay in the counting engine", "end it before the destructors of pthread keys run",
     OtherGeometry => "this thread's cache models already have another geometry, that of another counter or of `hwtally stat`", "give them all the same",
+    Overflow => "a translation did not fit in the counting engine's buffers, so the code went on natively", "count it with a PMU, and report this as a fault of hwtally",
 }
 
 impl fmt::Display for Loss {

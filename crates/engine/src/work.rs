@@ -1,12 +1,26 @@
-//! What the engine counts.
+//! The kinds of work that the engine counts, and sums of them.
 
 use std::ops::{AddAssign, Index, IndexMut, SubAssign};
 
-use crate::Loss;
+use crate::loss::Loss;
 
-/// One kind of work. Every event is a sum or a difference of these.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Count {
+macro_rules! counts {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// One kind of work. Every event is a sum or a difference of these.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Count {
+            $($(#[$doc])* $name,)*
+        }
+
+        impl Count {
+            /// Their names, in the order of their numbers.
+            #[allow(dead_code, reason = "only an engine has a gate to derive from them")]
+            pub(crate) const NAMES: &str = stringify!($($name)*);
+        }
+    };
+}
+
+counts! {
     /// Instructions completed.
     Instructions,
     /// Jumps, calls and returns.
@@ -75,7 +89,7 @@ pub enum Count {
 }
 
 pub(crate) const KINDS: usize = Count::CutShort as usize + 1;
-/// So many kinds follow from the code alone. The misses come from the models.
+/// The number of kinds that follow from the code alone. The misses come from the models.
 pub(crate) const EXACT_KINDS: usize = Count::Syscalls as usize + 1;
 
 impl Count {

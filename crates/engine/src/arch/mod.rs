@@ -1,1 +1,39 @@
-pub mod x86;
+//! All that depends on the instruction set: decoding, costs, emitting, stubs, signal frames and the
+//! roles of registers. No other module names a register, an opcode or the size of a page.
+//!
+//! A [`Trace`] chooses instructions, and [`emit`] writes their copy, a *fragment*. The copy depends
+//! on nothing but the trace, its [`Placement`] and its [`Instruments`]. So when a signal interrupts
+//! a fragment, emitting it again tells the guest's exact state there, and no map is kept.
+//!
+//! The files here are common to all instruction sets. Each set has a folder, chosen by `cfg`, that
+//! must provide the names in the list below. Nothing here knows of threads, locks or hosts.
+
+mod cost;
+mod fragment;
+mod gate;
+pub mod log;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+pub use cost::Cost;
+pub use fragment::{Entry, Exit, ExitKind, Stop, Trust};
+pub use gate::Gate;
+#[cfg(target_arch = "x86_64")]
+use x86 as native;
+
+#[cfg(feature = "dump")]
+pub use native::listing::Disassembler;
+pub use native::{abi, cpu, gates, link, shadow_stack, simd, switch, tlbs};
+pub use native::{
+    emit::{MAX_CODE, MAX_EXITS, Output, Placement, emit},
+    frame::{Action, Frame},
+    instrument::{Counters, FirstLevel, Instruments, MAX_REFERENCES, Modelling},
+    point::Point,
+    state::State,
+    stubs::{Passage, Stubs},
+    thunk::{Thunk, Thunks},
+    trace::{Decoding, Flow, MAX_INSTRUCTION, MAX_SAVED, MAX_STEPS, Step, Trace},
+};
+
+/// Counters per dirty mark. A reading folds only the marked groups.
+pub const GROUP: usize = 16;

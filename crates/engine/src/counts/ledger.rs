@@ -1,16 +1,21 @@
-//! The shared memory that a command's counts go to: a header, then a slot for each table.
+//! The shared memory that a command's counts go to: a header, then a slot for each counter table.
 //!
 //! It is one sparse file of the launcher's. The command's processes hold no descriptor for it, as
 //! they might close it or notice it: they reach new slots by extending a mapping of the header.
+//!
+//! Invariants: a slot goes from free to live to retired, by the command, and back to free, zeroed,
+//! by the launcher. Once the command has started, only the atomic fields of the header change.
 
-use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use crate::counts::table::CounterTable;
+use super::table::CounterTable;
+use crate::arch::abi::PageAligned;
+use crate::fixed::Text;
+use crate::geometry::Geometry;
+use crate::loss::Loss;
 use crate::os::memory::Mapping;
-use crate::os::sys::{self, File, Text, syscall};
-use crate::{Geometry, Loss};
+use crate::os::sys::{self, File, syscall};
 
 /// Each thread of the command needs one, until it has ended and the launcher has added it up.
 pub const MAX_SLOTS: usize = 32 << 10;
@@ -22,7 +27,6 @@ const LIVE: u32 = 1;
 /// No longer written; the launcher adds it up and frees it.
 pub const RETIRED: u32 = 2;
 
-static CURRENT: AtomicPtr<Ledger> = AtomicPtr::new(null_mut());
 /// This process's id, or 0 if it is in another namespace than the launcher.
 static KEEPER: AtomicU32 = AtomicU32::new(0);
 
@@ -37,8 +41,9 @@ pub struct Slot {
 }
 
 /// The header. Its plain fields are set before the command starts.
-#[repr(C, align(4096))]
+#[repr(C)]
 pub struct Ledger {
+    _own_pages: PageAligned,
     /// The launcher, its descriptor for this file, and the file's identity.
     pub launcher: u32,
     pub descriptor: i32,
@@ -48,7 +53,7 @@ pub struct Ledger {
     pub namespace: Option<[u64; 2]>,
     pub repeatable: bool,
     /// The launcher wants to know where counts come from.
-    pub notes_origins: AtomicBool,
+    pub records_origins: AtomicBool,
     /// With the models on.
     pub geometry: Option<Geometry>,
     /// The slots that the file has room for, and that were ever used.
@@ -61,12 +66,6 @@ pub struct Ledger {
     pub slots: [Slot; MAX_SLOTS],
 }
 
-/// The ledger, if this process is part of a command.
-pub fn current() -> Option<&'static Ledger> {
-    // SAFETY: it stays mapped.
-    unsafe { CURRENT.load(Relaxed).as_ref() }
-}
-
 pub fn root() -> Option<[u64; 2]> {
     sys::identity(libc::AT_FDCWD, c"/", 0)
 }
@@ -75,37 +74,18 @@ pub fn namespace() -> Option<[u64; 2]> {
     sys::identity(libc::AT_FDCWD, c"/proc/self/ns/pid", 0)
 }
 
-pub fn read_name(table: &mut CounterTable) {
-    // SAFETY: the kernel writes 16 bytes.
-    let _ = unsafe { syscall!(SYS_prctl, libc::PR_GET_NAME, table.name.as_mut_ptr()) };
-}
-
 /// A fresh table, mapped somewhere for now.
 pub struct Lease {
     pub slot: u32,
     mapping: Mapping,
 }
 
-impl Lease {
-    /// Moves the table to where a context's code expects it, and returns its slot.
-    pub fn install(self, place: &mut CounterTable) -> u32 {
-        let (from, to) = (self.mapping.leak(), std::ptr::from_mut(place));
-        let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
-        // SAFETY: one table replaces another.
-        let moved = unsafe { syscall!(SYS_mremap, from, TABLE_BYTES, TABLE_BYTES, flags, to) };
-        if let (Err(_), Some(ledger)) = (moved, current()) {
-            ledger.lose(Loss::NoMemory);
-        }
-        self.slot
-    }
-}
-
 impl Ledger {
     /// Makes this process part of the command. The threads of the program it ran before are gone.
     pub fn join(file: &File) -> Result<&'static Ledger, Loss> {
-        let header = Mapping::shared(file.0, 0, HEADER_BYTES)?.leak() as *mut Ledger;
-        CURRENT.store(header, Relaxed);
-        let ledger = current().ok_or(Loss::NoMemory)?;
+        let header = Mapping::shared(file.0, 0, HEADER_BYTES)?.leak() as *const Ledger;
+        // SAFETY: the launcher has made the file a ledger, and it stays mapped.
+        let ledger = unsafe { &*header };
         ledger.note_new_process();
         let me = KEEPER.load(Relaxed);
         for (index, slot) in ledger.slots_used() {
@@ -160,9 +140,9 @@ impl Ledger {
         let mapping = self.map(slot).ok_or(Loss::NoMemory).inspect_err(|_| self.retire(slot))?;
         if let Some(before) = before {
             // SAFETY: a free slot is zeroed, which is an empty table.
-            let table = unsafe { &mut *(mapping.start as *mut CounterTable) };
+            let table = unsafe { &mut *(mapping.start() as *mut CounterTable) };
             table.weights.extend(&before.weights);
-            if self.notes_origins.load(Relaxed) {
+            if self.records_origins.load(Relaxed) {
                 table.origins.inherit(&before.origins);
             }
         }
@@ -185,17 +165,32 @@ impl Ledger {
                 stride = (stride > TABLE_BYTES).then(|| sys::page_up(stride / 2))?;
                 continue;
             };
-            drop(Mapping { start, length: stride });
+            // SAFETY: both are parts of what was just mapped.
+            let (passed, table) = unsafe {
+                (Mapping::from_raw(start, stride), Mapping::from_raw(start + stride, TABLE_BYTES))
+            };
+            drop(passed);
             (from, skip) = (start + stride, skip - stride);
-            reached = Some(Mapping { start: from, length: TABLE_BYTES });
+            reached = Some(table);
         }
         reached
+    }
+
+    /// Moves a leased table to where a thread's code expects it, and returns its slot.
+    pub fn install(&self, lease: Lease, place: &mut CounterTable) -> u32 {
+        let (from, to) = (lease.mapping.leak(), std::ptr::from_mut(place));
+        let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+        // SAFETY: one table replaces another.
+        if unsafe { syscall!(SYS_mremap, from, TABLE_BYTES, TABLE_BYTES, flags, to) }.is_err() {
+            self.lose(Loss::NoMemory);
+        }
+        lease.slot
     }
 
     /// The calling thread starts to count in a slot.
     pub fn own(&self, slot: u32, table: &mut CounterTable) {
         let slot = &self.slots[slot as usize];
-        read_name(table);
+        table.read_name();
         table.set_computing(true);
         slot.pid.store(sys::pid(), Relaxed);
         slot.tid.store(sys::tid(), Relaxed);
@@ -204,17 +199,19 @@ impl Ledger {
 
     pub fn retire(&self, slot: u32) {
         let _ = self.slots[slot as usize].state.compare_exchange(LIVE, RETIRED, AcqRel, Relaxed);
-        // A few can wait for the launcher's next round.
+        // While few slots are in use, they can wait for the launcher's next round.
         if slot >= 8 {
             self.work.fetch_add(1, Release);
             sys::wake(&self.work);
         }
     }
 
+    /// A thread has gone on natively, so the command has no count.
     pub fn lose(&self, loss: Loss) {
         self.losses[loss as usize].fetch_add(1, AcqRel);
     }
 
+    /// Takes back a loss, if nothing ran natively after all.
     pub fn regain(&self, loss: Loss) {
         self.losses[loss as usize].fetch_sub(1, AcqRel);
     }

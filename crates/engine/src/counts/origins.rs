@@ -1,17 +1,18 @@
 //! Where each count of a table comes from, for a command that is counted function by function.
 //!
-//! The running code does nothing more for this. Each translation leaves a note of its source, and
-//! the launcher works the rest out (`command/attribution.rs`).
+//! The running code does nothing more for this. Each translation leaves a record of its source, and
+//! the launcher works the rest out ([`attribution`](super::attribution)).
+//!
+//! Invariant: the lists only grow, and the fragments are in the order of their counters.
 
 use std::ops::Range;
 
-use crate::arch::x86::{Entry, MAX_SAVED, Step, Trace};
+use crate::arch::{Entry, MAX_SAVED, Step, Trace};
+use crate::fixed::{List, Text};
+use crate::locator::Object;
 use crate::os::maps;
-use crate::os::memory::List;
-use crate::os::sys::{self, PATH_MAX, Text};
-use crate::runtime::context::Context;
-use crate::runtime::process::Process;
-use crate::{Count, Counts};
+use crate::os::sys::{self, PATH_MAX};
+use crate::work::{Count, Counts};
 
 const BUCKETS: usize = 32 << 10;
 
@@ -35,6 +36,12 @@ pub struct Stored {
     length: u32,
 }
 
+impl Stored {
+    pub fn range(self) -> Range<usize> {
+        self.at as usize..self.at as usize + self.length as usize
+    }
+}
+
 /// Memory that held code.
 #[derive(Clone, Copy)]
 pub struct Mapped {
@@ -42,7 +49,7 @@ pub struct Mapped {
     end: u64,
     /// What to take from an address to get its offset in the file.
     pub bias: u64,
-    /// What [`crate::Object::version`] holds.
+    /// What [`Object::version`] holds.
     pub version: [u64; 3],
     pub path: Stored,
 }
@@ -77,15 +84,7 @@ impl Origins {
         self.bytes.extend(&before.bytes);
     }
 
-    /// Whether another process can read it.
-    pub fn is_sound(&self) -> bool {
-        self.mappings.is_sound()
-            && self.fragments.is_sound()
-            && self.bytes.is_sound()
-            && self.charges.is_sound()
-    }
-
-    fn is_full(&self) -> bool {
+    pub fn is_full(&self) -> bool {
         self.mappings.room() == 0
             || self.fragments.room() == 0
             || self.bytes.room() < PATH_MAX + MAX_SAVED
@@ -97,25 +96,16 @@ impl Origins {
         Stored { at, length: bytes.len() as u32 }
     }
 
-    pub fn stored(&self, Stored { at, length }: Stored) -> Option<&[u8]> {
-        self.bytes.get(at as usize..)?.get(..length as usize)
-    }
-
     /// Notes the mapping that holds `pc`, as far as it lies `within`.
     fn add_mapping(&mut self, pc: u64, within: Range<u64>) -> Mapped {
         let mut path = Text::<PATH_MAX>::new();
         let (range, bias) = maps::describe(pc, &mut path).unwrap_or_else(|| {
-            path.push(crate::Object::UNKNOWN.as_bytes());
+            path.push(Object::UNKNOWN.as_bytes());
             (within.clone(), 0)
         });
         let file = sys::status(libc::AT_FDCWD, path.c_str(), 0).ok();
         let version = file.filter(|_| path.bytes().starts_with(b"/")).map_or([0; 3], |file| {
-            crate::Object::version_of(
-                file.st_ino,
-                file.st_size as u64,
-                file.st_mtime,
-                file.st_mtime_nsec,
-            )
+            Object::version_of(file.st_ino, file.st_size as u64, file.st_mtime, file.st_mtime_nsec)
         });
         let (start, end) = (range.start.max(within.start), range.end.min(within.end));
         let is_replaced =
@@ -128,8 +118,8 @@ impl Origins {
         mapped
     }
 
-    /// Puts `amount` of the table's extra counts down to the instruction at `pc`. What finds no room
-    /// is left to no place.
+    /// Charges `amount` of the table's extra counts to the instruction at `pc`. What finds no room
+    /// is reported under an unknown place.
     #[inline]
     pub fn charge(&mut self, pc: u64, kind: usize, amount: u64) {
         let hash = (pc << 5 | kind as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
@@ -164,78 +154,59 @@ impl Origins {
     }
 }
 
-/// A context's own part. Zeroed memory is off.
-pub struct Notes {
-    pub are_on: bool,
-    /// The start, end and number of each mapping of the table's that is still as it was noted.
-    current: List<(u64, u64, u16), 256>,
-}
+/// The mappings in a table's [`Origins`] that are still as they were recorded: the start, end and
+/// number of each. Zeroed memory is empty.
+pub struct LiveMappings(List<(u64, u64, u16), 256>);
 
-impl Notes {
+impl LiveMappings {
     /// The memory in `range` is about to change.
     pub fn forget(&mut self, range: &Range<u64>) {
         while let Some(index) =
-            self.current.iter().position(|&(start, end, _)| start < range.end && range.start < end)
+            self.0.iter().position(|&(start, end, _)| start < range.end && range.start < end)
         {
-            self.current.remove(index..index + 1);
+            self.0.remove(index..index + 1);
         }
     }
 }
 
-impl Context {
-    pub fn has_no_room_for_notes(&self) -> bool {
-        self.notes.are_on && self.table.origins.is_full()
-    }
-
-    /// The trace of `process` is about to get the next counters.
-    #[inline]
-    pub fn note_origin(&mut self, process: &mut Process) {
-        if !self.notes.are_on {
-            return;
-        }
-        let (origins, current) = (&mut self.table.origins, &mut self.notes.current);
-        let (pc, mut reach) = (process.trace.pc, process.trace.extent());
-        let known = current.iter().find(|(start, end, _)| (*start..*end).contains(&pc));
+impl Origins {
+    /// Records that `trace` gets the counters from `first_counter` on. `region` gives the addresses
+    /// around it of whose changes `live` will be told.
+    pub fn add_fragment(
+        &mut self,
+        trace: &Trace,
+        first_counter: usize,
+        LiveMappings(live): &mut LiveMappings,
+        region: impl FnOnce() -> Range<u64>,
+    ) {
+        let (pc, mut reach) = (trace.pc, trace.extent());
+        let known = live.iter().find(|(start, end, _)| (*start..*end).contains(&pc));
         let mapping = known.map(|known| known.2).unwrap_or_else(|| {
-            // Only a change to a region that the engine knows is passed on to `forget`.
-            let region = process.regions.find(pc).map_or(pc..pc + 1, |r| r.start..r.end);
-            let number = origins.mappings.len() as u16;
-            let Mapped { start, end, .. } = origins.add_mapping(pc, region);
-            if current.room() == 0 {
-                current.truncate(0);
+            let number = self.mappings.len() as u16;
+            let Mapped { start, end, .. } = self.add_mapping(pc, region());
+            if live.room() == 0 {
+                live.clear();
             }
-            current.push((start, end, number));
+            live.push((start, end, number));
             number
         });
-        if process.trace.entry == Entry::FallThrough {
+        if trace.entry == Entry::FallThrough {
             reach.0 = reach.0.min(-1);
         }
-        let (code, first_counter) =
-            (origins.store(&process.trace.saved), self.table.weights.len() as u32);
-        origins.fragments.push(Source { pc, code, first_counter, mapping, reach });
+        let (code, first_counter) = (self.store(&trace.saved), first_counter as u32);
+        self.fragments.push(Source { pc, code, first_counter, mapping, reach });
     }
 
-    /// One of the table's extra counts belongs to the instruction that holds `address`.
-    #[inline]
-    pub fn note_one(&mut self, address: u64, count: Count) {
-        if self.notes.are_on {
-            self.table.origins.charge(address, count as usize, 1);
-        }
-    }
-
-    /// A signal has stopped `trace` before `pc`, which leaves `pending`: the rest of a block that was
-    /// counted, or the start of one that was not. Each instruction gets its own part of that.
-    pub fn note_cut(&mut self, trace: &Trace, pc: u64, pending: &Counts) {
-        if !self.notes.are_on || *pending == Counts::ZERO {
-            return;
-        }
-        let (origins, mut rest) = (&mut self.table.origins, *pending);
+    /// A signal has stopped `trace` before `pc`, which leaves `pending` counts: less the rest of a
+    /// block that was counted, or the start of one that was not. Each instruction gets its part.
+    pub fn charge_interruption(&mut self, trace: &Trace, pc: u64, pending: &Counts) {
+        let mut rest = *pending;
         let instructions = pending[Count::Instructions].cast_signed();
         let length = instructions.unsigned_abs() as usize;
         // A loop may hold `pc` several times.
         let is_cut = |&at: &usize| match instructions < 0 {
-            true => at + length <= trace.steps.len() && trace.steps[at].instruction.ip() == pc,
-            false => at >= length && trace.steps.get(at).is_none_or(|s| s.instruction.ip() == pc),
+            true => at + length <= trace.steps.len() && trace.steps[at].pc() == pc,
+            false => at >= length && trace.steps.get(at).is_none_or(|step| step.pc() == pc),
         };
         let cut = (0..=trace.steps.len()).find(is_cut).filter(|_| length > 0);
         let steps: &[Step] = cut.map_or(&[], |at| match instructions < 0 {
@@ -245,14 +216,14 @@ impl Context {
         for step in steps {
             let mut part = Counts::ZERO;
             step.once().add_to(&mut part, instructions.signum().cast_unsigned());
-            origins.charge_all(step.instruction.ip(), &part);
+            self.charge_all(step.pc(), &part);
             rest -= &part;
         }
-        let block = steps.first().filter(|_| instructions > 0).map_or(pc, |s| s.instruction.ip());
+        let block = steps.first().filter(|_| instructions > 0).map_or(pc, Step::pc);
         match std::mem::take(&mut rest[Count::NotTaken]) {
             0 => {}
-            times => origins.charge(block - 1, Count::NotTaken as usize, times),
+            times => self.charge(block - 1, Count::NotTaken as usize, times),
         }
-        origins.charge_all(pc, &rest);
+        self.charge_all(pc, &rest);
     }
 }

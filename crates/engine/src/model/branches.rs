@@ -1,20 +1,19 @@
 //! The branch predictor. Returns and direct jumps are taken to be always predicted.
 
-use crate::Count;
-
-/// An entry of the log of branches is the number of the branch, and below that a byte: 0 or 1 for
-/// whether it was taken, or this for an indirect one, whose target's low half is the next entry.
-pub const INDIRECT: u8 = 2;
+use crate::arch::abi::PageAligned;
+use crate::arch::log::INDIRECT;
+use crate::work::Count;
 
 const ENTRIES: usize = 1 << 16;
-/// A counter holds the outcome that it foretells, with this bit if it is sure.
+/// A counter holds the outcome that it predicts, with this bit if it is sure.
 const SURE: u8 = 2;
 const UNSEEN: u32 = 0;
 const SEVERAL: u32 = 1;
 
 /// Zeroed memory has seen no branch.
-#[repr(C, align(4096))]
+#[repr(C)]
 pub struct Predictor {
+    _own_pages: PageAligned,
     /// The latest outcomes of conditional jumps, the last in bit 0.
     history: u16,
     /// A hash of the latest targets.
@@ -42,7 +41,7 @@ impl Predictor {
         while let Some(&entry) = log.next() {
             let (pc, outcome) = (pcs[entry as usize >> 8], entry as u8);
             if outcome == INDIRECT {
-                if log.next().is_some_and(|&target| !self.foretells_target(pc, target)) {
+                if log.next().is_some_and(|&target| !self.predicts_target(pc, target)) {
                     missed(pc, Count::IndirectMisses);
                 }
                 continue;
@@ -53,7 +52,7 @@ impl Predictor {
                 continue;
             }
             if *counter & 1 != outcome {
-                // One that was sure keeps its mind, and any other changes it.
+                // A sure counter becomes unsure, and an unsure one flips.
                 *counter = outcome ^ *counter >> 1;
                 missed(pc, Count::ConditionalMisses);
             } else {
@@ -66,15 +65,15 @@ impl Predictor {
     /// Whether `target` is the only one that the branch has had, or the one that it had after the
     /// same four targets of such branches as have several.
     #[inline(always)]
-    fn foretells_target(&mut self, pc: u64, target: u32) -> bool {
+    fn predicts_target(&mut self, pc: u64, target: u32) -> bool {
         let (branch, tag) = (hash(pc), target | 1 << 31);
         let only = &mut self.only_target[usize::from(branch)];
         if *only == tag || *only == UNSEEN {
             return std::mem::replace(only, tag) == tag;
         }
         *only = SEVERAL;
-        let foretold = &mut self.target_by_path[usize::from(branch ^ self.path)];
+        let predicted = &mut self.target_by_path[usize::from(branch ^ self.path)];
         self.path = self.path << 4 ^ hash(target.into());
-        std::mem::replace(foretold, tag) == tag
+        std::mem::replace(predicted, tag) == tag
     }
 }

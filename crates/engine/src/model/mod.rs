@@ -1,25 +1,27 @@
 //! The cache, TLB and branch models. `docs/reference/models.md` says what they stand for.
 //!
-//! What most accesses meet is the first level, which the fragments work themselves. It
-//! logs the rest. When a log is full, and whenever someone may want the counts, the thread
-//! *drains* both through the models here.
+//! Most references end in the [`FirstLevel`](crate::arch::FirstLevel), which the fragments work
+//! themselves, and which logs the rest. When a log is full, and whenever someone may want the
+//! counts, the thread *drains* the logs through the models here.
+//!
+//! Invariants: each thread has models of its own, so they need no lock. Every number in a log is
+//! that of a reference or branch that was [added](Models::add_code).
 
-pub mod branches;
-pub mod sets;
+mod branches;
+mod sets;
 
-use std::ptr::NonNull;
-
-use crate::arch::x86::MAX_REFERENCES;
-use crate::arch::x86::instrument::first_level::{
-    FirstLevel, Kind, Logs, REFERENCES, Record, SIZE_BITS,
-};
-use crate::geometry::Level;
-use crate::os::memory::{List, Mapping};
-use crate::os::sys::{self, syscall};
-use crate::runtime::context::{Context, State};
-use crate::{Count, Counts, Geometry, Loss};
 use branches::Predictor;
 use sets::Sets;
+
+use crate::arch::log::{Access, Kind, Logs, REFERENCES, Record, Reference, SIZE_BITS};
+use crate::arch::simd::{self, Wide};
+use crate::arch::{MAX_REFERENCES, tlbs};
+use crate::fixed::List;
+use crate::geometry::{Geometry, Level};
+use crate::loss::Loss;
+use crate::os::memory::{Mapping, Owned};
+use crate::os::sys::{self, syscall};
+use crate::work::Count;
 
 /// The misses of each level, by [`Access`].
 const MISSES: [[Count; 3]; 3] = [
@@ -29,103 +31,106 @@ const MISSES: [[Count; 3]; 3] = [
 ];
 const TLB_MISSES: [Count; 3] = [Count::TlbLoadMisses, Count::TlbStoreMisses, Count::TlbFetchMisses];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
-    Load,
-    Store,
-    Fetch,
+impl Geometry {
+    /// Common caches, and this processor's largest TLBs for small pages.
+    pub fn with_own_tlbs() -> Self {
+        tlbs::describe().and_then(|text| Self::COMMON.with(&text).ok()).unwrap_or(Self::COMMON)
+    }
 }
 
-/// A place in a fragment that works the models.
-#[derive(Clone, Copy)]
-#[repr(C, packed)]
-pub struct Reference {
-    pub pc: u64,
-    pub access: Access,
-}
-
-/// Zeroed memory is valid for all but the sets, whose tags follow it.
-#[repr(C, align(4096))]
 pub struct Models {
+    /// At the start of the mapping, where the tags of its sets follow it.
+    tables: Owned<Tables>,
     mapping: Mapping,
+}
+
+/// Zeroed memory is valid for all but the sets.
+#[repr(C)]
+struct Tables {
     geometry: Geometry,
-    has_avx2: bool,
     /// For data and for code.
     tlbs: [Sets; 2],
     l2: Sets,
     llc: Sets,
     /// How many levels the latest operand has missed.
     depth: usize,
-    pub references: List<Reference, REFERENCES>,
+    references: List<Reference, REFERENCES>,
     /// The address of each branch that a fragment logs.
-    pub branches: List<u64, REFERENCES>,
+    branches: List<u64, REFERENCES>,
+    /// Last, so that it and the tags can be emptied at one stroke.
     predictor: Predictor,
 }
 
 impl Models {
-    fn new(geometry: &Geometry) -> Result<NonNull<Self>, Loss> {
+    pub fn new(geometry: &Geometry) -> Result<Self, Loss> {
         let levels = [geometry.dtlb, geometry.itlb, geometry.l2, geometry.llc];
-        let mapping =
-            Mapping::data(size_of::<Self>() as u64 + levels.iter().map(Sets::bytes).sum::<u64>())?;
-        let this = mapping.start as *mut Self;
-        // SAFETY: the mapping has room for the models and for each level's tags.
+        let mapping = Mapping::data(
+            size_of::<Tables>() as u64 + levels.iter().map(Sets::bytes).sum::<u64>(),
+        )?;
+        let tables = mapping.start() as *mut Tables;
+        // SAFETY: the mapping has room for the tables and for each level's tags.
         unsafe {
-            let _ = syscall!(SYS_madvise, mapping.start, mapping.length, libc::MADV_NOHUGEPAGE);
-            let mut tags = this.add(1).cast::<u32>();
+            let _ = syscall!(SYS_madvise, tables, mapping.length(), libc::MADV_NOHUGEPAGE);
+            let mut tags = tables.add(1).cast::<u32>();
             let [dtlb, itlb, l2, llc] = levels.map(|level: Level| {
                 let next = tags.byte_add(Sets::bytes(&level) as usize);
                 Sets::new(&level, std::mem::replace(&mut tags, next))
             });
-            (&raw mut (*this).tlbs).write([dtlb, itlb]);
-            (&raw mut (*this).l2).write(l2);
-            (&raw mut (*this).llc).write(llc);
-            (&raw mut (*this).mapping).write(mapping);
-            (*this).geometry = *geometry;
-            (*this).has_avx2 = is_x86_feature_detected!("avx2");
-            Ok(NonNull::new_unchecked(this))
+            (&raw mut (*tables).tlbs).write([dtlb, itlb]);
+            (&raw mut (*tables).l2).write(l2);
+            (&raw mut (*tables).llc).write(llc);
+            (*tables).geometry = *geometry;
+            Ok(Self { tables: Owned::new(tables), mapping })
         }
     }
 
+    pub fn geometry(&self) -> &Geometry {
+        &self.tables.geometry
+    }
+
+    /// Whether another fragment might find no numbers.
     pub fn is_full(&self) -> bool {
-        self.references.room().min(self.branches.room()) < MAX_REFERENCES
+        self.tables.references.room().min(self.tables.branches.room()) < MAX_REFERENCES
+    }
+
+    /// The first free numbers for a reference and for a branch.
+    pub fn next_numbers(&self) -> (u32, u32) {
+        (self.tables.references.len() as u32, self.tables.branches.len() as u32)
+    }
+
+    /// Gives the next numbers to those of a new fragment.
+    pub fn add_code(&mut self, references: &[Reference], branches: &[u64]) {
+        self.tables.references.extend(references);
+        self.tables.branches.extend(branches);
     }
 
     /// For when the fragments are gone.
     pub fn forget_code(&mut self) {
-        self.references.truncate(0);
-        self.branches.truncate(0);
+        self.tables.references.clear();
+        self.tables.branches.clear();
     }
 
     /// Empties the caches and the predictor.
-    fn forget_thread(&mut self) {
-        let start = &raw mut self.predictor as u64;
-        let length = sys::page_up(self.mapping.start + self.mapping.length) - start;
+    pub fn forget_thread(&mut self) {
+        let start = &raw mut self.tables.predictor as u64;
+        let length = sys::page_up(self.mapping.end()) - start;
         // SAFETY: this gives zeroes, which are valid there.
         let _ = unsafe { syscall!(SYS_madvise, start, length, libc::MADV_DONTNEED) };
     }
 
     /// Tells `missed` of each miss, with the address of its instruction.
-    fn drain(&mut self, logs: Logs, missed: impl FnMut(u64, Count)) {
-        #[target_feature(enable = "avx2")]
-        fn with_avx2(models: &mut Models, logs: Logs, missed: impl FnMut(u64, Count)) {
-            // SAFETY: this function requires AVX2.
-            unsafe { models.replay::<true>(logs, missed) }
-        }
-        // SAFETY: AVX2 is used only where it exists.
-        unsafe {
-            match self.has_avx2 {
-                true => with_avx2(self, logs, missed),
-                false => self.replay::<false>(logs, missed),
-            }
-        }
+    pub fn drain(&mut self, logs: Logs, missed: impl FnMut(u64, Count)) {
+        let tables = &mut *self.tables;
+        simd::with_widest(
+            #[inline(always)]
+            move |wide| tables.replay(logs, wide, missed),
+        );
     }
+}
 
-    /// # Safety
-    /// With `AVX2`, the processor must have it.
+impl Tables {
     #[inline(always)]
-    unsafe fn replay<const AVX2: bool>(&mut self, logs: Logs, mut missed: impl FnMut(u64, Count)) {
-        // SAFETY: the caller's promise.
-        let hits = |sets: &mut Sets, address| unsafe { sets.touch::<AVX2>(address) };
+    fn replay(&mut self, logs: Logs, wide: Option<Wide>, mut missed: impl FnMut(u64, Count)) {
         self.predictor.replay(logs.branches, &self.branches, self.geometry.counters, &mut missed);
         for (index, &Record { address, tag, kind }) in logs.records.iter().enumerate() {
             // The tags of a set are mostly not in the real first-level cache.
@@ -136,10 +141,10 @@ impl Models {
             let Reference { pc, access } = self.references[(tag >> SIZE_BITS) as usize];
             match kind {
                 Kind::Miss | Kind::MissAgain => {
-                    let depth = if hits(&mut self.l2, address) {
+                    let depth = if self.l2.touch(address, wide) {
                         1
                     } else {
-                        3 - usize::from(hits(&mut self.llc, address))
+                        3 - usize::from(self.llc.touch(address, wide))
                     };
                     // An operand that lies in two lines misses each level at most once.
                     let counted = if kind == Kind::MissAgain { self.depth } else { 0 };
@@ -149,103 +154,12 @@ impl Models {
                         .for_each(|level| missed(pc, level[access as usize]));
                 }
                 Kind::Page
-                    if !hits(&mut self.tlbs[usize::from(access == Access::Fetch)], address) =>
+                    if !self.tlbs[usize::from(access == Access::Fetch)].touch(address, wide) =>
                 {
                     missed(pc, TLB_MISSES[access as usize]);
                 }
                 Kind::Page => {}
             }
         }
-    }
-}
-
-impl Context {
-    #[inline]
-    pub fn models(&mut self) -> Option<&'static mut Models> {
-        // SAFETY: they are this context's, and stay mapped until it drops them.
-        self.models.map(|mut models| unsafe { models.as_mut() })
-    }
-
-    fn reset_first_level(&mut self, geometry: &Geometry) {
-        // SAFETY: the first level is this context's, and no fragment is running.
-        let first_level = unsafe { &mut *self.room_for_first_level };
-        first_level.reset(geometry, &raw const self.state.exit as u64, self.stubs.leave);
-        self.placement.first_level = NonNull::new(first_level);
-    }
-
-    /// Gets the models ready for a new thread, which keeps those of `geometry` on for good.
-    pub fn start_models(&mut self, geometry: Option<&Geometry>) -> Result<(), Loss> {
-        self.model_users = 0;
-        match (self.models(), geometry) {
-            (Some(models), Some(geometry)) if models.geometry == *geometry => {
-                models.forget_thread();
-                self.reset_first_level(geometry);
-            }
-            _ => self.release_models(),
-        }
-        geometry.map_or(Ok(()), |geometry| self.hold_models(geometry))
-    }
-
-    /// Has the models on until a matching [`Context::release_models`]. Both need the lock, and the
-    /// thread outside the cache.
-    pub fn hold_models(&mut self, geometry: &Geometry) -> Result<(), Loss> {
-        match self.models() {
-            Some(models) if models.geometry != *geometry => return Err(Loss::OtherGeometry),
-            Some(_) => {}
-            None => {
-                self.models = Some(Models::new(geometry)?);
-                self.cache.forget(&(0..u64::MAX));
-                self.reset_first_level(geometry);
-            }
-        }
-        self.model_users += 1;
-        Ok(())
-    }
-
-    pub fn release_models(&mut self) {
-        self.model_users = self.model_users.saturating_sub(1);
-        if self.model_users == 0 && self.placement.first_level.take().is_some() {
-            self.cache.forget(&(0..u64::MAX));
-            self.unmap_models();
-        }
-    }
-
-    pub fn unmap_models(&mut self) {
-        if let Some(models) = self.models.take() {
-            // SAFETY: nothing refers to them any more.
-            drop(unsafe { (&raw const (*models.as_ptr()).mapping).read() });
-        }
-    }
-
-    pub fn first_level(&self) -> Option<&'static FirstLevel> {
-        // SAFETY: it is this context's, and no fragment is running.
-        self.placement.first_level.map(|first_level| unsafe { first_level.as_ref() })
-    }
-
-    /// If the thread has left one of the first level's routines for a drain, where it goes on.
-    pub fn draining_routine(&self) -> Option<u64> {
-        self.first_level()
-            .filter(|_| self.state.exit == State::DRAINING)
-            .map(|first_level| first_level.after_drain)
-    }
-
-    /// Runs the log through the models and counts their misses. It needs no lock.
-    #[inline]
-    pub fn drain(&mut self) {
-        if let Some(models) = self.models() {
-            self.drain_through(models);
-        }
-    }
-
-    #[inline(never)]
-    fn drain_through(&mut self, models: &mut Models) {
-        // SAFETY: the first level is this context's, and no fragment is running.
-        let logs = unsafe { (*self.room_for_first_level).take_logs() };
-        let mut misses = Counts::ZERO;
-        models.drain(logs, |pc, count| {
-            misses[count] += 1;
-            self.note_one(pc, count);
-        });
-        self.add_counts(&misses);
     }
 }

@@ -1,22 +1,7 @@
 //! One cache or TLB: sets of tags, each in the order of their last use.
 
-use std::arch::x86_64::*;
-
+use crate::arch::simd::{self, LANES, Wide};
 use crate::geometry::Level;
-
-const LANES: usize = 8;
-
-/// For each lane, the order that makes room at the front by dropping it.
-static WITHOUT: [[u32; LANES]; LANES] = {
-    let mut orders = [[0; LANES]; LANES];
-    let mut at = 0;
-    while at < LANES * LANES {
-        let (dropped, lane) = (at / LANES, at % LANES);
-        orders[dropped][lane] = (if lane > dropped { lane } else { lane.saturating_sub(1) }) as u32;
-        at += 1;
-    }
-    orders
-};
 
 pub struct Sets {
     tags: *mut u32,
@@ -59,44 +44,23 @@ impl Sets {
 
     #[inline(always)]
     pub fn prefetch(&self, address: u64) {
-        // SAFETY: only a hint, and every x86-64 has it.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(self.place(address).0.cast()) };
+        simd::prefetch(self.place(address).0);
     }
 
     /// Uses `address`, and says whether it was there.
-    ///
-    /// # Safety
-    /// With `AVX2`, the processor must have it.
     #[inline(always)]
-    pub unsafe fn touch<const AVX2: bool>(&mut self, address: u64) -> bool {
-        let (mut set, tag) = self.place(address);
-        // SAFETY: the set is in `tags`, in whole vectors; and the caller's promise.
-        unsafe {
-            if !AVX2 {
-                let mut carried = tag;
-                return std::slice::from_raw_parts_mut(set, self.ways).iter_mut().any(|way| {
-                    carried = std::mem::replace(way, carried);
-                    carried == tag
-                });
-            }
-            let wanted = _mm256_set1_epi32(tag as i32);
-            let (mut carried, mut ways) = (wanted, self.ways);
-            loop {
-                let old = _mm256_loadu_si256(set.cast());
-                let found =
-                    _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(old, wanted)));
-                let dropped =
-                    (found | 0x80 | 1i32.wrapping_shl((ways - 1).min(7) as u32)).trailing_zeros();
-                let order = _mm256_loadu_si256(WITHOUT[dropped as usize].as_ptr().cast());
-                let moved = _mm256_permutevar8x32_epi32(old, order);
-                _mm256_storeu_si256(set.cast(), _mm256_blend_epi32(moved, carried, 1));
-                if found != 0 || ways <= LANES {
-                    return found != 0;
-                }
-                carried = _mm256_permutevar8x32_epi32(old, _mm256_set1_epi32(7));
-                (set, ways) = (set.add(LANES), ways - LANES);
-            }
+    pub fn touch(&mut self, address: u64, wide: Option<Wide>) -> bool {
+        let (set, tag) = self.place(address);
+        if let Some(wide) = wide {
+            // SAFETY: the set is in `tags`, in whole vectors.
+            return unsafe { wide.move_to_front(set, self.ways, tag) };
         }
+        let mut carried = tag;
+        // SAFETY: the set is in `tags`.
+        unsafe { std::slice::from_raw_parts_mut(set, self.ways) }.iter_mut().any(|way| {
+            carried = std::mem::replace(way, carried);
+            carried == tag
+        })
     }
 }
 
@@ -122,13 +86,8 @@ mod tests {
                 let hits = distance.is_some_and(|distance| distance < ways as usize);
                 used.retain(|&other| other != line);
                 used.push(line);
-                // SAFETY: AVX2 is used only where it exists.
-                unsafe {
-                    assert_eq!(plain.touch::<false>(line * 64 + 63), hits);
-                    if is_x86_feature_detected!("avx2") {
-                        assert_eq!(fast.touch::<true>(line * 64), hits);
-                    }
-                }
+                assert_eq!(plain.touch(line * 64 + 63, None), hits);
+                simd::with_widest(|wide| assert_eq!(fast.touch(line * 64, wide), hits));
             }
         }
     }

@@ -1,17 +1,17 @@
 //! Reads and maps an ELF program as the kernel does.
 
+use std::ffi::CStr;
 use std::ops::Range;
 
 use libc::{
-    Elf64_Ehdr, Elf64_Phdr, MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, PF_R, PF_W, PF_X, PT_LOAD,
+    AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, Elf64_Ehdr, Elf64_Phdr, MAP_ANONYMOUS, MAP_FIXED,
+    MAP_PRIVATE, PF_R, PF_W, PF_X, PT_LOAD,
 };
 
-use crate::os::memory::List;
-use crate::os::sys::{File, PAGE, PATH_MAX, Text, page_down, page_up, syscall};
-use crate::runtime::regions::Regions;
-
-/// The end of user memory with four levels of page tables.
-const ADDRESS_LIMIT: u64 = 1 << 47;
+use super::sys::{self, File, PATH_MAX, page_down, page_up, syscall};
+use crate::arch::abi::{ADDRESS_LIMIT, ELF_MACHINE, PAGE};
+use crate::fixed::{List, Text};
+use crate::loss::Loss;
 
 pub struct Elf {
     pub header: Elf64_Ehdr,
@@ -29,7 +29,8 @@ pub struct Image {
 }
 
 impl Elf {
-    /// `None` unless it is a sound x86-64 program; the kernel is left to judge the rest.
+    /// `None` unless it is a sound program for this processor; the kernel is left to judge the
+    /// rest.
     pub fn read(file: &File) -> Option<Self> {
         let mut page = [0; 128 * size_of::<Elf64_Phdr>()];
         let length = file.read_at(&mut page[..size_of::<Elf64_Ehdr>()], 0).ok()?;
@@ -37,7 +38,7 @@ impl Elf {
         let header = unsafe { page.as_ptr().cast::<Elf64_Ehdr>().read_unaligned() };
         let sound = length == size_of::<Elf64_Ehdr>()
             && page.starts_with(b"\x7fELF\x02\x01")
-            && header.e_machine == libc::EM_X86_64
+            && header.e_machine == ELF_MACHINE
             && matches!(header.e_type, libc::ET_EXEC | libc::ET_DYN)
             && usize::from(header.e_phentsize) == size_of::<Elf64_Phdr>();
         let table = page.get_mut(..usize::from(header.e_phnum) * size_of::<Elf64_Phdr>())?;
@@ -76,8 +77,7 @@ impl Elf {
         file.read_at(bytes, segment.p_offset).ok()?;
         let mut path = Text::<PATH_MAX>::new();
         path.push(bytes);
-        let file =
-            crate::host::command::exec::open_executable(libc::AT_FDCWD, path.c_str(), 0).ok()?;
+        let file = open_executable(AT_FDCWD, path.c_str(), 0).ok()?;
         let elf = Elf::read(&file)?;
         Some(Some((file, elf)))
     }
@@ -89,8 +89,14 @@ impl Elf {
         Some(page_down(low)..page_up(high))
     }
 
-    /// One that can be anywhere goes to `hint`, if that is free.
-    pub fn map(&self, file: &File, hint: u64, regions: &mut Regions) -> Option<Image> {
+    /// One that can be anywhere goes to `hint`, if that is free. `mapped_segment` is told the pages
+    /// of each segment, and whether they are read-only code.
+    pub fn map(
+        &self,
+        file: &File,
+        hint: u64,
+        mut mapped_segment: impl FnMut(Range<u64>, bool),
+    ) -> Option<Image> {
         let loads = || self.of_type(PT_LOAD);
         let Range { start: low, end: high } = self.span()?;
         let bias = self.reserve(low, high, hint)?;
@@ -103,10 +109,7 @@ impl Elf {
             }
             mapped = mapped.max(page_up(end));
             map_segment(file, segment, start)?;
-            regions.forget(&(page_down(start)..page_up(end)));
-            if segment.p_flags == PF_R | PF_X {
-                regions.add_fixed(page_down(start)..page_up(end));
-            }
+            mapped_segment(page_down(start)..page_up(end), segment.p_flags == PF_R | PF_X);
         }
         let table = self.header.e_phoff;
         let holder =
@@ -142,13 +145,13 @@ impl Elf {
 }
 
 /// Reads a program, and maps it for good if asked, but runs nothing. For fuzzing.
-pub fn try_loading(path: &std::ffi::CStr, and_map: bool) -> Option<()> {
-    let file = File::open(libc::AT_FDCWD, path, libc::O_RDONLY).ok()?;
+pub fn try_loading(path: &CStr, and_map: bool) -> Option<()> {
+    let file = File::open(AT_FDCWD, path, libc::O_RDONLY).ok()?;
     let elf = Elf::read(&file)?;
     elf.span()?;
     if and_map {
         elf.interpreter(&file);
-        elf.map(&file, 0, &mut Regions::new())?;
+        elf.map(&file, 0, |_, _| {})?;
     }
     Some(())
 }
@@ -178,4 +181,19 @@ fn map_segment(file: &File, segment: &Elf64_Phdr, start: u64) -> Option<()> {
         }
     }
     Some(())
+}
+
+/// Opens a file for reading, if the kernel would let this process execute it.
+pub fn open_executable(directory: i32, path: &CStr, flags: i32) -> Result<File, Loss> {
+    let by_descriptor = Text::<32>::format(format_args!("/proc/self/fd/{directory}"));
+    let (directory, path) = match path.is_empty() && flags & AT_EMPTY_PATH != 0 {
+        true => (AT_FDCWD, by_descriptor.c_str()),
+        false => (directory, path),
+    };
+    let is_file = sys::status(directory, path, flags & AT_SYMLINK_NOFOLLOW)
+        .is_ok_and(|status| status.st_mode & libc::S_IFMT == libc::S_IFREG);
+    // SAFETY: only asks. It goes by the real ids, which the caller must know to be the effective.
+    let allowed = unsafe { syscall!(SYS_faccessat, directory, path.as_ptr(), libc::X_OK) }.is_ok();
+    let file = (is_file && allowed).then(|| File::open(directory, path, libc::O_RDONLY).ok());
+    file.flatten().ok_or(Loss::ForeignProgram)
 }

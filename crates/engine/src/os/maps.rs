@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::memory::List;
-use super::sys::{Errno, File, PATH_MAX, Text, syscall};
+use super::sys::{Errno, File, PATH_MAX, syscall};
+use crate::fixed::{List, Text};
 
 /// One line of `/proc/PID/maps`.
 #[derive(Debug, PartialEq, Eq)]

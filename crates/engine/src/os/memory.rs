@@ -1,14 +1,15 @@
 //! The engine's own memory, which comes straight from the kernel.
 
-use std::ops::{Deref, DerefMut, Range};
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
 
 use super::sys::{Errno, syscall};
-use crate::Loss;
+use crate::loss::Loss;
 
 /// Zeroed memory that costs nothing until it is touched, unmapped when dropped.
 pub struct Mapping {
-    pub start: u64,
-    pub length: u64,
+    start: u64,
+    length: u64,
 }
 
 impl Mapping {
@@ -33,8 +34,27 @@ impl Mapping {
             .map_err(|_| Loss::NoMemory)
     }
 
+    /// # Safety
+    /// The range must be mapped, and nothing else may use or unmap it.
+    pub unsafe fn from_raw(start: u64, length: u64) -> Self {
+        Self { start, length }
+    }
+
+    pub fn start(&self) -> u64 {
+        self.start
+    }
+
+    pub fn length(&self) -> u64 {
+        self.length
+    }
+
+    pub fn end(&self) -> u64 {
+        self.start + self.length
+    }
+
     /// Lets the last `length` bytes run as code too.
     pub fn make_tail_executable(&self, length: u64) -> Result<(), Loss> {
+        let length = length.min(self.length);
         let protection = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
         // SAFETY: the range is ours, and only gains a right.
         unsafe { syscall!(SYS_mprotect, self.start + self.length - length, length, protection) }
@@ -55,106 +75,41 @@ impl Drop for Mapping {
     }
 }
 
-/// A vector of fixed capacity, which leaves its unused part untouched.
-#[repr(C)]
-pub struct List<T: Copy, const N: usize> {
-    length: usize,
-    items: [std::mem::MaybeUninit<T>; N],
-}
+/// The sole right to a value in mapped memory, like a `Box` that frees nothing.
+///
+/// It is no `&'static mut`, because emitted code writes to the value between one borrow and the
+/// next.
+pub struct Owned<T>(NonNull<T>);
 
-impl<T: Copy, const N: usize> List<T, N> {
-    pub const fn new() -> Self {
-        Self { length: 0, items: [const { std::mem::MaybeUninit::uninit() }; N] }
-    }
-
-    /// For one in memory that another process could have damaged.
-    pub fn is_sound(&self) -> bool {
-        self.length <= N
-    }
-
-    pub fn room(&self) -> usize {
-        N - self.length
-    }
-
-    /// Appends `item` if there is room.
-    #[inline]
-    pub fn push(&mut self, item: T) {
-        if let Some(place) = self.items.get_mut(self.length) {
-            place.write(item);
-            self.length += 1;
-        }
-    }
-
-    /// Appends `items` if there is room.
-    #[inline]
-    pub fn extend(&mut self, items: &[T]) {
-        if let Some(place) = self.items.get_mut(self.length..self.length + items.len()) {
-            place.write_copy_of_slice(items);
-            self.length += items.len();
-        }
-    }
-
-    /// Writes the place after the last item, without making it one. There must be room.
-    #[inline(always)]
-    pub fn spare(&mut self, item: impl FnOnce() -> T) -> &mut T {
-        self.items[self.length].write(item())
-    }
-
+impl<T> Owned<T> {
     /// # Safety
-    /// [`List::spare`] must have written the place.
-    #[inline(always)]
-    pub unsafe fn keep_spare(&mut self) -> &mut T {
-        self.length += 1;
-        // SAFETY: the caller's promise.
-        unsafe { self.items[self.length - 1].assume_init_mut() }
+    /// The value must be valid as long as this lives, and be reached in no other way while it is
+    /// borrowed from this.
+    pub unsafe fn new(value: *mut T) -> Self {
+        // SAFETY: a valid value is not at null.
+        Self(unsafe { NonNull::new_unchecked(value) })
     }
 
-    /// Appends the first `length` of `items`, at most 16, where it can by one copy of a fixed size.
-    #[inline(always)]
-    pub fn extend_short(&mut self, items: &[T], length: usize) {
-        match (items.first_chunk::<16>(), self.items[self.length..].first_chunk_mut::<16>()) {
-            (Some(items), Some(place)) => {
-                place.write_copy_of_slice(items);
-                self.length += length.min(16);
-            }
-            _ => self.extend(&items[..length]),
-        }
-    }
-
-    /// Puts `item` at `index`, and says whether there was room.
-    pub fn insert(&mut self, index: usize, item: T) -> bool {
-        let has_room = self.room() > 0;
-        if has_room {
-            self.push(item);
-            self[index..].rotate_right(1);
-        }
-        has_room
-    }
-
-    pub fn remove(&mut self, range: Range<usize>) {
-        self.copy_within(range.end.., range.start);
-        self.length -= range.len();
-    }
-
-    pub fn truncate(&mut self, length: usize) {
-        self.length = self.length.min(length);
+    /// For handing the right to another thread or to emitted code.
+    pub fn as_ptr(&self) -> *mut T {
+        self.0.as_ptr()
     }
 }
 
-impl<T: Copy, const N: usize> Deref for List<T, N> {
-    type Target = [T];
+impl<T> Deref for Owned<T> {
+    type Target = T;
 
     #[inline]
-    fn deref(&self) -> &[T] {
-        // SAFETY: the first `length` items were written.
-        unsafe { std::slice::from_raw_parts(self.items.as_ptr().cast(), self.length) }
+    fn deref(&self) -> &T {
+        // SAFETY: the promise made to `new`.
+        unsafe { self.0.as_ref() }
     }
 }
 
-impl<T: Copy, const N: usize> DerefMut for List<T, N> {
+impl<T> DerefMut for Owned<T> {
     #[inline]
-    fn deref_mut(&mut self) -> &mut [T] {
-        // SAFETY: the first `length` items were written.
-        unsafe { std::slice::from_raw_parts_mut(self.items.as_mut_ptr().cast(), self.length) }
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: the promise made to `new`.
+        unsafe { self.0.as_mut() }
     }
 }

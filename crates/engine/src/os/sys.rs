@@ -1,10 +1,11 @@
 //! Raw system calls, which leave `errno` alone, and careful access to the guest's memory.
 
-use std::arch::asm;
 use std::ffi::CStr;
 use std::sync::atomic::AtomicU32;
 
-pub const PAGE: u64 = 4096;
+use crate::arch::abi::{self, PAGE};
+use crate::fixed::Text;
+
 pub const PATH_MAX: usize = libc::PATH_MAX as usize;
 /// The size of a signal set, as the kernel has it.
 pub const SIGSET: usize = 8;
@@ -23,26 +24,19 @@ pub(crate) use syscall;
 /// The call must not disturb memory that Rust code relies on.
 #[inline]
 pub unsafe fn raw(number: u64, arguments: &[u64]) -> Result<u64, Errno> {
-    let argument = |index: usize| arguments.get(index).copied().unwrap_or(0);
-    let result: u64;
-    // SAFETY: the kernel's calling convention; the caller answers for the call's effects.
-    unsafe {
-        asm!("syscall", inlateout("rax") number => result,
-            in("rdi") argument(0), in("rsi") argument(1), in("rdx") argument(2),
-            in("r10") argument(3), in("r8") argument(4), in("r9") argument(5),
-            out("rcx") _, out("r11") _, options(nostack));
-    }
-    from_register(result)
+    // SAFETY: the caller's promise.
+    from_answer(unsafe { abi::syscall(number, arguments) })
 }
 
-pub fn from_register(rax: u64) -> Result<u64, Errno> {
-    match rax as i64 {
+/// Reads the word that a system call returns.
+pub fn from_answer(answer: u64) -> Result<u64, Errno> {
+    match answer as i64 {
         error @ -4095..0 => Err(-error as Errno),
-        _ => Ok(rax),
+        _ => Ok(answer),
     }
 }
 
-pub fn to_register(result: Result<u64, Errno>) -> u64 {
+pub fn to_answer(result: Result<u64, Errno>) -> u64 {
     result.unwrap_or_else(|errno| -i64::from(errno) as u64)
 }
 
@@ -62,15 +56,6 @@ pub fn pid() -> u32 {
 pub fn tid() -> u32 {
     // SAFETY: touches no memory.
     unsafe { syscall!(SYS_gettid) }.unwrap_or(0) as u32
-}
-
-/// Sets this thread's signal mask and returns the old one.
-pub fn swap_mask(mask: u64) -> u64 {
-    let mut old = 0u64;
-    let (new, out) = (&raw const mask, &raw mut old);
-    // SAFETY: both sets are locals.
-    let _ = unsafe { syscall!(SYS_rt_sigprocmask, libc::SIG_SETMASK, new, out, SIGSET) };
-    old
 }
 
 /// Sleeps while `word` holds `value`, for at most `milliseconds` (under a second).
@@ -190,50 +175,17 @@ pub fn identity(directory: i32, path: &CStr, flags: i32) -> Option<[u64; 2]> {
 }
 
 pub fn read_link<const N: usize>(directory: i32, path: &CStr) -> Result<Text<N>, Errno> {
-    let mut text = Text::new();
-    let buffer = text.bytes.as_mut_ptr();
-    // SAFETY: the kernel writes inside the buffer, and leaves the last zero.
-    text.length =
-        unsafe { syscall!(SYS_readlinkat, directory, path.as_ptr(), buffer, N - 1) }? as _;
-    Ok(text)
+    Text::fill(|buffer| {
+        let (start, room) = (buffer.as_mut_ptr(), buffer.len());
+        // SAFETY: the kernel writes inside the buffer.
+        unsafe { syscall!(SYS_readlinkat, directory, path.as_ptr(), start, room) }.map(|n| n as _)
+    })
 }
 
-/// A C string built in place; what does not fit is dropped.
-#[derive(Clone, Copy)]
-pub struct Text<const N: usize> {
-    bytes: [u8; N],
-    length: usize,
-}
-
-impl<const N: usize> Text<N> {
-    pub const fn new() -> Self {
-        Self { bytes: [0; N], length: 0 }
-    }
-
-    pub fn format(arguments: std::fmt::Arguments) -> Self {
-        let mut text = Self::new();
-        let _ = std::fmt::write(&mut text, arguments);
-        text
-    }
-
-    pub fn push(&mut self, bytes: &[u8]) {
-        let length = bytes.len().min(N - 1 - self.length);
-        self.bytes[self.length..][..length].copy_from_slice(&bytes[..length]);
-        self.length += length;
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes[..self.length]
-    }
-
-    pub fn c_str(&self) -> &CStr {
-        CStr::from_bytes_until_nul(&self.bytes).unwrap_or_default()
-    }
-}
-
-impl<const N: usize> std::fmt::Write for Text<N> {
-    fn write_str(&mut self, text: &str) -> std::fmt::Result {
-        self.push(text.as_bytes());
-        Ok(())
+/// Writes all of `bytes`, unless there is an error.
+pub fn write(file: i32, mut bytes: &[u8]) {
+    // SAFETY: the kernel only reads.
+    while let Ok(done @ 1..) = unsafe { syscall!(SYS_write, file, bytes.as_ptr(), bytes.len()) } {
+        bytes = &bytes[done as usize..];
     }
 }

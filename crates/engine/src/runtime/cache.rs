@@ -1,30 +1,36 @@
 //! A thread's fragments, and the links between them.
 //!
 //! Each thread has its own cache, so its code reaches its counters and spill slots by fixed
-//! addresses, with no register or segment set aside. Another thread touches it only to
-//! [`Cache::forget`] code, under the process's lock.
+//! addresses. Only that thread adds to it; any may [`Cache::forget`] code, even while it runs.
+//!
+//! Invariants:
+//! - Fragments lie in the order of their indices, and stay in place until the cache is cleared. So
+//!   an address in one that was forgotten still tells what it was emitted from.
+//! - An exit leads to its own stub, or to a live fragment in whose `incoming` chain it is.
+//! - A fragment is *glued* if the one before runs straight into it. There is no jump to
+//!   unlink then, so its death takes that one along.
 
 use std::ops::Range;
 
-use super::regions::Trust;
-use crate::arch::x86::asm::JMP;
-use crate::arch::x86::{
-    Entry, Exit, ExitKind, MAX_CODE, MAX_EXITS, MAX_SAVED, MAX_STEPS, Output, Placement, Trace,
+use crate::arch::link::{self, JUMP_BYTES, JUMP_TABLE_ENTRIES, STUB_BYTES};
+use crate::arch::{
+    Counters, Entry, Exit, ExitKind, GROUP, MAX_CODE, MAX_EXITS, MAX_SAVED, MAX_STEPS, Output,
+    Placement, Trace, Trust,
 };
-use crate::counts::table::GROUP;
-use crate::os::memory::List;
+use crate::fixed::List;
+use crate::os::invariant::invariant;
 
 const FRAGMENTS: usize = 256 << 10;
-const LINKS: usize = 512 << 10;
+pub const LINKS: usize = 512 << 10;
 pub const CODE_BYTES: u64 = 32 << 20;
 /// Executable memory: the fragments, then a stub for each link.
-pub const EXECUTABLE_BYTES: u64 = CODE_BYTES + LINKS as u64 * Exit::STUB_SIZE;
-const JUMP_TABLE_ENTRIES: usize = 1 << 15;
-/// So much code is in small pages, which is all that a short program has. Huge ones follow.
+pub const EXECUTABLE_BYTES: u64 = CODE_BYTES + LINKS as u64 * STUB_BYTES;
+/// The start of the code is in small pages, which is all that a short program touches. The rest is
+/// in huge ones.
 pub const SMALL_CODE_BYTES: u64 = 512 << 10;
 pub const JUMP_TABLE_BYTES: u64 = 8 * JUMP_TABLE_ENTRIES as u64;
 const FIRST_BUCKETS: usize = 2048;
-/// So many fragments in a row share [`Cache::bounds`].
+/// Fragments per entry of [`Cache::bounds`]. Forgetting code looks only at the batches near it.
 const BATCH: usize = 256;
 const NO_BOUNDS: (u64, u64) = (u64::MAX, 0);
 
@@ -96,8 +102,6 @@ pub struct Cache {
     published: [u8; JUMP_TABLE_ENTRIES],
     addresses: Addresses,
     code_used: u64,
-    /// The next fragment goes right where the last one runs out.
-    gluing: bool,
     /// Where every [`Entry::Indirect`] fragment has its entry, and the end of its jump for a miss.
     landing: (u64, u64),
     /// For each batch, addresses that enclose the sources of its live fragments.
@@ -118,11 +122,11 @@ impl Cache {
     pub fn clear(&mut self) {
         self.jump_table.fill(self.addresses.miss);
         self.code_used = 0;
-        self.bounds.truncate(0);
-        self.fragments.truncate(0);
-        self.links.truncate(0);
-        self.saved.truncate(0);
-        self.constants.truncate(0);
+        self.bounds.clear();
+        self.fragments.clear();
+        self.links.clear();
+        self.saved.clear();
+        self.constants.clear();
         self.rehash(FIRST_BUCKETS);
     }
 
@@ -143,7 +147,7 @@ impl Cache {
     }
 
     fn rehash(&mut self, buckets: usize) {
-        self.buckets.truncate(0);
+        self.buckets.clear();
         (0..buckets).for_each(|_| self.buckets.push(0));
         for index in 0..self.fragments.len() {
             if self.fragments[index].has(ALIVE) {
@@ -177,56 +181,52 @@ impl Cache {
     }
 
     fn stub(&self, link: usize) -> u64 {
-        self.addresses.code + CODE_BYTES + link as u64 * Exit::STUB_SIZE
+        self.addresses.code + CODE_BYTES + link as u64 * STUB_BYTES
     }
 
     /// The link, not linked yet, whose jump is the last instruction in the cache.
     pub fn open_end(&self) -> Option<usize> {
         let link = self.links.len().checked_sub(1)?;
         let Exit { kind, jump_end, .. } = self.exit(link);
-        // SAFETY: an exit's jump has at least five bytes.
-        let (opcode, distance) = unsafe {
-            (*((jump_end - 5) as *const u8), ((jump_end - 4) as *const i32).read_unaligned())
-        };
+        // SAFETY: it is an exit's jump.
+        let target = unsafe { link::unconditional_target(jump_end) };
         // After a system call the code that follows may be gone, so that exit must stay.
         let after_syscall =
             link.checked_sub(1).is_some_and(|before| self.exit(before).kind == ExitKind::Syscall);
         (jump_end == self.addresses.code + self.code_used
             && matches!(kind, ExitKind::To(_))
-            && [opcode] == JMP
-            && jump_end.wrapping_add(distance as u64) == self.stub(link)
+            && target == Some(self.stub(link))
             && !after_syscall
             && self.fragments.last().is_some_and(|last| last.has(ALIVE)))
         .then_some(link)
     }
 
-    /// Drops the jump of the [`Cache::open_end`], so that its target, added next, takes its place.
-    pub fn glue(&mut self) {
-        self.links.truncate(self.links.len() - 1);
-        self.code_used -= 5;
-        self.gluing = true;
+    /// Fills in where the next fragment goes. If it `glues`, that is over the jump of the
+    /// [`Cache::open_end`], whose target it must be.
+    pub fn place(&self, placement: &mut Placement, glues: bool, alignment: u64) {
+        let offset = match glues {
+            true => self.code_used - JUMP_BYTES,
+            false => self.code_used.next_multiple_of(alignment),
+        };
+        placement.origin = self.addresses.code + offset;
+        placement.first_stub = self.stub(self.links.len() - usize::from(glues));
+        placement.first_constant = self.constants.as_ptr_range().end as u64;
     }
 
-    /// `placement`, placed where the next fragment goes.
-    pub fn next_placement(
-        &self,
+    /// Adds what was emitted for [`Cache::place`], linked to the fragments that exist. Returns its
+    /// index and that of its first link.
+    pub fn add(
+        &mut self,
+        trace: &Trace,
         placement: &Placement,
-        first_counter: usize,
-        alignment: u64,
-    ) -> Placement {
-        let offset = self.code_used.next_multiple_of(if self.gluing { 1 } else { alignment });
-        Placement {
-            origin: self.addresses.code + offset,
-            first_counter,
-            first_stub: self.stub(self.links.len()),
-            first_constant: self.constants.as_ptr_range().end as u64,
-            ..*placement
-        }
-    }
-
-    /// Adds what was emitted for [`Cache::next_placement`], linked to the fragments that exist.
-    pub fn add(&mut self, trace: &Trace, placement: &Placement, out: &mut Output) -> usize {
+        counters: &Counters,
+        glues: bool,
+        out: &Output,
+    ) -> (usize, usize) {
         let Addresses { code, exit_number, leave, .. } = self.addresses;
+        self.links.truncate(self.links.len() - usize::from(glues));
+        invariant!(placement.first_stub == self.stub(self.links.len()));
+        invariant!(out.end() <= code + CODE_BYTES);
         let flag = |flag, is_set| if is_set { flag } else { 0 };
         let (index, first_link) = (self.fragments.len(), self.links.len());
         self.fragments.push(Fragment {
@@ -236,12 +236,12 @@ impl Cache {
             saved: self.saved.len() as u32,
             incoming: 0,
             next_in_bucket: 0,
-            place_in_group: (placement.first_counter % GROUP) as u8,
+            place_in_group: (counters.first % GROUP) as u8,
             entry: trace.entry,
             trust: trace.trust,
             flags: ALIVE
-                | flag(GLUED, std::mem::take(&mut self.gluing))
-                | flag(MARKS_DIRTY, placement.dirty.is_some())
+                | flag(GLUED, glues)
+                | flag(MARKS_DIRTY, counters.dirty.is_some())
                 | flag(EXACT_FAULT_FLAGS, placement.exact_fault_flags),
         });
         if index.is_multiple_of(BATCH) {
@@ -258,19 +258,13 @@ impl Cache {
             self.rehash(self.buckets.len() * 2);
         }
 
-        self.code_used = out.asm.here() - code;
+        self.code_used = out.end() - code;
         // SAFETY: this part of the cache is not in use yet.
-        unsafe { out.asm.install() };
-        out.asm.origin = placement.first_stub;
-        out.asm.code.truncate(0);
+        unsafe { out.install(placement, first_link as u32, exit_number, leave) };
         for &Exit { kind, pc, jump_end } in out.exits.iter() {
-            out.asm.store_word(exit_number, self.links.len() as u32);
-            out.asm.jump(JMP, leave);
-            out.asm.bytes(&[0xcc]);
             self.links.push(Link { pc, jump_end: (jump_end - code) as u32, next: 0, kind });
         }
-        // SAFETY: nor are these stubs.
-        unsafe { out.asm.install() };
+        invariant!(self.links.is_whole() && self.saved.is_whole() && self.constants.is_whole());
         for (link, exit) in (first_link..).zip(out.exits.iter()) {
             if let ExitKind::To(entry) = exit.kind
                 && let Some(target) = self.find(exit.pc, entry)
@@ -278,7 +272,7 @@ impl Cache {
                 self.link(link, target);
             }
         }
-        index
+        (index, first_link)
     }
 
     pub fn exit(&self, link: usize) -> Exit {
@@ -293,28 +287,40 @@ impl Cache {
 
     /// The exit whose stub holds `address`.
     pub fn exit_at(&self, address: u64) -> Option<Exit> {
-        let link = (address.checked_sub(self.stub(0))? / Exit::STUB_SIZE) as usize;
+        let link = (address.checked_sub(self.stub(0))? / STUB_BYTES) as usize;
         (link < self.links.len()).then(|| self.exit(link))
     }
 
     /// Makes an exit that leads to its stub lead straight to `target`.
     pub fn link(&mut self, link: usize, target: usize) {
-        self.links[link].next = self.fragments[target].incoming;
+        let (exit, fragment) = (self.exit(link), &self.fragments[target]);
+        invariant!(
+            exit.kind == ExitKind::To(fragment.entry)
+                && exit.pc == fragment.pc
+                && fragment.has(ALIVE)
+        );
+        self.links[link].next = fragment.incoming;
         self.fragments[target].incoming = link as Id + 1;
-        aim(self.exit(link).jump_end, self.entry_address(target));
+        // SAFETY: it is an exit's jump.
+        unsafe { link::aim(exit.jump_end, self.entry_address(target)) };
     }
 
     /// Puts an [`Entry::Indirect`] fragment at the head of its chain in the jump table.
     pub fn publish(&mut self, index: usize) {
         let (fragment, entry) = (self.fragments[index], self.entry_address(index));
-        let slot = fragment.pc as usize % JUMP_TABLE_ENTRIES;
+        invariant!(fragment.entry == Entry::Indirect && fragment.has(ALIVE));
+        let slot = link::jump_table_index(fragment.pc);
         let (head, published) = (&mut self.jump_table[slot], &mut self.published[slot]);
         *published = published.wrapping_add(1);
-        // Functions on a page each share a few chains, and a longer one is slower than a miss.
+        // Page-aligned functions all fall into a few chains. A very long one is slower than a miss,
+        // so it starts again.
         if *published == 0 {
             *head = self.addresses.miss;
         }
-        aim(self.addresses.code + u64::from(fragment.origin) + self.landing.1, *head);
+        // SAFETY: every such fragment has its jump for a miss there.
+        unsafe {
+            link::aim(self.addresses.code + u64::from(fragment.origin) + self.landing.1, *head)
+        };
         *head = entry;
     }
 
@@ -338,6 +344,10 @@ impl Cache {
         }
     }
 
+    pub fn forget_all(&mut self) {
+        self.forget(&(0..u64::MAX));
+    }
+
     /// Makes a fragment unreachable, with those that run into it.
     pub fn remove(&mut self, mut index: usize) {
         while self.fragments[index].has(ALIVE) {
@@ -351,12 +361,16 @@ impl Cache {
         let fragment = self.fragments[index];
         let mut id = fragment.incoming;
         while let Some(link) = (id as usize).checked_sub(1) {
-            aim(self.exit(link).jump_end, self.stub(link));
+            // SAFETY: it is an exit's jump.
+            unsafe { link::aim(self.exit(link).jump_end, self.stub(link)) };
             id = self.links[link].next;
         }
         if fragment.entry == Entry::Indirect {
             // The rest of the chain is published again as it is missed.
-            self.jump_table[fragment.pc as usize % JUMP_TABLE_ENTRIES] = self.addresses.miss;
+            let head = &raw mut self.jump_table[link::jump_table_index(fragment.pc)];
+            // SAFETY: it is our own entry. One store, as the cache's thread may be jumping through
+            // it.
+            unsafe { head.write_volatile(self.addresses.miss) };
         }
         let bucket = self.bucket(fragment.pc);
         let mut before = self.buckets[bucket] as usize - 1;
@@ -378,28 +392,24 @@ impl Cache {
             .checked_sub(1)
     }
 
-    /// What a fragment was emitted from: itself, its saved trace, and `placement` as it was then in all
-    /// that affects the length of an instruction.
-    pub fn recall(&self, index: usize, placement: &Placement) -> (&Fragment, &[u8], Placement) {
-        let fragment = &self.fragments[index];
-        let end = self.fragments.get(index + 1).map_or(self.saved.len(), |next| next.saved as _);
-        let placement = Placement {
-            origin: self.addresses.code + u64::from(fragment.origin),
-            first_counter: fragment.place_in_group.into(),
-            dirty: placement.dirty.filter(|_| fragment.has(MARKS_DIRTY)),
-            exact_fault_flags: fragment.has(EXACT_FAULT_FLAGS),
-            ..*placement
-        };
-        (fragment, &self.saved[fragment.saved as usize..end], placement)
+    pub fn fragment(&self, index: usize) -> &Fragment {
+        &self.fragments[index]
     }
-}
 
-/// Points the jump that ends at `jump_end` to `target`.
-fn aim(jump_end: u64, target: u64) {
-    // SAFETY: the cache is writable, and one store changes the whole distance, so a thread that is
-    // running there takes the old way or the new.
-    unsafe {
-        std::arch::asm!("mov [{} - 4], {:e}", in(reg) jump_end, in(reg) target.wrapping_sub(jump_end),
-            options(nostack, preserves_flags));
+    /// What a fragment was emitted from: returns its saved trace, and puts `placement` and
+    /// `counters` as they were then, in all that affects the length of an instruction.
+    pub fn recall(
+        &self,
+        index: usize,
+        placement: &mut Placement,
+        counters: &mut Counters,
+    ) -> &[u8] {
+        let fragment = &self.fragments[index];
+        placement.origin = self.addresses.code + u64::from(fragment.origin);
+        placement.exact_fault_flags = fragment.has(EXACT_FAULT_FLAGS);
+        counters.first = fragment.place_in_group.into();
+        counters.dirty = counters.dirty.filter(|_| fragment.has(MARKS_DIRTY));
+        let end = self.fragments.get(index + 1).map_or(self.saved.len(), |next| next.saved as _);
+        &self.saved[fragment.saved as usize..end]
     }
 }

@@ -1,205 +1,187 @@
-//! All that the engine keeps for one thread.
+//! All that one thread owns.
+//!
+//! Invariant: no other thread ever looks at a context. Emitted code reads and writes parts of it,
+//! but only while no Rust code is borrowing it.
 
-use std::arch::asm;
-use std::ptr::{NonNull, null_mut};
-use std::sync::atomic::Ordering;
+use std::ptr::NonNull;
 
-use super::cache::{
-    Addresses, CODE_BYTES, Cache, EXECUTABLE_BYTES, JUMP_TABLE_BYTES, SMALL_CODE_BYTES,
-};
-use super::pool;
-use super::process::Process;
-use super::syscall;
-use crate::arch::x86::Placement;
-use crate::arch::x86::instrument::first_level::{self, FirstLevel};
-use crate::arch::x86::stubs::Stubs;
-use crate::counts::ledger::{self, Lease};
-use crate::counts::origins::Notes;
+use super::cache::LINKS;
+use super::pool::Arena;
+use super::{Guard, Host, Process, Runtime, syscall};
+use crate::arch::{Cost, Counters, FirstLevel, Placement, State, Stubs, switch};
 use crate::counts::table::{CounterTable, DeltaReader};
-use crate::host::in_process::watch::Watch;
+use crate::geometry::Geometry;
+use crate::loss::Loss;
 use crate::model::Models;
-use crate::os::memory::Mapping;
-use crate::os::sys::{self, PAGE};
-use crate::{Counts, Loss, Totals};
+use crate::os::memory::Owned;
+use crate::os::signal;
+use crate::work::{Count, Counts, Totals};
 
-/// Unoptimised builds need a good deal.
-pub const STACK_BYTES: u64 = 512 << 10;
-const HUGE_PAGE: u64 = 2 << 20;
-/// So many contexts get huge pages, which cost two more mappings each.
-const WITH_HUGE_PAGES: usize = 64;
-
-/// What generated code reads and writes.
 #[repr(C)]
-pub struct State {
-    /// The guest's registers while the engine runs.
-    pub registers: [u64; 16],
-    pub flags: u64,
-    /// The guest's signal mask while the engine runs, if `masking` is not 0. Blocking signals can
-    /// wait until there is a handler or another thread.
-    pub mask: u64,
-    pub masking: u64,
-    pub all_signals: u64,
-    /// The exit just taken, or [`State::MISSED`], or [`State::DRAINING`].
-    pub exit: u32,
-    /// The address that the jump table did not know.
-    pub missed: u64,
-    /// Where to resume.
-    pub next: u64,
-    pub spills: [u64; 16],
-    pub repeat_from: u64,
-    pub intercept_all: u64,
-}
-
-impl State {
-    pub const MISSED: u32 = u32::MAX;
-    /// From one of the models' routines.
-    pub const DRAINING: u32 = u32::MAX - 1;
-}
-
-/// The guest's floating-point and vector registers while the engine runs, in XSAVE's layout.
-#[derive(Clone, Copy)]
-#[repr(C, align(64))]
-pub struct Vectors(pub [u8; 2688]);
-
-impl Vectors {
-    /// All that compiled code may change: the x87, SSE, AVX and AVX-512 components.
-    pub const COMPONENTS: u64 = 0xe7;
-}
-
-/// Zeroed memory is a valid context.
-#[repr(C)]
-pub struct Context {
-    pub cache: Cache,
-    stack: [u8; STACK_BYTES as usize],
-    pub vectors: Vectors,
+pub struct Context<H: Host> {
     pub state: State,
     pub stubs: Stubs,
-    pub placement: Placement,
-    pub mapping: Mapping,
-    /// Its place in the pool.
-    pub index: usize,
-    /// It belongs to a `vfork` child.
-    pub is_vfork_child: bool,
-    /// The totals of the library's interval, while this thread is in one.
-    pub client: *mut Totals,
-    /// The thread has gone on natively at `state.next`, for the reason with this number less one.
-    detach: u8,
-    pub tid: u32,
-    /// In the user's own process, what the thread knows of the signal handlers.
-    pub watch: Watch,
-    /// For a command: the slot of the ledger that backs `table`, plus one.
-    pub slot: u32,
-    /// What an `exec` mapped, which a `vfork` child cannot unmap itself.
-    pub exec_scratch: [u64; 2],
-    pub room_for_first_level: *mut FirstLevel,
-    pub models: Option<NonNull<Models>>,
+    pub(super) runtime: &'static Runtime<H>,
+    /// Where it is, in memory and in the pool.
+    pub(super) arena: &'static Arena<H>,
+    pub(super) index: usize,
+    /// What all its fragments have in common.
+    pub(super) placement: Placement,
+    /// Why the thread has gone on natively, if it has.
+    detached: Option<Loss>,
+    /// Set while the library has an interval open on this thread.
+    pub client: Option<Client>,
+    /// Fragments mark the counters that they change, so that a client's totals are quick to update.
+    marks_dirty: bool,
+    /// The table records where its counts come from.
+    pub records_origins: bool,
+    pub hosted: H::PerThread,
+    pub(super) models: Option<Models>,
+    /// In use only with the models on.
+    pub(super) first_level: Owned<FirstLevel>,
     /// How many counters, or commands, keep the models on.
-    pub model_users: u32,
-    syscall_filter: [u8; 1 << 16],
-    pub notes: Notes,
+    pub(super) model_users: u32,
+    syscall_filter: [u8; Placement::SYSCALLS],
     pub reader: DeltaReader,
     pub table: CounterTable,
+    /// With the models on, for each exit: where its fragment goes on if it only drains, or else 0.
+    /// The cache knows that too, but threads drain side by side, without the lock.
+    pub(super) after_drain: [u64; LINKS],
 }
 
-impl Context {
-    /// A context that no thread is using. Its cache may hold fragments.
-    pub fn acquire(process: &mut Process) -> Result<&'static mut Context, Loss> {
-        let context = pool::find_or_add(|index| Self::create(process, index))?;
-        context.start_models(ledger::current().and_then(|ledger| ledger.geometry.as_ref()))?;
-        context.busy().store(true, Ordering::Relaxed);
-        context.detach = 0;
-        context.client = null_mut();
-        context.free_exec_scratch();
-        Ok(context)
+/// The totals of the library's intervals on a thread, which the engine adds to.
+pub struct Client(NonNull<Totals>);
+
+impl Client {
+    /// `None` for a null pointer.
+    ///
+    /// # Safety
+    /// The totals must outlive this, and not be borrowed while their thread's context is in use.
+    pub unsafe fn new(totals: *mut Totals) -> Option<Self> {
+        NonNull::new(totals).map(Self)
     }
 
-    fn create(process: &mut Process, index: usize) -> Result<&'static mut Context, Loss> {
-        let executable = HUGE_PAGE + PAGE + EXECUTABLE_BYTES + first_level::BYTES;
-        let length = JUMP_TABLE_BYTES + size_of::<Context>() as u64 + executable;
-        // Code within 2 GB of its data needs no register to reach it.
-        let hint = process.place_below.saturating_sub(length);
-        let mapping = Mapping::new(hint, length, libc::PROT_READ | libc::PROT_WRITE)
-            .map_err(|_| Loss::NoMemory)?;
-        let start = mapping.start.next_multiple_of(JUMP_TABLE_BYTES);
-        mapping.make_tail_executable(mapping.start + length - start - size_of::<Self>() as u64)?;
-        process.place_below = hint;
-        let small = PAGE + SMALL_CODE_BYTES;
-        let huge = (mapping.start + length - executable + small).next_multiple_of(HUGE_PAGE);
-        let stubs = huge - small;
-        // SAFETY: zeroed memory is a valid context, and this stays mapped.
-        let context = unsafe { &mut *(start as *mut Context) };
-        // SAFETY: the advice changes no contents. Huge pages would only waste memory, but for the
-        // code of a large program, which they spare many misses in the real TLB.
-        unsafe {
-            let _ = sys::syscall!(SYS_madvise, mapping.start, length, libc::MADV_NOHUGEPAGE);
-            if index < WITH_HUGE_PAGES {
-                let length = CODE_BYTES - SMALL_CODE_BYTES;
-                let _ = sys::syscall!(SYS_madvise, huge, length, libc::MADV_HUGEPAGE);
-            }
-            let jump_table = context.cache.jump_table();
-            let _ =
-                sys::syscall!(SYS_madvise, jump_table, JUMP_TABLE_BYTES, libc::MADV_POPULATE_WRITE);
-            (&raw mut context.mapping).write(mapping);
-        }
-        context.room_for_first_level = (stubs + PAGE + EXECUTABLE_BYTES) as *mut FirstLevel;
-        context.state.all_signals = u64::MAX;
-        context.stubs = Stubs::generate(context, stubs, &mut process.output.asm);
-        context.cache.init(Addresses {
-            code: stubs + PAGE,
-            miss: context.stubs.miss,
-            exit_number: &raw const context.state.exit as u64,
-            leave: context.stubs.leave,
-        });
-        let in_process = ledger::current().is_none();
-        context.notes.are_on =
-            ledger::current().is_some_and(|ledger| ledger.notes_origins.load(Ordering::Relaxed));
-        syscall::fill_filter(&mut context.syscall_filter, in_process);
-        context.placement = Placement {
-            counters: context.table.counters.as_ptr() as u64,
-            is_computing: context.table.is_computing.as_ptr() as u64,
-            dirty: in_process.then_some(context.reader.dirty.as_ptr() as u64),
-            spills: context.state.spills.as_ptr() as u64,
-            repeat_from: &raw const context.state.repeat_from as u64,
-            jump_table: context.cache.jump_table(),
-            syscall_filter: context.syscall_filter.as_ptr() as u64,
-            intercept_all: &raw const context.state.intercept_all as u64,
-            leaves: in_process,
-            fast_loop: process.decoding.amd,
-            ..Placement::default()
+    #[inline]
+    pub fn totals(&mut self) -> &mut Totals {
+        // SAFETY: the promise made to `new`.
+        unsafe { self.0.as_mut() }
+    }
+}
+
+impl<H: Host> Context<H> {
+    /// Makes zeroed memory a context.
+    ///
+    /// # Safety
+    /// `this` must be the new context of `arena`.
+    pub(super) unsafe fn init(
+        this: *mut Self,
+        runtime: &'static Runtime<H>,
+        (arena, index): (&'static Arena<H>, usize),
+        stubs: Stubs,
+        jump_table: u64,
+        first_level: Owned<FirstLevel>,
+    ) {
+        // SAFETY: the caller's promise; zeroes are valid for the other fields.
+        let this = unsafe {
+            (&raw mut (*this).runtime).write(runtime);
+            (&raw mut (*this).arena).write(arena);
+            (&raw mut (*this).detached).write(None);
+            (&raw mut (*this).client).write(None);
+            (&raw mut (*this).hosted).write(H::PerThread::default());
+            (&raw mut (*this).models).write(None);
+            (&raw mut (*this).first_level).write(first_level);
+            &mut *this
         };
-        context.index = index;
+        (this.index, this.stubs, this.placement) = (index, stubs, Placement::near(&this.state));
+        this.placement.jump_table = jump_table;
+        this.placement.syscall_filter = this.syscall_filter.as_ptr() as u64;
+        this.placement.leaves_at_gate = H::LEAVES_AT_GATE;
+        for &number in syscall::INTERCEPTED.iter().chain(H::SYSCALLS) {
+            this.syscall_filter[number as usize] = 1;
+        }
+    }
+
+    /// A context for a new thread, with the models of `geometry` on for good. Its cache may hold
+    /// fragments.
+    pub fn acquire(
+        process: &mut Guard<H>,
+        geometry: Option<&Geometry>,
+    ) -> Result<Owned<Self>, Loss> {
+        let mut context = process.take_context()?;
+        if let Err(loss) = context.start_models(process, geometry) {
+            context.release();
+            return Err(loss);
+        }
+        (context.detached, context.client) = (None, None);
+        context.arena.note_attached();
         Ok(context)
     }
 
-    pub fn holds(&self, address: u64) -> bool {
-        address.wrapping_sub(self.mapping.start) < self.mapping.length
+    /// Where the thread's memory starts. Code near it reaches the cache more quickly.
+    pub fn arena_start(&self) -> u64 {
+        std::ptr::from_ref(self.arena) as u64
     }
 
-    pub fn stack_top(&self) -> u64 {
-        self.stack.as_ptr_range().end as u64 & !63
+    pub fn host(&self) -> H {
+        self.runtime.host
+    }
+
+    #[inline]
+    pub fn lock(&self) -> Guard<H> {
+        self.runtime.lock()
     }
 
     /// Makes sure that signals are blocked, now and whenever the engine runs from now on.
     pub fn block_signals(&mut self) {
         if self.state.masking == 0 {
-            self.state.mask = sys::swap_mask(u64::MAX);
+            self.state.mask = signal::swap_mask(u64::MAX);
             self.state.masking = 1;
         }
     }
 
-    pub fn free_exec_scratch(&mut self) {
-        if let [start @ (1..), length] = std::mem::take(&mut self.exec_scratch) {
-            drop(Mapping { start, length });
+    /// Where the next fragment's counters are.
+    pub(super) fn counters(&self) -> Counters {
+        Counters {
+            base: self.table.counters.as_ptr() as u64,
+            first: self.table.weights.len(),
+            dirty: self.marks_dirty.then_some(self.reader.dirty.as_ptr() as u64),
+            is_computing: self.table.is_computing.as_ptr() as u64,
+        }
+    }
+
+    /// Starts adding to the totals of `client`.
+    pub fn serve(&mut self, process: &mut Process<H>, client: Option<Client>) {
+        if !std::mem::replace(&mut self.marks_dirty, true) {
+            process.caches.of(self).cache.forget_all();
+            self.reader.mark_all(&self.table);
+        }
+        self.fold();
+        self.client = client;
+    }
+
+    /// For just before the counters start from zero again.
+    pub fn reset_reader(&mut self) {
+        if self.marks_dirty {
+            self.reader.reset(self.table.weights.len());
         }
     }
 
     /// Adds work that no counter has.
-    pub fn add_counts(&mut self, counts: &Counts) {
+    pub(super) fn add_counts(&mut self, counts: &Counts) {
         self.table.extra += counts;
-        // SAFETY: the client's totals outlive its interval.
-        if let Some(client) = unsafe { self.client.as_mut() } {
-            client.counts += counts;
+        if let Some(client) = &mut self.client {
+            client.totals().counts += counts;
         }
+    }
+
+    /// The same for one count of the instruction that holds `address`.
+    pub fn add_one(&mut self, address: u64, count: Count) {
+        if self.records_origins {
+            self.table.origins.charge(address, count as usize, 1);
+        }
+        let mut one = Counts::ZERO;
+        Cost::one(count).add_to(&mut one, 1);
+        self.add_counts(&one);
     }
 
     /// Brings the client's totals up to date.
@@ -207,88 +189,35 @@ impl Context {
     pub fn fold(&mut self) {
         self.drain();
         let mut unwanted = Counts::ZERO;
-        // SAFETY: the client's totals outlive its interval.
-        let client = unsafe { self.client.as_mut() };
-        self.reader.fold(&self.table, client.map_or(&mut unwanted, |client| &mut client.counts));
-    }
-
-    /// Counts on in the leased table. The one before is left to whoever it belongs to.
-    pub fn change_table(&mut self, lease: Lease) {
-        if self.placement.dirty.is_some() {
-            self.reader.reset(self.table.weights.len());
-        }
-        self.slot = lease.install(&mut self.table) + 1;
-    }
-
-    /// Empties the cache, keeping the counts.
-    pub fn flush(&mut self) -> Result<(), Loss> {
-        self.fold();
-        if let Some(ledger) = ledger::current() {
-            let (old, lease) = (self.slot, ledger.lease(None)?);
-            self.table.set_computing(false);
-            self.change_table(lease);
-            self.notes.forget(&(0..u64::MAX));
-            ledger.own(self.slot - 1, &mut self.table);
-            ledger.retire(old - 1);
-        } else {
-            let used = self.table.weights.len();
-            self.reader.reset(used);
-            self.table.counters[..used].fill(0);
-            self.table.weights.truncate(0);
-        }
-        self.cache.clear();
-        self.models().into_iter().for_each(Models::forget_code);
-        Ok(())
+        let into = self.client.as_mut().map_or(&mut unwanted, |client| &mut client.totals().counts);
+        self.reader.fold(&self.table, into);
     }
 
     /// Gives up control: the guest resumes natively at `pc`, and its counts are lost.
     pub fn detach(&mut self, pc: u64, loss: Loss) {
-        self.state.next = pc;
-        self.detach = loss as u8 + 1;
-        self.tid = sys::tid();
-        if let Some(ledger) = ledger::current() {
-            ledger.lose(loss);
-        }
-        // SAFETY: the client's totals outlive its interval.
-        if let Some(client) = unsafe { self.client.as_mut() } {
-            client.last_loss = loss;
+        (self.state.next, self.detached) = (pc, Some(loss));
+        self.arena.note_detached(pc);
+        self.host().on_loss(loss);
+        if let Some(client) = &mut self.client {
+            client.totals().last_loss = loss;
         }
     }
 
-    pub fn detached(&self) -> Option<Loss> {
-        Loss::ALL.get(usize::from(self.detach).checked_sub(1)?).copied()
-    }
-
-    /// The thread is back. For a command, nothing has run since it detached, so nothing is lost.
+    /// The thread is back. Returns why it had detached, if it had.
     pub fn reattach(&mut self) -> Option<Loss> {
-        let loss = self.detached()?;
-        self.detach = 0;
-        if let Some(ledger) = ledger::current() {
-            ledger.regain(loss);
-        }
+        let loss = self.detached.take()?;
+        self.arena.note_attached();
+        self.host().on_regain(loss);
         Some(loss)
     }
 
     /// Runs `function` on the engine's stack, then resumes the guest from `state`.
     ///
     /// # Safety
-    /// This thread must own the context, and what is on the stack now is abandoned.
-    pub unsafe fn run<T>(&mut self, function: extern "C" fn(&mut Context, &T), argument: T) -> ! {
-        let stack = (self.stack_top() - size_of::<T>() as u64) & !63;
-        // SAFETY: the caller's promise.
-        unsafe {
-            (stack as *mut T).write(argument);
-            asm!("mov rsp, rsi", "call {function}", "jmp r12",
-                function = in(reg) function,
-                in("r12") self.stubs.resume, in("rdi") &raw mut *self, in("rsi") stack,
-                options(noreturn));
-        }
-    }
-
-    /// Puts the vector registers as a new program or a signal handler finds them.
-    pub fn reset_vectors(&mut self) {
-        const DEFAULT_MXCSR: u32 = 0x1f80;
-        self.vectors.0[24..28].copy_from_slice(&DEFAULT_MXCSR.to_le_bytes());
-        self.vectors.0[512..576].fill(0);
+    /// What is on the stack now is abandoned.
+    pub unsafe fn run<T>(&mut self, function: extern "C" fn(&mut Self, &T), argument: T) -> ! {
+        let (top, resume) = (self.arena.stack_top(), self.stubs.resume);
+        // SAFETY: the caller's promise; the stack goes with the context.
+        unsafe { switch::call_on_stack(top, function, self, argument, resume) }
     }
 }

@@ -1,20 +1,38 @@
-//! The engine for x86-64 Linux.
+//! Runs a guest's threads in their code caches.
 //!
-//! Each thread of the counted program, the *guest*, has a `Context`: a code cache of *fragments*,
-//! their counters, and a stack for the engine. A fragment leaves through *exits*; an exit leads to
-//! `dispatch` until it is linked to the fragment for its target.
+//! A fragment leaves through *exits*. An exit leads to `dispatch` until it is linked to the
+//! fragment for its target. A thread that cannot be followed *detaches*: it goes on natively, and
+//! its counts are lost. What differs between a command and the user's own process is up to the
+//! [`Host`].
 //!
-//! The engine may interrupt the guest anywhere, even inside `malloc` and with the guest's thread
-//! pointer loaded. So all that runs below `dispatch` or a signal allocates nothing, touches no
-//! thread-local, makes raw system calls and never panics. It runs with signals blocked and holds
-//! the one lock of the process.
+//! # Who may touch what
+//!
+//! | Data | Belongs to | Reached by |
+//! |---|---|---|
+//! | [`Context`]: registers, counters, models | one thread | its one `Owned`, or the stubs |
+//! | [`Process`]: regions, handlers, every code cache | the holder of the lock | a [`Guard`] |
+//! | the pool of contexts | all threads | atomics |
+//!
+//! A code cache serves one thread, yet belongs to the process, because any thread may unmap the
+//! code that it copies. While the engine runs, signals are blocked or have no handler, so it is
+//! never entered twice on one thread.
 
-pub mod cache;
-pub mod context;
-pub mod dispatch;
+mod cache;
+mod context;
+mod dispatch;
+#[cfg(feature = "dump")]
+mod dump;
 pub mod handlers;
-pub mod pool;
-pub mod process;
-pub mod regions;
-pub mod signal;
+mod host;
+mod models;
+mod pool;
+mod process;
+mod regions;
+mod signal;
+pub mod spawn;
 pub mod syscall;
+mod translate;
+
+pub use context::{Client, Context};
+pub use host::Host;
+pub use process::{Guard, Process, Runtime};

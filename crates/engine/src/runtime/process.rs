@@ -1,154 +1,122 @@
 //! What the threads of a process share, behind one lock.
 
-use std::arch::x86_64::__cpuid;
+use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut, Range};
-use std::ptr::null_mut;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
-use super::context::Context;
+use super::Host;
 use super::handlers::Handlers;
+use super::pool::{Caches, Pool};
 use super::regions::Regions;
-use crate::Loss;
-use crate::arch::x86::{Decoding, Output, Trace};
+use crate::arch::{Decoding, Output, Trace, cpu};
+use crate::loss::Loss;
+use crate::os::lock::{Held, Lock};
 use crate::os::memory::Mapping;
-use crate::os::sys::{self, PAGE, PATH_MAX, Text, syscall};
 
-const FREE: u32 = 0;
-const HELD: u32 = 1;
-const AWAITED: u32 = 2;
-
-static PROCESS: AtomicPtr<Locked> = AtomicPtr::new(null_mut());
-
+/// The engine of one process. It is never unmapped.
 #[repr(C)]
-struct Locked {
-    /// On a page of its own that `fork` clears, since the holder does not exist in the child.
-    lock: AtomicU32,
-    _rest_of_page: [u8; PAGE as usize - 4],
-    process: Process,
+pub struct Runtime<H: Host> {
+    lock: Lock,
+    pub host: H,
+    pub(super) pool: Pool<H>,
+    process: UnsafeCell<Process<H>>,
 }
 
-/// Zeroed memory is valid for all but `decoding`.
-pub struct Process {
+// SAFETY: the process is reached only through a `Guard`, and the pool is atomic.
+unsafe impl<H: Host> Sync for Runtime<H> {}
+
+pub struct Process<H: Host> {
     /// New contexts go just below this address, or anywhere if it is 0.
     pub place_below: u64,
     pub regions: Regions,
-    /// No code is fixed any more.
-    pub distrust_files: bool,
-    /// The guest has a handler for memory faults.
-    pub handles_faults: bool,
     pub handlers: Handlers,
-    /// For a command, the file that it would be running natively.
-    pub executable: Text<PATH_MAX>,
-    pub decoding: Decoding,
-    pub trace: Trace,
-    pub output: Output,
+    pub hosted: H::PerProcess,
+    /// The guest has a handler for memory faults.
+    pub(super) handles_faults: bool,
+    pub(super) caches: Caches<H>,
+    /// The room in which one fragment at a time is translated.
+    pub(super) decoding: Decoding,
+    pub(super) trace: Trace,
+    pub(super) output: Output,
+    #[cfg(feature = "dump")]
+    pub(super) dump: Option<super::dump::Dump>,
 }
 
-/// Sets the engine up, once. Unlike the rest, this allocates.
-pub fn init(setup: impl FnOnce(&mut Process)) -> Result<(), Loss> {
-    static DONE: OnceLock<Result<(), Loss>> = OnceLock::new();
-    *DONE.get_or_init(|| {
-        const OSXSAVE: u32 = 1 << 27;
-        if __cpuid(1).ecx & OSXSAVE == 0 {
-            return Err(Loss::OldProcessor);
-        }
-        let mapping = Mapping::data(size_of::<Locked>() as u64)?;
-        // SAFETY: the mapping is ours, and valid once `decoding` is written.
-        let process = unsafe {
-            let _ = syscall!(SYS_madvise, mapping.start, PAGE, libc::MADV_WIPEONFORK);
-            let process = &raw mut (*(mapping.start as *mut Locked)).process;
-            (&raw mut (*process).decoding).write(Decoding::new(is_amd()));
-            &mut *process
+impl<H: Host> Runtime<H> {
+    /// Sets the engine up. Unlike the rest, this allocates.
+    ///
+    /// # Safety
+    /// It may succeed only once in a process, and [`Host::runtime`] must then give the result.
+    pub unsafe fn start(
+        host: H,
+        set_up: impl FnOnce(&mut Process<H>),
+    ) -> Result<&'static Self, Loss> {
+        cpu::check()?;
+        let mapping = Mapping::data(size_of::<Self>() as u64)?;
+        // SAFETY: the caller's promise.
+        let handlers = unsafe { Handlers::new::<H>() }?;
+        let this = mapping.leak() as *mut Self;
+        // SAFETY: the mapping is new, and zeroes are valid for the fields that are not written.
+        let this = unsafe {
+            let process = UnsafeCell::raw_get(&raw const (*this).process);
+            (&raw mut (*this).host).write(host);
+            (&raw mut (*process).handlers).write(handlers);
+            (&raw mut (*process).hosted).write(H::PerProcess::default());
+            (&raw mut (*process).caches).write(Caches::new(&(*this).pool));
+            (&raw mut (*process).decoding).write(Decoding::new());
+            #[cfg(feature = "dump")]
+            (&raw mut (*process).dump).write(super::dump::Dump::if_asked());
+            set_up(&mut *process);
+            &*this
         };
-        process.handlers.init(&mut process.output.asm)?;
-        setup(process);
-        PROCESS.store(mapping.leak() as *mut Locked, Ordering::Release);
-        Ok(())
-    })
-}
-
-pub fn is_amd() -> bool {
-    matches!(&__cpuid(0).ebx.to_le_bytes(), b"Auth" | b"Hygo")
-}
-
-/// Whether [`init`] has succeeded.
-pub fn is_ready() -> bool {
-    !PROCESS.load(Ordering::Acquire).is_null()
-}
-
-/// The lock, held. Only for after [`init`] has succeeded.
-pub struct Guard(*mut Locked);
-
-impl Guard {
-    pub fn lock() -> Guard {
-        let guard = Guard(PROCESS.load(Ordering::Acquire));
-        let word = guard.word();
-        if word.compare_exchange(FREE, HELD, Ordering::Acquire, Ordering::Relaxed).is_err() {
-            // The lock is held for microseconds at a time, so a short spin usually gets it.
-            for _ in 0..200 {
-                if word.load(Ordering::Relaxed) == FREE {
-                    break;
-                }
-                std::hint::spin_loop();
-            }
-            while word.swap(AWAITED, Ordering::Acquire) != FREE {
-                sys::wait(word, AWAITED, 500);
-            }
-        }
-        guard
+        this.lock.free_on_fork();
+        Ok(this)
     }
 
-    /// The lock in a forked child, whose parent held it.
-    pub fn inherit() -> Guard {
-        Guard(PROCESS.load(Ordering::Acquire))
-    }
-
-    fn word(&self) -> &AtomicU32 {
-        // SAFETY: the process's state stays mapped.
-        unsafe { &(*self.0).lock }
+    #[inline]
+    pub fn lock(&'static self) -> Guard<H> {
+        Guard { runtime: self, _held: self.lock.hold() }
     }
 }
 
-impl Drop for Guard {
-    fn drop(&mut self) {
-        if self.word().swap(FREE, Ordering::Release) == AWAITED {
-            sys::wake(self.word());
-        }
-    }
+/// The lock, held.
+pub struct Guard<H: Host> {
+    pub(super) runtime: &'static Runtime<H>,
+    _held: Held<'static>,
 }
 
-impl Deref for Guard {
-    type Target = Process;
+impl<H: Host> Deref for Guard<H> {
+    type Target = Process<H>;
 
-    fn deref(&self) -> &Process {
+    fn deref(&self) -> &Process<H> {
         // SAFETY: the lock is held.
-        unsafe { &(*self.0).process }
+        unsafe { &*self.runtime.process.get() }
     }
 }
 
-impl DerefMut for Guard {
-    fn deref_mut(&mut self) -> &mut Process {
+impl<H: Host> DerefMut for Guard<H> {
+    fn deref_mut(&mut self) -> &mut Process<H> {
         // SAFETY: the lock is held.
-        unsafe { &mut (*self.0).process }
+        unsafe { &mut *self.runtime.process.get() }
     }
 }
 
-impl Process {
-    /// From now on code may change unseen: through `/proc`, or by a thread that runs natively.
-    pub fn distrust(&mut self) {
-        if !std::mem::replace(&mut self.distrust_files, true) {
-            self.forget(0..u64::MAX);
-        }
-    }
-
+impl<H: Host> Process<H> {
     /// The memory in `range` is about to change, so no thread may enter a copy of it again.
     pub fn forget(&mut self, range: Range<u64>) {
         if self.regions.forget(&range) {
-            for context in Context::all() {
-                context.cache.forget(&range);
-                context.notes.forget(&range);
+            for code in self.caches.all() {
+                code.cache.forget(&range);
+                code.mappings.forget(&range);
             }
+        }
+    }
+
+    /// The guest has a handler for `signal`. One for memory faults can see the flags there, which
+    /// the fragments so far may have destroyed.
+    pub fn note_handler(&mut self, signal: i32) {
+        let is_for_memory = matches!(signal, libc::SIGSEGV | libc::SIGBUS);
+        if is_for_memory && !std::mem::replace(&mut self.handles_faults, true) {
+            self.caches.all().for_each(|code| code.cache.forget_all());
         }
     }
 }

@@ -1,22 +1,18 @@
 //! Which memory holds code, and how far that code can be trusted to stay as it is.
+//!
+//! Invariant: every live fragment copies code from a region in the list, unless that has
+//! overflowed.
 
 use std::ops::Range;
 
+use crate::arch::Trust;
+use crate::arch::abi::PAGE;
+use crate::fixed::List;
+use crate::os::invariant::invariant;
 use crate::os::maps::{self, Area};
-use crate::os::memory::List;
 use crate::os::sys;
 
 const MAX_REGIONS: usize = 32 << 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trust {
-    /// Cannot change without a system call that the engine sees.
-    Fixed,
-    /// May change unseen, so a fragment compares its source each time it runs.
-    Watched,
-    /// Watched, and any store may change the very next instruction.
-    Writable,
-}
 
 #[derive(Clone, Copy)]
 pub struct Region {
@@ -37,10 +33,6 @@ pub struct Regions {
 }
 
 impl Regions {
-    pub fn new() -> Self {
-        Self { has_overflowed: false, list: List::new() }
-    }
-
     /// The index of the first region that ends after `address`.
     fn index_of(&self, address: u64) -> usize {
         self.list.partition_point(|region| region.end <= address)
@@ -48,7 +40,9 @@ impl Regions {
 
     fn insert(&mut self, region: Region) {
         if region.start < region.end {
-            self.has_overflowed |= !self.list.insert(self.index_of(region.start), region);
+            let index = self.index_of(region.start);
+            invariant!(self.list.get(index).is_none_or(|above| region.end <= above.start));
+            self.has_overflowed |= !self.list.insert(index, region);
         }
     }
 
@@ -91,12 +85,8 @@ fn look_up(address: u64) -> Option<Region> {
     let Ok(found) = maps::find(address) else {
         // With no way to ask, take what can be read for code.
         let start = sys::page_down(address);
-        let page = || Region {
-            start,
-            end: start + sys::PAGE,
-            trust: Trust::Writable,
-            execute_only: false,
-        };
+        let page =
+            || Region { start, end: start + PAGE, trust: Trust::Writable, execute_only: false };
         return (sys::readable_prefix(address, 1) == 1).then(page);
     };
     let Area { start, end, rights, has_file } = found?;
@@ -114,7 +104,7 @@ mod tests {
     fn with_regions(test: impl FnOnce(&mut Regions)) {
         let mapping = Mapping::data(size_of::<Regions>() as u64).unwrap();
         // SAFETY: zeroed memory is valid, and the mapping outlives the test.
-        test(unsafe { &mut *(mapping.start as *mut Regions) });
+        test(unsafe { &mut *(mapping.start() as *mut Regions) });
     }
 
     fn ranges(regions: &Regions) -> Vec<Range<u64>> {

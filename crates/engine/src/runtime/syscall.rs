@@ -1,25 +1,27 @@
-//! The system calls that the engine must see. All others run in the fragment, untouched.
+//! The system calls that the runtime must see. All others run in the fragment, untouched, unless
+//! the host asks for them.
+//!
+//! Invariant: the copies of some memory are forgotten before the call that changes it is made.
+
+use std::ops::Range;
 
 use libc::*;
 
-use super::context::Context;
-use super::handlers::{Action, SIG_IGN};
-use super::process::{Guard, Process};
-use super::signal;
-use crate::Loss;
-use crate::arch::x86::asm::{R8, R9, R10, R11, RAX, RCX, RDI, RDX, RSI};
-use crate::arch::x86::{Entry, Exit};
-use crate::counts::ledger;
-use crate::host::command;
-use crate::host::command::spawn;
+use super::{Context, Guard, Host, Process, handlers, signal};
+use crate::arch::abi::SYSCALL_BYTES;
+use crate::arch::{Action, Exit, shadow_stack};
+use crate::loss::Loss;
+use crate::os::signal::SIG_IGN;
 use crate::os::sys::{self, Errno, SIGSET, syscall};
 
-const ALWAYS: [c_long; 16] = [
+/// Those that start and end threads are here too, but each host handles them in its own way.
+pub(super) const INTERCEPTED: &[c_long] = &[
     SYS_mmap,
     SYS_mprotect,
     SYS_pkey_mprotect,
     SYS_munmap,
     SYS_mremap,
+    SYS_shmdt,
     SYS_rt_sigaction,
     SYS_rt_sigreturn,
     SYS_clone,
@@ -28,31 +30,10 @@ const ALWAYS: [c_long; 16] = [
     SYS_vfork,
     SYS_exit,
     SYS_prctl,
-    SYS_arch_prctl,
     SYS_seccomp,
-    SYS_shmdt,
+    shadow_stack::ENABLE.0,
 ];
-const FOR_COMMANDS: [c_long; 12] = [
-    SYS_execve,
-    SYS_execveat,
-    SYS_rseq,
-    SYS_ptrace,
-    SYS_readlink,
-    SYS_readlinkat,
-    SYS_open,
-    SYS_openat,
-    SYS_openat2,
-    SYS_stat,
-    SYS_newfstatat,
-    SYS_statx,
-];
-const ARCH_SHSTK_ENABLE: u64 = 0x5001;
 const PR_SET_SYSCALL_USER_DISPATCH: c_int = 59;
-
-pub fn fill_filter(filter: &mut [u8], in_process: bool) {
-    let more = if in_process { &[] } else { &FOR_COMMANDS[..] };
-    ALWAYS.iter().chain(more).for_each(|&number| filter[number as usize] = 1);
-}
 
 /// A system call of the guest's.
 #[derive(Clone, Copy)]
@@ -77,128 +58,85 @@ impl Call {
 pub enum Outcome {
     /// Let the fragment make the call.
     Proceed,
+    /// The call has been made, or answered, with this result.
     Done(Result<u64, Errno>),
     /// Make the call natively, and stay native.
     Detach(Loss),
 }
 
-pub fn intercept(context: &mut Context, process: Guard, exit: &Exit) {
-    let registers = &context.state.registers;
-    let call = Call {
-        number: (registers[RAX] as i32).into(),
-        arguments: [RDI, RSI, RDX, R10, R8, R9].map(|reg| registers[reg]),
-        next: exit.pc,
-    };
-    match handle(context, process, &call) {
-        Outcome::Proceed => {
-            context.state.registers[RCX] = 0;
-            context.state.next = exit.jump_end;
-        }
+pub(super) fn intercept<H: Host>(context: &mut Context<H>, process: Guard<H>, exit: &Exit) {
+    let (number, arguments) = context.state.syscall();
+    let call = Call { number, arguments, next: exit.pc };
+    match H::on_syscall(context, process, &call) {
+        Outcome::Proceed => context.state.proceed_with_syscall(exit.jump_end),
         Outcome::Done(result) => {
-            context.return_from(&call, result);
-            context.go(&mut Guard::lock(), call.next, Entry::Direct);
+            context.state.return_from_syscall(sys::to_answer(result), call.next);
+            context.go(&mut context.lock(), call.next);
         }
-        Outcome::Detach(loss) => {
-            if !context.placement.leaves {
-                Guard::lock().distrust();
-            }
-            context.detach(call.next - 2, loss);
-        }
+        Outcome::Detach(loss) => context.detach(call.next - SYSCALL_BYTES, loss),
     }
 }
 
-impl Context {
-    /// Sets the registers as the `syscall` instruction leaves them.
-    pub fn return_from(&mut self, call: &Call, result: Result<u64, Errno>) {
-        let registers = &mut self.state.registers;
-        (registers[RAX], registers[RCX]) = (sys::to_register(result), call.next);
-        registers[R11] = self.state.flags;
-    }
+/// The whole pages that a call affects.
+pub fn pages(start: u64, length: u64) -> Range<u64> {
+    start..sys::page_up(start.saturating_add(length))
 }
 
+/// Forgets the code that `call` may change.
 #[allow(non_upper_case_globals)]
-fn handle(context: &mut Context, mut process: Guard, call: &Call) -> Outcome {
-    let [first, second, third, fourth, fifth, _] = call.arguments;
-    let pages = |start: u64, length: u64| start..sys::page_up(start.saturating_add(length));
-    let in_process = context.placement.leaves;
+pub fn forget_changed<H: Host>(process: &mut Process<H>, call: &Call) {
+    let [start, length, new_length, flags, new_start, _] = call.arguments;
     match call.number {
-        SYS_mmap => {
-            if fourth as i32 & MAP_FIXED != 0 {
-                process.forget(pages(first, second));
-            }
-            if !in_process && !process.distrust_files && maps_fixed_code(call) {
-                // SAFETY: mapping a file does not block for long.
-                let outcome = unsafe { call.make() };
-                if let Outcome::Done(Ok(start)) = outcome {
-                    process.forget(pages(start, second));
-                    process.regions.add_fixed(pages(start, second));
-                }
-                return outcome;
-            }
-        }
-        SYS_mprotect | SYS_pkey_mprotect | SYS_munmap => process.forget(pages(first, second)),
-        SYS_shmdt => process.forget(pages(first, 1)),
+        SYS_mmap if flags as i32 & MAP_FIXED != 0 => process.forget(pages(start, length)),
+        SYS_mprotect | SYS_pkey_mprotect | SYS_munmap => process.forget(pages(start, length)),
+        SYS_shmdt => process.forget(pages(start, 1)),
         SYS_mremap => {
-            process.forget(pages(first, second));
-            if fourth as i32 & MREMAP_FIXED != 0 {
-                process.forget(pages(fifth, third));
+            process.forget(pages(start, length));
+            if flags as i32 & MREMAP_FIXED != 0 {
+                process.forget(pages(new_start, new_length));
             }
         }
+        _ => {}
+    }
+}
+
+/// Does for `call` what every host needs.
+#[allow(non_upper_case_globals)]
+pub fn handle<H: Host>(context: &mut Context<H>, mut process: Guard<H>, call: &Call) -> Outcome {
+    match call.number {
         SYS_rt_sigaction => return sigaction(context, &mut process, call),
         SYS_rt_sigreturn => signal::sigreturn(context, process),
-        SYS_clone | SYS_clone3 | SYS_fork | SYS_vfork => {
-            return spawn::clone(context, process, call);
+        number if (number, call.arguments[0]) == shadow_stack::ENABLE => {
+            return enable_shadow_stack();
         }
-        SYS_exit => spawn::exit_thread(context, process, first),
-        SYS_arch_prctl if first == ARCH_SHSTK_ENABLE => return enable_shadow_stack(),
-        // The filter could kill the engine's own calls. A null one only asks what is supported.
-        SYS_seccomp if first == 0 || (first == 1 && third != 0) => {
-            return Outcome::Detach(Loss::Sandbox);
-        }
-        SYS_prctl => match first as i32 {
-            PR_SET_SECCOMP if second == 1 || third != 0 => return Outcome::Detach(Loss::Sandbox),
-            // This tells calls apart by their address.
-            PR_SET_SYSCALL_USER_DISPATCH if second != 0 => return Outcome::Detach(Loss::Sandbox),
-            PR_SET_NAME if !in_process => {
-                // SAFETY: naming a thread does not block.
-                let outcome = unsafe { call.make() };
-                ledger::read_name(&mut context.table);
-                return outcome;
-            }
-            _ => {}
-        },
-        _ if in_process => {}
-        // The kernel would look for critical sections at the guest's addresses, in vain.
-        SYS_rseq => return Outcome::Done(Err(ENOSYS)),
-        SYS_ptrace => return Outcome::Detach(Loss::Tracer),
-        SYS_execve | SYS_execveat => return command::exec::intercept(context, process, call),
-        _ => return command::own_file::intercept(&mut process, call),
+        _ if starts_sandbox(call) => return Outcome::Detach(Loss::Sandbox),
+        _ => forget_changed(&mut process, call),
     }
     Outcome::Proceed
 }
 
-/// Whether an `mmap` maps code that only another system call could change.
-fn maps_fixed_code(call: &Call) -> bool {
-    let [.., protection, flags, file, _] = call.arguments;
-    // SAFETY: only asks.
-    let read_only =
-        || unsafe { syscall!(SYS_fcntl, file, F_GETFL) }.is_ok_and(|mode| mode & 3 == 0);
-    protection as i32 == PROT_READ | PROT_EXEC
-        && flags as i32 & (MAP_TYPE | MAP_ANONYMOUS) == MAP_PRIVATE
-        && read_only()
+/// A filter could kill the engine's own calls, and user dispatch tells calls apart by their
+/// address. A null filter only asks what is supported.
+#[allow(non_upper_case_globals)]
+fn starts_sandbox(call: &Call) -> bool {
+    let [first, second, third, ..] = call.arguments;
+    match (call.number, first as i32) {
+        (SYS_seccomp, _) => first == 0 || (first == 1 && third != 0),
+        (SYS_prctl, PR_SET_SECCOMP) => second == 1 || third != 0,
+        (SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH) => second != 0,
+        _ => false,
+    }
 }
 
 /// Where shadow stacks do not exist the request fails, and nothing is lost.
 fn enable_shadow_stack() -> Outcome {
-    const ARCH_SHSTK_DISABLE: u64 = 0x5002;
-    // SAFETY: the stack is off already; the error tells whether it could be on.
-    match unsafe { syscall!(SYS_arch_prctl, ARCH_SHSTK_DISABLE, 1) } {
+    match sys::from_answer(shadow_stack::try_disabling()) {
         Err(errno @ (EINVAL | EOPNOTSUPP)) => Outcome::Done(Err(errno)),
         _ => Outcome::Detach(Loss::ShadowStack),
     }
 }
 
-fn sigaction(context: &mut Context, process: &mut Process, call: &Call) -> Outcome {
+fn sigaction<H: Host>(context: &mut Context<H>, process: &mut Process<H>, call: &Call) -> Outcome {
     let [signal, new, old, size, ..] = call.arguments;
     let signal = signal as i32;
     if size != SIGSET as u64 || !(1..=64).contains(&signal) {
@@ -212,7 +150,7 @@ fn sigaction(context: &mut Context, process: &mut Process, call: &Call) -> Outco
             context.block_signals();
             process.note_handler(signal);
         }
-        match process.handlers.wrap(signal, action, !context.placement.leaves) {
+        match process.handlers.wrap(signal, action) {
             Ok(action) => wrapped = Some(action),
             Err(loss) => return Outcome::Detach(loss),
         }
@@ -223,18 +161,8 @@ fn sigaction(context: &mut Context, process: &mut Process, call: &Call) -> Outco
         let result = syscall!(SYS_rt_sigaction, signal, new, old, size);
         if result.is_ok() && old != 0 {
             let old = old as *mut Action;
-            old.write_unaligned(old.read_unaligned().unwrapped());
+            old.write_unaligned(handlers::unwrap(old.read_unaligned()));
         }
         Outcome::Done(result)
-    }
-}
-
-impl Process {
-    /// The guest has a handler for `signal`.
-    pub fn note_handler(&mut self, signal: i32) {
-        if matches!(signal, SIGSEGV | SIGBUS) && !std::mem::replace(&mut self.handles_faults, true)
-        {
-            Context::all().for_each(|context| context.cache.forget(&(0..u64::MAX)));
-        }
     }
 }

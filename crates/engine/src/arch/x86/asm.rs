@@ -2,7 +2,7 @@
 
 use iced_x86::Register;
 
-use crate::os::memory::List;
+use crate::fixed::List;
 
 /// A general register, by its number in the encoding.
 pub type Reg = usize;
@@ -24,7 +24,7 @@ pub const JRCXZ: u8 = 0xe3;
 pub const SYSCALL: &[u8] = &[0x0f, 0x05];
 
 /// Code that will run at `origin`. Nothing here changes the flags unless it says so.
-pub struct Asm<const N: usize = { super::MAX_CODE }> {
+pub struct Asm<const N: usize = { super::emit::MAX_CODE }> {
     pub origin: u64,
     pub code: List<u8, N>,
 }
@@ -35,6 +35,12 @@ pub struct Forward(usize);
 impl<const N: usize> Asm<N> {
     pub const fn new(origin: u64) -> Self {
         Self { origin, code: List::new() }
+    }
+
+    /// Empties it, for code that will run at `origin`.
+    pub fn restart(&mut self, origin: u64) {
+        self.origin = origin;
+        self.code.clear();
     }
 
     #[inline]

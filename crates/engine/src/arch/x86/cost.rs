@@ -5,62 +5,13 @@ use iced_x86::{
     OpAccess, OpKind, Register,
 };
 
-use crate::os::memory::List;
-use crate::os::sys::Text;
-use crate::work::EXACT_KINDS;
-use crate::{Count, Counts};
+use crate::arch::Cost;
+use crate::fixed::{List, Text};
+use crate::work::Count;
 
 /// `enter 0, 31` and `skinit`, after which iced's lists never grow again.
 const MOST_OPERANDS: &[u8] = &[0xc8, 0, 0, 31];
 const MOST_REGISTERS: &[u8] = &[0x0f, 0x01, 0xde];
-
-/// The counts of one instruction, or of one block.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[repr(transparent)]
-pub struct Cost(pub [u8; EXACT_KINDS]);
-
-impl Cost {
-    pub const ZERO: Self = Self([0; EXACT_KINDS]);
-
-    pub fn one(count: Count) -> Self {
-        let mut cost = Self::ZERO;
-        cost.set(count, 1);
-        cost
-    }
-
-    fn set(&mut self, count: Count, value: impl Into<u8>) {
-        self.0[count as usize] = value.into();
-    }
-
-    #[inline]
-    pub fn add(&mut self, other: &Cost) {
-        for (mine, theirs) in self.0.iter_mut().zip(&other.0) {
-            *mine = mine.wrapping_add(*theirs);
-        }
-    }
-
-    /// Whether one more instruction could overflow it.
-    #[inline]
-    pub fn is_nearly_full(&self) -> bool {
-        self.0.iter().fold(0, |all, value| all | value) >= 128
-    }
-
-    /// Splits a `rep` instruction into what counts once and what counts for each repetition.
-    pub fn split_repetition(mut self) -> (Cost, Cost) {
-        let mut each = Cost::ZERO;
-        for count in [Count::Loads, Count::Stores] {
-            std::mem::swap(&mut each.0[count as usize], &mut self.0[count as usize]);
-        }
-        (self, each)
-    }
-
-    #[inline]
-    pub fn add_to(&self, counts: &mut Counts, times: u64) {
-        for (total, &each) in counts.0.iter_mut().zip(&self.0) {
-            *total = total.wrapping_add(times.wrapping_mul(each.into()));
-        }
-    }
-}
 
 /// Works out costs, and remembers them by opcode.
 pub struct Costs {

@@ -1,25 +1,37 @@
-//! From the guest's code to a fragment. Pure: it reads bytes and writes bytes.
+//! x86-64.
 //!
-//! A [`Trace`] chooses the instructions, and [`emit`] writes their copy. The copy depends on
-//! nothing but the trace and its [`Placement`], so when a signal interrupts a fragment, emitting it again
-//! tells the guest's exact state at that [`Point`]. No map of the cache has to be kept.
+//! No register is set aside for the engine: emitted code reaches its data by RIP-relative
+//! addresses, and spills a register when it needs one. These have roles:
+//!
+//! | Register | Role |
+//! |---|---|
+//! | RCX | the target of an indirect branch, on its way through the jump table |
+//! | R11 | scratch; the number of a gate; with the models on, the fragments' own throughout |
+//! | RAX | the arithmetic flags, where they must be saved |
+//! | R8 | the thunk that a signal entered |
+//!
+//! Emitted code never touches the guest's stack below its pointer, where the red zone is.
 
-pub mod asm;
-pub mod cost;
+pub mod abi;
+mod asm;
+mod cost;
+pub mod cpu;
 pub mod emit;
+pub mod frame;
+pub mod gates;
 pub mod instrument;
-#[cfg(test)]
-mod listing;
+pub mod link;
+#[cfg(any(test, feature = "dump"))]
+pub mod listing;
 pub mod point;
+mod rseq;
 pub mod shadow_stack;
+pub mod simd;
 #[cfg(test)]
 mod snapshots;
+pub mod state;
 pub mod stubs;
+pub mod switch;
+pub mod thunk;
+pub mod tlbs;
 pub mod trace;
-
-pub use cost::Cost;
-use cost::Costs;
-pub use emit::{Exit, ExitKind, MAX_CODE, MAX_EXITS, Output, Placement, emit};
-pub use instrument::plan::MAX_REFERENCES;
-pub use point::Point;
-pub use trace::{Decoding, Entry, Flow, Gate, MAX_SAVED, MAX_STEPS, Step, Stop, Trace};

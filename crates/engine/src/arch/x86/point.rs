@@ -1,8 +1,10 @@
 //! The guest's state at an address in the cache.
 
-use super::Cost;
 use super::asm::{RAX, RCX};
-use crate::Counts;
+use super::frame::Frame;
+use super::state::State;
+use crate::arch::Cost;
+use crate::work::Counts;
 
 /// The arithmetic flags that `lahf` saves.
 const LOW_FLAGS: u64 = 0xd5;
@@ -12,20 +14,21 @@ const OVERFLOW_FLAG: u64 = 0x800;
 #[derive(Clone, Copy, Default)]
 pub struct Point {
     /// The guest's next instruction; or, with `pc_in_rcx`, what to add to RCX to get it.
-    pub pc: u64,
-    pub pc_in_rcx: bool,
+    pub(super) pc: u64,
+    pub(super) pc_in_rcx: bool,
     /// A bit for each register whose value is in its spill slot.
-    pub spilled: u16,
+    pub(super) spilled: u16,
     /// The flags are in AX, where `lahf` and `seto` put them.
-    pub flags_in_rax: bool,
+    pub(super) flags_in_rax: bool,
     /// The cost of the system call that is next, or that the kernel is about to restart.
-    pub at_syscall: Option<Cost>,
+    pub(super) at_syscall: Option<Cost>,
     /// A system call has just returned, which leaves the next address in RCX.
-    pub after_syscall: bool,
+    pub(super) after_syscall: bool,
     /// A `rep` instruction has begun and its repetitions are not counted yet: the cost of each, and
     /// the bits of RCX that count them.
-    pub repeating: Option<(Cost, u64)>,
-    /// Work that was done and not counted, less work that was counted and not done.
+    pub(super) repeating: Option<(Cost, u64)>,
+    /// The pending counts: work that was done and not counted, less work that was counted and not
+    /// done.
     pub pending: Counts,
 }
 
@@ -34,9 +37,23 @@ impl Point {
         Self { pc, ..Self::default() }
     }
 
-    /// Turns the machine's registers and flags at `address` into the guest's, and returns its next
-    /// instruction.
-    pub fn recover(
+    /// After the jump table has failed to find `pc`.
+    pub fn after_miss(pc: u64) -> Self {
+        Self { pc, pc_in_rcx: false, ..Self::in_lookup() }
+    }
+
+    /// Turns the registers of `frame`, taken at `address`, into the guest's, and returns the
+    /// guest's next instruction. That may add to the pending counts.
+    pub fn recover(&mut self, address: u64, frame: &mut Frame, state: &State) -> u64 {
+        let mut registers = frame.all_registers();
+        let pc =
+            self.undo(address, &mut registers, &mut frame.flags, &state.spills, state.repeat_from);
+        frame.set_registers(&registers);
+        pc
+    }
+
+    /// The same for registers and flags that are in no frame.
+    pub(super) fn undo(
         &mut self,
         address: u64,
         registers: &mut [u64; 16],

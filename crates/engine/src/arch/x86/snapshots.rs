@@ -5,12 +5,16 @@
 
 use std::fmt::Write;
 use std::path::Path;
+use std::sync::OnceLock;
 
+use super::emit::{Output, Placement, emit};
+use super::instrument::{Counters, FirstLevel, Instruments, Modelling};
 use super::listing::Disassembler;
-use super::*;
-use crate::arch::x86::instrument::first_level::{self, FirstLevel};
-use crate::runtime::regions::Trust;
-use crate::{Count, Geometry};
+use super::trace::{Decoding, Trace};
+use crate::arch::{Entry, Exit, Stop, Trust};
+use crate::geometry::Geometry;
+use crate::loss::Loss;
+use crate::work::Count;
 
 /// The guest's code and the engine's memory are within 2 GB of each other, unless a case says not.
 const NEAR: u64 = 0x1000_1000;
@@ -65,11 +69,16 @@ struct Mode {
 
 /// Emitted code holds the addresses of the models, so they are at a fixed one.
 fn models() -> &'static FirstLevel {
+    static MODELS: OnceLock<&FirstLevel> = OnceLock::new();
+    MODELS.get_or_init(map_models)
+}
+
+fn map_models() -> &'static FirstLevel {
     let (place, rights) = ((ENGINE + (64 << 20)) as *mut _, libc::PROT_READ | libc::PROT_WRITE);
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE;
     // SAFETY: nothing is replaced, zeroes are valid, and the memory stays mapped.
     unsafe {
-        assert_eq!(libc::mmap(place, first_level::BYTES as usize, rights, flags, -1, 0), place);
+        assert_eq!(libc::mmap(place, FirstLevel::BYTES as usize, rights, flags, -1, 0), place);
         let first_level = &mut *place.cast::<FirstLevel>();
         first_level.reset(&Geometry::COMMON, ENGINE, ENGINE);
         first_level
@@ -87,7 +96,7 @@ impl Bench {
     fn new(mode: Mode) -> Self {
         // SAFETY: zeroed memory is a valid output.
         let out = unsafe { Box::new_zeroed().assume_init() };
-        Self { mode, decoding: Decoding::new(mode.amd), trace: Trace::new(), out }
+        Self { mode, decoding: Decoding::for_vendor(mode.amd), trace: Trace::new(), out }
     }
 
     fn scan(&mut self, case: &Case, code: &[u8]) -> Result<(), Stop> {
@@ -99,8 +108,8 @@ impl Bench {
         Ok(())
     }
 
-    fn emit(&mut self, describe_at: u64) {
-        let Mode { in_process, amd, handles_faults, models } = self.mode;
+    fn emit(&mut self, describe_at: u64) -> Result<(), Loss> {
+        let Mode { in_process, handles_faults, models, .. } = self.mode;
         let placement = Placement {
             origin: ENGINE,
             first_stub: ENGINE + 0x10_0000,
@@ -110,22 +119,27 @@ impl Bench {
             intercept_all: ENGINE + 0x30_0200,
             syscall_filter: ENGINE + 0x31_0000,
             jump_table: ENGINE + 0x40_0000,
-            leaves: in_process,
-            fast_loop: amd,
+            leaves_at_gate: in_process,
             exact_fault_flags: handles_faults,
-            counters: ENGINE + 0x50_0000,
-            first_counter: 14,
+        };
+        let counters = Counters {
+            base: ENGINE + 0x50_0000,
+            first: 14,
             dirty: in_process.then_some(ENGINE + 0x60_0000),
             is_computing: ENGINE + 0x70_0000,
-            first_level: models.map(std::ptr::NonNull::from),
+        };
+        let models = models.map(|first_level| Modelling {
+            first_level,
             first_reference: 0,
             first_branch: 0,
-        };
-        emit(&self.trace, &placement, describe_at, &mut self.decoding, &mut self.out);
+            drains_at_syscalls: !in_process,
+        });
+        let Self { trace, decoding, out, .. } = self;
+        emit(trace, &placement, &Instruments { counters, models }, describe_at, decoding, out)
     }
 
     fn state_at(&mut self, address: u64) -> String {
-        self.emit(address);
+        self.emit(address).unwrap();
         let point = &self.out.point;
         let mut text = format!("pc {:x}", point.pc);
         let uncounted = |count| point.pending[count].cast_signed();
@@ -155,7 +169,7 @@ impl Bench {
             disassembler.list(step.instruction.ip(), self.trace.bytes(step), &mut text).unwrap();
         }
         text += "becomes\n";
-        self.emit(0);
+        self.emit(0).unwrap();
         disassembler.list(ENGINE, &self.out.asm.code, &mut copy).unwrap();
         let mut before = String::new();
         for line in copy.lines() {
@@ -168,17 +182,20 @@ impl Bench {
         }
         let out = &self.out;
         // The last four bytes of each are data.
-        for (index, path) in (0..).zip(out.slow_paths.code.chunks(32)) {
+        for (index, path) in (0..).zip(out.products.slow_paths.code.chunks(32)) {
             let end = path[..28].iter().rposition(|&byte| byte != 0xcc).unwrap();
             writeln!(text, "slow path, back by {:02x?}", &path[28..]).unwrap();
             disassembler
-                .list(out.slow_paths.origin + 32 * index, &path[..=end], &mut text)
+                .list(out.products.slow_paths.origin + 32 * index, &path[..=end], &mut text)
                 .unwrap();
         }
         for Exit { kind, pc, jump_end } in out.exits.iter() {
             writeln!(text, "exit at {jump_end:x}: {kind:?} {pc:x}").unwrap();
         }
-        out.weights.iter().for_each(|weight| writeln!(text, "weight {:?}", weight.0).unwrap());
+        out.products
+            .weights
+            .iter()
+            .for_each(|weight| writeln!(text, "weight {:?}", weight.0).unwrap());
         text + "\n"
     }
 }
@@ -217,4 +234,16 @@ fn in_process_on_amd_with_a_fault_handler() {
 #[test]
 fn with_the_models() {
     assert_snapshot("models", Mode { models: Some(models()), ..Mode::default() });
+}
+
+/// The runtime cuts such a trace short. If that were forgotten, no check may silently go missing.
+#[test]
+fn what_does_not_fit_is_a_loss() {
+    let mut bench = Bench::new(Mode { models: Some(models()), ..Mode::default() });
+    let moves = bytes(&"48a5".repeat(96));
+    bench.trace.start(NEAR, Entry::Direct, Trust::Fixed);
+    bench.trace.scan(&moves, NEAR, false, &mut bench.decoding).unwrap();
+    assert_eq!(bench.emit(0), Err(Loss::Overflow));
+    bench.trace.fit_models();
+    assert_eq!(bench.emit(0), Ok(()));
 }

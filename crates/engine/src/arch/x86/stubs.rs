@@ -4,12 +4,13 @@
 //! guest's state can be told, so the kernel delivers every signal itself, at once and on the right
 //! stack, and none has to be queued.
 
+use super::abi::PAGE;
 use super::asm::{Asm, JRCXZ, R10, R11, RAX, RCX, RDI, RDX, RSI, RSP, Reg};
-use crate::runtime::context::{Context, State, Vectors};
-use crate::runtime::dispatch::dispatch;
+use super::frame::Frame;
+use super::state::{State, Vectors};
 
 /// The registers that changing the signal mask needs.
-pub const EARLY: [Reg; 7] = [RAX, RCX, RDX, RSI, RDI, R10, R11];
+const EARLY: [Reg; 7] = [RAX, RCX, RDX, RSI, RDI, R10, R11];
 
 /// Addresses, in order.
 pub struct Stubs {
@@ -17,36 +18,83 @@ pub struct Stubs {
     pub lookup: u64,
     pub miss: u64,
     /// From here the address missed is in `state.missed`.
-    pub missed_saved: u64,
+    missed_saved: u64,
     /// From here `state.exit` says why the thread is leaving.
     pub leave: u64,
     /// From here the [`EARLY`] registers are in `state`.
-    pub early_saved: u64,
+    early_saved: u64,
     /// From here signals are blocked.
-    pub blocked: u64,
+    blocked: u64,
     /// Loads `state`.
     pub resume: u64,
     /// From here all but the [`EARLY`] registers are loaded.
-    pub late_loaded: u64,
+    late_loaded: u64,
     /// Jumps to `state.next`.
-    pub go: u64,
+    go: u64,
+}
+
+/// Where in the stubs a signal has found a thread.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Passage {
+    /// Looking for the fragment for the target of an indirect branch.
+    Lookup,
+    /// On its way into the engine, for the reason in `state.exit`.
+    Leaving,
+    /// In the engine, so the guest's state cannot be told.
+    Engine,
+    /// On its way to `state.next`.
+    Resuming,
 }
 
 impl Stubs {
-    pub fn generate(context: &Context, origin: u64, asm: &mut Asm) -> Stubs {
-        let state = &context.state;
+    pub fn passage(&self, address: u64) -> Option<Passage> {
+        let parts = [
+            (self.lookup..self.missed_saved, Passage::Lookup),
+            (self.leave..self.blocked, Passage::Leaving),
+            (self.blocked..self.late_loaded, Passage::Engine),
+            (self.late_loaded..self.go + 1, Passage::Resuming),
+        ];
+        parts.into_iter().find(|(part, _)| part.contains(&address)).map(|(_, passage)| passage)
+    }
+
+    /// Gives `frame` back the registers that the stubs were using where it was taken.
+    pub fn unwind(&self, frame: &mut Frame, state: &State) {
+        let uses_early = [self.early_saved..self.blocked, self.late_loaded..self.go + 1];
+        if uses_early.iter().any(|part| part.contains(&frame.pc)) {
+            let mut registers = frame.all_registers();
+            EARLY.into_iter().for_each(|reg| registers[reg] = state.registers[reg]);
+            frame.set_registers(&registers);
+        }
+    }
+
+    /// The room that they need.
+    pub const BYTES: u64 = PAGE;
+
+    /// Writes the stubs at `origin`. They call `dispatch` with `context`, on the stack that ends at
+    /// `stack_top`.
+    ///
+    /// # Safety
+    /// `origin` must be [`Stubs::BYTES`] of unused executable memory, near `state`, which must stay
+    /// where it is.
+    pub unsafe fn generate<C>(
+        origin: u64,
+        state: &mut State,
+        jump_table: u64,
+        stack_top: u64,
+        (dispatch, context): (extern "C" fn(&mut C), *mut C),
+    ) -> Stubs {
+        state.all_signals = u64::MAX;
         let at = |field: &u64| std::ptr::from_ref(field) as u64;
         let late = || (0..16).filter(|reg| !EARLY.contains(reg));
-        let vectors = |asm: &mut Asm, modrm: u8| {
+        let vectors = |asm: &mut Asm<1024>, modrm: u8| {
             asm.set(RAX, Vectors::COMPONENTS);
             asm.set(RDX, 0);
-            asm.relative(&[0x48, 0x0f, 0xae, modrm], &raw const context.vectors as u64, &[]);
+            asm.relative(&[0x48, 0x0f, 0xae, modrm], &raw const state.vectors as u64, &[]);
         };
-        asm.origin = origin;
-        asm.code.truncate(0);
+        let asm = &mut Asm::new(origin);
 
         let lookup = asm.here();
-        asm.jump_through(context.cache.jump_table());
+        asm.jump_through(jump_table);
         let miss = asm.here();
         asm.store(at(&state.missed), RCX);
         let missed_saved = asm.here();
@@ -64,11 +112,11 @@ impl Stubs {
         asm.land(not_masking);
         let blocked = asm.here();
         late().for_each(|reg| asm.store(at(&state.registers[reg]), reg));
-        asm.address(RSP, context.stack_top());
+        asm.address(RSP, stack_top);
         asm.relative(&[0x9c, 0x8f, 0x05], at(&state.flags), &[]); // pushf; pop [flags]
         asm.bytes(&[0x6a, 0x02, 0x9d]); // push 2; popf: no direction flag, no alignment checks
         vectors(asm, 0x25); // xsave
-        asm.address(RDI, std::ptr::from_ref(context) as u64);
+        asm.address(RDI, context as u64);
         asm.call(dispatch as *const ());
 
         let resume = asm.here();
@@ -90,7 +138,7 @@ impl Stubs {
         let go = asm.here();
         asm.relative(&[0xff, 0x25], at(&state.next), &[]); // jmp [next]
 
-        // SAFETY: the page is the new context's.
+        // SAFETY: the caller's promise.
         unsafe { asm.install() };
         Stubs { lookup, miss, missed_saved, leave, early_saved, blocked, resume, late_loaded, go }
     }

@@ -2,17 +2,24 @@
 //!
 //! A trace has one entry, and is mostly one *block*, the unit that has a counter: it goes on into
 //! the targets of direct jumps and calls, up to a conditional jump. Only a tight loop has several.
+//!
+//! Invariants: only [`Trust::Fixed`] code is followed or unrolled, and the saved bytes alone give
+//! the same steps again ([`Trace::restore`]).
 
 use iced_x86::{
     Code, Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, InstructionInfo,
     Mnemonic, OpKind, Register,
 };
 
-use super::{Cost, Costs};
-use crate::Count;
-use crate::os::memory::List;
-use crate::runtime::regions::Trust;
+use super::cost::Costs;
+use super::cpu;
+use crate::arch::{Cost, Entry, Gate, Stop, Trust};
+use crate::fixed::List;
+use crate::work::Count;
 
+/// The most bytes in an instruction.
+pub const MAX_INSTRUCTION: u64 = 15;
+/// The most instructions in a trace.
 pub const MAX_STEPS: usize = 96;
 /// The most bytes that [`Trace::saved`] can have.
 pub const MAX_SAVED: usize = MAX_STEPS * 16 + 16;
@@ -22,40 +29,9 @@ const FOLLOW_BELOW: usize = 24;
 /// for the one before.
 const UNROLL_TO: usize = 40;
 const UNROLL_TIMES: usize = 4;
-/// Nor one that leads further than this from its start, so a trace's extent fits in 16 bits.
+/// A trace follows no jump or call that leads further than this from its start, so that its extent
+/// fits in 16 bits.
 const FOLLOW_WITHIN: u64 = 30_000;
-
-/// How a fragment is reached. An address may have a fragment of each kind.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Entry {
-    Direct,
-    /// By a conditional jump that was not taken, which the first block counts.
-    FallThrough,
-    /// Through the jump table, so it starts by checking that it is the one meant.
-    Indirect,
-}
-
-/// An instruction by which the library talks to the engine: `mov r11, GATE`. Natively R11 gets that
-/// value; an engine that obeys it gives R11 zero.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Gate {
-    /// Is this thread counted as part of a command?
-    Detect,
-    /// Start adding to the `Totals` at RDI, and go on at RCX.
-    Enter,
-    /// Stop counting.
-    Leave,
-    /// Hold the models of the `Geometry` at RDI, or release them if that is null. With RSI 0, those
-    /// of the command will do, and are written there. A refusal puts the number of its `Loss` in RCX.
-    Models,
-}
-
-impl Gate {
-    /// Arbitrary. Change it with the protocol, so that engines of other versions ignore the gates.
-    pub const fn value(self) -> u64 {
-        0x9d2c_68a1_7477_6800 + self as u64
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow {
@@ -80,7 +56,7 @@ pub enum Flow {
 
 #[derive(Clone, Copy)]
 pub struct Step {
-    pub instruction: Instruction,
+    pub(super) instruction: Instruction,
     pub cost: Cost,
     pub flow: Flow,
     pub has_memory: bool,
@@ -89,15 +65,7 @@ pub struct Step {
     /// Where the instruction's bytes are in [`Trace::saved`].
     saved_at: u16,
     /// Where its displacement is in those bytes, if it is RIP-relative.
-    pub displacement_at: u8,
-}
-
-/// Why no trace starts at an address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
-    /// The instruction goes on past the bytes given.
-    Truncated,
-    Unsupported,
+    pub(super) displacement_at: u8,
 }
 
 pub struct Trace {
@@ -230,7 +198,8 @@ impl Trace {
         }
     }
 
-    /// Appends the step just decoded, whose bytes start `code`, and returns where the trace goes on.
+    /// Appends the step just decoded, whose bytes start `code`, and returns where the trace goes
+    /// on.
     #[inline(always)]
     fn keep_spare(&mut self, code: &[u8]) -> u64 {
         // SAFETY: the step was written by `spare`.
@@ -242,20 +211,24 @@ impl Trace {
     }
 }
 
-/// What decoding needs.
+/// The decoder's settings, and the costs that it has worked out.
 pub struct Decoding {
     /// The vendors differ over branches with an operand-size prefix.
-    pub amd: bool,
+    pub(super) amd: bool,
     costs: Costs,
 }
 
 impl Decoding {
-    /// Allocates now all that decoding will ever need.
-    pub fn new(amd: bool) -> Self {
+    /// For this processor. It allocates now all that decoding will ever need.
+    pub fn new() -> Self {
+        Self::for_vendor(cpu::is_amd())
+    }
+
+    pub(super) fn for_vendor(amd: bool) -> Self {
         Self { amd, costs: Costs::new() }
     }
 
-    pub fn info(&mut self, instruction: &Instruction) -> &InstructionInfo {
+    pub(super) fn info(&mut self, instruction: &Instruction) -> &InstructionInfo {
         self.costs.factory.info(instruction)
     }
 
@@ -265,6 +238,12 @@ impl Decoding {
 }
 
 impl Step {
+    /// The instruction's address in the guest.
+    #[inline]
+    pub fn pc(&self) -> u64 {
+        self.instruction.ip()
+    }
+
     /// What it adds to its block; a `rep` instruction's repetitions are counted apart.
     #[inline]
     pub fn once(&self) -> Cost {
@@ -337,12 +316,10 @@ fn flow(instruction: &Instruction) -> Option<Flow> {
         Code::Popfq | Code::Popfw => Flow::PopFlags,
         Code::Int3 | Code::Int1 | Code::Hlt => Flow::Trap,
         Code::Int_imm8 if instruction.immediate8() != 0x80 => Flow::Trap,
-        Code::Mov_r64_imm64 if instruction.op0_register() == Register::R11 => {
-            [Gate::Detect, Gate::Enter, Gate::Leave, Gate::Models]
-                .into_iter()
-                .find(|gate| gate.value() == instruction.immediate64())
-                .map_or(Flow::Plain, Flow::Gate)
-        }
+        Code::Mov_r64_imm64 if instruction.op0_register() == Register::R11 => Gate::ALL
+            .into_iter()
+            .find(|gate| gate.number() == instruction.immediate64())
+            .map_or(Flow::Plain, Flow::Gate),
         code => match instruction.flow_control() {
             FlowControl::Next
                 if code.is_string_instruction()

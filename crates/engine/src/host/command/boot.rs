@@ -5,21 +5,15 @@ use std::ffi::{CStr, c_char};
 use libc::{AT_BASE, AT_ENTRY, AT_EXECFN, AT_PHDR, AT_PHNUM, AT_PLATFORM, AT_RANDOM};
 
 use super::exec::{HAND_OVER, toggle_hidden};
-use crate::Loss;
-use crate::arch::x86::Entry;
-use crate::arch::x86::asm::RSP;
+use super::hooks::{Command, Context, Process, change_table, own_table};
+use crate::arch::abi::{self, PAGE, PLATFORM};
 use crate::counts::ledger::Ledger;
+use crate::fixed::{List, Text};
+use crate::loss::Loss;
 use crate::os::elf::{Elf, Image};
-use crate::os::memory::List;
-use crate::os::sys::{self, File, PAGE, Text, syscall};
-use crate::runtime::context::Context;
-use crate::runtime::handlers::FAULTS;
-use crate::runtime::process::{self, Guard, Process};
-use crate::runtime::signal;
-
-const ARCH_SET_FS: u64 = 0x1002;
-/// Interrupts on, and the bit that is always set.
-const INITIAL_FLAGS: u64 = 0x202;
+use crate::os::memory::Owned;
+use crate::os::signal::{self, FAULTS};
+use crate::os::sys::{self, File, syscall};
 
 unsafe extern "C" {
     static environ: *const *mut c_char;
@@ -59,7 +53,7 @@ pub unsafe fn take_over() {
     let ledger = Ledger::join(&shared);
     drop(shared);
     let loss = match ledger.and_then(|ledger| load(ledger, start, &program)) {
-        Ok((context, loaded)) => {
+        Ok((mut context, loaded)) => {
             drop(program);
             // SAFETY: the context is new, and the engine's own `main` will never run.
             unsafe { context.run(enter, loaded) }
@@ -67,7 +61,7 @@ pub unsafe fn take_over() {
         Err(loss) => loss,
     };
     ledger.inspect(|ledger| ledger.lose(loss)).ok();
-    sys::swap_mask(start.mask);
+    signal::swap_mask(start.mask);
     let (arguments, environment) = (start.arguments.as_ptr(), start.environment.as_ptr());
     // SAFETY: both arrays end with nulls.
     unsafe {
@@ -120,22 +114,26 @@ impl Start {
 }
 
 fn load(
-    ledger: &Ledger,
+    ledger: &'static Ledger,
     start: Start,
     file: &File,
-) -> Result<(&'static mut Context, Loaded), Loss> {
-    process::init(trust_vdso)?;
-    let mut process = Guard::lock();
-    let context = Context::acquire(&mut process)?;
-    context.change_table(ledger.lease(None)?);
+) -> Result<(Owned<Context>, Loaded), Loss> {
+    let host = Command { ledger };
+    let mut process = host.start(trust_vdso)?.lock();
+    let mut context = host.acquire(&mut process)?;
+    change_table(&mut context, ledger.lease(None)?);
 
     let elf = Elf::read(file).ok_or(Loss::ForeignProgram)?;
     // The loader sorts objects by address, so for it to do just the same work they lie in the same
     // order as natively: the program below the libraries, yet within reach of the cache.
     let mut map = |elf: &Elf, file: &File, hint| {
-        elf.map(file, hint, &mut process.regions).ok_or(Loss::ForeignProgram)
+        let note = |pages, is_code| match is_code {
+            true => process.regions.add_fixed(pages),
+            false => _ = process.regions.forget(&pages),
+        };
+        elf.map(file, hint, note).ok_or(Loss::ForeignProgram)
     };
-    let below = (std::ptr::from_ref(context) as u64).saturating_sub(1 << 30);
+    let below = (context.arena_start()).saturating_sub(1 << 30);
     let (program, interpreter) = match elf.interpreter(file).ok_or(Loss::ForeignProgram)? {
         Some((loader_file, loader)) => {
             (map(&elf, file, below)?, Some(map(&loader, &loader_file, first_place(&loader))?))
@@ -143,7 +141,7 @@ fn load(
         None => (map(&elf, file, first_place(&elf))?, None),
     };
     let link = Text::<32>::format(format_args!("/proc/self/fd/{}", file.0));
-    process.executable =
+    process.hosted.executable =
         sys::read_link(libc::AT_FDCWD, link.c_str()).map_err(|_| Loss::Unreachable)?;
     let short_name = start.name.to_bytes_with_nul().rsplit(|&byte| byte == b'/').next();
     // SAFETY: the stack only gains a right, and the name ends with a zero.
@@ -155,8 +153,8 @@ fn load(
         }
         let _ = syscall!(SYS_prctl, libc::PR_SET_NAME, short_name.unwrap_or(&[0]).as_ptr());
     }
-    ledger.own(context.slot - 1, &mut context.table);
-    FAULTS.into_iter().for_each(|fault| signal::watch_for_crash(&mut process, fault));
+    own_table(&mut context);
+    FAULTS.into_iter().for_each(|fault| _ = process.handlers.wrap_installed(fault));
     let (header_count, repeatable) = (elf.header.e_phnum.into(), ledger.repeatable);
     let fixed_address = elf.header.e_type == libc::ET_EXEC;
     Ok((context, Loaded { start, program, header_count, fixed_address, interpreter, repeatable }))
@@ -188,14 +186,12 @@ extern "C" fn enter(context: &mut Context, loaded: &Loaded) {
     // SAFETY: the engine's frames on the first stack are abandoned, and from here on it uses no
     // thread pointer and no heap.
     unsafe {
-        context.state.registers[RSP] = build_stack(loaded);
-        let _ = syscall!(SYS_arch_prctl, ARCH_SET_FS, 0);
+        context.state.start_program(build_stack(loaded));
+        abi::clear_thread_pointer();
     }
-    context.state.flags = INITIAL_FLAGS;
-    context.reset_vectors();
     let entry = loaded.interpreter.as_ref().unwrap_or(&loaded.program).entry;
-    context.go(&mut Guard::lock(), entry, Entry::Direct);
-    sys::swap_mask(loaded.start.mask);
+    context.go(&mut context.lock(), entry);
+    signal::swap_mask(loaded.start.mask);
 }
 
 struct Stack(u64);
@@ -224,7 +220,7 @@ unsafe fn build_stack(loaded: &Loaded) -> u64 {
         arguments.iter().rev().for_each(|&argument| _ = stack.push(text(argument)));
         let arguments_at = stack.0;
         stack.0 &= !15;
-        let platform = stack.push(b"x86_64\0");
+        let platform = stack.push(PLATFORM);
         let random = match libc::getauxval(AT_RANDOM) {
             bytes @ 1.. if !loaded.repeatable => *(bytes as *const [u8; 16]),
             _ => *b"repeatable run..",

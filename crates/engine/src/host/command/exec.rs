@@ -9,14 +9,15 @@ use std::ffi::CStr;
 
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
 
+use super::hooks::{Context, Guard};
 use super::own_file;
-use crate::Loss;
-use crate::counts::ledger::{self, Ledger};
-use crate::os::elf::Elf;
-use crate::os::memory::{List, Mapping};
-use crate::os::sys::{self, Errno, File, PATH_MAX, Text, syscall};
-use crate::runtime::context::Context;
-use crate::runtime::process::Guard;
+use crate::counts::ledger::Ledger;
+use crate::fixed::{List, Text};
+use crate::loss::Loss;
+use crate::os::elf::{Elf, open_executable};
+use crate::os::memory::Mapping;
+use crate::os::signal;
+use crate::os::sys::{self, Errno, File, PATH_MAX, syscall};
 use crate::runtime::syscall::{Call, Outcome};
 
 /// Followed by the ledger's descriptor, the program's and the signal mask, each as 16 hexadecimal
@@ -36,7 +37,7 @@ pub struct Request<'a> {
     pub flags: i32,
 }
 
-/// Hides a variable, or unhides it.
+/// Hides a variable, or unhides it, by the top bit of its name's first byte.
 pub fn toggle_hidden(variable: &mut [u8]) {
     if let Some(first) = variable.first_mut().filter(|first| **first & 0x7f != 0) {
         *first ^= 0x80;
@@ -50,26 +51,27 @@ pub fn intercept(context: &mut Context, process: Guard, call: &Call) -> Outcome 
         _ => (first as i32, second, third, fourth, fifth as i32),
     };
     // SAFETY: the guest is waiting in the call.
-    let (Ok(path), Some(ledger)) = (unsafe { sys::string(path) }, ledger::current()) else {
+    let Ok(path) = (unsafe { sys::string(path) }) else {
         return Outcome::Proceed;
     };
     if flags & AT_EXECVE_CHECK != 0 {
         return Outcome::Proceed;
     }
     context.block_signals();
-    let own = process.executable;
+    let own = process.hosted.executable;
     drop(process);
     let path = if own_file::is_link(directory, path) { own.c_str() } else { path };
     let request = Request { directory, path, arguments, environment, flags };
     context.table.set_computing(false);
-    let errno = exec(ledger, &request, context.state.mask, &mut context.exec_scratch);
+    let errno =
+        exec(context.host().ledger, &request, context.state.mask, &mut context.hosted.exec_scratch);
     context.table.set_computing(true);
     Outcome::Done(Err(errno))
 }
 
-/// Returns only on failure. Signals are blocked, and `mask` is the guest's. `scratch` records what
+/// Returns only on failure. Signals are blocked, and `mask` is the guest's. `scratch` holds what
 /// is mapped at the moment of the `exec`.
-pub fn exec(ledger: &Ledger, request: &Request, mask: u64, scratch: &mut [u64; 2]) -> Errno {
+pub fn exec(ledger: &Ledger, request: &Request, mask: u64, scratch: &mut Option<Mapping>) -> Errno {
     let Request { directory, path, arguments, environment, flags } = *request;
     // SAFETY: it is the guest's own call.
     let natively = |flags: i32| unsafe {
@@ -84,33 +86,18 @@ pub fn exec(ledger: &Ledger, request: &Request, mask: u64, scratch: &mut [u64; 2
     }
     let Err(loss) = hand_over(ledger, request, mask, scratch);
     ledger.lose(loss);
-    sys::swap_mask(mask);
+    signal::swap_mask(mask);
     let errno = natively(flags);
-    sys::swap_mask(u64::MAX);
+    signal::swap_mask(u64::MAX);
     ledger.regain(loss);
     errno.unwrap_or(libc::ENOEXEC)
-}
-
-/// Opens a file for reading, if the kernel would let this process execute it.
-pub fn open_executable(directory: i32, path: &CStr, flags: i32) -> Result<File, Loss> {
-    let by_descriptor = Text::<32>::format(format_args!("/proc/self/fd/{directory}"));
-    let (directory, path) = match path.is_empty() && flags & AT_EMPTY_PATH != 0 {
-        true => (AT_FDCWD, by_descriptor.c_str()),
-        false => (directory, path),
-    };
-    let is_file = sys::status(directory, path, flags & AT_SYMLINK_NOFOLLOW)
-        .is_ok_and(|status| status.st_mode & libc::S_IFMT == libc::S_IFREG);
-    // SAFETY: only asks. It goes by the real ids, which `hand_over` has found to be the effective.
-    let allowed = unsafe { syscall!(SYS_faccessat, directory, path.as_ptr(), libc::X_OK) }.is_ok();
-    let file = (is_file && allowed).then(|| File::open(directory, path, libc::O_RDONLY).ok());
-    file.flatten().ok_or(Loss::ForeignProgram)
 }
 
 fn hand_over(
     ledger: &Ledger,
     request: &Request,
     mask: u64,
-    scratch: &mut [u64; 2],
+    scratch: &mut Option<Mapping>,
 ) -> Result<std::convert::Infallible, Loss> {
     // SAFETY: these only ask.
     let same_ids = unsafe {
@@ -157,7 +144,7 @@ fn start_engine<T>(
     request: &Request,
     front: &[u64],
     variable: &CStr,
-    scratch: &mut [u64; 2],
+    scratch: &mut Option<Mapping>,
 ) -> Option<T> {
     let list = |address| match address {
         0 => Some(&[][..]),
@@ -174,7 +161,7 @@ fn start_engine<T>(
     let memory = Mapping::data((8 * words + bytes) as u64).ok()?;
     // SAFETY: the mapping has room for both.
     let (pointers, mut strings) = unsafe {
-        let pointers = std::slice::from_raw_parts_mut(memory.start as *mut u64, words);
+        let pointers = std::slice::from_raw_parts_mut(memory.start() as *mut u64, words);
         let strings =
             std::slice::from_raw_parts_mut(pointers.as_mut_ptr().add(words).cast::<u8>(), bytes);
         (pointers, strings)
@@ -191,12 +178,12 @@ fn start_engine<T>(
         toggle_hidden(copy);
         *place = copy.as_ptr() as u64;
     }
-    *scratch = [memory.start, memory.length];
+    *scratch = Some(memory);
     let engine = c"/proc/thread-self/exe".as_ptr();
     // SAFETY: the arrays end with nulls.
     let _ =
         unsafe { syscall!(SYS_execve, engine, new_arguments.as_ptr(), new_environment.as_ptr()) };
-    *scratch = [0; 2];
+    *scratch = None;
     None
 }
 

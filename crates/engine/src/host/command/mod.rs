@@ -4,13 +4,18 @@
 //! `exec` of the command, starts the launcher's own executable again. There [`take_over`] loads the
 //! program that was meant, as the kernel would, and runs it in the engine from its first
 //! instruction. The counts go to shared memory, the *ledger*.
+//!
+//! Invariant: whatever runs natively has left a loss in the ledger first, so a short count is never
+//! read.
 
 mod boot;
-pub(crate) mod exec;
-pub(crate) mod own_file;
+mod exec;
+mod hooks;
+mod own_file;
 mod session;
-pub(crate) mod spawn;
+mod spawn;
 
-pub use crate::os::elf::try_loading;
 pub use boot::take_over;
 pub use session::Session;
+
+pub use crate::os::elf::try_loading;

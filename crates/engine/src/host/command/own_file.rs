@@ -4,8 +4,9 @@ use std::ffi::CStr;
 
 use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW};
 
-use crate::os::sys::{self, Text, syscall};
-use crate::runtime::process::Process;
+use super::hooks::{Process, distrust_files};
+use crate::fixed::Text;
+use crate::os::sys::{self, syscall};
 use crate::runtime::syscall::{Call, Outcome};
 
 /// Whether `path` is this process's `exe` link, however it is spelled.
@@ -42,7 +43,7 @@ pub fn intercept(process: &mut Process, call: &Call) -> Outcome {
         || opens && after as i32 & libc::O_ACCMODE != libc::O_RDONLY;
     if may_write && has_name(path, b"mem") {
         // Writing to /proc/self/mem changes even read-only code.
-        process.distrust();
+        distrust_files(process);
     }
     let follows = match call.number {
         _ if opens => after as i32 & libc::O_NOFOLLOW == 0,
@@ -54,10 +55,10 @@ pub fn intercept(process: &mut Process, call: &Call) -> Outcome {
         return Outcome::Proceed;
     }
     if matches!(call.number, libc::SYS_readlink | libc::SYS_readlinkat) {
-        return read_link(process.executable.bytes(), after, last as i32);
+        return read_link(process.hosted.executable.bytes(), after, last as i32);
     }
     let mut call = *call;
-    call.arguments[at] = process.executable.c_str().as_ptr() as u64;
+    call.arguments[at] = process.hosted.executable.c_str().as_ptr() as u64;
     // SAFETY: a program is a regular file, so this does not block.
     unsafe { call.make() }
 }

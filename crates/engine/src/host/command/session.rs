@@ -1,4 +1,7 @@
 //! The launcher's side of a command.
+//!
+//! Invariant: each table is added to the ended threads once, and its slot is then freed. Until then
+//! it is added anew to each reading.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, c_char};
@@ -12,10 +15,14 @@ use crate::counts::attribution::Attribution;
 use crate::counts::ledger::{
     self, FREE, HEADER_BYTES, Ledger, MAX_SLOTS, RETIRED, Slot, TABLE_BYTES,
 };
-use crate::counts::table::CounterTable;
+use crate::counts::view::TableView;
+use crate::geometry::Geometry;
+use crate::locator::SharedLocator;
+use crate::loss::Loss;
 use crate::os::memory::Mapping;
+use crate::os::signal;
 use crate::os::sys::{self, File, syscall};
-use crate::{Count, Counts, Geometry, Loss, SharedLocator, ThreadCounts};
+use crate::work::{Count, Counts, ThreadCounts};
 
 /// How often the tables of ended processes are added up and freed, in milliseconds.
 const SWEEP_PERIOD: i64 = 50;
@@ -59,7 +66,7 @@ impl Session {
         };
         let header = Mapping::shared(file.0, 0, HEADER_BYTES)?;
         // SAFETY: zeroes are an empty ledger, and nobody else has it yet.
-        let ledger = unsafe { &mut *(header.start as *mut Ledger) };
+        let ledger = unsafe { &mut *(header.start() as *mut Ledger) };
         (ledger.launcher, ledger.descriptor) = (sys::pid(), file.0);
         ledger.identity = sys::identity(file.0, c"", libc::AT_EMPTY_PATH).unwrap_or_default();
         (ledger.root, ledger.namespace) = (ledger::root(), ledger::namespace());
@@ -71,7 +78,7 @@ impl Session {
     /// Has the counts divided among the places of `locator`. Call it before the command starts.
     pub fn attribute(&self, locator: SharedLocator) {
         *self.0.attribution() = Some(Attribution::new(locator));
-        self.0.ledger().notes_origins.store(true, Release);
+        self.0.ledger().records_origins.store(true, Release);
     }
 
     /// Fixes the counts as they are now, whatever the command has left running.
@@ -92,9 +99,13 @@ impl Session {
     }
 
     /// Turns the models on. Call it before the command starts.
-    pub fn with_models(self, geometry: Option<Geometry>) -> Self {
-        // SAFETY: the header is mapped, and no other process has it yet.
-        unsafe { (*(self.0.header.start as *mut Ledger)).geometry = geometry };
+    ///
+    /// # Panics
+    /// After [`Session::sweep_in_background`].
+    pub fn with_models(mut self, geometry: Option<Geometry>) -> Self {
+        let inner = Arc::get_mut(&mut self.0).expect("the command has not started");
+        // SAFETY: the header is mapped, and no other thread or process has it yet.
+        unsafe { (*(inner.header.start() as *mut Ledger)).geometry = geometry };
         self
     }
 
@@ -103,7 +114,7 @@ impl Session {
     pub fn sweep_in_background(&self) {
         let inner = Arc::clone(&self.0);
         // The new thread inherits the mask, so the launcher's signals go to its own threads.
-        let mask = sys::swap_mask(u64::MAX);
+        let mask = signal::swap_mask(u64::MAX);
         // Without the thread, a command with very many children runs out of slots and says so.
         let _ = thread::Builder::new().stack_size(1 << 20).spawn(move || {
             let mut work = 0;
@@ -116,7 +127,7 @@ impl Session {
                 inner.sweep();
             }
         });
-        sys::swap_mask(mask);
+        signal::swap_mask(mask);
     }
 
     /// Like `execve`, with the program counted; one that the engine cannot run is run natively.
@@ -132,9 +143,9 @@ impl Session {
     ) -> io::Error {
         let (arguments, environment) = (arguments as u64, environment as u64);
         let request = Request { directory: libc::AT_FDCWD, path, arguments, environment, flags: 0 };
-        let mask = sys::swap_mask(u64::MAX);
-        let errno = exec::exec(self.0.ledger(), &request, mask, &mut [0; 2]);
-        sys::swap_mask(mask);
+        let mask = signal::swap_mask(u64::MAX);
+        let errno = exec::exec(self.0.ledger(), &request, mask, &mut None);
+        signal::swap_mask(mask);
         io::Error::from_raw_os_error(errno)
     }
 
@@ -156,7 +167,7 @@ impl Drop for Session {
 impl Inner {
     fn ledger(&self) -> &Ledger {
         // SAFETY: the header is mapped as long as `self` lives.
-        unsafe { &*(self.header.start as *const Ledger) }
+        unsafe { &*(self.header.start() as *const Ledger) }
     }
 
     fn attribution(&self) -> MutexGuard<'_, Option<Box<Attribution>>> {
@@ -180,21 +191,18 @@ impl Inner {
         if tid == 0 {
             return Ok(());
         }
-        let mapping = Mapping::shared(self.file.0, Ledger::offset(index), TABLE_BYTES)?;
-        // SAFETY: the slot holds a table.
-        let table = unsafe { &*(mapping.start as *const CounterTable) };
+        let table = TableView::of_slot(&self.file, index)?;
         let key = if self.per_thread { (pid, tid) } else { (0, 0) };
         let thread = threads.entry(key).or_default();
         (thread.pid, thread.tid) = key;
         // After an exec, the table that is still live has the newer name.
         if thread.name.is_empty() || slot.state.load(Relaxed) != RETIRED {
-            let name = CStr::from_bytes_until_nul(&table.name).unwrap_or_default();
-            thread.name = name.to_string_lossy().into_owned();
+            thread.name = table.name();
         }
-        let is_cut = is_last && table.is_computing.load(Relaxed) != 0;
+        let is_cut = is_last && table.is_computing();
         thread.counts[Count::CutShort] += u64::from(is_cut);
         let total = match self.attribution().as_mut().filter(|_| is_last) {
-            Some(attribution) => attribution.hold(mapping),
+            Some(attribution) => attribution.hold(table),
             None => table.total(),
         };
         thread.counts += &total.ok_or(Loss::Overwritten)?;
@@ -202,7 +210,8 @@ impl Inner {
     }
 
     fn sweep(&self) {
-        // One that is gone is asked about again, as its number may be a new process's by then.
+        // A live process is asked about once in a sweep. One that is gone is asked about each time,
+        // as its number may be a new process's by then.
         let mut alive = BTreeSet::new();
         let mut gone = |pid: u32| {
             // SAFETY: signal 0 only asks.

@@ -3,38 +3,42 @@
 //!
 //! The library brackets all its own work with [`pause`], which takes the thread out of the engine.
 //! Dropping the [`Paused`] puts it back, if an interval is open. Neither makes a system call.
+//!
+//! Invariant: the code here touches a thread's context and totals only while the thread is paused,
+//! and the engine only while it is not.
 
+mod hooks;
 mod models;
 mod rseq;
 mod startup;
-pub(crate) mod watch;
+mod watch;
 
-use std::arch::asm;
 use std::cell::{Cell, UnsafeCell};
 use std::ffi::c_void;
 use std::marker::PhantomData;
-use std::ptr::null_mut;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering;
 
-use crate::arch::x86::Gate;
-use crate::arch::x86::shadow_stack;
-use crate::runtime::context::Context;
-use crate::runtime::process::{self, Guard};
-use crate::{Loss, Totals};
+use hooks::{Context, InProcess};
 pub use models::Models;
-pub(crate) use rseq::stop_before_rseq;
 use watch::Watch;
+
+use crate::arch::{gates, shadow_stack};
+use crate::loss::Loss;
+use crate::os::memory::Owned;
+use crate::runtime::{Client, Host};
+use crate::work::{Count, Totals};
 
 struct Local {
     /// The engine adds to these while the thread is in it.
     totals: UnsafeCell<Totals>,
-    /// Null if the engine of a `hwtally stat` serves this thread, or none does.
-    context: Cell<*mut Context>,
+    /// None if the engine of a `hwtally stat` serves this thread, or none does.
+    context: Cell<Option<Owned<Context>>>,
     /// The code that enters the engine, or 0 if the thread has none.
     entry: Cell<u64>,
+    /// How many intervals are open, and how many pauses.
     open: Cell<u32>,
     pauses: Cell<u32>,
+    /// What [`Paused::visits`] gives.
     visits: Cell<u64>,
 }
 
@@ -42,7 +46,7 @@ thread_local! {
     static LOCAL: Local = const {
         Local {
             totals: UnsafeCell::new(Totals::ZERO),
-            context: Cell::new(null_mut()),
+            context: Cell::new(None),
             entry: Cell::new(0),
             open: Cell::new(0),
             pauses: Cell::new(0),
@@ -64,15 +68,10 @@ pub struct Paused(PhantomData<*const ()>);
 /// Stops counting this thread's work. It costs a few instructions where no interval is open.
 #[inline(always)]
 pub fn pause() -> Paused {
-    let native: u64;
-    // SAFETY: natively this sets a register; in the engine it also goes on natively.
-    unsafe {
-        asm!("movabs r11, {}", const Gate::Leave.value(), out("r11") native,
-            options(nostack, preserves_flags));
-    }
+    let obeyed = gates::leave();
     if with_local(|local| local.pauses.replace(local.pauses.get() + 1) == 0 && local.open.get() > 0)
     {
-        left(native != 0);
+        left(!obeyed);
     }
     Paused(PhantomData)
 }
@@ -81,17 +80,19 @@ pub fn pause() -> Paused {
 fn left(was_native: bool) {
     with_local(|local| {
         local.visits.update(|visits| visits + 1);
-        let Some(context) = local.context() else {
+        let served = local.with_context(|context| {
+            context.fold();
+            if was_native {
+                let loss = context.reattach().unwrap_or(Loss::LeftByHandler);
+                local
+                    .update(|totals| (totals.losses, totals.last_loss) = (totals.losses + 1, loss));
+            }
+            watch::before_reading(context, local.update(|totals| totals.counts[Count::Syscalls]));
+        });
+        if served.is_none() {
             // Whoever knew the reason has left it in the totals.
-            return local.update(|totals| totals.losses += u64::from(was_native));
-        };
-        context.fold();
-        if was_native {
-            let loss = context.reattach().unwrap_or(Loss::LeftByHandler);
-            local.update(|totals| (totals.losses, totals.last_loss) = (totals.losses + 1, loss));
+            local.update(|totals| totals.losses += u64::from(was_native));
         }
-        let syscalls = local.update(|totals| totals.counts[crate::Count::Syscalls]);
-        watch::before_reading(context, syscalls);
     });
 }
 
@@ -113,32 +114,10 @@ impl Drop for Paused {
     #[inline(always)]
     fn drop(&mut self) {
         let (entry, totals) = unpaused();
-        // SAFETY: however it goes, execution continues at the label with only RCX, R11 and the
-        // flags changed, and the totals live as long as the thread.
-        unsafe {
-            asm!("test rsi, rsi", "jz 2f", "lea rcx, [rip + 2f]", "movabs r11, {}", "jmp rsi", "2:",
-                const Gate::Enter.value(), in("rsi") entry, in("rdi") totals,
-                out("rcx") _, out("r11") _, options(nostack));
-        }
+        // SAFETY: the entry is this thread's, no borrow of its context outlasts a pause, and the
+        // totals live as long as the thread.
+        unsafe { gates::enter(entry, totals) };
     }
-}
-
-/// Whether the engine of a `hwtally stat` is running this thread.
-#[inline]
-fn is_in_command() -> bool {
-    let native: u64;
-    // SAFETY: it sets one register.
-    unsafe {
-        asm!("movabs r11, {}", const Gate::Detect.value(), out("r11") native,
-            options(nostack, preserves_flags));
-    }
-    native == 0
-}
-
-/// The entry of a thread that another engine serves, reached only if that engine has lost it.
-#[unsafe(naked)]
-extern "C" fn stay_native() {
-    std::arch::naked_asm!("jmp rcx")
 }
 
 impl Paused {
@@ -158,7 +137,7 @@ impl Paused {
                 local.update(|totals| totals.last_loss = loss);
             }
             if local.open.replace(local.open.get() + 1) == 0 {
-                local.context().map(watch::begin);
+                local.with_context(watch::begin);
             }
         });
     }
@@ -168,15 +147,16 @@ impl Paused {
     pub fn close(&self) {
         with_local(|local| {
             if local.open.replace(local.open.get().saturating_sub(1)) == 1 {
-                local.context().map(watch::end);
+                local.with_context(watch::end);
             }
         });
     }
 
-    /// A number that grows from one call to the next just if the thread was in an engine between.
+    /// A number that grows from one call to the next if, and only if, the thread was in an engine
+    /// in between.
     #[inline]
     pub fn visits(&self) -> u64 {
-        with_local(|local| local.visits.replace(local.visits.get() + u64::from(is_in_command())))
+        with_local(|local| local.visits.replace(local.visits.get() + u64::from(gates::detect())))
     }
 
     /// Writes all that this thread has done in the engine, as [`Totals::write`] does.
@@ -188,10 +168,13 @@ impl Paused {
 
 /// Only for a thread that is paused.
 impl Local {
-    #[inline]
-    fn context(&self) -> Option<&'static mut Context> {
-        // SAFETY: the context is this thread's, and the engine is not using it.
-        unsafe { self.context.get().as_mut() }
+    /// `None` if the thread has no context. It is taken out meanwhile, so it is never lent twice.
+    #[inline(always)]
+    fn with_context<T>(&self, work: impl FnOnce(&mut Context) -> T) -> Option<T> {
+        let mut context = self.context.take()?;
+        let result = work(&mut context);
+        self.context.set(Some(context));
+        Some(result)
     }
 
     #[inline]
@@ -204,9 +187,7 @@ impl Local {
     #[cold]
     fn stay_out(&self, loss: Loss) {
         self.update(|totals| totals.last_loss = loss);
-        if let Some(context) = self.context() {
-            context.detach(0, loss);
-        }
+        self.with_context(|context| context.detach(0, loss));
     }
 
     #[cold]
@@ -214,25 +195,29 @@ impl Local {
         if self.entry.get() != 0 {
             return Ok(());
         }
-        if is_in_command() {
-            self.entry.set(stay_native as *const () as u64);
+        // Under `hwtally stat`, the command's engine serves the thread.
+        if gates::detect() {
+            self.entry.set(gates::stay_native());
             return Ok(());
         }
         if shadow_stack::is_on() {
             return Err(Loss::ShadowStack);
         }
         release_at_exit()?;
-        process::init(startup::set_up)?;
-        let watch = Watch::new();
-        let context = Context::acquire(&mut Guard::lock())?;
-        context.fold();
-        (context.client, context.watch) = (self.totals.get(), watch);
+        let (runtime, watch) = (InProcess.start(startup::set_up)?, Watch::new());
+        let mut process = runtime.lock();
+        let mut context = Context::acquire(&mut process, None)?;
+        // SAFETY: the context is released before the totals go, and `update` lends them only
+        // briefly.
+        context.serve(&mut process, unsafe { Client::new(self.totals.get()) });
+        drop(process);
+        context.hosted = watch;
         (context.state.masking, context.state.intercept_all) = (1, 1);
         self.entry.set(context.stubs.lookup);
-        self.context.set(context);
         if self.open.get() > 0 {
-            watch::begin(context);
+            watch::begin(&mut context);
         }
+        self.context.set(Some(context));
         Ok(())
     }
 }
@@ -259,19 +244,20 @@ fn release_at_exit() -> Result<(), Loss> {
 extern "C" fn release_context(_: *mut c_void) {
     let _paused = pause();
     with_local(|local| {
-        if let Some(context) = local.context() {
-            watch::end(context);
+        if let Some(mut context) = local.context.take() {
+            watch::end(&mut context);
             local.entry.set(0);
-            local.context.set(null_mut());
             local.update(|totals| totals.last_loss = Loss::ThreadEnding);
-            context.busy().store(false, Ordering::Release);
+            context.release();
         }
     });
 }
 
 extern "C" fn in_forked_child() {
     let _paused = pause();
-    if process::is_ready() {
-        with_local(|local| watch::in_forked_child(local.context(), &mut Guard::lock()));
+    if let Some(runtime) = InProcess::runtime() {
+        let is_adopter =
+            with_local(|local| local.with_context(|context| context.hosted.has_adopted()));
+        watch::in_forked_child(is_adopter == Some(true), &mut runtime.lock());
     }
 }

@@ -1,12 +1,9 @@
-//! Restartable sequences: those of the guest, and an empty one of ours that senses signals.
+//! An empty restartable sequence (rseq), by which a thread learns that a signal may have come.
 
-use std::arch::asm;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use crate::Loss;
-use crate::arch::x86::Trace;
-use crate::os::sys;
+use crate::arch::abi::{self, RSEQ_SIGNATURE};
 
 /// The kernel's `struct rseq_cs`.
 #[repr(C, align(32))]
@@ -16,12 +13,12 @@ struct Descriptor {
 }
 
 /// The kernel wants the C library's signature just before the place to abort to.
-static SIGNED: [u32; 2] = [0x5305_3053, 0];
+static SIGNED: [u32; 2] = [RSEQ_SIGNATURE, 0];
 static EMPTY: Descriptor = Descriptor { version_flags_start_length: [0; 3], abort: &SIGNED[1] };
 
 /// Tells with one load whether the thread was interrupted. The kernel forgets a thread's current
 /// sequence whenever it preempts the thread, or interrupts it with a signal, outside of it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Tripwire(*mut *const Descriptor);
 
 impl Tripwire {
@@ -42,11 +39,9 @@ impl Tripwire {
         let offset = OFFSET.get().copied().unwrap_or_else(look_up);
         let _ = OFFSET.set(offset);
         let Some(offset) = offset else { return Self(null_mut()) };
-        // SAFETY: the thread pointer points to itself, and `struct rseq` lies at the offset from it.
+        // SAFETY: `struct rseq` lies at that offset from the thread pointer.
         unsafe {
-            let thread: *mut u8;
-            asm!("mov {}, fs:0", out(reg) thread, options(nostack, readonly, preserves_flags));
-            let area = thread.offset(offset);
+            let area = abi::thread_pointer().offset(offset);
             let is_registered = area.add(4).cast::<i32>().read_volatile() >= 0;
             Self(if is_registered { area.add(8).cast() } else { null_mut() })
         }
@@ -78,40 +73,4 @@ impl Tripwire {
             unsafe { self.0.write_volatile(std::ptr::null()) }
         }
     }
-}
-
-/// Ends the trace before a restartable sequence, whose copy the kernel would not restart. One
-/// starts by taking the address of its descriptor, which points back to just after that.
-pub fn stop_before_rseq(trace: &mut Trace) -> Result<(), Loss> {
-    use iced_x86::Code::{Lea_r64_m, Mov_r32_imm32, Mov_rm64_imm32, Mov_rm64_r64};
-    let starts_sequence = |index: usize| {
-        let instruction = &trace.steps[index].instruction;
-        let stored = trace
-            .steps
-            .get(index + 1)
-            .is_none_or(|next| next.has_memory && next.instruction.code() == Mov_rm64_r64);
-        let descriptor = match instruction.code() {
-            Lea_r64_m if stored && instruction.is_ip_rel_memory_operand() => {
-                instruction.memory_displacement64()
-            }
-            Mov_r32_imm32 if stored => instruction.immediate32().into(),
-            Mov_rm64_imm32 => instruction.immediate32to64() as u64,
-            _ => return false,
-        };
-        let points_back = |[version, start, length]: [u64; 3]| {
-            version as u32 == 0
-                && start.wrapping_sub(instruction.next_ip()) < 32
-                && (1..4096).contains(&length)
-        };
-        // SAFETY: three plain words.
-        descriptor >= sys::PAGE
-            && descriptor.is_multiple_of(32)
-            && unsafe { sys::read::<[u64; 3]>(descriptor) }.is_ok_and(points_back)
-    };
-    match (0..trace.steps.len()).find(|&index| starts_sequence(index)) {
-        Some(0) => return Err(Loss::RestartableSequence),
-        Some(index) => trace.truncate(index),
-        None => {}
-    }
-    Ok(())
 }

@@ -5,25 +5,28 @@ use std::ops::Range;
 
 use libc::{Elf64_Phdr, dl_phdr_info};
 
+use super::hooks::Process;
 use super::watch;
+use crate::arch::abi::PROGRAM_AREA;
 use crate::os::sys;
-use crate::runtime::process::Process;
 
 pub fn set_up(process: &mut Process) {
     let own_code = trust_startup_code(process);
     watch::find_runtime_handler(process, own_code);
     // SAFETY: only reads.
     let program = unsafe { libc::getauxval(libc::AT_PHDR) };
-    // A program at a low address needs no neighbour, and one among the libraries has them anyway.
-    if (1 << 40..0x7000_0000_0000).contains(&program) {
+    // Copies of the program's code reach its data most cheaply from nearby. One at a low address
+    // needs no such help, and one among the libraries is near new mappings anyway.
+    if PROGRAM_AREA.contains(&program) {
         process.place_below = sys::page_down(program) - (16 << 20);
     }
     // SAFETY: the handler is an ordinary function.
     unsafe { libc::pthread_atfork(None, None, Some(super::in_forked_child)) };
 }
 
-/// Keeps the engine's code loaded, if it is in a shared library: the ends of threads lead to it, and
-/// so may a thunk that the program has kept. This takes the loader's lock, so hold none of ours.
+/// Keeps the engine's code loaded, if it is in a shared library: the ends of threads lead to it,
+/// and so may a thunk that the program has kept. This takes the loader's lock, so hold none of
+/// ours.
 pub fn pin_own_library() {
     #[cfg(not(target_feature = "crt-static"))]
     // SAFETY: `Dl_info` is plain data, and nothing new is loaded.
@@ -92,7 +95,8 @@ impl Startup {
     fn includes(&mut self, object: &dl_phdr_info, segments: &[Elf64_Phdr]) -> bool {
         const DT_NEEDED: u64 = 1;
         const DT_STRTAB: u64 = 5;
-        // SAFETY: each is a name that the loader holds, and is kept only if its object stays loaded.
+        // SAFETY: each is a name that the loader holds, and is kept only if its object stays
+        // loaded.
         let file_name = |path: *const c_char| unsafe {
             let path = if path.is_null() { c"" } else { CStr::from_ptr(path) };
             path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()

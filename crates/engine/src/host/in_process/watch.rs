@@ -15,13 +15,14 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::hooks::{Context, Process};
 use super::rseq::Tripwire;
-use crate::Loss;
-use crate::runtime::context::Context;
-use crate::runtime::handlers::{self, Action, SA_RESTORER, SIG_IGN};
-use crate::runtime::process::{Guard, Process};
+use crate::arch::{Action, cpu};
+use crate::loss::Loss;
+use crate::os::signal::{self, SIG_IGN};
+use crate::runtime::handlers;
 
-/// A survey is old after so many cycles, of which it takes less than a hundredth.
+/// The cycles after which a survey is old. It takes less than a hundredth of that.
 const SURVEY_PERIOD: u64 = 20_000_000;
 /// The C library's own signals, for cancelling threads and changing their user.
 const LIBC_SIGNALS: [i32; 2] = [32, 33];
@@ -31,7 +32,8 @@ const ALL: u64 = u64::MAX;
 static EXPECTED: AtomicU64 = AtomicU64::new(0);
 static LAST_SURVEY: AtomicU64 = AtomicU64::new(0);
 
-/// The process's part. Zeroed memory is valid.
+/// The process's part.
+#[derive(Default)]
 pub struct Adoption {
     /// How many threads need the handlers wrapped, and a bit for each signal whose handler is.
     adopters: u32,
@@ -52,7 +54,8 @@ impl Adoption {
     }
 }
 
-/// A thread's part. Zeroed memory is valid.
+/// A thread's part.
+#[derive(Default)]
 pub struct Watch {
     tripwire: Tripwire,
     /// A bit for each signal that was surveyed for this interval.
@@ -65,6 +68,11 @@ pub struct Watch {
 }
 
 impl Watch {
+    /// Whether the thread needs any handler wrapped.
+    pub fn has_adopted(&self) -> bool {
+        self.adopted != 0
+    }
+
     /// A thread's first interval adopts everything.
     pub fn new() -> Self {
         let tripwire = Tripwire::of_this_thread();
@@ -72,72 +80,68 @@ impl Watch {
     }
 }
 
+/// Looks for Rust's handler for stack overflows.
+///
 /// It is known by its flags, by serving both kinds of memory fault, and by lying in `own_code`.
 pub fn find_runtime_handler(process: &mut Process, own_code: Range<u64>) {
     let [fault, bus] =
-        [libc::SIGSEGV, libc::SIGBUS].map(|s| Action::swap(s, None).unwrap_or_default());
-    let flags = (libc::SA_SIGINFO | libc::SA_ONSTACK) as u64 | SA_RESTORER;
+        [libc::SIGSEGV, libc::SIGBUS].map(|s| signal::swap_action(s, None).unwrap_or_default());
+    let flags = (libc::SA_SIGINFO | libc::SA_ONSTACK) as u64 | Action::HAS_RESTORER;
     if fault == bus && (fault.flags, fault.mask) == (flags, 0) && own_code.contains(&fault.handler)
     {
-        process.handlers.adoption.runtime_handler = fault.handler;
+        process.hosted.runtime_handler = fault.handler;
     }
 }
 
 #[inline]
-fn now() -> u64 {
-    // SAFETY: only reads the clock.
-    unsafe { std::arch::x86_64::_rdtsc() }
-}
-
-#[inline]
 fn survey_is_old() -> bool {
-    now().wrapping_sub(LAST_SURVEY.load(Relaxed)) > SURVEY_PERIOD
+    cpu::ticks().wrapping_sub(LAST_SURVEY.load(Relaxed)) > SURVEY_PERIOD
 }
 
 /// The thread's outermost interval starts.
 #[inline]
 pub fn begin(context: &mut Context) {
-    let is_thorough = std::mem::take(&mut context.watch.needed_engine) || survey_is_old();
+    let is_thorough = std::mem::take(&mut context.hosted.needed_engine) || survey_is_old();
     let signals = if is_thorough { ALL } else { EXPECTED.load(Relaxed) };
     if signals != 0 {
-        adopt(context, &mut Guard::lock(), signals, false);
+        adopt(context, &mut context.lock(), signals, false);
     }
-    context.watch.tripwire.arm();
+    context.hosted.tripwire.arm();
 }
 
 /// The interval needs the engine.
 pub fn in_engine(context: &mut Context, process: &mut Process) {
-    if context.watch.adopted != ALL || survey_is_old() {
+    if context.hosted.adopted != ALL || survey_is_old() {
         look(context, process);
     }
-    (context.watch.needed_engine, context.state.intercept_all) = (true, 0);
+    (context.hosted.needed_engine, context.state.intercept_all) = (true, 0);
 }
 
-/// The totals, which have so many system calls, are about to be read.
+/// The totals are about to be read. `all_syscalls` is their count of system calls.
 #[inline]
 pub fn before_reading(context: &mut Context, all_syscalls: u64) {
-    let Watch { tripwire, syscalls, .. } = context.watch;
+    let Watch { tripwire, syscalls, .. } = context.hosted;
     // A signal that comes as a system call returns need not trip the wire.
     let is_blind = !tripwire.works() || all_syscalls != syscalls;
     if tripwire.is_tripped() || is_blind && survey_is_old() {
-        context.watch.syscalls = all_syscalls;
-        look(context, &mut Guard::lock());
+        context.hosted.syscalls = all_syscalls;
+        look(context, &mut context.lock());
     }
 }
 
 /// The thread's outermost interval ends.
 #[inline]
 pub fn end(context: &mut Context) {
-    context.watch.tripwire.disarm();
-    if context.watch.adopted != 0 {
-        release(context, &mut Guard::lock());
+    context.hosted.tripwire.disarm();
+    if context.hosted.adopted != 0 {
+        release(context, &mut context.lock());
     }
 }
 
 /// Adopts all handlers in the middle of an interval.
 #[cold]
 fn look(context: &mut Context, process: &mut Process) {
-    let Watch { tripwire, needed_engine, .. } = context.watch;
+    let Watch { tripwire, needed_engine, .. } = context.hosted;
     adopt(context, process, ALL, needed_engine || tripwire.is_tripped() || !tripwire.works());
     tripwire.arm();
 }
@@ -145,7 +149,7 @@ fn look(context: &mut Context, process: &mut Process) {
 /// `exposed` says that a signal may have reached the thread since it last looked.
 fn adopt(context: &mut Context, process: &mut Process, signals: u64, exposed: bool) {
     survey(process, signals, true);
-    let (watch, adoption) = (&mut context.watch, &mut process.handlers.adoption);
+    let (watch, adoption) = (&mut context.hosted, &mut process.hosted);
     let was_bare = match watch.adopted {
         0 => EXPECTED.load(Relaxed) != 0,
         _ => watch.unseen != adoption.unseen,
@@ -159,32 +163,32 @@ fn adopt(context: &mut Context, process: &mut Process, signals: u64, exposed: bo
 
 /// Gives the handlers back, unless another thread still needs them.
 pub fn release(context: &mut Context, process: &mut Process) {
-    if std::mem::take(&mut context.watch.adopted) == 0 {
+    if std::mem::take(&mut context.hosted.adopted) == 0 {
         return;
     }
-    let Adoption { adopters, wrapped, .. } = process.handlers.adoption;
-    if context.watch.needed_engine || adopters == 1 {
-        survey(process, if context.watch.needed_engine { ALL } else { wrapped }, adopters > 1);
+    let Adoption { adopters, wrapped, .. } = process.hosted;
+    if context.hosted.needed_engine || adopters == 1 {
+        survey(process, if context.hosted.needed_engine { ALL } else { wrapped }, adopters > 1);
     }
-    process.handlers.adoption.adopters -= 1;
+    process.hosted.adopters -= 1;
     context.state.intercept_all = 1;
-    if context.watch.needed_engine && context.watch.unseen != process.handlers.adoption.unseen {
+    if context.hosted.needed_engine && context.hosted.unseen != process.hosted.unseen {
         lose(context);
     }
 }
 
-/// Only the thread that forked is left, with `context` if it has one.
-pub fn in_forked_child(context: Option<&mut Context>, process: &mut Process) {
-    let is_adopter = context.is_some_and(|context| context.watch.adopted != 0);
-    if !is_adopter && process.handlers.adoption.adopters > 0 {
+/// Only the thread that forked is left. `is_adopter` says whether it needs the handlers wrapped.
+pub fn in_forked_child(is_adopter: bool, process: &mut Process) {
+    if !is_adopter && process.hosted.adopters > 0 {
         survey(process, ALL, false);
     }
-    process.handlers.adoption.adopters = is_adopter.into();
+    process.hosted.adopters = is_adopter.into();
 }
 
+/// Makes the open intervals missing.
 fn lose(context: &mut Context) {
-    // SAFETY: the client's totals outlive its interval.
-    if let Some(client) = unsafe { context.client.as_mut() } {
+    if let Some(client) = &mut context.client {
+        let client = client.totals();
         (client.losses, client.last_loss) = (client.losses + 1, Loss::UnseenHandler);
     }
 }
@@ -196,23 +200,23 @@ fn survey(process: &mut Process, signals: u64, wrap: bool) {
         if signals & bit == 0 {
             continue;
         }
-        let found = handlers::rewrite(signal, |action| match wrap {
-            true => process.handlers.wrap(signal, action, false).unwrap_or(action),
-            false => action.unwrapped(),
-        });
+        let found = match wrap {
+            true => process.handlers.wrap_installed(signal),
+            false => signal::rewrite_action(signal, handlers::unwrap),
+        };
         let Some(found) = found.filter(|action| action.handler > SIG_IGN) else { continue };
         handled |= bit;
-        let (handler, adoption) = (found.unwrapped().handler, &mut process.handlers.adoption);
+        let (handler, adoption) = (handlers::unwrap(found).handler, &mut process.hosted);
         if handler != adoption.runtime_handler && !LIBC_SIGNALS.contains(&signal) {
             expected |= bit;
             adoption.unseen += u64::from(handler == found.handler && adoption.adopters > 0);
             process.note_handler(signal);
         }
     }
-    let wrapped = &mut process.handlers.adoption.wrapped;
+    let wrapped = &mut process.hosted.wrapped;
     *wrapped = *wrapped & !signals | if wrap { handled } else { 0 };
     EXPECTED.store(EXPECTED.load(Relaxed) & !signals | expected, Relaxed);
     if signals == ALL {
-        LAST_SURVEY.store(now(), Relaxed);
+        LAST_SURVEY.store(cpu::ticks(), Relaxed);
     }
 }

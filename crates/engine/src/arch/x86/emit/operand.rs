@@ -7,7 +7,7 @@ use crate::arch::x86::asm::{RBP, RCX, RDI, RSI, Reg};
 use crate::arch::x86::trace::Step;
 
 /// An instruction's bytes, with room to grow.
-type Bytes = crate::os::memory::List<u8, 20>;
+type Bytes = crate::fixed::List<u8, 20>;
 
 impl Emitter<'_> {
     /// Copies an instruction that is no branch.

@@ -5,11 +5,11 @@
 //! fragment that it reaches checks the target and restores the two.
 
 use super::{Emitter, Free};
-use crate::Count;
 use crate::arch::x86::asm::{JMP, JRCXZ, R11, RCX, SYSCALL};
+use crate::arch::x86::point::Point;
 use crate::arch::x86::trace::{Flow, Step};
-use crate::arch::x86::{Cost, Entry, ExitKind, Gate, Point};
-use crate::model::branches::INDIRECT;
+use crate::arch::{Cost, Entry, ExitKind, Gate};
+use crate::work::Count;
 
 impl Point {
     /// On the way from an indirect branch to its target.
@@ -19,9 +19,8 @@ impl Point {
 }
 
 impl Emitter<'_> {
-    /// Returns whether control can run off the end. `uncounted` is the weight of a block that is not
-    /// counted yet.
-    pub fn transfer(&mut self, step: &Step, uncounted: Option<&Cost>) -> bool {
+    /// Returns whether control can run off the end.
+    pub fn transfer(&mut self, step: &Step) -> bool {
         let (next, target) = (step.instruction.next_ip(), step.instruction.near_branch64());
         match step.flow {
             Flow::Conditional => {
@@ -43,12 +42,12 @@ impl Emitter<'_> {
                 let taken = self.out.asm.short_jump(bytes[bytes.len() - 2]);
                 self.complete(&step.cost, next);
                 self.note_not_taken(1);
-                self.log_branch(step, 0, |_| {});
+                self.on_short_branch(step, false);
                 self.exit(JMP, ExitKind::To(Entry::FallThrough), next);
                 self.out.asm.land(taken);
                 self.note_not_taken(-1);
                 self.note(|point| point.pc = target);
-                self.log_branch(step, 1, |_| {});
+                self.on_short_branch(step, true);
                 self.exit(JMP, ExitKind::To(Entry::Direct), target);
             }
             Flow::Jump | Flow::Call => {
@@ -61,13 +60,13 @@ impl Emitter<'_> {
                 }
                 self.exit(JMP, ExitKind::To(Entry::Direct), target);
             }
-            Flow::Syscall => self.syscall(step, uncounted),
-            Flow::Gate(Gate::Leave) if self.placement.leaves => {
+            Flow::Syscall => self.syscall(step),
+            Flow::Gate(Gate::Leave) if self.placement.leaves_at_gate => {
                 self.out.asm.set(R11, 0);
                 self.with_constant(&[0xff, 0x25], next); // jmp
             }
             Flow::Gate(gate) => _ = self.exit(JMP, ExitKind::Gate(gate), next),
-            _ => self.indirect(step, uncounted),
+            _ => self.indirect(step),
         }
         false
     }
@@ -86,15 +85,15 @@ impl Emitter<'_> {
         }
     }
 
-    fn indirect(&mut self, step: &Step, uncounted: Option<&Cost>) {
+    fn indirect(&mut self, step: &Step) {
         self.spill(RCX);
         self.spill(R11);
         let instruction = &step.instruction;
         if step.flow != Flow::Return {
             self.load_target(step);
-            self.log_branch(step, INDIRECT, |asm| asm.bytes(&[0x41, 0x89, 0x4b, 4])); // mov [r11 + 4], ecx
+            self.on_indirect_target(step);
         }
-        self.count(uncounted, Free::Register(R11));
+        self.on_scratch(Free::Register(R11));
         match step.flow {
             Flow::IndirectCall => self.push_return(instruction.next_ip()),
             Flow::Return if instruction.op_count() == 0 => self.out.asm.bytes(&[0x59]), // pop rcx
@@ -114,8 +113,9 @@ impl Emitter<'_> {
     pub fn landing(&mut self) {
         let pc = self.trace.pc;
         self.note(|point| *point = Point::in_lookup());
-        // With the models the difference is lost in the rest, so tests on any processor meet both.
-        if self.placement.fast_loop && self.placement.first_level.is_none() {
+        // `loop` is as fast as any branch on AMD's processors. Heavier instruments hide the gain,
+        // so they take the other way, and tests on those processors meet both.
+        if self.decoding.amd && !self.instruments.reserve_r11() {
             let miss = self.out.asm.here();
             self.note(|point| point.pc = pc);
             self.pass_on(2);
@@ -152,9 +152,9 @@ impl Emitter<'_> {
 
     /// Most system calls run right here, so blocking, interruption and restarts are the kernel's
     /// own. The instruction destroys RCX and R11, so they are free.
-    fn syscall(&mut self, step: &Step, uncounted: Option<&Cost>) {
+    fn syscall(&mut self, step: &Step) {
         let next = step.instruction.next_ip();
-        self.count(uncounted, Free::Register(R11));
+        self.on_scratch(Free::Register(R11));
         let asm = &mut self.out.asm;
         asm.bytes(&[0x0f, 0xb7, 0xc8]); // movzx ecx, ax
         asm.address(R11, self.placement.syscall_filter);
@@ -164,14 +164,13 @@ impl Emitter<'_> {
         let harmless = asm.short_jump(JRCXZ);
         self.exit(JMP, ExitKind::Syscall, next);
         self.out.asm.land(harmless);
-        self.out.asm.store_word(self.placement.is_computing, 0);
+        self.on_syscall();
         self.note(|point| point.at_syscall = Some(step.cost));
         self.out.asm.bytes(SYSCALL);
         self.complete(&step.cost, next);
         self.note(|point| (point.at_syscall, point.after_syscall) = (None, true));
         self.note(|point| point.spilled &= !(1 << R11));
-        self.send_r11_home();
-        self.out.asm.store_word(self.placement.is_computing, 1);
+        self.on_syscall_done();
         self.out.asm.set(RCX, next);
         self.exit(JMP, ExitKind::To(Entry::Direct), next);
     }

@@ -1,8 +1,9 @@
 //! The start of a fragment whose source may change unseen: it compares that source, every time.
 
 use super::{Emitter, Free};
+use crate::arch::ExitKind;
 use crate::arch::x86::asm::{JNE, R11, RAX, RCX};
-use crate::arch::x86::{Cost, ExitKind, Point};
+use crate::arch::x86::point::Point;
 
 impl Point {
     /// At an [`ExitKind::Stale`].
@@ -12,8 +13,7 @@ impl Point {
 }
 
 impl Emitter<'_> {
-    /// Also counts the block, while the flags are saved.
-    pub fn verify(&mut self, weight: Option<&Cost>) {
+    pub fn verify(&mut self) {
         let trace = self.trace;
         [RAX, RCX, R11].into_iter().for_each(|reg| self.spill(reg));
         self.out.asm.bytes(&[0x9f, 0x0f, 0x90, 0xc0]); // lahf; seto al
@@ -31,7 +31,7 @@ impl Emitter<'_> {
                 None => stale = Some(self.exit(JNE, ExitKind::Stale, trace.pc)),
             }
         }
-        self.count(weight, Free::Flags);
+        self.on_scratch(Free::Flags);
         // Adding 0x7f overflows just if AL is 1.
         self.out.asm.bytes(&[0x88, 0xc1, 0x80, 0xc1, 0x7f, 0x9e]); // mov cl, al; add cl, 0x7f; sahf
         self.note(|point| point.flags_in_rax = false);

@@ -1,55 +1,32 @@
-//! The part of the models that runs in the guest's stead: the first-level caches, and the logs
-//! of what they miss and of the branches.
+//! The part of the models that runs as emitted code: the first-level caches, and the logs of what
+//! they miss and of the branches.
 //!
-//! A fragment checks inline that an access changes nothing. If it does, the fragment
-//! jumps to the *slow path* of that reference, which puts a tag in [`FirstLevel::tag`] and an address in R11 and
-//! goes on to one of the routines here. They need no stack, and the flags and R11 are free.
+//! A fragment checks inline that a reference changes nothing. Otherwise it jumps to that
+//! reference's *slow path*, which puts a tag in [`FirstLevel::tag`] and an address in R11, and goes
+//! on to one of the routines in `routines.s`. Those need no stack, and may destroy the flags and
+//! R11.
+//!
+//! Invariant: the routines and the slow paths lie right after the [`FirstLevel`], in executable
+//! memory, so that they reach it by RIP-relative addresses.
 
 use std::arch::naked_asm;
 use std::mem::offset_of;
 
-use crate::Geometry;
-use crate::arch::x86::MAX_STEPS;
+use crate::arch::log::{Kind, Logs, REFERENCES, Record, SIZE_BITS};
+use crate::arch::x86::abi::{self, PAGE};
 use crate::arch::x86::asm::{RAX, RCX, RDX, Reg};
-use crate::geometry::{LARGEST_FIRST_LEVEL, Level};
-use crate::os::sys::{PAGE, syscall};
-use crate::runtime::context::State;
+use crate::arch::x86::frame::Frame;
+use crate::arch::x86::state::State;
+use crate::arch::x86::trace::MAX_STEPS;
+use crate::geometry::{Geometry, LARGEST_FIRST_LEVEL, Level};
 
-pub const REFERENCES: usize = 1 << 19;
 /// A slow path's last four bytes are the distance from it to where its fragment goes on.
 pub const SLOW_PATH_BYTES: u64 = 32;
-/// A tag is the number of a reference, and below that the size of its operand less one.
-pub const SIZE_BITS: u32 = 12;
-/// The first level, a page of routines, and the slow paths.
-pub const BYTES: u64 = size_of::<FirstLevel>() as u64 + PAGE + REFERENCES as u64 * SLOW_PATH_BYTES;
 
 /// The logs are full at these lengths. A fragment checks for room before its first branch.
 const RECORDS: usize = 8192;
 pub const BRANCHES: usize = 32768;
 const SAVED: [Reg; 3] = [RAX, RCX, RDX];
-
-#[derive(Clone, Copy, PartialEq)]
-#[repr(u32)]
-pub enum Kind {
-    Miss,
-    /// A further line of an operand that has just missed.
-    MissAgain,
-    /// A page that is not the last used of its set in the TLB.
-    Page,
-}
-
-/// What the rest of the models must know.
-#[repr(C)]
-pub struct Record {
-    pub address: u64,
-    pub tag: u32,
-    pub kind: Kind,
-}
-
-pub struct Logs<'a> {
-    pub records: &'a [Record],
-    pub branches: &'a [u32],
-}
 
 /// A first-level cache. Each set has its lines' negated addresses, the last used first, so that
 /// adding one to an address gives an offset in the line just if the address is in it.
@@ -76,11 +53,11 @@ pub struct Side {
 pub struct FirstLevel {
     ways: [[u8; LARGEST_FIRST_LEVEL as usize]; 2],
     /// Where the next branch goes.
-    pub branches_end: u64,
-    pub tag: u32,
+    pub(super) branches_end: u64,
+    pub(super) tag: u32,
     kind: u32,
     kind_again: u32,
-    pub address: u64,
+    pub(super) address: u64,
     last_address: u64,
     saved: [u64; SAVED.len()],
     /// Where the next record goes, and from where on the log must be drained.
@@ -91,10 +68,10 @@ pub struct FirstLevel {
     leave: u64,
     pub after_drain: u64,
     /// Where the operands of a `rep` instruction began; or the indices of a gather.
-    pub scratch: [u64; 8],
+    pub(super) scratch: [u64; 8],
     /// For data and for code.
-    pub sides: [Side; 2],
-    pub branches: [u32; BRANCHES + 2 * MAX_STEPS],
+    pub(super) sides: [Side; 2],
+    pub(super) branches: [u32; BRANCHES + 2 * MAX_STEPS],
     log: [Record; RECORDS + 1],
 }
 
@@ -108,12 +85,17 @@ pub enum Routine {
 }
 
 impl FirstLevel {
-    /// Empties it. `exit` and `leave` are those of the context.
+    /// The room for it, a page of routines, and the slow paths. Only memory of this size, zeroed
+    /// and executable, may be taken for a first level.
+    pub const BYTES: u64 = size_of::<Self>() as u64 + PAGE + REFERENCES as u64 * SLOW_PATH_BYTES;
+
+    /// Empties it. A routine whose log is full writes to `exit` and jumps to `leave`.
     pub fn reset(&mut self, geometry: &Geometry, exit: u64, leave: u64) {
         let start = std::ptr::from_mut(self) as u64;
         // SAFETY: zeroes are valid, and the page after the first level is for the routines.
         unsafe {
-            let _ = syscall!(SYS_madvise, start, size_of::<Self>(), libc::MADV_DONTNEED);
+            let advice = [start, size_of::<Self>() as u64, libc::MADV_DONTNEED as u64];
+            abi::syscall(libc::SYS_madvise as u64, &advice);
             (self.code() as *mut u8).copy_from(routines as *const u8, offset(4) as usize);
         }
         self.branches_end = self.branches.as_ptr() as u64;
@@ -138,22 +120,24 @@ impl FirstLevel {
         std::ptr::from_ref(self).wrapping_add(1) as u64
     }
 
-    pub fn routine(&self, routine: Routine) -> u64 {
+    pub(super) fn routine(&self, routine: Routine) -> u64 {
         self.code() + offset(routine as usize)
     }
 
-    pub fn slow_path(&self, reference: u32) -> u64 {
+    pub(super) fn slow_path(&self, reference: u32) -> u64 {
         self.code() + PAGE + u64::from(reference) * SLOW_PATH_BYTES
     }
 
-    /// If `address` is in a slow path or a routine, undoes that in `registers`, and gives an address
+    /// If `address` is in a slow path or a routine, undoes that in `frame`, and gives an address
     /// in the jump that led there.
-    pub fn unwind(&self, address: u64, registers: &mut [u64; 16]) -> Option<u64> {
+    pub fn unwind(&self, address: u64, frame: &mut Frame) -> Option<u64> {
         let slow_path = if (self.code()..self.slow_path(0)).contains(&address) {
             let is_saving =
                 |routine| address.wrapping_sub(self.code() + offset(routine)) < offset(3);
             if !(0..3).any(is_saving) {
+                let mut registers = frame.all_registers();
                 SAVED.into_iter().zip(self.saved).for_each(|(reg, saved)| registers[reg] = saved);
+                frame.set_registers(&registers);
             }
             self.slow_path(self.tag >> SIZE_BITS)
         } else {

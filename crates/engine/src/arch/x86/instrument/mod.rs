@@ -1,3 +1,162 @@
-pub mod first_level;
-pub mod models;
-pub mod plan;
+//! The seam between the emitter and what a fragment does besides the guest's work.
+//!
+//! The emitter calls the `on_` hooks below and nothing else in this folder. A new instrument is a
+//! file beside [`count`] and [`models`], a field of [`Instruments`], and a line in the hooks that
+//! it needs. A hook must leave the guest's registers and flags as they were, but for those that it
+//! is told are [`Free`], and must note every passing change, since a signal can come at any point.
+
+mod count;
+mod first_level;
+mod models;
+mod plan;
+
+pub use count::Counters;
+pub use first_level::FirstLevel;
+pub use models::Modelling;
+pub use plan::MAX_REFERENCES;
+
+use super::asm::Asm;
+use super::emit::{Emitter, Free};
+use super::trace::{Flow, MAX_STEPS, Step};
+use crate::arch::log::{INDIRECT, Reference};
+use crate::arch::{Cost, Entry};
+use crate::fixed::List;
+
+/// Which instruments a fragment gets, and where their data is.
+#[derive(Clone, Copy)]
+pub struct Instruments<'a> {
+    pub counters: Counters,
+    pub models: Option<Modelling<'a>>,
+}
+
+impl Instruments<'_> {
+    /// Whether the guest's R11 stays in its spill slot, so that the register is always free.
+    pub(super) fn reserve_r11(&self) -> bool {
+        self.models.is_some()
+    }
+}
+
+/// What the instruments make besides the fragment's code. Zeroed memory is valid.
+pub struct Products {
+    /// What one count of each new counter stands for.
+    pub weights: List<Cost, { 2 * MAX_STEPS }>,
+    /// The new references and the addresses of the new branches, in the order of their numbers.
+    pub references: List<Reference, MAX_REFERENCES>,
+    pub branches: List<u64, { MAX_STEPS + 1 }>,
+    pub(super) slow_paths: Asm,
+    plan: plan::Plan,
+}
+
+impl Products {
+    pub(super) fn clear(&mut self) {
+        self.weights.clear();
+        self.references.clear();
+        self.branches.clear();
+        self.slow_paths.code.clear();
+        self.plan.checks.clear();
+    }
+
+    pub(super) fn are_whole(&self) -> bool {
+        self.weights.is_whole()
+            && self.references.is_whole()
+            && self.branches.is_whole()
+            && self.slow_paths.code.is_whole()
+            && self.plan.checks.is_whole()
+    }
+
+    /// # Safety
+    /// The numbers of the new references must not be in use.
+    pub(super) unsafe fn install(&self) {
+        if !self.slow_paths.code.is_empty() {
+            // SAFETY: the caller's promise; each reference has a slow path of its own.
+            unsafe { self.slow_paths.install() };
+        }
+    }
+}
+
+/// What each instrument remembers while one fragment is written.
+pub(super) struct Progress {
+    counting: count::Progress,
+    models: models::Progress,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        Self { counting: count::Progress::new(), models: models::Progress::new() }
+    }
+}
+
+impl Emitter<'_> {
+    /// The fragment starts, with the guest's registers in place.
+    pub fn on_fragment(&mut self) {
+        if let Some(models) = &self.instruments.models {
+            self.start_fetching(models.first_level);
+        }
+    }
+
+    /// A block starts, reached by `edge`. This writes no code, as the source is not verified yet.
+    pub fn on_block(&mut self, block: &[Step], edge: Entry) {
+        self.weigh(block, edge);
+        if let Some(models) = &self.instruments.models {
+            self.plan_checks(models, block);
+        }
+    }
+
+    /// The step at `index` comes next.
+    #[inline]
+    pub fn on_step(&mut self, block: &[Step], index: usize) {
+        let (step, models) = (&block[index], &self.instruments.models);
+        if let Some(models) = models {
+            self.checks_before(models.first_level, block, index);
+        }
+        self.count_before(index);
+        if let Some(models) = models {
+            self.prepare_step(models, step, index);
+        }
+        if step.flow == Flow::Repeat {
+            self.start_repeat(step);
+        }
+    }
+
+    #[inline]
+    pub fn on_step_done(&mut self, step: &Step, index: usize) {
+        if step.flow == Flow::Repeat {
+            self.finish_repeat(step);
+        }
+        if self.instruments.models.is_some() {
+            self.finish_step(step, index);
+        }
+    }
+
+    pub fn on_block_done(&mut self, block: &[Step]) {
+        if let Some(models) = &self.instruments.models {
+            self.checks_before(models.first_level, block, block.len());
+        }
+    }
+
+    /// The emitter has something `free` here, on the one way through the block.
+    pub fn on_scratch(&mut self, free: Free) {
+        self.count(free);
+    }
+
+    /// A conditional jump that has only a short form has gone one way.
+    pub fn on_short_branch(&mut self, step: &Step, is_taken: bool) {
+        self.log_branch(step, is_taken.into(), |_| {});
+    }
+
+    /// The target of an indirect jump or call is in RCX, and R11 is free.
+    pub fn on_indirect_target(&mut self, step: &Step) {
+        self.log_branch(step, INDIRECT, |asm| asm.bytes(&[0x41, 0x89, 0x4b, 4])); // mov [r11 + 4], ecx
+    }
+
+    /// The very next instruction makes a system call.
+    pub fn on_syscall(&mut self) {
+        self.set_computing(false);
+    }
+
+    /// That call has returned, with a new value in R11.
+    pub fn on_syscall_done(&mut self) {
+        self.spill_new_r11();
+        self.set_computing(true);
+    }
+}

@@ -1,33 +1,42 @@
-//! Writes the code by which a fragment works the models' [`FirstLevel`].
+//! Writes the checks by which a fragment works the models' [`FirstLevel`], and logs its branches.
 //!
-//! With the models on, the guest's R11 lives in its spill slot, and the register is the fragments'.
+//! Invariant: with the models on, the guest's R11 lives in its spill slot, and the register is the
+//! fragments'. It is loaded only for an instruction that uses it.
 
 use iced_x86::Register;
 
+use super::first_level::{BRANCHES, FirstLevel, Routine, SLOW_PATH_BYTES, Side};
 use super::plan::{Address, Check, Shape};
-use crate::arch::x86::ExitKind;
+use crate::arch::log::{Access, INDIRECT, Reference, SIZE_BITS};
 use crate::arch::x86::asm::{Asm, JMP, JNE, R11, RAX, RDI, RSI, Reg};
 use crate::arch::x86::emit::Emitter;
-use crate::arch::x86::instrument::first_level::{
-    BRANCHES, FirstLevel, Routine, SIZE_BITS, SLOW_PATH_BYTES, Side,
-};
 use crate::arch::x86::trace::{Flow, Step};
-use crate::model::branches::INDIRECT;
-use crate::model::{Access, Reference};
-use crate::os::memory::List;
+use crate::arch::{Entry, ExitKind};
+use crate::fixed::List;
 
 const JA: &[u8] = &[0x0f, 0x87];
 const JNS: &[u8] = &[0x0f, 0x89];
 
-/// What the references of a fragment so far have left behind.
-pub struct ModelState {
+/// Where a thread's models are.
+#[derive(Clone, Copy)]
+pub struct Modelling<'a> {
+    pub first_level: &'a FirstLevel,
+    /// The first free numbers.
+    pub first_reference: u32,
+    pub first_branch: u32,
+    /// Drain the logs before each system call, after which the thread may never run again.
+    pub drains_at_syscalls: bool,
+}
+
+/// What the checks of a fragment so far have left behind.
+pub struct Progress {
     /// Lines of code that are known to be the latest of their sets.
     fetched: List<u64, 8>,
     next_check: usize,
     saved_flags: bool,
 }
 
-impl ModelState {
+impl Progress {
     pub fn new() -> Self {
         Self { fetched: List::new(), next_check: 0, saved_flags: false }
     }
@@ -38,57 +47,47 @@ fn at<T>(field: &T) -> u64 {
 }
 
 impl Emitter<'_> {
-    #[inline]
-    pub fn first_level(&self) -> Option<&'static FirstLevel> {
-        // SAFETY: it is this thread's, and only what never changes is read here.
-        self.placement.first_level.map(|first_level| unsafe { first_level.as_ref() })
-    }
-
-    /// Writes a block's steps with their references. `counted` writes what goes just before a step.
-    pub fn modelled_block(
-        &mut self,
-        first_level: &FirstLevel,
-        block: &[Step],
-        mut counted: impl FnMut(&mut Self, usize) -> bool,
-    ) -> bool {
-        self.out.plan.block(block, first_level.sides[0].line, self.decoding);
-        self.out.slow_paths.origin = first_level.slow_path(self.placement.first_reference);
-        self.model_state.next_check = 0;
-        let mut open = true;
-        for index in 0..block.len() {
-            self.checks_before(first_level, block, index);
-            open = counted(self, index);
-        }
-        self.checks_before(first_level, block, block.len());
-        open
-    }
-
-    /// The fragment is reached by falling through a jump, whose line has just been fetched.
-    pub fn after_fall_through(&mut self) {
-        if let Some(first_level) = self.first_level() {
-            self.model_state.fetched.push((self.trace.pc - 1) & !(first_level.sides[1].line - 1));
+    /// A fragment that is reached by falling through a jump has just fetched that jump's line.
+    pub(super) fn start_fetching(&mut self, first_level: &FirstLevel) {
+        if self.trace.entry == Entry::FallThrough {
+            self.progress
+                .models
+                .fetched
+                .push((self.trace.pc - 1) & !(first_level.sides[1].line - 1));
         }
     }
 
-    fn checks_before(&mut self, first_level: &FirstLevel, block: &[Step], index: usize) {
-        if index == self.out.plan.anchor {
+    pub(super) fn plan_checks(&mut self, models: &Modelling, block: &[Step]) {
+        self.out.products.plan.block(block, models.first_level.sides[0].line, self.decoding);
+        self.out.products.slow_paths.origin = models.first_level.slow_path(models.first_reference);
+        self.progress.models.next_check = 0;
+    }
+
+    /// Writes the checks that the plan puts before the step at `index`.
+    pub(super) fn checks_before(&mut self, first_level: &FirstLevel, block: &[Step], index: usize) {
+        if index == self.out.products.plan.anchor {
             block.iter().for_each(|step| self.fetch(first_level, step, index));
             let is_logged = |step: &Step| {
                 use Flow::*;
                 matches!(step.flow, Conditional | ShortConditional | IndirectJump | IndirectCall)
             };
-            if self.out.branches.is_empty() && block.last().is_some_and(is_logged) {
+            if self.out.products.branches.is_empty() && block.last().is_some_and(is_logged) {
                 self.make_room_for_branches(first_level, index);
             }
         }
-        while let Some(&check) =
-            self.out.plan.checks.get(self.model_state.next_check).filter(|check| check.at == index)
+        while let Some(&check) = self
+            .out
+            .products
+            .plan
+            .checks
+            .get(self.progress.models.next_check)
+            .filter(|check| check.at == index)
         {
             self.free_flags(index);
             self.check(first_level, &check);
-            self.model_state.next_check += 1;
+            self.progress.models.next_check += 1;
         }
-        if std::mem::take(&mut self.model_state.saved_flags) {
+        if std::mem::take(&mut self.progress.models.saved_flags) {
             // Adding 0x7f overflows just if AL is 1.
             self.out.asm.bytes(&[0x41, 0x89, 0xc3, 0x41, 0x80, 0xc3, 0x7f, 0x9e]); // mov r11d, eax; add r11b, 0x7f; sahf
             self.note(|point| point.flags_in_rax = false);
@@ -97,8 +96,8 @@ impl Emitter<'_> {
     }
 
     fn free_flags(&mut self, index: usize) {
-        if self.out.plan.before[index].flags_are_live
-            && !std::mem::replace(&mut self.model_state.saved_flags, true)
+        if self.out.products.plan.before[index].flags_are_live
+            && !std::mem::replace(&mut self.progress.models.saved_flags, true)
         {
             self.spill(RAX);
             self.out.asm.bytes(&[0x9f, 0x0f, 0x90, 0xc0]); // lahf; seto al
@@ -106,16 +105,9 @@ impl Emitter<'_> {
         }
     }
 
-    /// Writes a step, with what must come right before and after it.
-    pub fn modelled_step(
-        &mut self,
-        first_level: &FirstLevel,
-        step: &Step,
-        index: usize,
-        write: impl FnOnce(&mut Self) -> bool,
-    ) -> bool {
-        let (before, home) = (self.out.plan.before[index], self.placement.spills + 8 * R11 as u64);
-        let is_copied = matches!(step.flow, Flow::Plain | Flow::Trap);
+    /// Writes what must come right before a step.
+    pub(super) fn prepare_step(&mut self, models: &Modelling, step: &Step, index: usize) {
+        let (before, first_level) = (self.out.products.plan.before[index], models.first_level);
         match step.flow {
             Flow::Conditional => {
                 let condition = step.instruction.condition_code() as u8 - 1;
@@ -124,37 +116,44 @@ impl Emitter<'_> {
             Flow::Repeat => [RSI, RDI]
                 .into_iter()
                 .for_each(|reg| self.out.asm.store(at(&first_level.scratch[reg]), reg)),
-            // The thread may never run again, and its counts must be whole.
-            Flow::Syscall if !self.placement.leaves => _ = self.exit(JMP, ExitKind::Drain, 0),
+            Flow::Syscall if models.drains_at_syscalls => _ = self.exit(JMP, ExitKind::Drain, 0),
             Flow::Syscall | Flow::Gate(_) => {}
             _ if before.reads_r11 => {
-                self.out.asm.load(R11, home);
-                self.note(|point| {
-                    point.spilled &= !(u16::from(is_copied && before.writes_r11) << R11)
-                });
+                self.out.asm.load(R11, self.placement.spills + 8 * R11 as u64);
+                let changes_r11 = self.changes_r11(step, index);
+                self.note(|point| point.spilled &= !(u16::from(changes_r11) << R11));
             }
             _ => {}
         }
-        let open = write(self);
-        if is_copied && before.writes_r11 {
-            self.send_r11_home();
+    }
+
+    /// Writes what must come right after it.
+    pub(super) fn finish_step(&mut self, step: &Step, index: usize) {
+        if self.changes_r11(step, index) {
+            self.spill_new_r11();
         }
-        open
+    }
+
+    fn changes_r11(&self, step: &Step, index: usize) -> bool {
+        matches!(step.flow, Flow::Plain | Flow::Trap)
+            && self.out.products.plan.before[index].writes_r11
     }
 
     /// For when the guest has a new value in R11.
-    pub fn send_r11_home(&mut self) {
-        if self.placement.first_level.is_some() {
+    pub(super) fn spill_new_r11(&mut self) {
+        if self.instruments.models.is_some() {
             self.out.asm.store(self.placement.spills + 8 * R11 as u64, R11);
             self.note(|point| point.spilled |= 1 << R11);
         }
     }
 
     /// Logs a branch, keeping the flags. With R11 at its entry, `finish` may change the `outcome`.
-    pub fn log_branch(&mut self, step: &Step, outcome: u8, finish: impl FnOnce(&mut Asm)) {
-        let Some(first_level) = self.first_level() else { return };
-        let number = self.placement.first_branch + self.out.branches.len() as u32;
-        self.out.branches.push(step.instruction.ip());
+    pub(super) fn log_branch(&mut self, step: &Step, outcome: u8, finish: impl FnOnce(&mut Asm)) {
+        let Some(Modelling { first_level, first_branch, .. }) = self.instruments.models else {
+            return;
+        };
+        let number = first_branch + self.out.products.branches.len() as u32;
+        self.out.products.branches.push(step.instruction.ip());
         let asm = &mut self.out.asm;
         asm.load(R11, at(&first_level.branches_end));
         asm.bytes(&[0x41, 0xc7, 0x03]); // mov dword [r11]
@@ -173,10 +172,10 @@ impl Emitter<'_> {
         routine: Routine,
         prepare: impl FnOnce(&mut Asm),
     ) {
-        let tag = (self.placement.first_reference + self.out.references.len() as u32) << SIZE_BITS
-            | (size - 1);
-        self.out.references.push(reference);
-        let (asm, slow_paths) = (&mut self.out.asm, &mut self.out.slow_paths);
+        let first = self.instruments.models.map_or(0, |models| models.first_reference);
+        let tag = (first + self.out.products.references.len() as u32) << SIZE_BITS | (size - 1);
+        self.out.products.references.push(reference);
+        let (asm, slow_paths) = (&mut self.out.asm, &mut self.out.products.slow_paths);
         let start = slow_paths.here();
         asm.jump(jump, start);
         prepare(slow_paths);
@@ -194,10 +193,10 @@ impl Emitter<'_> {
         for line in [pc, step.instruction.next_ip() - 1].map(|address| address & !(side.line - 1)) {
             let same_set =
                 |other: &&mut u64| side.shortcut == 0 || side.set_of(**other) == side.set_of(line);
-            match self.model_state.fetched.iter_mut().find(same_set) {
+            match self.progress.models.fetched.iter_mut().find(same_set) {
                 Some(other) if *other == line => continue,
                 Some(other) => *other = line,
-                None => self.model_state.fetched.push(line),
+                None => self.progress.models.fetched.push(line),
             }
             self.free_flags(index);
             self.known_address(
@@ -314,7 +313,7 @@ impl Emitter<'_> {
 
     /// Where the guest's value of `reg` is, if not in the register.
     fn slot_of(&self, reg: Reg) -> Option<u64> {
-        (reg == R11 || reg == RAX && self.model_state.saved_flags)
+        (reg == R11 || reg == RAX && self.progress.models.saved_flags)
             .then_some(self.placement.spills + 8 * reg as u64)
     }
 

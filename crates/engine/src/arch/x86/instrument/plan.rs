@@ -8,13 +8,12 @@ use iced_x86::{
     UsedMemory,
 };
 
-use crate::Count;
+use super::count::overwrites_flags;
+use crate::arch::log::{Access, Reference};
 use crate::arch::x86::asm::{R11, RSP};
-use crate::arch::x86::emit::overwrites_flags;
-use crate::arch::x86::trace::{Flow, Step, Trace};
-use crate::arch::x86::{Decoding, MAX_STEPS};
-use crate::model::{Access, Reference};
-use crate::os::memory::List;
+use crate::arch::x86::trace::{Decoding, Flow, MAX_STEPS, Step, Trace};
+use crate::fixed::List;
+use crate::work::Count;
 
 /// With the models on, a trace ends before it has more loads and stores.
 const MAX_ACCESSES: usize = 128;
@@ -221,7 +220,8 @@ impl Plan {
         }
     }
 
-    /// Each goes where the flags are dead, or else saved already, or else stays. They keep their order.
+    /// Each goes where the flags are dead, or else saved already, or else stays. They keep their
+    /// order.
     fn move_checks_up(&mut self) {
         let mut floor = None;
         for index in 0..self.checks.len() {

@@ -1,0 +1,100 @@
+//! Both sides of a [`Gate`], which is the instruction `mov r11, NUMBER`.
+//!
+//! Natively R11 gets the number; an engine that obeys the gate gives it zero. The functions are the
+//! library's side, and the methods of [`State`] the engine's.
+
+use std::arch::{asm, naked_asm};
+
+use super::asm::{R11, RCX, RDI, RSI};
+use super::state::State;
+use crate::arch::Gate;
+use crate::geometry::Geometry;
+use crate::loss::Loss;
+use crate::work::Totals;
+
+/// Passes [`Gate::Detect`], and says whether an engine obeyed.
+#[inline]
+pub fn detect() -> bool {
+    let native: u64;
+    // SAFETY: it sets one register.
+    unsafe {
+        asm!("movabs r11, {}", const Gate::Detect.number(), out("r11") native,
+            options(nostack, preserves_flags));
+    }
+    native == 0
+}
+
+/// Passes [`Gate::Leave`], and says whether an engine obeyed.
+#[inline(always)]
+pub fn leave() -> bool {
+    let native: u64;
+    // SAFETY: natively this sets a register; in the engine it also goes on natively.
+    unsafe {
+        asm!("movabs r11, {}", const Gate::Leave.number(), out("r11") native,
+            options(nostack, preserves_flags));
+    }
+    native == 0
+}
+
+/// Unless `entry` is 0, passes [`Gate::Enter`] and returns through `entry`.
+///
+/// # Safety
+/// `entry` must be 0, [`stay_native`], or the `lookup` stub of a context that this thread owns and
+/// is not borrowing. `totals` must live until the thread passes [`Gate::Leave`].
+#[inline(always)]
+pub unsafe fn enter(entry: u64, totals: *mut Totals) {
+    // SAFETY: however it goes, execution continues at the label with only RCX, R11 and the flags
+    // changed.
+    unsafe {
+        asm!("test rsi, rsi", "jz 2f", "lea rcx, [rip + 2f]", "movabs r11, {}", "jmp rsi", "2:",
+            const Gate::Enter.number(), in("rsi") entry, in("rdi") totals,
+            out("rcx") _, out("r11") _, options(nostack));
+    }
+}
+
+/// The entry of a thread that another engine serves, reached only if that engine has lost it.
+pub fn stay_native() -> u64 {
+    #[unsafe(naked)]
+    extern "C" fn go_back() {
+        naked_asm!("jmp rcx")
+    }
+    go_back as *const () as u64
+}
+
+/// Passes [`Gate::Models`], to hold those of `geometry` or, with none, to release them. Unless
+/// `insist`, the models of the command will do, and their geometry is written back.
+pub fn models(geometry: Option<&mut Geometry>, insist: bool) -> Result<(), Loss> {
+    let mut refusal = usize::MAX;
+    let geometry = geometry.map_or(std::ptr::null_mut(), std::ptr::from_mut);
+    // SAFETY: natively this sets R11; an engine may also change the geometry and RCX.
+    unsafe {
+        asm!("movabs r11, {}", const Gate::Models.number(), out("r11") _, inout("rcx") refusal,
+            in("rdi") geometry, in("rsi") u64::from(insist), options(nostack, preserves_flags));
+    }
+    Loss::ALL.get(refusal).map_or(Ok(()), |&loss| Err(loss))
+}
+
+impl State {
+    pub fn obey_gate(&mut self) {
+        self.registers[R11] = 0;
+    }
+
+    /// Does what the instruction does natively.
+    pub fn ignore_gate(&mut self, gate: Gate) {
+        self.registers[R11] = gate.number();
+    }
+
+    /// At [`Gate::Enter`]: the totals, and where the guest goes on.
+    pub fn enter_request(&self) -> (*mut Totals, u64) {
+        (self.registers[RDI] as *mut Totals, self.registers[RCX])
+    }
+
+    /// At [`Gate::Models`]: the address of the geometry, and whether the library insists on it.
+    pub fn models_request(&self) -> (u64, bool) {
+        (self.registers[RDI], self.registers[RSI] != 0)
+    }
+
+    pub fn refuse_models(&mut self, loss: Loss) {
+        self.registers[RCX] = loss as u64;
+    }
+}

@@ -1,0 +1,191 @@
+//! Counts: one increment for each block, placed where it disturbs least.
+//!
+//! Invariants: each block takes one counter, and each of its `rep` instructions another, in the
+//! order of their code. A group's dirty mark is set before any of its counters changes.
+
+use iced_x86::{Instruction, Mnemonic, OpKind, Register};
+
+use crate::arch::x86::asm::{R11, RCX, Reg};
+use crate::arch::x86::emit::{Emitter, Free};
+use crate::arch::x86::trace::{Flow, Step};
+use crate::arch::{Cost, Entry, GROUP};
+use crate::work::Count;
+
+/// Where a thread's counters are.
+#[derive(Clone, Copy)]
+pub struct Counters {
+    /// The address of counter 0, and the index of the first free one.
+    pub base: u64,
+    pub first: usize,
+    /// Where to mark the groups of counters that ran, if anyone will read them in this process.
+    pub dirty: Option<u64>,
+    /// A flag that is 0 during a system call, when the counts are exact even if the thread dies.
+    pub is_computing: u64,
+}
+
+pub struct Progress {
+    /// The weight of the block, until it has its increment; and the best place for that.
+    uncounted: Option<Cost>,
+    place: (usize, Free),
+    marked_group: Option<usize>,
+    /// The counter of the `rep` instruction that is being written.
+    repeat_counter: u64,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        Self { uncounted: None, place: (0, Free::Nothing), marked_group: None, repeat_counter: 0 }
+    }
+}
+
+impl Emitter<'_> {
+    pub(super) fn weigh(&mut self, block: &[Step], edge: Entry) {
+        let mut weight = Cost::ZERO;
+        weight.set(Count::NotTaken, edge == Entry::FallThrough);
+        block.iter().for_each(|step| weight.add(&step.once()));
+        self.progress.counting.uncounted = Some(weight);
+        self.progress.counting.place = self.cheapest_place(block);
+    }
+
+    /// Counts the block if the best place is before the step at `index`.
+    #[inline]
+    pub(super) fn count_before(&mut self, index: usize) {
+        let (place, free) = self.progress.counting.place;
+        if index == place {
+            self.count(free);
+        }
+    }
+
+    /// The step before which an increment is cheapest, or one past the last if that step has
+    /// a scratch register.
+    ///
+    /// Where an instruction can fault, a handler would see what was destroyed before it.
+    fn cheapest_place(&self, block: &[Step]) -> (usize, Free) {
+        let flags = |memory: bool| {
+            let sets_flags = |step: &Step| step.has_memory == memory && overwrites_flags(step);
+            Some((block.iter().position(sets_flags)?, Free::Flags))
+        };
+        let register = || {
+            let dead = |(index, step): (_, &Step)| Some((index, overwrites(&step.instruction)?));
+            let (index, reg) = block.iter().enumerate().find_map(dead)?;
+            Some((index, Free::Register(reg)))
+        };
+        let last_has_scratch = matches!(
+            block.last().map(|step| step.flow),
+            Some(Flow::Return | Flow::IndirectJump | Flow::IndirectCall | Flow::Syscall)
+        );
+        flags(false)
+            .or_else(|| flags(true).filter(|_| !self.placement.exact_fault_flags))
+            .or_else(register)
+            .unwrap_or((if last_has_scratch { block.len() } else { 0 }, Free::Nothing))
+    }
+
+    /// Takes a new counter and returns its address.
+    fn counter(&mut self, weight: &Cost) -> u64 {
+        let index = self.instruments.counters.first + self.out.products.weights.len();
+        self.out.products.weights.push(*weight);
+        // A fragment has one entry, so the first of its counters in a group marks for the others.
+        if let Some(dirty) = self.instruments.counters.dirty
+            && self.progress.counting.marked_group.replace(index / GROUP) != Some(index / GROUP)
+        {
+            self.out.asm.relative(&[0xc6, 0x05], dirty + (index / GROUP) as u64, &[1]);
+        }
+        self.instruments.counters.base + 8 * index as u64
+    }
+
+    /// Counts the block, unless that has been done.
+    #[inline]
+    pub(super) fn count(&mut self, free: Free) {
+        if let Some(weight) = self.progress.counting.uncounted.take() {
+            self.increment(&weight, free);
+        }
+    }
+
+    fn increment(&mut self, weight: &Cost, free: Free) {
+        match free {
+            Free::Flags => {
+                let counter = self.counter(weight);
+                self.out.asm.relative(&[0x48, 0xff, 0x05], counter, &[]); // inc qword [counter]
+            }
+            Free::Register(reg) => {
+                let counter = self.counter(weight);
+                self.out.asm.load(reg, counter);
+                self.out.asm.add_one(reg);
+                self.out.asm.store(counter, reg);
+            }
+            Free::Nothing => {
+                self.spill(R11);
+                self.increment(weight, Free::Register(R11));
+                return self.unspill(R11);
+            }
+        }
+        self.note(|point| weight.add_to(&mut point.pending, u64::MAX));
+    }
+
+    pub(super) fn set_computing(&mut self, is_computing: bool) {
+        self.out.asm.store_word(self.instruments.counters.is_computing, is_computing.into());
+    }
+
+    /// A `rep` instruction has a counter of its own, which grows by the change in RCX.
+    pub(super) fn start_repeat(&mut self, step: &Step) {
+        let each = step.cost.split_repetition().1;
+        self.progress.counting.repeat_counter = self.counter(&each);
+        self.out.asm.store(self.placement.repeat_from, RCX);
+        let bits = u64::MAX >> (32 * u32::from(counts_in_ecx(step)));
+        self.note(|point| point.repeating = Some((each, bits)));
+    }
+
+    pub(super) fn finish_repeat(&mut self, step: &Step) {
+        let counter = self.progress.counting.repeat_counter;
+        self.spill(RCX);
+        self.spill(R11);
+        let asm = &mut self.out.asm;
+        asm.load(R11, self.placement.repeat_from);
+        asm.bytes(&[0x48, 0xf7, 0xd1]); // not rcx
+        asm.add_r11_to_rcx(1);
+        if counts_in_ecx(step) {
+            asm.bytes(&[0x89, 0xc9]); // mov ecx, ecx
+        }
+        asm.load(R11, counter);
+        asm.add_r11_to_rcx(0);
+        asm.store(counter, RCX);
+        self.note(|point| point.repeating = None);
+        self.unspill(RCX);
+        self.unspill(R11);
+    }
+}
+
+fn counts_in_ecx(step: &Step) -> bool {
+    [0, 1].into_iter().any(|operand| {
+        matches!(step.instruction.op_kind(operand), OpKind::MemoryESEDI | OpKind::MemorySegESI)
+    })
+}
+
+/// Whether the step sets all that `inc` does and reads none of it. Instructions that leave a flag
+/// undefined are not trusted to, as some processors keep the old value.
+pub(super) fn overwrites_flags(step: &Step) -> bool {
+    use Mnemonic::*;
+    matches!(
+        step.instruction.mnemonic(),
+        Add | Sub | Cmp | Test | And | Or | Xor | Inc | Dec | Neg | Adc | Sbb | Popcnt
+    ) || matches!(step.instruction.mnemonic(), Comiss | Comisd | Ucomiss | Ucomisd)
+}
+
+/// A register that the instruction sets without reading it, and with no way to fault.
+fn overwrites(instruction: &Instruction) -> Option<Reg> {
+    let reads = match instruction.mnemonic() {
+        Mnemonic::Lea => [instruction.memory_base(), instruction.memory_index()],
+        Mnemonic::Mov | Mnemonic::Movzx | Mnemonic::Movsx | Mnemonic::Movsxd
+            if instruction.op1_kind() != OpKind::Memory =>
+        {
+            [instruction.op1_register(), Register::None]
+        }
+        _ => return None,
+    };
+    let written = instruction.op0_register();
+    let whole = written.full_register();
+    let is_free = (written.is_gpr32() || written.is_gpr64())
+        && !matches!(whole, Register::RSP | Register::R12)
+        && !reads.iter().any(|read| read.full_register() == whole || read.is_cr() || read.is_dr());
+    is_free.then(|| whole.number())
+}

@@ -1,0 +1,236 @@
+//! The host of a process that is part of a command.
+//!
+//! Every thread is counted, in a table of the ledger. A program that uses the library borrows this
+//! engine through the gates, rather than run its own inside it.
+
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+
+use libc::*;
+
+use super::{exec, own_file, spawn};
+use crate::arch::{Gate, Thunk};
+use crate::counts::ledger::{Lease, Ledger};
+use crate::fixed::Text;
+use crate::geometry::Geometry;
+use crate::loss::Loss;
+use crate::os::memory::{Mapping, Owned};
+use crate::os::signal::FAULTS;
+use crate::os::sys::{self, PATH_MAX, syscall};
+use crate::runtime::syscall::{Call, Outcome, forget_changed, handle, pages};
+use crate::runtime::{self, Client, Host, Runtime};
+use crate::work::Count;
+
+pub type Context = runtime::Context<Command>;
+pub type Process = runtime::Process<Command>;
+pub type Guard = runtime::Guard<Command>;
+
+static RUNTIME: OnceLock<Result<&Runtime<Command>, Loss>> = OnceLock::new();
+
+#[derive(Clone, Copy)]
+pub struct Command {
+    pub ledger: &'static Ledger,
+}
+
+#[derive(Default)]
+pub struct PerThread {
+    /// The slot of the ledger that backs the table.
+    pub slot: Option<u32>,
+    /// Then the parent releases the context, once the child has gone.
+    pub is_vfork_child: bool,
+    /// What an `exec` has mapped, which a `vfork` child cannot unmap itself.
+    pub exec_scratch: Option<Mapping>,
+}
+
+pub struct PerProcess {
+    /// The file that the process would be running natively.
+    pub executable: Text<PATH_MAX>,
+    /// Code that is mapped from a file changes only by a system call that the engine sees.
+    trusts_files: bool,
+}
+
+impl Default for PerProcess {
+    fn default() -> Self {
+        Self { executable: Text::new(), trusts_files: true }
+    }
+}
+
+impl Command {
+    pub fn start(self, set_up: fn(&mut Process)) -> Result<&'static Runtime<Self>, Loss> {
+        // SAFETY: this runs once, before `main`, so no other host has started.
+        *RUNTIME.get_or_init(|| unsafe { Runtime::start(self, set_up) })
+    }
+
+    /// A context for a new thread, which still needs a table.
+    pub fn acquire(self, process: &mut Guard) -> Result<Owned<Context>, Loss> {
+        let mut context = Context::acquire(process, self.ledger.geometry.as_ref())?;
+        context.records_origins = self.ledger.records_origins.load(Relaxed);
+        context.hosted.exec_scratch = None;
+        Ok(context)
+    }
+}
+
+/// Counts on in the leased table. Returns the slot of the one before.
+pub fn change_table(context: &mut Context, lease: Lease) -> Option<u32> {
+    context.reset_reader();
+    let slot = context.host().ledger.install(lease, &mut context.table);
+    context.hosted.slot.replace(slot)
+}
+
+/// Tells the launcher that the table is the calling thread's.
+pub fn own_table(context: &mut Context) {
+    if let Some(slot) = context.hosted.slot {
+        context.host().ledger.own(slot, &mut context.table);
+    }
+}
+
+/// From now on code may change unseen: through `/proc`, or by a thread that runs natively.
+pub fn distrust_files(process: &mut Process) {
+    if std::mem::take(&mut process.hosted.trusts_files) {
+        process.forget(0..u64::MAX);
+    }
+}
+
+impl Host for Command {
+    type PerThread = PerThread;
+    type PerProcess = PerProcess;
+
+    const SYSCALLS: &[c_long] = &[
+        SYS_execve,
+        SYS_execveat,
+        SYS_rseq,
+        SYS_ptrace,
+        SYS_readlink,
+        SYS_readlinkat,
+        SYS_open,
+        SYS_openat,
+        SYS_openat2,
+        SYS_stat,
+        SYS_newfstatat,
+        SYS_statx,
+    ];
+    const LEAVES_AT_GATE: bool = false;
+    const IS_READ_FROM_OUTSIDE: bool = true;
+    const SEES_EVERY_THREAD: bool = true;
+
+    fn runtime() -> Option<&'static Runtime<Self>> {
+        RUNTIME.get()?.ok()
+    }
+
+    fn on_syscall(context: &mut Context, process: Guard, call: &Call) -> Outcome {
+        let outcome = intercept(context, process, call);
+        if let Outcome::Detach(_) = outcome {
+            distrust_files(&mut context.lock());
+        }
+        outcome
+    }
+
+    fn on_gate(context: &mut Context, process: &mut Process, gate: Gate, mut next: u64) -> u64 {
+        context.state.obey_gate();
+        // The command's counts include the gate; the library's do not.
+        let client = context.client.take();
+        context.add_one(next - 1, Count::Instructions);
+        context.client = client;
+        match gate {
+            Gate::Detect => {}
+            Gate::Enter => {
+                let totals;
+                (totals, next) = context.state.enter_request();
+                // SAFETY: the library has lent its totals until it passes `Leave`.
+                context.serve(process, unsafe { Client::new(totals) });
+            }
+            Gate::Leave => {
+                context.fold();
+                context.client = None;
+            }
+            Gate::Models => {
+                if let Err(loss) = switch_models(context, process) {
+                    context.state.refuse_models(loss);
+                }
+            }
+        }
+        next
+    }
+
+    fn on_signal(process: &mut Process, thunk: &Thunk) {
+        // SA_RESETHAND may have brought the default back, unwrapped.
+        if FAULTS.contains(&thunk.signal) {
+            process.handlers.wrap_installed(thunk.signal);
+        }
+    }
+
+    /// The launcher may be reading the table, so it is replaced and not cleared.
+    fn on_flush(context: &mut Context) -> Result<(), Loss> {
+        let ledger = context.host().ledger;
+        let lease = ledger.lease(None)?;
+        context.table.set_computing(false);
+        let before = change_table(context, lease);
+        own_table(context);
+        before.inspect(|&slot| ledger.retire(slot));
+        Ok(())
+    }
+
+    fn on_loss(self, loss: Loss) {
+        self.ledger.lose(loss);
+    }
+
+    fn on_regain(self, loss: Loss) {
+        self.ledger.regain(loss);
+    }
+}
+
+#[allow(non_upper_case_globals)]
+fn intercept(context: &mut Context, mut process: Guard, call: &Call) -> Outcome {
+    if let Some(flags) = call.clone_flags() {
+        return spawn::clone(context, process, call, flags);
+    }
+    match call.number {
+        SYS_exit => spawn::exit_thread(context, process, call.arguments[0]),
+        SYS_mmap if process.hosted.trusts_files && maps_fixed_code(call) => {
+            forget_changed(&mut process, call);
+            // SAFETY: mapping a file does not block for long.
+            let outcome = unsafe { call.make() };
+            if let Outcome::Done(Ok(start)) = outcome {
+                process.forget(pages(start, call.arguments[1]));
+                process.regions.add_fixed(pages(start, call.arguments[1]));
+            }
+            outcome
+        }
+        SYS_prctl if call.arguments[0] as i32 == PR_SET_NAME => {
+            // SAFETY: naming a thread does not block.
+            let outcome = unsafe { call.make() };
+            context.table.read_name();
+            outcome
+        }
+        // The kernel would look for critical sections at the guest's addresses, in vain.
+        SYS_rseq => Outcome::Done(Err(ENOSYS)),
+        SYS_ptrace => Outcome::Detach(Loss::Tracer),
+        SYS_execve | SYS_execveat => exec::intercept(context, process, call),
+        number if Command::SYSCALLS.contains(&number) => own_file::intercept(&mut process, call),
+        _ => handle(context, process, call),
+    }
+}
+
+/// Whether an `mmap` maps code that only another system call could change.
+fn maps_fixed_code(call: &Call) -> bool {
+    let [.., protection, flags, file, _] = call.arguments;
+    // SAFETY: only asks.
+    let read_only =
+        || unsafe { syscall!(SYS_fcntl, file, F_GETFL) }.is_ok_and(|mode| mode & 3 == 0);
+    protection as i32 == PROT_READ | PROT_EXEC
+        && flags as i32 & (MAP_TYPE | MAP_ANONYMOUS) == MAP_PRIVATE
+        && read_only()
+}
+
+fn switch_models(context: &mut Context, process: &mut Process) -> Result<(), Loss> {
+    let (place, insists) = context.state.models_request();
+    // SAFETY: a geometry is plain numbers.
+    let Ok(wanted) = (unsafe { sys::read::<Geometry>(place) }) else {
+        context.release_models(process);
+        return Ok(());
+    };
+    let geometry = context.host().ledger.geometry.filter(|_| !insists).unwrap_or(wanted);
+    // SAFETY: the library has lent it for this.
+    unsafe { (place as *mut Geometry).write_unaligned(geometry) };
+    context.hold_models(process, &geometry)
+}

@@ -1,0 +1,171 @@
+//! Adds fragments to a thread's cache: reads the guest's code, emits its copy and installs that.
+//!
+//! Invariants: a fragment is translated only when every table has room for the largest possible
+//! one, and nothing is changed until it has been emitted whole.
+
+use super::{Context, Host, Process};
+use crate::arch::abi::PAGE;
+use crate::arch::cpu::AllKeys;
+use crate::arch::link::LOOP_ALIGNMENT;
+use crate::arch::{
+    Entry, Exit, ExitKind, MAX_INSTRUCTION, MAX_STEPS, Placement, Stop, Trust, emit,
+};
+use crate::loss::Loss;
+use crate::os::invariant::invariant;
+use crate::os::sys;
+
+/// How many blocks are translated before anything is known to reach them.
+const BLOCKS_AHEAD: usize = 1;
+/// A jump back by less than this may close a tight loop.
+const LOOP_BYTES: u64 = 128;
+
+impl<H: Host> Context<H> {
+    /// Makes the fragment for `pc`, and links the exit `link` to it.
+    pub(super) fn translate(
+        &mut self,
+        process: &mut Process<H>,
+        mut link: Option<usize>,
+        pc: u64,
+        entry: Entry,
+    ) -> Result<usize, Loss> {
+        if self.is_full(process) {
+            self.flush(process)?;
+            link = None;
+        }
+        let first = self.add_fragment(process, link, pc, entry)?;
+        // Compilers put the likely way straight on, so what follows a conditional jump is put right
+        // after it, before anything else takes the place.
+        for _ in 0..BLOCKS_AHEAD {
+            let cache = &process.caches.of(self).cache;
+            let Some(link) = cache.open_end() else { break };
+            let Exit { kind, pc, .. } = cache.exit(link);
+            let is_wanted =
+                kind == ExitKind::To(Entry::FallThrough) && process.trace.trust == Trust::Fixed;
+            if !is_wanted
+                || self.is_full(process)
+                || self.add_fragment(process, Some(link), pc, Entry::FallThrough).is_err()
+            {
+                break;
+            }
+        }
+        Ok(first)
+    }
+
+    fn is_full(&self, process: &mut Process<H>) -> bool {
+        process.caches.of(self).cache.is_full()
+            || self.models.as_ref().is_some_and(|models| models.is_full())
+            || self.records_origins && self.table.origins.is_full()
+            || self.table.weights.room() < 2 * MAX_STEPS
+    }
+
+    /// Empties the cache, keeping the counts.
+    fn flush(&mut self, process: &mut Process<H>) -> Result<(), Loss> {
+        self.fold();
+        H::on_flush(self)?;
+        let code = process.caches.of(self);
+        code.cache.clear();
+        code.mappings.forget(&(0..u64::MAX));
+        if let Some(models) = &mut self.models {
+            models.forget_code();
+        }
+        Ok(())
+    }
+
+    fn add_fragment(
+        &mut self,
+        process: &mut Process<H>,
+        link: Option<usize>,
+        pc: u64,
+        entry: Entry,
+    ) -> Result<usize, Loss> {
+        let cache = &process.caches.of(self).cache;
+        let leads_back = |link| cache.source_of(link).wrapping_sub(pc) < LOOP_BYTES;
+        let may_loop = entry == Entry::Direct && link.is_some_and(leads_back);
+        scan(process, pc, entry, may_loop)?;
+        let Process { caches, regions, trace, decoding, output, .. } = process;
+        H::on_trace(trace)?;
+        if self.has_models() {
+            trace.fit_models();
+        }
+
+        let code = caches.of(self);
+        let glues = link.is_some() && link == code.cache.open_end();
+        let mut placement: Placement = self.placement;
+        placement.exact_fault_flags = process.handles_faults;
+        code.cache.place(&mut placement, glues, if may_loop { LOOP_ALIGNMENT } else { 1 });
+        let instruments = self.instruments();
+        emit(trace, &placement, &instruments, 0, decoding, output)?;
+        #[cfg(feature = "dump")]
+        if let Some(dump) = &mut process.dump {
+            dump.append(trace, placement.origin, output);
+        }
+
+        let (counters, products) = (instruments.counters, &output.products);
+        if self.records_origins {
+            // Only a change to a region that the engine knows is passed on to `code.mappings`.
+            let region = || regions.find(pc).map_or(pc..pc + 1, |region| region.start..region.end);
+            self.table.origins.add_fragment(trace, counters.first, &mut code.mappings, region);
+        }
+        self.table.weights.extend(&products.weights);
+        invariant!(self.table.weights.is_whole());
+        let (fragment, first_link) = code.cache.add(trace, &placement, &counters, glues, output);
+        if let Some(models) = &mut self.models {
+            models.add_code(&products.references, &products.branches);
+            for (next, exit) in self.after_drain[first_link..].iter_mut().zip(output.exits.iter()) {
+                *next = if exit.kind == ExitKind::Drain { exit.jump_end } else { 0 };
+            }
+        }
+        if !glues && let Some(link) = link {
+            code.cache.link(link, fragment);
+        }
+        Ok(fragment)
+    }
+}
+
+/// Fills `process.trace`.
+fn scan<H: Host>(
+    process: &mut Process<H>,
+    pc: u64,
+    entry: Entry,
+    may_loop: bool,
+) -> Result<(), Loss> {
+    let Process { regions, trace, decoding, .. } = process;
+    let region = regions.find(pc).ok_or(Loss::UnreadableCode)?;
+    // A fragment could not compare code that it cannot read, but nor can that change unseen.
+    let is_locked = region.execute_only && H::SEES_EVERY_THREAD && sys::readable_prefix(pc, 1) == 0;
+    if region.trust == Trust::Fixed || is_locked {
+        let _keys = is_locked.then(AllKeys::open);
+        let length = (region.end - region.start) as usize;
+        // SAFETY: fixed code is mapped and does not change while the lock is held.
+        let code = unsafe { std::slice::from_raw_parts(region.start as *const u8, length) };
+        trace.start(pc, entry, Trust::Fixed);
+        match trace.scan(code, region.start, may_loop, decoding) {
+            Err(Stop::Truncated) => {}
+            result => return result.map_err(|_| Loss::Instruction),
+        }
+    }
+    // Comparing the source must not fault where running it would not, so only a first instruction
+    // goes on into the next page.
+    let mut trust = if region.trust == Trust::Fixed { Trust::Watched } else { region.trust };
+    let page_end = sys::page_down(pc) + PAGE;
+    let mut copy = [0; 256];
+    for end in [page_end, pc + MAX_INSTRUCTION] {
+        if end > page_end {
+            regions.find(page_end).ok_or(Loss::UnreadableCode)?;
+            trust = Trust::Writable;
+        }
+        let length = sys::readable_prefix(pc, copy.len().min((end - pc) as usize));
+        // SAFETY: the bytes are readable. They are copied as another thread may be changing them.
+        unsafe { copy.as_mut_ptr().copy_from(pc as *const u8, length) };
+        trace.start(pc, entry, trust);
+        match trace.scan(&copy[..length], pc, false, decoding) {
+            Ok(()) => {
+                trace.truncate(if end > page_end { 1 } else { MAX_STEPS });
+                return Ok(());
+            }
+            Err(Stop::Unsupported) => return Err(Loss::Instruction),
+            Err(Stop::Truncated) => {}
+        }
+    }
+    Err(Loss::UnreadableCode)
+}
