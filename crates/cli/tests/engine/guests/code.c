@@ -113,7 +113,7 @@ EXACT(rewritten_by_another_thread) {
 
 // The call of ptrace takes that thread out of the engine.
 static void replace_natively(void) { sys(ptrace, -1), sys(mmap, common, PAGE, RX, MAP_PRIVATE | MAP_FIXED, read_only(2)); }
-EITHER(replaced_by_a_thread_that_has_left) {
+MISSING(replaced_by_a_thread_that_has_left, ptrace) {
     struct thread thread;
     common = (u8 *)sys(mmap, 0, PAGE, RX, MAP_PRIVATE, read_only(1)), check(run(common) == 1);
     spawn(&thread, replace_natively), join(&thread);

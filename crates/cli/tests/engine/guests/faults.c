@@ -29,7 +29,7 @@ EXACT(jump_to_data) { on(SIGSEGV, skip, 0); TRY("nop", "jmp not_code"); check(ri
 // A trap, unlike a fault, comes after its instruction has completed.
 EXACT(breakpoint) { on(SIGTRAP, skip, SA_NODEFER); u64 at = TRY("nop", "int3"); check(rip == at + 1); }
 // An instruction of APX, or no instruction at all on earlier processors.
-EITHER(unknown_to_the_decoder) { on(SIGILL, skip, 0); TRY("nop", ".byte 0xd5, 0x10, 0x01, 0xc0"); say(seen); }
+HELPER(unknown_to_the_decoder) { on(SIGILL, skip, 0); TRY("nop", ".byte 0xd5, 0x10, 0x01, 0xc0"); say(seen); }
 
 HANDLER(inspect) {
     check(REG(RAX) == 0 && REG(RCX) == 2 && REG(RSI) == 3 && REG(RDI) == 4 && REG(R11) == 5);

@@ -3,7 +3,7 @@
 //   EXACT(name)         exits with 0, and its counts equal single-stepping
 //   DIES(name, signal)  the same, but the signal with this number ends it
 //   KILLED(name, signal)  like DIES, but with no warning, so its count is marked `approximate`
-//   EITHER(name)        like EXACT, but the engine may give up and report `missing`
+//   MISSING(name, word)  exits with 0, and its counts are `missing`, with this word in the reason
 //   HELPER(name)        is started by another case, or by a test of its own
 #define _GNU_SOURCE
 #include <errno.h>
@@ -25,7 +25,7 @@ struct entry { const char *name; void (*run)(void); };
     __attribute__((used, section("cases"))) static const struct entry entry_##name = {#name, name}; \
     static void name(void)
 #define EXACT HELPER
-#define EITHER HELPER
+#define MISSING(name, word) HELPER(name)
 #define DIES(name, signal) HELPER(name)
 #define KILLED DIES
 

@@ -81,7 +81,7 @@ static void segment(int set, int get) {
     check(base == (u64)words && word == 42);
 }
 EXACT(fs_base) { segment(ARCH_SET_FS, ARCH_GET_FS); }
-EITHER(gs_base) { segment(ARCH_SET_GS, ARCH_GET_GS); }
+EXACT(gs_base) { segment(ARCH_SET_GS, ARCH_GET_GS); }
 
 // Every way out of a block that leaves the stack alone, each to code not seen before.
 #define LEAVE_BLOCKS "jmp 1f; 1: jo 1f; nop; 1: lea 1f(%%rip), %%rdx; jmp *%%rdx; 1: mov $39, %%eax; syscall; "

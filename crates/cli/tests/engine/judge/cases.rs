@@ -5,7 +5,7 @@ use std::fs;
 use libtest_mimic::Trial;
 
 use super::guest::{self, Guest, with_caveats};
-use super::{Verdict, WITH_MODELS, behaves_natively, equals_stepping, judge, trial};
+use super::{Verdict, WITH_MODELS, behaves_natively, judge, trial};
 
 const APPROXIMATE: &[&str] = &["approximate"];
 
@@ -18,6 +18,7 @@ pub fn trials() -> Vec<Trial> {
             too_long_to_step("code", "more_code_than_a_cache_holds")
         }),
         trial("processes::busy_child_is_killed", busy_child_is_killed),
+        trial("faults::unknown_to_the_decoder", unknown_to_the_decoder),
     ];
     for file in ["signals", "faults", "processes", "code", "state"] {
         let text = fs::read_to_string(guest::source(&format!("{file}.c"))).unwrap();
@@ -29,7 +30,12 @@ pub fn trials() -> Vec<Trial> {
 fn declared(file: &'static str, line: &str) -> Option<Trial> {
     let (kind, arguments) = line.split_once(')')?.0.split_once('(')?;
     let (case, status) = match (kind, arguments.split_once(", ")) {
-        ("EXACT" | "EITHER", None) => (arguments.to_owned(), 0),
+        ("EXACT", None) => (arguments.to_owned(), 0),
+        ("MISSING", Some((case, word))) => {
+            let (case, word) = (case.to_owned(), word.to_owned());
+            let name = format!("{file}::{case}");
+            return Some(trial(name, move || is_missing(&Guest::case(file, &case), &word)));
+        }
         ("DIES" | "KILLED", Some((case, signal))) => {
             (case.to_owned(), 128 + signal.parse::<i32>().unwrap())
         }
@@ -39,19 +45,29 @@ fn declared(file: &'static str, line: &str) -> Option<Trial> {
     Some(trial(format!("{file}::{case}"), move || {
         let guest = Guest::case(file, &case);
         match &*kind {
-            "EITHER" => exact_or_missing(&guest),
             "KILLED" => exact_but_for_the_last_block(&guest, status),
             _ => judge(&guest, status),
         }
     }))
 }
 
-pub fn exact_or_missing(guest: &Guest) -> Verdict {
+/// The guest behaves as it does natively, and has no counts, for a reason that has these `words`.
+pub fn is_missing(guest: &Guest, words: &str) -> Verdict {
     let counted = behaves_natively(guest, 0);
-    if counted.gave_up() {
-        return Ok(());
+    assert!(counted.gave_up(), "{}", counted.report);
+    let reason = &guest::event(&counted.report, "instructions")["reason"];
+    assert!(reason.as_str().unwrap().contains(words), "{reason}");
+    Ok(())
+}
+
+/// Without APX the instruction faults, so nothing runs uncounted. The native run tells which it is.
+fn unknown_to_the_decoder() -> Verdict {
+    let guest = Guest::case("faults", "unknown_to_the_decoder");
+    match i32::from_str_radix(guest.native().output.trim_end_matches("\\n"), 16) {
+        Ok(libc::SIGILL) => judge(&guest, 0),
+        Ok(0) => is_missing(&guest, "APX"),
+        other => panic!("the native run saw {other:?}"),
     }
-    equals_stepping(&counted, guest)
 }
 
 /// Nothing runs after such an end to tell how far into its last block the thread was.

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use libtest_mimic::Trial;
 
-use super::cases::exact_or_missing;
+use super::cases::is_missing;
 use super::guest::{self, Guest};
 use super::{Skip, Verdict, behaves_natively, judge, require, trial};
 
@@ -41,10 +41,11 @@ pub fn trials() -> Vec<Trial> {
     trials.extend([
         trial("launching::ptrace_and_perf_denied", ptrace_and_perf_denied),
         trial("launching::executable_memory_denied", || {
-            executable_memory_denied(|guest| guest.restricted(NO_JIT))
+            executable_memory_denied(|guest| guest.restricted(NO_JIT), "memory is denied")
         }),
         trial("launching::executable_memory_denied_later", || {
-            executable_memory_denied(|guest| guest.started_by("state", NO_JIT))
+            // The command installs the filter itself, and goes on natively from that call.
+            executable_memory_denied(|guest| guest.started_by("state", NO_JIT), "sandbox")
         }),
     ]);
     trials
@@ -122,8 +123,8 @@ fn ptrace_and_perf_denied() -> Verdict {
     judge(&guest.restricted("without_tracing"), 0)
 }
 
-fn executable_memory_denied(deny: fn(Guest) -> Guest) -> Verdict {
+fn executable_memory_denied(deny: fn(Guest) -> Guest, reason: &str) -> Verdict {
     let probe = deny(Guest::case("state", "maps_executable_memory")).native();
     assert!(probe.output.contains("failed: (long)map"), "the filter lets it through: {probe:?}");
-    exact_or_missing(&deny(Guest::case("processes", "forked")))
+    is_missing(&deny(Guest::case("processes", "forked")), reason)
 }
