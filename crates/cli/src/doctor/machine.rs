@@ -89,7 +89,7 @@ fn catalogue(machine: &hwtally::Machine) -> String {
     let name =
         |core: &Core| if core.is_known { core.cpu.name().into() } else { core.unknown_note() };
     match machine.cores() {
-        Ok(cores) if cores.is_empty() => {
+        Ok([]) => {
             "none for this processor, so only generic, sysfs and kernel events are known".into()
         }
         Ok(cores) => cores.iter().map(name).collect::<Vec<String>>().join(", "),

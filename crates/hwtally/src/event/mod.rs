@@ -18,9 +18,9 @@ pub(crate) mod x86;
 use std::sync::Arc;
 
 pub use parse::{modifier, split_list, without_modifiers};
-pub(crate) use request::expand_here;
-pub(crate) use request::request;
+pub(crate) use request::{expand_here, request};
 pub use resolve::needs_core;
+#[cfg(feature = "report")]
 pub(crate) use resolve::resolve;
 
 use crate::machine::Pmu;

@@ -33,6 +33,7 @@ pub(crate) struct Part {
     /// In order of site.
     pub slots: Vec<Slot>,
     /// The hidden entry that holds this part alone, if its sums are kept apart.
+    #[cfg_attr(not(feature = "report"), expect(dead_code))]
     pub entry: Option<usize>,
 }
 

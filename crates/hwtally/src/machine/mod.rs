@@ -14,6 +14,7 @@ use std::sync::{Arc, OnceLock};
 pub use cores::Core;
 pub(crate) use cores::translate;
 pub(crate) use health::Health;
+use hwtally_engine::thread::pause;
 use hwtally_report::{Cause, Reason, reason};
 pub use permissions::Permissions;
 pub(crate) use pmu::ENDLESS;
@@ -37,8 +38,16 @@ use crate::sys;
 /// let counter = hwtally::Counter::builder().machine(&machine).build(["cycles"])?;
 /// # Ok::<(), hwtally::Error>(())
 /// ```
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Machine(Arc<Facts>);
+
+impl Default for Machine {
+    fn default() -> Self {
+        // The allocator's work differs from call to call, and is not the user's.
+        let _paused = pause();
+        Self(Arc::default())
+    }
+}
 
 #[derive(Default)]
 struct Facts {
