@@ -96,7 +96,7 @@ impl Origins {
         Stored { at, length: bytes.len() as u32 }
     }
 
-    /// Notes the mapping that holds `pc`, as far as it lies `within`.
+    /// Records the mapping that holds `pc`, as far as it lies `within`.
     fn add_mapping(&mut self, pc: u64, within: Range<u64>) -> Mapped {
         let mut path = Text::<PATH_MAX>::new();
         let (range, bias) = maps::describe(pc, &mut path).unwrap_or_else(|| {

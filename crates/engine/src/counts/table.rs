@@ -1,4 +1,6 @@
 //! A thread's counters, and what each count stands for.
+//!
+//! Invariant: the thread's total is `extra`, plus each counter times its weight.
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -61,8 +63,11 @@ impl DeltaReader {
     #[inline]
     pub fn fold(&mut self, table: &CounterTable, into: &mut Counts) {
         simd::with_widest(
+            self,
+            table,
+            into,
             #[inline(always)]
-            |_| self.fold_marked(table, into),
+            |reader, table, into, _| reader.fold_marked(table, into),
         );
     }
 

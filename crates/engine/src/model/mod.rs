@@ -120,10 +120,12 @@ impl Models {
 
     /// Tells `missed` of each miss, with the address of its instruction.
     pub fn drain(&mut self, logs: Logs, missed: impl FnMut(u64, Count)) {
-        let tables = &mut *self.tables;
         simd::with_widest(
+            &mut *self.tables,
+            logs,
+            missed,
             #[inline(always)]
-            move |wide| tables.replay(logs, wide, missed),
+            |tables, logs, missed, wide| tables.replay(logs, wide, missed),
         );
     }
 }

@@ -87,7 +87,9 @@ mod tests {
                 used.retain(|&other| other != line);
                 used.push(line);
                 assert_eq!(plain.touch(line * 64 + 63, None), hits);
-                simd::with_widest(|wide| assert_eq!(fast.touch(line * 64, wide), hits));
+                simd::with_widest(&mut fast, line * 64, hits, |sets, address, hits, wide| {
+                    assert_eq!(sets.touch(address, wide), hits);
+                });
             }
         }
     }

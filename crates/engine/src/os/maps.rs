@@ -1,4 +1,5 @@
-//! Asks the kernel what is mapped at an address.
+//! Asks the kernel what is mapped at an address. No descriptor stays open,
+//! as the guest would see it.
 
 use std::ops::Range;
 

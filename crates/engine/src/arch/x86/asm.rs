@@ -239,6 +239,8 @@ impl<const N: usize> Asm<N> {
     /// # Safety
     /// The engine must own that memory, and nothing may be running there.
     pub unsafe fn install(&self) {
+        // A fragment was checked as it was emitted, and all other code has a fixed length.
+        debug_assert!(self.code.is_whole());
         // SAFETY: the caller's promise.
         unsafe { (self.origin as *mut u8).copy_from(self.code.as_ptr(), self.code.len()) }
     }

@@ -23,20 +23,23 @@ pub struct Wide(());
 
 /// Calls `work`, compiled for the widest vectors that this processor has. For that it must be
 /// `#[inline(always)]`, as must what it calls.
+///
+/// Its three operands are passed and not captured, so that they stay in registers and the compiler
+/// still knows that they do not overlap.
 #[inline(always)]
-pub fn with_widest(work: impl FnOnce(Option<Wide>)) {
+pub fn with_widest<A, B, C>(a: A, b: B, c: C, work: impl FnOnce(A, B, C, Option<Wide>)) {
     #[target_feature(enable = "avx2,bmi1")]
-    fn wide(work: impl FnOnce(Option<Wide>)) {
-        work(Some(Wide(())));
+    fn wide<A, B, C>(a: A, b: B, c: C, work: impl FnOnce(A, B, C, Option<Wide>)) {
+        work(a, b, c, Some(Wide(())));
     }
     #[inline(never)]
-    fn narrow(work: impl FnOnce(Option<Wide>)) {
-        work(None);
+    fn narrow<A, B, C>(a: A, b: B, c: C, work: impl FnOnce(A, B, C, Option<Wide>)) {
+        work(a, b, c, None);
     }
     match is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") {
         // SAFETY: the processor has both.
-        true => unsafe { wide(work) },
-        false => narrow(work),
+        true => unsafe { wide(a, b, c, work) },
+        false => narrow(a, b, c, work),
     }
 }
 

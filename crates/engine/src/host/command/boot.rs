@@ -1,4 +1,7 @@
 //! The start of each program of a command: the engine does what the kernel's `exec` would have.
+//!
+//! Invariant: until the program's first instruction, signals are blocked and nothing that it
+//! inherits has changed. So on any failure it can still be run natively.
 
 use std::ffi::{CStr, c_char};
 

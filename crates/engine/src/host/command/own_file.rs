@@ -1,4 +1,6 @@
 //! `/proc/self/exe` leads to the engine's executable, and the guest must find its own there.
+//!
+//! A call that follows that link is made with the program's path instead. All others go ahead.
 
 use std::ffi::CStr;
 

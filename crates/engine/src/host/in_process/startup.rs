@@ -1,4 +1,7 @@
-//! What is done once in a process.
+//! What is done once in a process, natively: finding the code that cannot change, and keeping the
+//! engine's own loaded.
+//!
+//! Invariant: only code that can never be unloaded is trusted, since other threads run unseen.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::ops::Range;

@@ -92,7 +92,7 @@ pub struct Plan {
 }
 
 impl Trace {
-    /// Cuts it short where the models' references would be too many.
+    /// Cuts it short before it has more loads and stores than the models can check in one fragment.
     pub fn fit_models(&mut self) {
         let mut total = 0;
         let is_over = |step: &Step| {
@@ -220,7 +220,7 @@ impl Plan {
         }
     }
 
-    /// Each goes where the flags are dead, or else saved already, or else stays. They keep their
+    /// Moves each check up to where the flags are dead or already saved, if it can. They keep their
     /// order.
     fn move_checks_up(&mut self) {
         let mut floor = None;
