@@ -52,7 +52,6 @@ pub fn in_words(error: &std::io::Error) -> String {
 ///
 /// # Errors
 /// The number of the first line that is in neither.
-#[cfg(feature = "saved")]
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, usize> {
     // A byte-order mark overrules this. Our files begin in ASCII, so a zero gives UTF-16 away.
     let unmarked = match bytes {
@@ -66,17 +65,6 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, usize> {
         }
         (text, _, false) => Ok(text),
     }
-}
-
-/// The text of a file in UTF-8, with or without a byte-order mark. UTF-16 needs the feature `saved`.
-///
-/// # Errors
-/// The number of the first line that is not UTF-8.
-#[cfg(not(feature = "saved"))]
-pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, usize> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let line = |at: usize| bytes[..at].split(|&byte| byte == b'\n').count();
-    str::from_utf8(bytes).map(Cow::from).map_err(|error| line(error.valid_up_to()))
 }
 
 /// Puts commas between the thousands of a printed number, whatever the locale.
@@ -169,7 +157,6 @@ mod tests {
     }
 
     #[test]
-    #[cfg(feature = "saved")]
     fn text_is_decoded_with_or_without_a_mark_and_a_bad_line_is_named() {
         let text = "a\n計数 \u{1f600}\n";
         for whole in [text.to_owned(), format!("\u{feff}{text}")] {
