@@ -62,5 +62,6 @@ pub use target::Target;
 #[doc = include_str!("../../../docs/guides/regions.md")]
 #[doc = include_str!("../../../docs/guides/heat-maps.md")]
 #[doc = include_str!("../../../docs/guides/planning.md")]
+#[doc = include_str!("../../../docs/reference/crates.md")]
 #[doc = include_str!("../../../docs/reference/metrics.md")]
 struct ManualExamples;
