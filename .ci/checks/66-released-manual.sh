@@ -3,6 +3,7 @@
 [[ $(uname -m) == x86_64 ]] || { echo "skipped: the examples need the counting engine" && exit; }
 need gcc libc6-dev make pkg-config python3-numpy valgrind
 release=6e6a1cd
+git cat-file -e "$release^{commit}" || { echo "skipped: this clone lacks the release; run git fetch --unshallow" && exit; }
 cargo build --locked --workspace
 . .ci/manual.sh
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}
