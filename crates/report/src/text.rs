@@ -48,23 +48,29 @@ pub fn in_words(error: &std::io::Error) -> String {
     text.split(" (os error").next().unwrap_or(&text).to_lowercase()
 }
 
-/// The text of a file in UTF-8 or UTF-16, with or without a byte-order mark.
+/// The text of a file in UTF-8 or, after a byte-order mark, UTF-16.
 ///
 /// # Errors
 /// The number of the first line that is in neither.
+#[cfg(feature = "saved")]
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, usize> {
-    // A byte-order mark overrules this. Our files begin in ASCII, so a zero gives UTF-16 away.
-    let unmarked = match bytes {
-        [1..0x80, 0, ..] => encoding_rs::UTF_16LE,
-        [0, 1..0x80, ..] => encoding_rs::UTF_16BE,
-        _ => encoding_rs::UTF_8,
-    };
-    match unmarked.decode(bytes) {
+    match encoding_rs::UTF_8.decode(bytes) {
         (text, _, true) => {
             Err(text.split('\n').take_while(|line| !line.contains('\u{fffd}')).count() + 1)
         }
         (text, _, false) => Ok(text),
     }
+}
+
+/// The text of a file in UTF-8, with or without a byte-order mark. UTF-16 needs the feature `saved`.
+///
+/// # Errors
+/// The number of the first line that is not UTF-8.
+#[cfg(not(feature = "saved"))]
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, usize> {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let line = |at: usize| bytes[..at].split(|&byte| byte == b'\n').count();
+    str::from_utf8(bytes).map(Cow::from).map_err(|error| line(error.valid_up_to()))
 }
 
 /// Puts commas between the thousands of a printed number, whatever the locale.
@@ -157,17 +163,17 @@ mod tests {
     }
 
     #[test]
-    fn text_is_decoded_with_or_without_a_mark_and_a_bad_line_is_named() {
+    #[cfg(feature = "saved")]
+    fn text_is_decoded_by_its_mark_and_a_bad_line_is_named() {
         let text = "a\n計数 \u{1f600}\n";
-        for whole in [text.to_owned(), format!("\u{feff}{text}")] {
-            let utf16 = |unit: fn(u16) -> [u8; 2]| whole.encode_utf16().flat_map(unit).collect();
-            for bytes in
-                [whole.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]
-            {
-                assert_eq!(decode(&bytes).as_deref(), Ok(text));
-                // The cut goes through the last character but one.
-                assert_eq!(decode(&bytes[..bytes.len() - 3]), Err(2));
-            }
+        let marked = format!("\u{feff}{text}");
+        let utf16 = |unit: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(unit).collect();
+        let files: [Vec<u8>; 4] =
+            [text.into(), marked.clone().into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)];
+        for bytes in files {
+            assert_eq!(decode(&bytes).as_deref(), Ok(text));
+            // The cut goes through the last character but one.
+            assert_eq!(decode(&bytes[..bytes.len() - 3]), Err(2));
         }
     }
 

@@ -233,8 +233,10 @@ pub fn report<'a>(
         "input",
     ];
     super::print(format, &json, header, rows)?;
-    remarks.dedup();
-    remarks.iter().filter(|_| format == Format::Table).for_each(output::note);
+    if format == Format::Table {
+        remarks.dedup();
+        remarks.iter().for_each(output::note);
+    }
     Ok(exit)
 }
 

@@ -34,7 +34,8 @@ pub(super) fn read(path: &Path, if_unreadable: &str) -> Result<Vec<Definition>, 
         return Err(refuse("it is past the limit of 4 MiB", "name a file of definitions"));
     }
     let text = decode(&bytes).map_err(|line| {
-        refuse(&format!("line {line} is neither UTF-8 nor UTF-16"), "save the file as UTF-8")
+        let fault = if cfg!(feature = "report") { "neither UTF-8 nor UTF-16" } else { "not UTF-8" };
+        refuse(&format!("line {line} is {fault}"), "save the file as UTF-8")
     })?;
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     Arc::new(Origin { path: Some(path.into()), text }).definitions()
