@@ -9,8 +9,8 @@ tools=$PWD/target/python
 [[ -x $tools/bin/pytest ]] || { python3 -m venv "$tools" && "$tools/bin/pip" install -q ruff==0.14.0 mypy==1.18.2 numpy pytest; }
 "$tools/bin/pip" wheel -q --no-deps --wheel-dir "$work" "$package"
 # Its searches are compared with the program's.
-cargo build --locked -p hwtally-cli
-export HWTALLY_PROGRAM=$PWD/target/debug/hwtally
+cargo build --locked --release -p hwtally-cli
+export HWTALLY_PROGRAM=$PWD/target/release/hwtally
 
 cd "$work" || exit
 python3 -m venv --without-pip venv

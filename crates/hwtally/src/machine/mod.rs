@@ -14,7 +14,6 @@ use std::sync::{Arc, OnceLock};
 pub use cores::Core;
 pub(crate) use cores::translate;
 pub(crate) use health::Health;
-use hwtally_engine::thread::pause;
 use hwtally_report::{Cause, Reason, reason};
 pub use permissions::Permissions;
 pub(crate) use pmu::ENDLESS;
@@ -38,14 +37,15 @@ use crate::sys;
 /// let counter = hwtally::Counter::builder().machine(&machine).build(["cycles"])?;
 /// # Ok::<(), hwtally::Error>(())
 /// ```
-#[derive(Clone)]
-pub struct Machine(Arc<Facts>);
+#[derive(Default)]
+pub struct Machine(
+    /// Made on first use, so that `Counter::builder` adds no allocation to an outer count.
+    OnceLock<Arc<Facts>>,
+);
 
-impl Default for Machine {
-    fn default() -> Self {
-        // The allocator's work differs from call to call, and is not the user's.
-        let _paused = pause();
-        Self(Arc::default())
+impl Clone for Machine {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(self.facts()).into())
     }
 }
 
@@ -66,14 +66,18 @@ impl Machine {
         Self::default()
     }
 
+    fn facts(&self) -> &Arc<Facts> {
+        self.0.get_or_init(Arc::default)
+    }
+
     /// Every PMU, in order of name.
     pub fn pmus(&self) -> &[Arc<Pmu>] {
-        self.0.pmus.get_or_init(|| Pmu::load_all(|_| true))
+        self.facts().pmus.get_or_init(|| Pmu::load_all(|_| true))
     }
 
     /// The PMU of each core type. Most virtual machines have none.
     pub fn core_pmus(&self) -> &[Arc<Pmu>] {
-        self.0.core_pmus.get_or_init(Pmu::load_cores)
+        self.facts().core_pmus.get_or_init(Pmu::load_cores)
     }
 
     /// Whether the kernel has PMUs for several core types.
@@ -86,7 +90,7 @@ impl Machine {
     /// # Errors
     /// If `HWTALLY_EVENT_PATH` leads to a file that cannot be used.
     pub fn cores(&self) -> Result<&[Core], Error> {
-        self.0
+        self.facts()
             .cores
             .get_or_init(|| Core::find_all(self.core_pmus()))
             .as_deref()
@@ -95,17 +99,17 @@ impl Machine {
 
     /// The caches of the first CPU, level by level.
     pub fn caches(&self) -> &[Cache] {
-        self.0.caches.get_or_init(Cache::find_all)
+        self.facts().caches.get_or_init(Cache::find_all)
     }
 
     /// Whether the NMI watchdog holds a counter of cycles on every CPU.
     pub fn has_watchdog(&self) -> bool {
         let is_on = || sys::read_text("/proc/sys/kernel/nmi_watchdog").is_ok_and(|own| own == "1");
-        *self.0.has_watchdog.get_or_init(is_on)
+        *self.facts().has_watchdog.get_or_init(is_on)
     }
 
     pub(crate) fn health(&self) -> Health {
-        *self.0.health.get_or_init(|| Health::examine(self.core_pmus()))
+        *self.facts().health.get_or_init(|| Health::examine(self.core_pmus()))
     }
 
     /// The PMUs that a user means by `name`: that one, its family, or every core type for `cpu`.
