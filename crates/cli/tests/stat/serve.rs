@@ -118,7 +118,9 @@ fn totals_are_exact_however_often_it_is_scraped() {
         (0..100).for_each(|index| WATCHED.store(index, Relaxed));
         writes += 100.0;
         let page = exporter.get("/metrics");
-        assert_eq!(value(&page, &["hwtally_process_events_total{", "scope=\"user\""]), writes);
+        // Nothing watches for privileged programs, whose work would be left out.
+        let series = ["hwtally_process_events_total{", "scope=\"user\"", "caveats=\"approximate\""];
+        assert_eq!(value(&page, &series), writes);
         let twice = value(&page, &["hwtally_process_metric{", "metric=\"twice\"", "unit=\"w\""]);
         assert!(window.map_or(twice >= 200.0, |window| twice == window), "{page}");
     }

@@ -124,8 +124,8 @@ impl Builder {
     }
 
     /// Whether to watch the target for privileged programs, at whose exec Linux stops counting.
-    /// The watch is on by default, and takes a thread and a ring buffer on each CPU. Without it, a
-    /// count that lacks such a program's work does not say so.
+    /// The watch is on by default, and takes a thread and a ring buffer on each CPU. Without it,
+    /// the kernel's counts are [approximate](crate::Caveat::Approximate), since they may be short.
     pub fn watch_privileged(mut self, watches: bool) -> Self {
         self.settings.is_unwatched = !watches;
         self

@@ -29,7 +29,7 @@ pub(super) fn open(
     let is_children = settings.target == Target::Children;
     let is_inherited =
         is_children || matches!(settings.target, Target::Processes(_) | Target::Threads(_));
-    if !is_inherited || settings.is_unwatched || !crate::sys::has_task_log() {
+    if !is_inherited || !crate::sys::has_task_log() {
         return None;
     }
     let mut threads = BTreeSet::new();
@@ -49,5 +49,5 @@ pub(super) fn open(
     layout.dropped = Some(Dropped { at, stand_ins });
     // No value may take the short way past the watch.
     layout.fast_paths.clear();
-    Some(Watch::start(&threads, at))
+    Some(Watch::start((!settings.is_unwatched).then_some(&threads), at))
 }

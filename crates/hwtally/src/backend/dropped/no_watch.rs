@@ -3,7 +3,7 @@
 pub(crate) struct Watch;
 
 impl Watch {
-    pub(super) fn start(_: &[u32], _: usize) -> Self {
+    pub(super) fn start(_: Option<&[u32]>, _: usize) -> Self {
         Self
     }
 

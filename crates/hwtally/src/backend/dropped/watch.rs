@@ -36,9 +36,10 @@ struct Tasks {
 }
 
 impl Watch {
-    /// Watches `threads` as [`TaskLog::open`] takes them. Its words start `at` this one.
-    pub(super) fn start(threads: &[u32], at: usize) -> Self {
-        let log = online_cpus().and_then(|cpus| TaskLog::open(threads, &cpus).ok());
+    /// Watches `threads` as [`TaskLog::open`] takes them, or with `None` only tells that it has
+    /// seen nothing. Its words start `at` this one.
+    pub(super) fn start(threads: Option<&[u32]>, at: usize) -> Self {
+        let log = threads.and_then(|threads| TaskLog::open(threads, &online_cpus()?).ok());
         let rings = log.as_ref().map(TaskLog::descriptors);
         let state = Arc::new(Mutex::new(State { log, tasks: Tasks::default() }));
         let shared = Arc::clone(&state);
