@@ -5,6 +5,8 @@
 
 /// The most references, and the most branches, that one code cache can have.
 pub const REFERENCES: usize = 1 << 19;
+/// No drain of the logs finds more misses.
+pub const MOST_MISSES: usize = 64 << 10;
 /// A tag is the number of a reference, and in so many bits below that its size less one.
 pub const SIZE_BITS: u32 = 12;
 /// An entry of the log of branches is the number of the branch, and below that a byte: 0 or 1 for

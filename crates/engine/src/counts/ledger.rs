@@ -80,6 +80,13 @@ pub struct Lease {
     mapping: Mapping,
 }
 
+impl Lease {
+    pub fn table(&mut self) -> &mut CounterTable {
+        // SAFETY: a free slot is zeroed, which is an empty table, and this lease is its only one.
+        unsafe { &mut *(self.mapping.start() as *mut CounterTable) }
+    }
+}
+
 impl Ledger {
     /// Makes this process part of the command. The threads of the program it ran before are gone.
     pub fn join(file: &File) -> Result<&'static Ledger, Loss> {

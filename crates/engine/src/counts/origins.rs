@@ -3,10 +3,12 @@
 //! The running code does nothing more for this. Each translation leaves a record of its source, and
 //! the launcher works the rest out ([`attribution`](super::attribution)).
 //!
-//! Invariant: the lists only grow, and the fragments are in the order of their counters.
+//! Invariant: the lists only grow, but for the charges, which may move to another table. The
+//! fragments are in the order of their counters.
 
 use std::ops::Range;
 
+use crate::arch::log::MOST_MISSES;
 use crate::arch::{Entry, MAX_SAVED, Step, Trace};
 use crate::fixed::{List, Text};
 use crate::locator::Object;
@@ -15,6 +17,8 @@ use crate::os::sys::{self, PATH_MAX};
 use crate::work::{Count, Counts};
 
 const BUCKETS: usize = 32 << 10;
+/// With so many charges, a table hands them over.
+const MANY_CHARGES: usize = 128 << 10;
 
 /// Part of a table. Zeroed memory is empty.
 #[repr(C)]
@@ -24,7 +28,7 @@ pub struct Origins {
     pub fragments: List<Source, { 192 << 10 }>,
     /// The paths of the mappings and the code of the fragments.
     pub bytes: List<u8, { 4 << 20 }>,
-    pub charges: List<Charge, { 128 << 10 }>,
+    pub charges: List<Charge, { MANY_CHARGES + MOST_MISSES }>,
     /// Each is 0, or 1 more than the index of the first charge of a chain.
     buckets: [u32; BUCKETS],
 }
@@ -90,6 +94,27 @@ impl Origins {
             || self.bytes.room() < PATH_MAX + MAX_SAVED
     }
 
+    /// Whether the misses of another drain might find no room.
+    #[inline]
+    pub fn has_many_charges(&self) -> bool {
+        self.charges.len() >= MANY_CHARGES
+    }
+
+    /// Moves the charges to the empty `other`, with the mappings that they name.
+    pub fn move_charges(&mut self, other: &mut Origins) {
+        for mapped in self.mappings.iter() {
+            let path = other.store(&self.bytes[mapped.path.range()]);
+            other.mappings.push(Mapped { path, ..*mapped });
+        }
+        other.charges.extend(&self.charges);
+        self.drop_charges();
+    }
+
+    pub fn drop_charges(&mut self) {
+        self.charges.clear();
+        self.buckets.fill(0);
+    }
+
     fn store(&mut self, bytes: &[u8]) -> Stored {
         let at = self.bytes.len() as u32;
         self.bytes.extend(bytes);
@@ -118,8 +143,7 @@ impl Origins {
         mapped
     }
 
-    /// Charges `amount` of the table's extra counts to the instruction at `pc`. What finds no room
-    /// is reported under an unknown place.
+    /// Charges `amount` of the table's extra counts to the instruction at `pc`.
     #[inline]
     pub fn charge(&mut self, pc: u64, kind: usize, amount: u64) {
         let hash = (pc << 5 | kind as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);

@@ -172,6 +172,9 @@ impl<H: Host> Context<H> {
         if let Some(client) = &mut self.client {
             client.totals().counts += counts;
         }
+        if self.records_origins && self.table.origins.has_many_charges() {
+            H::on_many_charges(self);
+        }
     }
 
     /// The same for one count of the instruction that holds `address`.

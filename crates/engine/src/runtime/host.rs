@@ -53,6 +53,9 @@ pub trait Host: Copy + Sync + 'static {
     /// The code cache is about to be emptied, so the thread needs a table with no counters in use.
     fn on_flush(context: &mut Context<Self>) -> Result<(), Loss>;
 
+    /// The table, which records its origins, needs room for more charges.
+    fn on_many_charges(_context: &mut Context<Self>) {}
+
     /// Some code runs, or is about to run, natively.
     fn on_loss(self, _loss: Loss) {}
 

@@ -32,6 +32,7 @@ pub fn trials() -> Vec<Trial> {
         ("with_a_process_left_running", with_a_process_left_running),
         ("with_signals_that_land_anywhere", with_signals_that_land_anywhere),
         ("misses_go_to_the_column_major_walk", misses_go_to_the_column_major_walk),
+        ("more_misses_than_a_table_holds", more_misses_than_a_table_holds),
         ("through_a_flush_of_the_cache", through_a_flush_of_the_cache),
         ("a_planted_regression_is_caught_and_pinned", a_planted_regression_is_caught_and_pinned),
         ("tables_csv_and_means", tables_csv_and_means),
@@ -246,6 +247,16 @@ fn misses_go_to_the_column_major_walk() {
             misses(&counted.report, name)
         );
     }
+}
+
+fn more_misses_than_a_table_holds() {
+    const MISSES: &str = "L1-dcache-load-misses";
+    let guest = Guest::build(&guest::source("misses.S"), "-nostdlib -static").unwrap();
+    let counted = guest.counted(&["--by", "function", "-e", MISSES]);
+    let misses = |(name, all)| (name, guest::event(all, MISSES)["value"].as_u64().unwrap());
+    let by_function: Vec<_> = functions(&counted).into_iter().map(misses).collect();
+    let each = 3 * 100_000;
+    assert_eq!(by_function, [("_start", 0), ("first", each), ("second", each), ("third", each)]);
 }
 
 fn through_a_flush_of_the_cache() {

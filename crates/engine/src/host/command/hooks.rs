@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use libc::*;
 
-use super::{exec, own_file, spawn};
+use super::{charges, exec, own_file, spawn};
 use crate::arch::{Gate, Thunk};
 use crate::counts::ledger::{Lease, Ledger};
 use crate::fixed::Text;
@@ -36,6 +36,8 @@ pub struct Command {
 pub struct PerThread {
     /// The slot of the ledger that backs the table.
     pub slot: Option<u32>,
+    /// The slot in which it last handed charges over.
+    pub charges_slot: Option<u32>,
     /// Then the parent releases the context, once the child has gone.
     pub is_vfork_child: bool,
     /// What an `exec` has mapped, which a `vfork` child cannot unmap itself.
@@ -168,6 +170,10 @@ impl Host for Command {
         own_table(context);
         before.inspect(|&slot| ledger.retire(slot));
         Ok(())
+    }
+
+    fn on_many_charges(context: &mut Context) {
+        charges::hand_over(context);
     }
 
     fn on_loss(self, loss: Loss) {

@@ -9,6 +9,7 @@
 //! read.
 
 mod boot;
+mod charges;
 mod exec;
 mod hooks;
 mod own_file;

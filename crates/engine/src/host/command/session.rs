@@ -88,6 +88,7 @@ impl Session {
             self.0.ledger().lose(loss);
         }
         self.0.closed.store(true, Release);
+        self.0.ledger().records_origins.store(false, Release);
     }
 
     /// The counts of each place of the locator, once closed. They add up to what is read.

@@ -26,6 +26,9 @@ pub const SLOW_PATH_BYTES: u64 = 32;
 /// The logs are full at these lengths. A fragment checks for room before its first branch.
 const RECORDS: usize = 8192;
 pub const BRANCHES: usize = 32768;
+// A record may miss three levels.
+const _: () =
+    assert!(3 * (RECORDS + 1) + BRANCHES + 2 * MAX_STEPS <= crate::arch::log::MOST_MISSES);
 const SAVED: [Reg; 3] = [RAX, RCX, RDX];
 
 /// A first-level cache. Each set has its lines' negated addresses, the last used first, so that

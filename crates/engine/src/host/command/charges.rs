@@ -1,0 +1,47 @@
+//! Hands a thread's many charges to the launcher, in a table that holds nothing else.
+//!
+//! The counts that they stand for stay in the thread's own table, so no total changes. The launcher
+//! finds that much too little placed in the one table and too much in the other, which cancels out.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use super::hooks::Context;
+use crate::counts::ledger::{Ledger, RETIRED};
+use crate::os::sys;
+
+/// How long a thread waits for the launcher, which may have been killed, in milliseconds.
+const PATIENCE: u32 = 1000;
+
+pub fn hand_over(context: &mut Context) {
+    let ledger = context.host().ledger;
+    let origins = &mut context.table.origins;
+    if !ledger.records_origins.load(Relaxed) || ledger.loss().is_some() {
+        return origins.drop_charges();
+    }
+    if let Some(last) = context.hosted.charges_slot {
+        wait_until_taken(ledger, last);
+    }
+    match ledger.lease(None) {
+        Ok(mut lease) => {
+            let slot = lease.slot;
+            origins.move_charges(&mut lease.table().origins);
+            ledger.own(slot, lease.table());
+            lease.table().set_computing(false);
+            ledger.retire(slot);
+            context.hosted.charges_slot = Some(slot);
+        }
+        Err(loss) => {
+            origins.drop_charges();
+            ledger.lose(loss);
+        }
+    }
+}
+
+/// A thread can make charges faster than the launcher places them, and they must not pile up.
+fn wait_until_taken(ledger: &Ledger, slot: u32) {
+    let state = &ledger.slots[slot as usize].state;
+    for _ in (0..PATIENCE).take_while(|_| state.load(Acquire) == RETIRED) {
+        sys::wake(&ledger.work);
+        sys::wait(state, RETIRED, 1);
+    }
+}
