@@ -14,7 +14,6 @@ use crate::geometry::Geometry;
 use crate::loss::Loss;
 use crate::model::Models;
 use crate::os::memory::Owned;
-use crate::os::signal;
 use crate::work::{Count, Counts, Totals};
 
 #[repr(C)]
@@ -129,14 +128,6 @@ impl<H: Host> Context<H> {
     #[inline]
     pub fn lock(&self) -> Guard<H> {
         self.runtime.lock()
-    }
-
-    /// Makes sure that signals are blocked, now and whenever the engine runs from now on.
-    pub fn block_signals(&mut self) {
-        if self.state.masking == 0 {
-            self.state.mask = signal::swap_mask(u64::MAX);
-            self.state.masking = 1;
-        }
     }
 
     /// Where the next fragment's counters are.

@@ -14,11 +14,12 @@
 //! | the pool of contexts | all threads | atomics |
 //!
 //! A code cache serves one thread, yet belongs to the process, because any thread may unmap the
-//! code that it copies. While the engine runs, signals are blocked or have no handler, so it is
+//! code that it copies. While the engine runs, signals are blocked or deferred, so it is
 //! never entered twice on one thread.
 
 mod cache;
 mod context;
+mod deferral;
 mod dispatch;
 #[cfg(feature = "dump")]
 mod dump;

@@ -45,7 +45,7 @@ pub struct Arena<H: Host> {
     detached_thread: AtomicU32,
     detached_at: AtomicU64,
     /// Belongs to the thread.
-    context: UnsafeCell<Context<H>>,
+    pub(super) context: UnsafeCell<Context<H>>,
 }
 
 /// What must be forgotten when any thread changes a mapping.
@@ -111,8 +111,9 @@ impl<H: Host> Arena<H> {
             let arena = &*this;
             let (context, cache) = (arena.context.get(), &mut (*arena.code.get()).cache);
             let (state, jump_table) = (&mut (*context).state, cache.jump_table());
+            let (stack, blocks) = (arena.stack_top(), &process.runtime.always_blocks);
             let stubs =
-                Stubs::generate(stubs, state, jump_table, arena.stack_top(), (dispatch, context));
+                Stubs::generate(stubs, state, jump_table, stack, blocks, (dispatch, context));
             let exit_number = &raw const state.exit as u64;
             cache.init(Addresses { code, miss: stubs.miss, exit_number, leave: stubs.leave });
             let first_level = Owned::new((code + EXECUTABLE_BYTES) as *mut FirstLevel);

@@ -2,6 +2,7 @@
 
 use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut, Range};
+use std::sync::atomic::AtomicU64;
 
 use super::Host;
 use super::handlers::Handlers;
@@ -17,6 +18,8 @@ use crate::os::memory::Mapping;
 pub struct Runtime<H: Host> {
     lock: Lock,
     pub host: H,
+    /// Not 0 if the engine blocks signals each time that it is entered, and defers none.
+    pub(super) always_blocks: AtomicU64,
     pub(super) pool: Pool<H>,
     process: UnsafeCell<Process<H>>,
 }
@@ -59,6 +62,8 @@ impl<H: Host> Runtime<H> {
         let this = unsafe {
             let process = UnsafeCell::raw_get(&raw const (*this).process);
             (&raw mut (*this).host).write(host);
+            // A handler that the engine has not seen must not interrupt it.
+            (&raw mut (*this).always_blocks).write(u64::from(!H::SEES_EVERY_THREAD).into());
             (&raw mut (*process).handlers).write(handlers);
             (&raw mut (*process).hosted).write(H::PerProcess::default());
             (&raw mut (*process).caches).write(Caches::new(&(*this).pool));

@@ -1,7 +1,8 @@
 //! Signals. The kernel delivers them as it would natively; the engine then rewrites the frame so
 //! that it shows the guest, corrects the counts, and runs the handler in the cache.
 //!
-//! Invariant: wherever a signal can come, the guest's state can be told. So none is ever queued.
+//! Invariant: wherever a signal finds the guest, its state can be told. One that finds the engine
+//! at work is [deferred](super::deferral).
 
 use super::{Context, Guard, Host, Process, Runtime};
 use crate::arch::{Action, Frame, Passage, Point, State, Thunk, emit};
@@ -39,6 +40,7 @@ pub unsafe extern "C" fn arrive<H: Host>(frame: *mut Frame, thunk: &'static Thun
         {
             context.run(deliver, Arrival { frame, thunk, mask })
         }
+        runtime.inspect(|runtime| runtime.defer(first.0, frame, thunk));
         if thunk.action.handler == SIG_DFL {
             crash(&*frame, thunk.signal);
         }
@@ -76,6 +78,7 @@ extern "C" fn deliver<H: Host>(context: &mut Context<H>, arrival: &Arrival) {
     let frame = unsafe {
         // Each frame but the first shows the start of the handler below it, as it would natively.
         while let Some((below, thunk)) = (*first).below() {
+            context.runtime.note_delivery(&*below);
             (*first).show_handler(&*below, thunk);
             if thunk.action.handler == SIG_DFL {
                 fatal = Some((below, thunk.signal));
@@ -92,7 +95,8 @@ extern "C" fn deliver<H: Host>(context: &mut Context<H>, arrival: &Arrival) {
     };
     H::on_signal(&mut process, thunk);
     context.state.start_handler(frame, thunk.signal);
-    context.state.mask = mask;
+    context.runtime.note_delivery(frame);
+    (context.state.mask, context.state.masking) = (mask, 1);
     context.go(&mut process, thunk.action.handler);
 }
 

@@ -9,6 +9,7 @@ use libc::*;
 
 use super::{Context, Guard, Host, Process, handlers, signal};
 use crate::arch::abi::SYSCALL_BYTES;
+use crate::arch::link::JUMP_BYTES;
 use crate::arch::{Action, Exit, shadow_stack};
 use crate::loss::Loss;
 use crate::os::signal::SIG_IGN;
@@ -48,7 +49,7 @@ impl Call {
     /// Makes the call from the engine.
     ///
     /// # Safety
-    /// It must not block for long, as signals are blocked, nor start or end a thread.
+    /// It must not block for long, as signals must wait for the engine, nor start or end a thread.
     pub unsafe fn make(&self) -> Outcome {
         // SAFETY: it is the guest's own call.
         Outcome::Done(unsafe { sys::raw(self.number as u64, &self.arguments) })
@@ -67,6 +68,11 @@ pub enum Outcome {
 pub(super) fn intercept<H: Host>(context: &mut Context<H>, process: Guard<H>, exit: &Exit) {
     let (number, arguments) = context.state.syscall();
     let call = Call { number, arguments, next: exit.pc };
+    // After these calls, a signal that this thread has taken might never reach the guest.
+    if [SYS_exit, SYS_rt_sigreturn].contains(&number) && context.has_deferred() {
+        context.state.next = exit.jump_end - JUMP_BYTES;
+        return;
+    }
     match H::on_syscall(context, process, &call) {
         Outcome::Proceed => context.state.proceed_with_syscall(exit.jump_end),
         Outcome::Done(result) => {
@@ -148,6 +154,7 @@ fn sigaction<H: Host>(context: &mut Context<H>, process: &mut Process<H>, call: 
         let Ok(action) = (unsafe { sys::read::<Action>(new) }) else { return Outcome::Proceed };
         if action.handler > SIG_IGN {
             context.block_signals();
+            context.runtime.expect(signal);
             process.note_handler(signal);
         }
         match process.handlers.wrap(signal, action) {

@@ -24,13 +24,15 @@ const SLOTS: [usize; 16] = [13, 14, 12, 11, 15, 10, 9, 8, 0, 1, 2, 3, 4, 5, 6, 7
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Frame {
-    _header: [u64; 5],
+    _header: [u64; 2],
+    /// The start, flags and size of the alternate stack.
+    alternate_stack: [u64; 3],
     registers: [u64; 16],
     pub pc: u64,
     pub(super) flags: u64,
     code_segment: u16,
     _rest: [u16; 55],
-    _mask: u64,
+    pub mask: u64,
 }
 
 const _: () = assert!(size_of::<Frame>() == 0x130);
@@ -57,6 +59,16 @@ impl Frame {
         for (slot, value) in SLOTS.into_iter().zip(registers) {
             self.registers[slot] = *value;
         }
+    }
+
+    pub fn stack_pointer(&self) -> u64 {
+        self.register(RSP)
+    }
+
+    /// For a frame that the kernel built.
+    pub fn is_on_alternate_stack(&self) -> bool {
+        let [start, _, size] = self.alternate_stack;
+        (std::ptr::from_ref(self) as u64).wrapping_sub(start) < size
     }
 
     /// The `siginfo` of a frame that the kernel built. It is filled only with `SA_SIGINFO`.

@@ -31,8 +31,7 @@ pub struct State {
     pub(super) vectors: Vectors,
     pub(super) registers: [u64; 16],
     pub(super) flags: u64,
-    /// The guest's signal mask while the engine runs, if `masking` is not 0. Signals need not be
-    /// blocked until there is a handler or another thread.
+    /// The guest's signal mask, if `masking` is not 0: signals are blocked until it resumes.
     pub mask: u64,
     pub masking: u64,
     pub(super) all_signals: u64,

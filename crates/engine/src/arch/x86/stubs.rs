@@ -1,8 +1,9 @@
 //! The ways out of the cache and back, generated for each context.
 //!
-//! Signals are blocked only while the engine is on its own stack. Anywhere else in these stubs the
-//! guest's state can be told, so the kernel delivers every signal itself, at once and on the right
-//! stack, and none has to be queued.
+//! Outside of [`Passage::Engine`] the guest's state can be told anywhere in these stubs, so the
+//! kernel delivers a signal there itself, at once and on the right stack.
+
+use std::sync::atomic::AtomicU64;
 
 use super::abi::PAGE;
 use super::asm::{Asm, JRCXZ, R10, R11, RAX, RCX, RDI, RDX, RSI, RSP, Reg};
@@ -23,7 +24,7 @@ pub struct Stubs {
     pub leave: u64,
     /// From here the [`EARLY`] registers are in `state`.
     early_saved: u64,
-    /// From here signals are blocked.
+    /// From here signals are blocked, or else deferred.
     blocked: u64,
     /// Loads `state`.
     pub resume: u64,
@@ -71,7 +72,7 @@ impl Stubs {
     pub const BYTES: u64 = PAGE;
 
     /// Writes the stubs at `origin`. They call `dispatch` with `context`, on the stack that ends at
-    /// `stack_top`.
+    /// `stack_top`; and with signals blocked, unless `always_blocks` is 0.
     ///
     /// # Safety
     /// `origin` must be [`Stubs::BYTES`] of unused executable memory, near `state`, which must stay
@@ -81,6 +82,7 @@ impl Stubs {
         state: &mut State,
         jump_table: u64,
         stack_top: u64,
+        always_blocks: &'static AtomicU64,
         (dispatch, context): (extern "C" fn(&mut C), *mut C),
     ) -> Stubs {
         state.all_signals = u64::MAX;
@@ -105,7 +107,9 @@ impl Stubs {
         let leave = asm.here();
         EARLY.into_iter().for_each(|reg| asm.store(at(&state.registers[reg]), reg));
         let early_saved = asm.here();
-        asm.load(RCX, at(&state.masking));
+        asm.set(RCX, always_blocks.as_ptr() as u64);
+        asm.bytes(&[0x48, 0x8b, 0x09]); // mov rcx, [rcx]
+        asm.store(at(&state.masking), RCX);
         let not_masking = asm.short_jump(JRCXZ);
         asm.address(RDX, at(&state.mask));
         asm.block_signals(at(&state.all_signals));

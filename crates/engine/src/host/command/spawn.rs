@@ -57,6 +57,7 @@ fn fork(context: &mut Context, process: Guard, call: &Call) -> Result<Result<u64
 
     // The child cannot fold the parent's table, which goes on changing.
     context.fold();
+    context.block_signals();
     let ledger = context.host().ledger;
     let lease = ledger.lease(Some(&context.table))?;
     let (slot, stack) = (lease.slot, context.lower_stack());

@@ -212,7 +212,7 @@ impl Local {
         context.serve(&mut process, unsafe { Client::new(self.totals.get()) });
         drop(process);
         context.hosted = watch;
-        (context.state.masking, context.state.intercept_all) = (1, 1);
+        context.state.intercept_all = 1;
         self.entry.set(context.stubs.lookup);
         if self.open.get() > 0 {
             watch::begin(&mut context);
