@@ -11,6 +11,7 @@ mod hooks;
 mod models;
 mod rseq;
 mod startup;
+mod threads;
 mod watch;
 
 use std::cell::{Cell, UnsafeCell};
@@ -20,6 +21,7 @@ use std::sync::OnceLock;
 
 use hooks::{Context, InProcess};
 pub use models::Models;
+pub use threads::sees_every_thread;
 use watch::Watch;
 
 use crate::arch::{gates, shadow_stack};
@@ -229,6 +231,7 @@ fn release_at_exit() -> Result<(), Loss> {
     static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
     if KEY.get().is_none() {
         startup::pin_own_library();
+        threads::find_library_flag();
     }
     let key = KEY.get_or_init(|| {
         let mut key = 0;
