@@ -24,20 +24,14 @@ static BEFORE_MAIN: extern "C" fn() = {
     before_main
 };
 
-/// Whether a child needs [`restore_in_child`].
-pub fn is_unusual() -> bool {
-    INHERITED.load(Relaxed) != 0
-}
-
 /// Between fork and exec, gives the command what this process was started with: the runtime opens
-/// `/dev/null` on closed streams, and resets SIGPIPE for children.
+/// `/dev/null` on closed streams, and ignores SIGPIPE.
 pub fn restore_in_child() {
     let inherited = INHERITED.load(Relaxed);
     // SAFETY: both calls are safe after a fork, and nothing uses the streams before the exec.
     unsafe {
-        if inherited & PIPE_IGNORED != 0 {
-            libc::signal(libc::SIGPIPE, libc::SIG_IGN);
-        }
+        let pipe = if inherited & PIPE_IGNORED != 0 { libc::SIG_IGN } else { libc::SIG_DFL };
+        libc::signal(libc::SIGPIPE, pipe);
         (0..3)
             .filter(|stream| inherited & 1 << stream != 0)
             .for_each(|stream| _ = libc::close(stream));

@@ -38,6 +38,10 @@ pub mod command {
 
         pub fn close(&self) {}
 
+        pub fn was_outlived(&self) -> bool {
+            match *self {}
+        }
+
         pub fn places(&self) -> Vec<crate::Counts> {
             match *self {}
         }

@@ -86,9 +86,11 @@ counts! {
     /// Threads of a command that were killed, or left running, outside of a system call. The block
     /// that each was in is counted whole or not at all.
     CutShort,
+    /// Not 0 for a command, or one of its threads, that had not ended when its count did.
+    LeftRunning,
 }
 
-pub(crate) const KINDS: usize = Count::CutShort as usize + 1;
+pub(crate) const KINDS: usize = Count::LeftRunning as usize + 1;
 /// The number of kinds that follow from the code alone. The misses come from the models.
 pub(crate) const EXACT_KINDS: usize = Count::Syscalls as usize + 1;
 
@@ -100,7 +102,7 @@ impl Count {
 }
 
 /// A number for each [`Count`]. Arithmetic wraps, so a correction may be negative.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Counts(pub(crate) [u64; KINDS]);
 
@@ -114,6 +116,12 @@ impl Counts {
     #[inline]
     pub fn as_array(&self) -> &[u64; KINDS] {
         &self.0
+    }
+}
+
+impl Default for Counts {
+    fn default() -> Self {
+        Self::ZERO
     }
 }
 

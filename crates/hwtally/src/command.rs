@@ -15,8 +15,8 @@
 //! # Ok::<(), hwtally::Error>(())
 //! ```
 
-use hwtally_engine::Counts;
 pub use hwtally_engine::command::{Session, take_over};
+use hwtally_engine::{Count, Counts};
 use hwtally_report::Record;
 
 use crate::counter::Reading;
@@ -28,9 +28,18 @@ pub fn was_counted(reading: &Reading) -> bool {
     reading.threads.as_ref().is_some_and(|threads| !threads.is_empty())
 }
 
+/// Whether the command left a process running, whose further work `reading` lacks.
+#[must_use]
+pub fn was_outlived(reading: &Reading) -> bool {
+    reading.layout.count_of(Count::LeftRunning, reading.span()).is_some_and(|count| count != 0)
+}
+
 /// The engine's events of `reading`, with their values for a part of the command's counts, such as
 /// a function's.
 #[must_use]
 pub fn records_of(reading: &Reading, part: &Counts) -> Vec<Record> {
-    reading.layout.records_of_counts(part)
+    // What was left running may go on to any function.
+    let mut part = *part;
+    part[Count::LeftRunning] = was_outlived(reading).into();
+    reading.layout.records_of_counts(&part)
 }

@@ -1,4 +1,4 @@
-//! The exec of a command that needs more than `Command` offers: the engine, or `--repeatable`.
+//! The exec of a command: natively or in the engine, and as it is or under `--repeatable`.
 
 use std::ffi::{CStr, CString, OsStr, OsString, c_char};
 use std::io;

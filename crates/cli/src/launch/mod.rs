@@ -2,7 +2,9 @@
 //!
 //! The command gets the signals, limits and input that it would have got from the shell.
 
+mod child;
 mod exec;
+mod inherited;
 mod input;
 pub mod open_files;
 #[cfg(target_os = "linux")]

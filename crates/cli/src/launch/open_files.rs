@@ -20,14 +20,6 @@ pub fn restore_limit() {
     ORIGINAL.get().into_iter().for_each(set);
 }
 
-/// Runs `work` under that limit, where there may be no room for a new descriptor.
-pub fn with_original_limit<T>(work: impl FnOnce() -> T) -> T {
-    restore_limit();
-    let result = work();
-    ORIGINAL.get().inspect(|_| raise_limit());
-    result
-}
-
 /// Runs `work` so that it leaves `spare` descriptors free, or half of all if there are few.
 pub fn leaving_spare<T>(spare: usize, work: impl FnOnce() -> T) -> T {
     let Some(&original) = ORIGINAL.get() else { return work() };

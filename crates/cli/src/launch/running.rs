@@ -1,14 +1,16 @@
 //! Starts the command, and waits for whatever ends the run.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use hwtally::command::Session;
 
+use super::child::Child;
 use super::exec::{Exec, LAYOUT_NOT_FIXED};
 use super::open_files;
 use super::signals::Signals;
@@ -17,7 +19,7 @@ use crate::startup;
 
 /// How often to look at tasks that are not our children.
 const WATCH_PERIOD: Duration = Duration::from_millis(20);
-/// How often to look at a child, in case we were started with SIGCHLD blocked.
+/// How often to look at a child, in case a flood of signals has left no room for its SIGCHLD.
 const CHILD_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
@@ -46,30 +48,36 @@ impl Running {
     }
 
     /// Starts the program `words[0]`, in the engine if there is a `session`. A `repeatable` run has
-    /// fixed addresses and a fixed environment.
+    /// fixed addresses and a fixed environment. With no `stdin` it gets ours.
     pub fn start(
         words: &[OsString],
         repeatable: bool,
-        stdin: Stdio,
+        stdin: Option<OwnedFd>,
         session: Option<Arc<Session>>,
+        signals: &Signals,
     ) -> Result<Self, Failure> {
-        let (program, arguments) = words.split_first().expect("a command has a program");
-        let mut command = Command::new(program);
-        command.stdin(stdin);
-        let child = match session.is_none() && !repeatable && !startup::is_unusual() {
-            true => spawn(command.args(arguments)),
-            false => {
-                Exec::new(words, repeatable, session.clone()).and_then(|mut exec| {
-                    let in_child = move || {
-                        open_files::restore_limit();
-                        startup::restore_in_child();
-                        Err(exec.run())
-                    };
-                    // SAFETY: the hook allocates nothing and takes no lock.
-                    unsafe { command.pre_exec(in_child).spawn() }
-                })
+        let program = words.first().expect("a command has a program");
+        let child = Exec::new(words, repeatable, session.clone()).and_then(|mut exec| {
+            let inherited = signals.inherited();
+            let in_child = move || {
+                if let Some(stdin) = &stdin {
+                    // SAFETY: it takes no pointers.
+                    unsafe { libc::dup2(stdin.as_raw_fd(), libc::STDIN_FILENO) };
+                }
+                open_files::restore_limit();
+                startup::restore_in_child();
+                inherited.restore();
+                exec.run()
+            };
+            // SAFETY: the hook allocates nothing and takes no lock, and only the engine maps memory.
+            unsafe {
+                #[cfg(target_os = "linux")]
+                if session.is_none() {
+                    return Child::vfork(in_child);
+                }
+                Child::fork(in_child)
             }
-        };
+        });
         session.inspect(|session| session.sweep_in_background());
         Ok(Self::Command {
             child: child.map_err(|error| cannot_start(program, &error))?,
@@ -89,10 +97,10 @@ impl Running {
             let ending = match self {
                 Self::Command { child, interrupted } => {
                     if let Some(interrupt) = signals.wait(left.min(CHILD_PERIOD)) {
-                        *interrupted = true;
-                        if interrupt.is_ours_alone {
+                        *interrupted |= interrupt.asks_to_stop();
+                        if interrupt.is_meant_for(child.id()) {
                             // SAFETY: kill takes no pointers; the child is unreaped, so the id is its own.
-                            unsafe { libc::kill(child.id().cast_signed(), interrupt.signal) };
+                            unsafe { libc::kill(child.id(), interrupt.signal) };
                         }
                     }
                     child.try_wait().map_err(lost)?.map(|status| ending(status, *interrupted))
@@ -111,21 +119,6 @@ impl Running {
             }
         }
     }
-}
-
-fn spawn(command: &mut Command) -> io::Result<Child> {
-    open_files::with_original_limit(|| command.spawn()).or_else(|error| {
-        if error.raw_os_error() != Some(libc::ENOEXEC) {
-            return Err(error);
-        }
-        // A hook makes std use fork and execvp, which hands a script with no `#!` to the shell.
-        let in_child = || {
-            open_files::restore_limit();
-            Ok(())
-        };
-        // SAFETY: the hook allocates nothing and takes no lock.
-        unsafe { command.pre_exec(in_child) }.spawn()
-    })
 }
 
 fn ending(status: ExitStatus, interrupted: bool) -> Ending {

@@ -1,4 +1,4 @@
-//! Outlives Ctrl-C, and turns signals into something to wait for.
+//! Outlives Ctrl-C and every other signal that it can, and turns them into something to wait for.
 //!
 //! Handlers, unlike blocked or ignored signals, do not pass through exec to the command.
 
@@ -13,23 +13,63 @@ use libc::__errno_location as errno;
 use libc::__error as errno;
 use libc::c_int;
 
+use super::inherited::{self, Inherited};
 use crate::failure::{Failure, in_words};
 
 static PIPE: AtomicI32 = AtomicI32::new(-1);
 
-/// A request to stop.
+/// The requests to stop. After one of these no further run starts.
+const STOPS: [c_int; 4] = [libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGHUP];
+/// What the kernel raises for a fault of our own.
+const FAULTS: [c_int; 6] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
+/// Those that would not end this process, in which Rust's runtime ignores SIGPIPE.
+const HARMLESS: &[c_int] = &[
+    libc::SIGPIPE,
+    libc::SIGURG,
+    libc::SIGWINCH,
+    libc::SIGCONT,
+    libc::SIGTSTP,
+    libc::SIGTTIN,
+    libc::SIGTTOU,
+    #[cfg(not(target_os = "linux"))]
+    libc::SIGINFO,
+];
+/// The sender of a signal that came from no process.
+const KERNEL: i32 = -1;
+
+/// A signal that would have ended this process.
 #[derive(Clone, Copy)]
 pub struct Interrupt {
     pub signal: c_int,
-    /// Whether the command may not have had it too.
-    pub is_ours_alone: bool,
+    sender: i32,
 }
 
-pub struct Signals(PipeReader);
+impl Interrupt {
+    pub fn asks_to_stop(self) -> bool {
+        STOPS.contains(&self.signal)
+    }
+
+    /// Whether the command, with this id, would have had it in our place, and may not have had it.
+    pub fn is_meant_for(self, command: libc::pid_t) -> bool {
+        match (self.signal, self.sender) {
+            // A terminal's keys reach the whole job, but its hangup only the leader of the session.
+            (libc::SIGINT | libc::SIGQUIT, KERNEL) => false,
+            (libc::SIGHUP, KERNEL) => leads_the_session(),
+            // The command signals its parent or its whole group.
+            _ => self.asks_to_stop() || self.sender != command,
+        }
+    }
+}
+
+pub struct Signals {
+    pipe: PipeReader,
+    inherited: Inherited,
+}
 
 extern "C" fn note(signal: c_int, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
-    // SAFETY: the kernel passes a valid `info`, errno is this thread's, and `write` may be called
-    // in a handler.
+    // SAFETY: the kernel passes a valid `info`, errno is this thread's, and these functions may be
+    // called in a handler.
     unsafe {
         let before = *errno();
         // A sender outside our container has the id 0, and is known only by the code.
@@ -37,8 +77,16 @@ extern "C" fn note(signal: c_int, info: *mut libc::siginfo_t, _: *mut libc::c_vo
             true => (*info).si_code <= 0,
             false => (*info).si_pid() != 0,
         };
-        let message = [signal as u8, is_from_a_process.into()];
-        libc::write(PIPE.load(Relaxed), message.as_ptr().cast(), message.len());
+        let sender = if is_from_a_process { (*info).si_pid() } else { KERNEL };
+        let is_our_limit = matches!(signal, libc::SIGXCPU | libc::SIGXFSZ)
+            && [KERNEL, libc::getpid()].contains(&sender);
+        if sender == KERNEL && FAULTS.contains(&signal) {
+            libc::signal(signal, libc::SIG_DFL);
+            libc::raise(signal);
+        } else if !is_our_limit {
+            let message = [signal, sender];
+            libc::write(PIPE.load(Relaxed), message.as_ptr().cast(), size_of_val(&message));
+        }
         *errno() = before;
     }
 }
@@ -54,40 +102,46 @@ impl Signals {
             Failure::own(format!("cannot make a pipe: {}", in_words(&error)), "raise `ulimit -n`")
         })?;
         PIPE.store(writer.into_raw_fd(), Relaxed);
+        let inherited = Inherited::take();
+        // What `nohup` ignores stays ignored.
+        let is_wanted = |signal: &c_int| {
+            *signal == libc::SIGCHLD || !HARMLESS.contains(signal) && !inherited.ignores(*signal)
+        };
         // SAFETY: the structures are valid for the calls, and `note` is a sound handler.
         unsafe {
             libc::fcntl(PIPE.load(Relaxed), libc::F_SETFL, libc::O_NONBLOCK);
-            let (mut ours, mut inherited): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
+            let (mut ours, mut caught): (libc::sigaction, libc::sigset_t) = std::mem::zeroed();
             ours.sa_sigaction = note as *const () as usize;
             ours.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_NOCLDSTOP;
-            for signal in [libc::SIGCHLD, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGHUP]
-            {
-                libc::sigaction(signal, std::ptr::null(), &mut inherited);
-                // What `nohup` ignores stays ignored, for the command too.
-                if inherited.sa_sigaction != libc::SIG_IGN || signal == libc::SIGCHLD {
-                    libc::sigaction(signal, &ours, std::ptr::null_mut());
+            for signal in inherited::all().filter(is_wanted) {
+                if libc::sigaction(signal, &ours, std::ptr::null_mut()) == 0 {
+                    libc::sigaddset(&mut caught, signal);
                 }
             }
+            // The command may wait for a signal that it has blocked.
+            libc::sigprocmask(libc::SIG_UNBLOCK, &caught, std::ptr::null_mut());
         }
-        Ok(Self(reader))
+        Ok(Self { pipe: reader, inherited })
+    }
+
+    pub(super) fn inherited(&self) -> Inherited {
+        self.inherited
     }
 
     /// Sleeps until a signal comes or `timeout` passes. A child's end only ends the sleep.
     pub fn wait(&self, timeout: Duration) -> Option<Interrupt> {
-        let mut pipe = libc::pollfd { fd: self.0.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+        let mut pipe = libc::pollfd { fd: self.pipe.as_raw_fd(), events: libc::POLLIN, revents: 0 };
         let milliseconds = timeout.as_micros().div_ceil(1000).try_into().unwrap_or(c_int::MAX);
         // SAFETY: `pipe` is one valid entry. If a handler cuts the first call short, the second
         // finds its message.
         let ready = unsafe {
             libc::poll(&mut pipe, 1, milliseconds) == 1 || libc::poll(&mut pipe, 1, 0) == 1
         };
-        let mut message = [0; 2];
-        if !ready || (&self.0).read_exact(&mut message).is_err() {
+        let mut message = [[0; 4]; 2];
+        if !ready || (&self.pipe).read_exact(message.as_flattened_mut()).is_err() {
             return None;
         }
-        let (signal, is_from_a_process) = (message[0].into(), message[1] != 0);
-        // A terminal's keys reach the whole job, but its hangup only the leader of the session.
-        let is_ours_alone = is_from_a_process || signal == libc::SIGHUP && leads_the_session();
-        (signal != libc::SIGCHLD).then_some(Interrupt { signal, is_ours_alone })
+        let [signal, sender] = message.map(i32::from_ne_bytes);
+        (signal != libc::SIGCHLD).then_some(Interrupt { signal, sender })
     }
 }

@@ -24,6 +24,9 @@ use functions::Profile;
 use regions::Regions;
 use sink::Sink;
 
+const OUTLIVED: &str = "the command left a process running, whose further work is in no count; \
+                        have the command wait for it";
+
 pub fn run(args: &Args) -> Outcome {
     if args.repeat > 1 && args.interval_print.is_some() {
         return Err(Failure::usage("-r and -I do not go together", "drop one of them"));
@@ -112,7 +115,9 @@ impl Series<'_> {
         counters.begin()?;
         let mut running = match args.command.is_empty() {
             true => Running::watch(&args.pid, &args.tid),
-            false => Running::start(&args.command, args.repeatable, stdin, counters.session())?,
+            false => {
+                Running::start(&args.command, args.repeatable, stdin, counters.session(), signals)?
+            }
         };
         let (ending, elapsed) = loop {
             // Ticks keep to multiples of the period, however long the writing takes.
@@ -153,6 +158,9 @@ impl Series<'_> {
             ..Report::default()
         };
         report.model = counters.model();
+        if hwtally::command::was_outlived(counters.latest()) {
+            report.problems.push(OUTLIVED.into());
+        }
         regions.into_iter().for_each(|regions| regions.collect(&mut report));
         Ok((report, ending))
     }

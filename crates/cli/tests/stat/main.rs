@@ -14,6 +14,7 @@ mod programs;
 mod regions;
 mod report;
 mod serve;
+mod signals;
 mod support;
 mod targets;
 mod unlabelled;
@@ -44,6 +45,7 @@ fn main() -> std::process::ExitCode {
         regions::tests(),
         report::tests(),
         command::tests(),
+        signals::tests(),
         formats::tests(),
         unlabelled::tests(),
         files::tests(),

@@ -40,6 +40,16 @@ pub struct Slot {
     pub tid: AtomicU32,
 }
 
+impl Slot {
+    /// For the launcher: whether its thread has not ended, as far as can be told.
+    pub fn may_be_running(&self) -> bool {
+        let (pid, tid) = (self.pid.load(Relaxed), self.tid.load(Relaxed));
+        // SAFETY: signal 0 only asks.
+        let is_gone = || unsafe { syscall!(SYS_tgkill, pid, tid, 0) } == Err(libc::ESRCH);
+        self.state.load(Acquire) == LIVE && (self.keeper.load(Acquire) == 0 || !is_gone())
+    }
+}
+
 /// The header. Its plain fields are set before the command starts.
 #[repr(C)]
 pub struct Ledger {
@@ -72,6 +82,18 @@ pub fn root() -> Option<[u64; 2]> {
 
 pub fn namespace() -> Option<[u64; 2]> {
     sys::identity(libc::AT_FDCWD, c"/proc/self/ns/pid", 0)
+}
+
+/// Each program of the command locks the file that it is handed. The lock lasts as long as any
+/// mapping of it, in forked children too, so it ends with the last of those processes.
+fn lock(file: &File, kind: i32) -> bool {
+    // SAFETY: touches no memory.
+    unsafe { syscall!(SYS_flock, file.0, kind | libc::LOCK_NB) != Err(libc::EWOULDBLOCK) }
+}
+
+/// Whether any process of the command still exists, given the launcher's own `file`.
+pub fn is_in_use(file: &File) -> bool {
+    !lock(file, libc::LOCK_EX)
 }
 
 /// A fresh table, mapped somewhere for now.
@@ -122,8 +144,10 @@ impl Ledger {
         let path =
             Text::<48>::format(format_args!("/proc/{}/fd/{}", self.launcher, self.descriptor));
         let same = sys::identity(libc::AT_FDCWD, path.c_str(), 0) == Some(self.identity);
-        (same && root() == self.root)
-            .then(|| File::open(libc::AT_FDCWD, path.c_str(), libc::O_RDWR).ok())?
+        let file = (same && root() == self.root)
+            .then(|| File::open(libc::AT_FDCWD, path.c_str(), libc::O_RDWR).ok())??;
+        lock(&file, libc::LOCK_SH);
+        Some(file)
     }
 
     pub fn slots_used(&self) -> impl Iterator<Item = (u32, &Slot)> {

@@ -69,7 +69,7 @@ impl Reading {
         Self { layout, interval: 0, start: unknown.clone(), end: unknown, threads: None }
     }
 
-    fn span(&self) -> Span<'_> {
+    pub(crate) fn span(&self) -> Span<'_> {
         Span { start: &self.start, end: &self.end }
     }
 

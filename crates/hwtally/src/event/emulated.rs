@@ -94,6 +94,9 @@ impl Sum {
 
     /// `blank` with the value of this event, given that of each count.
     pub fn record(&self, mut blank: Record, count: impl Fn(Count) -> u64) -> Record {
+        if count(LeftRunning) != 0 {
+            blank.caveat(Caveat::Partial);
+        }
         if count(CutShort) != 0 {
             blank.caveat(Caveat::Approximate);
         }

@@ -49,6 +49,14 @@ impl Emulated {
 }
 
 impl Layout {
+    /// One of the engine's counts over `span`, if it counts any event and kept control.
+    pub fn count_of(&self, count: Count, span: Span) -> Option<u64> {
+        self.entries.iter().find_map(|entry| match &entry.recipe {
+            Recipe::Emulated(event) => Some(event.counts(span)?(count)),
+            _ => None,
+        })
+    }
+
     /// The engine's events and the formulas over them, with their values for these counts.
     pub fn records_of_counts(&self, counts: &Counts) -> Vec<Record> {
         let record = |entry: &Entry| match &entry.recipe {

@@ -6,9 +6,8 @@ mod watch;
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Seek, SeekFrom};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::FileTypeExt;
-use std::process::Stdio;
 
 use crate::failure::{Failure, in_words};
 use watch::Watch;
@@ -40,13 +39,13 @@ impl Input {
         Ok(Self { kind: kind.map_err(cannot_repeat)?, obstacle: None })
     }
 
-    /// What the next run is to read.
-    pub fn begin_run(&mut self) -> Result<Stdio, Failure> {
+    /// What the next run is to read, if not our own standard input.
+    pub fn begin_run(&mut self) -> Result<Option<OwnedFd>, Failure> {
         match &mut self.kind {
-            Kind::File(file, start) => file.seek(SeekFrom::Start(*start)).map(|_| Stdio::inherit()),
+            Kind::File(file, start) => file.seek(SeekFrom::Start(*start)).map(|_| None),
             #[cfg(target_os = "linux")]
-            Kind::Replayed(replay) => replay.begin_run().map(Stdio::from),
-            Kind::Untouched | Kind::Watched(_) => Ok(Stdio::inherit()),
+            Kind::Replayed(replay) => replay.begin_run().map(|pipe| Some(pipe.into())),
+            Kind::Untouched | Kind::Watched(_) => Ok(None),
         }
         .map_err(cannot_repeat)
     }

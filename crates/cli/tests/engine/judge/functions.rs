@@ -204,10 +204,11 @@ fn deleted_or_replaced() {
 }
 
 fn with_a_process_left_running() {
-    assert!(
-        functions(&program("-DEXTRA=0").arg("daemon").counted(&["--by", "function"]))
-            .contains_key("main")
-    );
+    let counted = program("-DEXTRA=0").arg("daemon").counted(&["--by", "function"]);
+    let all = counted.report["functions"].as_array().unwrap();
+    let value = |holder| guest::event(holder, "instructions")["value"].as_u64().unwrap();
+    assert_eq!(all.iter().map(value).sum::<u64>(), value(&counted.report));
+    assert!(all.iter().any(|function| function["name"] == "main"));
 }
 
 fn with_signals_that_land_anywhere() {

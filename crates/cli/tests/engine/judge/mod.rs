@@ -8,6 +8,7 @@ mod known;
 mod launching;
 mod models;
 mod options;
+mod outliving;
 mod random;
 mod soak;
 mod stepper;
@@ -35,6 +36,7 @@ pub fn trials() -> Vec<Trial> {
         extensions::trials,
         launching::trials,
         options::trials,
+        outliving::trials,
         random::trials,
         known::trials,
         models::trials,

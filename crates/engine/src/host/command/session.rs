@@ -41,6 +41,8 @@ struct Inner {
     ended: Mutex<Threads>,
     /// No table is looked at any more.
     closed: AtomicBool,
+    /// Some process of the command was still there then.
+    outlived: AtomicBool,
     attribution: Mutex<Option<Box<Attribution>>>,
 }
 
@@ -71,8 +73,8 @@ impl Session {
         ledger.identity = sys::identity(file.0, c"", libc::AT_EMPTY_PATH).unwrap_or_default();
         (ledger.root, ledger.namespace) = (ledger::root(), ledger::namespace());
         (ledger.repeatable, ledger.capacity) = (repeatable, capacity);
-        let (ended, closed, attribution) = Default::default();
-        Ok(Self(Arc::new(Inner { file, header, per_thread, ended, closed, attribution })))
+        let (ended, closed, outlived, attribution) = Default::default();
+        Ok(Self(Arc::new(Inner { file, header, per_thread, ended, closed, outlived, attribution })))
     }
 
     /// Has the counts divided among the places of `locator`. Call it before the command starts.
@@ -84,11 +86,17 @@ impl Session {
     /// Fixes the counts as they are now, whatever the command has left running.
     pub fn close(&self) {
         let mut ended = self.0.ended.lock().unwrap_or_else(PoisonError::into_inner);
+        self.0.outlived.fetch_or(ledger::is_in_use(&self.0.file), Relaxed);
         if let Err(loss) = self.0.add_all(&mut ended, true) {
             self.0.ledger().lose(loss);
         }
         self.0.closed.store(true, Release);
         self.0.ledger().records_origins.store(false, Release);
+    }
+
+    /// Whether the command had left a process running when this was closed.
+    pub fn was_outlived(&self) -> bool {
+        self.0.outlived.load(Relaxed)
     }
 
     /// The counts of each place of the locator, once closed. They add up to what is read.
@@ -202,6 +210,8 @@ impl Inner {
         }
         let is_cut = is_last && table.is_computing();
         thread.counts[Count::CutShort] += u64::from(is_cut);
+        let is_left = self.outlived.load(Relaxed) && slot.may_be_running();
+        thread.counts[Count::LeftRunning] += u64::from(is_left);
         let total = match self.attribution().as_mut().filter(|_| is_last) {
             Some(attribution) => attribution.hold(table),
             None => table.total(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hwtally_engine::command::Session;
-use hwtally_engine::{Geometry, Loss, ThreadCounts, Totals};
+use hwtally_engine::{Count, Geometry, Loss, ThreadCounts, Totals};
 
 use crate::settings::Launch;
 
@@ -29,15 +29,21 @@ impl Command {
         }
     }
 
+    fn was_outlived(&self) -> bool {
+        self.session.as_ref().is_ok_and(|session| session.was_outlived())
+    }
+
     #[cold]
     pub fn snapshot(&mut self, words: &mut [u64]) {
         let threads = self.session.clone().and_then(|session| session.read());
-        let totals = &mut self.totals;
+        let (was_outlived, totals) = (self.was_outlived(), &mut self.totals);
         match &threads {
             Ok(threads) => {
                 // A loss can be taken back, as when an exec that would have run natively fails.
                 *totals = Totals::ZERO;
                 threads.iter().for_each(|thread| totals.counts += &thread.counts);
+                // A child may be so new that it is no thread's yet.
+                totals.counts[Count::LeftRunning] = was_outlived.into();
             }
             Err(loss) => (totals.losses, totals.last_loss) = (totals.losses + 1, *loss),
         }
