@@ -146,7 +146,7 @@ impl Origins {
     /// Charges `amount` of the table's extra counts to the instruction at `pc`.
     #[inline]
     pub fn charge(&mut self, pc: u64, kind: usize, amount: u64) {
-        let hash = (pc << 5 | kind as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let hash = (pc << 6 | kind as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let bucket = (hash >> (64 - BUCKETS.ilog2())) as usize;
         let mut id = self.buckets[bucket];
         while let Some(charge) = self.charges.get_mut((id as usize).wrapping_sub(1)) {

@@ -76,6 +76,7 @@ fn classify(instruction: &Instruction, factory: &mut InstructionInfoFactory) -> 
         .or(name.starts_with("fpclass").then(|| instruction.memory_size().size()));
     match widest {
         Some(bytes) => count_simd(name, bytes, &mut cost),
+        None if uses_tile(instruction) => count_tile(name, &mut cost),
         None => count_scalar(name, &mut cost),
     }
     cost
@@ -135,6 +136,17 @@ fn count_scalar(name: &str, cost: &mut Cost) {
     cost.set(Count::ScalarFlops, x87.is_some() && (multiply || divide || other));
 }
 
+fn uses_tile(instruction: &Instruction) -> bool {
+    (0..instruction.op_count()).any(|operand| instruction.op_register(operand).is_tmm())
+}
+
+fn count_tile(name: &str, cost: &mut Cost) {
+    let is_product = starts_with_any(name, &["tdp", "tcmm"]);
+    cost.set(Count::Vector, true);
+    cost.set(Count::Multiplies, is_product);
+    cost.set(Count::TileProducts, is_product && name.ends_with("ps"));
+}
+
 fn count_simd(name: &str, register_bytes: usize, cost: &mut Cost) {
     let (operation, suffix) = name.split_at_checked(name.len().wrapping_sub(2)).unwrap_or_default();
     // The names of packed integer instructions start with "p", and some end in "sd" by chance.
@@ -151,13 +163,17 @@ fn count_simd(name: &str, register_bytes: usize, cost: &mut Cost) {
         "pd" | "sd" if !packed => (8, Some(Count::DoubleFlops)),
         "ph" | "sh" if !packed => (2, None),
         _ if name == "pmultishiftqb" => return,
-        _ => return cost.set(Count::Multiplies, starts_with_any(name, &["pmul", "pmadd", "pdp"])),
+        _ => {
+            return cost
+                .set(Count::Multiplies, starts_with_any(name, &["pmul", "pmadd", "pdp", "p4dp"]));
+        }
     };
     // A complex number takes two lanes, even in a scalar instruction.
     let complex = matches!(operation, "fmulc" | "fcmulc" | "fmaddc" | "fcmaddc");
     let each = match operation {
         "fmulc" | "fcmulc" => 3,
         "fmaddc" | "fcmaddc" | "dpbf16" => 4,
+        "4fmadd" | "4fnmadd" => 8,
         _ if operation == "dp" || starts_with_any(operation, &["fmadd", "fmsub", "fnm"]) => 2,
         "add" | "sub" | "addsub" | "hadd" | "hsub" | "mul" | "div" | "sqrt" | "min" | "max" => 1,
         _ => u8::from(starts_with_any(operation, &["rcp", "rsqrt"])),
@@ -201,12 +217,12 @@ mod tests {
         }
     }
 
-    /// No processor is needed for this, so it covers AVX-512 on every machine.
+    /// No processor is needed for this, so it covers AVX-512 and AMX on every machine.
     #[test]
-    fn avx512_counts_by_lane() {
+    fn wide_instructions_count_by_lane() {
         use Count::*;
         type Case = (&'static [u8], &'static [(Count, u8)]);
-        let cases: [Case; 6] = [
+        let cases: [Case; _] = [
             // vaddps zmm0, zmm2, zmm1
             (&[0x62, 0xf1, 0x6c, 0x48, 0x58, 0xc1], &[(VectorFlops, 16), (SingleFlops, 16)]),
             // vfmadd231pd zmm0, zmm2, [rsi]
@@ -225,6 +241,29 @@ mod tests {
             (&[0x62, 0xf2, 0x7d, 0x49, 0x92, 0x04, 0x8e], &[(Loads, 16)]),
             // vpscatterqq [rdi + zmm1 * 8]{k1}, zmm0
             (&[0x62, 0xf2, 0xfd, 0x49, 0xa1, 0x04, 0xcf], &[(Stores, 8)]),
+            // vdpbf16ps xmm0, xmm2, xmm1
+            (
+                &[0x62, 0xf2, 0x6e, 0x08, 0x52, 0xc1],
+                &[(VectorFlops, 16), (SingleFlops, 16), (Multiplies, 1)],
+            ),
+            // vcvtneebf162ps ymm0, [rsi]
+            (&[0xc4, 0xe2, 0x7e, 0xb0, 0x06], &[(Loads, 1)]),
+            // v4fmaddps zmm0, zmm4, [rsi]
+            (
+                &[0x62, 0xf2, 0x5f, 0x48, 0x9a, 0x06],
+                &[(VectorFlops, 128), (SingleFlops, 128), (Multiplies, 1), (Loads, 1)],
+            ),
+            // tdpbf16ps, tdpfp16ps, tcmmimfp16ps and tcmmrlfp16ps tmm0, tmm1, tmm2
+            (&[0xc4, 0xe2, 0x6a, 0x5c, 0xc1], &[(TileProducts, 1), (Multiplies, 1)]),
+            (&[0xc4, 0xe2, 0x6b, 0x5c, 0xc1], &[(TileProducts, 1), (Multiplies, 1)]),
+            (&[0xc4, 0xe2, 0x69, 0x6c, 0xc1], &[(TileProducts, 1), (Multiplies, 1)]),
+            (&[0xc4, 0xe2, 0x68, 0x6c, 0xc1], &[(TileProducts, 1), (Multiplies, 1)]),
+            // tdpbssd tmm0, tmm1, tmm2
+            (&[0xc4, 0xe2, 0x6b, 0x5e, 0xc1], &[(Multiplies, 1)]),
+            // tileloadd tmm0, [rsi + rax]
+            (&[0xc4, 0xe2, 0x7b, 0x4b, 0x04, 0x06], &[(Loads, 1)]),
+            // tilestored [rdi + rax], tmm0
+            (&[0xc4, 0xe2, 0x7a, 0x4b, 0x04, 0x07], &[(Stores, 1)]),
         ];
         for (bytes, counts) in cases {
             let instruction = Decoder::new(64, bytes, 0).decode();
