@@ -90,12 +90,12 @@ impl Elf {
     }
 
     /// One that can be anywhere goes to `hint`, if that is free. `mapped_segment` is told the pages
-    /// of each segment, and whether they are read-only code.
+    /// of each segment, and their protection.
     pub fn map(
         &self,
         file: &File,
         hint: u64,
-        mut mapped_segment: impl FnMut(Range<u64>, bool),
+        mut mapped_segment: impl FnMut(Range<u64>, i32),
     ) -> Option<Image> {
         let loads = || self.of_type(PT_LOAD);
         let Range { start: low, end: high } = self.span()?;
@@ -109,7 +109,7 @@ impl Elf {
             }
             mapped = mapped.max(page_up(end));
             map_segment(file, segment, start)?;
-            mapped_segment(page_down(start)..page_up(end), segment.p_flags == PF_R | PF_X);
+            mapped_segment(page_down(start)..page_up(end), protection(segment));
         }
         let table = self.header.e_phoff;
         let holder =
@@ -156,10 +156,13 @@ pub fn try_loading(path: &CStr, and_map: bool) -> Option<()> {
     Some(())
 }
 
-fn map_segment(file: &File, segment: &Elf64_Phdr, start: u64) -> Option<()> {
+fn protection(segment: &Elf64_Phdr) -> i32 {
     let right = |flag, right| if segment.p_flags & flag != 0 { right } else { 0 };
-    let execute = right(PF_X, libc::PROT_EXEC);
-    let protection = right(PF_R, libc::PROT_READ) | right(PF_W, libc::PROT_WRITE) | execute;
+    right(PF_R, libc::PROT_READ) | right(PF_W, libc::PROT_WRITE) | right(PF_X, libc::PROT_EXEC)
+}
+
+fn map_segment(file: &File, segment: &Elf64_Phdr, start: u64) -> Option<()> {
+    let protection = protection(segment);
     let (file_end, end) = (start + segment.p_filesz, page_up(start + segment.p_memsz));
     let mut zeroes = page_down(start);
     let flags = MAP_PRIVATE | MAP_FIXED;
@@ -175,7 +178,7 @@ fn map_segment(file: &File, segment: &Elf64_Phdr, start: u64) -> Option<()> {
             }
         }
         if end > zeroes {
-            let protection = libc::PROT_READ | libc::PROT_WRITE | execute;
+            let protection = libc::PROT_READ | libc::PROT_WRITE | protection;
             syscall!(SYS_mmap, zeroes, end - zeroes, protection, flags | MAP_ANONYMOUS, -1i64, 0)
                 .ok()?;
         }

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::sys::{Errno, File, PATH_MAX, syscall};
+use super::sys::{self, Errno, File, PATH_MAX, syscall};
 use crate::fixed::{List, Text};
 
 /// One line of `/proc/PID/maps`.
@@ -24,6 +24,14 @@ fn open() -> Result<File, Errno> {
 pub fn find(address: u64) -> Result<Option<Area>, Errno> {
     let maps = open()?;
     Ok(query(&maps, address).or_else(|| search(&maps, address)))
+}
+
+/// Whether the page of `address` is in memory.
+pub fn is_resident(address: u64) -> bool {
+    let mut answer = 0_u8;
+    // SAFETY: the kernel writes a byte for each page.
+    let _ = unsafe { syscall!(SYS_mincore, sys::page_down(address), 1, &raw mut answer) };
+    answer & 1 != 0
 }
 
 /// Since Linux 6.11, an answer need not take longer the more mappings there are.

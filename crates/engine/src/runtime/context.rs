@@ -6,6 +6,7 @@
 use std::ptr::NonNull;
 
 use super::cache::LINKS;
+use super::changes::MAPPING_CALLS;
 use super::pool::Arena;
 use super::{Guard, Host, Process, Runtime, syscall};
 use crate::arch::{Cost, Counters, FirstLevel, Placement, State, Stubs, switch};
@@ -28,6 +29,8 @@ pub struct Context<H: Host> {
     pub(super) placement: Placement,
     /// Why the thread has gone on natively, if it has.
     detached: Option<Loss>,
+    /// It is one of the address space's native threads.
+    pub(super) is_native: bool,
     /// Set while the library has an interval open on this thread.
     pub client: Option<Client>,
     /// Fragments mark the counters that they change, so that a client's totals are quick to update.
@@ -95,7 +98,7 @@ impl<H: Host> Context<H> {
         this.placement.jump_table = jump_table;
         this.placement.syscall_filter = this.syscall_filter.as_ptr() as u64;
         this.placement.leaves_at_gate = H::LEAVES_AT_GATE;
-        for &number in syscall::INTERCEPTED.iter().chain(H::SYSCALLS) {
+        for &number in syscall::INTERCEPTED.iter().chain(MAPPING_CALLS).chain(H::SYSCALLS) {
             this.syscall_filter[number as usize] = 1;
         }
     }

@@ -30,7 +30,9 @@ pub extern "C" fn dispatch<H: Host>(context: &mut Context<H>) {
         ExitKind::Syscall => syscall::intercept(context, process, &exit),
         ExitKind::Drain => invariant!(context.after_drain[link] != 0),
         ExitKind::Stale => context.stale(&mut process, &exit),
-        ExitKind::SingleStepping => context.detach(exit.pc, Loss::SingleStepping),
+        ExitKind::SingleStepping => {
+            context.go_natively(&mut process, exit.pc, Loss::SingleStepping)
+        }
         ExitKind::Gate(gate) => {
             let next = H::on_gate(context, &mut process, gate, exit.pc);
             context.go(&mut process, next);
@@ -68,7 +70,7 @@ impl<H: Host> Context<H> {
                 if entry == Entry::FallThrough {
                     self.add_one(pc - 1, Count::NotTaken);
                 }
-                self.detach(pc, loss);
+                self.go_natively(process, pc, loss);
                 None
             }
         }

@@ -17,7 +17,9 @@
 //! code that it copies. While the engine runs, signals are blocked or deferred, so it is
 //! never entered twice on one thread.
 
+pub mod address_space;
 mod cache;
+pub mod changes;
 mod context;
 mod deferral;
 mod dispatch;
@@ -26,8 +28,10 @@ mod dump;
 pub mod handlers;
 mod host;
 mod models;
+mod native;
 mod pool;
 mod process;
+mod ranges;
 mod regions;
 mod signal;
 pub mod spawn;

@@ -5,12 +5,14 @@
 
 use std::ops::Range;
 
+use libc::{PROT_EXEC, PROT_READ, PROT_WRITE};
+
+use super::address_space::{AddressSpace, Area, Backing};
+use super::ranges::{Ranges, common};
 use crate::arch::Trust;
 use crate::arch::abi::PAGE;
-use crate::fixed::List;
-use crate::os::invariant::invariant;
-use crate::os::maps::{self, Area};
-use crate::os::sys;
+use crate::arch::cpu::AllKeys;
+use crate::os::{maps, sys};
 
 const MAX_REGIONS: usize = 32 << 10;
 
@@ -19,81 +21,99 @@ pub struct Region {
     pub start: u64,
     pub end: u64,
     pub trust: Trust,
-    /// Private memory that is mapped to be run and not read.
-    pub execute_only: bool,
+    /// A protection key may hide it from the engine.
+    pub is_keyed: bool,
 }
 
-/// The executable memory met so far. What is not here is looked up, and is then not
-/// [`Trust::Fixed`]. Zeroed memory is empty.
+/// The executable memory met so far. What is not here is looked up. Zeroed memory is empty.
 pub struct Regions {
-    /// A region has found no room, so there may be copies of code that is not in the list.
-    has_overflowed: bool,
-    /// In order, and apart from each other.
-    list: List<Region, MAX_REGIONS>,
+    pub space: AddressSpace,
+    list: Ranges<(Trust, bool), MAX_REGIONS>,
+}
+
+impl Region {
+    fn new(Range { start, end }: Range<u64>, trust: Trust) -> Self {
+        Self { start, end, trust, is_keyed: false }
+    }
 }
 
 impl Regions {
-    /// The index of the first region that ends after `address`.
-    fn index_of(&self, address: u64) -> usize {
-        self.list.partition_point(|region| region.end <= address)
-    }
-
-    fn insert(&mut self, region: Region) {
-        if region.start < region.end {
-            let index = self.index_of(region.start);
-            invariant!(self.list.get(index).is_none_or(|above| region.end <= above.start));
-            self.has_overflowed |= !self.list.insert(index, region);
-        }
-    }
-
     pub fn add_fixed(&mut self, range: Range<u64>) {
-        self.forget(&range);
-        let Range { start, end } = range;
-        self.insert(Region { start, end, trust: Trust::Fixed, execute_only: false });
+        self.list.set(&range, Some((Trust::Fixed, false)));
     }
 
     /// Forgets `range`, and says whether any of it may have been copied.
     pub fn forget(&mut self, range: &Range<u64>) -> bool {
-        let after = self.list.partition_point(|region| region.start < range.end);
-        let touched = self.index_of(range.start)..after;
-        if range.is_empty() || touched.is_empty() {
-            return self.has_overflowed;
+        let is_listed = self.list.overlaps(range);
+        if is_listed {
+            self.list.set(range, None);
         }
-        let (first, last) = (self.list[touched.start], self.list[touched.end - 1]);
-        self.list.remove(touched);
-        self.insert(Region { end: range.start, ..first });
-        self.insert(Region { start: range.end, ..last });
-        true
+        is_listed || !self.list.is_whole()
+    }
+
+    /// The first part of `range` that has this trust.
+    pub fn first_with(&self, trust: Trust, range: &Range<u64>) -> Option<Range<u64>> {
+        self.list.within(range).find(|(_, kind)| kind.0 == trust).map(|(part, _)| part)
+    }
+
+    /// Whether the page of `address` can be read with no help from a pager.
+    pub fn is_at_hand(&self, address: u64) -> bool {
+        let backing = self.space.areas.around(address).1.map(|area| area.backing);
+        matches!(backing, Some(Backing::File(_))) || maps::is_resident(address)
     }
 
     /// The executable region that holds `address`.
     pub fn find(&mut self, address: u64) -> Option<Region> {
-        let index = self.index_of(address);
-        let above = self.list.get(index).copied();
-        if above.is_some_and(|above| above.start <= address) {
-            return above;
+        let (around, found) = self.list.around(address);
+        if let Some((trust, is_keyed)) = found {
+            return Some(Region { is_keyed, ..Region::new(around, trust) });
         }
-        let mut region = look_up(address)?;
-        region.start = region.start.max(self.list[..index].last().map_or(0, |below| below.end));
-        region.end = region.end.min(above.map_or(u64::MAX, |above| above.start));
-        self.insert(region);
-        Some(region)
+        let region = self.look_up(address)?;
+        let range = common(&(region.start..region.end), &around);
+        self.list.set(&range, Some((region.trust, region.is_keyed)));
+        Some(Region { start: range.start, end: range.end, ..region })
+    }
+
+    fn look_up(&self, address: u64) -> Option<Region> {
+        if !self.space.is_known() {
+            return ask_kernel(address, PROT_EXEC);
+        }
+        let (range, area) = self.space.areas.around(address);
+        match area? {
+            Area { backing: Backing::Unknown, protection, .. } => {
+                let Region { start, end, trust, .. } = ask_kernel(address, protection)?;
+                Some(Region::new(common(&(start..end), &range), trust))
+            }
+            area if area.protection & PROT_EXEC == 0 => None,
+            area if area.protection & PROT_WRITE != 0 || area.backing == Backing::Shared => {
+                Some(Region::new(range, Trust::Writable))
+            }
+            area if !self.space.relies_on(&area) => Some(Region::new(range, Trust::Watched)),
+            area => {
+                // The kernel gives a key of its own to memory that may only be run.
+                let is_keyed = area.has_key || area.protection & PROT_READ == 0;
+                let _keys = is_keyed.then(AllKeys::open);
+                let range = if self.space.has_holes { readable_page(address)? } else { range };
+                Some(Region { is_keyed, ..Region::new(range, Trust::Fixed) })
+            }
+        }
     }
 }
 
-fn look_up(address: u64) -> Option<Region> {
+fn readable_page(address: u64) -> Option<Range<u64>> {
+    let start = sys::page_down(address);
+    (sys::readable_prefix(address, 1) == 1).then(|| start..start + PAGE)
+}
+
+/// With no way to ask, memory that can be read is taken to have the protection `guess`.
+fn ask_kernel(address: u64, guess: i32) -> Option<Region> {
     let Ok(found) = maps::find(address) else {
-        // With no way to ask, take what can be read for code.
-        let start = sys::page_down(address);
-        let page =
-            || Region { start, end: start + PAGE, trust: Trust::Writable, execute_only: false };
-        return (sys::readable_prefix(address, 1) == 1).then(page);
+        let page = readable_page(address).filter(|_| guess & PROT_EXEC != 0)?;
+        return Some(Region::new(page, Trust::Writable));
     };
-    let Area { start, end, rights, has_file } = found?;
+    let maps::Area { start, end, rights, has_file } = found?;
     let trust = if &rights == b"r-xp" && has_file { Trust::Watched } else { Trust::Writable };
-    // The kernel's vsyscall page, above user memory, only pretends to hold code.
-    let execute_only = &rights == b"--xp" && start < 1 << 63;
-    (rights[2] == b'x').then_some(Region { start, end, trust, execute_only })
+    (rights[2] == b'x').then(|| Region::new(start..end, trust))
 }
 
 #[cfg(test)]
@@ -108,7 +128,7 @@ mod tests {
     }
 
     fn ranges(regions: &Regions) -> Vec<Range<u64>> {
-        regions.list.iter().map(|region| region.start..region.end).collect()
+        regions.list.within(&(0..u64::MAX)).map(|(range, _)| range).collect()
     }
 
     #[test]

@@ -111,14 +111,14 @@ fn crash(frame: &Frame, signal: i32) -> ! {
 }
 
 /// The guest's `rt_sigreturn`. Returns if the frame cannot be read, which the kernel will punish.
-pub fn sigreturn<H: Host>(context: &mut Context<H>, process: Guard<H>) {
+pub fn sigreturn<H: Host>(context: &mut Context<H>, mut process: Guard<H>) {
     // SAFETY: a frame is plain data.
     let Ok(mut frame) = (unsafe { sys::read::<Frame>(context.state.returning_frame()) }) else {
         return;
     };
     context.block_signals();
     if let Err(loss) = frame.lead_into_cache(&mut context.state, &context.stubs) {
-        context.detach(frame.pc, loss);
+        context.go_natively(&mut process, frame.pc, loss);
     }
     drop(process);
     // SAFETY: the engine's stack starts afresh at each exit.
@@ -181,7 +181,7 @@ impl<H: Host> Context<H> {
             Point::after_miss(self.state.missed)
         } else {
             // The thread had detached, but has run nothing natively yet.
-            self.reattach();
+            self.come_back(process);
             Point::at(address)
         }
     }

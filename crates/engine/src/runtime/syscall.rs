@@ -3,8 +3,6 @@
 //!
 //! Invariant: the copies of some memory are forgotten before the call that changes it is made.
 
-use std::ops::Range;
-
 use libc::*;
 
 use super::{Context, Guard, Host, Process, handlers, signal};
@@ -15,14 +13,9 @@ use crate::loss::Loss;
 use crate::os::signal::SIG_IGN;
 use crate::os::sys::{self, Errno, SIGSET, syscall};
 
-/// Those that start and end threads are here too, but each host handles them in its own way.
+/// Besides those that [change mappings](super::changes). Those that start and end threads are here
+/// too, but each host handles them in its own way.
 pub(super) const INTERCEPTED: &[c_long] = &[
-    SYS_mmap,
-    SYS_mprotect,
-    SYS_pkey_mprotect,
-    SYS_munmap,
-    SYS_mremap,
-    SYS_shmdt,
     SYS_rt_sigaction,
     SYS_rt_sigreturn,
     SYS_clone,
@@ -79,30 +72,9 @@ pub(super) fn intercept<H: Host>(context: &mut Context<H>, process: Guard<H>, ex
             context.state.return_from_syscall(sys::to_answer(result), call.next);
             context.go(&mut context.lock(), call.next);
         }
-        Outcome::Detach(loss) => context.detach(call.next - SYSCALL_BYTES, loss),
-    }
-}
-
-/// The whole pages that a call affects.
-pub fn pages(start: u64, length: u64) -> Range<u64> {
-    start..sys::page_up(start.saturating_add(length))
-}
-
-/// Forgets the code that `call` may change.
-#[allow(non_upper_case_globals)]
-pub fn forget_changed<H: Host>(process: &mut Process<H>, call: &Call) {
-    let [start, length, new_length, flags, new_start, _] = call.arguments;
-    match call.number {
-        SYS_mmap if flags as i32 & MAP_FIXED != 0 => process.forget(pages(start, length)),
-        SYS_mprotect | SYS_pkey_mprotect | SYS_munmap => process.forget(pages(start, length)),
-        SYS_shmdt => process.forget(pages(start, 1)),
-        SYS_mremap => {
-            process.forget(pages(start, length));
-            if flags as i32 & MREMAP_FIXED != 0 {
-                process.forget(pages(new_start, new_length));
-            }
+        Outcome::Detach(loss) => {
+            context.go_natively(&mut context.lock(), call.next - SYSCALL_BYTES, loss);
         }
-        _ => {}
     }
 }
 
@@ -116,7 +88,7 @@ pub fn handle<H: Host>(context: &mut Context<H>, mut process: Guard<H>, call: &C
             return enable_shadow_stack();
         }
         _ if starts_sandbox(call) => return Outcome::Detach(Loss::Sandbox),
-        _ => forget_changed(&mut process, call),
+        _ => _ = process.forget_changed(call),
     }
     Outcome::Proceed
 }

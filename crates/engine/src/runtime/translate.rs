@@ -131,10 +131,8 @@ fn scan<H: Host>(
 ) -> Result<(), Loss> {
     let Process { regions, trace, decoding, .. } = process;
     let region = regions.find(pc).ok_or(Loss::UnreadableCode)?;
-    // A fragment could not compare code that it cannot read, but nor can that change unseen.
-    let is_locked = region.execute_only && H::SEES_EVERY_THREAD && sys::readable_prefix(pc, 1) == 0;
-    if region.trust == Trust::Fixed || is_locked {
-        let _keys = is_locked.then(AllKeys::open);
+    if region.trust == Trust::Fixed {
+        let _keys = region.is_keyed.then(AllKeys::open);
         let length = (region.end - region.start) as usize;
         // SAFETY: fixed code is mapped and does not change while the lock is held.
         let code = unsafe { std::slice::from_raw_parts(region.start as *const u8, length) };
@@ -153,6 +151,10 @@ fn scan<H: Host>(
         if end > page_end {
             regions.find(page_end).ok_or(Loss::UnreadableCode)?;
             trust = Trust::Writable;
+        }
+        // The thread that would supply the page may need the lock.
+        if regions.space.has_pager && !regions.is_at_hand(end - 1) {
+            break;
         }
         let length = sys::readable_prefix(pc, copy.len().min((end - pc) as usize));
         // SAFETY: the bytes are readable. They are copied as another thread may be changing them.

@@ -1,6 +1,7 @@
 //! The trials, and the comparison that most of them share.
 
 mod cases;
+mod changing;
 mod extensions;
 mod functions;
 mod guest;
@@ -33,6 +34,7 @@ type Verdict = Result<(), Skip>;
 pub fn trials() -> Vec<Trial> {
     [
         cases::trials,
+        changing::trials,
         extensions::trials,
         launching::trials,
         options::trials,

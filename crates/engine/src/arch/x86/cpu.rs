@@ -2,6 +2,8 @@
 
 use std::arch::asm;
 use std::arch::x86_64::{__cpuid, _rdtsc};
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::loss::Loss;
 
@@ -23,16 +25,25 @@ pub fn ticks() -> u64 {
 }
 
 /// While this lives, no protection key hides anything from this thread.
-pub struct AllKeys(u32);
+pub struct AllKeys(Option<u32>);
 
 impl AllKeys {
-    /// Only where a key has been seen at work, since the instructions need not exist.
     pub fn open() -> Self {
+        const OSPKE: u32 = 1 << 4;
+        /// 1 without keys and 2 with them. In a virtual machine it is slow to ask.
+        static KEYS: AtomicU8 = AtomicU8::new(0);
+        if KEYS.load(Relaxed) == 0 {
+            let has_keys = __cpuid(0).eax >= 7 && __cpuid(7).ecx & OSPKE != 0;
+            KEYS.store(1 + u8::from(has_keys), Relaxed);
+        }
+        if KEYS.load(Relaxed) == 1 {
+            return Self(None);
+        }
         let rights;
         // SAFETY: only reads the rights.
         unsafe { asm!("rdpkru", out("eax") rights, in("ecx") 0, out("edx") _, options(nostack)) };
         Self::set(0);
-        Self(rights)
+        Self(Some(rights))
     }
 
     fn set(rights: u32) {
@@ -43,6 +54,6 @@ impl AllKeys {
 
 impl Drop for AllKeys {
     fn drop(&mut self) {
-        Self::set(self.0);
+        self.0.inspect(|&rights| Self::set(rights));
     }
 }

@@ -9,6 +9,7 @@ use libc::{AT_BASE, AT_ENTRY, AT_EXECFN, AT_PHDR, AT_PHNUM, AT_PLATFORM, AT_RAND
 
 use super::exec::{HAND_OVER, toggle_hidden};
 use super::hooks::{Command, Context, Process, change_table, own_table};
+use super::mappings;
 use crate::arch::abi::{self, PAGE, PLATFORM};
 use crate::counts::ledger::Ledger;
 use crate::fixed::{List, Text};
@@ -17,6 +18,8 @@ use crate::os::elf::{Elf, Image};
 use crate::os::memory::Owned;
 use crate::os::signal::{self, FAULTS};
 use crate::os::sys::{self, File, syscall};
+use crate::runtime::address_space::{Area, Backing, Reliance};
+use crate::runtime::changes::pages;
 
 unsafe extern "C" {
     static environ: *const *mut c_char;
@@ -122,7 +125,7 @@ fn load(
     file: &File,
 ) -> Result<(Owned<Context>, Loaded), Loss> {
     let host = Command { ledger };
-    let mut process = host.start(trust_vdso)?.lock();
+    let mut process = host.start(start_address_space)?.lock();
     let mut context = host.acquire(&mut process)?;
     change_table(&mut context, ledger.lease(None)?);
 
@@ -130,9 +133,8 @@ fn load(
     // The loader sorts objects by address, so for it to do just the same work they lie in the same
     // order as natively: the program below the libraries, yet within reach of the cache.
     let mut map = |elf: &Elf, file: &File, hint| {
-        let note = |pages, is_code| match is_code {
-            true => process.regions.add_fixed(pages),
-            false => _ = process.regions.forget(&pages),
+        let note = |pages, protection| {
+            process.regions.space.set(&pages, Area::new(protection, Backing::File(0)));
         };
         elf.map(file, hint, note).ok_or(Loss::ForeignProgram)
     };
@@ -153,6 +155,7 @@ fn load(
             let all = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC | libc::PROT_GROWSDOWN;
             let top = sys::page_down(start.name.as_ptr() as u64);
             syscall!(SYS_mprotect, top, PAGE, all).map_err(|_| Loss::NoExecutableMemory)?;
+            mappings::note_stack(&mut process, top..top + PAGE, all);
         }
         let _ = syscall!(SYS_prctl, libc::PR_SET_NAME, short_name.unwrap_or(&[0]).as_ptr());
     }
@@ -173,13 +176,17 @@ fn first_place(elf: &Elf) -> u64 {
     if own > vdso && fits { own + ROOM } else { 0 }
 }
 
-fn trust_vdso(process: &mut Process) {
+/// So far only the vDSO is mapped for the program.
+fn start_address_space(process: &mut Process) {
+    let space = &mut process.regions.space;
+    (space.is_complete, space.reliance) = (true, Reliance::Everything);
     // SAFETY: the kernel maps the vDSO whole, headers included.
     unsafe {
         let base = libc::getauxval(libc::AT_SYSINFO_EHDR);
         if let Some(header) = (base as *const libc::Elf64_Ehdr).as_ref() {
             let first = &*((base + header.e_phoff) as *const libc::Elf64_Phdr);
-            process.regions.add_fixed(base..base + first.p_memsz);
+            let area = Area::new(libc::PROT_READ | libc::PROT_EXEC, Backing::File(0));
+            space.set(&pages(base, first.p_memsz), area);
         }
     }
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use libc::*;
 
+use super::mappings::{self, BLINDING_CALLS};
 use super::{charges, exec, own_file, spawn};
 use crate::arch::{Gate, Thunk};
 use crate::counts::ledger::{Lease, Ledger};
@@ -16,8 +17,9 @@ use crate::geometry::Geometry;
 use crate::loss::Loss;
 use crate::os::memory::{Mapping, Owned};
 use crate::os::signal::FAULTS;
-use crate::os::sys::{self, PATH_MAX, syscall};
-use crate::runtime::syscall::{Call, Outcome, forget_changed, handle, pages};
+use crate::os::sys::{self, PATH_MAX};
+use crate::runtime::changes::MAPPING_CALLS;
+use crate::runtime::syscall::{Call, Outcome, handle};
 use crate::runtime::{self, Client, Host, Runtime};
 use crate::work::Count;
 
@@ -47,13 +49,13 @@ pub struct PerThread {
 pub struct PerProcess {
     /// The file that the process would be running natively.
     pub executable: Text<PATH_MAX>,
-    /// Code that is mapped from a file changes only by a system call that the engine sees.
-    trusts_files: bool,
+    /// Some memory is left out of a forked child, or emptied there.
+    pub has_advice_for_fork: bool,
 }
 
 impl Default for PerProcess {
     fn default() -> Self {
-        Self { executable: Text::new(), trusts_files: true }
+        Self { executable: Text::new(), has_advice_for_fork: false }
     }
 }
 
@@ -86,13 +88,6 @@ pub fn own_table(context: &mut Context) {
     }
 }
 
-/// From now on code may change unseen: through `/proc`, or by a thread that runs natively.
-pub fn distrust_files(process: &mut Process) {
-    if std::mem::take(&mut process.hosted.trusts_files) {
-        process.forget(0..u64::MAX);
-    }
-}
-
 impl Host for Command {
     type PerThread = PerThread;
     type PerProcess = PerProcess;
@@ -110,6 +105,9 @@ impl Host for Command {
         SYS_stat,
         SYS_newfstatat,
         SYS_statx,
+        SYS_personality,
+        SYS_userfaultfd,
+        SYS_io_uring_setup,
     ];
     const LEAVES_AT_GATE: bool = false;
     const IS_READ_FROM_OUTSIDE: bool = true;
@@ -120,11 +118,7 @@ impl Host for Command {
     }
 
     fn on_syscall(context: &mut Context, process: Guard, call: &Call) -> Outcome {
-        let outcome = intercept(context, process, call);
-        if let Outcome::Detach(_) = outcome {
-            distrust_files(&mut context.lock());
-        }
-        outcome
+        intercept(context, process, call)
     }
 
     fn on_gate(context: &mut Context, process: &mut Process, gate: Gate, mut next: u64) -> u64 {
@@ -192,15 +186,10 @@ fn intercept(context: &mut Context, mut process: Guard, call: &Call) -> Outcome 
     }
     match call.number {
         SYS_exit => spawn::exit_thread(context, process, call.arguments[0]),
-        SYS_mmap if process.hosted.trusts_files && maps_fixed_code(call) => {
-            forget_changed(&mut process, call);
-            // SAFETY: mapping a file does not block for long.
-            let outcome = unsafe { call.make() };
-            if let Outcome::Done(Ok(start)) = outcome {
-                process.forget(pages(start, call.arguments[1]));
-                process.regions.add_fixed(pages(start, call.arguments[1]));
-            }
-            outcome
+        number if MAPPING_CALLS.contains(&number) => mappings::intercept(context, process, call),
+        number if BLINDING_CALLS.contains(&number) => {
+            mappings::before_blinding_call(&mut process, call);
+            Outcome::Proceed
         }
         SYS_prctl if call.arguments[0] as i32 == PR_SET_NAME => {
             // SAFETY: naming a thread does not block.
@@ -215,17 +204,6 @@ fn intercept(context: &mut Context, mut process: Guard, call: &Call) -> Outcome 
         number if Command::SYSCALLS.contains(&number) => own_file::intercept(&mut process, call),
         _ => handle(context, process, call),
     }
-}
-
-/// Whether an `mmap` maps code that only another system call could change.
-fn maps_fixed_code(call: &Call) -> bool {
-    let [.., protection, flags, file, _] = call.arguments;
-    // SAFETY: only asks.
-    let read_only =
-        || unsafe { syscall!(SYS_fcntl, file, F_GETFL) }.is_ok_and(|mode| mode & 3 == 0);
-    protection as i32 == PROT_READ | PROT_EXEC
-        && flags as i32 & (MAP_TYPE | MAP_ANONYMOUS) == MAP_PRIVATE
-        && read_only()
 }
 
 fn switch_models(context: &mut Context, process: &mut Process) -> Result<(), Loss> {

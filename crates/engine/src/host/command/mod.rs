@@ -12,6 +12,7 @@ mod boot;
 mod charges;
 mod exec;
 mod hooks;
+mod mappings;
 mod own_file;
 mod session;
 mod spawn;

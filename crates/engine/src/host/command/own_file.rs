@@ -6,9 +6,11 @@ use std::ffi::CStr;
 
 use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW};
 
-use super::hooks::{Process, distrust_files};
+use super::hooks::Process;
+use super::mappings;
 use crate::fixed::Text;
 use crate::os::sys::{self, syscall};
+use crate::runtime::address_space::Reliance;
 use crate::runtime::syscall::{Call, Outcome};
 
 /// Whether `path` is this process's `exe` link, however it is spelled.
@@ -45,7 +47,7 @@ pub fn intercept(process: &mut Process, call: &Call) -> Outcome {
         || opens && after as i32 & libc::O_ACCMODE != libc::O_RDONLY;
     if may_write && has_name(path, b"mem") {
         // Writing to /proc/self/mem changes even read-only code.
-        distrust_files(process);
+        mappings::rely_on(process, Reliance::Nothing);
     }
     let follows = match call.number {
         _ if opens => after as i32 & libc::O_NOFOLLOW == 0,

@@ -4,6 +4,7 @@
 //! instruction or the call is made natively.
 
 use super::hooks::{Context, Guard, change_table, own_table};
+use super::mappings;
 use crate::counts::ledger::Lease;
 use crate::loss::Loss;
 use crate::os::sys::Errno;
@@ -43,18 +44,24 @@ struct Fork<'a> {
     held: Option<(Guard, Lease)>,
 }
 
-fn fork(context: &mut Context, process: Guard, call: &Call) -> Result<Result<u64, Errno>, Loss> {
+fn fork(
+    context: &mut Context,
+    mut process: Guard,
+    call: &Call,
+) -> Result<Result<u64, Errno>, Loss> {
     extern "C" fn start(Fork { context, call, held }: &mut Fork, stack: u64) -> ! {
         context.host().ledger.note_new_process();
         if let Some((mut process, lease)) = held.take() {
             // SAFETY: a forked child has one thread. The others' tables are the parent's.
             unsafe { process.keep_only(context) };
             change_table(context, lease);
+            mappings::in_forked_child(&mut process);
         }
         return_in_child(context, call);
         resume_child(context, stack)
     }
 
+    mappings::share(&mut process);
     // The child cannot fold the parent's table, which goes on changing.
     context.fold();
     context.block_signals();

@@ -1,0 +1,267 @@
+//! Keeps the address space up to date with the calls that change a command's mappings.
+//!
+//! Invariant: a call that changes a listed area is made under the lock. So no thread copies the
+//! old code between its being forgotten and its going.
+
+use std::ops::Range;
+
+use libc::*;
+
+use super::hooks::{Context, Guard, Process};
+use crate::os::sys::{self, syscall};
+use crate::runtime::address_space::{Area, Backing, EVERYWHERE, Reliance};
+use crate::runtime::changes::{keeps_contents, pages, segment_pages};
+use crate::runtime::syscall::{Call, Outcome};
+
+/// Calls after which memory can change with none of [`MAPPING_CALLS`] to tell.
+///
+/// [`MAPPING_CALLS`]: crate::runtime::changes::MAPPING_CALLS
+pub const BLINDING_CALLS: &[c_long] = &[SYS_personality, SYS_userfaultfd, SYS_io_uring_setup];
+
+/// One of the calls that change mappings.
+#[allow(non_upper_case_globals)]
+pub fn intercept(context: &Context, mut process: Guard, call: &Call) -> Outcome {
+    let is_listed = process.forget_changed(call);
+    if let Some(advice) = call.advice() {
+        note_advice(&mut process, advice);
+    }
+    if !process.regions.space.is_complete || !is_listed && !adds_area(call) {
+        return Outcome::Proceed;
+    }
+    let [.., flags, _, _] = call.arguments;
+    let has_own_place = call.number == SYS_mmap && flags as i32 & MAP_FIXED == 0;
+    let is_about_protection = matches!(call.number, SYS_mprotect | SYS_pkey_mprotect);
+    if process.regions.space.has_pager && !has_own_place && !is_about_protection {
+        // The call may wait for the pager's thread, which may need the lock.
+        note_unknown(&mut process, call);
+        if matches!(call.number, SYS_mremap | SYS_shmat) {
+            lose_track(&mut process);
+        }
+        return Outcome::Proceed;
+    }
+    let mut changed = 0..0;
+    call.changed_ranges(|range| changed = range);
+    // A new mapping may take long to fill, and nobody knows of it meanwhile.
+    let held = (!has_own_place).then_some(process);
+    // SAFETY: the call starts no thread, and no signal could interrupt it.
+    let result = unsafe { sys::raw(call.number as u64, &call.arguments) };
+    let mut process = held.unwrap_or_else(|| context.lock());
+    match result {
+        Ok(answer) => note(&mut process, call, answer, changed),
+        Err(EINVAL | EBADF) if call.advice().is_none() => {}
+        // It may have got half way.
+        Err(_) => note_unknown(&mut process, call),
+    }
+    Outcome::Done(result)
+}
+
+/// Whether the call may make an area of what was unmapped, or plain data.
+#[allow(non_upper_case_globals)]
+fn adds_area(call: &Call) -> bool {
+    let [_, _, protection, flags, ..] = call.arguments;
+    let runs = protection as i32 & PROT_EXEC != 0;
+    match call.number {
+        SYS_mmap => {
+            let kind = MAP_TYPE | MAP_ANONYMOUS | MAP_GROWSDOWN;
+            runs || flags as i32 & kind != MAP_PRIVATE | MAP_ANONYMOUS
+        }
+        SYS_mprotect => runs,
+        SYS_pkey_mprotect | SYS_shmat => true,
+        _ => false,
+    }
+}
+
+/// The call has succeeded. `changed` is the last of the ranges that it was expected to change.
+#[allow(non_upper_case_globals)]
+fn note(process: &mut Process, call: &Call, answer: u64, changed: Range<u64>) {
+    let [first, second, third, fourth, ..] = call.arguments;
+    let (space, protection) = (&mut process.regions.space, third as i32);
+    match call.number {
+        SYS_mmap if fourth as i32 & MAP_GROWSDOWN != 0 => {
+            note_stack(process, pages(answer, second), protection);
+        }
+        SYS_mmap => note_mapping(process, call, pages(answer, second)),
+        SYS_mprotect | SYS_pkey_mprotect if protection & PROT_GROWSDOWN != 0 => {
+            note_stack(process, changed, protection);
+        }
+        SYS_mprotect | SYS_pkey_mprotect => {
+            let gives_key = call.number == SYS_pkey_mprotect && fourth as i32 > 0;
+            space.change(&changed, |area| Area {
+                has_key: area.has_key || gives_key,
+                ..area.with_protection(protection)
+            });
+        }
+        SYS_munmap => space.areas.set(&changed, None),
+        SYS_brk if answer == first => space.areas.set(&changed, None),
+        SYS_mremap => note_move(process, pages(first, second), pages(answer, third), fourth as i32),
+        SYS_shmat => {
+            let protection = if third as i32 & SHM_EXEC == 0 { PROT_READ } else { PROT_EXEC };
+            space.set(&segment_pages(first, answer), Area::new(protection, Backing::Unknown));
+        }
+        SYS_remap_file_pages => share(process),
+        SYS_madvise | SYS_process_madvise => note_advised(process, call),
+        _ => {}
+    }
+}
+
+fn note_mapping(process: &mut Process, call: &Call, range: Range<u64>) {
+    let [_, _, protection, flags, file, offset] = call.arguments;
+    let (protection, flags) = (protection as i32, flags as i32);
+    let backing = match (flags & MAP_TYPE, flags & MAP_ANONYMOUS != 0) {
+        (MAP_PRIVATE, true) => Backing::Private,
+        (MAP_SHARED, true) => Backing::Unshared,
+        (MAP_PRIVATE, false) if protection & PROT_EXEC != 0 => {
+            return note_file(process, range, protection, (file as i32, offset));
+        }
+        _ => Backing::Shared,
+    };
+    process.regions.space.set(&range, Area::new(protection, backing));
+}
+
+/// A private copy of `file`, from `offset` on, has been mapped to be run.
+fn note_file(
+    process: &mut Process,
+    range: Range<u64>,
+    protection: i32,
+    (file, offset): (i32, u64),
+) {
+    let space = &mut process.regions.space;
+    space.set(&range, Area::new(protection, Backing::Shared));
+    // SAFETY: only asks.
+    let is_read_only =
+        unsafe { syscall!(SYS_fcntl, file, F_GETFL) }.is_ok_and(|mode| mode & 3 == 0);
+    if is_read_only && let Ok(status) = sys::status(file, c"", AT_EMPTY_PATH) {
+        // Pages beyond the end of the file fault.
+        let length = (status.st_size as u64).saturating_sub(offset).min(range.end - range.start);
+        space.set(&pages(range.start, length), Area::new(protection, Backing::File(0)));
+    }
+}
+
+/// Memory that grows down has got `protection`. It may come to fill the gap below.
+pub fn note_stack(process: &mut Process, range: Range<u64>, protection: i32) {
+    let (below, area) = process.regions.space.areas.around(range.start.saturating_sub(1));
+    let is_free = area.is_none_or(|area| area.backing == Backing::Unknown);
+    let range = if is_free { below.start..range.end } else { range };
+    process.forget(range.clone());
+    process.regions.space.set(&range, Area::new(protection, Backing::Unknown));
+}
+
+fn note_move(process: &mut Process, old: Range<u64>, new: Range<u64>, flags: i32) {
+    if old.is_empty() || flags & MREMAP_DONTUNMAP != 0 {
+        share(process);
+    }
+    let space = &mut process.regions.space;
+    let (around, first) = space.areas.around(old.start);
+    let grows = new.end - new.start > old.end - old.start;
+    let moved = match first {
+        _ if around.end < old.end => Some(Area::new(PROT_EXEC, Backing::Unknown)),
+        // It may have grown beyond the end of what is behind it.
+        Some(area @ Area { backing: Backing::File(_) | Backing::Unshared, .. }) if grows => {
+            Some(area.with_backing(Backing::Shared))
+        }
+        _ => first,
+    };
+    if flags & MREMAP_DONTUNMAP == 0 {
+        space.areas.set(&old, None);
+    }
+    space.areas.set(&new, moved);
+}
+
+/// Advice may be given for plain data, which becomes code later.
+fn note_advice(process: &mut Process, advice: u64) {
+    match advice as i32 {
+        MADV_DONTNEED | MADV_DONTNEED_LOCKED | MADV_REMOVE | MADV_FREE => {}
+        MADV_DONTFORK | MADV_WIPEONFORK => process.hosted.has_advice_for_fork = true,
+        _ => process.regions.space.has_holes |= !keeps_contents(advice),
+    }
+}
+
+fn note_advised(process: &mut Process, call: &Call) {
+    let advice = call.advice().unwrap_or_default() as i32;
+    let change = |area: Area| match advice {
+        // The kernel empties such pages whenever it likes.
+        MADV_FREE if area.backing == Backing::Private => area.with_backing(Backing::Shared),
+        MADV_DONTFORK => area.with_backing(area.backing),
+        _ => area,
+    };
+    call.changed_ranges(|range| process.regions.space.areas.change(&range, |old| old.map(change)));
+}
+
+/// The call has done, or will do, some of what it was asked.
+#[allow(non_upper_case_globals)]
+fn note_unknown(process: &mut Process, call: &Call) {
+    if call.advice().is_some() {
+        return note_advised(process, call);
+    }
+    let asked = match call.number {
+        SYS_mmap | SYS_mprotect | SYS_pkey_mprotect => call.arguments[2] as i32,
+        _ => PROT_NONE,
+    };
+    let space = &mut process.regions.space;
+    call.changed_ranges(|range| {
+        space.change(&range, |area| match area.is_data() && !adds_area(call) {
+            true => area,
+            false => Area::new(area.protection | asked, Backing::Unknown),
+        });
+    });
+}
+
+/// Shared memory is about to be seen at another address, or by another process.
+pub fn share(process: &mut Process) {
+    process.revise(|_, area| {
+        (area.backing == Backing::Unshared).then(|| area.with_backing(Backing::Shared))
+    });
+}
+
+/// The child of a `fork` may have got some memory empty, or not at all.
+pub fn in_forked_child(process: &mut Process) {
+    if !process.hosted.has_advice_for_fork {
+        return;
+    }
+    process.revise(|Range { start, end }, area| {
+        // SAFETY: this kind of request does nothing, but fails where there is no mapping.
+        let is_mapped = || unsafe { syscall!(SYS_msync, start, end - start, MS_ASYNC) }.is_ok();
+        (!area.is_pristine)
+            .then(|| if is_mapped() { area } else { area.with_backing(Backing::Unknown) })
+    });
+}
+
+/// One of [`BLINDING_CALLS`].
+#[allow(non_upper_case_globals)]
+pub fn before_blinding_call(process: &mut Process, call: &Call) {
+    match call.number {
+        SYS_personality => {
+            const ONLY_ASKS: i32 = -1;
+            let persona = call.arguments[0] as i32;
+            if persona != ONLY_ASKS && persona & READ_IMPLIES_EXEC != 0 {
+                lose_track(process);
+            }
+        }
+        SYS_userfaultfd => expect_pager(process),
+        // A ring can give advice, and write to pages that it pinned while they were writable.
+        _ => rely_on(process, Reliance::Files),
+    }
+}
+
+/// The guest is about to get a `userfaultfd`, which can fill and move pages.
+pub fn expect_pager(process: &mut Process) {
+    process.regions.space.has_pager = true;
+    rely_on(process, Reliance::Files);
+}
+
+/// From now on, code is compared with its source unless `reliance` covers it.
+pub fn rely_on(process: &mut Process, reliance: Reliance) {
+    if reliance < process.regions.space.reliance {
+        process.regions.space.reliance = reliance;
+        let is_covered = |area: &Area| area.is_pristine && reliance == Reliance::Files;
+        process.revise(|_, area| Some(area).filter(|area| !is_covered(area)));
+    }
+}
+
+/// From now on only the kernel knows what is executable.
+fn lose_track(process: &mut Process) {
+    rely_on(process, Reliance::Nothing);
+    if std::mem::take(&mut process.regions.space.is_complete) {
+        process.forget(EVERYWHERE);
+    }
+}
