@@ -217,6 +217,15 @@ impl<const N: usize> std::fmt::Write for Text<N> {
     }
 }
 
+/// The bytes of a value.
+///
+/// # Safety
+/// It must have no padding.
+pub unsafe fn bytes_of<T: ?Sized>(value: &T) -> &[u8] {
+    // SAFETY: the caller's promise.
+    unsafe { std::slice::from_raw_parts(std::ptr::from_ref(value).cast(), size_of_val(value)) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

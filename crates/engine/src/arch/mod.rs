@@ -23,7 +23,7 @@ use x86 as native;
 
 #[cfg(feature = "dump")]
 pub use native::listing::Disassembler;
-pub use native::{abi, cpu, gates, link, shadow_stack, simd, switch, tlbs};
+pub use native::{abi, bootstrap, builtins, cpu, gates, link, shadow_stack, simd, switch, tlbs};
 pub use native::{
     emit::{MAX_CODE, MAX_EXITS, Output, Placement, emit},
     frame::{Action, Frame},

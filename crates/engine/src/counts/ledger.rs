@@ -9,9 +9,10 @@
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
+use super::programs::Programs;
+use super::starts::Starts;
 use super::table::CounterTable;
 use crate::arch::abi::PageAligned;
-use crate::fixed::Text;
 use crate::geometry::Geometry;
 use crate::loss::Loss;
 use crate::os::memory::Mapping;
@@ -54,12 +55,7 @@ impl Slot {
 #[repr(C)]
 pub struct Ledger {
     _own_pages: PageAligned,
-    /// The launcher, its descriptor for this file, and the file's identity.
-    pub launcher: u32,
-    pub descriptor: i32,
-    pub identity: [u64; 2],
-    /// The identities of the launcher's root directory and namespace of process ids.
-    pub root: Option<[u64; 2]>,
+    /// The identity of the launcher's namespace of process ids.
     pub namespace: Option<[u64; 2]>,
     pub repeatable: bool,
     /// The launcher wants to know where counts come from.
@@ -73,11 +69,9 @@ pub struct Ledger {
     pub work: AtomicU32,
     /// For each reason, how many threads ran natively.
     losses: [AtomicU32; Loss::ALL.len()],
+    pub starts: Starts,
+    pub programs: Programs,
     pub slots: [Slot; MAX_SLOTS],
-}
-
-pub fn root() -> Option<[u64; 2]> {
-    sys::identity(libc::AT_FDCWD, c"/", 0)
 }
 
 pub fn namespace() -> Option<[u64; 2]> {
@@ -89,6 +83,10 @@ pub fn namespace() -> Option<[u64; 2]> {
 fn lock(file: &File, kind: i32) -> bool {
     // SAFETY: touches no memory.
     unsafe { syscall!(SYS_flock, file.0, kind | libc::LOCK_NB) != Err(libc::EWOULDBLOCK) }
+}
+
+pub fn mark_in_use(file: &File) {
+    lock(file, libc::LOCK_SH);
 }
 
 /// Whether any process of the command still exists, given the launcher's own `file`.
@@ -111,8 +109,8 @@ impl Lease {
 
 impl Ledger {
     /// Makes this process part of the command. The threads of the program it ran before are gone.
-    pub fn join(file: &File) -> Result<&'static Ledger, Loss> {
-        let header = Mapping::shared(file.0, 0, HEADER_BYTES)?.leak() as *const Ledger;
+    pub fn join(file: i32) -> Result<&'static Ledger, Loss> {
+        let header = Mapping::shared(file, 0, HEADER_BYTES)?.leak() as *const Ledger;
         // SAFETY: the launcher has made the file a ledger, and it stays mapped.
         let ledger = unsafe { &*header };
         ledger.note_new_process();
@@ -139,17 +137,6 @@ impl Ledger {
         }
     }
 
-    /// The file, for a new program, which must also find the launcher's libraries where they were.
-    pub fn reopen(&self) -> Option<File> {
-        let path =
-            Text::<48>::format(format_args!("/proc/{}/fd/{}", self.launcher, self.descriptor));
-        let same = sys::identity(libc::AT_FDCWD, path.c_str(), 0) == Some(self.identity);
-        let file = (same && root() == self.root)
-            .then(|| File::open(libc::AT_FDCWD, path.c_str(), libc::O_RDWR).ok())??;
-        lock(&file, libc::LOCK_SH);
-        Some(file)
-    }
-
     pub fn slots_used(&self) -> impl Iterator<Item = (u32, &Slot)> {
         (0..self.used.load(Acquire)).zip(&self.slots)
     }
@@ -165,7 +152,7 @@ impl Ledger {
                 && slot.state.compare_exchange(FREE, LIVE, AcqRel, Relaxed).is_ok()
         };
         let is_limited = self.capacity < MAX_SLOTS as u32;
-        let full = if is_limited { Loss::NoMemory } else { Loss::TooManyThreads };
+        let full = if is_limited { Loss::FileSizeLimit } else { Loss::TooManyThreads };
         let (slot, _) = (0..self.capacity).zip(&self.slots).find(claim).ok_or(full)?;
         self.used.fetch_max(slot + 1, AcqRel);
         let mapping = self.map(slot).ok_or(Loss::NoMemory).inspect_err(|_| self.retire(slot))?;

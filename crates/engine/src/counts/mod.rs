@@ -9,5 +9,7 @@
 pub mod attribution;
 pub mod ledger;
 pub mod origins;
+pub mod programs;
+pub mod starts;
 pub mod table;
 pub mod view;

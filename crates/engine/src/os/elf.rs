@@ -4,11 +4,12 @@ use std::ffi::CStr;
 use std::ops::Range;
 
 use libc::{
-    AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, Elf64_Ehdr, Elf64_Phdr, MAP_ANONYMOUS, MAP_FIXED,
-    MAP_PRIVATE, PF_R, PF_W, PF_X, PT_LOAD,
+    AT_FDCWD, Elf64_Ehdr, Elf64_Phdr, MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, PF_R, PF_W, PF_X,
+    PT_LOAD,
 };
 
-use super::sys::{self, File, PATH_MAX, page_down, page_up, syscall};
+use super::executable::{self, Failure};
+use super::sys::{Errno, File, PATH_MAX, page_down, page_up, syscall};
 use crate::arch::abi::{ADDRESS_LIMIT, ELF_MACHINE, PAGE};
 use crate::fixed::{List, Text};
 use crate::loss::Loss;
@@ -68,18 +69,21 @@ impl Elf {
         self.of_type(libc::PT_GNU_STACK).any(|segment| segment.p_flags & PF_X != 0)
     }
 
-    /// The dynamic loader that this program names: `Some(None)` if there is none, and `None` if it
-    /// cannot be used.
-    pub fn interpreter(&self, file: &File) -> Option<Option<(File, Elf)>> {
-        let Some(segment) = self.of_type(libc::PT_INTERP).next() else { return Some(None) };
-        let mut bytes = [0; PATH_MAX];
-        let bytes = bytes.get_mut(..segment.p_filesz as usize)?;
-        file.read_at(bytes, segment.p_offset).ok()?;
-        let mut path = Text::<PATH_MAX>::new();
-        path.push(bytes);
-        let file = open_executable(AT_FDCWD, path.c_str(), 0).ok()?;
-        let elf = Elf::read(&file)?;
-        Some(Some((file, elf)))
+    /// The dynamic loader that this program names, if any.
+    pub fn interpreter(&self, file: &File) -> Result<Option<(File, Elf)>, Loss> {
+        let Some(segment) = self.of_type(libc::PT_INTERP).next() else { return Ok(None) };
+        let path = Text::<PATH_MAX>::fill(|path| {
+            let path = path.get_mut(..segment.p_filesz as usize).ok_or(libc::ENOEXEC)?;
+            file.read_at(path, segment.p_offset)
+        });
+        let path = path.as_ref().map_err(|_| Loss::ForeignProgram)?;
+        let file = executable::open_unchecked(AT_FDCWD, path.c_str(), 0);
+        let file = file.map_err(|failure| match failure {
+            Failure::Lost(loss) => loss,
+            Failure::Refused(_) => Loss::UnreadableProgram,
+        })?;
+        let elf = Elf::read(&file).ok_or(Loss::ForeignProgram)?;
+        Ok(Some((file, elf)))
     }
 
     /// The pages that it asks for, gaps included.
@@ -96,19 +100,20 @@ impl Elf {
         file: &File,
         hint: u64,
         mut mapped_segment: impl FnMut(Range<u64>, i32),
-    ) -> Option<Image> {
+    ) -> Result<Image, Loss> {
         let loads = || self.of_type(PT_LOAD);
-        let Range { start: low, end: high } = self.span()?;
-        let bias = self.reserve(low, high, hint)?;
+        let Range { start: low, end: high } = self.span().ok_or(Loss::ForeignProgram)?;
+        let bias = self.reserve(low, high, hint).map_err(explain)?;
         let mut mapped = low + bias;
         for segment in loads() {
             let (start, end) = (segment.p_vaddr + bias, segment.p_vaddr + bias + segment.p_memsz);
             if page_down(start) > mapped {
                 // SAFETY: the gap is part of what was reserved.
-                unsafe { syscall!(SYS_munmap, mapped, page_down(start) - mapped) }.ok()?;
+                unsafe { syscall!(SYS_munmap, mapped, page_down(start) - mapped) }
+                    .map_err(explain)?;
             }
             mapped = mapped.max(page_up(end));
-            map_segment(file, segment, start)?;
+            map_segment(file, segment, start).map_err(explain)?;
             mapped_segment(page_down(start)..page_up(end), protection(segment));
         }
         let table = self.header.e_phoff;
@@ -116,30 +121,30 @@ impl Elf {
             loads().find(|segment| table.wrapping_sub(segment.p_offset) < segment.p_filesz);
         let headers = holder.map_or(0, |segment| table - segment.p_offset + segment.p_vaddr) + bias;
         let entry = self.header.e_entry.wrapping_add(bias);
-        Some(Image { bias, entry, headers, start: low + bias, end: high + bias })
+        Ok(Image { bias, entry, headers, start: low + bias, end: high + bias })
     }
 
     /// Takes the address range, and returns the bias.
-    fn reserve(&self, low: u64, high: u64, hint: u64) -> Option<u64> {
+    fn reserve(&self, low: u64, high: u64, hint: u64) -> Result<u64, Errno> {
         let flags = MAP_PRIVATE | MAP_ANONYMOUS | libc::MAP_NORESERVE;
         // SAFETY: nothing is replaced, and only what was just mapped is unmapped.
         unsafe {
             if self.header.e_type == libc::ET_EXEC {
                 let flags = flags | libc::MAP_FIXED_NOREPLACE;
-                return (syscall!(SYS_mmap, low, high - low, 0, flags, -1i64, 0) == Ok(low))
-                    .then_some(0);
+                let start = syscall!(SYS_mmap, low, high - low, 0, flags, -1i64, 0)?;
+                return if start == low { Ok(0) } else { Err(libc::EEXIST) };
             }
             let alignments = self.of_type(PT_LOAD).map(|segment| segment.p_align);
             let alignment = alignments.filter(|align| align.is_power_of_two()).fold(PAGE, u64::max);
-            let length = (high - low).checked_add(alignment - PAGE)?;
-            let area = syscall!(SYS_mmap, hint, length, 0, flags, -1i64, 0).ok()?;
-            let bias = area.checked_sub(low)?.next_multiple_of(alignment);
+            let length = (high - low).checked_add(alignment - PAGE).ok_or(libc::EINVAL)?;
+            let area = syscall!(SYS_mmap, hint, length, 0, flags, -1i64, 0)?;
+            let bias = area.checked_sub(low).ok_or(libc::EINVAL)?.next_multiple_of(alignment);
             for (start, end) in [(area, low + bias), (high + bias, area + length)] {
                 if start < end {
-                    syscall!(SYS_munmap, start, end - start).ok()?;
+                    syscall!(SYS_munmap, start, end - start)?;
                 }
             }
-            Some(bias)
+            Ok(bias)
         }
     }
 }
@@ -150,10 +155,19 @@ pub fn try_loading(path: &CStr, and_map: bool) -> Option<()> {
     let elf = Elf::read(&file)?;
     elf.span()?;
     if and_map {
-        elf.interpreter(&file);
-        elf.map(&file, 0, |_, _| {})?;
+        let _ = elf.interpreter(&file);
+        elf.map(&file, 0, |_, _| {}).ok()?;
     }
     Some(())
+}
+
+/// Why a program could not be mapped.
+fn explain(errno: Errno) -> Loss {
+    match errno {
+        libc::ENOMEM | libc::EAGAIN => Loss::NoMemory,
+        libc::EEXIST => Loss::AddressTaken,
+        _ => Loss::ForeignProgram,
+    }
 }
 
 fn protection(segment: &Elf64_Phdr) -> i32 {
@@ -161,7 +175,7 @@ fn protection(segment: &Elf64_Phdr) -> i32 {
     right(PF_R, libc::PROT_READ) | right(PF_W, libc::PROT_WRITE) | right(PF_X, libc::PROT_EXEC)
 }
 
-fn map_segment(file: &File, segment: &Elf64_Phdr, start: u64) -> Option<()> {
+fn map_segment(file: &File, segment: &Elf64_Phdr, start: u64) -> Result<(), Errno> {
     let protection = protection(segment);
     let (file_end, end) = (start + segment.p_filesz, page_up(start + segment.p_memsz));
     let mut zeroes = page_down(start);
@@ -169,9 +183,8 @@ fn map_segment(file: &File, segment: &Elf64_Phdr, start: u64) -> Option<()> {
     // SAFETY: the range was reserved for this program.
     unsafe {
         if segment.p_filesz > 0 {
-            let offset = segment.p_offset.checked_sub(start - zeroes)?;
-            syscall!(SYS_mmap, zeroes, file_end - zeroes, protection, flags, file.0, offset)
-                .ok()?;
+            let offset = segment.p_offset.checked_sub(start - zeroes).ok_or(libc::EINVAL)?;
+            syscall!(SYS_mmap, zeroes, file_end - zeroes, protection, flags, file.0, offset)?;
             zeroes = page_up(file_end);
             if segment.p_memsz > segment.p_filesz && segment.p_flags & PF_W != 0 {
                 (file_end as *mut u8).write_bytes(0, (zeroes - file_end) as usize);
@@ -179,24 +192,8 @@ fn map_segment(file: &File, segment: &Elf64_Phdr, start: u64) -> Option<()> {
         }
         if end > zeroes {
             let protection = libc::PROT_READ | libc::PROT_WRITE | protection;
-            syscall!(SYS_mmap, zeroes, end - zeroes, protection, flags | MAP_ANONYMOUS, -1i64, 0)
-                .ok()?;
+            syscall!(SYS_mmap, zeroes, end - zeroes, protection, flags | MAP_ANONYMOUS, -1i64, 0)?;
         }
     }
-    Some(())
-}
-
-/// Opens a file for reading, if the kernel would let this process execute it.
-pub fn open_executable(directory: i32, path: &CStr, flags: i32) -> Result<File, Loss> {
-    let by_descriptor = Text::<32>::format(format_args!("/proc/self/fd/{directory}"));
-    let (directory, path) = match path.is_empty() && flags & AT_EMPTY_PATH != 0 {
-        true => (AT_FDCWD, by_descriptor.c_str()),
-        false => (directory, path),
-    };
-    let is_file = sys::status(directory, path, flags & AT_SYMLINK_NOFOLLOW)
-        .is_ok_and(|status| status.st_mode & libc::S_IFMT == libc::S_IFREG);
-    // SAFETY: only asks. It goes by the real ids, which the caller must know to be the effective.
-    let allowed = unsafe { syscall!(SYS_faccessat, directory, path.as_ptr(), libc::X_OK) }.is_ok();
-    let file = (is_file && allowed).then(|| File::open(directory, path, libc::O_RDONLY).ok());
-    file.flatten().ok_or(Loss::ForeignProgram)
+    Ok(())
 }

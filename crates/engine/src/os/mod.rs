@@ -4,6 +4,7 @@
 //! run in the guest's stead. An address that the guest supplied is tested before it is read.
 
 pub mod elf;
+pub mod executable;
 pub mod invariant;
 pub mod lock;
 pub mod maps;

@@ -1,6 +1,7 @@
 //! Raw system calls, which leave `errno` alone, and careful access to the guest's memory.
 
 use std::ffi::CStr;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicU32;
 
 use crate::arch::abi::{self, PAGE};
@@ -65,6 +66,16 @@ pub fn wait(word: &AtomicU32, value: u32, milliseconds: i64) {
     let _ = unsafe { syscall!(SYS_futex, word.as_ptr(), libc::FUTEX_WAIT, value, limit.as_ptr()) };
 }
 
+/// Asks `is_done` again and again for about `milliseconds`, and says whether it was.
+pub fn poll(milliseconds: u32, mut is_done: impl FnMut() -> bool) -> bool {
+    (0..milliseconds).any(|_| {
+        is_done() || {
+            wait(&AtomicU32::new(0), 0, 1);
+            false
+        }
+    })
+}
+
 /// Wakes one thread that waits on `word`.
 pub fn wake(word: &AtomicU32) {
     // SAFETY: touches no memory.
@@ -100,27 +111,23 @@ pub unsafe fn read<T>(address: u64) -> Result<T, Errno> {
     Ok(unsafe { (address as *const T).read_unaligned() })
 }
 
-/// Borrows the guest's array at `address`, up to the zero that ends it.
+/// Borrows the guest's array of items of `N` bytes at `address`, up to the zero that ends it.
 ///
 /// # Safety
-/// `T` must be an integer, and the guest must leave the array alone meanwhile.
-pub unsafe fn until_zero<'a, T: Default + PartialEq>(address: u64) -> Result<&'a [T], Errno> {
-    if !address.is_multiple_of(size_of::<T>() as u64) {
-        return Err(libc::EFAULT);
-    }
-    let mut next = address;
+/// The guest must leave the array alone meanwhile.
+pub unsafe fn until_zero<'a, const N: usize>(address: u64) -> Result<&'a [[u8; N]], Errno> {
+    let (mut length, mut end) = (0, address);
     loop {
-        if (next == address || next.is_multiple_of(PAGE)) && !page_is_readable(next) {
-            return Err(libc::EFAULT);
+        page_is_readable(end).then_some(()).ok_or(libc::EFAULT)?;
+        end = page_down(end) + PAGE;
+        // SAFETY: every page from `address` to `end` is readable.
+        let items = unsafe {
+            std::slice::from_raw_parts(address as *const [u8; N], (end - address) as usize / N)
+        };
+        match items[length..].iter().position(|item| *item == [0; N]) {
+            Some(more) => return Ok(&items[..length + more]),
+            None => length = items.len(),
         }
-        // SAFETY: every page from `address` to `next` is readable.
-        unsafe {
-            if *(next as *const T) == T::default() {
-                let length = (next - address) as usize / size_of::<T>();
-                return Ok(std::slice::from_raw_parts(address as *const T, length));
-            }
-        }
-        next += size_of::<T>() as u64;
     }
 }
 
@@ -130,7 +137,7 @@ pub unsafe fn until_zero<'a, T: Default + PartialEq>(address: u64) -> Result<&'a
 /// The guest must leave the string alone meanwhile.
 pub unsafe fn string<'a>(address: u64) -> Result<&'a CStr, Errno> {
     // SAFETY: a zero follows the bytes.
-    unsafe { until_zero::<u8>(address).map(|bytes| CStr::from_ptr(bytes.as_ptr().cast())) }
+    unsafe { until_zero::<1>(address).map(|bytes| CStr::from_ptr(bytes.as_ptr().cast())) }
 }
 
 /// An open file, closed when dropped.
@@ -142,10 +149,19 @@ impl File {
         unsafe { syscall!(SYS_openat, directory, path.as_ptr(), flags) }.map(|fd| Self(fd as i32))
     }
 
+    /// A descriptor that stays open.
+    pub fn borrow(descriptor: i32) -> ManuallyDrop<Self> {
+        ManuallyDrop::new(Self(descriptor))
+    }
+
     pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize, Errno> {
         // SAFETY: the kernel writes inside the buffer.
         unsafe { syscall!(SYS_pread64, self.0, buffer.as_mut_ptr(), buffer.len(), offset) }
             .map(|length| length as usize)
+    }
+
+    pub fn identity(&self) -> Option<[u64; 2]> {
+        identity(self.0, c"", libc::AT_EMPTY_PATH)
     }
 
     pub fn status(&self) -> Result<libc::stat, Errno> {

@@ -40,4 +40,4 @@ mod translate;
 
 pub use context::{Client, Context};
 pub use host::Host;
-pub use process::{Guard, Process, Runtime};
+pub use process::{Guard, Process, Runtime, Tools};

@@ -1,6 +1,7 @@
 //! What the threads of a process share, behind one lock.
 
 use std::cell::UnsafeCell;
+use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::atomic::AtomicU64;
 
@@ -8,7 +9,7 @@ use super::Host;
 use super::handlers::Handlers;
 use super::pool::{Caches, Pool};
 use super::regions::Regions;
-use crate::arch::{Decoding, Output, Trace, cpu};
+use crate::arch::{Decoding, Output, Trace, cpu, simd};
 use crate::loss::Loss;
 use crate::os::lock::{Held, Lock};
 use crate::os::memory::Mapping;
@@ -37,29 +38,53 @@ pub struct Process<H: Host> {
     pub(super) handles_faults: bool,
     pub(super) caches: Caches<H>,
     /// The room in which one fragment at a time is translated.
-    pub(super) decoding: Decoding,
+    pub(super) decoding: Box<Decoding>,
     pub(super) trace: Trace,
     pub(super) output: Output,
     #[cfg(feature = "dump")]
     pub(super) dump: Option<super::dump::Dump>,
 }
 
+/// All of the engine that allocates, calls the C library or asks the processor what it is. A
+/// command makes it once, for all its programs.
+pub struct Tools {
+    pub decoding: Box<Decoding>,
+    #[cfg(feature = "dump")]
+    dump: Option<super::dump::Dump>,
+}
+
+impl Tools {
+    pub fn new() -> Result<Self, Loss> {
+        cpu::check()?;
+        // The answer is remembered.
+        simd::with_widest((), (), (), |(), (), (), wide| _ = std::hint::black_box(wide));
+        Ok(Self {
+            decoding: Box::new(Decoding::new()),
+            #[cfg(feature = "dump")]
+            dump: super::dump::Dump::if_asked(),
+        })
+    }
+}
+
 impl<H: Host> Runtime<H> {
-    /// Sets the engine up. Unlike the rest, this allocates.
+    /// Sets the engine up.
     ///
     /// # Safety
     /// It may succeed only once in a process, and [`Host::runtime`] must then give the result.
     pub unsafe fn start(
         host: H,
+        tools: Tools,
         set_up: impl FnOnce(&mut Process<H>),
     ) -> Result<&'static Self, Loss> {
-        cpu::check()?;
+        // It must not be freed, even on failure.
+        let tools = ManuallyDrop::new(tools);
         let mapping = Mapping::data(size_of::<Self>() as u64)?;
         // SAFETY: the caller's promise.
         let handlers = unsafe { Handlers::new::<H>() }?;
         let this = mapping.leak() as *mut Self;
         // SAFETY: the mapping is new, and zeroes are valid for the fields that are not written.
         let this = unsafe {
+            let tools = ManuallyDrop::into_inner(tools);
             let process = UnsafeCell::raw_get(&raw const (*this).process);
             (&raw mut (*this).host).write(host);
             // A handler that the engine has not seen must not interrupt it.
@@ -67,9 +92,9 @@ impl<H: Host> Runtime<H> {
             (&raw mut (*process).handlers).write(handlers);
             (&raw mut (*process).hosted).write(H::PerProcess::default());
             (&raw mut (*process).caches).write(Caches::new(&(*this).pool));
-            (&raw mut (*process).decoding).write(Decoding::new());
+            (&raw mut (*process).decoding).write(tools.decoding);
             #[cfg(feature = "dump")]
-            (&raw mut (*process).dump).write(super::dump::Dump::if_asked());
+            (&raw mut (*process).dump).write(tools.dump);
             set_up(&mut *process);
             &*this
         };

@@ -121,7 +121,7 @@ __attribute__((used)) static void start(long *stack) {
     long no_core[2] = {0, 0};
     sys(setrlimit, 4 /* RLIMIT_CORE */, no_core);
     for (const struct entry *entry = __start_cases; entry < __stop_cases; entry++)
-        if (same(entry->name, argv[1])) entry->run(), quit(0);
+        if (same(entry->name, argc > 1 ? argv[1] : "no_arguments")) entry->run(), quit(0);
     check(!"a case with that name");
 }
 __asm__(".text; .globl _start; _start: mov %rsp, %rdi; call start");

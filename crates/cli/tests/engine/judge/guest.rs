@@ -155,8 +155,12 @@ impl Guest {
     }
 
     /// Lets a case of `state.c` restrict the process before anything else starts.
-    pub fn restricted(mut self, case: &str) -> Self {
-        self.launcher = vec![freestanding("state").into(), case.into()];
+    pub fn restricted(self, case: &str) -> Self {
+        self.restricted_by("state", case)
+    }
+
+    pub fn restricted_by(mut self, file: &str, case: &str) -> Self {
+        self.launcher = vec![freestanding(file).into(), case.into()];
         self
     }
 

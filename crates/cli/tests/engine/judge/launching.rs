@@ -85,7 +85,7 @@ fn script() -> Guest {
 
 /// Copies in another process: a file that we wrote could still be open in another trial's
 /// child, between its fork and its exec, and would then refuse to run.
-fn install(from: &Path, to: &Path) {
+pub fn install(from: &Path, to: &Path) {
     assert!(Command::new("install").args([from, to]).status().unwrap().success());
 }
 

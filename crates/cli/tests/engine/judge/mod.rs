@@ -12,6 +12,7 @@ mod options;
 mod outliving;
 mod random;
 mod soak;
+mod starting;
 mod stepper;
 
 use std::collections::BTreeMap;
@@ -37,6 +38,7 @@ pub fn trials() -> Vec<Trial> {
         changing::trials,
         extensions::trials,
         launching::trials,
+        starting::trials,
         options::trials,
         outliving::trials,
         random::trials,

@@ -46,13 +46,3 @@ pub fn thread_pointer() -> *mut u8 {
     unsafe { asm!("mov {}, fs:0", out(reg) pointer, options(nostack, readonly, preserves_flags)) };
     pointer
 }
-
-/// Leaves the thread with no thread pointer, as a new program starts.
-///
-/// # Safety
-/// The engine may use no thread-local from here on.
-pub unsafe fn clear_thread_pointer() {
-    const ARCH_SET_FS: u64 = 0x1002;
-    // SAFETY: the caller's promise.
-    unsafe { syscall(libc::SYS_arch_prctl as u64, &[ARCH_SET_FS, 0]) };
-}

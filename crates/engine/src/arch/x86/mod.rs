@@ -14,6 +14,8 @@
 
 pub mod abi;
 mod asm;
+pub mod bootstrap;
+pub mod builtins;
 mod cost;
 pub mod cpu;
 pub mod emit;

@@ -3,132 +3,124 @@
 //! Invariant: until the program's first instruction, signals are blocked and nothing that it
 //! inherits has changed. So on any failure it can still be run natively.
 
-use std::ffi::{CStr, c_char};
+use std::cell::UnsafeCell;
 
-use libc::{AT_BASE, AT_ENTRY, AT_EXECFN, AT_PHDR, AT_PHNUM, AT_PLATFORM, AT_RANDOM};
+use libc::{AT_BASE, AT_ENTRY, AT_FDCWD, AT_PHDR, AT_PHNUM, AT_SYSINFO_EHDR};
 
-use super::exec::{HAND_OVER, toggle_hidden};
+use super::description::Description;
+use super::hand_over::HandOver;
 use super::hooks::{Command, Context, Process, change_table, own_table};
+use super::image::BOOTSTRAP;
+use super::launcher::Launcher;
 use super::mappings;
-use crate::arch::abi::{self, PAGE, PLATFORM};
+use super::stack::Given;
+use crate::arch::abi::PAGE;
 use crate::counts::ledger::Ledger;
-use crate::fixed::{List, Text};
 use crate::loss::Loss;
 use crate::os::elf::{Elf, Image};
-use crate::os::memory::Owned;
+use crate::os::memory::{Mapping, Owned};
 use crate::os::signal::{self, FAULTS};
 use crate::os::sys::{self, File, syscall};
+use crate::runtime::Tools;
 use crate::runtime::address_space::{Area, Backing, Reliance};
 use crate::runtime::changes::pages;
 
-unsafe extern "C" {
-    static environ: *const *mut c_char;
+/// What the maker of the image has left in it.
+struct Prepared {
+    launcher: Launcher,
+    tools: Option<Tools>,
+    /// This kernel maps a dynamic loader above the vDSO.
+    has_loader_first: bool,
 }
 
-/// What the kernel put on this process's stack, and what the hand-over says.
-#[derive(Clone, Copy)]
-struct Start {
-    arguments: &'static [*mut c_char],
-    /// Without the hand-over.
-    environment: &'static [*mut c_char],
-    auxiliary: *const [u64; 2],
-    name: &'static CStr,
-    mask: u64,
-}
+struct Once(UnsafeCell<Option<Prepared>>);
+
+// SAFETY: it is written and taken apart only where a process has one thread.
+unsafe impl Sync for Once {}
+
+static PREPARED: Once = Once(UnsafeCell::new(None));
 
 /// The program, mapped.
 struct Loaded {
-    start: Start,
+    stack: Given,
+    hand_over: HandOver,
     program: Image,
     header_count: u64,
     fixed_address: bool,
     interpreter: Option<Image>,
-    repeatable: bool,
 }
 
-/// If this process was started to run a program of a command, runs it and never returns.
-///
-/// Call it from an `.init_array` function: by `main`, Rust's runtime has changed signal handlers
-/// and closed standard streams that the program must inherit as they were.
-///
 /// # Safety
-/// Nothing may have changed the environment or started a thread yet.
-pub unsafe fn take_over() {
-    // SAFETY: the caller's promise.
-    let Some((start, shared, program)) = (unsafe { Start::find() }) else { return };
-    let ledger = Ledger::join(&shared);
-    drop(shared);
-    let loss = match ledger.and_then(|ledger| load(ledger, start, &program)) {
-        Ok((mut context, loaded)) => {
-            drop(program);
-            // SAFETY: the context is new, and the engine's own `main` will never run.
-            unsafe { context.run(enter, loaded) }
-        }
-        Err(loss) => loss,
-    };
-    ledger.inspect(|ledger| ledger.lose(loss)).ok();
-    signal::swap_mask(start.mask);
-    let (arguments, environment) = (start.arguments.as_ptr(), start.environment.as_ptr());
-    // SAFETY: both arrays end with nulls.
+/// Only for the maker of the image.
+pub unsafe fn prepare(launcher: Launcher, tools: Tools) {
+    // SAFETY: the caller's promise; and the calls only read.
     unsafe {
-        let _ = syscall!(SYS_fcntl, program.0, libc::F_SETFD, libc::FD_CLOEXEC);
-        let _ = syscall!(
-            SYS_execveat,
-            program.0,
-            c"".as_ptr(),
-            arguments,
-            environment,
-            libc::AT_EMPTY_PATH
-        );
-        libc::_exit(126)
+        let has_loader_first = libc::getauxval(AT_BASE) > libc::getauxval(AT_SYSINFO_EHDR);
+        *PREPARED.0.get() = Some(Prepared { launcher, tools: Some(tools), has_loader_first });
     }
 }
 
-impl Start {
-    /// Reads the hand-over and unhides the environment.
-    unsafe fn find() -> Option<(Start, File, File)> {
-        // SAFETY: the stack holds the count of arguments, the arguments, the environment and the
-        // auxiliary vector, one after another.
-        unsafe {
-            let first = (!environ.is_null() && !(*environ).is_null()).then(|| *environ)?;
-            let hand_over = CStr::from_ptr(first).to_bytes_with_nul().strip_prefix(HAND_OVER)?;
-            // With privileges, this would run any program for anyone.
-            if libc::getauxval(libc::AT_SECURE) != 0 {
-                libc::_exit(126);
-            }
-            let number = |index: usize| {
-                u64::from_str_radix(
-                    str::from_utf8(hand_over.get(16 * index..)?.get(..16)?).ok()?,
-                    16,
-                )
-                .ok()
-            };
-            let (shared, program, mask) = (number(0)?, number(1)?, number(2)?);
-            let name = CStr::from_bytes_with_nul(&hand_over[48..]).ok()?;
-            let count = (0..).find(|&count| *environ.sub(count + 2) as usize == count)?;
-            let arguments = std::slice::from_raw_parts(environ.sub(count + 1), count);
-            let count = (0..).find(|&count| (*environ.add(count + 1)).is_null())?;
-            let environment = std::slice::from_raw_parts(environ.add(1), count);
-            for &variable in environment {
-                toggle_hidden(std::slice::from_raw_parts_mut(variable.cast(), 1));
-            }
-            let auxiliary = environ.add(count + 2).cast();
-            let start = Start { arguments, environment, auxiliary, name, mask };
-            Some((start, File(shared as i32), File(program as i32)))
+/// Runs the program.
+///
+/// # Safety
+/// Only for the bootstrap, once it has mapped the image.
+pub unsafe extern "C" fn start(stack: *mut u64, hand_over: &HandOver) -> ! {
+    // SAFETY: the caller's promise.
+    let (stack, prepared) = unsafe { (Given::new(stack), (*PREPARED.0.get()).as_mut()) };
+    drop([File(hand_over.code), File(hand_over.data)]);
+    let ledger = Ledger::join(hand_over.ledger);
+    let loaded =
+        ledger.and_then(|ledger| load(ledger, prepared.ok_or(Loss::NoImage)?, stack, hand_over));
+    let loss = match loaded {
+        // SAFETY: the context is new, and nothing on the bootstrap's stack is needed any more.
+        Ok((mut context, loaded)) => unsafe { context.run(enter, loaded) },
+        Err(loss) => loss,
+    };
+    // With no ledger to tell, the start stays noted.
+    if let Ok(ledger) = ledger {
+        ledger.lose(loss);
+        ledger.starts.end(hand_over.identity[1]);
+    }
+    drop(File(hand_over.ledger));
+    run_natively(stack, hand_over)
+}
+
+/// By its name if that still leads to it, so that the program sees the name.
+fn run_natively(stack: Given, hand_over: &HandOver) -> ! {
+    let HandOver { program, inserted, identity, .. } = *hand_over;
+    let is_named = inserted > 0 || sys::identity(AT_FDCWD, stack.name(), 0) == Some(identity);
+    let name = stack.name().as_ptr();
+    let (arguments, environment) = stack.without_hand_over();
+    hand_over.raised.lower();
+    signal::swap_mask(hand_over.mask);
+    // SAFETY: both arrays end with nulls.
+    unsafe {
+        let _ = syscall!(SYS_fcntl, program, libc::F_SETFD, libc::FD_CLOEXEC);
+        if is_named {
+            let _ = syscall!(SYS_execve, name, arguments.add(inserted as usize), environment);
+        }
+        let flags = libc::AT_EMPTY_PATH;
+        let _ = syscall!(SYS_execveat, program, c"".as_ptr(), arguments, environment, flags);
+        loop {
+            let _ = syscall!(SYS_exit_group, 126);
         }
     }
 }
 
 fn load(
     ledger: &'static Ledger,
-    start: Start,
-    file: &File,
+    prepared: &'static mut Prepared,
+    stack: Given,
+    hand_over: &HandOver,
 ) -> Result<(Owned<Context>, Loaded), Loss> {
-    let host = Command { ledger };
-    let mut process = host.start(start_address_space)?.lock();
+    let host = Command { ledger, launcher: &prepared.launcher };
+    let mut process = host.start(prepared.tools.take().ok_or(Loss::NoImage)?)?.lock();
+    let vdso = stack.auxiliary(AT_SYSINFO_EHDR);
+    start_address_space(&mut process, vdso);
     let mut context = host.acquire(&mut process)?;
     change_table(&mut context, ledger.lease(None)?);
 
+    let file = &*File::borrow(hand_over.program);
     let elf = Elf::read(file).ok_or(Loss::ForeignProgram)?;
     // The loader sorts objects by address, so for it to do just the same work they lie in the same
     // order as natively: the program below the libraries, yet within reach of the cache.
@@ -136,24 +128,22 @@ fn load(
         let note = |pages, protection| {
             process.regions.space.set(&pages, Area::new(protection, Backing::File(0)));
         };
-        elf.map(file, hint, note).ok_or(Loss::ForeignProgram)
+        elf.map(file, hint, note)
     };
     let below = (context.arena_start()).saturating_sub(1 << 30);
-    let (program, interpreter) = match elf.interpreter(file).ok_or(Loss::ForeignProgram)? {
+    let first = |elf: &Elf| if prepared.has_loader_first { above(vdso, elf) } else { 0 };
+    let (program, interpreter) = match elf.interpreter(file)? {
         Some((loader_file, loader)) => {
-            (map(&elf, file, below)?, Some(map(&loader, &loader_file, first_place(&loader))?))
+            (map(&elf, file, below)?, Some(map(&loader, &loader_file, first(&loader))?))
         }
-        None => (map(&elf, file, first_place(&elf))?, None),
+        None => (map(&elf, file, first(&elf))?, None),
     };
-    let link = Text::<32>::format(format_args!("/proc/self/fd/{}", file.0));
-    process.hosted.executable =
-        sys::read_link(libc::AT_FDCWD, link.c_str()).map_err(|_| Loss::Unreachable)?;
-    let short_name = start.name.to_bytes_with_nul().rsplit(|&byte| byte == b'/').next();
+    let short_name = stack.name().to_bytes_with_nul().rsplit(|&byte| byte == b'/').next();
     // SAFETY: the stack only gains a right, and the name ends with a zero.
     unsafe {
         if elf.wants_executable_stack() {
             let all = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC | libc::PROT_GROWSDOWN;
-            let top = sys::page_down(start.name.as_ptr() as u64);
+            let top = stack.top() - PAGE;
             syscall!(SYS_mprotect, top, PAGE, all).map_err(|_| Loss::NoExecutableMemory)?;
             mappings::note_stack(&mut process, top..top + PAGE, all);
         }
@@ -161,28 +151,25 @@ fn load(
     }
     own_table(&mut context);
     FAULTS.into_iter().for_each(|fault| _ = process.handlers.wrap_installed(fault));
-    let (header_count, repeatable) = (elf.header.e_phnum.into(), ledger.repeatable);
+    let (header_count, hand_over) = (elf.header.e_phnum.into(), *hand_over);
     let fixed_address = elf.header.e_type == libc::ET_EXEC;
-    Ok((context, Loaded { start, program, header_count, fixed_address, interpreter, repeatable }))
+    Ok((context, Loaded { stack, hand_over, program, header_count, fixed_address, interpreter }))
 }
 
-/// Where the kernel maps a loader above the vDSO, a place above this process's own loader, in the
-/// gap that is kept below the stack. Otherwise 0, for anywhere.
-fn first_place(elf: &Elf) -> u64 {
-    const ROOM: u64 = 4 << 20;
-    // SAFETY: only reads.
-    let (own, vdso) = unsafe { (libc::getauxval(AT_BASE), libc::getauxval(libc::AT_SYSINFO_EHDR)) };
-    let fits = elf.span().is_some_and(|span| span.end - span.start < 4 * ROOM);
-    if own > vdso && fits { own + ROOM } else { 0 }
+/// A place for `elf` just above the vDSO, in the gap that is kept below the stack. 0, for anywhere,
+/// if it would take much of that.
+fn above(vdso: u64, elf: &Elf) -> u64 {
+    const VDSO_ROOM: u64 = 64 << 10;
+    let fits = elf.span().is_some_and(|span| span.end - span.start < 16 << 20);
+    if vdso != 0 && fits { vdso + VDSO_ROOM } else { 0 }
 }
 
 /// So far only the vDSO is mapped for the program.
-fn start_address_space(process: &mut Process) {
+fn start_address_space(process: &mut Process, base: u64) {
     let space = &mut process.regions.space;
     (space.is_complete, space.reliance) = (true, Reliance::Everything);
     // SAFETY: the kernel maps the vDSO whole, headers included.
     unsafe {
-        let base = libc::getauxval(libc::AT_SYSINFO_EHDR);
         if let Some(header) = (base as *const libc::Elf64_Ehdr).as_ref() {
             let first = &*((base + header.e_phoff) as *const libc::Elf64_Phdr);
             let area = Area::new(libc::PROT_READ | libc::PROT_EXEC, Backing::File(0));
@@ -191,115 +178,31 @@ fn start_address_space(process: &mut Process) {
     }
 }
 
-/// On the engine's stack, since the program's replaces the one that this process started on.
+/// On the engine's stack.
 extern "C" fn enter(context: &mut Context, loaded: &Loaded) {
-    // SAFETY: the engine's frames on the first stack are abandoned, and from here on it uses no
-    // thread pointer and no heap.
-    unsafe {
-        context.state.start_program(build_stack(loaded));
-        abi::clear_thread_pointer();
+    let Loaded { stack, hand_over, program, interpreter, .. } = loaded;
+    let host = context.host();
+    // SAFETY: the bootstrap has done its work.
+    drop(unsafe { Mapping::from_raw(BOOTSTRAP.start, BOOTSTRAP.end - BOOTSTRAP.start) });
+    let random = host.ledger.repeatable.then_some(*b"repeatable run..");
+    let stack = stack.lay_out(Description::is_possible(), random, |key| match key {
+        AT_PHDR => Some(program.headers),
+        AT_PHNUM => Some(loaded.header_count),
+        AT_ENTRY => Some(program.entry),
+        AT_BASE => Some(interpreter.as_ref().map_or(0, |image| image.bias)),
+        _ => None,
+    });
+    let mut process = context.lock();
+    let description = Description::new(program, loaded.fixed_address, &stack);
+    let (file, ledger) = (File(hand_over.program), File(hand_over.ledger));
+    if !description.give_with_file(&file) {
+        let own = &mut process.hosted.own_file;
+        description.give(own.hold(host.ledger, &ledger, &file, hand_over.identity));
     }
-    let entry = loaded.interpreter.as_ref().unwrap_or(&loaded.program).entry;
-    context.go(&mut context.lock(), entry);
-    signal::swap_mask(loaded.start.mask);
-}
-
-struct Stack(u64);
-
-impl Stack {
-    unsafe fn push<T: Copy>(&mut self, items: &[T]) -> u64 {
-        self.0 -= size_of_val(items) as u64;
-        // SAFETY: the caller of `build_stack` gave up this memory.
-        unsafe { (self.0 as *mut u8).copy_from(items.as_ptr().cast(), size_of_val(items)) };
-        self.0
-    }
-}
-
-/// Lays the program's stack out below this process's arguments, just as the kernel does from the
-/// top of a page, since the work of string functions depends on alignment. Returns its pointer.
-unsafe fn build_stack(loaded: &Loaded) -> u64 {
-    let Start { arguments, environment, auxiliary, name, .. } = loaded.start;
-    let mut stack = Stack(sys::page_down(arguments.as_ptr() as u64 - 8));
-    // SAFETY: the strings and the vector are the kernel's, and the caller gave up the stack.
-    unsafe {
-        let text = |string: *const c_char| CStr::from_ptr(string).to_bytes_with_nul();
-        stack.push(&[0u64]);
-        let name_at = stack.push(name.to_bytes_with_nul());
-        environment.iter().rev().for_each(|&variable| _ = stack.push(text(variable)));
-        let environment_at = stack.0;
-        arguments.iter().rev().for_each(|&argument| _ = stack.push(text(argument)));
-        let arguments_at = stack.0;
-        stack.0 &= !15;
-        let platform = stack.push(PLATFORM);
-        let random = match libc::getauxval(AT_RANDOM) {
-            bytes @ 1.. if !loaded.repeatable => *(bytes as *const [u8; 16]),
-            _ => *b"repeatable run..",
-        };
-        let random = stack.push(&random);
-
-        let mut vector = List::<[u64; 2], 64>::new();
-        while vector.last().is_none_or(|&[key, _]| key != libc::AT_NULL) && vector.room() > 0 {
-            let [key, value] = *auxiliary.add(vector.len());
-            let value = match key {
-                AT_PHDR => loaded.program.headers,
-                AT_PHNUM => loaded.header_count,
-                AT_ENTRY => loaded.program.entry,
-                AT_BASE => loaded.interpreter.as_ref().map_or(0, |image| image.bias),
-                AT_EXECFN => name_at,
-                AT_PLATFORM => platform,
-                AT_RANDOM => random,
-                _ => value,
-            };
-            vector.push([key, value]);
-        }
-        let words = (3 + arguments.len() + environment.len() + 2 * vector.len()) as u64;
-        stack.0 = ((stack.0 - 8 * words) & !15) + 8 * words;
-        stack.push(&vector);
-        for (strings, mut end) in [(environment, name_at), (arguments, environment_at)] {
-            stack.push(&[0u64]);
-            for &string in strings.iter().rev() {
-                end -= text(string).len() as u64;
-                stack.push(&[end]);
-            }
-        }
-        stack.push(&[arguments.len() as u64]);
-        describe(loaded, stack.0, [arguments_at, environment_at, name_at], &vector);
-    }
-    stack.0
-}
-
-/// Tells the kernel where the program's heap, arguments and the rest are, for `brk` and `/proc`.
-/// Where it may not, the program shares the engine's heap and `/proc` shows the engine's copy of
-/// the same strings.
-unsafe fn describe(loaded: &Loaded, stack: u64, strings: [u64; 3], vector: &[[u64; 2]]) {
-    const PR_SET_MM_MAP: u64 = 14;
-    const KEEP_EXECUTABLE: u64 = 0xffff_ffff << 32;
-    let ([arguments, environment, name], Image { start, end, .. }) = (strings, &loaded.program);
-    // SAFETY: the engine allocates no more, so the heap is the program's from the next page on.
-    unsafe {
-        let shared_heap = sys::page_up(syscall!(SYS_brk, 0).unwrap_or(0));
-        let _ = syscall!(SYS_brk, shared_heap);
-        let heap = if loaded.fixed_address { *end } else { shared_heap };
-        let map = [
-            *start,
-            *end,
-            *end,
-            *end,
-            heap,
-            heap,
-            stack,
-            arguments,
-            environment,
-            environment,
-            name,
-            vector.as_ptr() as u64,
-            size_of_val(vector) as u64 | KEEP_EXECUTABLE,
-        ];
-        if syscall!(SYS_prctl, libc::PR_SET_MM, PR_SET_MM_MAP, map.as_ptr(), size_of_val(&map))
-            .is_err()
-        {
-            let hand_over = *loaded.start.environment.as_ptr().sub(1);
-            hand_over.write_bytes(0, CStr::from_ptr(hand_over).count_bytes());
-        }
-    }
+    drop((file, ledger));
+    hand_over.raised.lower();
+    context.state.start_program(stack.pointer);
+    context.go(&mut process, interpreter.as_ref().unwrap_or(program).entry);
+    host.ledger.starts.end(hand_over.identity[1]);
+    (context.state.mask, context.state.masking) = (hand_over.mask, 1);
 }

@@ -1,47 +1,52 @@
-//! `exec`: starts the engine's executable in place of the program.
+//! `exec`: starts the engine's [image](super::image) in place of the program.
 //!
-//! The arguments are the program's own, so `ps` shows them from the start. The environment is
-//! *hidden*, so that `LD_PRELOAD` and the like do not act on the engine, and has one more variable
-//! in front, the hand-over. What the engine cannot run, the kernel gets as it was asked: it either
-//! fails with the right error, or runs natively and the counts are lost.
+//! The arguments and the environment are the program's own, so `ps` shows them from the start. What
+//! the engine cannot run, the kernel gets as it was asked: it either fails with the right error, or
+//! runs natively and the counts are lost.
 
+use std::convert::Infallible;
 use std::ffi::CStr;
 
-use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
+use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, O_RDONLY};
 
+use super::hand_over::HandOver;
 use super::hooks::{Context, Guard};
-use super::own_file;
-use crate::counts::ledger::Ledger;
+use super::launcher::Launcher;
+use super::limits::Raised;
+use super::{own_file, script};
+use crate::counts::ledger::{self, Ledger};
 use crate::fixed::{List, Text};
 use crate::loss::Loss;
-use crate::os::elf::{Elf, open_executable};
+use crate::os::elf::Elf;
+use crate::os::executable::{self, AT_EXECVE_CHECK, Failure};
 use crate::os::memory::Mapping;
 use crate::os::signal;
-use crate::os::sys::{self, Errno, File, PATH_MAX, syscall};
+use crate::os::sys::{self, Errno, File, syscall};
 use crate::runtime::syscall::{Call, Outcome};
 
-/// Followed by the ledger's descriptor, the program's and the signal mask, each as 16 hexadecimal
-/// digits, and the name by which the program was started.
-pub const HAND_OVER: &[u8] = b"HWTALLY_ENGINE_HAND_OVER=";
-/// The kernel reads this much of a `#!` line, and follows this many.
-const SCRIPT_LINE: usize = 256;
-const SCRIPT_DEPTH: usize = 4;
-/// Makes `execveat` only check, since Linux 6.14.
-const AT_EXECVE_CHECK: i32 = 0x10000;
+/// Those of the hand-over, and the bootstrap's.
+const DESCRIPTORS: u64 = 5;
+const POINTER: usize = size_of::<u64>();
 
 pub struct Request<'a> {
     pub directory: i32,
     pub path: &'a CStr,
+    /// Where the file is, if `path` leads to the image in its place.
+    pub instead: Option<&'a CStr>,
     pub arguments: u64,
     pub environment: u64,
     pub flags: i32,
 }
 
-/// Hides a variable, or unhides it, by the top bit of its name's first byte.
-pub fn toggle_hidden(variable: &mut [u8]) {
-    if let Some(first) = variable.first_mut().filter(|first| **first & 0x7f != 0) {
-        *first ^= 0x80;
-    }
+/// One call of `exec`. Signals are blocked during it.
+pub struct Exec<'a> {
+    pub ledger: &'a Ledger,
+    pub launcher: &'a Launcher,
+    pub request: Request<'a>,
+    /// The guest's signal mask.
+    pub mask: u64,
+    /// Holds what is mapped at the moment of the `exec`.
+    pub scratch: &'a mut Option<Mapping>,
 }
 
 pub fn intercept(context: &mut Context, process: Guard, call: &Call) -> Outcome {
@@ -54,186 +59,215 @@ pub fn intercept(context: &mut Context, process: Guard, call: &Call) -> Outcome 
     let Ok(path) = (unsafe { sys::string(path) }) else {
         return Outcome::Proceed;
     };
-    if flags & AT_EXECVE_CHECK != 0 {
+    if flags & !(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_EXECVE_CHECK) != 0 {
+        return Outcome::Done(Err(libc::EINVAL));
+    } else if flags & AT_EXECVE_CHECK != 0 {
         return Outcome::Proceed;
     }
-    context.block_signals();
-    let own = process.hosted.executable;
     drop(process);
-    let path = if own_file::is_link(directory, path) { own.c_str() } else { path };
-    let request = Request { directory, path, arguments, environment, flags };
-    context.table.set_computing(false);
-    let errno =
-        exec(context.host().ledger, &request, context.state.mask, &mut context.hosted.exec_scratch);
-    context.table.set_computing(true);
-    Outcome::Done(Err(errno))
-}
-
-/// Returns only on failure. Signals are blocked, and `mask` is the guest's. `scratch` holds what
-/// is mapped at the moment of the `exec`.
-pub fn exec(ledger: &Ledger, request: &Request, mask: u64, scratch: &mut Option<Mapping>) -> Errno {
-    let Request { directory, path, arguments, environment, flags } = *request;
-    // SAFETY: it is the guest's own call.
-    let natively = |flags: i32| unsafe {
-        syscall!(SYS_execveat, directory, path.as_ptr(), arguments, environment, flags).err()
-    };
-    // The kernel knows best whether it would run the file, where it can say so without doing it.
-    let found = sys::status(directory, path, flags & (AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW));
-    match (found, natively(flags | AT_EXECVE_CHECK)) {
-        (Err(errno), _) => return errno,
-        (_, Some(errno @ (libc::EACCES | libc::ETXTBSY))) => return errno,
-        _ => {}
-    }
-    let Err(loss) = hand_over(ledger, request, mask, scratch);
-    ledger.lose(loss);
-    signal::swap_mask(mask);
-    let errno = natively(flags);
-    signal::swap_mask(u64::MAX);
-    ledger.regain(loss);
-    errno.unwrap_or(libc::ENOEXEC)
-}
-
-fn hand_over(
-    ledger: &Ledger,
-    request: &Request,
-    mask: u64,
-    scratch: &mut Option<Mapping>,
-) -> Result<std::convert::Infallible, Loss> {
-    // SAFETY: these only ask.
-    let same_ids = unsafe {
-        syscall!(SYS_getuid) == syscall!(SYS_geteuid)
-            && syscall!(SYS_getgid) == syscall!(SYS_getegid)
-    };
-    if !same_ids || request.flags & !(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) != 0 {
-        return Err(Loss::Privileged);
-    }
-    let name = request.name();
-    let mut lines = [[0; SCRIPT_LINE + 1]; SCRIPT_DEPTH + 1];
-    // What scripts put in place of the first argument, last first.
-    let mut front = List::<u64, { 2 * SCRIPT_DEPTH + 3 }>::new();
-    let mut file = open_executable(request.directory, request.path, request.flags)?;
-    for line in &mut lines {
-        let Some((interpreter, argument)) = read_script(&file, line) else { break };
-        if front.is_empty() {
-            // An interpreter could not open a script behind a descriptor that closes.
-            sys::status(AT_FDCWD, name.c_str(), 0).map_err(|_| Loss::ForeignProgram)?;
-            request.keeps_directory().then_some(()).ok_or(Loss::ForeignProgram)?;
-            front.push(name.c_str().as_ptr() as u64);
+    let host = context.host();
+    let request = Request { directory, path, instead: None, arguments, environment, flags };
+    // Most calls of a search along `PATH` end here.
+    Outcome::Done(Err(match sys::status(directory, path, flags) {
+        Err(errno) => errno,
+        Ok(found) if [found.st_dev, found.st_ino] == host.launcher.bootstrap.identity => {
+            exec_own_file(context, request)
         }
-        argument.inspect(|argument| front.push(argument.as_ptr() as u64));
-        front.push(interpreter.as_ptr() as u64);
-        file = open_executable(AT_FDCWD, interpreter, 0)?;
-    }
-    let elf = Elf::read(&file).ok_or(Loss::ForeignProgram)?;
-    elf.interpreter(&file).ok_or(Loss::ForeignProgram)?;
-    if is_privileged(&file) {
-        return Err(Loss::Privileged);
-    }
-    let shared = ledger.reopen().ok_or(Loss::Unreachable)?;
-    let mut variable = Text::<{ PATH_MAX + 128 }>::new();
-    variable.push(HAND_OVER);
-    variable.push(
-        Text::<64>::format(format_args!("{:016x}{:016x}{mask:016x}", shared.0, file.0)).bytes(),
-    );
-    variable.push(name.bytes());
-    start_engine(request, &front, variable.c_str(), scratch).ok_or(Loss::Unreachable)
+        Ok(_) => exec_for(context, request),
+    }))
 }
 
-/// Returns only on failure.
-fn start_engine<T>(
-    request: &Request,
-    front: &[u64],
-    variable: &CStr,
-    scratch: &mut Option<Mapping>,
-) -> Option<T> {
-    let list = |address| match address {
-        0 => Some(&[][..]),
-        // SAFETY: the guest is waiting in the call.
-        _ => unsafe { sys::until_zero::<u64>(address) }.ok(),
-    };
-    // SAFETY: as above.
-    let text = |address: &u64| unsafe { sys::string(*address) }.ok().map(CStr::to_bytes_with_nul);
-    let (arguments, environment) = (list(request.arguments)?, list(request.environment)?);
-    let arguments = arguments.get(usize::from(!front.is_empty())..).unwrap_or_default();
-    let words = front.len() + arguments.len() + environment.len() + 3;
-    let bytes =
-        environment.iter().try_fold(0, |sum, variable| Some(sum + text(variable)?.len()))?;
-    let memory = Mapping::data((8 * words + bytes) as u64).ok()?;
-    // SAFETY: the mapping has room for both.
-    let (pointers, mut strings) = unsafe {
-        let pointers = std::slice::from_raw_parts_mut(memory.start() as *mut u64, words);
-        let strings =
-            std::slice::from_raw_parts_mut(pointers.as_mut_ptr().add(words).cast::<u8>(), bytes);
-        (pointers, strings)
-    };
-    let (new_arguments, new_environment) = pointers.split_at_mut(front.len() + arguments.len() + 1);
-    for (place, argument) in new_arguments.iter_mut().zip(front.iter().rev().chain(arguments)) {
-        *place = *argument;
+#[cold]
+fn exec_own_file(context: &mut Context, request: Request) -> Errno {
+    let link = own_file::follow(context, request.directory, request.path);
+    match link.as_ref().and_then(own_file::Link::path) {
+        Some(instead) => exec_for(context, Request { instead: Some(instead), ..request }),
+        None => libc::ENOENT,
     }
-    new_environment[0] = variable.as_ptr() as u64;
-    for (place, variable) in new_environment[1..].iter_mut().zip(environment) {
-        let variable = text(variable)?;
-        let copy = strings.split_off_mut(..variable.len())?;
-        copy.copy_from_slice(variable);
-        toggle_hidden(copy);
-        *place = copy.as_ptr() as u64;
+}
+
+fn exec_for(context: &mut Context, request: Request) -> Errno {
+    context.block_signals();
+    context.table.set_computing(false);
+    let (host, mask, scratch) =
+        (context.host(), context.state.mask, &mut context.hosted.exec_scratch);
+    let errno = Exec { ledger: host.ledger, launcher: host.launcher, request, mask, scratch }.run();
+    context.table.set_computing(true);
+    errno
+}
+
+impl Exec<'_> {
+    /// Returns only on failure.
+    pub fn run(mut self) -> Errno {
+        let mut raised = Raised::default();
+        let failure = loop {
+            let Err(failure) = self.hand_over(&mut raised);
+            *self.scratch = None;
+            if failure != Loss::NoDescriptor.into() || !raised.for_descriptors(DESCRIPTORS) {
+                break failure;
+            }
+        };
+        raised.lower();
+        let loss = match failure {
+            Failure::Refused(errno) => return errno,
+            Failure::Lost(loss) => loss,
+        };
+        let Request { arguments, environment, flags, .. } = self.request;
+        let (directory, path) = self.request.place();
+        self.ledger.lose(loss);
+        signal::swap_mask(self.mask);
+        // SAFETY: it is the guest's own call.
+        let result = unsafe {
+            syscall!(SYS_execveat, directory, path.as_ptr(), arguments, environment, flags)
+        };
+        signal::swap_mask(u64::MAX);
+        self.ledger.regain(loss);
+        result.err().unwrap_or(libc::ENOEXEC)
     }
-    *scratch = Some(memory);
-    let engine = c"/proc/thread-self/exe".as_ptr();
-    // SAFETY: the arrays end with nulls.
-    let _ =
-        unsafe { syscall!(SYS_execve, engine, new_arguments.as_ptr(), new_environment.as_ptr()) };
-    *scratch = None;
-    None
+
+    fn hand_over(&mut self, raised: &mut Raised) -> Result<Infallible, Failure> {
+        let request = &self.request;
+        let (directory, path) = request.place();
+        let mut program = executable::open(directory, path, request.flags)?;
+        let mut lines = [[0; script::LINE]; script::DEPTH];
+        // What scripts put before their name, last first.
+        let mut inserted = List::<u64, { 2 * script::DEPTH }>::new();
+        for line in &mut lines {
+            let Some((interpreter, argument)) = script::read(&program.file, line) else { break };
+            argument.inspect(|argument| inserted.push(argument.as_ptr() as u64));
+            inserted.push(interpreter.as_ptr() as u64);
+            program = executable::open(AT_FDCWD, interpreter, 0)?;
+        }
+        if !inserted.is_empty() && request.closes_directory() {
+            // The interpreter could not open the script.
+            return Err(Failure::Refused(libc::ENOENT));
+        }
+        Elf::read(&program.file).ok_or(Loss::ForeignProgram)?.interpreter(&program.file)?;
+        program.check_privileges()?;
+
+        let launcher = self.launcher;
+        let ledger = launcher.open(launcher.ledger, libc::O_RDWR)?;
+        ledger::mark_in_use(&ledger);
+        let code = launcher.open(launcher.code, O_RDONLY)?;
+        let data = launcher.open(launcher.data, O_RDONLY)?;
+        let bootstrap = launcher.open(launcher.bootstrap, libc::O_PATH | libc::O_CLOEXEC)?;
+        let lists = Lists::new(request, &inserted, self.scratch)?;
+        let mut hand_over = HandOver {
+            code: code.0,
+            data: data.0,
+            ledger: ledger.0,
+            program: program.file.0,
+            identity: program.identity(),
+            mask: self.mask,
+            inserted: inserted.len() as u64,
+            raised: *raised,
+        };
+        let [_, inode] = hand_over.identity;
+        self.ledger.starts.begin(inode);
+        let mut errno = lists.exec(&bootstrap, &hand_over);
+        if errno == libc::E2BIG && raised.for_arguments(added_bytes(&bootstrap, inserted.len())) {
+            hand_over.raised = *raised;
+            errno = lists.exec(&bootstrap, &hand_over);
+        }
+        self.ledger.starts.end(inode);
+        Err(Failure::Lost(match errno {
+            libc::E2BIG => Loss::LongArguments,
+            libc::ENOMEM => Loss::NoMemory,
+            libc::EMFILE | libc::ENFILE => Loss::NoDescriptor,
+            _ => Loss::NoMemoryFile,
+        }))
+    }
+}
+
+/// How much more the kernel counts against its limit on arguments than it would natively. It counts
+/// the pointers before it reads any `#!` line.
+fn added_bytes(bootstrap: &File, inserted: usize) -> u64 {
+    let name = Text::<32>::format(format_args!("/dev/fd/{}", bootstrap.0));
+    (HandOver::LETTERS + name.bytes().len() + 1 + POINTER * (1 + inserted)) as u64
+}
+
+/// The arrays for the `exec` of the bootstrap.
+struct Lists {
+    arguments: u64,
+    environment: u64,
+    hand_over: *mut u8,
+}
+
+impl Lists {
+    /// Makes them in `scratch`.
+    fn new(
+        request: &Request,
+        inserted: &[u64],
+        scratch: &mut Option<Mapping>,
+    ) -> Result<Self, Failure> {
+        let list = |address| match address {
+            0 => Ok(&[][..]),
+            // SAFETY: the guest is waiting in the call.
+            _ => unsafe { sys::until_zero::<POINTER>(address) }.map_err(Failure::Refused),
+        };
+        let (environment, null) = (list(request.environment)?, [0; POINTER]);
+        // Only a script changes the arguments.
+        let arguments = if inserted.is_empty() { &[] } else { list(request.arguments)? };
+        let (folder, path) = (request.folder(), request.path.to_bytes());
+        let variable = HandOver::LETTERS + folder.bytes().len() + path.len() + 1;
+        let pointers = inserted.len() + arguments.len() + environment.len() + 4;
+        let bytes = variable.next_multiple_of(POINTER) + POINTER * pointers;
+        let start = scratch.insert(Mapping::data(bytes as u64)?).start();
+        let name = start + HandOver::LETTERS as u64;
+        let mut next = name;
+        let mut append = |bytes: &[u8]| {
+            // SAFETY: the mapping has room for all that follows.
+            unsafe { (next as *mut u8).copy_from(bytes.as_ptr(), bytes.len()) };
+            next += bytes.len() as u64;
+            next
+        };
+        append(folder.bytes());
+        append(path);
+        let mut lists =
+            Self { arguments: request.arguments, environment: 0, hand_over: start as _ };
+        lists.environment = append(&null[..variable.next_multiple_of(POINTER) + 1 - variable]);
+        append(environment.as_flattened());
+        let end = append([start.to_ne_bytes(), null].as_flattened());
+        if !inserted.is_empty() {
+            inserted.iter().rev().chain([&name]).for_each(|word| _ = append(&word.to_ne_bytes()));
+            append(arguments.get(1..).unwrap_or_default().as_flattened());
+            lists.arguments = end;
+        }
+        Ok(lists)
+    }
+
+    fn exec(&self, bootstrap: &File, hand_over: &HandOver) -> Errno {
+        let Self { arguments, environment, .. } = *self;
+        // SAFETY: the variable has room for the letters, and the kernel checks the arrays.
+        let result = unsafe {
+            hand_over.spell(std::slice::from_raw_parts_mut(self.hand_over, HandOver::LETTERS));
+            syscall!(SYS_execveat, bootstrap.0, c"".as_ptr(), arguments, environment, AT_EMPTY_PATH)
+        };
+        result.err().unwrap_or(libc::ENOEXEC)
+    }
 }
 
 impl Request<'_> {
+    fn place(&self) -> (i32, &CStr) {
+        self.instead.map_or((self.directory, self.path), |path| (AT_FDCWD, path))
+    }
+
     fn is_relative_to_descriptor(&self) -> bool {
         self.directory != AT_FDCWD && !self.path.to_bytes().starts_with(b"/")
     }
 
-    fn keeps_directory(&self) -> bool {
+    fn closes_directory(&self) -> bool {
         // SAFETY: only asks.
-        !self.is_relative_to_descriptor()
-            || unsafe { syscall!(SYS_fcntl, self.directory, libc::F_GETFD) } == Ok(0)
+        self.is_relative_to_descriptor()
+            && unsafe { syscall!(SYS_fcntl, self.directory, libc::F_GETFD) } != Ok(0)
     }
 
-    /// What the kernel calls the file.
-    fn name(&self) -> Text<PATH_MAX> {
-        let mut name = Text::new();
-        if self.is_relative_to_descriptor() {
-            let separator = if self.path.is_empty() { "" } else { "/" };
-            name = Text::format(format_args!("/dev/fd/{}{separator}", self.directory));
+    /// What the kernel puts before the path, to name the file.
+    fn folder(&self) -> Text<32> {
+        let separator = if self.path.is_empty() { "" } else { "/" };
+        match self.is_relative_to_descriptor() {
+            true => Text::format(format_args!("/dev/fd/{}{separator}", self.directory)),
+            false => Text::new(),
         }
-        name.push(self.path.to_bytes());
-        name
     }
-}
-
-/// The interpreter that a script names, and its argument.
-fn read_script<'a>(
-    file: &File,
-    line: &'a mut [u8; SCRIPT_LINE + 1],
-) -> Option<(&'a CStr, Option<&'a CStr>)> {
-    file.read_at(&mut line[..SCRIPT_LINE], 0).ok()?;
-    let blank = |byte: &u8| matches!(byte, b' ' | b'\t');
-    let line = line.starts_with(b"#!").then_some(&mut line[2..])?;
-    // A line that may have been cut short is left to the kernel.
-    let end = line[..SCRIPT_LINE - 2].iter().position(|byte| matches!(byte, b'\n' | 0))?;
-    let end = line[..end].iter().rposition(|byte| !blank(byte))? + 1;
-    let start = line.iter().position(|byte| !blank(byte))?;
-    let name_end = line[start..end].iter().position(blank).map_or(end, |length| start + length);
-    let argument = line[name_end..end].iter().position(|byte| !blank(byte));
-    (line[name_end], line[end]) = (0, 0);
-    let string = |at: usize| CStr::from_bytes_until_nul(&line[at..]).ok();
-    Some((string(start)?, argument.and_then(|at| string(name_end + at))))
-}
-
-fn is_privileged(file: &File) -> bool {
-    let set_group = libc::S_ISGID | libc::S_IXGRP;
-    let mode = file.status().map_or(0, |status| status.st_mode);
-    // SAFETY: only asks for the attribute's size.
-    let capabilities =
-        unsafe { syscall!(SYS_fgetxattr, file.0, c"security.capability".as_ptr(), 0, 0) };
-    mode & libc::S_ISUID != 0 || mode & set_group == set_group || capabilities.is_ok()
 }

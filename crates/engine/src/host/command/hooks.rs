@@ -8,19 +8,20 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use libc::*;
 
+use super::launcher::Launcher;
 use super::mappings::{self, BLINDING_CALLS};
+use super::own_file::OwnFile;
 use super::{charges, exec, own_file, spawn};
 use crate::arch::{Gate, Thunk};
 use crate::counts::ledger::{Lease, Ledger};
-use crate::fixed::Text;
 use crate::geometry::Geometry;
 use crate::loss::Loss;
 use crate::os::memory::{Mapping, Owned};
 use crate::os::signal::FAULTS;
-use crate::os::sys::{self, PATH_MAX};
+use crate::os::sys;
 use crate::runtime::changes::MAPPING_CALLS;
 use crate::runtime::syscall::{Call, Outcome, handle};
-use crate::runtime::{self, Client, Host, Runtime};
+use crate::runtime::{self, Client, Host, Runtime, Tools};
 use crate::work::Count;
 
 pub type Context = runtime::Context<Command>;
@@ -32,6 +33,7 @@ static RUNTIME: OnceLock<Result<&Runtime<Command>, Loss>> = OnceLock::new();
 #[derive(Clone, Copy)]
 pub struct Command {
     pub ledger: &'static Ledger,
+    pub launcher: &'static Launcher,
 }
 
 #[derive(Default)]
@@ -47,22 +49,21 @@ pub struct PerThread {
 }
 
 pub struct PerProcess {
-    /// The file that the process would be running natively.
-    pub executable: Text<PATH_MAX>,
+    pub own_file: OwnFile,
     /// Some memory is left out of a forked child, or emptied there.
     pub has_advice_for_fork: bool,
 }
 
 impl Default for PerProcess {
     fn default() -> Self {
-        Self { executable: Text::new(), has_advice_for_fork: false }
+        Self { own_file: OwnFile::new(), has_advice_for_fork: false }
     }
 }
 
 impl Command {
-    pub fn start(self, set_up: fn(&mut Process)) -> Result<&'static Runtime<Self>, Loss> {
-        // SAFETY: this runs once, before `main`, so no other host has started.
-        *RUNTIME.get_or_init(|| unsafe { Runtime::start(self, set_up) })
+    pub fn start(self, tools: Tools) -> Result<&'static Runtime<Self>, Loss> {
+        // SAFETY: this runs once, in the image, where no other host has started.
+        *RUNTIME.get_or_init(|| unsafe { Runtime::start(self, tools, |_| {}) })
     }
 
     /// A context for a new thread, which still needs a table.
@@ -108,6 +109,14 @@ impl Host for Command {
         SYS_personality,
         SYS_userfaultfd,
         SYS_io_uring_setup,
+        SYS_access,
+        SYS_faccessat,
+        SYS_faccessat2,
+        SYS_linkat,
+        SYS_creat,
+        SYS_truncate,
+        SYS_kill,
+        SYS_pidfd_send_signal,
     ];
     const LEAVES_AT_GATE: bool = false;
     const IS_READ_FROM_OUTSIDE: bool = true;
@@ -200,8 +209,16 @@ fn intercept(context: &mut Context, mut process: Guard, call: &Call) -> Outcome 
         // The kernel would look for critical sections at the guest's addresses, in vain.
         SYS_rseq => Outcome::Done(Err(ENOSYS)),
         SYS_ptrace => Outcome::Detach(Loss::Tracer),
+        SYS_kill | SYS_pidfd_send_signal => {
+            if call.arguments[1] as i32 == SIGKILL {
+                context.host().ledger.starts.note_kill();
+            }
+            Outcome::Proceed
+        }
         SYS_execve | SYS_execveat => exec::intercept(context, process, call),
-        number if Command::SYSCALLS.contains(&number) => own_file::intercept(&mut process, call),
+        number if Command::SYSCALLS.contains(&number) => {
+            own_file::intercept(context, process, call)
+        }
         _ => handle(context, process, call),
     }
 }

@@ -1,23 +1,30 @@
 //! Counts a whole command, with every thread and process that it starts.
 //!
 //! The launcher makes a [`Session`], and its child calls [`Session::exec`]. That, and every later
-//! `exec` of the command, starts the launcher's own executable again. There [`take_over`] loads the
-//! program that was meant, as the kernel would, and runs it in the engine from its first
-//! instruction. The counts go to shared memory, the *ledger*.
+//! `exec` of the command, starts an *image* of the launcher's own executable, which [`take_over`]
+//! has made. It loads the program that was meant, as the kernel would, and runs it in the engine
+//! from its first instruction. The counts go to shared memory, the *ledger*.
 //!
 //! Invariant: whatever runs natively has left a loss in the ledger first, so a short count is never
 //! read.
 
 mod boot;
 mod charges;
+mod description;
 mod exec;
+mod hand_over;
 mod hooks;
+mod image;
+mod launcher;
+mod limits;
 mod mappings;
 mod own_file;
+mod script;
 mod session;
 mod spawn;
+mod stack;
 
-pub use boot::take_over;
+pub use image::take_over;
 pub use session::Session;
 
 pub use crate::os::elf::try_loading;

@@ -10,7 +10,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{io, thread};
 
-use super::exec::{self, Request};
+use super::exec::{Exec, Request};
+use super::image::{self, Image};
+use super::{launcher, limits};
 use crate::counts::attribution::Attribution;
 use crate::counts::ledger::{
     self, FREE, HEADER_BYTES, Ledger, MAX_SLOTS, RETIRED, Slot, TABLE_BYTES,
@@ -20,8 +22,8 @@ use crate::geometry::Geometry;
 use crate::locator::SharedLocator;
 use crate::loss::Loss;
 use crate::os::memory::Mapping;
-use crate::os::signal;
 use crate::os::sys::{self, File, syscall};
+use crate::os::{executable, signal};
 use crate::work::{Count, Counts, ThreadCounts};
 
 /// How often the tables of ended processes are added up and freed, in milliseconds.
@@ -34,6 +36,7 @@ pub struct Session(Arc<Inner>);
 
 struct Inner {
     file: File,
+    image: Image,
     header: Mapping,
     /// Keep threads apart. Otherwise memory does not grow with their number.
     per_thread: bool,
@@ -50,31 +53,35 @@ impl Session {
     /// Prepares a run. The running program must call [`take_over`](super::take_over) at its start.
     /// `repeatable` fixes the random bytes that the kernel gives each program.
     pub fn new(repeatable: bool, per_thread: bool) -> Result<Self, Loss> {
-        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-        // SAFETY: plain calls; the new file is ours.
-        let (file, capacity) = unsafe {
-            // A privileged launcher must not run what anyone may hand it.
-            if libc::getauxval(libc::AT_SECURE) != 0 {
-                return Err(Loss::Privileged);
-            }
-            libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit);
-            let room = limit.rlim_cur.checked_sub(HEADER_BYTES).ok_or(Loss::NoMemory)?;
-            let capacity = (room / TABLE_BYTES).min(MAX_SLOTS as u64) as u32;
-            let file = syscall!(SYS_memfd_create, c"hwtally".as_ptr(), libc::MFD_CLOEXEC);
-            let file = File(file.map_err(|_| Loss::NoMemory)? as i32);
-            syscall!(SYS_ftruncate, file.0, Ledger::offset(capacity))
+        // SAFETY: only reads. A privileged launcher must not run what anyone may hand it.
+        if unsafe { libc::getauxval(libc::AT_SECURE) } != 0 {
+            return Err(Loss::Privileged);
+        }
+        let (file, capacity, image) = limits::with_largest_files(|bytes| {
+            let capacity = (bytes.saturating_sub(HEADER_BYTES) / TABLE_BYTES).min(MAX_SLOTS as u64);
+            (capacity > 0).then_some(()).ok_or(Loss::FileSizeLimit)?;
+            let file = image::in_memory(c"hwtally", false)?;
+            // SAFETY: the new file is ours.
+            unsafe { syscall!(SYS_ftruncate, file.0, Ledger::offset(capacity as u32)) }
                 .map_err(|_| Loss::NoMemory)?;
-            (file, capacity)
-        };
+            Image::new(&file, repeatable).map(|image| (file, capacity as u32, image))
+        })?;
         let header = Mapping::shared(file.0, 0, HEADER_BYTES)?;
         // SAFETY: zeroes are an empty ledger, and nobody else has it yet.
         let ledger = unsafe { &mut *(header.start() as *mut Ledger) };
-        (ledger.launcher, ledger.descriptor) = (sys::pid(), file.0);
-        ledger.identity = sys::identity(file.0, c"", libc::AT_EMPTY_PATH).unwrap_or_default();
-        (ledger.root, ledger.namespace) = (ledger::root(), ledger::namespace());
+        ledger.namespace = ledger::namespace();
         (ledger.repeatable, ledger.capacity) = (repeatable, capacity);
         let (ended, closed, outlived, attribution) = Default::default();
-        Ok(Self(Arc::new(Inner { file, header, per_thread, ended, closed, outlived, attribution })))
+        Ok(Self(Arc::new(Inner {
+            file,
+            image,
+            header,
+            per_thread,
+            ended,
+            closed,
+            outlived,
+            attribution,
+        })))
     }
 
     /// Has the counts divided among the places of `locator`. Call it before the command starts.
@@ -85,6 +92,9 @@ impl Session {
 
     /// Fixes the counts as they are now, whatever the command has left running.
     pub fn close(&self) {
+        if !self.0.closed.load(Acquire) && self.0.ledger().starts.has_failed() {
+            self.0.ledger().lose(Loss::FailedStart);
+        }
         let mut ended = self.0.ended.lock().unwrap_or_else(PoisonError::into_inner);
         self.0.outlived.fetch_or(ledger::is_in_use(&self.0.file), Relaxed);
         if let Err(loss) = self.0.add_all(&mut ended, true) {
@@ -118,8 +128,8 @@ impl Session {
         self
     }
 
-    /// Starts to free, in the background, the memory of threads and processes as they end. Call it
-    /// once the command has been forked.
+    /// Starts to free, in the background, the memory of threads and processes as they end, and to
+    /// hold the files of its programs. Call it once the command has been forked.
     pub fn sweep_in_background(&self) {
         let inner = Arc::clone(&self.0);
         // The new thread inherits the mask, so the launcher's signals go to its own threads.
@@ -136,6 +146,10 @@ impl Session {
                 inner.sweep();
             }
         });
+        let inner = Arc::clone(&self.0);
+        if thread::Builder::new().stack_size(1 << 16).spawn(move || inner.hold_files()).is_err() {
+            self.0.ledger().programs.close();
+        }
         signal::swap_mask(mask);
     }
 
@@ -151,9 +165,11 @@ impl Session {
         environment: *const *const c_char,
     ) -> io::Error {
         let (arguments, environment) = (arguments as u64, environment as u64);
-        let request = Request { directory: libc::AT_FDCWD, path, arguments, environment, flags: 0 };
+        let (directory, instead) = (libc::AT_FDCWD, None);
+        let request = Request { directory, path, instead, arguments, environment, flags: 0 };
+        let (ledger, launcher) = (self.0.ledger(), &self.0.image.launcher);
         let mask = signal::swap_mask(u64::MAX);
-        let errno = exec::exec(self.0.ledger(), &request, mask, &mut None);
+        let errno = Exec { ledger, launcher, request, mask, scratch: &mut None }.run();
         signal::swap_mask(mask);
         io::Error::from_raw_os_error(errno)
     }
@@ -170,6 +186,7 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         self.0.closed.store(true, Release);
+        self.0.ledger().programs.close();
     }
 }
 
@@ -218,6 +235,15 @@ impl Inner {
         };
         thread.counts += &total.ok_or(Loss::Overwritten)?;
         Ok(())
+    }
+
+    /// Apart from the sweeps, which can be long, since programs wait for it.
+    fn hold_files(&self) {
+        self.ledger().programs.serve(&self.file, SWEEP_PERIOD, |process, descriptor| {
+            let path = launcher::descriptor_path(process, descriptor);
+            let file = File::open(libc::AT_FDCWD, path.c_str(), libc::O_PATH | libc::O_CLOEXEC);
+            file.ok().filter(|file| !executable::is_remote(file))
+        });
     }
 
     fn sweep(&self) {

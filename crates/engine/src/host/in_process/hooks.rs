@@ -12,7 +12,7 @@ use crate::arch::{Gate, State, Thunk, Trace, switch};
 use crate::loss::Loss;
 use crate::os::sys::{self, Errno};
 use crate::runtime::syscall::{Call, Outcome, handle};
-use crate::runtime::{self, Host, Runtime};
+use crate::runtime::{self, Host, Runtime, Tools};
 use crate::work::Count;
 
 pub type Context = runtime::Context<InProcess>;
@@ -28,7 +28,7 @@ impl InProcess {
     /// Starts the runtime, unless that has been tried.
     pub fn start(self, set_up: fn(&mut Process)) -> Result<&'static Runtime<Self>, Loss> {
         // SAFETY: this runs once, and a command's host never lets its process get here.
-        *RUNTIME.get_or_init(|| unsafe { Runtime::start(self, set_up) })
+        *RUNTIME.get_or_init(|| unsafe { Runtime::start(self, Tools::new()?, set_up) })
     }
 }
 

@@ -1,0 +1,77 @@
+//! How each program is started, by a process with capabilities and by one without.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
+use libtest_mimic::Trial;
+
+use super::cases::is_missing;
+use super::guest::{self, Guest, event};
+use super::launching::install;
+use super::{Verdict, behaves_natively, equals_steps, require, trial};
+
+const FILE: &str = "starting";
+const PLAIN: &str = "without_capabilities";
+
+pub fn trials() -> Vec<Trial> {
+    let text = fs::read_to_string(guest::source("starting.c")).unwrap();
+    let cases =
+        text.lines().filter_map(|line| Some(line.strip_prefix("EXACT(")?.split_once(')')?.0));
+    let exact = |case: &str| {
+        let case = case.to_owned();
+        trial(format!("starting::{case}"), move || is_exact_for_anyone(&case))
+    };
+    let mut trials: Vec<_> = cases.map(exact).collect();
+    trials.extend([
+        trial("starting::failed_start_is_no_count", failed_start_is_no_count),
+        trial("starting::killing_a_new_child_keeps_the_count", || {
+            let counted = behaves_natively(&Guest::case(FILE, "kill_children_at_once"), 0);
+            assert!(!counted.gave_up(), "{}", counted.report);
+            Ok(())
+        }),
+        trial("starting::as_another_user", || after("as_nobody", "another user")),
+        trial("starting::under_another_root", || after("under_another_root", "no /proc")),
+        trial("starting::unreadable_program", || {
+            is_missing(&copy(0o111).restricted_by(FILE, PLAIN), "not read")
+        }),
+    ]);
+    trials
+}
+
+fn is_exact_for_anyone(case: &str) -> Verdict {
+    let guest = Guest::case(FILE, case);
+    let first = behaves_natively(&guest, 0);
+    let (outcome, steps) = guest.stepped()?;
+    equals_steps(&first, &outcome, &steps);
+    let guest = guest.restricted_by(FILE, PLAIN);
+    equals_steps(&guest.counted(&[]), &outcome, &steps);
+    // There, nothing tells one process what another runs.
+    if case != "file_of_another_process" {
+        equals_steps(&guest.restricted_by(FILE, "on_an_old_kernel").counted(&[]), &outcome, &steps);
+    }
+    Ok(())
+}
+
+fn failed_start_is_no_count() -> Verdict {
+    let guest = Guest::case(FILE, "nothing").restricted_by(FILE, "killing_the_engine_at_its_start");
+    let counted = guest.counted(&[]);
+    assert!(counted.gave_up(), "{}", counted.report);
+    let reason = &event(&counted.report, "instructions")["reason"];
+    assert!(reason.as_str().unwrap().contains("was starting its program"), "{reason}");
+    Ok(())
+}
+
+/// A program in the working folder, with this `mode`.
+fn copy(mode: u32) -> Guest {
+    let guest = Guest::new("./program").arg("nothing");
+    install(&guest::freestanding(FILE), &guest.path("program"));
+    fs::set_permissions(guest.path("program"), Permissions::from_mode(mode)).unwrap();
+    fs::set_permissions(guest.path("."), Permissions::from_mode(0o755)).unwrap();
+    guest
+}
+
+fn after(change: &str, reason: &str) -> Verdict {
+    let guest = copy(0o755).started_by(FILE, change);
+    require(guest.native().status == 0, "it takes root")?;
+    is_missing(&guest, reason)
+}

@@ -1,0 +1,35 @@
+//! What an `exec` tells the engine that it starts, in one more variable at the end of the
+//! environment: a [`HandOver`] spelled in letters, then the name by which the program was started.
+
+use super::limits::Raised;
+use crate::arch::bootstrap::FIRST_LETTER;
+use crate::fixed::bytes_of;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct HandOver {
+    /// The descriptors for two files of the image, the ledger and the program.
+    pub code: i32,
+    pub data: i32,
+    pub ledger: i32,
+    pub program: i32,
+    /// The identity of the program's file.
+    pub identity: [u64; 2],
+    /// The guest's signal mask. Signals are blocked meanwhile.
+    pub mask: u64,
+    /// How many arguments `#!` lines have put before the name.
+    pub inserted: u64,
+    pub raised: Raised,
+}
+
+impl HandOver {
+    pub const LETTERS: usize = 2 * size_of::<Self>();
+
+    pub fn spell(&self, letters: &mut [u8]) {
+        // SAFETY: it has no padding.
+        let bytes = unsafe { bytes_of(self) };
+        for (pair, byte) in letters.as_chunks_mut().0.iter_mut().zip(bytes) {
+            *pair = [FIRST_LETTER + (byte >> 4), FIRST_LETTER + (byte & 15)];
+        }
+    }
+}
