@@ -37,6 +37,8 @@ pub enum ExitKind {
     To(Entry),
     /// Before a system call, after which the guest goes on at `pc`.
     Syscall,
+    /// After a system call, for the host to read a notice.
+    Notice,
     /// The fragment's source has changed.
     Stale,
     /// The guest is about to turn single-stepping on.

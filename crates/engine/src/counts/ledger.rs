@@ -9,6 +9,7 @@
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
+use super::code_files::CodeFiles;
 use super::programs::Programs;
 use super::starts::Starts;
 use super::table::CounterTable;
@@ -39,9 +40,23 @@ pub struct Slot {
     pub keeper: AtomicU32,
     pub pid: AtomicU32,
     pub tid: AtomicU32,
+    /// The last of [`Ledger::notices`] that its process has acted on.
+    pub notices_read: AtomicU32,
 }
 
 impl Slot {
+    /// Its process and thread, if the calling process knows them by these numbers.
+    pub fn visible_ids(&self) -> Option<(u32, u32)> {
+        let is_visible = self.keeper.load(Acquire) != 0 && KEEPER.load(Relaxed) != 0;
+        is_visible.then(|| (self.pid.load(Relaxed), self.tid.load(Relaxed)))
+    }
+
+    /// Whether both are for threads of one process.
+    pub fn is_beside(&self, other: &Slot) -> bool {
+        let process = |slot: &Slot| (slot.keeper.load(Acquire), slot.pid.load(Relaxed));
+        process(self) == process(other)
+    }
+
     /// For the launcher: whether its thread has not ended, as far as can be told.
     pub fn may_be_running(&self) -> bool {
         let (pid, tid) = (self.pid.load(Relaxed), self.tid.load(Relaxed));
@@ -71,7 +86,10 @@ pub struct Ledger {
     losses: [AtomicU32; Loss::ALL.len()],
     pub starts: Starts,
     pub programs: Programs,
+    /// How many notices the command's processes have posted to each other.
+    pub notices: AtomicU32,
     pub slots: [Slot; MAX_SLOTS],
+    pub files: CodeFiles,
 }
 
 pub fn namespace() -> Option<[u64; 2]> {
@@ -139,6 +157,24 @@ impl Ledger {
 
     pub fn slots_used(&self) -> impl Iterator<Item = (u32, &Slot)> {
         (0..self.used.load(Acquire)).zip(&self.slots)
+    }
+
+    /// The slots in which a thread counts, or may be about to.
+    pub fn threads(&self) -> impl Iterator<Item = (u32, &Slot)> {
+        self.slots_used().filter(|(_, slot)| slot.state.load(Acquire) == LIVE)
+    }
+
+    /// Gives `visit` the [`CounterTable::has_notice`] and [`CounterTable::is_computing`] of any
+    /// slot.
+    pub fn with_table<T>(
+        &self,
+        slot: u32,
+        visit: impl FnOnce(&AtomicU32, &AtomicU32) -> T,
+    ) -> Option<T> {
+        let mapping = self.map(slot)?;
+        let table = mapping.start() as *const CounterTable;
+        // SAFETY: the table is mapped, and both are atomic.
+        Some(unsafe { visit(&(*table).has_notice, &(*table).is_computing) })
     }
 
     pub fn offset(slot: u32) -> u64 {

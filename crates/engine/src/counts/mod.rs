@@ -7,6 +7,7 @@
 //! copies each item out, and believes no length or index without checking it.
 
 pub mod attribution;
+pub mod code_files;
 pub mod ledger;
 pub mod origins;
 pub mod programs;

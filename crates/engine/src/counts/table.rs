@@ -26,6 +26,9 @@ pub struct CounterTable {
     /// 0 while the thread is in a system call, or has ended in order. Otherwise it may be in the
     /// middle of a block, which is counted whole or not at all.
     pub is_computing: AtomicU32,
+    /// Any thread of the command may set this, to bring the table's own to the engine when it next
+    /// returns from a system call.
+    pub has_notice: AtomicU32,
     /// What one count of each counter stands for. Its length is the number of counters in use.
     pub weights: List<Cost, COUNTERS>,
     pub counters: [u64; COUNTERS],

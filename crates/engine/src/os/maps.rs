@@ -13,7 +13,8 @@ pub struct Area {
     pub end: u64,
     /// Such as `r-xp`.
     pub rights: [u8; 4],
-    pub has_file: bool,
+    /// 0 if there is no file.
+    pub inode: u64,
 }
 
 fn open() -> Result<File, Errno> {
@@ -44,7 +45,7 @@ fn query(maps: &File, address: u64) -> Option<Area> {
     unsafe { syscall!(SYS_ioctl, maps.0, PROCMAP_QUERY, words.as_mut_ptr()) }.ok()?;
     let [_, _, _, start, end, flags, _, _, inode, ..] = words;
     let rights = std::array::from_fn(|bit| [b"---p", b"rwxs"][(flags >> bit & 1) as usize][bit]);
-    Some(Area { start, end, rights, has_file: inode != 0 })
+    Some(Area { start, end, rights, inode })
 }
 
 fn search(maps: &File, address: u64) -> Option<Area> {
@@ -65,6 +66,29 @@ pub fn describe(address: u64, path: &mut Text<PATH_MAX>) -> Option<(Range<u64>, 
 
 /// Leaves in `line` as much as fits of the line for `address`.
 fn find_line<const N: usize>(maps: &File, address: u64, line: &mut List<u8, N>) -> Option<Area> {
+    first_line(maps, line, |area| address < area.end).filter(|area| address >= area.start)
+}
+
+/// Whether the `thread` of the process `pid` maps a file with this inode. Only the low half of the number is
+/// compared, as a file system that lies over others may add to it.
+pub fn has_inode((pid, thread): (u32, u32), inode: u64) -> Result<bool, Errno> {
+    let path = Text::<48>::format(format_args!("/proc/{pid}/task/{thread}/maps"));
+    let maps = match File::open(libc::AT_FDCWD, path.c_str(), libc::O_CLOEXEC) {
+        // SAFETY: signal 0 only asks.
+        Err(_) if unsafe { syscall!(SYS_tgkill, pid, thread, 0) } == Err(libc::ESRCH) => {
+            return Ok(false);
+        }
+        maps => maps?,
+    };
+    let is_meant = |area: &Area| area.inode as u32 == inode as u32;
+    Ok(first_line(&maps, &mut List::<u8, 80>::new(), is_meant).is_some())
+}
+
+fn first_line<const N: usize>(
+    maps: &File,
+    line: &mut List<u8, N>,
+    is_meant: impl Fn(&Area) -> bool,
+) -> Option<Area> {
     let mut buffer = [0; 2048];
     let mut offset = 0;
     while let Ok(length @ 1..) = maps.read_at(&mut buffer, offset) {
@@ -74,8 +98,8 @@ fn find_line<const N: usize>(maps: &File, address: u64, line: &mut List<u8, N>) 
                 line.push(byte);
                 continue;
             }
-            if let Some(area) = parse(line).filter(|area| address < area.end) {
-                return (address >= area.start).then_some(area);
+            if let Some(area) = parse(line).filter(&is_meant) {
+                return Some(area);
             }
             line.truncate(0);
         }
@@ -89,7 +113,7 @@ fn parse(line: &[u8]) -> Option<Area> {
     let mut addresses = fields.next()?.split(|&byte| byte == b'-').map(hexadecimal);
     let (start, end) = (addresses.next()??, addresses.next()??);
     let rights = fields.next()?.try_into().ok()?;
-    Some(Area { start, end, rights, has_file: fields.nth(2)? != b"0" })
+    Some(Area { start, end, rights, inode: str::from_utf8(fields.nth(2)?).ok()?.parse().ok()? })
 }
 
 fn hexadecimal(digits: &[u8]) -> Option<u64> {
@@ -106,7 +130,7 @@ mod tests {
         let (code, constant) = (parse as *const () as u64, c"constant".as_ptr() as u64);
         for (address, rights) in [(code, b"r-xp"), (constant, b"r--p")] {
             let area = search(&open().unwrap(), address).unwrap();
-            assert_eq!((&area.rights, area.has_file), (rights, true));
+            assert_eq!((&area.rights, area.inode != 0), (rights, true));
             assert_eq!(find(address), Ok(Some(area)));
         }
         assert_eq!(find(8), Ok(None));

@@ -5,6 +5,7 @@
 
 pub mod elf;
 pub mod executable;
+pub mod files;
 pub mod invariant;
 pub mod lock;
 pub mod maps;

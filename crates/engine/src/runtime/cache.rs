@@ -192,7 +192,7 @@ impl Cache {
         let target = unsafe { link::unconditional_target(jump_end) };
         // After a system call the code that follows may be gone, so that exit must stay.
         let after_syscall =
-            link.checked_sub(1).is_some_and(|before| self.exit(before).kind == ExitKind::Syscall);
+            link.checked_sub(1).is_some_and(|before| self.exit(before).kind == ExitKind::Notice);
         (jump_end == self.addresses.code + self.code_used
             && matches!(kind, ExitKind::To(_))
             && target == Some(self.stub(link))

@@ -140,6 +140,7 @@ impl<H: Host> Context<H> {
             first: self.table.weights.len(),
             dirty: self.marks_dirty.then_some(self.reader.dirty.as_ptr() as u64),
             is_computing: self.table.is_computing.as_ptr() as u64,
+            has_notice: self.table.has_notice.as_ptr() as u64,
         }
     }
 

@@ -28,6 +28,10 @@ pub extern "C" fn dispatch<H: Host>(context: &mut Context<H>) {
     match exit.kind {
         ExitKind::To(entry) => _ = context.go_by(&mut process, Some(link), exit.pc, entry),
         ExitKind::Syscall => syscall::intercept(context, process, &exit),
+        ExitKind::Notice => {
+            context.state.finish_syscall(exit.pc);
+            context.go(&mut process, exit.pc);
+        }
         ExitKind::Drain => invariant!(context.after_drain[link] != 0),
         ExitKind::Stale => context.stale(&mut process, &exit),
         ExitKind::SingleStepping => {

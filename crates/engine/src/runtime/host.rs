@@ -48,7 +48,7 @@ pub trait Host: Copy + Sync + 'static {
     ) -> u64;
 
     /// A signal has come, and the handler of `thunk` is about to run in the cache.
-    fn on_signal(process: &mut Process<Self>, thunk: &Thunk);
+    fn on_signal(context: &mut Context<Self>, process: &mut Process<Self>, thunk: &Thunk);
 
     /// The code cache is about to be emptied, so the thread needs a table with no counters in use.
     fn on_flush(context: &mut Context<Self>) -> Result<(), Loss>;

@@ -111,8 +111,8 @@ fn ask_kernel(address: u64, guess: i32) -> Option<Region> {
         let page = readable_page(address).filter(|_| guess & PROT_EXEC != 0)?;
         return Some(Region::new(page, Trust::Writable));
     };
-    let maps::Area { start, end, rights, has_file } = found?;
-    let trust = if &rights == b"r-xp" && has_file { Trust::Watched } else { Trust::Writable };
+    let maps::Area { start, end, rights, inode } = found?;
+    let trust = if &rights == b"r-xp" && inode != 0 { Trust::Watched } else { Trust::Writable };
     (rights[2] == b'x').then(|| Region::new(start..end, trust))
 }
 

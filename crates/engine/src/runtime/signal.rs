@@ -93,7 +93,7 @@ extern "C" fn deliver<H: Host>(context: &mut Context<H>, arrival: &Arrival) {
         }
         &*frame
     };
-    H::on_signal(&mut process, thunk);
+    H::on_signal(context, &mut process, thunk);
     context.state.start_handler(frame, thunk.signal);
     context.runtime.note_delivery(frame);
     (context.state.mask, context.state.masking) = (mask, 1);

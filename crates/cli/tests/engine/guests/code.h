@@ -14,13 +14,13 @@ static u8 *sealed(int value) {
 }
 static long file_with(int value) {
     u8 code[64];
-    long file = sys(memfd_create, "code");
+    long file = sys(memfd_create, "code", MFD_ALLOW_SEALING);
     emit(code, value), sys(write, file, code, sizeof code);
     return file;
 }
 // As a library is opened, whose code the engine does not compare with its copy.
 static long read_only(int value) {
-    sys(dup2, file_with(value), 30);
+    sys(dup2, file_with(value), 30), sys(fcntl, 30, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK);
     return sys(open, "/proc/self/fd/30", O_RDONLY);
 }
 

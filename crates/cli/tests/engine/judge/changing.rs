@@ -1,10 +1,15 @@
 //! Code that changes, where a case needs more than the usual comparison.
 
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::process::Command;
+use std::thread;
+
 use libtest_mimic::Trial;
 
 use super::cases::is_missing;
-use super::guest::Guest;
-use super::{behaves_natively, require, trial};
+use super::guest::{Guest, event};
+use super::{Verdict, behaves_natively, require, trial};
 
 pub fn trials() -> Vec<Trial> {
     vec![
@@ -14,6 +19,8 @@ pub fn trials() -> Vec<Trial> {
             is_missing(&guest, "cannot read")
         }),
         racing("mappings", "replaced_under_a_thread"),
+        racing("files", "under_a_busy_thread"),
+        trial("files::written_from_outside", written_from_outside),
     ]
 }
 
@@ -23,4 +30,40 @@ fn racing(file: &'static str, case: &'static str) -> Trial {
         assert!(!behaves_natively(&Guest::case(file, case), 0).gave_up());
         Ok(())
     })
+}
+
+/// Counts `guest`, and calls `change` with its process and the address of its function while it
+/// waits. Returns why the count is missing.
+fn changed_from_outside(guest: &Guest, change: impl FnOnce(u64, u64) + Send) -> Option<String> {
+    let [ready, go] = ["ready", "go"].map(|name| guest.path(name));
+    assert!(Command::new("mkfifo").args([&ready, &go]).status().unwrap().success());
+    let counted = thread::scope(|scope| {
+        scope.spawn(|| {
+            let bytes = fs::read(&ready).unwrap();
+            let [pid, address] = [0, 1].map(|at| u64::from_ne_bytes(bytes.as_chunks().0[at]));
+            change(pid, address);
+            fs::write(&go, "\n").unwrap();
+        });
+        guest.counted(&[])
+    });
+    [ready, go].iter().for_each(|pipe| fs::remove_file(pipe).unwrap());
+    assert_eq!(counted.outcome.status, 0);
+    counted.gave_up().then(|| event(&counted.report, "instructions")["reason"].to_string())
+}
+
+fn written_from_outside() -> Verdict {
+    let guest = Guest::case("files", "waits_for_an_outsider");
+    let library = guest.path("library");
+    let replace = |_, _| {
+        fs::copy(&library, guest.path("copy")).unwrap();
+        fs::rename(guest.path("copy"), &library).unwrap();
+    };
+    assert_eq!(changed_from_outside(&guest, replace), None);
+    let write = |_, _| File::options().write(true).open(&library).unwrap().write_all_at(&[2], 64);
+    let reason = changed_from_outside(&guest, |pid, address| write(pid, address).unwrap());
+    assert!(
+        reason.as_ref().is_some_and(|reason| reason.contains("changed in place")),
+        "{reason:?}"
+    );
+    Ok(())
 }

@@ -127,6 +127,7 @@ impl Bench {
             first: 14,
             dirty: in_process.then_some(ENGINE + 0x60_0000),
             is_computing: ENGINE + 0x70_0000,
+            has_notice: ENGINE + 0x70_0004,
         };
         let models = models.map(|first_level| Modelling {
             first_level,

@@ -87,6 +87,13 @@ impl State {
             (answer, next, self.flags);
     }
 
+    /// Finishes a fragment's own system call, after which it took an [`ExitKind::Notice`].
+    ///
+    /// [`ExitKind::Notice`]: crate::arch::ExitKind::Notice
+    pub fn finish_syscall(&mut self, next: u64) {
+        self.registers[RCX] = next;
+    }
+
     pub fn set_stack_pointer(&mut self, stack: u64) {
         self.registers[RSP] = stack;
     }

@@ -15,6 +15,7 @@ use super::launcher::Launcher;
 use super::mappings;
 use super::stack::Given;
 use crate::arch::abi::PAGE;
+use crate::counts::code_files::UNCHANGING;
 use crate::counts::ledger::Ledger;
 use crate::loss::Loss;
 use crate::os::elf::{Elf, Image};
@@ -125,8 +126,9 @@ fn load(
     // The loader sorts objects by address, so for it to do just the same work they lie in the same
     // order as natively: the program below the libraries, yet within reach of the cache.
     let mut map = |elf: &Elf, file: &File, hint| {
+        let (backing, _) = mappings::backing_of(ledger, file.0);
         let note = |pages, protection| {
-            process.regions.space.set(&pages, Area::new(protection, Backing::File(0)));
+            process.regions.space.set(&pages, Area::new(protection, backing));
         };
         elf.map(file, hint, note)
     };
@@ -172,7 +174,7 @@ fn start_address_space(process: &mut Process, base: u64) {
     unsafe {
         if let Some(header) = (base as *const libc::Elf64_Ehdr).as_ref() {
             let first = &*((base + header.e_phoff) as *const libc::Elf64_Phdr);
-            let area = Area::new(libc::PROT_READ | libc::PROT_EXEC, Backing::File(0));
+            let area = Area::new(libc::PROT_READ | libc::PROT_EXEC, Backing::File(UNCHANGING));
             space.set(&pages(base, first.p_memsz), area);
         }
     }

@@ -11,7 +11,8 @@ use libc::*;
 use super::launcher::Launcher;
 use super::mappings::{self, BLINDING_CALLS};
 use super::own_file::OwnFile;
-use super::{charges, exec, own_file, spawn};
+use super::writes::Target;
+use super::{charges, exec, notices, own_file, spawn};
 use crate::arch::{Gate, Thunk};
 use crate::counts::ledger::{Lease, Ledger};
 use crate::geometry::Geometry;
@@ -52,11 +53,13 @@ pub struct PerProcess {
     pub own_file: OwnFile,
     /// Some memory is left out of a forked child, or emptied there.
     pub has_advice_for_fork: bool,
+    /// The last of the ledger's notices that it has acted on.
+    pub notices_read: u32,
 }
 
 impl Default for PerProcess {
     fn default() -> Self {
-        Self { own_file: OwnFile::new(), has_advice_for_fork: false }
+        Self { own_file: OwnFile::new(), has_advice_for_fork: false, notices_read: 0 }
     }
 }
 
@@ -117,6 +120,11 @@ impl Host for Command {
         SYS_truncate,
         SYS_kill,
         SYS_pidfd_send_signal,
+        SYS_open_by_handle_at,
+        SYS_utime,
+        SYS_utimes,
+        SYS_futimesat,
+        SYS_utimensat,
     ];
     const LEAVES_AT_GATE: bool = false;
     const IS_READ_FROM_OUTSIDE: bool = true;
@@ -126,8 +134,21 @@ impl Host for Command {
         RUNTIME.get()?.ok()
     }
 
+    fn on_entry(context: &mut Context, process: &mut Process) {
+        notices::attend(context, process);
+    }
+
     fn on_syscall(context: &mut Context, process: Guard, call: &Call) -> Outcome {
-        intercept(context, process, call)
+        let outcome = intercept(context, process, call);
+        if matches!(outcome, Outcome::Proceed)
+            && let Some(target) = Target::of(call)
+        {
+            target.distrust(context);
+        }
+        if notices::are_waiting(context) {
+            notices::attend(context, &mut context.lock());
+        }
+        outcome
     }
 
     fn on_gate(context: &mut Context, process: &mut Process, gate: Gate, mut next: u64) -> u64 {
@@ -157,7 +178,8 @@ impl Host for Command {
         next
     }
 
-    fn on_signal(process: &mut Process, thunk: &Thunk) {
+    fn on_signal(context: &mut Context, process: &mut Process, thunk: &Thunk) {
+        notices::attend(context, process);
         // SA_RESETHAND may have brought the default back, unwrapped.
         if FAULTS.contains(&thunk.signal) {
             process.handlers.wrap_installed(thunk.signal);

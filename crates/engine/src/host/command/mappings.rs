@@ -8,6 +8,8 @@ use std::ops::Range;
 use libc::*;
 
 use super::hooks::{Context, Guard, Process};
+use crate::counts::ledger::Ledger;
+use crate::os::files::Facts;
 use crate::os::sys::{self, syscall};
 use crate::runtime::address_space::{Area, Backing, EVERYWHERE, Reliance};
 use crate::runtime::changes::{keeps_contents, pages, segment_pages};
@@ -47,7 +49,7 @@ pub fn intercept(context: &Context, mut process: Guard, call: &Call) -> Outcome 
     let result = unsafe { sys::raw(call.number as u64, &call.arguments) };
     let mut process = held.unwrap_or_else(|| context.lock());
     match result {
-        Ok(answer) => note(&mut process, call, answer, changed),
+        Ok(answer) => note(context.host().ledger, &mut process, call, answer, changed),
         Err(EINVAL | EBADF) if call.advice().is_none() => {}
         // It may have got half way.
         Err(_) => note_unknown(&mut process, call),
@@ -73,14 +75,14 @@ fn adds_area(call: &Call) -> bool {
 
 /// The call has succeeded. `changed` is the last of the ranges that it was expected to change.
 #[allow(non_upper_case_globals)]
-fn note(process: &mut Process, call: &Call, answer: u64, changed: Range<u64>) {
+fn note(ledger: &Ledger, process: &mut Process, call: &Call, answer: u64, changed: Range<u64>) {
     let [first, second, third, fourth, ..] = call.arguments;
     let (space, protection) = (&mut process.regions.space, third as i32);
     match call.number {
         SYS_mmap if fourth as i32 & MAP_GROWSDOWN != 0 => {
             note_stack(process, pages(answer, second), protection);
         }
-        SYS_mmap => note_mapping(process, call, pages(answer, second)),
+        SYS_mmap => note_mapping(ledger, process, call, pages(answer, second)),
         SYS_mprotect | SYS_pkey_mprotect if protection & PROT_GROWSDOWN != 0 => {
             note_stack(process, changed, protection);
         }
@@ -104,37 +106,30 @@ fn note(process: &mut Process, call: &Call, answer: u64, changed: Range<u64>) {
     }
 }
 
-fn note_mapping(process: &mut Process, call: &Call, range: Range<u64>) {
+fn note_mapping(ledger: &Ledger, process: &mut Process, call: &Call, mut range: Range<u64>) {
     let [_, _, protection, flags, file, offset] = call.arguments;
     let (protection, flags) = (protection as i32, flags as i32);
     let backing = match (flags & MAP_TYPE, flags & MAP_ANONYMOUS != 0) {
         (MAP_PRIVATE, true) => Backing::Private,
         (MAP_SHARED, true) => Backing::Unshared,
         (MAP_PRIVATE, false) if protection & PROT_EXEC != 0 => {
-            return note_file(process, range, protection, (file as i32, offset));
+            let (backing, size) = backing_of(ledger, file as i32);
+            // Pages beyond the end of the file fault.
+            let within = pages(range.start, size.saturating_sub(offset));
+            process.regions.space.set(&range, Area::new(protection, Backing::Shared));
+            range.end = range.end.min(within.end);
+            backing
         }
         _ => Backing::Shared,
     };
     process.regions.space.set(&range, Area::new(protection, backing));
 }
 
-/// A private copy of `file`, from `offset` on, has been mapped to be run.
-fn note_file(
-    process: &mut Process,
-    range: Range<u64>,
-    protection: i32,
-    (file, offset): (i32, u64),
-) {
-    let space = &mut process.regions.space;
-    space.set(&range, Area::new(protection, Backing::Shared));
-    // SAFETY: only asks.
-    let is_read_only =
-        unsafe { syscall!(SYS_fcntl, file, F_GETFL) }.is_ok_and(|mode| mode & 3 == 0);
-    if is_read_only && let Ok(status) = sys::status(file, c"", AT_EMPTY_PATH) {
-        // Pages beyond the end of the file fault.
-        let length = (status.st_size as u64).saturating_sub(offset).min(range.end - range.start);
-        space.set(&pages(range.start, length), Area::new(protection, Backing::File(0)));
-    }
+/// What a private mapping of `file` is backed by, and the file's size.
+pub fn backing_of(ledger: &Ledger, file: i32) -> (Backing, u64) {
+    let facts = Facts::of(file, c"", AT_EMPTY_PATH).ok().filter(Facts::is_regular);
+    let trusted = facts.and_then(|facts| Some((ledger.files.trust(file, &facts)?, facts.size())));
+    trusted.map_or((Backing::Shared, 0), |(version, size)| (Backing::File(version), size))
 }
 
 /// Memory that grows down has got `protection`. It may come to fill the gap below.

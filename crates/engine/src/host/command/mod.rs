@@ -18,11 +18,13 @@ mod image;
 mod launcher;
 mod limits;
 mod mappings;
+mod notices;
 mod own_file;
 mod script;
 mod session;
 mod spawn;
 mod stack;
+mod writes;
 
 pub use image::take_over;
 pub use session::Session;

@@ -11,11 +11,9 @@ use libc::*;
 use super::description::{Description, Shown};
 use super::hooks::{Command, Context, Guard};
 use super::launcher::{self, Held, Launcher};
-use super::mappings;
 use crate::counts::ledger::Ledger;
 use crate::fixed::Text;
 use crate::os::sys::{self, File, PATH_MAX, syscall};
-use crate::runtime::address_space::Reliance;
 use crate::runtime::syscall::{Call, Outcome};
 
 const DELETED: &[u8] = b" (deleted)";
@@ -155,16 +153,12 @@ impl Access {
 }
 
 /// The calls that read a link, open a file or ask about one.
-pub fn intercept(context: &Context, mut process: Guard, call: &Call) -> Outcome {
+pub fn intercept(context: &Context, process: Guard, call: &Call) -> Outcome {
     let Some(access) = Access::of(call) else { return Outcome::Proceed };
     // SAFETY: the guest is waiting in the call.
     let Ok(path) = (unsafe { sys::string(call.arguments[access.at]) }) else {
         return Outcome::Proceed;
     };
-    if access.writes && has_name(path, b"mem") {
-        // Writing to /proc/self/mem changes even read-only code.
-        mappings::rely_on(&mut process, Reliance::Nothing);
-    }
     drop(process);
     let host = context.host();
     let is_bootstrap =

@@ -206,6 +206,9 @@ impl Inner {
     }
 
     fn add_all(&self, threads: &mut Threads, is_last: bool) -> Result<(), Loss> {
+        if !self.closed.load(Acquire) && self.ledger().files.has_any_changed() {
+            self.ledger().lose(Loss::FileChanged);
+        }
         let mut used = self.open_slots().filter(|(_, slot)| slot.state.load(Acquire) != FREE);
         used.try_for_each(|(index, _)| self.add(index, threads, is_last))
     }

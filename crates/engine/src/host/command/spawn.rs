@@ -4,7 +4,7 @@
 //! instruction or the call is made natively.
 
 use super::hooks::{Context, Guard, change_table, own_table};
-use super::mappings;
+use super::{mappings, notices};
 use crate::counts::ledger::Lease;
 use crate::loss::Loss;
 use crate::os::sys::Errno;
@@ -27,7 +27,9 @@ fn return_in_child(child: &mut Context, call: &Call) {
 /// Takes the child into its cache, with `stack` for its stack pointer unless that is 0.
 extern "C" fn resume_child(context: &mut Context, stack: u64) -> ! {
     extern "C" fn go(context: &mut Context, (): &()) {
-        context.go(&mut context.lock(), context.state.next);
+        let mut process = context.lock();
+        notices::attend(context, &mut process);
+        context.go(&mut process, context.state.next);
     }
     if stack != 0 {
         context.state.set_stack_pointer(stack);

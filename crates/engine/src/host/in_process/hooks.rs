@@ -77,7 +77,7 @@ impl Host for InProcess {
         next
     }
 
-    fn on_signal(process: &mut Process, thunk: &Thunk) {
+    fn on_signal(_: &mut Context, process: &mut Process, thunk: &Thunk) {
         process.hosted.note_delivery(thunk.action.handler);
     }
 

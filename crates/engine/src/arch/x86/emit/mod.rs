@@ -23,7 +23,7 @@ use crate::work::Count;
 
 /// More than the copy of any trace needs.
 pub const MAX_CODE: usize = MAX_STEPS * 448;
-pub const MAX_EXITS: usize = MAX_STEPS + 5;
+pub const MAX_EXITS: usize = MAX_STEPS + 6;
 
 /// Where a fragment goes, where the thread's data is, and which variant of the code is wanted.
 #[derive(Clone, Copy, Default)]

@@ -171,6 +171,10 @@ impl Emitter<'_> {
         self.note(|point| (point.at_syscall, point.after_syscall) = (None, true));
         self.note(|point| point.spilled &= !(1 << R11));
         self.on_syscall_done();
+        self.out.asm.relative(&[0x8b, 0x0d], self.instruments.counters.has_notice, &[]); // mov ecx
+        let has_none = self.out.asm.short_jump(JRCXZ);
+        self.exit(JMP, ExitKind::Notice, next);
+        self.out.asm.land(has_none);
         self.out.asm.set(RCX, next);
         self.exit(JMP, ExitKind::To(Entry::Direct), next);
     }

@@ -21,6 +21,8 @@ pub struct Counters {
     pub dirty: Option<u64>,
     /// A flag that is 0 during a system call, when the counts are exact even if the thread dies.
     pub is_computing: u64,
+    /// A flag that is not 0 if the thread must come to the engine after a system call.
+    pub has_notice: u64,
 }
 
 pub struct Progress {

@@ -1,0 +1,99 @@
+//! How one process of a command tells the others that their code is about to change.
+//!
+//! It leaves a *notice* in the counter table of each thread concerned. A fragment looks there after
+//! every system call. So a thread that sleeps in one can be left asleep, and only those that are
+//! computing must be waited for.
+//!
+//! Invariant: once a notice is [posted](post), no thread runs what it is about without having
+//! [read](read) it, or else the count is lost.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+
+use super::hooks::{Context, Process};
+use super::mappings;
+use crate::counts::ledger::{Ledger, Slot};
+use crate::loss::Loss;
+use crate::os::sys;
+use crate::runtime::address_space::{Backing, Reliance};
+
+/// How long a process waits for the others, in milliseconds.
+const PATIENCE: u32 = 2000;
+
+/// Each is a bit of the table's word.
+#[derive(Clone, Copy)]
+pub enum Notice {
+    /// A file has a new version.
+    File = 1,
+    /// The process's memory is open for writing through `/proc`.
+    Memory = 2,
+}
+
+/// Tells the threads for which `is_for` holds, the caller's too. The lock must not be held.
+pub fn post(context: &mut Context, notice: Notice, is_for: impl Fn(&Slot) -> bool) {
+    let ledger = context.host().ledger;
+    // Says whether the thread is computing.
+    let leave = |index| {
+        ledger.with_table(index, |has_notice, is_computing| {
+            has_notice.fetch_or(notice as u32, SeqCst);
+            is_computing.load(SeqCst) != 0
+        })
+    };
+    let concerned = || ledger.threads().filter(|(_, slot)| is_for(slot));
+    // Whoever sees the new number has its notice.
+    concerned().for_each(|(index, _)| _ = leave(index));
+    let number = ledger.notices.fetch_add(1, AcqRel) + 1;
+    read(context, &mut context.lock());
+
+    context.table.set_computing(false);
+    let mut patience = 0..PATIENCE;
+    for (index, slot) in concerned() {
+        while slot.notices_read.load(Acquire) < number
+            && leave(index) != Some(false)
+            && is_for(slot)
+        {
+            if patience.next().is_none() {
+                ledger.lose(Loss::CodeChanged);
+                break;
+            }
+            sys::wait(&ledger.notices, ledger.notices.load(Relaxed), 1);
+        }
+    }
+    context.table.set_computing(true);
+}
+
+/// Whether the thread has anything to read.
+#[inline]
+pub fn are_waiting(context: &Context) -> bool {
+    context.table.has_notice.load(Acquire) != 0
+}
+
+/// The thread is about to run the guest's code.
+#[inline]
+pub fn attend(context: &mut Context, process: &mut Process) {
+    let posted = context.host().ledger.notices.load(Acquire);
+    if are_waiting(context) || process.hosted.notices_read != posted {
+        read(context, process);
+    }
+}
+
+/// Acts for the whole process.
+#[cold]
+fn read(context: &mut Context, process: &mut Process) {
+    let ledger: &Ledger = context.host().ledger;
+    let number = ledger.notices.load(Acquire);
+    if context.table.has_notice.swap(0, AcqRel) & Notice::Memory as u32 != 0 {
+        mappings::rely_on(process, Reliance::Nothing);
+    }
+    process.hosted.notices_read = number;
+    process.revise(|_, area| match area.backing {
+        Backing::File(version) if !ledger.files.is_current(version) => {
+            Some(area.with_backing(Backing::Shared))
+        }
+        _ => None,
+    });
+    let Some(own) = context.hosted.slot.map(|slot| &ledger.slots[slot as usize]) else { return };
+    if own.notices_read.load(Relaxed) < number {
+        let threads = ledger.threads().filter(|(_, slot)| slot.is_beside(own));
+        threads.for_each(|(_, slot)| slot.notices_read.store(number, Release));
+    }
+}
