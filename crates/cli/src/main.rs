@@ -55,6 +55,10 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    startup::with_enough_stack(run)
+}
+
+fn run() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Stat(args) => stat::run(&args),
         Command::Doctor(args) => doctor::run(&args),

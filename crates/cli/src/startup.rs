@@ -37,3 +37,18 @@ pub fn restore_in_child() {
             .for_each(|stream| _ = libc::close(stream));
     }
 }
+
+/// Calls `work`, on another thread if `ulimit -s` leaves this one too little stack. That limit is
+/// meant for the command, and stays as it is.
+pub fn with_enough_stack<T: Send + 'static>(work: fn() -> T) -> T {
+    const ENOUGH: usize = 2 << 20;
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: `limit` is valid for writing.
+    unsafe { libc::getrlimit(libc::RLIMIT_STACK, &mut limit) };
+    if limit.rlim_cur < ENOUGH as libc::rlim_t
+        && let Ok(thread) = std::thread::Builder::new().stack_size(2 * ENOUGH).spawn(work)
+    {
+        return thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    }
+    work()
+}

@@ -46,7 +46,6 @@ pub unsafe extern "C" fn arrive<H: Host>(frame: *mut Frame, thunk: &'static Thun
         }
     }
     runtime.inspect(|runtime| runtime.host.on_loss(Loss::LeftByHandler));
-    signal::swap_mask(mask);
 }
 
 /// The context whose guest `frame` shows.

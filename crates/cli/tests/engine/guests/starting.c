@@ -179,6 +179,20 @@ static void longest(const char *path) {
 EXACT(longest_arguments) { longest(argv[0]); }
 EXACT(longest_arguments_of_a_script) { make_copy(), write_file("script", "#!./copy nothing\n"), longest("script"); }
 
+// The kernel's frame is the first thing on the stack, and this handler adds nothing to it.
+static u64 lowest;
+__attribute__((naked)) static void note_stack(int signal, siginfo_t *info, ucontext_t *context) {
+    __asm__("mov %%rsp, %0; ret" : "=m"(lowest));
+}
+EXACT(alternate_stack_with_no_byte_to_spare) {
+    stack_t stack = {map(8 * PAGE, RW) + PAGE, 0, 7 * PAGE};
+    u8 *guard = (u8 *)stack.ss_sp - PAGE;
+    sys(sigaltstack, &stack), on(SIGUSR1, note_stack, SA_ONSTACK), signal_self(SIGUSR1);
+    stack.ss_size -= (lowest - (u64)stack.ss_sp) & -64;
+    sys(mprotect, guard, PAGE, PROT_NONE), check(sys(sigaltstack, &stack) == 0);
+    for (int i = 0; i < 2; i++) signal_self(SIGUSR1), check(lowest - (u64)stack.ss_sp < 64);
+}
+
 // How far each child gets is a matter of timing.
 HELPER(kill_children_at_once) {
     for (int i = 0, hold; i < 20; i++) {

@@ -29,6 +29,7 @@ pub fn trials() -> Vec<Trial> {
             assert!(!counted.gave_up(), "{}", counted.report);
             Ok(())
         }),
+        trial("starting::hwtally_counts_itself", hwtally_counts_itself),
         trial("starting::as_another_user", || after("as_nobody", "another user")),
         trial("starting::under_another_root", || after("under_another_root", "no /proc")),
         trial("starting::unreadable_program", || {
@@ -58,6 +59,18 @@ fn failed_start_is_no_count() -> Verdict {
     assert!(counted.gave_up(), "{}", counted.report);
     let reason = &event(&counted.report, "instructions")["reason"];
     assert!(reason.as_str().unwrap().contains("was starting its program"), "{reason}");
+    Ok(())
+}
+
+fn hwtally_counts_itself() -> Verdict {
+    let program = guest::freestanding(FILE);
+    let alone = Guest::new(&program).arg("nothing").counted(&[]).count("instructions");
+    let words = "stat --source emulated -e instructions --format json -o inner.json --";
+    let outer = words.split(' ').fold(Guest::new(env!("CARGO_BIN_EXE_hwtally")), Guest::arg);
+    let outer = outer.arg(&program).arg("nothing");
+    assert!(outer.counted(&[]).count("instructions") > alone);
+    let inner = serde_json::from_slice(&fs::read(outer.path("inner.json")).unwrap()).unwrap();
+    assert_eq!(guest::exact(&inner, "instructions"), alone);
     Ok(())
 }
 

@@ -4,6 +4,7 @@
 //! sees just what it would natively.
 
 use std::arch::asm;
+use std::mem::offset_of;
 
 use super::asm::{R8, R11, RAX, RCX, RDI, RDX, RSI, RSP};
 use super::shadow_stack;
@@ -31,7 +32,9 @@ pub struct Frame {
     pub pc: u64,
     pub(super) flags: u64,
     code_segment: u16,
-    _rest: [u16; 55],
+    _rest: [u16; 23],
+    /// The kernel leaves these alone.
+    reserved: [u64; 8],
     pub mask: u64,
 }
 
@@ -47,6 +50,10 @@ pub struct Info {
 }
 
 impl Frame {
+    pub(super) const ALTERNATE_STACK: usize = offset_of!(Self, alternate_stack);
+    /// Where a thunk keeps the mask with which the handler is to run.
+    pub(super) const HANDLER_MASK: usize = offset_of!(Self, reserved);
+
     fn register(&self, reg: usize) -> u64 {
         self.registers[SLOTS[reg]]
     }

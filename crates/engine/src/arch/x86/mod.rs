@@ -13,6 +13,7 @@
 //! Emitted code never touches the guest's stack below its pointer, where the red zone is.
 
 pub mod abi;
+mod arrival;
 mod asm;
 pub mod bootstrap;
 pub mod builtins;

@@ -7,7 +7,8 @@ use std::mem::offset_of;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::abi::PAGE;
-use super::asm::{Asm, JMP, JNE, R8, RSI};
+use super::arrival;
+use super::asm::{Asm, JMP, JNE, R8, R9, R10, RAX, RDX, RSI, RSP};
 use super::frame::{Action, Frame};
 use crate::loss::Loss;
 
@@ -47,8 +48,8 @@ impl Thunk {
     }
 }
 
-// The shared code has these offsets in its bytes.
-const _: () = assert!(offset_of!(Thunk, action) == 0x10 && offset_of!(Thunk, signal) == 0x30);
+// The shared code has this offset in its bytes.
+const _: () = assert!(offset_of!(Thunk, action) == 0x10);
 
 /// The right to add thunks. A process has only one.
 pub struct Thunks {
@@ -56,10 +57,10 @@ pub struct Thunks {
 }
 
 impl Thunks {
-    pub const BYTES: u64 = PAGE + THUNKS * size_of::<Thunk>() as u64;
+    pub const BYTES: u64 = PAGE + THUNKS * size_of::<Thunk>() as u64 + arrival::BYTES;
 
     /// Writes the shared code, which blocks signals and calls `arrive` with the mask that was in
-    /// force. If that returns, the handler runs natively.
+    /// force. If that returns, the handler runs natively with that mask.
     ///
     /// # Safety
     /// `base` must be [`Thunks::BYTES`] of zeroed, writable and executable memory that stays
@@ -74,19 +75,14 @@ impl Thunks {
         asm.bytes(&[0x48, 0x8d, 0x44, 0x24, 0x08, 0x48, 0x39, 0xd0]); // lea rax, [rsp+8]; cmp rax, rdx
         asm.jump(JNE, 0);
         let checked = asm.here();
-        asm.bytes(&[0x48, 0x8d, 0x54, 0x24, 0xf8]); // lea rdx, [rsp - 8]
+        asm.sum(RDX, Some(RSP), None, 8 + Frame::HANDLER_MASK as u32);
         asm.set(RSI, &raw const ALL_SIGNALS as u64);
         asm.set_signal_mask();
         let blocked = asm.here();
-        asm.bytes(&[0x48, 0x8d, 0x7c, 0x24, 0x08]); // lea rdi, [rsp + 8]
-        asm.bytes(&[0x4c, 0x89, 0xc6, 0x48, 0x8b, 0x12]); // mov rsi, r8; mov rdx, [rdx]
-        asm.bytes(&[0x41, 0x50]); // push r8
-        asm.bytes(&[0x6a, 0x02, 0x9d]); // push 2; popf: no alignment checks
-        asm.call(arrive as *const ());
-        // The signal did not interrupt the engine's guest, so its handler runs natively.
-        asm.bytes(&[0x41, 0x58, 0x41, 0x8b, 0x78, 0x30]); // pop r8; mov edi, [r8 + signal]
-        asm.bytes(&[0x48, 0x8d, 0x54, 0x24, 0x08]); // lea rdx, [rsp + 8]
-        asm.bytes(&[0x48, 0x8d, 0xb2, 0x30, 0x01, 0, 0]); // lea rsi, [rdx + info]
+        asm.set(R9, arrive as *const () as u64);
+        asm.set(R10, base + Self::BYTES - arrival::BYTES);
+        asm.set(RAX, arrival::arrive as *const () as u64);
+        asm.bytes(&[0xff, 0xe0]); // jmp rax
         asm.aim(checked, asm.here());
         asm.bytes(&[0x31, 0xc0, 0x41, 0xff, 0x60, 0x10]); // xor eax, eax; jmp [r8 + handler]
         // SAFETY: the page is new.

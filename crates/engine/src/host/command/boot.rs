@@ -10,7 +10,7 @@ use libc::{AT_BASE, AT_ENTRY, AT_FDCWD, AT_PHDR, AT_PHNUM, AT_SYSINFO_EHDR};
 use super::description::Description;
 use super::hand_over::HandOver;
 use super::hooks::{Command, Context, Process, change_table, own_table};
-use super::image::BOOTSTRAP;
+use super::image;
 use super::launcher::Launcher;
 use super::mappings;
 use super::stack::Given;
@@ -184,8 +184,9 @@ fn start_address_space(process: &mut Process, base: u64) {
 extern "C" fn enter(context: &mut Context, loaded: &Loaded) {
     let Loaded { stack, hand_over, program, interpreter, .. } = loaded;
     let host = context.host();
+    let bootstrap = image::bootstrap_pages();
     // SAFETY: the bootstrap has done its work.
-    drop(unsafe { Mapping::from_raw(BOOTSTRAP.start, BOOTSTRAP.end - BOOTSTRAP.start) });
+    drop(unsafe { Mapping::from_raw(bootstrap.start, bootstrap.end - bootstrap.start) });
     let random = host.ledger.repeatable.then_some(*b"repeatable run..");
     let stack = stack.lay_out(Description::is_possible(), random, |key| match key {
         AT_PHDR => Some(program.headers),

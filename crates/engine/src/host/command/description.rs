@@ -5,7 +5,7 @@
 
 use std::ffi::CStr;
 
-use super::image::BOOTSTRAP;
+use super::image::bootstrap_pages;
 use super::stack::Laid;
 use crate::fixed::Text;
 use crate::os::elf::Image;
@@ -47,9 +47,9 @@ impl Description {
     /// It is valid as long as `stack` is.
     pub fn new(program: &Image, has_fixed_address: bool, stack: &Laid) -> Self {
         // SAFETY: only asks. The kernel has put it at a random distance after the bootstrap.
-        let heap = unsafe { syscall!(SYS_brk, 0) }.unwrap_or(BOOTSTRAP.end);
+        let heap = unsafe { syscall!(SYS_brk, 0) }.unwrap_or(bootstrap_pages().end);
         let heap = match has_fixed_address {
-            true => program.end + heap.saturating_sub(BOOTSTRAP.end),
+            true => program.end + heap.saturating_sub(bootstrap_pages().end),
             false => heap,
         };
         Self {
@@ -100,7 +100,7 @@ impl Description {
         };
         match read() {
             // The kernel shows 0 until it has loaded the bootstrap.
-            Some((code, _)) if code == 0 || code == BOOTSTRAP.start => Shown::Starting,
+            Some((code, _)) if code == 0 || code == bootstrap_pages().start => Shown::Starting,
             Some((_, distance @ 1..)) => Shown::Held(distance as i32 - 1),
             _ => Shown::Nothing,
         }

@@ -17,8 +17,8 @@ use std::os::fd::{BorrowedFd, FromRawFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::{env, fs, io};
 
 use libc::{Elf64_Ehdr, Elf64_Phdr, PF_R, PF_W, PF_X, PROT_EXEC, PROT_READ, PROT_WRITE, PT_LOAD};
@@ -40,11 +40,16 @@ use crate::runtime::Tools;
 const MAKER: &str = "HWTALLY_ENGINE_MAKES_IMAGE";
 /// The rest of its environment. `LD_PRELOAD` and the like are meant for the command.
 const INHERITED: [&str; 2] = ["LD_LIBRARY_PATH", "HWTALLY_ENGINE_DUMP"];
-/// Where the bootstrap is, with its stack.
-pub const BOOTSTRAP: Range<u64> = bootstrap::ADDRESS..bootstrap::ADDRESS + STACK_BYTES;
+/// The bootstrap's, and the maker's.
 const STACK_BYTES: u64 = 1 << 20;
 
 static CAN_MAKE: AtomicBool = AtomicBool::new(false);
+static BOOTSTRAP: AtomicU64 = AtomicU64::new(0);
+
+/// In a command's process: where the bootstrap is, or was, with its stack.
+pub fn bootstrap_pages() -> Range<u64> {
+    BOOTSTRAP.load(Relaxed)..BOOTSTRAP.load(Relaxed) + STACK_BYTES
+}
 
 /// The launcher's descriptors for the image.
 pub struct Image {
@@ -178,6 +183,11 @@ fn make() -> Result<Vec<u8>, Loss> {
     // SAFETY: this is the maker, and a launcher is plain numbers.
     unsafe { boot::prepare(launcher.as_ptr().cast::<Launcher>().read_unaligned(), tools) };
 
+    // SAFETY: only asks.
+    let heap_end = unsafe { syscall!(SYS_brk, 0) }.unwrap_or(0);
+    // If the launcher is itself being counted, its heap follows a bootstrap that is in the way.
+    BOOTSTRAP.store(bootstrap::ADDRESS.max(heap_end.next_multiple_of(1 << 36)), Relaxed);
+
     let areas = areas().ok_or(Loss::Unreachable)?;
     let (mut parts, variables) = own_segments().ok_or(Loss::NoImage)?;
     let own = parts[0].start..variables.end;
@@ -300,9 +310,10 @@ fn without_libraries(variables: &[u8], areas: &[Area], own: &Range<u64>) -> Vec<
 /// An ELF file with no interpreter: its headers, the code, the plan and the parts; then a stack.
 fn bootstrap_file(parts: &[Part]) -> Vec<u8> {
     const HEADERS: usize = size_of::<Elf64_Ehdr>() + 3 * size_of::<Elf64_Phdr>();
+    let pages = bootstrap_pages();
     let plan = Plan {
         entry: boot::start as Entry<HandOver> as usize as u64,
-        stack_top: BOOTSTRAP.end,
+        stack_top: pages.end,
         hand_over_bytes: size_of::<HandOver>() as u64,
         areas: parts.len() as u64,
     };
@@ -319,10 +330,10 @@ fn bootstrap_file(parts: &[Part]) -> Vec<u8> {
         p_memsz: end - start,
         p_align: PAGE,
     };
-    let file_end = BOOTSTRAP.start + length;
+    let file_end = pages.start + length;
     let segments = [
-        segment(PT_LOAD, PF_R | PF_X, BOOTSTRAP.start..file_end, length),
-        segment(PT_LOAD, PF_R | PF_W, page_up(file_end)..BOOTSTRAP.end, 0),
+        segment(PT_LOAD, PF_R | PF_X, pages.start..file_end, length),
+        segment(PT_LOAD, PF_R | PF_W, page_up(file_end)..pages.end, 0),
         segment(libc::PT_GNU_STACK, PF_R | PF_W, 0..0, 0),
     ];
     let header = Elf64_Ehdr {
@@ -330,7 +341,7 @@ fn bootstrap_file(parts: &[Part]) -> Vec<u8> {
         e_type: libc::ET_EXEC,
         e_machine: ELF_MACHINE,
         e_version: 1,
-        e_entry: BOOTSTRAP.start + HEADERS as u64,
+        e_entry: pages.start + HEADERS as u64,
         e_phoff: size_of::<Elf64_Ehdr>() as u64,
         e_ehsize: size_of::<Elf64_Ehdr>() as u16,
         e_phentsize: size_of::<Elf64_Phdr>() as u16,
