@@ -63,7 +63,7 @@ pub mod command {
 
 /// Counts the calling thread, where there is an engine.
 pub mod thread {
-    use crate::{Geometry, Loss, Totals};
+    use crate::{Geometry, Loss, Reach, Totals};
 
     /// Is never made here.
     #[allow(missing_docs)]
@@ -96,19 +96,21 @@ pub mod thread {
             Err(Loss::Absent)
         }
 
-        pub fn models(&self, _geometry: Geometry, _insist: bool) -> Result<Models, Loss> {
+        pub fn models(&self, _: Reach, _: Geometry, _insist: bool) -> Result<Models, Loss> {
             Err(Loss::Absent)
         }
 
-        pub fn open(&self) {}
+        pub fn open(&self, _: Reach) {}
 
-        pub fn close(&self) {}
+        pub fn close(&self, reach: Reach, words: Option<&mut [u64]>) {
+            words.into_iter().for_each(|words| self.write_totals(reach, words));
+        }
 
         pub fn visits(&self) -> u64 {
             0
         }
 
-        pub fn write_totals(&self, words: &mut [u64]) {
+        pub fn write_totals(&self, _: Reach, words: &mut [u64]) {
             Totals::ZERO.write(words);
         }
     }

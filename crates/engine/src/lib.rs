@@ -2,7 +2,7 @@
 //!
 //! The engine copies the running code, the *guest*, to a cache, adds one counter increment to each
 //! basic block, and runs the copy. A total is the sum over blocks of executions times the block's
-//! own counts. [`command`] does that to a whole command and [`thread`] to the calling thread. Off
+//! own counts. [`command`] does that to a whole command and [`thread`] to the caller's threads. Off
 //! x86-64 Linux both exist and answer [`Loss::Absent`].
 //!
 //! This crate is internal to hwtally and promises no API. `docs/reference/engine.md` says what is
@@ -19,7 +19,7 @@
 //! | `counts`, `model` | counter tables and the ledger; the cache and branch models |
 //! | `os` | raw system calls, mappings, the lock, ELF files |
 //! | `arch` | all that depends on the instruction set |
-//! | `work`, `loss`, `geometry`, `locator`, `fixed` | plain data |
+//! | `work`, `loss`, `reach`, `geometry`, `locator`, `fixed` | plain data |
 //!
 //! # In the guest's stead
 //!
@@ -36,6 +36,7 @@
 mod geometry;
 mod locator;
 mod loss;
+mod reach;
 mod work;
 
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
@@ -62,6 +63,7 @@ pub use geometry::Geometry;
 pub use host::{command, in_process as thread};
 pub use locator::{Locator, Object, SharedLocator};
 pub use loss::Loss;
+pub use reach::Reach;
 pub use work::{Count, Counts, ThreadCounts, Totals};
 
 /// Whether this build has an engine.

@@ -174,9 +174,20 @@ pub struct Totals {
     pub last_loss: Loss,
 }
 
+impl Default for Totals {
+    fn default() -> Self {
+        Self::ZERO
+    }
+}
+
 impl Totals {
     /// Nothing counted and nothing lost.
     pub const ZERO: Self = Self { counts: Counts::ZERO, losses: 0, last_loss: Loss::LeftByHandler };
+
+    /// Makes the open intervals missing.
+    pub fn lose(&mut self, loss: Loss) {
+        (self.losses, self.last_loss) = (self.losses + 1, loss);
+    }
 
     /// Writes the counts, then the number of losses and that of the last.
     #[inline]

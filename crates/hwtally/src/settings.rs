@@ -151,6 +151,8 @@ pub struct PapiSettings {
     pub scope: Option<Scope>,
     /// Leaves out what the target's threads start later.
     pub without_descendants: bool,
+    /// The target is the caller and all that it starts. To the engine that is the whole process.
+    pub inherits: bool,
     /// Opens the kernel's counters so that each can be given a period at which to interrupt.
     pub interrupts: bool,
 }

@@ -62,6 +62,7 @@ impl Options {
         PapiSettings {
             scope: Some(scope),
             without_descendants: !self.inherits && self.granularity == PAPI_GRN_THR,
+            inherits: self.inherits && self.attached.is_none(),
             interrupts: self.overflows,
         }
     }

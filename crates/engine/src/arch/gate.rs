@@ -14,16 +14,33 @@ use crate::work::{Count, Counts, Totals};
 pub enum Gate {
     /// Asks whether this thread is counted as part of a command.
     Detect,
-    /// Starts adding to the library's [`Totals`].
+    /// The library's own work ends. Starts adding to its [`Totals`], if it has an interval open.
     Enter,
-    /// Stops that.
+    /// That work starts.
     Leave,
     /// Holds the models of a [`Geometry`], or releases them. A refusal is a [`Loss`].
     Models,
+    /// Makes a request about all threads of the process.
+    Census,
+}
+
+/// The requests of [`Gate::Census`].
+#[derive(Clone, Copy)]
+pub enum Census {
+    /// An interval of the whole process starts, or ends.
+    Open,
+    Close,
+    /// Writes the [`Totals`] of the process, or of that and its children.
+    Read,
+    ReadFamily,
+}
+
+impl Census {
+    pub const ALL: [Census; 4] = [Census::Open, Census::Close, Census::Read, Census::ReadFamily];
 }
 
 /// Raise it when a gate changes its meaning or its registers, which no layout shows.
-const PROTOCOL: usize = 1;
+const PROTOCOL: usize = 2;
 
 const LAYOUT: &[usize] = &[
     PROTOCOL,
@@ -46,7 +63,7 @@ const LAYOUT: &[usize] = &[
 ];
 
 impl Gate {
-    pub const ALL: [Gate; 4] = [Gate::Detect, Gate::Enter, Gate::Leave, Gate::Models];
+    pub const ALL: [Gate; 5] = [Gate::Detect, Gate::Enter, Gate::Leave, Gate::Models, Gate::Census];
 
     /// It has its top bit set, so it is never 0 and never an address.
     pub const fn number(self) -> u64 {

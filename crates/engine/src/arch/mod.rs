@@ -17,13 +17,15 @@ mod x86;
 
 pub use cost::Cost;
 pub use fragment::{Entry, Exit, ExitKind, Stop, Trust};
-pub use gate::Gate;
+pub use gate::{Census, Gate};
 #[cfg(target_arch = "x86_64")]
 use x86 as native;
 
 #[cfg(feature = "dump")]
 pub use native::listing::Disassembler;
-pub use native::{abi, bootstrap, builtins, cpu, gates, link, shadow_stack, simd, switch, tlbs};
+pub use native::{
+    abi, bootstrap, builtins, call_site, cpu, faults, gates, link, shadow_stack, simd, switch, tlbs,
+};
 pub use native::{
     emit::{MAX_CODE, MAX_EXITS, Output, Placement, emit},
     frame::{Action, Frame},

@@ -8,6 +8,7 @@
 
 pub mod attribution;
 pub mod code_files;
+pub mod family;
 pub mod ledger;
 pub mod origins;
 pub mod programs;

@@ -46,6 +46,24 @@ impl CounterTable {
         let _ = unsafe { syscall!(SYS_prctl, libc::PR_GET_NAME, self.name.as_mut_ptr()) };
     }
 
+    /// All that it holds. Its thread may be running.
+    pub fn total(&self) -> Counts {
+        // SAFETY: they are plain words of its own.
+        let mut total = unsafe { (&raw const self.extra).read_volatile() };
+        (0..self.weights.len()).for_each(|index| self.add_excess(index, 0, &mut total));
+        total
+    }
+
+    /// Adds what a counter has above `floor`.
+    #[inline]
+    fn add_excess(&self, index: usize, floor: u64, into: &mut Counts) {
+        // SAFETY: it is a plain word of its own.
+        let count = unsafe { (&raw const self.counters[index]).read_volatile() };
+        if count != floor {
+            self.weights[index].add_to(into, count.wrapping_sub(floor));
+        }
+    }
+
     /// Starts again with no counters. Only for a table that no other process reads.
     pub fn clear(&mut self) {
         self.counters[..self.weights.len()].fill(0);
@@ -103,6 +121,21 @@ impl DeltaReader {
                 }
             }
         }
+    }
+
+    /// What a fold would add. It changes nothing, so another thread may ask while this one runs.
+    pub fn unfolded(&self, table: &CounterTable) -> Counts {
+        let (mut counts, used) = (Counts::ZERO, table.weights.len());
+        let strides = self.dirty.as_chunks::<64>().0[..used.div_ceil(64 * GROUP)].iter();
+        for (stride, marks) in strides.enumerate().filter(|(_, marks)| **marks != [0; 64]) {
+            for group in (0..64).filter(|&group| marks[group] != 0) {
+                let first = (stride * 64 + group) * GROUP;
+                for index in first..used.min(first + GROUP) {
+                    table.add_excess(index, self.seen[index], &mut counts);
+                }
+            }
+        }
+        counts
     }
 
     /// For counters that may have run without leaving marks.

@@ -12,3 +12,4 @@ pub mod maps;
 pub mod memory;
 pub mod signal;
 pub mod sys;
+pub mod task;

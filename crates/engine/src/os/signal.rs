@@ -18,6 +18,14 @@ pub fn swap_mask(mask: u64) -> u64 {
     old
 }
 
+/// This thread's signal mask.
+pub fn mask() -> u64 {
+    let mut mask = 0u64;
+    // SAFETY: the set is a local.
+    let _ = unsafe { syscall!(SYS_rt_sigprocmask, libc::SIG_BLOCK, 0, &raw mut mask, SIGSET) };
+    mask
+}
+
 /// Sets the action for `signal`, if there is a `new` one, and returns the old.
 pub fn swap_action(signal: i32, new: Option<&Action>) -> Result<Action, Errno> {
     let (new, mut old) = (new.map_or(std::ptr::null(), std::ptr::from_ref), Action::default());

@@ -344,6 +344,15 @@ impl Cache {
         }
     }
 
+    /// Makes every exit lead to the engine again. The fragments stay.
+    pub fn unlink_all(&mut self) {
+        for index in 0..self.fragments.len() {
+            if self.fragments[index].has(ALIVE) {
+                self.unlink_incoming(index);
+            }
+        }
+    }
+
     pub fn forget_all(&mut self) {
         self.forget(&(0..u64::MAX));
     }
@@ -357,9 +366,9 @@ impl Cache {
         }
     }
 
-    fn unlink(&mut self, index: usize) {
+    fn unlink_incoming(&mut self, index: usize) {
         let fragment = self.fragments[index];
-        let mut id = fragment.incoming;
+        let mut id = std::mem::take(&mut self.fragments[index].incoming);
         while let Some(link) = (id as usize).checked_sub(1) {
             // SAFETY: it is an exit's jump.
             unsafe { link::aim(self.exit(link).jump_end, self.stub(link)) };
@@ -372,6 +381,11 @@ impl Cache {
             // it.
             unsafe { head.write_volatile(self.addresses.miss) };
         }
+    }
+
+    fn unlink(&mut self, index: usize) {
+        self.unlink_incoming(index);
+        let fragment = self.fragments[index];
         let bucket = self.bucket(fragment.pc);
         let mut before = self.buckets[bucket] as usize - 1;
         if before == index {

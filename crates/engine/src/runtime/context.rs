@@ -1,6 +1,6 @@
 //! All that one thread owns.
 //!
-//! Invariant: no other thread ever looks at a context. Emitted code reads and writes parts of it,
+//! Invariant: other threads look at a context only as a [`Peer`](super::Peer). Emitted code reads and writes parts of it,
 //! but only while no Rust code is borrowing it.
 
 use std::ptr::NonNull;
@@ -28,7 +28,7 @@ pub struct Context<H: Host> {
     /// What all its fragments have in common.
     pub(super) placement: Placement,
     /// Why the thread has gone on natively, if it has.
-    detached: Option<Loss>,
+    pub(super) detached: Option<Loss>,
     /// It is one of the address space's native threads.
     pub(super) is_native: bool,
     /// Set while the library has an interval open on this thread.
@@ -198,6 +198,13 @@ impl<H: Host> Context<H> {
         self.host().on_loss(loss);
         if let Some(client) = &mut self.client {
             client.totals().last_loss = loss;
+        }
+    }
+
+    /// Makes the client's open intervals missing.
+    pub fn lose(&mut self, loss: Loss) {
+        if let Some(client) = &mut self.client {
+            client.totals().lose(loss);
         }
     }
 

@@ -25,7 +25,7 @@ const JOB_CONTROL: [i32; 4] = [libc::SIGCONT, libc::SIGTSTP, libc::SIGTTIN, libc
 impl<H: Host> Runtime<H> {
     /// The guest is about to get a handler for `signal`.
     pub(super) fn expect(&self, signal: i32) {
-        if signal >= FIRST_QUEUED || JOB_CONTROL.contains(&signal) {
+        if !can_be_sent_again(signal) {
             self.always_blocks.store(1, Relaxed);
         }
     }
@@ -76,7 +76,13 @@ impl<H: Host> Runtime<H> {
     }
 }
 
-fn send_again(frame: &Frame, thunk: &Thunk) {
+/// Whether the guest could not tell if `signal` were.
+pub fn can_be_sent_again(signal: i32) -> bool {
+    signal < FIRST_QUEUED && !JOB_CONTROL.contains(&signal)
+}
+
+/// Sends the signal of `frame` to this thread again, as it first came.
+pub fn send_again(frame: &Frame, thunk: &Thunk) {
     let action = signal::swap_action(thunk.signal, None).unwrap_or_default();
     if action.flags as i32 & libc::SA_RESETHAND != 0 && action.handler == SIG_DFL {
         let handler = std::ptr::from_ref(thunk) as u64;

@@ -58,6 +58,10 @@ impl<H: Host> Context<H> {
         pc: u64,
         entry: Entry,
     ) -> Option<usize> {
+        if !H::keeps(self, process, pc) {
+            self.state.next = pc;
+            return None;
+        }
         let cache = &mut process.caches.of(self).cache;
         let found = cache.find(pc, entry);
         if let Some((link, found)) = link.zip(found) {

@@ -4,7 +4,7 @@ use std::ffi::c_long;
 
 use super::syscall::{Call, Outcome};
 use super::{Context, Guard, Process, Runtime};
-use crate::arch::{Gate, Thunk, Trace};
+use crate::arch::{Frame, Gate, Thunk, Trace};
 use crate::loss::Loss;
 
 /// A process has one host. Its hooks run in the guest's stead.
@@ -30,6 +30,11 @@ pub trait Host: Copy + Sync + 'static {
     /// A thread has come to the engine from a fragment.
     fn on_entry(_context: &mut Context<Self>, _process: &mut Process<Self>) {}
 
+    /// Whether the thread goes on in the cache, at `pc`. If not it goes on natively, at no loss.
+    fn keeps(_context: &mut Context<Self>, _process: &mut Process<Self>, _pc: u64) -> bool {
+        true
+    }
+
     /// A trace is about to be emitted. It may be cut short, or refused.
     fn on_trace(_trace: &mut Trace) -> Result<(), Loss> {
         Ok(())
@@ -47,11 +52,26 @@ pub trait Host: Copy + Sync + 'static {
         next: u64,
     ) -> u64;
 
+    /// A signal has just come. This need not return, if the signal is the host's own.
+    ///
+    /// # Safety
+    /// The kernel must just have built the frame for this thread, and signals must be blocked.
+    unsafe fn on_arrival(_frame: *mut Frame, _thunk: &Thunk) {}
+
+    /// Its handler is about to run natively. This need not return.
+    ///
+    /// # Safety
+    /// As for [`Host::on_arrival`].
+    unsafe fn on_native_signal(_frame: *mut Frame, _thunk: &Thunk) {}
+
+    /// It has found the guest in the cache, as `frame` now shows.
+    fn on_interruption(_context: &mut Context<Self>, _frame: &mut Frame, _signal: i32) {}
+
     /// A signal has come, and the handler of `thunk` is about to run in the cache.
     fn on_signal(context: &mut Context<Self>, process: &mut Process<Self>, thunk: &Thunk);
 
     /// The code cache is about to be emptied, so the thread needs a table with no counters in use.
-    fn on_flush(context: &mut Context<Self>) -> Result<(), Loss>;
+    fn on_flush(context: &mut Context<Self>, process: &mut Process<Self>) -> Result<(), Loss>;
 
     /// The table, which records its origins, needs room for more charges.
     fn on_many_charges(_context: &mut Context<Self>) {}

@@ -19,9 +19,10 @@
 
 pub mod address_space;
 mod cache;
+mod census;
 pub mod changes;
 mod context;
-mod deferral;
+pub mod deferral;
 mod dispatch;
 #[cfg(feature = "dump")]
 mod dump;
@@ -38,6 +39,8 @@ pub mod spawn;
 pub mod syscall;
 mod translate;
 
+pub use census::Peer;
 pub use context::{Client, Context};
 pub use host::Host;
+pub use pool::MAX_THREADS;
 pub use process::{Guard, Process, Runtime, Tools};

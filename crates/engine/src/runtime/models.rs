@@ -16,6 +16,10 @@ impl<H: Host> Context<H> {
         self.models.is_some()
     }
 
+    pub fn geometry(&self) -> Option<Geometry> {
+        self.models.as_ref().map(|models| *models.geometry())
+    }
+
     /// What the next fragment gets.
     pub(super) fn instruments(&self) -> Instruments<'_> {
         let models = self.models.as_ref().map(Models::next_numbers);

@@ -26,7 +26,7 @@ use crate::os::memory::{Mapping, Owned};
 use crate::os::sys::{self, syscall};
 
 /// A thread has five mappings with its stack, and by default Linux allows a process 65,530.
-const MAX_THREADS: usize = 12_000;
+pub const MAX_THREADS: usize = 12_000;
 /// The number of arenas that get huge pages, which cost two more mappings each.
 const WITH_HUGE_PAGES: usize = 64;
 /// The engine's stack. Unoptimised builds need a good deal.
@@ -132,7 +132,7 @@ pub struct Pool<H: Host> {
 }
 
 impl<H: Host> Pool<H> {
-    fn arenas(&self) -> impl Iterator<Item = &Arena<H>> {
+    pub(super) fn arenas(&self) -> impl Iterator<Item = &Arena<H>> {
         // SAFETY: an arena in the pool stays mapped, and all that changes in it is in cells.
         self.arenas[..self.used.load(Acquire)].iter().map(|arena| unsafe { &*arena.load(Relaxed) })
     }
@@ -209,7 +209,7 @@ impl<H: Host> Owned<Context<H>> {
 
 /// The right to the [`Code`] of every arena. The only one is a field of the process, so the borrow
 /// checker sees to it that a cache is reached under the lock, and by one reference at a time.
-pub struct Caches<H: Host>(&'static Pool<H>);
+pub struct Caches<H: Host>(pub(super) &'static Pool<H>);
 
 impl<H: Host> Caches<H> {
     /// # Safety

@@ -31,6 +31,7 @@ pub unsafe extern "C" fn arrive<H: Host>(frame: *mut Frame, thunk: &'static Thun
     // SAFETY: the caller's promise, which holds for the frames below too. The handler's stack holds
     // nothing of ours.
     unsafe {
+        H::on_arrival(frame, thunk);
         let mut first = (frame, thunk);
         while let Some(below) = (*first.0).below() {
             first = below;
@@ -44,6 +45,7 @@ pub unsafe extern "C" fn arrive<H: Host>(frame: *mut Frame, thunk: &'static Thun
         if thunk.action.handler == SIG_DFL {
             crash(&*frame, thunk.signal);
         }
+        H::on_native_signal(frame, thunk);
     }
     runtime.inspect(|runtime| runtime.host.on_loss(Loss::LeftByHandler));
 }
@@ -85,6 +87,7 @@ extern "C" fn deliver<H: Host>(context: &mut Context<H>, arrival: &Arrival) {
             (first, first_thunk) = (below, thunk);
         }
         context.show_guest(&mut process, &mut *first, first_thunk.signal);
+        H::on_interruption(context, &mut *first, first_thunk.signal);
         context.table.set_computing(fatal.is_none());
         if let Some((frame, signal)) = fatal {
             drop(process);

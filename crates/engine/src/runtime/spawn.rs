@@ -49,6 +49,19 @@ impl<H: Host> Context<H> {
         self.arena.stack_top()
     }
 
+    /// Takes a child that has just started into its cache, at `state.next`, with `stack` for its
+    /// stack pointer unless that is 0.
+    pub extern "C" fn start_child(&mut self, stack: u64) -> ! {
+        extern "C" fn go<H: Host>(context: &mut Context<H>, (): &()) {
+            context.go(&mut context.lock(), context.state.next);
+        }
+        if stack != 0 {
+            self.state.set_stack_pointer(stack);
+        }
+        // SAFETY: the child's stack holds nothing that is still needed.
+        unsafe { self.run(go, ()) }
+    }
+
     /// The part that a child may use while the parent's frames are above it.
     pub fn lower_stack(&self) -> u64 {
         self.stack_top() - STACK_BYTES / 2

@@ -61,7 +61,7 @@ impl<H: Host> Context<H> {
     /// Empties the cache, keeping the counts.
     fn flush(&mut self, process: &mut Process<H>) -> Result<(), Loss> {
         self.fold();
-        H::on_flush(self)?;
+        H::on_flush(self, process)?;
         let code = process.caches.of(self);
         code.cache.clear();
         code.mappings.forget(&(0..u64::MAX));

@@ -98,10 +98,7 @@ impl Readers {
     pub fn last_snapshot(&mut self, words: &mut [u64], paused: &Paused) {
         self.snapshot_each(words, Moment::Edge);
         self.note_visits(words, paused);
-        if let Some(engine) = self.engine() {
-            engine.stop(paused);
-            engine.snapshot(words, paused);
-        }
+        self.engine().inspect(|engine| engine.stop(Some(words), paused));
     }
 
     #[inline(always)]

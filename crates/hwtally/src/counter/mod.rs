@@ -272,7 +272,7 @@ impl Counter {
     }
 
     fn close_interval(&mut self, paused: &Paused) {
-        self.readers.engine().inspect(|engine| engine.stop(paused));
+        self.readers.engine().inspect(|engine| engine.stop(None, paused));
         if self.is_counting() {
             self.readers.stop();
         }

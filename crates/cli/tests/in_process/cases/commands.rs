@@ -47,9 +47,8 @@ fn the_contract_holds_in_a_command() {
     let shared = super::table().filter(|case| case.place == Place::Shared);
     let others =
         ["signals::a_handler_from_before_begin_is_counted", "lifetimes::a_fork_goes_on_in_both"];
-    for name in
-        shared.map(|case| case.name()).filter(|name| !name.starts_with("commands")).chain(others)
-    {
+    let shared = shared.map(|case| case.name()).filter(|name| !name.starts_with("commands"));
+    for name in shared.chain(others).chain(super::process::IN_A_COMMAND) {
         stat(name, IN_COMMAND);
     }
 }

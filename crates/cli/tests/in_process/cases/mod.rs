@@ -15,10 +15,13 @@ mod allocator;
 mod code;
 mod commands;
 mod counting;
+mod fresh_handlers;
 mod lifetimes;
 mod models;
+mod process;
 mod shadow_stack;
 mod signals;
+mod sleepers;
 mod soak;
 mod stepping;
 mod support;
@@ -72,11 +75,14 @@ fn table() -> impl Iterator<Item = Case> {
         stepping::CASES,
         code::CASES,
         signals::CASES,
+        fresh_handlers::CASES,
         shadow_stack::CASES,
         lifetimes::CASES,
         allocator::CASES,
         commands::CASES,
         models::CASES,
+        process::CASES,
+        sleepers::CASES,
         soak::CASES,
     ];
     modules.into_iter().flatten().copied()

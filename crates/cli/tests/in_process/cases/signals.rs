@@ -17,7 +17,7 @@ use super::support::{Library, assert_counts, assert_spins, count, counter, exact
 cases! {
     Alone: a_handler_from_before_begin_is_counted, a_handler_from_inside_the_interval_is_counted,
         a_handler_from_between_warm_intervals_is_counted, a_timer_interrupts_warm_code,
-        a_new_timer_never_gives_a_short_count, a_handler_from_another_thread_is_counted,
+        a_handler_from_another_thread_is_counted,
         a_handler_that_another_thread_adds_meanwhile_runs_and_is_reported,
         another_thread_gets_its_signals_natively, a_fault_in_warm_code_shows_the_program,
         handlers_are_as_they_were_outside_intervals, rust_reports_a_stack_overflow,
@@ -139,23 +139,8 @@ fn a_timer_interrupts_warm_code() {
     });
 }
 
-/// The one case in which the engine cannot know beforehand.
-fn a_new_timer_never_gives_a_short_count() {
-    let mut counter = counter();
-    warm_up(&mut counter);
-    TURNS.store(100_000, SeqCst);
-    install(libc::SIGVTALRM, spinner, 0);
-    let (tally, waiting) = await_timer(&mut counter);
-    match tally["instructions"].count() {
-        Some(count) => assert!(count - waiting > 200_000, "the handler is left out"),
-        None => assert_blames_a_handler(&tally),
-    }
-    let (tally, waiting) = await_timer(&mut counter);
-    assert!(exact(&tally) - waiting > 200_000);
-}
-
 #[track_caller]
-fn assert_blames_a_handler(tally: &Tally) {
+pub fn assert_blames_a_handler(tally: &Tally) {
     let reason = tally["instructions"].reason().map(ToString::to_string);
     assert!(reason.is_some_and(|reason| reason.contains("signal handler")), "{tally}");
 }

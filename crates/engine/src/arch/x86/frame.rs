@@ -27,7 +27,7 @@ const SLOTS: [usize; 16] = [13, 14, 12, 11, 15, 10, 9, 8, 0, 1, 2, 3, 4, 5, 6, 7
 pub struct Frame {
     _header: [u64; 2],
     /// The start, flags and size of the alternate stack.
-    alternate_stack: [u64; 3],
+    pub alternate_stack: [u64; 3],
     registers: [u64; 16],
     pub pc: u64,
     pub(super) flags: u64,
@@ -111,16 +111,18 @@ impl Frame {
         self.pc == state.next && self.all_registers() == state.registers
     }
 
+    /// Why the code that it shows cannot go on in a cache.
+    pub fn obstacle(&self) -> Option<Loss> {
+        let single_stepping = (self.flags & TRAP_FLAG != 0).then_some(Loss::SingleStepping);
+        single_stepping.or((self.code_segment != USER_CS).then_some(Loss::Instruction))
+    }
+
     /// Makes restoring it lead into the code cache. That goes as by an indirect jump, since the
     /// code may be readable only with the frame's protection keys.
     pub fn lead_into_cache(&mut self, state: &mut State, stubs: &Stubs) -> Result<(), Loss> {
         let mut registers = self.all_registers();
         state.registers = registers;
-        if self.flags & TRAP_FLAG != 0 {
-            return Err(Loss::SingleStepping);
-        } else if self.code_segment != USER_CS {
-            return Err(Loss::Instruction);
-        }
+        self.obstacle().map_or(Ok(()), Err)?;
         [RCX, R11].into_iter().for_each(|reg| state.spills[reg] = registers[reg]);
         registers[RCX] = std::mem::replace(&mut self.pc, stubs.lookup);
         self.set_registers(&registers);

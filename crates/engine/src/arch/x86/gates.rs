@@ -7,7 +7,7 @@ use std::arch::{asm, naked_asm};
 
 use super::asm::{R11, RCX, RDI, RSI};
 use super::state::State;
-use crate::arch::Gate;
+use crate::arch::{Census, Gate};
 use crate::geometry::Geometry;
 use crate::loss::Loss;
 use crate::work::Totals;
@@ -39,8 +39,8 @@ pub fn leave() -> bool {
 /// Unless `entry` is 0, passes [`Gate::Enter`] and returns through `entry`.
 ///
 /// # Safety
-/// `entry` must be 0, [`stay_native`], or the `lookup` stub of a context that this thread owns and
-/// is not borrowing. `totals` must live until the thread passes [`Gate::Leave`].
+/// `entry` must be 0, [`stay_native`], or the `lookup` or `miss` stub of a context that this thread owns and
+/// is not borrowing. `totals` must be null or live until the thread passes [`Gate::Leave`].
 #[inline(always)]
 pub unsafe fn enter(entry: u64, totals: *mut Totals) {
     // SAFETY: however it goes, execution continues at the label with only RCX, R11 and the flags
@@ -74,6 +74,17 @@ pub fn models(geometry: Option<&mut Geometry>, insist: bool) -> Result<(), Loss>
     Loss::ALL.get(refusal).map_or(Ok(()), |&loss| Err(loss))
 }
 
+/// Passes [`Gate::Census`], and says whether an engine obeyed. A reading goes to `totals`.
+pub fn census(request: Census, totals: *mut Totals) -> bool {
+    let native: u64;
+    // SAFETY: natively this sets R11; an engine may also write the totals.
+    unsafe {
+        asm!("movabs r11, {}", const Gate::Census.number(), out("r11") native,
+            in("rdi") totals, in("rsi") request as u64, options(nostack, preserves_flags));
+    }
+    native == 0
+}
+
 impl State {
     pub fn obey_gate(&mut self) {
         self.registers[R11] = 0;
@@ -87,6 +98,16 @@ impl State {
     /// At [`Gate::Enter`]: the totals, and where the guest goes on.
     pub fn enter_request(&self) -> (*mut Totals, u64) {
         (self.registers[RDI] as *mut Totals, self.registers[RCX])
+    }
+
+    /// At [`Gate::Enter`]: the entry that the library is about to jump to.
+    pub fn entry_request(&self) -> u64 {
+        self.registers[RSI]
+    }
+
+    /// At [`Gate::Census`]: the request, and the totals.
+    pub fn census_request(&self) -> (Option<Census>, *mut Totals) {
+        (Census::ALL.get(self.registers[RSI] as usize).copied(), self.registers[RDI] as *mut Totals)
     }
 
     /// At [`Gate::Models`]: the address of the geometry, and whether the library insists on it.

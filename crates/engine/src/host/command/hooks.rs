@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use libc::*;
 
+use super::census::{self, Sums};
 use super::launcher::Launcher;
 use super::mappings::{self, BLINDING_CALLS};
 use super::own_file::OwnFile;
@@ -45,6 +46,8 @@ pub struct PerThread {
     pub charges_slot: Option<u32>,
     /// Then the parent releases the context, once the child has gone.
     pub is_vfork_child: bool,
+    /// Its work is no part of its process's, as the library counts that.
+    pub is_aside: bool,
     /// What an `exec` has mapped, which a `vfork` child cannot unmap itself.
     pub exec_scratch: Option<Mapping>,
 }
@@ -55,11 +58,17 @@ pub struct PerProcess {
     pub has_advice_for_fork: bool,
     /// The last of the ledger's notices that it has acted on.
     pub notices_read: u32,
+    pub sums: Sums,
 }
 
 impl Default for PerProcess {
     fn default() -> Self {
-        Self { own_file: OwnFile::new(), has_advice_for_fork: false, notices_read: 0 }
+        Self {
+            own_file: OwnFile::new(),
+            has_advice_for_fork: false,
+            notices_read: 0,
+            sums: Sums::default(),
+        }
     }
 }
 
@@ -154,6 +163,10 @@ impl Host for Command {
     fn on_gate(context: &mut Context, process: &mut Process, gate: Gate, mut next: u64) -> u64 {
         context.state.obey_gate();
         // The command's counts include the gate; the library's do not.
+        if gate == Gate::Leave {
+            context.fold();
+            census::set_aside(context, process, true);
+        }
         let client = context.client.take();
         context.add_one(next - 1, Count::Instructions);
         context.client = client;
@@ -163,12 +176,13 @@ impl Host for Command {
                 let totals;
                 (totals, next) = context.state.enter_request();
                 // SAFETY: the library has lent its totals until it passes `Leave`.
-                context.serve(process, unsafe { Client::new(totals) });
+                if let client @ Some(_) = unsafe { Client::new(totals) } {
+                    context.serve(process, client);
+                }
+                census::set_aside(context, process, context.hosted.is_vfork_child);
             }
-            Gate::Leave => {
-                context.fold();
-                context.client = None;
-            }
+            Gate::Leave => context.client = None,
+            Gate::Census => census::obey(context, process),
             Gate::Models => {
                 if let Err(loss) = switch_models(context, process) {
                     context.state.refuse_models(loss);
@@ -187,11 +201,14 @@ impl Host for Command {
     }
 
     /// The launcher may be reading the table, so it is replaced and not cleared.
-    fn on_flush(context: &mut Context) -> Result<(), Loss> {
+    fn on_flush(context: &mut Context, process: &mut Process) -> Result<(), Loss> {
         let ledger = context.host().ledger;
         let lease = ledger.lease(None)?;
         context.table.set_computing(false);
+        let is_aside = context.hosted.is_aside;
+        census::set_aside(context, process, true);
         let before = change_table(context, lease);
+        census::set_aside(context, process, is_aside);
         own_table(context);
         before.inspect(|&slot| ledger.retire(slot));
         Ok(())

@@ -9,6 +9,7 @@
 //! read.
 
 mod boot;
+mod census;
 mod charges;
 mod description;
 mod exec;

@@ -4,13 +4,16 @@
 //! instruction or the call is made natively.
 
 use super::hooks::{Context, Guard, change_table, own_table};
-use super::{mappings, notices};
+use super::{census, mappings, notices};
 use crate::counts::ledger::Lease;
 use crate::loss::Loss;
 use crate::os::sys::Errno;
 use crate::runtime::syscall::{Call, Outcome};
 
-pub fn clone(context: &mut Context, process: Guard, call: &Call, flags: i32) -> Outcome {
+pub fn clone(context: &mut Context, mut process: Guard, call: &Call, flags: i32) -> Outcome {
+    if flags & libc::CLONE_THREAD == 0 {
+        process.hosted.sums.children.note_birth();
+    }
     let result = match flags & libc::CLONE_VM {
         0 => fork(context, process, call),
         _ => share_memory(context, process, call, flags),
@@ -26,17 +29,11 @@ fn return_in_child(child: &mut Context, call: &Call) {
 
 /// Takes the child into its cache, with `stack` for its stack pointer unless that is 0.
 extern "C" fn resume_child(context: &mut Context, stack: u64) -> ! {
-    extern "C" fn go(context: &mut Context, (): &()) {
-        let mut process = context.lock();
-        notices::attend(context, &mut process);
-        context.go(&mut process, context.state.next);
-    }
-    if stack != 0 {
-        context.state.set_stack_pointer(stack);
-    }
     own_table(context);
-    // SAFETY: the child's stack holds nothing that is still needed.
-    unsafe { context.run(go, ()) }
+    let mut process = context.lock();
+    notices::attend(context, &mut process);
+    drop(process);
+    context.start_child(stack)
 }
 
 /// Parent and child each have a copy of this, and each drops its own lock.
@@ -100,8 +97,10 @@ fn share_memory(
             return Err(loss);
         }
     };
+    let before = change_table(&mut child, lease);
+    child.hosted.is_aside = flags & libc::CLONE_THREAD == 0;
     drop(process);
-    change_table(&mut child, lease).inspect(|&slot| host.ledger.retire(slot));
+    before.inspect(|&slot| host.ledger.retire(slot));
     child.state.inherit(&context.state);
     return_in_child(&mut child, call);
     child.hosted.is_vfork_child = is_vfork;
@@ -118,8 +117,10 @@ fn share_memory(
 }
 
 /// The guest's `exit`, which ends one thread.
-pub fn exit_thread(context: &mut Context, process: Guard, status: u64) -> ! {
+pub fn exit_thread(context: &mut Context, mut process: Guard, status: u64) -> ! {
     context.block_signals();
+    context.fold();
+    census::set_aside(context, &mut process, true);
     context.table.read_name();
     // SAFETY: only the parent of a `vfork` child still has a handle to the context.
     unsafe { context.exit_thread(process, status, context.hosted.is_vfork_child) }

@@ -1,28 +1,69 @@
 //! The host in the user's own process.
 //!
-//! Only threads with an open interval run in the engine. A child that shares their memory runs
-//! natively, and a forked one goes on in its copy of the cache.
+//! A thread runs in the engine while it has an interval open, or any thread has one of the
+//! [whole process](super::whole).
 
 use std::ffi::c_long;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering};
 
-use super::watch::{self, Adoption, Watch};
-use crate::arch::{Gate, State, Thunk, Trace, switch};
+use super::actions::{self, Actions};
+use super::resumption::{self, Resumption};
+use super::roster::{self, Seat};
+use super::watch::{self, Watch};
+use super::whole::{self, Whole};
+use super::{postponement, spawn, summons};
+use crate::arch::{Frame, Gate, Thunk, Trace};
+use crate::geometry::Geometry;
 use crate::loss::Loss;
-use crate::os::sys::{self, Errno};
+use crate::os::sys;
 use crate::runtime::syscall::{Call, Outcome, handle};
 use crate::runtime::{self, Host, Runtime, Tools};
-use crate::work::Count;
+use crate::work::{Count, Totals};
 
 pub type Context = runtime::Context<InProcess>;
 pub type Process = runtime::Process<InProcess>;
-type Guard = runtime::Guard<InProcess>;
+pub type Guard = runtime::Guard<InProcess>;
+pub type Peer = runtime::Peer<InProcess>;
 
 static RUNTIME: OnceLock<Result<&Runtime<InProcess>, Loss>> = OnceLock::new();
 
 #[derive(Clone, Copy)]
 pub struct InProcess;
+
+#[derive(Default)]
+pub struct PerThread {
+    seat: Option<&'static Seat>,
+    pub watch: Watch,
+    /// The thread has an interval of its own open.
+    pub has_interval: bool,
+    /// It has come back from the library's work to an interval that went on.
+    pub has_rejoined: bool,
+    pub resumption: Option<Resumption>,
+    /// The models that it holds for the whole process.
+    pub models: Option<Geometry>,
+}
+
+impl PerThread {
+    pub fn new(seat: &'static Seat) -> Self {
+        Self { seat: Some(seat), ..Self::default() }
+    }
+
+    #[inline]
+    pub fn seat(&self) -> &'static Seat {
+        // SAFETY: a context is taken only to be given a seat.
+        unsafe { self.seat.unwrap_unchecked() }
+    }
+}
+
+#[derive(Default)]
+pub struct PerProcess {
+    /// How many threads need the handlers wrapped.
+    pub adopters: u32,
+    pub actions: Actions,
+    pub whole: Whole,
+    /// The counts of the threads that have ended, and the losses of all.
+    pub settled: Totals,
+}
 
 impl InProcess {
     /// Starts the runtime, unless that has been tried.
@@ -33,8 +74,8 @@ impl InProcess {
 }
 
 impl Host for InProcess {
-    type PerThread = Watch;
-    type PerProcess = Adoption;
+    type PerThread = PerThread;
+    type PerProcess = PerProcess;
 
     const SYSCALLS: &[c_long] = &[];
     const LEAVES_AT_GATE: bool = true;
@@ -46,69 +87,76 @@ impl Host for InProcess {
     }
 
     fn on_entry(context: &mut Context, process: &mut Process) {
-        watch::in_engine(context, process);
+        postponement::let_in(context);
+        if context.hosted.has_interval {
+            watch::in_engine(context, process);
+        }
+        whole::intercept_as_needed(context, process);
+    }
+
+    fn keeps(context: &mut Context, process: &mut Process, pc: u64) -> bool {
+        whole::keeps(context, process, pc)
     }
 
     fn on_trace(trace: &mut Trace) -> Result<(), Loss> {
+        watch::note_trace(trace);
         // SAFETY: three plain words.
         trace.stop_before_rseq(|address| unsafe { sys::read(address) }.ok())
     }
 
     fn on_syscall(context: &mut Context, mut process: Guard, call: &Call) -> Outcome {
-        if call.number == libc::SYS_exit {
-            context.block_signals();
-            watch::release(context, &mut process);
-            // SAFETY: the only handle to the context is a thread-local of this thread.
-            unsafe { context.exit_thread(process, call.arguments[0], false) }
+        if process.hosted.whole.has_models() {
+            context.fold();
         }
-        match call.clone_flags() {
-            Some(flags) if flags & libc::CLONE_VM != 0 => {
-                drop(process);
-                Outcome::Done(spawn_natively(context, call, flags))
-            }
+        if resumption::before_call(context) {
+            // The thread must come back here when the call returns.
+            context.hosted.seat().peer().recall(&mut process);
+            drop(process);
+            summons::announce(context.hosted.seat());
+            return Outcome::Proceed;
+        }
+        match (call.number, call.clone_flags()) {
+            (_, Some(flags)) => spawn::clone(context, process, call, flags),
+            (libc::SYS_exit, _) => spawn::exit_thread(context, process, call.arguments[0]),
+            (libc::SYS_rt_sigaction, _) => watch::sigaction(context, process, call),
             _ => handle(context, process, call),
         }
     }
 
-    /// Our own gates never come here, so it is another copy of the library, with its own engine.
+    /// The library passes its gates natively, unless a summons has come just before. Any other gate
+    /// is of another copy of the library, with its own engine.
     fn on_gate(context: &mut Context, _: &mut Process, gate: Gate, next: u64) -> u64 {
         context.state.ignore_gate(gate);
+        if gate == Gate::Enter && roster::is_in_engine(context.state.entry_request()) {
+            return context.state.enter_request().1;
+        }
         context.add_one(next - 1, Count::Instructions);
         next
     }
 
-    fn on_signal(_: &mut Context, process: &mut Process, thunk: &Thunk) {
-        process.hosted.note_delivery(thunk.action.handler);
+    unsafe fn on_arrival(frame: *mut Frame, thunk: &Thunk) {
+        if thunk.signal == summons::SIGNAL {
+            // SAFETY: the caller's promise.
+            unsafe { summons::answer(frame) };
+        }
     }
 
-    fn on_flush(context: &mut Context) -> Result<(), Loss> {
+    unsafe fn on_native_signal(frame: *mut Frame, thunk: &Thunk) {
+        // SAFETY: the caller's promise.
+        unsafe { postponement::postpone(frame, thunk) };
+    }
+
+    fn on_interruption(context: &mut Context, frame: &mut Frame, signal: i32) {
+        resumption::interrupt(context, frame, signal);
+    }
+
+    fn on_signal(_: &mut Context, _: &mut Process, thunk: &Thunk) {
+        actions::note_delivery(thunk.action.handler);
+    }
+
+    fn on_flush(context: &mut Context, _: &mut Process) -> Result<(), Loss> {
         context.reset_reader();
         context.table.clear();
         Ok(())
     }
-}
-
-struct NativeChild<'a> {
-    state: &'a State,
-    next: u64,
-    /// Set when the child needs no more of the parent's context.
-    has_left: &'a AtomicU32,
-}
-
-fn spawn_natively(context: &mut Context, call: &Call, flags: i32) -> Result<u64, Errno> {
-    extern "C" fn start(child: &mut NativeChild, stack: u64) -> ! {
-        // SAFETY: a signal frame would take the same room on the child's stack.
-        unsafe { switch::resume_natively(child.state, stack, child.next, child.has_left) }
-    }
-
-    context.state.return_from_syscall(0, call.next);
-    let has_left = &AtomicU32::new(0);
-    let mut child = NativeChild { state: &context.state, next: call.next, has_left };
-    // SAFETY: the parent waits until the child has left its context.
-    let result = unsafe { call.spawn(context.lower_stack(), start, &raw mut child) };
-    while result.is_ok() && flags & libc::CLONE_VFORK == 0 && has_left.load(Ordering::Acquire) == 0
-    {
-        sys::wait(has_left, 0, 500);
-    }
-    result
 }

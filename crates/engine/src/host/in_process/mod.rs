@@ -1,4 +1,4 @@
-//! Counts the calling thread, inside the user's own process.
+//! Counts the calling thread, or all threads, inside the user's own process.
 //! `docs/reference/engine.md` has the contract.
 //!
 //! The library brackets all its own work with [`pause`], which takes the thread out of the engine.
@@ -7,34 +7,44 @@
 //! Invariant: the code here touches a thread's context and totals only while the thread is paused,
 //! and the engine only while it is not.
 
+mod actions;
+mod attachment;
 mod hooks;
 mod models;
+mod postponement;
+mod resumption;
+mod roll_call;
+mod roster;
 mod rseq;
+mod spawn;
 mod startup;
+mod summons;
 mod threads;
 mod watch;
+mod whole;
 
 use std::cell::{Cell, UnsafeCell};
-use std::ffi::c_void;
 use std::marker::PhantomData;
-use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::compiler_fence;
 
-use hooks::{Context, InProcess};
+use hooks::Context;
 pub use models::Models;
+use roster::{Place, Seat};
 pub use threads::sees_every_thread;
-use watch::Watch;
 
-use crate::arch::{gates, shadow_stack};
+use crate::arch::{Census, gates, shadow_stack};
 use crate::loss::Loss;
 use crate::os::memory::Owned;
-use crate::runtime::{Client, Host};
+use crate::reach::Reach;
 use crate::work::{Count, Totals};
 
 struct Local {
-    /// The engine adds to these while the thread is in it.
-    totals: UnsafeCell<Totals>,
-    /// None if the engine of a `hwtally stat` serves this thread, or none does.
+    /// Both are None if the engine of a `hwtally stat` serves this thread, or none does.
+    seat: Cell<Option<&'static Seat>>,
     context: Cell<Option<Owned<Context>>>,
+    /// For while it has no seat.
+    totals: UnsafeCell<Totals>,
     /// The code that enters the engine, or 0 if the thread has none.
     entry: Cell<u64>,
     /// How many intervals are open, and how many pauses.
@@ -47,8 +57,9 @@ struct Local {
 thread_local! {
     static LOCAL: Local = const {
         Local {
-            totals: UnsafeCell::new(Totals::ZERO),
+            seat: Cell::new(None),
             context: Cell::new(None),
+            totals: UnsafeCell::new(Totals::ZERO),
             entry: Cell::new(0),
             open: Cell::new(0),
             pauses: Cell::new(0),
@@ -67,34 +78,57 @@ fn with_local<T>(work: impl FnOnce(&Local) -> T) -> T {
 /// The thread is outside the engine until this is dropped.
 pub struct Paused(PhantomData<*const ()>);
 
-/// Stops counting this thread's work. It costs a few instructions where no interval is open.
+/// Stops counting this thread's work. It costs a few instructions where the engine is not in use.
 #[inline(always)]
 pub fn pause() -> Paused {
     let obeyed = gates::leave();
-    if with_local(|local| local.pauses.replace(local.pauses.get() + 1) == 0 && local.open.get() > 0)
-    {
-        left(!obeyed);
+    let is_outermost = |local: &Local| local.pauses.replace(local.pauses.get() + 1) == 0;
+    if with_local(|local| is_outermost(local) && local.uses_engine()) || obeyed {
+        left(obeyed);
     }
     Paused(PhantomData)
 }
 
 /// Brings the totals up to date, once the thread has left the engine.
-fn left(was_native: bool) {
+fn left(mut obeyed: bool) {
     with_local(|local| {
-        local.visits.update(|visits| visits + 1);
-        let served = local.with_context(|context| {
-            context.fold();
-            if was_native {
-                let loss = context.reattach().unwrap_or(Loss::LeftByHandler);
-                local
-                    .update(|totals| (totals.losses, totals.last_loss) = (totals.losses + 1, loss));
-            }
-            watch::before_reading(context, local.update(|totals| totals.counts[Count::Syscalls]));
-        });
-        if served.is_none() {
-            // Whoever knew the reason has left it in the totals.
-            local.update(|totals| totals.losses += u64::from(was_native));
+        if obeyed && local.entry.get() == 0 {
+            local.attach_visitor();
         }
+        let Some(seat) = local.seat.get() else {
+            let has_interval = local.open.get() > 0 && local.pauses.get() == 1;
+            local.visits.update(|visits| visits + u64::from(has_interval));
+            // Whoever knew the reason has left it in the totals.
+            return local.update(|totals| totals.losses += u64::from(has_interval && !obeyed));
+        };
+        let was_meant_in = matches!(seat.place(), Place::Inside | Place::Visiting);
+        // Until the thread is known to be paused, a summons may take it into the engine.
+        while !obeyed {
+            seat.set_place(Place::Paused);
+            compiler_fence(SeqCst);
+            obeyed = gates::leave();
+            if seat.place() == Place::Paused && !obeyed && !was_meant_in && local.open.get() == 0 {
+                local.with_context(Context::reattach);
+                return;
+            } else if seat.place() == Place::Paused {
+                break;
+            }
+        }
+        seat.set_place(Place::Suspended);
+        compiler_fence(SeqCst);
+        local.visits.update(|visits| visits + 1);
+        local.with_context(|context| {
+            seat.fold(context);
+            if !obeyed {
+                let loss = context.reattach().unwrap_or(Loss::LeftByHandler);
+                context.lose(loss);
+            }
+            postponement::check(context);
+            if context.hosted.has_interval {
+                let syscalls = local.update(|totals| totals.counts[Count::Syscalls]);
+                watch::before_reading(context, syscalls);
+            }
+        });
     });
 }
 
@@ -103,12 +137,11 @@ fn left(was_native: bool) {
 fn unpaused() -> (u64, *mut Totals) {
     with_local(|local| {
         local.pauses.set(local.pauses.get() - 1);
-        let enters = local.pauses.get() == 0 && local.open.get() > 0;
-        if enters && shadow_stack::is_on() {
-            local.stay_out(Loss::ShadowStack);
-            return (0, local.totals.get());
+        if local.pauses.get() > 0 || !local.uses_engine() {
+            return (0, std::ptr::null_mut());
         }
-        (if enters { local.entry.get() } else { 0 }, local.totals.get())
+        let totals = if local.open.get() > 0 { local.totals.get() } else { std::ptr::null_mut() };
+        (local.way_in(), totals)
     })
 }
 
@@ -128,9 +161,10 @@ impl Paused {
         with_local(Local::attach)
     }
 
-    /// Opens an interval: the thread is in the engine whenever one is open and it is not paused.
+    /// Opens an interval. The threads that it reaches are in the engine whenever they are not
+    /// paused.
     #[inline]
-    pub fn open(&self) {
+    pub fn open(&self, reach: Reach) {
         with_local(|local| {
             // A destructor may open an interval after the thread has given its context back.
             if local.entry.get() == 0
@@ -139,37 +173,68 @@ impl Paused {
                 local.update(|totals| totals.last_loss = loss);
             }
             if local.open.replace(local.open.get() + 1) == 0 {
-                local.with_context(watch::begin);
+                local.with_context(begin);
+            }
+            if reach != Reach::Thread && local.with_context(whole::open).is_none() {
+                gates::census(Census::Open, std::ptr::null_mut());
             }
         });
     }
 
-    /// Closes an interval. Take its totals afterwards, as closing may find that they are lost.
+    /// Closes an interval, and writes its last totals.
     #[inline]
-    pub fn close(&self) {
+    pub fn close(&self, reach: Reach, words: Option<&mut [u64]>) {
+        words.into_iter().for_each(|words| self.write_totals(reach, words));
         with_local(|local| {
+            if reach != Reach::Thread && local.with_context(whole::close).is_none() {
+                gates::census(Census::Close, std::ptr::null_mut());
+            }
             if local.open.replace(local.open.get().saturating_sub(1)) == 1 {
-                local.with_context(watch::end);
+                local.with_context(end);
             }
         });
     }
 
-    /// A number that grows from one call to the next if, and only if, the thread was in an engine
-    /// in between.
+    /// A number that grows from one call to the next if the thread was in an engine in between.
     #[inline]
     pub fn visits(&self) -> u64 {
-        with_local(|local| local.visits.replace(local.visits.get() + u64::from(gates::detect())))
+        let own =
+            |local: &Local| local.visits.replace(local.visits.get() + u64::from(gates::detect()));
+        with_local(own) + u64::from(whole::rounds())
     }
 
-    /// Writes all that this thread has done in the engine, as [`Totals::write`] does.
+    /// Writes all that the threads of this `reach` have done in the engine, as [`Totals::write`]
+    /// does.
     #[inline]
-    pub fn write_totals(&self, words: &mut [u64]) {
-        with_local(|local| local.update(|totals| totals.write(words)));
+    pub fn write_totals(&self, reach: Reach, words: &mut [u64]) {
+        with_local(|local| match reach {
+            Reach::Thread => local.update(|totals| totals.write(words)),
+            _ => local.totals_of_process(reach).write(words),
+        });
     }
+}
+
+/// The thread's outermost interval starts.
+#[inline]
+fn begin(context: &mut Context) {
+    (context.hosted.has_interval, context.hosted.has_rejoined) = (true, false);
+    context.hosted.seat().missed_handler.store(false, Relaxed);
+    watch::begin(context);
+}
+
+#[inline]
+fn end(context: &mut Context) {
+    context.hosted.has_interval = false;
+    watch::end(context);
 }
 
 /// Only for a thread that is paused.
 impl Local {
+    #[inline(always)]
+    fn uses_engine(&self) -> bool {
+        self.entry.get() != 0 || self.open.get() > 0 || self.seat.get().is_some()
+    }
+
     /// `None` if the thread has no context. It is taken out meanwhile, so it is never lent twice.
     #[inline(always)]
     fn with_context<T>(&self, work: impl FnOnce(&mut Context) -> T) -> Option<T> {
@@ -181,8 +246,61 @@ impl Local {
 
     #[inline]
     fn update<T>(&self, change: impl FnOnce(&mut Totals) -> T) -> T {
+        let totals = self.seat.get().map_or(self.totals.get(), Seat::totals);
         // SAFETY: the totals are this thread's, and the engine is not adding to them.
-        change(unsafe { &mut *self.totals.get() })
+        change(unsafe { &mut *totals })
+    }
+
+    fn totals_of_process(&self, reach: Reach) -> Totals {
+        self.with_context(|context| whole::totals(&mut context.lock(), reach)).unwrap_or_else(
+            || {
+                let mut totals = Totals::ZERO;
+                let request =
+                    if reach == Reach::Family { Census::ReadFamily } else { Census::Read };
+                if !gates::census(request, &raw mut totals) {
+                    // No engine has the process, so no two readings may agree.
+                    self.update(|own| own.losses += 1);
+                    totals = self.update(|own| *own);
+                }
+                totals
+            },
+        )
+    }
+
+    /// The outermost pause ends. Returns where to enter the engine, or 0.
+    #[inline]
+    fn way_in(&self) -> u64 {
+        let (entry, has_interval) = (self.entry.get(), self.open.get() > 0);
+        let Some(seat) = self.seat.get() else { return entry };
+        let was_suspended = seat.place() == Place::Suspended;
+        let (through_engine, is_adopter) = self
+            .with_context(|context| {
+                if was_suspended && (has_interval || whole::is_open()) {
+                    context.hosted.has_rejoined = true;
+                    postponement::check(context);
+                }
+                (context.stubs.miss, context.hosted.watch.has_adopted())
+            })
+            .unwrap_or_default();
+        if (has_interval || whole::is_open()) && shadow_stack::is_on() {
+            self.stay_out(Loss::ShadowStack);
+            seat.set_place(if has_interval { Place::Inside } else { Place::Visiting });
+            return 0;
+        }
+        compiler_fence(SeqCst);
+        if has_interval {
+            seat.set_place(Place::Inside)
+        } else {
+            seat.step_outside()
+        }
+        compiler_fence(SeqCst);
+        // The engine finds out where a thread belongs, and lets postponed signals in.
+        let may_visit = !has_interval && (is_adopter || whole::is_open());
+        match may_visit || seat.postponed.load(Relaxed) != 0 {
+            true => through_engine,
+            false if has_interval => entry,
+            false => 0,
+        }
     }
 
     /// Leaves the reason for the next pause to find, as detaching from the engine does.
@@ -190,77 +308,5 @@ impl Local {
     fn stay_out(&self, loss: Loss) {
         self.update(|totals| totals.last_loss = loss);
         self.with_context(|context| context.detach(0, loss));
-    }
-
-    #[cold]
-    fn attach(&self) -> Result<(), Loss> {
-        if self.entry.get() != 0 {
-            return Ok(());
-        }
-        // Under `hwtally stat`, the command's engine serves the thread.
-        if gates::detect() {
-            self.entry.set(gates::stay_native());
-            return Ok(());
-        }
-        if shadow_stack::is_on() {
-            return Err(Loss::ShadowStack);
-        }
-        release_at_exit()?;
-        let (runtime, watch) = (InProcess.start(startup::set_up)?, Watch::new());
-        let mut process = runtime.lock();
-        let mut context = Context::acquire(&mut process, None)?;
-        // SAFETY: the context is released before the totals go, and `update` lends them only
-        // briefly.
-        context.serve(&mut process, unsafe { Client::new(self.totals.get()) });
-        drop(process);
-        context.hosted = watch;
-        context.state.intercept_all = 1;
-        self.entry.set(context.stubs.lookup);
-        if self.open.get() > 0 {
-            watch::begin(&mut context);
-        }
-        self.context.set(Some(context));
-        Ok(())
-    }
-}
-
-/// Has the thread's context returned to the pool when the thread ends. The destructor of a key
-/// suits best: it runs after those of thread-locals, and not when the process exits, so that an
-/// interval can last through either.
-fn release_at_exit() -> Result<(), Loss> {
-    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
-    if KEY.get().is_none() {
-        startup::pin_own_library();
-        threads::find_library_flag();
-    }
-    let key = KEY.get_or_init(|| {
-        let mut key = 0;
-        // SAFETY: the key is a local, and the destructor stays loaded.
-        (unsafe { libc::pthread_key_create(&raw mut key, Some(release_context)) } == 0)
-            .then_some(key)
-    });
-    // SAFETY: the key is ours, and nothing reads its value.
-    let set = |key| unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
-    (key.map(set) == Some(0)).then_some(()).ok_or(Loss::NoMemory)
-}
-
-extern "C" fn release_context(_: *mut c_void) {
-    let _paused = pause();
-    with_local(|local| {
-        if let Some(mut context) = local.context.take() {
-            watch::end(&mut context);
-            local.entry.set(0);
-            local.update(|totals| totals.last_loss = Loss::ThreadEnding);
-            context.release();
-        }
-    });
-}
-
-extern "C" fn in_forked_child() {
-    let _paused = pause();
-    if let Some(runtime) = InProcess::runtime() {
-        let is_adopter =
-            with_local(|local| local.with_context(|context| context.hosted.has_adopted()));
-        watch::in_forked_child(is_adopter == Some(true), &mut runtime.lock());
     }
 }

@@ -2,28 +2,43 @@
 
 use std::marker::PhantomData;
 
-use super::{Paused, pause, with_local};
+use super::{Paused, pause, whole, with_local};
 use crate::arch::gates;
 use crate::geometry::Geometry;
 use crate::loss::Loss;
+use crate::reach::Reach;
 
 /// The thread's intervals go through the models while one of these lives. They start empty, and
 /// keep their contents from one interval to the next.
 pub struct Models {
     /// What they are.
     pub geometry: Geometry,
+    reach: Reach,
     _stays_on_its_thread: PhantomData<*const ()>,
 }
 
 impl Paused {
     /// Turns the models on, after [`Paused::attach`]. Unless `insist`, those of a `hwtally stat`
     /// will do whatever their geometry.
-    pub fn models(&self, mut geometry: Geometry, insist: bool) -> Result<Models, Loss> {
+    pub fn models(
+        &self,
+        reach: Reach,
+        mut geometry: Geometry,
+        insist: bool,
+    ) -> Result<Models, Loss> {
         with_local(|local| {
-            local.with_context(|context| context.hold_models(&mut context.lock(), &geometry))
+            local.with_context(|context| {
+                let mut process = context.lock();
+                context.hold_models(&mut process, &geometry)?;
+                if reach == Reach::Thread {
+                    return Ok(());
+                }
+                let shared = process.hosted.whole.hold_models(&geometry);
+                shared.inspect_err(|_| context.release_models(&mut process))
+            })
         })
         .unwrap_or_else(|| gates::models(Some(&mut geometry), insist))?;
-        Ok(Models { geometry, _stays_on_its_thread: PhantomData })
+        Ok(Models { geometry, reach, _stays_on_its_thread: PhantomData })
     }
 }
 
@@ -49,7 +64,14 @@ impl Drop for Models {
     fn drop(&mut self) {
         let _paused = pause();
         with_local(|local| {
-            local.with_context(|context| context.release_models(&mut context.lock()))
+            local.with_context(|context| {
+                let mut process = context.lock();
+                context.release_models(&mut process);
+                if self.reach != Reach::Thread {
+                    process.hosted.whole.release_models();
+                    whole::match_models(context, &mut process);
+                }
+            })
         })
         .unwrap_or_else(|| _ = gates::models(None, false));
     }

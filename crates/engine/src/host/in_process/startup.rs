@@ -9,13 +9,14 @@ use std::ops::Range;
 use libc::{Elf64_Phdr, dl_phdr_info};
 
 use super::hooks::Process;
-use super::watch;
+use super::{actions, attachment};
 use crate::arch::abi::PROGRAM_AREA;
 use crate::os::sys;
 
 pub fn set_up(process: &mut Process) {
     let own_code = trust_startup_code(process);
-    watch::find_runtime_handler(process, own_code);
+    actions::find_runtime_handler(own_code);
+    process.hosted.whole.pid = sys::pid();
     // SAFETY: only reads.
     let program = unsafe { libc::getauxval(libc::AT_PHDR) };
     // Copies of the program's code reach its data most cheaply from nearby. One at a low address
@@ -24,7 +25,7 @@ pub fn set_up(process: &mut Process) {
         process.place_below = sys::page_down(program) - (16 << 20);
     }
     // SAFETY: the handler is an ordinary function.
-    unsafe { libc::pthread_atfork(None, None, Some(super::in_forked_child)) };
+    unsafe { libc::pthread_atfork(None, None, Some(attachment::in_forked_child)) };
 }
 
 /// Keeps the engine's code loaded, if it is in a shared library: the ends of threads lead to it,

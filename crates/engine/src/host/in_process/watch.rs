@@ -1,57 +1,45 @@
-//! Keeps track of the signal handlers of a process that is not ours.
+//! Sees to it that no signal handler runs uncounted in an interval that has counts.
 //!
-//! A handler must be wrapped while an interval is open, or it would run uncounted and see the code
+//! A handler must be wrapped while an interval is open, or it would run natively and see the code
 //! cache; and it must be bare again afterwards. But the program installs handlers unseen, and to
-//! *survey* them takes a system call for each of the 64 signals. So an interval *adopts*:
+//! [survey](super::actions) them takes a system call for each of the 64 signals. So an interval
+//! *adopts*:
 //!
 //! - at its start, the handlers that the last survey found, which for most programs are none;
 //! - all of them, once it needs the engine anyway, to translate or for a system call; or from its
-//!   start, if the interval before did or the last survey is old.
+//!   start, if the interval before did, the last survey is old, or a fault has a new handler.
 //!
-//! That leaves a new handler and a warm interval. There the [`Tripwire`] tells whether a signal may
-//! have come, and if a survey then finds a handler that was bare, the counts are lost.
+//! Invariant: before counts are read, either no signal can have come since the thread last looked,
+//! as its [`Tripwire`] tells; or no action can have changed, as all threads are in the engine; or a
+//! survey finds that none has. Otherwise the counts are lost.
 
-use std::ops::Range;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use super::hooks::{Context, Process};
+use super::actions::{self, CHANGES, EXPECTED};
+use super::hooks::{Context, Guard, Process};
 use super::rseq::Tripwire;
-use crate::arch::{Action, cpu};
+use super::threads::{self, Sight};
+use crate::arch::{Trace, cpu};
 use crate::loss::Loss;
-use crate::os::signal::{self, SIG_IGN};
-use crate::runtime::handlers;
+use crate::os::signal::{self, FAULTS};
+use crate::runtime::syscall::{Call, Outcome, handle};
 
-/// The cycles after which a survey is old. It takes less than a hundredth of that.
-const SURVEY_PERIOD: u64 = 20_000_000;
-/// The C library's own signals, for cancelling threads and changing their user.
-const LIBC_SIGNALS: [i32; 2] = [32, 33];
+/// The cycles after which a survey is old. It takes a few hundredths of that at most. No count
+/// depends on this, but the sooner a handler is found, the fewer go missing.
+const SURVEY_PERIOD: u64 = 3_000_000;
 const ALL: u64 = u64::MAX;
 
-/// A bit for each signal that has a handler of the program's own.
-static EXPECTED: AtomicU64 = AtomicU64::new(0);
 static LAST_SURVEY: AtomicU64 = AtomicU64::new(0);
+/// The process had one thread then. The C library installs a handler when it starts the second.
+static WAS_ALONE: AtomicBool = AtomicBool::new(false);
+/// Too few cycles for a system call.
+static MOMENT: AtomicU64 = AtomicU64::new(u64::MAX);
+/// A bit for each fault that the code in the caches can raise.
+static RAISED: AtomicU64 = AtomicU64::new(bit(libc::SIGSEGV) | bit(libc::SIGBUS));
 
-/// The process's part.
-#[derive(Default)]
-pub struct Adoption {
-    /// How many threads need the handlers wrapped, and a bit for each signal whose handler is.
-    adopters: u32,
-    wrapped: u64,
-    /// How many bare handlers were found while a thread needed them wrapped.
-    unseen: u64,
-    /// Rust's handler for stack overflows, which every Rust program has. It ends the process, so
-    /// an interval need not wait for it to be wrapped.
-    runtime_handler: u64,
-}
-
-impl Adoption {
-    /// A signal has reached `handler`, which therefore is not there just in case.
-    pub fn note_delivery(&mut self, handler: u64) {
-        if handler == self.runtime_handler {
-            self.runtime_handler = 0;
-        }
-    }
+pub const fn bit(signal: i32) -> u64 {
+    1 << (signal - 1)
 }
 
 /// A thread's part.
@@ -62,161 +50,188 @@ pub struct Watch {
     adopted: u64,
     /// This interval, or between intervals the last, has needed the engine.
     needed_engine: bool,
-    /// [`Adoption::unseen`] and the count of system calls, when the thread last looked.
-    unseen: u64,
+    /// There has been a system call since the thread last looked. A signal that comes as one
+    /// returns need not trip the wire.
+    made_call: bool,
+    /// [`CHANGES`], the count of system calls and the sight of the threads, at that time.
+    changes: u64,
     syscalls: u64,
+    sight: Option<Sight>,
+    /// When the last interval ended.
+    ended: u64,
 }
 
 impl Watch {
     /// Whether the thread needs any handler wrapped.
+    #[inline]
     pub fn has_adopted(&self) -> bool {
         self.adopted != 0
     }
 
-    /// A thread's first interval adopts everything.
-    pub fn new() -> Self {
-        let tripwire = Tripwire::of_this_thread();
-        Self { tripwire, adopted: 0, needed_engine: true, unseen: 0, syscalls: 0 }
+    pub fn has_adopted_all(&self) -> bool {
+        self.adopted == ALL
+    }
+
+    /// Gets ready for intervals of the thread's own. The first adopts everything.
+    pub fn prepare(&mut self, tripwire: Tripwire) {
+        (self.tripwire, self.needed_engine) = (tripwire, true);
+    }
+
+    #[inline]
+    fn may_have_had_signal(&self) -> bool {
+        self.made_call || self.tripwire.is_tripped() || !self.tripwire.works()
+    }
+
+    #[inline]
+    fn sees_every_change(&self) -> bool {
+        self.adopted == ALL && self.sight.is_some() && self.sight == threads::sight()
     }
 }
 
-/// Looks for Rust's handler for stack overflows.
-///
-/// It is known by its flags, by serving both kinds of memory fault, and by lying in `own_code`.
-pub fn find_runtime_handler(process: &mut Process, own_code: Range<u64>) {
-    let [fault, bus] =
-        [libc::SIGSEGV, libc::SIGBUS].map(|s| signal::swap_action(s, None).unwrap_or_default());
-    let flags = (libc::SA_SIGINFO | libc::SA_ONSTACK) as u64 | Action::HAS_RESTORER;
-    if fault == bus && (fault.flags, fault.mask) == (flags, 0) && own_code.contains(&fault.handler)
-    {
-        process.hosted.runtime_handler = fault.handler;
-    }
+/// Whether the thread cannot have made a system call since `then`.
+pub fn is_a_moment_ago(then: u64) -> bool {
+    cpu::ticks().wrapping_sub(then) < MOMENT.load(Relaxed)
+}
+
+pub fn note_trace(trace: &Trace) {
+    let raised = (u64::from(trace.has_arithmetic_faults()) * bit(libc::SIGFPE))
+        | (u64::from(trace.has_traps()) * (bit(libc::SIGILL) | bit(libc::SIGTRAP)));
+    RAISED.store(RAISED.load(Relaxed) | raised, Relaxed);
 }
 
 #[inline]
-fn survey_is_old() -> bool {
-    cpu::ticks().wrapping_sub(LAST_SURVEY.load(Relaxed)) > SURVEY_PERIOD
+fn survey_is_old(now: u64) -> bool {
+    now.wrapping_sub(LAST_SURVEY.load(Relaxed)) > SURVEY_PERIOD
+        || WAS_ALONE.load(Relaxed) != threads::is_alone()
+}
+
+/// A handler of a fault would go wrong if it saw the code cache, so these are asked for one by one.
+#[inline]
+fn a_fault_has_a_new_handler(idle: u64) -> bool {
+    let can_be_new = if idle < MOMENT.load(Relaxed) { bit(libc::SIGSEGV) } else { ALL };
+    let faults = can_be_new & RAISED.load(Relaxed) & !EXPECTED.load(Relaxed);
+    FAULTS.into_iter().any(|signal| faults & bit(signal) != 0 && actions::is_bare_now(signal))
 }
 
 /// The thread's outermost interval starts.
 #[inline]
 pub fn begin(context: &mut Context) {
-    let is_thorough = std::mem::take(&mut context.hosted.needed_engine) || survey_is_old();
+    let (watch, now) = (&mut context.hosted.watch, cpu::ticks());
+    (watch.changes, watch.made_call, watch.sight) = (CHANGES.load(Relaxed), false, None);
+    let is_thorough = std::mem::take(&mut watch.needed_engine)
+        || !watch.tripwire.works()
+        || survey_is_old(now)
+        || a_fault_has_a_new_handler(now.wrapping_sub(watch.ended));
     let signals = if is_thorough { ALL } else { EXPECTED.load(Relaxed) };
     if signals != 0 {
-        adopt(context, &mut context.lock(), signals, false);
+        adopt(context, &mut context.lock(), signals, signal::mask);
     }
-    context.hosted.tripwire.arm();
+    context.hosted.watch.tripwire.arm();
+}
+
+/// The thread is in the engine for an interval of another's, which has adopted everything.
+pub fn visit(context: &mut Context, process: &mut Process) {
+    process.hosted.adopters += u32::from(context.hosted.watch.adopted == 0);
+    context.hosted.watch.adopted = ALL;
+}
+
+/// Until now the other threads could install handlers unseen.
+pub fn after_roll_call(context: &mut Context, process: &mut Process) {
+    if !context.hosted.watch.sees_every_change() {
+        look(context, process, signal::mask);
+    }
 }
 
 /// The interval needs the engine.
 pub fn in_engine(context: &mut Context, process: &mut Process) {
-    if context.hosted.adopted != ALL || survey_is_old() {
-        look(context, process);
+    let watch = &context.hosted.watch;
+    if watch.adopted != ALL || !watch.sees_every_change() && survey_is_old(cpu::ticks()) {
+        context.block_signals();
+        let mask = context.state.mask;
+        look(context, process, || mask);
     }
-    (context.hosted.needed_engine, context.state.intercept_all) = (true, 0);
+    (context.hosted.watch.needed_engine, context.hosted.watch.made_call) = (true, true);
+}
+
+/// The guest's `rt_sigaction`. What it sets is no unseen change, but what it replaces may be.
+pub fn sigaction(context: &mut Context, mut process: Guard, call: &Call) -> Outcome {
+    let [signal @ 1..=64, 1..=u64::MAX, ..] = call.arguments else {
+        return handle(context, process, call);
+    };
+    context.block_signals();
+    let (signal, mask) = (bit(signal as i32), context.state.mask);
+    actions::survey(&mut process, signal, true, || mask);
+    process.hosted.actions.being_set |= signal;
+    let outcome = handle(context, process, call);
+    let mut process = context.lock();
+    actions::survey(&mut process, signal, true, || mask);
+    process.hosted.actions.being_set &= !signal;
+    outcome
 }
 
 /// The totals are about to be read. `all_syscalls` is their count of system calls.
 #[inline]
 pub fn before_reading(context: &mut Context, all_syscalls: u64) {
-    let Watch { tripwire, syscalls, .. } = context.hosted;
-    // A signal that comes as a system call returns need not trip the wire.
-    let is_blind = !tripwire.works() || all_syscalls != syscalls;
-    if tripwire.is_tripped() || is_blind && survey_is_old() {
-        context.hosted.syscalls = all_syscalls;
-        look(context, &mut context.lock());
+    let watch = &mut context.hosted.watch;
+    watch.made_call |= std::mem::replace(&mut watch.syscalls, all_syscalls) != all_syscalls;
+    if watch.may_have_had_signal() && !watch.sees_every_change() {
+        look(context, &mut context.lock(), signal::mask);
     }
 }
 
 /// The thread's outermost interval ends.
 #[inline]
 pub fn end(context: &mut Context) {
-    context.hosted.tripwire.disarm();
-    if context.hosted.adopted != 0 {
+    context.hosted.watch.tripwire.disarm();
+    if context.hosted.watch.adopted != 0 {
         release(context, &mut context.lock());
     }
+    context.hosted.watch.ended = cpu::ticks();
 }
 
 /// Adopts all handlers in the middle of an interval.
 #[cold]
-fn look(context: &mut Context, process: &mut Process) {
-    let Watch { tripwire, needed_engine, .. } = context.hosted;
-    adopt(context, process, ALL, needed_engine || tripwire.is_tripped() || !tripwire.works());
-    tripwire.arm();
+fn look(context: &mut Context, process: &mut Process, blocked: impl Fn() -> u64) {
+    let watch = &context.hosted.watch;
+    let (is_exposed, changes) = (watch.may_have_had_signal(), watch.changes);
+    watch.tripwire.arm();
+    adopt(context, process, ALL, blocked);
+    context.hosted.watch.made_call = false;
+    if is_exposed && changes != context.hosted.watch.changes {
+        context.lose(Loss::UnseenHandler);
+    }
 }
 
-/// `exposed` says that a signal may have reached the thread since it last looked.
-fn adopt(context: &mut Context, process: &mut Process, signals: u64, exposed: bool) {
-    survey(process, signals, true);
-    let (watch, adoption) = (&mut context.hosted, &mut process.hosted);
-    let was_bare = match watch.adopted {
-        0 => EXPECTED.load(Relaxed) != 0,
-        _ => watch.unseen != adoption.unseen,
-    };
-    adoption.adopters += u32::from(watch.adopted == 0);
-    (watch.adopted, watch.unseen) = (watch.adopted | signals, adoption.unseen);
-    if exposed && was_bare {
-        lose(context);
+fn adopt(context: &mut Context, process: &mut Process, signals: u64, blocked: impl Fn() -> u64) {
+    let (watch, start) = (&mut context.hosted.watch, cpu::ticks());
+    watch.sight = threads::sight();
+    actions::survey(process, signals, true, blocked);
+    process.hosted.adopters += u32::from(watch.adopted == 0);
+    (watch.adopted, watch.changes) = (watch.adopted | signals, CHANGES.load(Relaxed));
+    if signals == ALL {
+        let now = cpu::ticks();
+        LAST_SURVEY.store(now, Relaxed);
+        WAS_ALONE.store(threads::is_alone(), Relaxed);
+        MOMENT.fetch_min(now.wrapping_sub(start) / 64 / 2, Relaxed);
     }
 }
 
 /// Gives the handlers back, unless another thread still needs them.
 pub fn release(context: &mut Context, process: &mut Process) {
-    if std::mem::take(&mut context.hosted.adopted) == 0 {
+    if std::mem::take(&mut context.hosted.watch.adopted) == 0 {
         return;
     }
-    let Adoption { adopters, wrapped, .. } = process.hosted;
-    if context.hosted.needed_engine || adopters == 1 {
-        survey(process, if context.hosted.needed_engine { ALL } else { wrapped }, adopters > 1);
-    }
-    process.hosted.adopters -= 1;
     context.state.intercept_all = 1;
-    if context.hosted.needed_engine && context.hosted.unseen != process.hosted.unseen {
-        lose(context);
+    process.hosted.adopters -= 1;
+    if process.hosted.adopters == 0 {
+        actions::survey(process, process.hosted.actions.wrapped, false, signal::mask);
     }
 }
 
 /// Only the thread that forked is left. `is_adopter` says whether it needs the handlers wrapped.
 pub fn in_forked_child(is_adopter: bool, process: &mut Process) {
     if !is_adopter && process.hosted.adopters > 0 {
-        survey(process, ALL, false);
+        actions::survey(process, ALL, false, signal::mask);
     }
-    process.hosted.adopters = is_adopter.into();
-}
-
-/// Makes the open intervals missing.
-fn lose(context: &mut Context) {
-    if let Some(client) = &mut context.client {
-        let client = client.totals();
-        (client.losses, client.last_loss) = (client.losses + 1, Loss::UnseenHandler);
-    }
-}
-
-/// Wraps or unwraps the handlers of `signals`.
-fn survey(process: &mut Process, signals: u64, wrap: bool) {
-    let (mut handled, mut expected) = (0, 0);
-    for (signal, bit) in (1..=64).map(|signal| (signal, 1 << (signal - 1))) {
-        if signals & bit == 0 {
-            continue;
-        }
-        let found = match wrap {
-            true => process.handlers.wrap_installed(signal),
-            false => signal::rewrite_action(signal, handlers::unwrap),
-        };
-        let Some(found) = found.filter(|action| action.handler > SIG_IGN) else { continue };
-        handled |= bit;
-        let (handler, adoption) = (handlers::unwrap(found).handler, &mut process.hosted);
-        if handler != adoption.runtime_handler && !LIBC_SIGNALS.contains(&signal) {
-            expected |= bit;
-            adoption.unseen += u64::from(handler == found.handler && adoption.adopters > 0);
-            process.note_handler(signal);
-        }
-    }
-    let wrapped = &mut process.hosted.wrapped;
-    *wrapped = *wrapped & !signals | if wrap { handled } else { 0 };
-    EXPECTED.store(EXPECTED.load(Relaxed) & !signals | expected, Relaxed);
-    if signals == ALL {
-        LAST_SURVEY.store(cpu::ticks(), Relaxed);
-    }
+    (process.hosted.adopters, process.hosted.actions.being_set) = (is_adopter.into(), 0);
 }

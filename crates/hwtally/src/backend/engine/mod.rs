@@ -6,7 +6,7 @@ use std::cell::{Cell, RefCell};
 
 use command::Command;
 use hwtally_engine::thread::{Models, Paused, pause};
-use hwtally_engine::{Loss, PRESENT};
+use hwtally_engine::{Loss, PRESENT, Reach};
 use hwtally_report::{Cause, Caveat, Reason, Record, Scope, Source, Status, reason};
 
 use crate::error::Error;
@@ -84,19 +84,28 @@ fn needs_label(sum: Sum, perturbed: Option<&str>) -> Option<Reason> {
 
 /// Why the engine cannot count `event`.
 fn obstacle(event: &Event, settings: &Settings) -> Option<Reason> {
-    let is_served = settings.cpus.is_none()
-        && (settings.target == Target::ThisThread || launch(settings).is_some());
+    let is_served =
+        settings.cpus.is_none() && (reach(settings).is_some() || launch(settings).is_some());
     let unsupported = |what, remedy| Some(reason(Cause::Unsupported, what, remedy));
     if !PRESENT {
         Some(explain(Loss::Absent))
     } else if event.scope.is_some_and(|scope| scope != Scope::User) {
         unsupported("the counting engine sees user mode only", "drop :k, or count it with a PMU")
     } else if !is_served {
-        let what =
-            "the counting engine serves only the calling thread, or the command of `hwtally stat`";
+        let what = "the counting engine serves only the calling thread or process, or the command of `hwtally stat`";
         unsupported(what, "count other targets with a PMU")
     } else {
         None
+    }
+}
+
+/// Whose work the engine counts from inside this process, if that is the target's.
+fn reach(settings: &Settings) -> Option<Reach> {
+    match settings.target {
+        Target::ThisThread => Some(Reach::Thread),
+        Target::ThisProcess => Some(Reach::Process),
+        Target::Threads(_) | Target::Processes(_) if settings.papi.inherits => Some(Reach::Family),
+        _ => None,
     }
 }
 
@@ -124,12 +133,12 @@ pub(super) fn open(
     if !events.iter().any(|event| matches!(event.kind, Kind::Emulated(_))) {
         return Ok(None);
     }
-    let launch = launch(settings);
+    let (launch, reach) = (launch(settings), reach(settings).unwrap_or(Reach::Thread));
     if launch.is_none() {
         pause().attach()?;
     }
     let own = choice.filter(|_| launch.is_none());
-    let models = own.map(|choice| pause().models(choice.geometry, choice.is_explicit));
+    let models = own.map(|choice| pause().models(reach, choice.geometry, choice.is_explicit));
     let geometry = match &models {
         Some(held) => held.as_ref().ok().map(|models| models.geometry),
         None => choice.map(|choice| choice.geometry),
@@ -137,7 +146,13 @@ pub(super) fn open(
     layout.model = geometry.map(|geometry| geometry.to_string());
     layout.is_of_a_command = launch.is_some();
     let command = launch.map(|launch| Box::new(RefCell::new(Command::new(launch, geometry))));
-    Ok(Some(Reader { at: layout.reserve(WORDS), command, is_open: Cell::new(false), models }))
+    Ok(Some(Reader {
+        at: layout.reserve(WORDS),
+        reach,
+        command,
+        is_open: Cell::new(false),
+        models,
+    }))
 }
 
 pub(super) fn entry(event: &Event, sum: Sum, engine: &Result<Option<Reader>, Loss>) -> Entry {
@@ -166,7 +181,8 @@ pub(super) fn mark_perturbed(layout: &mut Layout) {
 /// Reads the engine. The thread is paused meanwhile, so the order of readers does not matter to it.
 pub(crate) struct Reader {
     at: usize,
-    /// Without one, the calling thread is counted.
+    reach: Reach,
+    /// Without one, the threads of that reach are counted.
     pub command: Option<Box<RefCell<Command>>>,
     is_open: Cell<bool>,
     /// The calling thread's hold on the models, if an event needs them.
@@ -177,20 +193,21 @@ impl Reader {
     #[inline]
     pub fn start(&self, paused: &Paused) {
         if self.command.is_none() && !self.is_open.replace(true) {
-            paused.open();
+            paused.open(self.reach);
             if let Some(Ok(models)) = &self.models {
                 models.keep_on(paused);
             }
         }
     }
 
+    /// Ends the interval, with a last snapshot if there are `words` for it.
     #[inline]
-    pub fn stop(&self, paused: &Paused) {
+    pub fn stop(&self, words: Option<&mut [u64]>, paused: &Paused) {
         if self.is_open.replace(false) {
-            paused.close();
-        } else if let Some(command) = &self.command {
-            command.borrow().close();
+            return paused.close(self.reach, words.map(|words| &mut words[self.at..][..WORDS]));
         }
+        self.command.iter().for_each(|command| command.borrow().close());
+        words.into_iter().for_each(|words| self.snapshot(words, paused));
     }
 
     #[inline]
@@ -198,7 +215,7 @@ impl Reader {
         let words = &mut words[self.at..][..WORDS];
         match &self.command {
             Some(command) => command.borrow_mut().snapshot(words),
-            None => paused.write_totals(words),
+            None => paused.write_totals(self.reach, words),
         }
     }
 }
@@ -206,7 +223,7 @@ impl Reader {
 impl Drop for Reader {
     fn drop(&mut self) {
         if self.is_open.get() {
-            self.stop(&pause());
+            self.stop(None, &pause());
         }
     }
 }

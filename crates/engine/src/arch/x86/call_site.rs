@@ -1,0 +1,83 @@
+//! A thread at a system call, as a signal frame or the engine's state shows it; and the way from a
+//! frame into the engine that does not pass through `rt_sigreturn`.
+
+use std::arch::asm;
+use std::ffi::c_long;
+
+use super::abi::SYSCALL_BYTES;
+use super::asm::{R8, R9, R10, RAX, RCX, RDI, RDX, RSI, Reg, SYSCALL};
+use super::frame::Frame;
+use super::state::{State, Vectors};
+
+const ARGUMENTS: [Reg; 6] = [RDI, RSI, RDX, R10, R8, R9];
+
+/// The bytes that load a system call's number and make the call, as far back as they are needed.
+pub type CallCode = [u8; 7];
+
+/// The number of the system call at the end of `code`, if it is set right there.
+pub fn number_in(code: CallCode) -> Option<c_long> {
+    let [opcode, a, b, c, d, call @ ..] = code;
+    (opcode == 0xb8 && call == SYSCALL).then(|| i32::from_le_bytes([a, b, c, d]).into())
+}
+
+fn set_call(registers: &mut [u64; 16], word: u64, arguments: [u64; 6]) {
+    registers[RAX] = word;
+    ARGUMENTS.into_iter().zip(arguments).for_each(|(reg, value)| registers[reg] = value);
+}
+
+impl Frame {
+    /// The number of the call that is to come or the answer of the last, and the arguments.
+    pub fn call(&self) -> (u64, [u64; 6]) {
+        let registers = self.all_registers();
+        (registers[RAX], ARGUMENTS.map(|reg| registers[reg]))
+    }
+
+    pub fn set_call(&mut self, word: u64, arguments: [u64; 6]) {
+        let mut registers = self.all_registers();
+        set_call(&mut registers, word, arguments);
+        self.set_registers(&registers);
+    }
+
+    /// Whether the signal came as a system call returned.
+    pub fn is_after_call(&self) -> bool {
+        self.all_registers()[RCX] == self.pc
+    }
+
+    /// Whether the kernel has stepped back, to make an interrupted call again.
+    pub fn restarts_call(&self) -> bool {
+        self.all_registers()[RCX] == self.pc + SYSCALL_BYTES
+    }
+}
+
+impl State {
+    /// The answer of the system call that has just returned.
+    pub fn answer(&self) -> u64 {
+        self.registers[RAX]
+    }
+
+    /// As [`Frame::set_call`].
+    pub fn set_call(&mut self, word: u64, arguments: [u64; 6]) {
+        set_call(&mut self.registers, word, arguments);
+    }
+
+    /// Takes the registers and the mask of `frame`. Those that no state holds, such as the
+    /// protection keys, are loaded at once. Signals must be blocked.
+    ///
+    /// # Safety
+    /// The kernel must have built the frame for this thread.
+    pub unsafe fn load(&mut self, frame: &Frame) {
+        /// Where a frame points to its vector registers, and where those list their components.
+        const VECTORS: usize = 224;
+        const COMPONENTS: usize = 472;
+        (self.registers, self.flags) = (frame.all_registers(), frame.flags);
+        (self.mask, self.masking) = (frame.mask, 1);
+        // SAFETY: the caller's promise.
+        unsafe {
+            let saved = std::ptr::from_ref(frame).byte_add(VECTORS).cast::<*const u64>().read();
+            let components = saved.byte_add(COMPONENTS).read();
+            asm!("xrstor64 [rsi]", "mov eax, {}", "xor edx, edx", "xsave64 [rdi]", "fninit",
+                const Vectors::COMPONENTS, in("rsi") saved, in("rdi") &raw mut self.vectors,
+                in("rax") components, in("rdx") components >> 32, clobber_abi("C"));
+        }
+    }
+}

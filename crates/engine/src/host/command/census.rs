@@ -1,0 +1,68 @@
+//! Sums the counts of all threads, for a program that counts its whole process with the library.
+//!
+//! Invariant: while such an interval is open, the process's counts are the settled ones plus the
+//! tables of the threads that are not *aside*. A thread is aside during the library's own work,
+//! after its end, and if it is a child process.
+
+use super::hooks::{Context, Process};
+use crate::arch::Census;
+use crate::counts::family::Children;
+use crate::geometry::Geometry;
+use crate::loss::Loss;
+use crate::reach::Reach;
+use crate::work::{Counts, Totals};
+
+#[derive(Default)]
+pub struct Sums {
+    open: u32,
+    settled: Totals,
+    pub children: Children,
+    /// The work of the threads that lack the reader's models, at the last reading.
+    unmodelled: Counts,
+}
+
+/// Leaves out what the thread does from now on, or takes it in again.
+pub fn set_aside(context: &mut Context, process: &mut Process, is_aside: bool) {
+    let sums = &mut process.hosted.sums;
+    if std::mem::replace(&mut context.hosted.is_aside, is_aside) != is_aside && sums.open > 0 {
+        match is_aside {
+            true => sums.settled.counts += &context.table.total(),
+            false => sums.settled.counts -= &context.table.total(),
+        }
+    }
+}
+
+/// The library has passed the gate for a census.
+pub fn obey(context: &mut Context, process: &mut Process) {
+    let (request, place) = context.state.census_request();
+    let reach = match request {
+        Some(Census::Read) => Reach::Process,
+        Some(Census::ReadFamily) => Reach::Family,
+        Some(Census::Open) => return process.hosted.sums.open += 1,
+        _ => return process.hosted.sums.open = process.hosted.sums.open.saturating_sub(1),
+    };
+    let totals = sum(context.geometry(), process);
+    // SAFETY: the library has lent the totals for this.
+    unsafe { place.write(process.hosted.sums.children.charge(totals, reach)) };
+}
+
+fn sum(geometry: Option<Geometry>, process: &mut Process) -> Totals {
+    let (mut counts, mut unmodelled) = (Counts::ZERO, Counts::ZERO);
+    for peer in process.peers() {
+        // SAFETY: the two change only under the lock.
+        let (is_aside, its_geometry) =
+            unsafe { ((*peer.as_ptr()).hosted.is_aside, (*peer.as_ptr()).geometry()) };
+        let total = if is_aside { Counts::ZERO } else { peer.total(process) };
+        counts += &total;
+        if geometry.is_some() && its_geometry != geometry {
+            unmodelled += &peer.total(process);
+        }
+        peer.detached().inspect(|&loss| process.hosted.sums.settled.lose(loss));
+    }
+    let sums = &mut process.hosted.sums;
+    if geometry.is_some() && std::mem::replace(&mut sums.unmodelled, unmodelled) != unmodelled {
+        sums.settled.lose(Loss::UnmodelledThreads);
+    }
+    counts += &sums.settled.counts;
+    Totals { counts, ..sums.settled }
+}

@@ -1,0 +1,64 @@
+//! Signals that come during the library's own work, which runs natively.
+//!
+//! Their handlers are the program's work, and belong to the intervals that go on afterwards. So
+//! such a signal is sent again, and stays blocked until the thread is back in the engine.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::hooks::Context;
+use super::roster::{self, Place};
+use super::watch;
+use crate::arch::{Frame, Thunk};
+use crate::loss::Loss;
+use crate::os::signal::FAULTS;
+use crate::os::task::Task;
+use crate::runtime::deferral;
+
+/// The handler for `frame` is about to run natively. Returns unless it can be postponed.
+///
+/// # Safety
+/// The kernel must just have built the frame for this thread, and signals must be blocked.
+pub unsafe fn postpone(frame: *mut Frame, thunk: &Thunk) {
+    let Some(seat) = roster::seat_of(Task::current()) else { return };
+    // SAFETY: the caller's promise.
+    let frame = unsafe { &mut *frame };
+    let can_wait = !FAULTS.contains(&thunk.signal)
+        && thunk.signal != libc::SIGABRT
+        && deferral::can_be_sent_again(thunk.signal)
+        && frame.below().is_none();
+    match seat.place() {
+        Place::Suspended if can_wait => {
+            deferral::send_again(frame, thunk);
+            let newly_blocked = watch::bit(thunk.signal) & !frame.mask;
+            seat.postponed.fetch_or(newly_blocked, Relaxed);
+            frame.mask |= newly_blocked;
+            // SAFETY: the handler's stack holds nothing of ours.
+            unsafe { frame.restore() }
+        }
+        Place::Suspended | Place::Inside | Place::Visiting => {
+            seat.missed_handler.store(true, Relaxed);
+        }
+        Place::Outside | Place::Paused | Place::Leaving => {}
+    }
+}
+
+/// A handler that has run natively at the very start or end of an interval is outside of it. Once
+/// the thread has left the engine and come back, it may have been inside.
+#[inline]
+pub fn check(context: &mut Context) {
+    let missed = &context.hosted.seat().missed_handler;
+    let is_inside = context.hosted.has_rejoined || !context.hosted.has_interval;
+    if is_inside && missed.load(Relaxed) {
+        missed.store(false, Relaxed);
+        context.lose(Loss::HandlerInLibrary);
+    }
+}
+
+/// The thread has come to the engine, so the signals can come once it goes on.
+pub fn let_in(context: &mut Context) {
+    let postponed = &context.hosted.seat().postponed;
+    if postponed.load(Relaxed) != 0 {
+        context.block_signals();
+        context.state.mask &= !postponed.swap(0, Relaxed);
+    }
+}
