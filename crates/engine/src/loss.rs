@@ -58,7 +58,7 @@ losses! {
     SingleStepping => "the code single-steps itself, so it went on natively", "count it with a PMU",
     ShadowStack => "a shadow stack is on, which the counting engine cannot keep", "turn it off with GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK",
     Sandbox => "the code filters its own system calls, so it went on natively", "turn its sandbox off",
-    Tracer => "the code uses ptrace, so it went on natively", "count the traced program by itself",
+    Tracer => "the code traces another program or is traced (ptrace), so it went on natively", "count the traced program by itself",
     RestartableSequence => "the code entered a restartable sequence (rseq), which cannot run in the counting engine, so it went on natively", "count the whole command, where rseq is off",
     TooManyThreads => "the counting engine serves at most 12,000 threads of a process and 32,768 of a command at a time, so the rest ran natively", "use fewer, or count it with a PMU",
     TooManyHandlers => "the code installed more distinct signal handlers than the counting engine can track", "count it with a PMU",

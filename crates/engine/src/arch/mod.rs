@@ -24,7 +24,8 @@ use x86 as native;
 #[cfg(feature = "dump")]
 pub use native::listing::Disassembler;
 pub use native::{
-    abi, bootstrap, builtins, call_site, cpu, faults, gates, link, shadow_stack, simd, switch, tlbs,
+    abi, bootstrap, builtins, call_site, cpu, faults, gates, link, parking, shadow_stack, simd,
+    switch, tlbs,
 };
 pub use native::{
     emit::{MAX_CODE, MAX_EXITS, Output, Placement, emit},
@@ -32,6 +33,7 @@ pub use native::{
     instrument::{Counters, FirstLevel, Instruments, MAX_REFERENCES, Modelling},
     point::Point,
     state::State,
+    stopped::Stopped,
     stubs::{Passage, Stubs},
     thunk::{Thunk, Thunks},
     trace::{Decoding, Flow, MAX_INSTRUCTION, MAX_SAVED, MAX_STEPS, Step, Trace},

@@ -128,7 +128,7 @@ impl Lease {
 impl Ledger {
     /// Makes this process part of the command. The threads of the program it ran before are gone.
     pub fn join(file: i32) -> Result<&'static Ledger, Loss> {
-        let header = Mapping::shared(file, 0, HEADER_BYTES)?.leak() as *const Ledger;
+        let header = Mapping::shared(file, 0, HEADER_BYTES)?.set_apart().leak() as *const Ledger;
         // SAFETY: the launcher has made the file a ledger, and it stays mapped.
         let ledger = unsafe { &*header };
         ledger.note_new_process();

@@ -1,9 +1,13 @@
 //! The engine's own memory, which comes straight from the kernel.
+//!
+//! Invariant: it is [set apart](super::apart) from the guest's, and never locked.
 
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
 use super::sys::{Errno, syscall};
+use super::{apart, locking};
+use crate::arch::abi::PAGE;
 use crate::loss::Loss;
 
 /// Zeroed memory that costs nothing until it is touched, unmapped when dropped.
@@ -15,10 +19,45 @@ pub struct Mapping {
 impl Mapping {
     /// Maps `length` bytes, at `hint` if that is free.
     pub fn new(hint: u64, length: u64, protection: i32) -> Result<Self, Errno> {
+        // Memory that is mapped under `mlockall` is locked, but what it grows by need not be.
+        let mapping = match locking::may_lock_new_memory() {
+            true => Self::anonymous(hint, PAGE, protection)?.unlocked().grow(length)?,
+            false => Self::anonymous(hint, length, protection)?,
+        };
+        Ok(mapping.set_apart())
+    }
+
+    fn anonymous(hint: u64, length: u64, protection: i32) -> Result<Self, Errno> {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
         // SAFETY: without MAP_FIXED nothing is replaced.
         let start = unsafe { syscall!(SYS_mmap, hint, length, protection, flags, -1i64, 0) }?;
         Ok(Self { start, length })
+    }
+
+    /// For new memory. A sandbox may well forbid `munlock`, so this asks first.
+    fn unlocked(self) -> Self {
+        // SAFETY: the memory holds nothing yet.
+        unsafe {
+            if syscall!(SYS_madvise, self.start, self.length, libc::MADV_DONTNEED).is_err() {
+                let _ = syscall!(SYS_munlock, self.start, self.length);
+            }
+        }
+        self
+    }
+
+    /// For new memory, as it may move.
+    fn grow(mut self, length: u64) -> Result<Self, Errno> {
+        let Self { start, length: old } = self;
+        // SAFETY: without MREMAP_FIXED nothing is replaced.
+        self.start = unsafe { syscall!(SYS_mremap, start, old, length, libc::MREMAP_MAYMOVE) }?;
+        self.length = length;
+        Ok(self)
+    }
+
+    /// Marks it as the engine's, with all that is mapped by extending it.
+    pub fn set_apart(self) -> Self {
+        apart::mark(self.start..self.end());
+        self
     }
 
     pub fn data(length: u64) -> Result<Self, Loss> {

@@ -8,6 +8,11 @@ pub const SIG_IGN: u64 = 1;
 /// The signals that an instruction raises.
 pub const FAULTS: [i32; 5] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP];
+/// The signals whose default action writes a core file.
+pub const DUMPING: [i32; 10] = {
+    use libc::*;
+    [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGABRT, SIGQUIT, SIGSYS, SIGXCPU, SIGXFSZ]
+};
 
 /// Sets this thread's signal mask and returns the old one.
 pub fn swap_mask(mask: u64) -> u64 {

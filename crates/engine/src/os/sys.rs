@@ -59,6 +59,13 @@ pub fn tid() -> u32 {
     unsafe { syscall!(SYS_gettid) }.unwrap_or(0) as u32
 }
 
+/// The soft limit on a resource.
+pub fn limit(resource: u32) -> Result<u64, Errno> {
+    let mut limits = [0; 2];
+    // SAFETY: the kernel writes both words.
+    unsafe { syscall!(SYS_prlimit64, 0, resource, 0, limits.as_mut_ptr()) }.map(|_| limits[0])
+}
+
 /// Sleeps while `word` holds `value`, for at most `milliseconds` (under a second).
 pub fn wait(word: &AtomicU32, value: u32, milliseconds: i64) {
     let limit = [0, milliseconds * 1_000_000];

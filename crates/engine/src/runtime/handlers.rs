@@ -12,11 +12,12 @@ use super::signal::arrive;
 use crate::arch::{Action, Thunk, Thunks};
 use crate::loss::Loss;
 use crate::os::memory::Mapping;
-use crate::os::signal::{self, FAULTS, SIG_DFL, SIG_IGN};
+use crate::os::signal::{self, DUMPING, SIG_DFL, SIG_IGN};
 
 pub struct Handlers {
     thunks: Thunks,
-    /// The default action of a fault is wrapped too, so that a crash counts just what was done.
+    /// The default action of a crash is wrapped too, so that it counts just what was done, and its
+    /// core file shows the guest.
     wraps_crashes: bool,
 }
 
@@ -44,18 +45,26 @@ impl Handlers {
     pub fn wrap(&mut self, signal: i32, action: Action) -> Result<Action, Loss> {
         let action = unwrap(action);
         Ok(match action.handler {
-            SIG_DFL if self.wraps_crashes && FAULTS.contains(&signal) => Action {
-                handler: self.thunks.find_or_add(signal, action)?,
-                flags: (libc::SA_SIGINFO | libc::SA_ONSTACK) as u64 | Action::HAS_RESTORER,
-                // It never runs, but with a shadow stack the kernel insists on one.
-                restorer: self.thunks.unused_address(),
-                mask: u64::MAX,
-            },
+            SIG_DFL if self.wraps_crashes && DUMPING.contains(&signal) => {
+                self.wrap_default(signal, action)?
+            }
             SIG_DFL | SIG_IGN => action,
             handler => {
                 let bare = Action { handler, ..Action::default() };
                 Action { handler: self.thunks.find_or_add(signal, bare)?, ..action }
             }
+        })
+    }
+
+    /// What leads to [`crash`](super::crash) in place of a default `action`.
+    pub(super) fn wrap_default(&mut self, signal: i32, action: Action) -> Result<Action, Loss> {
+        let flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
+        Ok(Action {
+            handler: self.thunks.find_or_add(signal, action)?,
+            flags: flags as u64 | Action::HAS_RESTORER,
+            // It never runs, but with a shadow stack the kernel insists on one.
+            restorer: self.thunks.unused_address(),
+            mask: u64::MAX,
         })
     }
 

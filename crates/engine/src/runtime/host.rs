@@ -76,6 +76,11 @@ pub trait Host: Copy + Sync + 'static {
     /// The table, which records its origins, needs room for more charges.
     fn on_many_charges(_context: &mut Context<Self>) {}
 
+    /// The ids of the threads that a core file should show as the guest, and some that have ended.
+    fn threads(self) -> impl Iterator<Item = u32> {
+        std::iter::empty()
+    }
+
     /// Some code runs, or is about to run, natively.
     fn on_loss(self, _loss: Loss) {}
 

@@ -22,6 +22,7 @@ mod cache;
 mod census;
 pub mod changes;
 mod context;
+pub mod crash;
 pub mod deferral;
 mod dispatch;
 #[cfg(feature = "dump")]
@@ -37,6 +38,7 @@ mod regions;
 mod signal;
 pub mod spawn;
 pub mod syscall;
+pub mod tracing;
 mod translate;
 
 pub use census::Peer;

@@ -4,13 +4,14 @@
 //! Invariant: wherever a signal finds the guest, its state can be told. One that finds the engine
 //! at work is [deferred](super::deferral).
 
+use super::crash::crash;
 use super::{Context, Guard, Host, Process, Runtime};
-use crate::arch::{Action, Frame, Passage, Point, State, Thunk, emit};
+use crate::arch::{Frame, Passage, Point, State, Thunk, emit};
 use crate::loss::Loss;
 use crate::os::invariant::invariant;
 use crate::os::memory::Owned;
-use crate::os::signal::{self, FAULTS, SIG_DFL};
-use crate::os::sys::{self, syscall};
+use crate::os::signal::{FAULTS, SIG_DFL};
+use crate::os::sys;
 use crate::work::Counts;
 
 #[derive(Clone, Copy)]
@@ -43,7 +44,7 @@ pub unsafe extern "C" fn arrive<H: Host>(frame: *mut Frame, thunk: &'static Thun
         }
         runtime.inspect(|runtime| runtime.defer(first.0, frame, thunk));
         if thunk.action.handler == SIG_DFL {
-            crash(&*frame, thunk.signal);
+            crash::<H>(&mut *frame, thunk.signal, None);
         }
         H::on_native_signal(frame, thunk);
     }
@@ -54,7 +55,7 @@ pub unsafe extern "C" fn arrive<H: Host>(frame: *mut Frame, thunk: &'static Thun
 ///
 /// # Safety
 /// The frame must show what the calling thread was doing.
-unsafe fn interrupted<H: Host>(
+pub(super) unsafe fn interrupted<H: Host>(
     runtime: &Runtime<H>,
     frame: &Frame,
     signal: i32,
@@ -91,7 +92,7 @@ extern "C" fn deliver<H: Host>(context: &mut Context<H>, arrival: &Arrival) {
         context.table.set_computing(fatal.is_none());
         if let Some((frame, signal)) = fatal {
             drop(process);
-            crash(&*frame, signal);
+            crash(&mut *frame, signal, Some(context));
         }
         &*frame
     };
@@ -100,16 +101,6 @@ extern "C" fn deliver<H: Host>(context: &mut Context<H>, arrival: &Arrival) {
     context.runtime.note_delivery(frame);
     (context.state.mask, context.state.masking) = (mask, 1);
     context.go(&mut process, thunk.action.handler);
-}
-
-/// Dies of `signal`, with the state in `frame`.
-fn crash(frame: &Frame, signal: i32) -> ! {
-    let _ = signal::swap_action(signal, Some(&Action::default()));
-    // SAFETY: the signal stays blocked until the frame is restored, and then it is fatal.
-    unsafe {
-        let _ = syscall!(SYS_rt_tgsigqueueinfo, sys::pid(), sys::tid(), signal, frame.info());
-        frame.restore()
-    }
 }
 
 /// The guest's `rt_sigreturn`. Returns if the frame cannot be read, which the kernel will punish.
@@ -146,6 +137,12 @@ impl<H: Host> Context<H> {
             info.address = pc;
         }
         frame.pc = pc;
+    }
+
+    /// Makes `frame` show the guest, for a thread that will go on from where it was.
+    pub(super) fn peek(&mut self, process: &mut Process<H>, frame: &mut Frame) {
+        let address = self.settle(process, frame);
+        frame.pc = self.point_at(process, address).recover(address, frame, &self.state);
     }
 
     /// If `frame` was taken in a stub or a routine, rolls it forward into the fragment or back to

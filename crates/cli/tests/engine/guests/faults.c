@@ -102,5 +102,14 @@ KILLED(crash_after_an_interrupted_call, 11) { on(SIGUSR1, stay, 0), mask(SIG_BLO
 DIES(crash_by_division, 8) { work(100); TRY("nop", "div %%eax"); }
 DIES(crash_by_undefined, 4) { work(100); TRY("nop", "ud2"); }
 DIES(aborted, 6) { work(100); signal_self(SIGABRT); }
+// The stack has no room for the frame of another signal.
+DIES(aborted_with_no_stack, 6) {
+    long pid = sys(getpid), tid = sys(gettid);
+    __asm__ volatile("mov $4096, %%esp; syscall" :: "a"(SYS_tgkill), "D"(pid), "S"(tid), "d"(SIGABRT));
+}
+DIES(quit_while_suspended, 3) {
+    u64 none = 0;
+    mask(SIG_BLOCK, SIGQUIT), signal_self(SIGQUIT), sys(rt_sigsuspend, &none, 8);
+}
 DIES(terminated, 15) { work(100); signal_self(SIGTERM); }
 DIES(killed, 9) { work(100); signal_self(SIGKILL); }

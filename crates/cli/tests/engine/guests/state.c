@@ -183,6 +183,11 @@ static void exec_filtered(struct sock_filter *filter, int size) {
     check(sys(prctl, PR_SET_NO_NEW_PRIVS, 1) == 0 && sys(prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
     sys(execve, argv[2], argv + 2, envp), check(!"reached");
 }
+// Root too is then held to its limits.
+HELPER(without_capabilities) {
+    for (int capability = 0; capability < 64; capability++) sys(prctl, PR_CAPBSET_DROP, capability);
+    sys(execve, argv[2], argv + 2, envp), check(!"reached");
+}
 HELPER(without_tracing) {
     static struct sock_filter filter[] = {
         LOAD(0), IF(BPF_JEQ, SYS_ptrace, 1, 0), IF(BPF_JEQ, SYS_perf_event_open, 0, 1), DENY_ELSE_ALLOW};

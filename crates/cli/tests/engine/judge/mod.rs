@@ -2,15 +2,18 @@
 
 mod cases;
 mod changing;
+mod cores;
 mod extensions;
 mod functions;
 mod guest;
 mod known;
 mod launching;
+mod locking;
 mod models;
 mod options;
 mod outliving;
 mod random;
+mod sanitizers;
 mod soak;
 mod starting;
 mod stepper;
@@ -36,15 +39,18 @@ pub fn trials() -> Vec<Trial> {
     [
         cases::trials,
         changing::trials,
+        cores::trials,
         extensions::trials,
         launching::trials,
         starting::trials,
+        locking::trials,
         options::trials,
         outliving::trials,
         random::trials,
         known::trials,
         models::trials,
         functions::trials,
+        sanitizers::trials,
         soak::trials,
     ]
     .iter()

@@ -28,6 +28,7 @@ pub mod instrument;
 pub mod link;
 #[cfg(any(test, feature = "dump"))]
 pub mod listing;
+pub mod parking;
 pub mod point;
 mod rseq;
 pub mod shadow_stack;
@@ -35,6 +36,7 @@ pub mod simd;
 #[cfg(test)]
 mod snapshots;
 pub mod state;
+pub mod stopped;
 pub mod stubs;
 pub mod switch;
 pub mod thunk;

@@ -20,7 +20,7 @@ use crate::counts::ledger::Ledger;
 use crate::loss::Loss;
 use crate::os::elf::{Elf, Image};
 use crate::os::memory::{Mapping, Owned};
-use crate::os::signal::{self, FAULTS};
+use crate::os::signal::{self, DUMPING};
 use crate::os::sys::{self, File, syscall};
 use crate::runtime::Tools;
 use crate::runtime::address_space::{Area, Backing, Reliance};
@@ -152,7 +152,7 @@ fn load(
         let _ = syscall!(SYS_prctl, libc::PR_SET_NAME, short_name.unwrap_or(&[0]).as_ptr());
     }
     own_table(&mut context);
-    FAULTS.into_iter().for_each(|fault| _ = process.handlers.wrap_installed(fault));
+    DUMPING.into_iter().for_each(|signal| _ = process.handlers.wrap_installed(signal));
     let (header_count, hand_over) = (elf.header.e_phnum.into(), *hand_over);
     let fixed_address = elf.header.e_type == libc::ET_EXEC;
     Ok((context, Loaded { stack, hand_over, program, header_count, fixed_address, interpreter }))

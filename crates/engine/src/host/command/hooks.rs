@@ -19,8 +19,8 @@ use crate::counts::ledger::{Lease, Ledger};
 use crate::geometry::Geometry;
 use crate::loss::Loss;
 use crate::os::memory::{Mapping, Owned};
-use crate::os::signal::FAULTS;
-use crate::os::sys;
+use crate::os::signal::DUMPING;
+use crate::os::{locking, sys};
 use crate::runtime::changes::MAPPING_CALLS;
 use crate::runtime::syscall::{Call, Outcome, handle};
 use crate::runtime::{self, Client, Host, Runtime, Tools};
@@ -44,6 +44,8 @@ pub struct PerThread {
     pub slot: Option<u32>,
     /// The slot in which it last handed charges over.
     pub charges_slot: Option<u32>,
+    /// The process that has started this one in its own memory, to run beside it.
+    pub shares_memory_of: Option<u32>,
     /// Then the parent releases the context, once the child has gone.
     pub is_vfork_child: bool,
     /// Its work is no part of its process's, as the library counts that.
@@ -74,6 +76,7 @@ impl Default for PerProcess {
 
 impl Command {
     pub fn start(self, tools: Tools) -> Result<&'static Runtime<Self>, Loss> {
+        locking::note_nothing_is_locked();
         // SAFETY: this runs once, in the image, where no other host has started.
         *RUNTIME.get_or_init(|| unsafe { Runtime::start(self, tools, |_| {}) })
     }
@@ -110,6 +113,8 @@ impl Host for Command {
         SYS_execveat,
         SYS_rseq,
         SYS_ptrace,
+        SYS_mlockall,
+        SYS_tgkill,
         SYS_readlink,
         SYS_readlinkat,
         SYS_open,
@@ -195,7 +200,7 @@ impl Host for Command {
     fn on_signal(context: &mut Context, process: &mut Process, thunk: &Thunk) {
         notices::attend(context, process);
         // SA_RESETHAND may have brought the default back, unwrapped.
-        if FAULTS.contains(&thunk.signal) {
+        if DUMPING.contains(&thunk.signal) {
             process.handlers.wrap_installed(thunk.signal);
         }
     }
@@ -216,6 +221,12 @@ impl Host for Command {
 
     fn on_many_charges(context: &mut Context) {
         charges::hand_over(context);
+    }
+
+    fn threads(self) -> impl Iterator<Item = u32> {
+        let pid = sys::pid();
+        let own = self.ledger.threads().filter(move |(_, slot)| slot.pid.load(Relaxed) == pid);
+        own.map(|(_, slot)| slot.tid.load(Relaxed))
     }
 
     fn on_loss(self, loss: Loss) {
@@ -247,7 +258,17 @@ fn intercept(context: &mut Context, mut process: Guard, call: &Call) -> Outcome 
         }
         // The kernel would look for critical sections at the guest's addresses, in vain.
         SYS_rseq => Outcome::Done(Err(ENOSYS)),
-        SYS_ptrace => Outcome::Detach(Loss::Tracer),
+        SYS_mlockall => Outcome::Done(locking::lock_all(call.arguments[0] as i32)),
+        SYS_tgkill => {
+            drop(process);
+            runtime::crash::signal_thread(context, call)
+        }
+        SYS_ptrace => {
+            drop(process);
+            let is_counting = context.host().ledger.loss().is_none();
+            let shared = context.hosted.shares_memory_of.filter(|_| is_counting);
+            runtime::tracing::intercept(context, call, shared)
+        }
         SYS_kill | SYS_pidfd_send_signal => {
             if call.arguments[1] as i32 == SIGKILL {
                 context.host().ledger.starts.note_kill();

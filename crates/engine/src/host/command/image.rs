@@ -31,9 +31,9 @@ use crate::arch::bootstrap::{self, Entry, Part, Plan};
 use crate::arch::{builtins, switch};
 use crate::fixed::bytes_of;
 use crate::loss::Loss;
-use crate::os::invariant;
 use crate::os::memory::Mapping;
 use crate::os::sys::{self, File, page_down, page_up, syscall};
+use crate::os::{apart, invariant};
 use crate::runtime::Tools;
 
 /// Tells the maker what it is. Its standard input is the bootstrap, and its output the data.
@@ -191,6 +191,8 @@ fn make() -> Result<Vec<u8>, Loss> {
     let areas = areas().ok_or(Loss::Unreachable)?;
     let (mut parts, variables) = own_segments().ok_or(Loss::NoImage)?;
     let own = parts[0].start..variables.end;
+    let heap = heap(&areas, allocation);
+    apart::note_image(heap.iter().chain([&own]).cloned().collect());
     let mut offset = 0;
     let mut add = |start: u64, bytes: &[u8]| {
         data.write_all_at(bytes, offset).map_err(|_| Loss::NoMemory)?;
@@ -204,7 +206,7 @@ fn make() -> Result<Vec<u8>, Loss> {
     let contents = |pages: &Range<u64>| unsafe {
         std::slice::from_raw_parts(pages.start as *const u8, (pages.end - pages.start) as usize)
     };
-    for pages in heap(&areas, allocation) {
+    for pages in heap {
         // The end of the variables and the start of the heap may be one area.
         let start = if own.contains(&pages.start) { own.end } else { pages.start };
         if start < pages.end {

@@ -7,7 +7,7 @@ use super::hooks::{Context, Guard, change_table, own_table};
 use super::{census, mappings, notices};
 use crate::counts::ledger::Lease;
 use crate::loss::Loss;
-use crate::os::sys::Errno;
+use crate::os::sys::{self, Errno};
 use crate::runtime::syscall::{Call, Outcome};
 
 pub fn clone(context: &mut Context, mut process: Guard, call: &Call, flags: i32) -> Outcome {
@@ -85,7 +85,8 @@ fn share_memory(
     flags: i32,
 ) -> Result<Result<u64, Errno>, Loss> {
     let (host, is_vfork) = (context.host(), flags & libc::CLONE_VFORK != 0);
-    if flags & libc::CLONE_THREAD == 0 && !is_vfork {
+    let runs_beside = flags & libc::CLONE_THREAD == 0 && !is_vfork;
+    if runs_beside {
         host.ledger.keep_for_good();
     }
     context.block_signals();
@@ -104,6 +105,7 @@ fn share_memory(
     child.state.inherit(&context.state);
     return_in_child(&mut child, call);
     child.hosted.is_vfork_child = is_vfork;
+    child.hosted.shares_memory_of = runs_beside.then(sys::pid);
     context.table.set_computing(false);
     // SAFETY: the context passes to the child. It is ours again only if there is no child, or after
     // `vfork`, which returns when the child has gone.
