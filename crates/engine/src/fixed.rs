@@ -57,14 +57,40 @@ impl<T: Copy, const N: usize> List<T, N> {
         }
     }
 
-    /// Writes the place after the last item, without making it one. There must be room.
+    /// Appends `item` until there are so many, or there is no more room.
+    pub fn fill_to(&mut self, length: usize, item: T) {
+        let end = length.clamp(self.length, N);
+        self.items[self.length..end].fill(std::mem::MaybeUninit::new(item));
+        self.length = end;
+    }
+
+    /// Counts the places up to `length` as items, and touches none of them.
+    ///
+    /// # Safety
+    /// They must be zeroed, and zeroes be an item.
+    pub unsafe fn skip_to(&mut self, length: usize) {
+        self.length = length.clamp(self.length, N);
+    }
+
+    /// The memory that a copy of it needs now, and the most bytes that it can need.
+    pub fn image(&mut self) -> (Range<u64>, u64) {
+        let start = std::ptr::from_mut(self) as u64;
+        (start..start + Self::offset_of(self.length) as u64, size_of::<Self>() as u64)
+    }
+
+    /// How far the item at `index` is from its start, where its length is.
+    pub const fn offset_of(index: usize) -> usize {
+        std::mem::offset_of!(Self, items) + index * size_of::<T>()
+    }
+
+    /// The place after the last item. There must be room.
     #[inline(always)]
-    pub fn spare(&mut self, item: impl FnOnce() -> T) -> &mut T {
-        self.items[self.length].write(item())
+    pub fn spare(&mut self) -> &mut std::mem::MaybeUninit<T> {
+        &mut self.items[self.length]
     }
 
     /// # Safety
-    /// [`List::spare`] must have written the place.
+    /// The place of [`List::spare`] must have been written.
     #[inline(always)]
     pub unsafe fn keep_spare(&mut self) -> &mut T {
         self.length += 1;

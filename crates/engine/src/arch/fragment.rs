@@ -56,3 +56,12 @@ pub struct Exit {
     /// The end of the jump that takes this exit.
     pub jump_end: u64,
 }
+
+/// A field of a fragment that changes when its source or its cache is at another address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fixup {
+    /// From the copy to something of the guest's.
+    Distance,
+    Address,
+    Negated,
+}

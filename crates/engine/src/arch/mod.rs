@@ -16,7 +16,7 @@ pub mod log;
 mod x86;
 
 pub use cost::Cost;
-pub use fragment::{Entry, Exit, ExitKind, Stop, Trust};
+pub use fragment::{Entry, Exit, ExitKind, Fixup, Stop, Trust};
 pub use gate::{Census, Gate};
 #[cfg(target_arch = "x86_64")]
 use x86 as native;
@@ -24,19 +24,21 @@ use x86 as native;
 #[cfg(feature = "dump")]
 pub use native::listing::Disassembler;
 pub use native::{
-    abi, bootstrap, builtins, call_site, cpu, faults, gates, link, parking, shadow_stack, simd,
-    switch, tlbs,
+    abi, bootstrap, builtins, call_site, cpu, faults, gates, link, parking, segment, shadow_stack,
+    simd, switch, tlbs,
 };
 pub use native::{
+    decoding::Decoding,
     emit::{MAX_CODE, MAX_EXITS, Output, Placement, emit},
     frame::{Action, Frame},
     instrument::{Counters, FirstLevel, Instruments, MAX_REFERENCES, Modelling},
     point::Point,
     state::State,
+    step::{Flow, Step},
     stopped::Stopped,
     stubs::{Passage, Stubs},
     thunk::{Thunk, Thunks},
-    trace::{Decoding, Flow, MAX_INSTRUCTION, MAX_SAVED, MAX_STEPS, Step, Trace},
+    trace::{MAX_INSTRUCTION, MAX_SAVED, MAX_STEPS, Trace},
 };
 
 /// Counters per dirty mark. A reading folds only the marked groups.

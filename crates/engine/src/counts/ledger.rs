@@ -3,16 +3,18 @@
 //! It is one sparse file of the launcher's. The command's processes hold no descriptor for it, as
 //! they might close it or notice it: they reach new slots by extending a mapping of the header.
 //!
-//! Invariants: a slot goes from free to live to retired, by the command, and back to free, zeroed,
-//! by the launcher. Once the command has started, only the atomic fields of the header change.
+//! Invariants: a slot goes from free to live to retired, by the command. The launcher adds it up,
+//! and frees it, zeroed, once it has no heirs. Once the command has started, only
+//! the atomic fields of the header change.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use super::code_files::CodeFiles;
 use super::programs::Programs;
 use super::starts::Starts;
 use super::table::CounterTable;
+use crate::arch::Cost;
 use crate::arch::abi::PageAligned;
 use crate::geometry::Geometry;
 use crate::loss::Loss;
@@ -21,6 +23,8 @@ use crate::os::sys::{self, File, syscall};
 
 /// Each thread of the command needs one, until it has ended and the launcher has added it up.
 pub const MAX_SLOTS: usize = 32 << 10;
+/// The programs that can be known to have run.
+pub const PROGRAMS: usize = 1024;
 pub const HEADER_BYTES: u64 = size_of::<Ledger>() as u64;
 pub const TABLE_BYTES: u64 = size_of::<CounterTable>() as u64;
 
@@ -28,6 +32,8 @@ pub const FREE: u32 = 0;
 const LIVE: u32 = 1;
 /// No longer written; the launcher adds it up and frees it.
 pub const RETIRED: u32 = 2;
+/// Added up, and kept for its weights.
+pub const SUMMED: u32 = 3;
 
 /// This process's id, or 0 if it is in another namespace than the launcher.
 static KEEPER: AtomicU32 = AtomicU32::new(0);
@@ -39,9 +45,21 @@ pub struct Slot {
     /// is as good as retired once both are gone. 0 if the launcher cannot tell.
     pub keeper: AtomicU32,
     pub pid: AtomicU32,
+    /// 0 for a table in which no thread counts.
     pub tid: AtomicU32,
     /// The last of [`Ledger::notices`] that its process has acted on.
     pub notices_read: AtomicU32,
+    /// The slot that has the weights of the first so many counters, if that is not 0.
+    pub base: AtomicU32,
+    pub inherited: AtomicU32,
+    /// How many slots and archives name this one for their weights.
+    pub heirs: AtomicU32,
+}
+
+/// A program that has run, and how many counters its archive has. Both are only hints.
+pub struct KnownProgram {
+    pub key: AtomicU64,
+    pub counters: AtomicU32,
 }
 
 impl Slot {
@@ -90,6 +108,7 @@ pub struct Ledger {
     pub notices: AtomicU32,
     pub slots: [Slot; MAX_SLOTS],
     pub files: CodeFiles,
+    pub archives: [KnownProgram; PROGRAMS],
 }
 
 pub fn namespace() -> Option<[u64; 2]> {
@@ -181,8 +200,8 @@ impl Ledger {
         HEADER_BYTES + u64::from(slot) * TABLE_BYTES
     }
 
-    /// Takes a free slot, for the same fragments as the table `before`, or for none.
-    pub fn lease(&self, before: Option<&CounterTable>) -> Result<Lease, Loss> {
+    /// Takes a free slot, whose table is empty.
+    pub fn lease(&self) -> Result<Lease, Loss> {
         let claim = |(_, slot): &(u32, &Slot)| {
             slot.state.load(Relaxed) == FREE
                 && slot.state.compare_exchange(FREE, LIVE, AcqRel, Relaxed).is_ok()
@@ -192,15 +211,76 @@ impl Ledger {
         let (slot, _) = (0..self.capacity).zip(&self.slots).find(claim).ok_or(full)?;
         self.used.fetch_max(slot + 1, AcqRel);
         let mapping = self.map(slot).ok_or(Loss::NoMemory).inspect_err(|_| self.retire(slot))?;
-        if let Some(before) = before {
-            // SAFETY: a free slot is zeroed, which is an empty table.
-            let table = unsafe { &mut *(mapping.start() as *mut CounterTable) };
-            table.weights.extend(&before.weights);
-            if self.records_origins.load(Relaxed) {
-                table.origins.inherit(&before.origins);
-            }
-        }
         Ok(Lease { slot, mapping })
+    }
+
+    /// Takes one for the same fragments as the table `before`, which is in `slot`. Unless it must
+    /// `copy` them, it leaves the weights where they are.
+    pub fn lease_after(&self, slot: u32, before: &CounterTable, copy: bool) -> Result<Lease, Loss> {
+        /// A few are copied all the same, which keeps the chain of bases short.
+        const FEW: usize = 200;
+        let (mut lease, old) = (self.lease()?, &self.slots[slot as usize]);
+        let (new, table, length) = (lease.slot, lease.table(), before.weights.len());
+        let inherited = length.min(old.inherited.load(Relaxed) as usize);
+        if copy || length - inherited < FEW {
+            self.inherit(new, table, old.base.load(Relaxed), inherited as u32);
+            table.weights.extend(&before.weights[inherited..]);
+        } else {
+            self.inherit(new, table, slot, length as u32);
+        }
+        if self.records_origins.load(Relaxed) {
+            table.origins.inherit(&before.origins);
+        }
+        Ok(lease)
+    }
+
+    /// Takes one for a thread that shares the cache whose weights are in `base`, now and later.
+    pub fn lease_sharing(&self, base: u32) -> Result<Lease, Loss> {
+        self.lease().inspect(|lease| self.set_base(lease.slot, base, u32::MAX))
+    }
+
+    /// Puts so many `counters` of the empty `table` in use, with the weights of `base`.
+    pub fn inherit(&self, slot: u32, table: &mut CounterTable, base: u32, counters: u32) {
+        if counters > 0 {
+            self.set_base(slot, base, counters);
+            // SAFETY: an empty table is zeroed.
+            unsafe { table.weights.skip_to(counters as usize) };
+        }
+    }
+
+    /// Copies into the `table` of a slot the weights that it has inherited, unless that has been done.
+    pub fn copy_inherited(&self, slot: u32, table: &mut CounterTable) -> Result<(), Loss> {
+        let inherited = |slot: &Slot| slot.inherited.load(Relaxed) as usize;
+        let mut heir = &self.slots[slot as usize];
+        let mut end = inherited(heir).min(table.weights.len());
+        while end > 0 && table.weights[0] == Cost::ZERO {
+            let base = heir.base.load(Relaxed);
+            heir = self.slots.get(base as usize).ok_or(Loss::Overwritten)?;
+            let (mapping, own) =
+                (self.map(base).ok_or(Loss::NoMemory)?, inherited(heir).min(end)..end);
+            // SAFETY: the weights that a table has had never change.
+            let weights = unsafe { &(*(mapping.start() as *const CounterTable)).weights };
+            table.weights[own.clone()]
+                .copy_from_slice(weights.get(own.clone()).ok_or(Loss::Overwritten)?);
+            end = own.start;
+        }
+        Ok(())
+    }
+
+    fn set_base(&self, slot: u32, base: u32, inherited: u32) {
+        self.retain(base);
+        self.slots[slot as usize].base.store(base, Relaxed);
+        self.slots[slot as usize].inherited.store(inherited, Release);
+    }
+
+    /// Keeps the weights of a slot until they are [released](Ledger::release). Something must be
+    /// keeping them now.
+    pub fn retain(&self, slot: u32) {
+        self.slots.get(slot as usize).inspect(|slot| _ = slot.heirs.fetch_add(1, AcqRel));
+    }
+
+    pub fn release(&self, slot: u32) {
+        self.slots.get(slot as usize).inspect(|slot| _ = slot.heirs.fetch_sub(1, AcqRel));
     }
 
     /// Maps a slot. Remapping nothing of a shared mapping maps the file again from that place, so
@@ -243,11 +323,16 @@ impl Ledger {
 
     /// The calling thread starts to count in a slot.
     pub fn own(&self, slot: u32, table: &mut CounterTable) {
-        let slot = &self.slots[slot as usize];
         table.read_name();
         table.set_computing(true);
+        self.keep(slot);
+        self.slots[slot as usize].tid.store(sys::tid(), Release);
+    }
+
+    /// A slot is the calling process's.
+    pub fn keep(&self, slot: u32) {
+        let slot = &self.slots[slot as usize];
         slot.pid.store(sys::pid(), Relaxed);
-        slot.tid.store(sys::tid(), Relaxed);
         slot.keeper.store(KEEPER.load(Relaxed), Release);
     }
 

@@ -13,6 +13,10 @@ use crate::work::Counts;
 
 pub const COUNTERS: usize = 384 << 10;
 
+/// What one count of each counter stands for. Its length is the number of counters in use. A table
+/// of the ledger may leave the first ones to [another](super::ledger::Slot::base).
+pub type Weights = List<Cost, COUNTERS>;
+
 /// For a command this is shared memory, so whoever launched it can add it up at any time, even
 /// after a kill. Counters therefore only grow, and a table is replaced rather than cleared.
 #[repr(C)]
@@ -29,9 +33,8 @@ pub struct CounterTable {
     /// Any thread of the command may set this, to bring the table's own to the engine when it next
     /// returns from a system call.
     pub has_notice: AtomicU32,
-    /// What one count of each counter stands for. Its length is the number of counters in use.
-    pub weights: List<Cost, COUNTERS>,
     pub counters: [u64; COUNTERS],
+    pub weights: Weights,
     pub origins: Origins,
 }
 
@@ -46,21 +49,21 @@ impl CounterTable {
         let _ = unsafe { syscall!(SYS_prctl, libc::PR_GET_NAME, self.name.as_mut_ptr()) };
     }
 
-    /// All that it holds. Its thread may be running.
-    pub fn total(&self) -> Counts {
+    /// All that it holds, given the weights of its counters. Its thread may be running.
+    pub fn total(&self, weights: &Weights) -> Counts {
         // SAFETY: they are plain words of its own.
         let mut total = unsafe { (&raw const self.extra).read_volatile() };
-        (0..self.weights.len()).for_each(|index| self.add_excess(index, 0, &mut total));
+        (0..weights.len()).for_each(|index| self.add_excess(weights, index, 0, &mut total));
         total
     }
 
     /// Adds what a counter has above `floor`.
     #[inline]
-    fn add_excess(&self, index: usize, floor: u64, into: &mut Counts) {
+    fn add_excess(&self, weights: &Weights, index: usize, floor: u64, into: &mut Counts) {
         // SAFETY: it is a plain word of its own.
         let count = unsafe { (&raw const self.counters[index]).read_volatile() };
         if count != floor {
-            self.weights[index].add_to(into, count.wrapping_sub(floor));
+            weights[index].add_to(into, count.wrapping_sub(floor));
         }
     }
 
@@ -131,7 +134,7 @@ impl DeltaReader {
             for group in (0..64).filter(|&group| marks[group] != 0) {
                 let first = (stride * 64 + group) * GROUP;
                 for index in first..used.min(first + GROUP) {
-                    table.add_excess(index, self.seen[index], &mut counts);
+                    table.add_excess(&table.weights, index, self.seen[index], &mut counts);
                 }
             }
         }

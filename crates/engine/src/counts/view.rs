@@ -1,9 +1,7 @@
-//! A counter table as the launcher sees it.
+//! A counter table that records its origins, as the launcher sees it.
 //!
 //! Its thread may be running, and a stray pointer of the command may have written anything there.
 //! So no reference to the table is ever made.
-
-use std::ffi::CStr;
 
 use super::ledger::{Ledger, TABLE_BYTES};
 use super::origins::{Charge, Mapped, Source};
@@ -44,17 +42,6 @@ impl TableView {
         self.0.start() as *const CounterTable
     }
 
-    pub fn name(&self) -> String {
-        // SAFETY: the table is mapped, and these are plain bytes.
-        let name = unsafe { (&raw const (*self.table()).name).read_volatile() };
-        CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
-    }
-
-    pub fn is_computing(&self) -> bool {
-        // SAFETY: the table is mapped, and this is a plain word.
-        unsafe { (&raw const (*self.table()).is_computing).cast::<u32>().read_volatile() != 0 }
-    }
-
     pub fn extra(&self) -> Counts {
         // SAFETY: the table is mapped, and these are plain words.
         unsafe { (&raw const (*self.table()).extra).read_volatile() }
@@ -82,12 +69,6 @@ impl TableView {
                 charges: Volatile::of_list(&raw const (*origins).charges)?,
             })
         }
-    }
-
-    /// `None` if the table has been overwritten.
-    pub fn total(&self) -> Option<Counts> {
-        let lists = self.lists()?;
-        Some(lists.weigh(lists.counters.iter(), self.extra()))
     }
 }
 

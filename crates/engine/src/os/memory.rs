@@ -64,6 +64,19 @@ impl Mapping {
         Self::new(0, length, libc::PROT_READ | libc::PROT_WRITE).map_err(|_| Loss::NoMemory)
     }
 
+    /// Memory that forked children go on sharing. There is none under `mlockall`.
+    pub fn inherited(length: u64) -> Result<Self, Loss> {
+        if locking::may_lock_new_memory() {
+            return Err(Loss::NoMemory);
+        }
+        let (protection, flags) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
+        // SAFETY: without MAP_FIXED nothing is replaced.
+        unsafe { syscall!(SYS_mmap, 0, length, protection, flags, -1i64, 0) }
+            .map(|start| Self { start, length }.set_apart())
+            .map_err(|_| Loss::NoMemory)
+    }
+
     /// Maps part of a file that other processes map too.
     pub fn shared(file: i32, offset: u64, length: u64) -> Result<Self, Loss> {
         let protection = libc::PROT_READ | libc::PROT_WRITE;

@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 
 use crate::arch::abi::{self, PAGE};
@@ -47,6 +48,27 @@ pub fn page_down(address: u64) -> u64 {
 
 pub fn page_up(address: u64) -> u64 {
     page_down(address.saturating_add(PAGE - 1))
+}
+
+fn advise(range: &Range<u64>, advice: i32) {
+    let start = page_down(range.start);
+    // SAFETY: the callers' advice changes no contents.
+    let _ = unsafe { syscall!(SYS_madvise, start, range.end - start, advice) };
+}
+
+/// Gives memory its pages at one stroke, which takes half as long as a fault for each.
+pub fn populate(range: &Range<u64>) {
+    if range.end - range.start > 2 * PAGE {
+        advise(range, libc::MADV_POPULATE_WRITE);
+    }
+}
+
+pub fn prefer_huge_pages(range: &Range<u64>) {
+    advise(range, libc::MADV_HUGEPAGE);
+}
+
+pub fn prefer_small_pages(range: &Range<u64>) {
+    advise(range, libc::MADV_NOHUGEPAGE);
 }
 
 pub fn pid() -> u32 {

@@ -32,7 +32,7 @@ impl<H: Host> Peer<H> {
     /// All that its table holds.
     pub fn total(self, _locked: &Process<H>) -> Counts {
         // SAFETY: a context stays mapped, and see the invariant.
-        unsafe { (*self.0).table.total() }
+        unsafe { (*self.0).table.total(&(*self.0).pattern().table.weights) }
     }
 
     /// What its client's totals still lack. Void if the thread folds meanwhile.
@@ -49,7 +49,7 @@ impl<H: Host> Peer<H> {
 
     /// Has its thread come to the engine when it next leaves a fragment.
     pub fn recall(self, process: &mut Process<H>) {
-        // SAFETY: only the place of its cache is read, which never changes.
+        // SAFETY: only the place of its cache is read, which changes under the lock.
         process.caches.of(unsafe { &*self.0 }).cache.unlink_all();
     }
 }
@@ -57,7 +57,8 @@ impl<H: Host> Peer<H> {
 impl<H: Host> Process<H> {
     /// Every context, busy or not.
     pub fn peers(&self) -> impl Iterator<Item = Peer<H>> + use<H> {
-        self.caches.0.arenas().map(|arena| Peer(arena.context.get()))
+        let arenas = H::runtime().into_iter().flat_map(|runtime| runtime.pool.arenas());
+        arenas.map(|arena| Peer(arena.context.get()))
     }
 }
 

@@ -9,11 +9,13 @@ use super::cache::LINKS;
 use super::changes::MAPPING_CALLS;
 use super::pool::Arena;
 use super::{Guard, Host, Process, Runtime, syscall};
+use crate::arch::segment::Segment;
 use crate::arch::{Cost, Counters, FirstLevel, Placement, State, Stubs, switch};
 use crate::counts::table::{CounterTable, DeltaReader};
 use crate::geometry::Geometry;
 use crate::loss::Loss;
 use crate::model::Models;
+use crate::os::invariant::invariant;
 use crate::os::memory::Owned;
 use crate::work::{Count, Counts, Totals};
 
@@ -25,6 +27,9 @@ pub struct Context<H: Host> {
     /// Where it is, in memory and in the pool.
     pub(super) arena: &'static Arena<H>,
     pub(super) index: usize,
+    /// The arena whose cache it runs in: its own if it `has_cache`, or else the shared one.
+    pub(super) home: &'static Arena<H>,
+    pub(super) has_cache: bool,
     /// What all its fragments have in common.
     pub(super) placement: Placement,
     /// Why the thread has gone on natively, if it has.
@@ -43,9 +48,9 @@ pub struct Context<H: Host> {
     pub(super) first_level: Owned<FirstLevel>,
     /// How many counters, or commands, keep the models on.
     pub(super) model_users: u32,
+    pub table: CounterTable,
     syscall_filter: [u8; Placement::SYSCALLS],
     pub reader: DeltaReader,
-    pub table: CounterTable,
     /// With the models on, for each exit: where its fragment goes on if it only drains, or else 0.
     /// The cache knows that too, but threads drain side by side, without the lock.
     pub(super) after_drain: [u64; LINKS],
@@ -70,6 +75,28 @@ impl Client {
     }
 }
 
+impl<H: Host> Owned<Context<H>> {
+    /// Gets a context from the pool ready for a new thread, or gives it back.
+    pub(super) fn prepare(
+        mut self,
+        process: &mut Process<H>,
+        is_sharing: bool,
+        geometry: Option<&Geometry>,
+    ) -> Result<Self, Loss> {
+        let furnished = match self.has_cache || is_sharing {
+            true => Ok(()),
+            false => self.furnish(process, Segment::NONE),
+        };
+        if let Err(loss) = furnished.and_then(|()| self.start_models(process, geometry)) {
+            self.release();
+            return Err(loss);
+        }
+        (self.detached, self.client) = (None, None);
+        self.arena.note_attached();
+        Ok(self)
+    }
+}
+
 impl<H: Host> Context<H> {
     /// Makes zeroed memory a context.
     ///
@@ -79,14 +106,13 @@ impl<H: Host> Context<H> {
         this: *mut Self,
         runtime: &'static Runtime<H>,
         (arena, index): (&'static Arena<H>, usize),
-        stubs: Stubs,
-        jump_table: u64,
         first_level: Owned<FirstLevel>,
     ) {
         // SAFETY: the caller's promise; zeroes are valid for the other fields.
         let this = unsafe {
             (&raw mut (*this).runtime).write(runtime);
             (&raw mut (*this).arena).write(arena);
+            (&raw mut (*this).home).write(arena);
             (&raw mut (*this).detached).write(None);
             (&raw mut (*this).client).write(None);
             (&raw mut (*this).hosted).write(H::PerThread::default());
@@ -94,12 +120,14 @@ impl<H: Host> Context<H> {
             (&raw mut (*this).first_level).write(first_level);
             &mut *this
         };
-        (this.index, this.stubs, this.placement) = (index, stubs, Placement::near(&this.state));
-        this.placement.jump_table = jump_table;
-        this.placement.syscall_filter = this.syscall_filter.as_ptr() as u64;
-        this.placement.leaves_at_gate = H::LEAVES_AT_GATE;
+        this.index = index;
+        this.state.init();
+    }
+
+    pub(super) fn filter_syscalls(&mut self) {
+        self.placement.syscall_filter = self.syscall_filter.as_ptr() as u64;
         for &number in syscall::INTERCEPTED.iter().chain(MAPPING_CALLS).chain(H::SYSCALLS) {
-            this.syscall_filter[number as usize] = 1;
+            self.syscall_filter[number as usize] = 1;
         }
     }
 
@@ -109,14 +137,7 @@ impl<H: Host> Context<H> {
         process: &mut Guard<H>,
         geometry: Option<&Geometry>,
     ) -> Result<Owned<Self>, Loss> {
-        let mut context = process.take_context()?;
-        if let Err(loss) = context.start_models(process, geometry) {
-            context.release();
-            return Err(loss);
-        }
-        (context.detached, context.client) = (None, None);
-        context.arena.note_attached();
-        Ok(context)
+        process.take_context()?.prepare(process, false, geometry)
     }
 
     /// Where the thread's memory starts. Code near it reaches the cache more quickly.
@@ -133,15 +154,42 @@ impl<H: Host> Context<H> {
         self.runtime.lock()
     }
 
+    /// The context that the thread's fragments were emitted for. The lock must be held.
+    #[inline]
+    pub(super) fn pattern(&self) -> &Self {
+        // SAFETY: a pattern belongs to the holder of the lock.
+        if self.is_sharing() { unsafe { &*self.home.context.get() } } else { self }
+    }
+
+    /// Puts the next counters in use. The lock must be held.
+    #[inline]
+    pub(super) fn add_weights(&mut self, weights: &[Cost]) {
+        let table = match self.is_sharing() {
+            // SAFETY: as above.
+            true => unsafe { &mut (*self.home.context.get()).table },
+            false => &mut self.table,
+        };
+        weights.iter().for_each(|weight| table.weights.push(*weight));
+        invariant!(table.weights.is_whole());
+    }
+
     /// Where the next fragment's counters are.
+    #[inline]
     pub(super) fn counters(&self) -> Counters {
+        let table = &self.pattern().table;
         Counters {
-            base: self.table.counters.as_ptr() as u64,
-            first: self.table.weights.len(),
+            base: table.counters.as_ptr() as u64,
+            first: table.weights.len(),
             dirty: self.marks_dirty.then_some(self.reader.dirty.as_ptr() as u64),
-            is_computing: self.table.is_computing.as_ptr() as u64,
-            has_notice: self.table.has_notice.as_ptr() as u64,
+            is_computing: table.is_computing.as_ptr() as u64,
+            has_notice: table.has_notice.as_ptr() as u64,
         }
+    }
+
+    /// Whether the table's weights are looked up in the table itself, by this process or by the
+    /// launcher as it places the counts.
+    pub fn needs_own_weights(&self) -> bool {
+        self.marks_dirty || self.records_origins
     }
 
     /// Starts adding to the totals of `client`.
@@ -186,6 +234,9 @@ impl<H: Host> Context<H> {
     #[inline]
     pub fn fold(&mut self) {
         self.drain();
+        if !self.marks_dirty {
+            return;
+        }
         let mut unwanted = Counts::ZERO;
         let into = self.client.as_mut().map_or(&mut unwanted, |client| &mut client.totals().counts);
         self.reader.fold(&self.table, into);
@@ -221,8 +272,16 @@ impl<H: Host> Context<H> {
     /// # Safety
     /// What is on the stack now is abandoned.
     pub unsafe fn run<T>(&mut self, function: extern "C" fn(&mut Self, &T), argument: T) -> ! {
-        let (top, resume) = (self.arena.stack_top(), self.stubs.resume);
+        type Work<H, T> = (extern "C" fn(&mut Context<H>, &T), T);
+        // The thread may move to another cache meanwhile.
+        extern "C" fn work<H: Host, T>(
+            context: &mut Context<H>,
+            (function, argument): &Work<H, T>,
+        ) -> u64 {
+            function(context, argument);
+            context.stubs.resume
+        }
         // SAFETY: the caller's promise; the stack goes with the context.
-        unsafe { switch::call_on_stack(top, function, self, argument, resume) }
+        unsafe { switch::call_on_stack(self.arena.stack_top(), work, self, (function, argument)) }
     }
 }

@@ -68,11 +68,12 @@ impl<H: Host> Runtime<H> {
     /// The context whose engine `frame` shows at work.
     fn engine_of(&self, frame: &Frame) -> Option<*mut Context<H>> {
         let in_stubs = |context: &*mut Context<H>| {
-            // SAFETY: the stubs' addresses never change.
+            // SAFETY: the stubs' addresses change only while signals are blocked.
             unsafe { &(**context).stubs }.passage(frame.pc) == Some(Passage::Engine)
         };
-        let holding = |address| self.pool.holding(address).map(|arena| arena.context.get());
-        holding(frame.stack_pointer()).or_else(|| holding(frame.pc).filter(in_stubs))
+        let by_code = || Some(self.pool.holding(frame.pc)?.of_running_thread().context.get());
+        let by_stack = self.pool.holding(frame.stack_pointer()).map(|arena| arena.context.get());
+        by_stack.or_else(|| by_code().filter(in_stubs))
     }
 }
 

@@ -8,8 +8,14 @@ use crate::loss::Loss;
 use crate::os::invariant::invariant;
 use crate::work::Count;
 
-/// Called by the `leave` stub, on the engine's stack.
-pub extern "C" fn dispatch<H: Host>(context: &mut Context<H>) {
+/// Called by the `leave` stub, on the engine's stack. Returns the stub by which the guest resumes.
+pub extern "C" fn dispatch<H: Host>(context: &mut Context<H>) -> u64 {
+    take_exit(context);
+    context.stubs.resume
+}
+
+#[inline(always)]
+fn take_exit<H: Host>(context: &mut Context<H>) {
     let link = context.state.exit as usize;
     if context.has_models() {
         context.state.unspill_for_models();
@@ -26,7 +32,7 @@ pub extern "C" fn dispatch<H: Host>(context: &mut Context<H>) {
     }
     let exit = process.caches.of(context).cache.exit(link);
     match exit.kind {
-        ExitKind::To(entry) => _ = context.go_by(&mut process, Some(link), exit.pc, entry),
+        ExitKind::To(entry) => context.go_by(&mut process, Some(link), exit.pc, entry),
         ExitKind::Syscall => syscall::intercept(context, process, &exit),
         ExitKind::Notice => {
             context.state.finish_syscall(exit.pc);
@@ -38,6 +44,10 @@ pub extern "C" fn dispatch<H: Host>(context: &mut Context<H>) {
             context.go_natively(&mut process, exit.pc, Loss::SingleStepping)
         }
         ExitKind::Gate(gate) => {
+            if let Err(loss) = context.stop_sharing(&mut process) {
+                context.state.ignore_gate(gate);
+                return context.go_natively(&mut process, exit.pc, loss);
+            }
             let next = H::on_gate(context, &mut process, gate, exit.pc);
             context.go(&mut process, next);
         }
@@ -50,27 +60,18 @@ impl<H: Host> Context<H> {
         self.go_by(process, None, pc, Entry::Direct);
     }
 
-    /// The same, and returns the fragment. The exit `link` leads straight there from now on.
-    fn go_by(
-        &mut self,
-        process: &mut Process<H>,
-        link: Option<usize>,
-        pc: u64,
-        entry: Entry,
-    ) -> Option<usize> {
+    /// The same, for a thread that has taken the exit `link` or an indirect branch.
+    fn go_by(&mut self, process: &mut Process<H>, link: Option<usize>, pc: u64, entry: Entry) {
         if !H::keeps(self, process, pc) {
             self.state.next = pc;
-            return None;
+            return;
         }
-        let cache = &mut process.caches.of(self).cache;
-        let found = cache.find(pc, entry);
-        if let Some((link, found)) = link.zip(found) {
-            cache.link(link, found);
-        }
-        match found.map_or_else(|| self.translate(process, link, pc, entry), Ok) {
+        match self.open_way(process, link, pc, entry) {
             Ok(fragment) => {
                 self.state.next = process.caches.of(self).cache.entry_address(fragment);
-                Some(fragment)
+                if entry == Entry::Indirect {
+                    self.state.branch_indirectly(pc);
+                }
             }
             // Usually the instruction faults, as it would have natively, and the signal brings the
             // thread back.
@@ -79,19 +80,39 @@ impl<H: Host> Context<H> {
                     self.add_one(pc - 1, Count::NotTaken);
                 }
                 self.go_natively(process, pc, loss);
-                None
             }
         }
+    }
+
+    /// Finds or makes the fragment for `pc`, and has that exit or the jump table lead straight there.
+    pub(super) fn open_way(
+        &mut self,
+        process: &mut Process<H>,
+        link: Option<usize>,
+        pc: u64,
+        entry: Entry,
+    ) -> Result<usize, Loss> {
+        let cache = &mut process.caches.of(self).cache;
+        let found = cache.find(pc, entry);
+        if let Some((link, found)) = link.zip(found) {
+            cache.link_once(link, found);
+        }
+        let fragment = found.map_or_else(|| self.translate(process, link, pc, entry), Ok)?;
+        if entry == Entry::Indirect {
+            process.caches.of(self).cache.publish(fragment);
+        }
+        if found.is_none() || link.is_some() || entry == Entry::Indirect {
+            process.lessons.write(link, pc, entry);
+        }
+        Ok(fragment)
     }
 
     /// The jump table had no fragment for the target of an indirect branch.
     fn missed(&mut self, process: &mut Process<H>) {
         let pc = self.state.missed;
-        if let Some(thunk) = Thunk::at(pc) {
-            self.go(process, thunk.action.handler);
-        } else if let Some(fragment) = self.go_by(process, None, pc, Entry::Indirect) {
-            process.caches.of(self).cache.publish(fragment);
-            self.state.branch_indirectly(pc);
+        match Thunk::at(pc) {
+            Some(thunk) => self.go(process, thunk.action.handler),
+            None => self.go_by(process, None, pc, Entry::Indirect),
         }
     }
 

@@ -13,7 +13,7 @@
 //! | [`Process`]: regions, handlers, every code cache | the holder of the lock | a [`Guard`] |
 //! | the pool of contexts | all threads | atomics |
 //!
-//! A code cache serves one thread, yet belongs to the process, because any thread may unmap the
+//! A code cache may serve one thread, yet it belongs to the process, because any thread may unmap the
 //! code that it copies. While the engine runs, signals are blocked or deferred, so it is
 //! never entered twice on one thread.
 
@@ -29,18 +29,21 @@ mod dispatch;
 mod dump;
 pub mod handlers;
 mod host;
+mod lessons;
 mod models;
 mod native;
 mod pool;
 mod process;
 mod ranges;
 mod regions;
+mod sharing;
 mod signal;
 pub mod spawn;
 pub mod syscall;
 pub mod tracing;
 mod translate;
 
+pub use cache::ARCHIVE_PARTS;
 pub use census::Peer;
 pub use context::{Client, Context};
 pub use host::Host;

@@ -15,15 +15,18 @@ use super::cache::{
     Addresses, CODE_BYTES, Cache, EXECUTABLE_BYTES, JUMP_TABLE_BYTES, SMALL_CODE_BYTES,
 };
 use super::dispatch::dispatch;
-use super::{Context, Guard, Host};
+use super::{Context, Guard, Host, Process};
 use crate::arch::abi::HUGE_PAGE;
+use crate::arch::link::ExitStubs;
+use crate::arch::segment::Segment;
 use crate::arch::switch::STACK_ALIGNMENT;
-use crate::arch::{FirstLevel, Stubs};
+use crate::arch::{FirstLevel, Placement, Stubs};
 use crate::counts::origins::LiveMappings;
+use crate::fixed::List;
 use crate::loss::Loss;
 use crate::os::invariant::invariant;
 use crate::os::memory::{Mapping, Owned};
-use crate::os::sys::{self, syscall};
+use crate::os::sys;
 
 /// A thread has five mappings with its stack, and by default Linux allows a process 65,530.
 pub const MAX_THREADS: usize = 12_000;
@@ -34,6 +37,7 @@ pub const STACK_BYTES: u64 = 512 << 10;
 
 /// The data of one thread. Its mapping goes on with what is executable: the stubs, the fragments
 /// and the models' first level. All is within 2 GB, so code needs no register to reach its data.
+/// A thread that shares a cache touches neither that part nor its `code`.
 #[repr(C)]
 pub struct Arena<H: Host> {
     /// Belongs to whoever holds the lock. First, as its jump table must be aligned to its size.
@@ -80,46 +84,83 @@ impl<H: Host> Arena<H> {
         unsafe { Owned::new(self.context.get()) }
     }
 
+    /// From the start of any arena to its fragments, which go on in huge pages after a while.
+    const CODE: u64 = (size_of::<Self>() as u64 + Stubs::BYTES + SMALL_CODE_BYTES)
+        .next_multiple_of(HUGE_PAGE)
+        - SMALL_CODE_BYTES;
+    const FIRST_LEVEL: u64 = Self::CODE + EXECUTABLE_BYTES;
+
+    fn start(&self) -> u64 {
+        std::ptr::from_ref(self) as u64
+    }
+
     /// Maps the arena that is to be at `index` in the pool.
     fn create(process: &mut Guard<H>, index: usize) -> Result<*mut Self, Loss> {
-        let executable = HUGE_PAGE + Stubs::BYTES + EXECUTABLE_BYTES + FirstLevel::BYTES;
-        let length = JUMP_TABLE_BYTES + size_of::<Self>() as u64 + executable;
+        let length = HUGE_PAGE + Self::FIRST_LEVEL + FirstLevel::BYTES;
         let hint = process.place_below.saturating_sub(length);
         let mapping = Mapping::new(hint, length, libc::PROT_READ | libc::PROT_WRITE)
             .map_err(|_| Loss::NoMemory)?;
-        let start = mapping.start().next_multiple_of(JUMP_TABLE_BYTES);
-        mapping.make_tail_executable(mapping.end() - start - size_of::<Self>() as u64)?;
         process.place_below = hint;
-        let small = Stubs::BYTES + SMALL_CODE_BYTES;
-        let huge = (mapping.end() - executable + small).next_multiple_of(HUGE_PAGE);
-        let (stubs, code) = (huge - small, huge - SMALL_CODE_BYTES);
-        // SAFETY: the advice changes no contents. Huge pages would only waste memory, but for the
-        // code of a large program, which they spare many misses in the real TLB.
-        unsafe {
-            let _ = syscall!(SYS_madvise, mapping.start(), length, libc::MADV_NOHUGEPAGE);
-            if index < WITH_HUGE_PAGES {
-                let _ =
-                    syscall!(SYS_madvise, huge, CODE_BYTES - SMALL_CODE_BYTES, libc::MADV_HUGEPAGE);
-            }
-            let _ = syscall!(SYS_madvise, start, JUMP_TABLE_BYTES, libc::MADV_POPULATE_WRITE);
-        }
+        sys::prefer_small_pages(&(mapping.start()..mapping.end()));
+        let start = mapping.start().next_multiple_of(HUGE_PAGE);
         let this = start as *mut Self;
         // SAFETY: the memory is new and zeroed, which is valid for the rest, and has room for each
         // part. Nothing else knows of it yet.
         unsafe {
             (&raw mut (*this).mapping).write(ManuallyDrop::new(mapping));
-            let arena = &*this;
-            let (context, cache) = (arena.context.get(), &mut (*arena.code.get()).cache);
-            let (state, jump_table) = (&mut (*context).state, cache.jump_table());
-            let (stack, blocks) = (arena.stack_top(), &process.runtime.always_blocks);
-            let stubs =
-                Stubs::generate(stubs, state, jump_table, stack, blocks, (dispatch, context));
-            let exit_number = &raw const state.exit as u64;
-            cache.init(Addresses { code, miss: stubs.miss, exit_number, leave: stubs.leave });
-            let first_level = Owned::new((code + EXECUTABLE_BYTES) as *mut FirstLevel);
-            Context::init(context, process.runtime, (arena, index), stubs, jump_table, first_level);
+            let first_level = Owned::new((start + Self::FIRST_LEVEL) as *mut FirstLevel);
+            Context::init((*this).context.get(), process.runtime, (&*this, index), first_level);
         }
         Ok(this)
+    }
+
+    pub(super) fn make_executable(&self) -> Result<(), Loss> {
+        self.mapping
+            .make_tail_executable(self.mapping.end() - self.start() - size_of::<Self>() as u64)
+    }
+}
+
+impl<H: Host> Context<H> {
+    /// Gives the context a cache of its own. With a `segment`, that is one for others to share.
+    pub(super) fn furnish(
+        &mut self,
+        process: &mut Process<H>,
+        segment: Segment,
+    ) -> Result<(), Loss> {
+        let (arena, code) = (self.arena, self.arena.start() + Arena::<H>::CODE);
+        arena.make_executable()?;
+        // They spare the code of a large program many misses in the real TLB.
+        if process.caches.0.len() < WITH_HUGE_PAGES {
+            sys::prefer_huge_pages(&(code + SMALL_CODE_BYTES..code + CODE_BYTES));
+        }
+        sys::populate(&(arena.start()..arena.start() + JUMP_TABLE_BYTES));
+        process.caches.0.push(arena);
+        (self.home, self.has_cache) = (arena, true);
+        let cache = &mut process.caches.of(self).cache;
+        let (stack, blocks) = (arena.stack_top(), &self.runtime.always_blocks);
+        // SAFETY: the page before the fragments is for these, and the state starts the context.
+        self.stubs = unsafe {
+            let state = (&self.state, segment);
+            Stubs::generate(
+                code - Stubs::BYTES,
+                state,
+                cache.jump_table(),
+                stack,
+                blocks,
+                dispatch::<H>,
+            )
+        };
+        let stubs = ExitStubs {
+            exit_number: &raw const self.state.exit as u64,
+            segment,
+            leave: self.stubs.leave,
+        };
+        cache.init(Addresses { code, miss: self.stubs.miss, stubs });
+        self.placement = Placement::near(&self.state);
+        (self.placement.jump_table, self.placement.segment) = (self.stubs.jump_table, segment);
+        self.placement.leaves_at_gate = H::LEAVES_AT_GATE;
+        self.filter_syscalls();
+        Ok(())
     }
 }
 
@@ -139,7 +180,7 @@ impl<H: Host> Pool<H> {
 
     /// The arena whose code or data is at `address`.
     pub fn holding(&self, address: u64) -> Option<&Arena<H>> {
-        let start = |arena: &&Arena<H>| std::ptr::from_ref(*arena) as u64;
+        let start = |arena: &&Arena<H>| arena.start();
         let nearest = self.arenas().filter(|arena| start(arena) <= address).max_by_key(start);
         nearest.filter(|arena| arena.holds(address))
     }
@@ -177,7 +218,7 @@ impl<H: Host> Guard<H> {
     /// Unmaps every arena but that of `context`.
     ///
     /// # Safety
-    /// No other thread may exist, as in a forked child.
+    /// No other thread may exist, as in a forked child; and this one must have a cache of its own.
     pub unsafe fn keep_only(&mut self, context: &mut Context<H>) {
         let pool = &self.runtime.pool;
         let own = pool.arenas[context.index].load(Relaxed);
@@ -192,6 +233,9 @@ impl<H: Host> Guard<H> {
             }
         }
         context.index = 0;
+        self.sharing.forget_pattern();
+        self.caches.0.clear();
+        self.caches.0.push(context.arena);
         pool.arenas[0].store(own, Relaxed);
         pool.busy[0].store(true, Relaxed);
         pool.used.store(1, Release);
@@ -207,25 +251,21 @@ impl<H: Host> Owned<Context<H>> {
     }
 }
 
-/// The right to the [`Code`] of every arena. The only one is a field of the process, so the borrow
-/// checker sees to it that a cache is reached under the lock, and by one reference at a time.
-pub struct Caches<H: Host>(pub(super) &'static Pool<H>);
+/// The arenas that have a cache, and the right to their [`Code`]. The only one is a field of the
+/// process, so the borrow checker sees to it that a cache is reached under the lock, and by one
+/// reference at a time. Zeroed memory is empty.
+pub struct Caches<H: Host>(List<&'static Arena<H>, MAX_THREADS>);
 
 impl<H: Host> Caches<H> {
-    /// # Safety
-    /// There may be no other.
-    pub unsafe fn new(pool: &'static Pool<H>) -> Self {
-        Self(pool)
-    }
-
+    /// The one in which the thread runs.
     #[inline]
     pub fn of(&mut self, context: &Context<H>) -> &mut Code {
         // SAFETY: `self` is borrowed for as long.
-        unsafe { &mut *context.arena.code.get() }
+        unsafe { &mut *context.home.code.get() }
     }
 
     pub fn all(&mut self) -> impl Iterator<Item = &mut Code> {
         // SAFETY: `self` is borrowed for as long, and each arena comes once.
-        self.0.arenas().map(|arena| unsafe { &mut *arena.code.get() })
+        self.0.iter().map(|arena| unsafe { &mut *arena.code.get() })
     }
 }

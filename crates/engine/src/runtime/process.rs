@@ -7,8 +7,10 @@ use std::sync::atomic::AtomicU64;
 
 use super::Host;
 use super::handlers::Handlers;
+use super::lessons::Lessons;
 use super::pool::{Caches, Pool};
 use super::regions::Regions;
+use super::sharing::Sharing;
 use crate::arch::{Decoding, Output, Trace, cpu, simd};
 use crate::loss::Loss;
 use crate::os::lock::{Held, Lock};
@@ -36,6 +38,8 @@ pub struct Process<H: Host> {
     pub hosted: H::PerProcess,
     /// The guest has a handler for memory faults.
     pub(super) handles_faults: bool,
+    pub(super) sharing: Sharing<H>,
+    pub lessons: Lessons,
     pub(super) caches: Caches<H>,
     /// The room in which one fragment at a time is translated.
     pub(super) decoding: Box<Decoding>,
@@ -91,7 +95,6 @@ impl<H: Host> Runtime<H> {
             (&raw mut (*this).always_blocks).write(u64::from(!H::SEES_EVERY_THREAD).into());
             (&raw mut (*process).handlers).write(handlers);
             (&raw mut (*process).hosted).write(H::PerProcess::default());
-            (&raw mut (*process).caches).write(Caches::new(&(*this).pool));
             (&raw mut (*process).decoding).write(tools.decoding);
             #[cfg(feature = "dump")]
             (&raw mut (*process).dump).write(tools.dump);

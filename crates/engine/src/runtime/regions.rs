@@ -62,6 +62,13 @@ impl Regions {
         matches!(backing, Some(Backing::File(_))) || maps::is_resident(address)
     }
 
+    /// The region that holds `address`, if all of it is fixed code that can simply be read.
+    pub fn plain(&mut self, address: u64) -> Option<Range<u64>> {
+        let is_plain = |region: &Region| region.trust == Trust::Fixed && !region.is_keyed;
+        let region = self.find(address).filter(is_plain).filter(|_| !self.space.has_pager)?;
+        Some(region.start..region.end)
+    }
+
     /// The executable region that holds `address`.
     pub fn find(&mut self, address: u64) -> Option<Region> {
         let (around, found) = self.list.around(address);

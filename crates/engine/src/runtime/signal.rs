@@ -62,7 +62,7 @@ pub(super) unsafe fn interrupted<H: Host>(
 ) -> Option<Owned<Context<H>>> {
     if let Some(arena) = runtime.pool.holding(frame.pc) {
         // SAFETY: only its owner runs an arena's code, and borrows nothing while it does.
-        let context = unsafe { arena.context() };
+        let context = unsafe { arena.of_running_thread().context() };
         return (context.stubs.passage(frame.pc) != Some(Passage::Engine)).then_some(context);
     }
     // The very instruction at which the thread detached may have faulted.
@@ -176,7 +176,7 @@ impl<H: Host> Context<H> {
             output.point
         } else if self.stubs.passage(address) == Some(Passage::Lookup) {
             Point::in_lookup()
-        } else if self.arena.holds(address) {
+        } else if self.home.holds(address) {
             Point::after_miss(self.state.missed)
         } else {
             // The thread had detached, but has run nothing natively yet.

@@ -8,7 +8,7 @@ use libc::*;
 use super::{Context, Guard, Host, Process, handlers, signal};
 use crate::arch::abi::SYSCALL_BYTES;
 use crate::arch::link::JUMP_BYTES;
-use crate::arch::{Action, Exit, shadow_stack};
+use crate::arch::{Action, Exit, segment, shadow_stack};
 use crate::loss::Loss;
 use crate::os::signal::SIG_IGN;
 use crate::os::sys::{self, Errno, SIGSET, syscall};
@@ -86,6 +86,13 @@ pub fn handle<H: Host>(context: &mut Context<H>, mut process: Guard<H>, call: &C
         SYS_rt_sigreturn => signal::sigreturn(context, process),
         number if (number, call.arguments[0]) == shadow_stack::ENABLE => {
             return enable_shadow_stack();
+        }
+        number if segment::is_used_by(number, call.arguments[0]) => {
+            process.sharing.close();
+            // SAFETY: setting a register does not block.
+            return context
+                .stop_sharing(&mut process)
+                .map_or_else(Outcome::Detach, |()| unsafe { call.make() });
         }
         _ if starts_sandbox(call) => return Outcome::Detach(Loss::Sandbox),
         _ => _ = process.forget_changed(call),

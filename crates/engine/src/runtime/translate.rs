@@ -3,7 +3,9 @@
 //! Invariants: a fragment is translated only when every table has room for the largest possible
 //! one, and nothing is changed until it has been emitted whole.
 
-use super::{Context, Host, Process};
+use std::ops::Range;
+
+use super::{ARCHIVE_PARTS, Context, Host, Process};
 use crate::arch::abi::PAGE;
 use crate::arch::cpu::AllKeys;
 use crate::arch::link::LOOP_ALIGNMENT;
@@ -11,7 +13,6 @@ use crate::arch::{
     Entry, Exit, ExitKind, MAX_INSTRUCTION, MAX_STEPS, Placement, Stop, Trust, emit,
 };
 use crate::loss::Loss;
-use crate::os::invariant::invariant;
 use crate::os::sys;
 
 /// How many blocks are translated before anything is known to reach them.
@@ -28,11 +29,23 @@ impl<H: Host> Context<H> {
         pc: u64,
         entry: Entry,
     ) -> Result<usize, Loss> {
+        if let Some(woken) = self.wake(process, pc, entry) {
+            return Ok(woken);
+        }
         if self.is_full(process) {
             self.flush(process)?;
             link = None;
         }
-        let first = self.add_fragment(process, link, pc, entry)?;
+        self.scan(process, link, pc, entry)?;
+        if process.trace.uses_segment() {
+            process.sharing.close();
+            link = link.filter(|_| !self.is_sharing());
+            self.stop_sharing(process)?;
+        }
+        // Another thread may be about to take the jump that gluing overwrites.
+        let open_end = process.caches.of(self).cache.open_end().filter(|_| !self.is_sharing());
+        let glues = link.is_some() && link == open_end;
+        let first = self.add_fragment(process, glues)?;
         // Compilers put the likely way straight on, so what follows a conditional jump is put right
         // after it, before anything else takes the place.
         for _ in 0..BLOCKS_AHEAD {
@@ -43,23 +56,41 @@ impl<H: Host> Context<H> {
                 kind == ExitKind::To(Entry::FallThrough) && process.trace.trust == Trust::Fixed;
             if !is_wanted
                 || self.is_full(process)
-                || self.add_fragment(process, Some(link), pc, Entry::FallThrough).is_err()
+                || self.scan(process, None, pc, Entry::FallThrough).is_err()
+                || process.trace.uses_segment()
+                || self.add_fragment(process, true).is_err()
             {
                 break;
             }
         }
+        if !glues && let Some(link) = link {
+            process.caches.of(self).cache.link_once(link, first);
+        }
         Ok(first)
     }
 
+    /// The fragment, if it has been lying dormant in the cache.
+    #[inline]
+    fn wake(&mut self, process: &mut Process<H>, pc: u64, entry: Entry) -> Option<usize> {
+        let cache = &mut process.caches.of(self).cache;
+        let region = cache.is_recording().then(|| process.regions.plain(pc))??;
+        cache.wake(&region).then(|| cache.find(pc, entry))?
+    }
+
+    #[inline]
     fn is_full(&self, process: &mut Process<H>) -> bool {
         process.caches.of(self).cache.is_full()
             || self.models.as_ref().is_some_and(|models| models.is_full())
             || self.records_origins && self.table.origins.is_full()
-            || self.table.weights.room() < 2 * MAX_STEPS
+            || self.pattern().table.weights.room() < 2 * MAX_STEPS
     }
 
     /// Empties the cache, keeping the counts.
     fn flush(&mut self, process: &mut Process<H>) -> Result<(), Loss> {
+        if self.is_sharing() {
+            process.sharing.close();
+            return self.stop_sharing(process);
+        }
         self.fold();
         H::on_flush(self, process)?;
         let code = process.caches.of(self);
@@ -71,28 +102,40 @@ impl<H: Host> Context<H> {
         Ok(())
     }
 
-    fn add_fragment(
-        &mut self,
+    /// Fills `process.trace` for the fragment to which `link` is to lead.
+    fn scan(
+        &self,
         process: &mut Process<H>,
         link: Option<usize>,
         pc: u64,
         entry: Entry,
-    ) -> Result<usize, Loss> {
+    ) -> Result<(), Loss> {
         let cache = &process.caches.of(self).cache;
         let leads_back = |link| cache.source_of(link).wrapping_sub(pc) < LOOP_BYTES;
         let may_loop = entry == Entry::Direct && link.is_some_and(leads_back);
         scan(process, pc, entry, may_loop)?;
-        let Process { caches, regions, trace, decoding, output, .. } = process;
+        let trace = &mut process.trace;
+        trace.may_loop = may_loop;
         H::on_trace(trace)?;
         if self.has_models() {
             trace.fit_models();
         }
+        Ok(())
+    }
 
+    /// Adds the copy of `process.trace`. If it `glues`, that is to the cache's open end.
+    fn add_fragment(&mut self, process: &mut Process<H>, glues: bool) -> Result<usize, Loss> {
+        let Process { caches, regions, trace, decoding, output, .. } = process;
+        let pc = trace.pc;
         let code = caches.of(self);
-        let glues = link.is_some() && link == code.cache.open_end();
         let mut placement: Placement = self.placement;
         placement.exact_fault_flags = process.handles_faults;
-        code.cache.place(&mut placement, glues, if may_loop { LOOP_ALIGNMENT } else { 1 });
+        code.cache.place(
+            &mut placement,
+            pc,
+            glues,
+            if trace.may_loop { LOOP_ALIGNMENT } else { 1 },
+        );
         let instruments = self.instruments();
         emit(trace, &placement, &instruments, 0, decoding, output)?;
         #[cfg(feature = "dump")]
@@ -101,13 +144,15 @@ impl<H: Host> Context<H> {
         }
 
         let (counters, products) = (instruments.counters, &output.products);
+        if code.cache.is_recording() {
+            code.cache.record(trace, regions.plain(pc), &placement, glues, output);
+        }
         if self.records_origins {
             // Only a change to a region that the engine knows is passed on to `code.mappings`.
             let region = || regions.find(pc).map_or(pc..pc + 1, |region| region.start..region.end);
             self.table.origins.add_fragment(trace, counters.first, &mut code.mappings, region);
         }
-        self.table.weights.extend(&products.weights);
-        invariant!(self.table.weights.is_whole());
+        self.add_weights(&products.weights);
         let (fragment, first_link) = code.cache.add(trace, &placement, &counters, glues, output);
         if let Some(models) = &mut self.models {
             models.add_code(&products.references, &products.branches);
@@ -115,10 +160,33 @@ impl<H: Host> Context<H> {
                 *next = if exit.kind == ExitKind::Drain { exit.jump_end } else { 0 };
             }
         }
-        if !glues && let Some(link) = link {
-            code.cache.link(link, fragment);
-        }
         Ok(fragment)
+    }
+}
+
+/// For a thread whose cache is to be archived.
+impl<H: Host> Context<H> {
+    /// Before anything is translated.
+    pub fn start_recording(&mut self, process: &mut Process<H>) {
+        // So that no handler which it installs makes the fragments so far useless.
+        process.handles_faults = true;
+        process.caches.of(self).cache.start_recording();
+    }
+
+    /// # Safety
+    /// As for [`Cache::import`](super::cache::Cache::import).
+    pub unsafe fn import(
+        &mut self,
+        process: &mut Process<H>,
+        lengths: [u64; ARCHIVE_PARTS],
+        read: impl FnOnce([Range<u64>; ARCHIVE_PARTS]) -> bool,
+    ) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { process.caches.of(self).cache.import(lengths, read) }
+    }
+
+    pub fn export(&mut self, process: &mut Process<H>) -> Option<[Range<u64>; ARCHIVE_PARTS]> {
+        process.caches.of(self).cache.export()
     }
 }
 

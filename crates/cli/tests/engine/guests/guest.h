@@ -115,13 +115,38 @@ static void spawn(struct thread *thread, void (*run)(void)) {
 // One FUTEX_WAIT, whether or not the thread has already gone.
 static void join(struct thread *thread) { sys(futex, &thread->running, 0, thread->tid); check(!thread->running); }
 
+// With a + before its name, a case runs on the third thread, which shares a code cache.
+// The first two sleep, and take no signal.
+static void (*late_case)(void);
+static u64 first_mask;
+static volatile int never;
+static void sleep_for_good(void) { for (;;) sys(futex, &never, 0, 0); }
+static void run_late_case(void) {
+    nap(300);
+    sys(rt_sigprocmask, SIG_SETMASK, &first_mask, 0, 8);
+    late_case(), quit(0);
+}
+static void run_late(void (*run)(void)) {
+    static struct thread second, third;
+    u64 all = -1;
+    sys(rt_sigprocmask, SIG_SETMASK, &all, &first_mask, 8);
+    late_case = run;
+    spawn(&second, sleep_for_good), spawn(&third, run_late_case);
+    sleep_for_good();
+}
+
 __attribute__((used)) static void start(long *stack) {
     extern const struct entry __start_cases[], __stop_cases[];
     argc = stack[0], argv = (char **)stack + 1, envp = argv + argc + 1;
     long no_core[2] = {0, 0};
     sys(setrlimit, 4 /* RLIMIT_CORE */, no_core);
+    const char *name = argc > 1 ? argv[1] : "no_arguments";
+    int is_late = name[0] == '+';
     for (const struct entry *entry = __start_cases; entry < __stop_cases; entry++)
-        if (same(entry->name, argc > 1 ? argv[1] : "no_arguments")) entry->run(), quit(0);
+        if (same(entry->name, name + is_late)) {
+            if (is_late) run_late(entry->run);
+            entry->run(), quit(0);
+        }
     check(!"a case with that name");
 }
 __asm__(".text; .globl _start; _start: mov %rsp, %rdi; call start");

@@ -2,6 +2,7 @@
 
 use iced_x86::Register;
 
+use super::segment::Segment;
 use crate::fixed::List;
 
 /// A general register, by its number in the encoding.
@@ -26,6 +27,7 @@ pub const SYSCALL: &[u8] = &[0x0f, 0x05];
 /// Code that will run at `origin`. Nothing here changes the flags unless it says so.
 pub struct Asm<const N: usize = { super::emit::MAX_CODE }> {
     pub origin: u64,
+    pub segment: Segment,
     pub code: List<u8, N>,
 }
 
@@ -34,7 +36,7 @@ pub struct Forward(usize);
 
 impl<const N: usize> Asm<N> {
     pub const fn new(origin: u64) -> Self {
-        Self { origin, code: List::new() }
+        Self { origin, segment: Segment::NONE, code: List::new() }
     }
 
     /// Empties it, for code that will run at `origin`.
@@ -60,7 +62,7 @@ impl<const N: usize> Asm<N> {
 
     /// The distance to `target` from the end of an instruction that has `tail` more bytes.
     #[inline]
-    fn distance(&mut self, target: u64, tail: u64) {
+    pub fn distance(&mut self, target: u64, tail: u64) {
         self.word(target.wrapping_sub(self.here() + 4 + tail) as u32);
     }
 
@@ -72,11 +74,24 @@ impl<const N: usize> Asm<N> {
         }
     }
 
-    /// `opcode` (with its ModRM byte) and a RIP-relative `address`, then `immediate`.
-    #[inline]
+    /// `opcode` (with its ModRM byte) and a RIP-relative `address`, then `immediate`. An address in
+    /// the segment is reached through that instead.
+    #[inline(always)]
     pub fn relative(&mut self, opcode: &[u8], address: u64, immediate: &[u8]) {
+        if let Some(offset) = self.segment.offset(address) {
+            return self.through_segment(opcode, offset, immediate);
+        }
         self.bytes(opcode);
         self.distance(address, immediate.len() as u64);
+        self.bytes(immediate);
+    }
+
+    fn through_segment(&mut self, opcode: &[u8], offset: u32, immediate: &[u8]) {
+        let [opcode @ .., modrm] = opcode else { return };
+        self.bytes(&[0x65]);
+        self.bytes(opcode);
+        self.bytes(&[modrm & 0x38 | 4, 0x25]);
+        self.word(offset);
         self.bytes(immediate);
     }
 
@@ -95,9 +110,10 @@ impl<const N: usize> Asm<N> {
         self.wide(0x89, reg, address);
     }
 
-    /// `lea reg, [address]`
+    /// `lea reg, [address]`, which knows no segment.
     pub fn address(&mut self, reg: Reg, address: u64) {
-        self.wide(0x8d, reg, address);
+        self.bytes(&[0x48 | high(reg) << 2, 0x8d, low(reg) << 3 | 5]);
+        self.distance(address, 0);
     }
 
     /// `mov dword [address], value`
@@ -183,7 +199,8 @@ impl<const N: usize> Asm<N> {
     /// A jump with a 32-bit distance.
     #[inline]
     pub fn jump(&mut self, opcode: &[u8], target: u64) {
-        self.relative(opcode, target, &[]);
+        self.bytes(opcode);
+        self.distance(target, 0);
     }
 
     /// Pads so that the distance of a jump with this opcode lies in one cache line, where another
@@ -206,18 +223,12 @@ impl<const N: usize> Asm<N> {
         self.code[end - 1] = (self.code.len() - end) as u8;
     }
 
-    /// Jumps through `table` by the low 15 bits of RCX, using R11. The table is aligned to its
-    /// size, so the index can be written into the low half-word of a quarter of its address.
-    pub fn jump_through(&mut self, table: u64) {
-        self.set(R11, table / 4);
+    /// Jumps through a table by the low 15 bits of RCX, using R11. The table is aligned to its
+    /// size, so the index can be written into the low half-word of a `quarter` of its address.
+    pub fn jump_through(&mut self, quarter: u64) {
+        self.load(R11, quarter);
         self.bytes(&[0x66, 0x44, 0x8d, 0x1c, 0x09]); // lea r11w, [rcx + rcx]
         self.bytes(&[0x42, 0xff, 0x24, 0x9d, 0, 0, 0, 0]); // jmp [r11 * 4]
-    }
-
-    /// Blocks every signal; `all` holds a full set and RDX points to room for the old one.
-    pub fn block_signals(&mut self, all: u64) {
-        self.address(RSI, all);
-        self.set_signal_mask();
     }
 
     /// `rt_sigprocmask(SIG_SETMASK, rsi, rdx, 8)`

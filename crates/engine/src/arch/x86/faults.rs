@@ -2,7 +2,8 @@
 
 use std::arch::naked_asm;
 
-use super::trace::{Flow, Step, Trace};
+use super::step::{Flow, Step};
+use super::trace::Trace;
 use crate::work::Count;
 
 /// What every C library has a handler return to. Unwinders know a signal frame by these bytes.

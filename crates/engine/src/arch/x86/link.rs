@@ -3,16 +3,82 @@
 //! A jump is known by the address of its end. Its distance never straddles a cache line, so one
 //! store changes it, and a thread that is running there takes either the old way or the new.
 
-use super::asm::JMP;
+use std::ops::Range;
+
+use super::asm::{Asm, JMP};
+use super::segment::Segment;
+use crate::arch::Fixup;
 
 /// The length of an unconditional jump.
 pub const JUMP_BYTES: u64 = 5;
 /// The length of the stub to which an exit leads until it is linked.
-pub const STUB_BYTES: u64 = 16;
+pub const STUB_BYTES: u64 = 17;
 /// The jump table is indexed by the low bits of an address, and is aligned to its size.
 pub const JUMP_TABLE_ENTRIES: usize = 1 << 15;
 /// Where the head of a tight loop is placed.
 pub const LOOP_ALIGNMENT: u64 = 32;
+
+/// Code is near a cache within this distance, and an operand is near its instruction within that.
+/// Together with the cache's size they are less than a RIP-relative address can span.
+const NEAR_CODE: u64 = 1536 << 20;
+pub(super) const NEAR_OPERAND: u64 = 448 << 20;
+
+/// Whether copies of the code at `pc` can be RIP-relative, in the cache that starts at `cache`.
+pub fn is_near(pc: u64, cache: u64) -> bool {
+    pc.abs_diff(cache) < NEAR_CODE
+}
+
+/// Whether the copies of code at one place have the same lengths at the other. Addresses that fit
+/// in 32 bits take shorter instructions.
+pub fn can_move(from: u64, to: u64) -> bool {
+    from == to || from.min(to) >= 8 << 30
+}
+
+/// Corrects the field at `address`, once its source has moved by `source` and it by `cache`.
+///
+/// # Safety
+/// It must be such a field, of a fragment that nothing can reach.
+pub unsafe fn fix_up(address: u64, fixup: Fixup, source: u64, cache: u64) {
+    let (narrow, wide) = (address as *mut u32, address as *mut u64);
+    // SAFETY: the caller's promise.
+    unsafe {
+        match fixup {
+            Fixup::Distance => {
+                let change = source.wrapping_sub(cache) as u32;
+                narrow.write_unaligned(narrow.read_unaligned().wrapping_add(change));
+            }
+            Fixup::Address => wide.write_unaligned(wide.read_unaligned().wrapping_add(source)),
+            Fixup::Negated => wide.write_unaligned(wide.read_unaligned().wrapping_sub(source)),
+        }
+    }
+}
+
+/// What the stubs of exits do: each puts its number at `exit_number`, and jumps to `leave`.
+#[derive(Clone, Copy)]
+pub struct ExitStubs {
+    pub exit_number: u64,
+    pub segment: Segment,
+    pub leave: u64,
+}
+
+impl ExitStubs {
+    /// Writes those with these `numbers`, where that with number 0 is at `first`.
+    ///
+    /// # Safety
+    /// That must be executable memory not in use.
+    pub unsafe fn write(&self, first: u64, numbers: Range<u64>) {
+        const BYTES: usize = STUB_BYTES as usize;
+        let mut asm = Asm::<BYTES>::new(0);
+        asm.segment = self.segment;
+        for number in numbers {
+            asm.restart(first + number * STUB_BYTES);
+            asm.store_word(self.exit_number, number as u32);
+            asm.jump(JMP, self.leave);
+            // SAFETY: the caller's promise.
+            unsafe { asm.install() };
+        }
+    }
+}
 
 /// The entry of the jump table that an indirect branch to `pc` uses.
 pub fn jump_table_index(pc: u64) -> usize {
@@ -31,12 +97,18 @@ pub unsafe fn aim(jump_end: u64, target: u64) {
     }
 }
 
-/// Where the jump that ends at `jump_end` leads, if it is unconditional.
+/// Where the jump that ends at `jump_end` leads.
 ///
 /// # Safety
 /// As for [`aim`].
-pub unsafe fn unconditional_target(jump_end: u64) -> Option<u64> {
+pub unsafe fn target(jump_end: u64) -> u64 {
+    // SAFETY: the caller's promise.
+    jump_end.wrapping_add(unsafe { ((jump_end - 4) as *const i32).read_unaligned() } as u64)
+}
+
+/// # Safety
+/// As for [`aim`].
+pub unsafe fn is_unconditional(jump_end: u64) -> bool {
     // SAFETY: the caller's promise; such a jump has at least five bytes.
-    let [opcode, distance @ ..] = unsafe { *((jump_end - JUMP_BYTES) as *const [u8; 5]) };
-    ([opcode] == JMP).then(|| jump_end.wrapping_add(i32::from_le_bytes(distance) as u64))
+    [unsafe { *((jump_end - JUMP_BYTES) as *const u8) }] == JMP
 }

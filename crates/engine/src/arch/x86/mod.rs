@@ -8,6 +8,7 @@
 //! | RCX | the target of an indirect branch, on its way through the jump table |
 //! | R11 | scratch; the number of a gate; with the models on, the fragments' own throughout |
 //! | RAX | the arithmetic flags, where they must be saved |
+//! | GS | the thread's data, where threads share a cache |
 //! | R8 | the thunk that a signal entered |
 //!
 //! Emitted code never touches the guest's stack below its pointer, where the red zone is.
@@ -20,6 +21,7 @@ pub mod builtins;
 pub mod call_site;
 mod cost;
 pub mod cpu;
+pub mod decoding;
 pub mod emit;
 pub mod faults;
 pub mod frame;
@@ -31,11 +33,13 @@ pub mod listing;
 pub mod parking;
 pub mod point;
 mod rseq;
+pub mod segment;
 pub mod shadow_stack;
 pub mod simd;
 #[cfg(test)]
 mod snapshots;
 pub mod state;
+pub mod step;
 pub mod stopped;
 pub mod stubs;
 pub mod switch;

@@ -9,24 +9,26 @@ impl Trace {
     /// starts by taking the address of its descriptor, which points back to just after that.
     /// `read` fetches the start of what may be a descriptor.
     pub fn stop_before_rseq(&mut self, read: impl Fn(u64) -> Option<[u64; 3]>) -> Result<(), Loss> {
-        use iced_x86::Code::{Lea_r64_m, Mov_r32_imm32, Mov_rm64_imm32, Mov_rm64_r64};
         let starts_sequence = |index: usize| {
-            let instruction = &self.steps[index].instruction;
-            let stored = self
-                .steps
-                .get(index + 1)
-                .is_none_or(|next| next.has_memory && next.instruction.code() == Mov_rm64_r64);
-            let descriptor = match instruction.code() {
-                Lea_r64_m if stored && instruction.is_ip_rel_memory_operand() => {
-                    instruction.memory_displacement64()
-                }
-                Mov_r32_imm32 if stored => instruction.immediate32().into(),
-                Mov_rm64_imm32 => instruction.immediate32to64() as u64,
+            let step = &self.steps[index];
+            let stores = |next| {
+                matches!(
+                    self.bytes(next),
+                    [0x48..=0x4f, 0x89, ..0xc0, ..] | [0x64, 0x48..=0x4f, 0x89, ..0xc0, ..]
+                )
+            };
+            let stored = self.steps.get(index + 1).is_none_or(stores);
+            let immediate =
+                self.bytes(step).last_chunk().map_or(0, |word| i32::from_le_bytes(*word));
+            let descriptor = match self.bytes(step) {
+                [0x48..=0x4f, 0x8d, ..] if stored && step.displacement_at != 0 => step.target, // lea
+                [0xb8..=0xbf, ..] | [0x41, 0xb8..=0xbf, ..] if stored => immediate as u32 as u64, // mov
+                [0x48..=0x4f, 0xc7, ..] | [0x64, 0x48..=0x4f, 0xc7, ..] => immediate as u64,
                 _ => return false,
             };
             let points_back = |[version, start, length]: [u64; 3]| {
                 version as u32 == 0
-                    && start.wrapping_sub(instruction.next_ip()) < 32
+                    && start.wrapping_sub(step.end()) < 32
                     && (1..4096).contains(&length)
             };
             descriptor >= PAGE

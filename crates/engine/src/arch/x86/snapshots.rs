@@ -7,10 +7,13 @@ use std::fmt::Write;
 use std::path::Path;
 use std::sync::OnceLock;
 
+use super::decoding::Decoding;
 use super::emit::{Output, Placement, emit};
 use super::instrument::{Counters, FirstLevel, Instruments, Modelling};
+use super::link;
 use super::listing::Disassembler;
-use super::trace::{Decoding, Trace};
+use super::segment::Segment;
+use super::trace::Trace;
 use crate::arch::{Entry, Exit, Stop, Trust};
 use crate::geometry::Geometry;
 use crate::loss::Loss;
@@ -121,6 +124,8 @@ impl Bench {
             jump_table: ENGINE + 0x40_0000,
             leaves_at_gate: in_process,
             exact_fault_flags: handles_faults,
+            is_near: link::is_near(self.trace.pc, ENGINE),
+            segment: Segment::NONE,
         };
         let counters = Counters {
             base: ENGINE + 0x50_0000,
@@ -167,7 +172,7 @@ impl Bench {
         let mut disassembler = Disassembler::new();
         self.scan(case, code).unwrap();
         for step in self.trace.steps.iter() {
-            disassembler.list(step.instruction.ip(), self.trace.bytes(step), &mut text).unwrap();
+            disassembler.list(step.pc, self.trace.bytes(step), &mut text).unwrap();
         }
         text += "becomes\n";
         self.emit(0).unwrap();

@@ -34,7 +34,6 @@ pub struct State {
     /// The guest's signal mask, if `masking` is not 0: signals are blocked until it resumes.
     pub mask: u64,
     pub masking: u64,
-    pub(super) all_signals: u64,
     /// The number of the exit just taken, or [`State::MISSED`], or [`State::DRAINING`].
     pub exit: u32,
     /// The address that the jump table did not know.
@@ -45,6 +44,8 @@ pub struct State {
     pub(super) spills: [u64; 16],
     /// RCX at the start of the `rep` instruction that is running.
     pub(super) repeat_from: u64,
+    /// Its own address, for code that reaches it through a segment.
+    pub(super) address: u64,
     /// Not 0 if every system call must come to the engine.
     pub intercept_all: u64,
 }
@@ -54,6 +55,11 @@ impl State {
     pub const MISSED: u32 = u32::MAX;
     /// One of the models' routines has filled its log.
     pub const DRAINING: u32 = u32::MAX - 1;
+
+    /// For a new state, which stays where it is.
+    pub fn init(&mut self) {
+        self.address = std::ptr::from_mut(self) as u64;
+    }
 
     /// With the models on, fragments keep a register of the guest's spilled. This fetches it.
     pub fn unspill_for_models(&mut self) {

@@ -1,4 +1,4 @@
-//! The ways out of the cache and back, generated for each context.
+//! The ways out of the cache and back, generated for each cache.
 //!
 //! Outside of [`Passage::Engine`] the guest's state can be told anywhere in these stubs, so the
 //! kernel delivers a signal there itself, at once and on the right stack.
@@ -6,15 +6,19 @@
 use std::sync::atomic::AtomicU64;
 
 use super::abi::PAGE;
-use super::asm::{Asm, JRCXZ, R10, R11, RAX, RCX, RDI, RDX, RSI, RSP, Reg};
+use super::asm::{Asm, JRCXZ, R10, R11, RAX, RCX, RDI, RDX, RSI, Reg};
 use super::frame::Frame;
+use super::segment::Segment;
 use super::state::{State, Vectors};
 
 /// The registers that changing the signal mask needs.
 const EARLY: [Reg; 7] = [RAX, RCX, RDX, RSI, RDI, R10, R11];
 
 /// Addresses, in order.
+#[derive(Clone, Copy)]
 pub struct Stubs {
+    /// A word for [`Asm::jump_through`].
+    pub jump_table: u64,
     /// Enters the cache at the guest address in RCX; RCX and R11 are lost.
     pub lookup: u64,
     pub miss: u64,
@@ -71,22 +75,28 @@ impl Stubs {
     /// The room that they need.
     pub const BYTES: u64 = PAGE;
 
-    /// Writes the stubs at `origin`. They call `dispatch` with `context`, on the stack that ends at
-    /// `stack_top`; and with signals blocked, unless `always_blocks` is 0.
+    /// Writes the stubs at `origin`. They call `dispatch` with the address of `state`, on the stack
+    /// that ends at `stack_top`, and go on where it says. Signals are blocked for that, unless
+    /// `always_blocks` is 0.
+    ///
+    /// With a `segment`, they serve any thread whose state and stack lie as these do.
     ///
     /// # Safety
     /// `origin` must be [`Stubs::BYTES`] of unused executable memory, near `state`, which must stay
-    /// where it is.
+    /// where it is and start a `C`.
     pub unsafe fn generate<C>(
         origin: u64,
-        state: &mut State,
+        (state, segment): (&State, Segment),
         jump_table: u64,
         stack_top: u64,
         always_blocks: &'static AtomicU64,
-        (dispatch, context): (extern "C" fn(&mut C), *mut C),
+        dispatch: extern "C" fn(&mut C) -> u64,
     ) -> Stubs {
-        state.all_signals = u64::MAX;
         let at = |field: &u64| std::ptr::from_ref(field) as u64;
+        let own_address = |asm: &mut Asm<1024>, reg, address: u64| {
+            asm.load(reg, at(&state.address));
+            asm.sum(reg, Some(reg), None, address.wrapping_sub(state.address) as u32);
+        };
         let late = || (0..16).filter(|reg| !EARLY.contains(reg));
         let vectors = |asm: &mut Asm<1024>, modrm: u8| {
             asm.set(RAX, Vectors::COMPONENTS);
@@ -94,9 +104,14 @@ impl Stubs {
             asm.relative(&[0x48, 0x0f, 0xae, modrm], &raw const state.vectors as u64, &[]);
         };
         let asm = &mut Asm::new(origin);
+        asm.segment = segment;
+        let (all_signals, quarter) = (origin, origin + 8);
+        [u64::MAX, jump_table / 4].into_iter().for_each(|word| asm.bytes(&word.to_le_bytes()));
+        // Data and code do not share a cache line.
+        asm.bytes(&[0xcc; 48]);
 
         let lookup = asm.here();
-        asm.jump_through(jump_table);
+        asm.jump_through(quarter);
         let miss = asm.here();
         asm.store(at(&state.missed), RCX);
         let missed_saved = asm.here();
@@ -111,17 +126,21 @@ impl Stubs {
         asm.bytes(&[0x48, 0x8b, 0x09]); // mov rcx, [rcx]
         asm.store(at(&state.masking), RCX);
         let not_masking = asm.short_jump(JRCXZ);
-        asm.address(RDX, at(&state.mask));
-        asm.block_signals(at(&state.all_signals));
+        own_address(asm, RDX, at(&state.mask));
+        asm.address(RSI, all_signals);
+        asm.set_signal_mask();
         asm.land(not_masking);
         let blocked = asm.here();
         late().for_each(|reg| asm.store(at(&state.registers[reg]), reg));
-        asm.address(RSP, stack_top);
-        asm.relative(&[0x9c, 0x8f, 0x05], at(&state.flags), &[]); // pushf; pop [flags]
+        own_address(asm, RAX, stack_top);
+        asm.bytes(&[0x48, 0x89, 0xc4]); // mov rsp, rax
+        asm.bytes(&[0x9c]); // pushf
+        asm.relative(&[0x8f, 0x05], at(&state.flags), &[]); // pop [flags]
         asm.bytes(&[0x6a, 0x02, 0x9d]); // push 2; popf: no direction flag, no alignment checks
         vectors(asm, 0x25); // xsave
-        asm.address(RDI, context as u64);
+        asm.load(RDI, at(&state.address));
         asm.call(dispatch as *const ());
+        asm.bytes(&[0xff, 0xe0]); // jmp rax
 
         let resume = asm.here();
         vectors(asm, 0x2d); // xrstor
@@ -134,7 +153,7 @@ impl Stubs {
         let late_loaded = asm.here();
         asm.load(RCX, at(&state.masking));
         let not_masking = asm.short_jump(JRCXZ);
-        asm.address(RSI, at(&state.mask));
+        own_address(asm, RSI, at(&state.mask));
         asm.set(RDX, 0);
         asm.set_signal_mask();
         asm.land(not_masking);
@@ -144,6 +163,17 @@ impl Stubs {
 
         // SAFETY: the caller's promise.
         unsafe { asm.install() };
-        Stubs { lookup, miss, missed_saved, leave, early_saved, blocked, resume, late_loaded, go }
+        Stubs {
+            jump_table: quarter,
+            lookup,
+            miss,
+            missed_saved,
+            leave,
+            early_saved,
+            blocked,
+            resume,
+            late_loaded,
+            go,
+        }
     }
 }

@@ -13,23 +13,22 @@ use super::state::{State, Vectors};
 pub const STACK_ALIGNMENT: u64 = 64;
 const RED_ZONE: u64 = 128;
 
-/// Calls `function` on the stack that ends at `top`, then jumps to `then`.
+/// Calls `function` on the stack that ends at `top`, then jumps to where that says.
 ///
 /// # Safety
 /// The stack must be this thread's to use, and what is on the present one is abandoned.
 pub unsafe fn call_on_stack<C, T>(
     top: u64,
-    function: extern "C" fn(&mut C, &T),
+    function: extern "C" fn(&mut C, &T) -> u64,
     context: &mut C,
     argument: T,
-    then: u64,
 ) -> ! {
     let stack = (top - size_of::<T>() as u64) & !(STACK_ALIGNMENT - 1);
     // SAFETY: the caller's promise.
     unsafe {
         (stack as *mut T).write(argument);
-        asm!("mov rsp, rsi", "call {function}", "jmp r12", function = in(reg) function,
-            in("r12") then, in("rdi") std::ptr::from_mut(context), in("rsi") stack,
+        asm!("mov rsp, rsi", "call {function}", "jmp rax", function = in(reg) function,
+            in("rdi") std::ptr::from_mut(context), in("rsi") stack,
             options(noreturn));
     }
 }

@@ -7,6 +7,7 @@ use std::cell::UnsafeCell;
 
 use libc::{AT_BASE, AT_ENTRY, AT_FDCWD, AT_PHDR, AT_PHNUM, AT_SYSINFO_EHDR};
 
+use super::archives;
 use super::description::Description;
 use super::hand_over::HandOver;
 use super::hooks::{Command, Context, Process, change_table, own_table};
@@ -119,9 +120,10 @@ fn load(
     let vdso = stack.auxiliary(AT_SYSINFO_EHDR);
     start_address_space(&mut process, vdso);
     let mut context = host.acquire(&mut process)?;
-    change_table(&mut context, ledger.lease(None)?);
+    change_table(&mut context, ledger.lease()?);
 
     let file = &*File::borrow(hand_over.program);
+    archives::start(&mut context, &mut process, file);
     let elf = Elf::read(file).ok_or(Loss::ForeignProgram)?;
     // The loader sorts objects by address, so for it to do just the same work they lie in the same
     // order as natively: the program below the libraries, yet within reach of the cache.

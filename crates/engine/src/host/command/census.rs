@@ -4,12 +4,13 @@
 //! tables of the threads that are not *aside*. A thread is aside during the library's own work,
 //! after its end, and if it is a child process.
 
-use super::hooks::{Context, Process};
+use super::hooks::{Command, Context, Process};
 use crate::arch::Census;
 use crate::counts::family::Children;
 use crate::geometry::Geometry;
 use crate::loss::Loss;
 use crate::reach::Reach;
+use crate::runtime::Peer;
 use crate::work::{Counts, Totals};
 
 #[derive(Default)]
@@ -23,13 +24,27 @@ pub struct Sums {
 
 /// Leaves out what the thread does from now on, or takes it in again.
 pub fn set_aside(context: &mut Context, process: &mut Process, is_aside: bool) {
-    let sums = &mut process.hosted.sums;
-    if std::mem::replace(&mut context.hosted.is_aside, is_aside) != is_aside && sums.open > 0 {
+    let has_changed = std::mem::replace(&mut context.hosted.is_aside, is_aside) != is_aside;
+    if has_changed && process.hosted.sums.open > 0 {
+        // SAFETY: it is a context of the pool.
+        let total = total(unsafe { Peer::new(context) }, process);
         match is_aside {
-            true => sums.settled.counts += &context.table.total(),
-            false => sums.settled.counts -= &context.table.total(),
+            true => process.hosted.sums.settled.counts += &total,
+            false => process.hosted.sums.settled.counts -= &total,
         }
     }
+}
+
+fn total(peer: Peer<Command>, process: &mut Process) -> Counts {
+    // SAFETY: the slot and the weights change only under the lock.
+    let (ledger, slot, table) = unsafe {
+        let context = peer.as_ptr();
+        ((*context).host().ledger, (*context).hosted.slot, &mut (*context).table)
+    };
+    if let Some(Err(loss)) = slot.map(|slot| ledger.copy_inherited(slot, table)) {
+        process.hosted.sums.settled.lose(loss);
+    }
+    peer.total(process)
 }
 
 /// The library has passed the gate for a census.
@@ -52,10 +67,11 @@ fn sum(geometry: Option<Geometry>, process: &mut Process) -> Totals {
         // SAFETY: the two change only under the lock.
         let (is_aside, its_geometry) =
             unsafe { ((*peer.as_ptr()).hosted.is_aside, (*peer.as_ptr()).geometry()) };
-        let total = if is_aside { Counts::ZERO } else { peer.total(process) };
-        counts += &total;
+        if !is_aside {
+            counts += &total(peer, process);
+        }
         if geometry.is_some() && its_geometry != geometry {
-            unmodelled += &peer.total(process);
+            unmodelled += &total(peer, process);
         }
         peer.detached().inspect(|&loss| process.hosted.sums.settled.lose(loss));
     }

@@ -21,7 +21,7 @@ pub fn hand_over(context: &mut Context) {
     if let Some(last) = context.hosted.charges_slot {
         wait_until_taken(ledger, last);
     }
-    match ledger.lease(None) {
+    match ledger.lease() {
         Ok(mut lease) => {
             let slot = lease.slot;
             origins.move_charges(&mut lease.table().origins);

@@ -13,7 +13,7 @@ use super::launcher::Launcher;
 use super::mappings::{self, BLINDING_CALLS};
 use super::own_file::OwnFile;
 use super::writes::Target;
-use super::{charges, exec, notices, own_file, spawn};
+use super::{archives, charges, exec, notices, own_file, spawn};
 use crate::arch::{Gate, Thunk};
 use crate::counts::ledger::{Lease, Ledger};
 use crate::geometry::Geometry;
@@ -46,6 +46,10 @@ pub struct PerThread {
     pub charges_slot: Option<u32>,
     /// The process that has started this one in its own memory, to run beside it.
     pub shares_memory_of: Option<u32>,
+    /// The program whose archive its cache is to be.
+    pub program: Option<archives::Program>,
+    /// The thread that started it was sharing a cache.
+    pub parent_is_sharing: bool,
     /// Then the parent releases the context, once the child has gone.
     pub is_vfork_child: bool,
     /// Its work is no part of its process's, as the library counts that.
@@ -109,6 +113,7 @@ impl Host for Command {
     type PerProcess = PerProcess;
 
     const SYSCALLS: &[c_long] = &[
+        SYS_exit_group,
         SYS_execve,
         SYS_execveat,
         SYS_rseq,
@@ -208,7 +213,7 @@ impl Host for Command {
     /// The launcher may be reading the table, so it is replaced and not cleared.
     fn on_flush(context: &mut Context, process: &mut Process) -> Result<(), Loss> {
         let ledger = context.host().ledger;
-        let lease = ledger.lease(None)?;
+        let lease = ledger.lease()?;
         context.table.set_computing(false);
         let is_aside = context.hosted.is_aside;
         census::set_aside(context, process, true);
@@ -275,7 +280,14 @@ fn intercept(context: &mut Context, mut process: Guard, call: &Call) -> Outcome 
             }
             Outcome::Proceed
         }
-        SYS_execve | SYS_execveat => exec::intercept(context, process, call),
+        SYS_exit_group => {
+            archives::finish(context, &mut process);
+            Outcome::Proceed
+        }
+        SYS_execve | SYS_execveat => {
+            archives::finish(context, &mut process);
+            exec::intercept(context, process, call)
+        }
         number if Command::SYSCALLS.contains(&number) => {
             own_file::intercept(context, process, call)
         }

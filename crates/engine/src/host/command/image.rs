@@ -53,7 +53,7 @@ pub fn bootstrap_pages() -> Range<u64> {
 
 /// The launcher's descriptors for the image.
 pub struct Image {
-    _files: [File; 3],
+    _files: [File; 4],
     pub launcher: Launcher,
 }
 
@@ -68,9 +68,11 @@ impl Image {
         })?;
         let bootstrap = in_memory(c"hwtally-bootstrap", true)?;
         let data = in_memory(c"hwtally-data", false)?;
+        let archives = in_memory(c"hwtally-archives", false)?;
         let launcher = Launcher {
             process: launcher::own_number().ok_or(Loss::Unreachable)?,
             ledger: Held::of(ledger),
+            archives: Held::of(&archives),
             bootstrap: Held::of(&bootstrap),
             code: Held::of(&code),
             data: Held::of(&data),
@@ -95,7 +97,7 @@ impl Image {
             unsafe { syscall!(SYS_fcntl, file.0, libc::F_ADD_SEALS, seals) }
                 .map_err(|_| Loss::NoImage)?;
         }
-        Ok(Self { _files: [bootstrap, code, data], launcher })
+        Ok(Self { _files: [archives, bootstrap, code, data], launcher })
     }
 }
 
@@ -138,7 +140,7 @@ fn run_maker(bootstrap: &File, data: &File, repeatable: bool) -> io::Result<()> 
 /// # Safety
 /// Nothing may have changed the environment or started a thread yet.
 pub unsafe fn take_over() {
-    extern "C" fn on_own_stack((): &mut (), (): &()) {
+    extern "C" fn on_own_stack((): &mut (), (): &()) -> u64 {
         end(make())
     }
     CAN_MAKE.store(true, Relaxed);
@@ -148,7 +150,7 @@ pub unsafe fn take_over() {
     }
     match Mapping::data(STACK_BYTES) {
         // SAFETY: the stack is new. The one that it replaces may be small, under `ulimit -s`.
-        Ok(stack) => unsafe { switch::call_on_stack(stack.end(), on_own_stack, &mut (), (), 0) },
+        Ok(stack) => unsafe { switch::call_on_stack(stack.end(), on_own_stack, &mut (), ()) },
         Err(loss) => end(Err(loss)),
     }
 }

@@ -25,6 +25,7 @@ pub struct Launcher {
     /// Its number in `/proc`.
     pub process: u64,
     pub ledger: Held,
+    pub archives: Held,
     /// The three files of the [image](super::image).
     pub bootstrap: Held,
     pub code: Held,

@@ -1,7 +1,6 @@
 //! The launcher's side of a command.
 //!
-//! Invariant: each table is added to the ended threads once, and its slot is then freed. Until then
-//! it is added anew to each reading.
+//! Invariant: each table is added to the ended threads once. Until then it is added anew to each reading.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, c_char};
@@ -15,8 +14,9 @@ use super::image::{self, Image};
 use super::{launcher, limits};
 use crate::counts::attribution::Attribution;
 use crate::counts::ledger::{
-    self, FREE, HEADER_BYTES, Ledger, MAX_SLOTS, RETIRED, Slot, TABLE_BYTES,
+    self, FREE, HEADER_BYTES, Ledger, MAX_SLOTS, RETIRED, SUMMED, Slot, TABLE_BYTES,
 };
+use crate::counts::sum::TableFile;
 use crate::counts::view::TableView;
 use crate::geometry::Geometry;
 use crate::locator::SharedLocator;
@@ -209,32 +209,34 @@ impl Inner {
         if !self.closed.load(Acquire) && self.ledger().files.has_any_changed() {
             self.ledger().lose(Loss::FileChanged);
         }
-        let mut used = self.open_slots().filter(|(_, slot)| slot.state.load(Acquire) != FREE);
+        let mut used = self
+            .open_slots()
+            .filter(|(_, slot)| !matches!(slot.state.load(Acquire), FREE | SUMMED));
         used.try_for_each(|(index, _)| self.add(index, threads, is_last))
     }
 
     /// `is_last` says that the table will not be added again.
     fn add(&self, index: u32, threads: &mut Threads, is_last: bool) -> Result<(), Loss> {
         let slot = &self.ledger().slots[index as usize];
-        let (pid, tid) = (slot.pid.load(Relaxed), slot.tid.load(Relaxed));
+        let (tid, pid) = (slot.tid.load(Acquire), slot.pid.load(Relaxed));
         if tid == 0 {
             return Ok(());
         }
-        let table = TableView::of_slot(&self.file, index)?;
+        let table = TableFile { file: &self.file, slot: index };
         let key = if self.per_thread { (pid, tid) } else { (0, 0) };
         let thread = threads.entry(key).or_default();
         (thread.pid, thread.tid) = key;
         // After an exec, the table that is still live has the newer name.
-        if thread.name.is_empty() || slot.state.load(Relaxed) != RETIRED {
-            thread.name = table.name();
+        if thread.name.is_empty() || self.per_thread && slot.state.load(Relaxed) != RETIRED {
+            thread.name = table.name().ok_or(Loss::Overwritten)?;
         }
-        let is_cut = is_last && table.is_computing();
+        let is_cut = is_last && table.is_computing().ok_or(Loss::Overwritten)?;
         thread.counts[Count::CutShort] += u64::from(is_cut);
         let is_left = self.outlived.load(Relaxed) && slot.may_be_running();
         thread.counts[Count::LeftRunning] += u64::from(is_left);
         let total = match self.attribution().as_mut().filter(|_| is_last) {
-            Some(attribution) => attribution.hold(table),
-            None => table.total(),
+            Some(attribution) => attribution.hold(TableView::of_slot(&self.file, index)?),
+            None => table.total(self.ledger()),
         };
         thread.counts += &total.ok_or(Loss::Overwritten)?;
         Ok(())
@@ -261,26 +263,36 @@ impl Inner {
         let mut ended = self.ended.lock().unwrap_or_else(PoisonError::into_inner);
         for (index, slot) in self.open_slots() {
             let done = match slot.state.load(Acquire) {
-                FREE => false,
+                FREE | SUMMED => false,
                 RETIRED => true,
                 _ => gone(slot.keeper.load(Acquire)) && gone(slot.pid.load(Relaxed)),
             };
-            if !done {
-                continue;
-            }
-            let punch = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
-            let offset = Ledger::offset(index);
-            let freed = self.add(index, &mut ended, true).and_then(|()| {
+            if done {
+                if let Err(loss) = self.add(index, &mut ended, true) {
+                    return self.ledger().lose(loss);
+                }
                 self.attribution().iter_mut().for_each(|attribution| attribution.settle());
-                // SAFETY: nobody writes to the slot any more.
-                unsafe { syscall!(SYS_fallocate, self.file.0, punch, offset, TABLE_BYTES) }
-                    .map_err(|_| Loss::NoMemory)
-            });
-            if let Err(loss) = freed {
-                return self.ledger().lose(loss);
+                slot.state.store(SUMMED, Release);
             }
-            [&slot.keeper, &slot.pid, &slot.tid].iter().for_each(|id| id.store(0, Relaxed));
-            slot.state.store(FREE, Release);
+            if slot.state.load(Acquire) == SUMMED && slot.heirs.load(Acquire) == 0 {
+                self.free(index, slot);
+            }
         }
+    }
+
+    fn free(&self, index: u32, slot: &Slot) {
+        let punch = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+        // SAFETY: nobody writes to the slot any more.
+        let punched = unsafe {
+            syscall!(SYS_fallocate, self.file.0, punch, Ledger::offset(index), TABLE_BYTES)
+        };
+        if punched.is_err() {
+            return self.ledger().lose(Loss::NoMemory);
+        }
+        if slot.inherited.swap(0, Relaxed) != 0 {
+            self.ledger().release(slot.base.load(Relaxed));
+        }
+        [&slot.keeper, &slot.pid, &slot.tid].iter().for_each(|id| id.store(0, Relaxed));
+        slot.state.store(FREE, Release);
     }
 }

@@ -7,6 +7,7 @@ use super::hooks::{Context, Guard, change_table, own_table};
 use super::{census, mappings, notices};
 use crate::counts::ledger::Lease;
 use crate::loss::Loss;
+use crate::os::memory::Owned;
 use crate::os::sys::{self, Errno};
 use crate::runtime::syscall::{Call, Outcome};
 
@@ -29,6 +30,8 @@ fn return_in_child(child: &mut Context, call: &Call) {
 
 /// Takes the child into its cache, with `stack` for its stack pointer unless that is 0.
 extern "C" fn resume_child(context: &mut Context, stack: u64) -> ! {
+    let parent_is_sharing = std::mem::take(&mut context.hosted.parent_is_sharing);
+    context.set_segment(parent_is_sharing);
     own_table(context);
     let mut process = context.lock();
     notices::attend(context, &mut process);
@@ -43,6 +46,15 @@ struct Fork<'a> {
     held: Option<(Guard, Lease)>,
 }
 
+/// A new table for the fragments that the cache of `context` has.
+fn lease_after(context: &Context) -> Result<Lease, Loss> {
+    let ledger = context.host().ledger;
+    match context.hosted.slot {
+        Some(slot) => ledger.lease_after(slot, &context.table, context.needs_own_weights()),
+        None => ledger.lease(),
+    }
+}
+
 fn fork(
     context: &mut Context,
     mut process: Guard,
@@ -53,6 +65,7 @@ fn fork(
         if let Some((mut process, lease)) = held.take() {
             // SAFETY: a forked child has one thread. The others' tables are the parent's.
             unsafe { process.keep_only(context) };
+            process.lessons.start_writing();
             change_table(context, lease);
             mappings::in_forked_child(&mut process);
         }
@@ -61,11 +74,13 @@ fn fork(
     }
 
     mappings::share(&mut process);
+    context.stop_sharing(&mut process)?;
+    context.learn_from_children(&mut process);
     // The child cannot fold the parent's table, which goes on changing.
     context.fold();
     context.block_signals();
     let ledger = context.host().ledger;
-    let lease = ledger.lease(Some(&context.table))?;
+    let lease = lease_after(context)?;
     let (slot, stack) = (lease.slot, context.lower_stack());
     let mut fork = Fork { context, call, held: Some((process, lease)) };
     // SAFETY: the child has its own copy of everything, and the lock keeps that whole.
@@ -75,6 +90,23 @@ fn fork(
         ledger.retire(slot);
     }
     Ok(result)
+}
+
+/// A context for a thread that `parent` starts and, if it is to share a cache, that cache's slot.
+fn acquire(parent: &Context, process: &mut Guard) -> Result<(Owned<Context>, Option<u32>), Loss> {
+    let host = parent.host();
+    // Models and origins are each thread's own, and their code knows no segment.
+    if host.ledger.geometry.is_some() || parent.records_origins {
+        return Ok((host.acquire(process)?, None));
+    }
+    Context::acquire_sharing(process, |pattern| {
+        if pattern.hosted.slot.is_none() {
+            pattern.hosted.is_aside = true;
+            change_table(pattern, host.ledger.lease()?);
+            pattern.hosted.slot.inspect(|&slot| host.ledger.keep(slot));
+        }
+        pattern.hosted.slot.ok_or(Loss::NoMemory)
+    })
 }
 
 /// Threads and `vfork`.
@@ -90,8 +122,10 @@ fn share_memory(
         host.ledger.keep_for_good();
     }
     context.block_signals();
-    let mut child = host.acquire(&mut process)?;
-    let lease = match host.ledger.lease(Some(&child.table)) {
+    let (mut child, shared_slot) = acquire(context, &mut process)?;
+    let lease = match shared_slot
+        .map_or_else(|| lease_after(&child), |slot| host.ledger.lease_sharing(slot))
+    {
         Ok(lease) => lease,
         Err(loss) => {
             child.release();
@@ -106,6 +140,7 @@ fn share_memory(
     return_in_child(&mut child, call);
     child.hosted.is_vfork_child = is_vfork;
     child.hosted.shares_memory_of = runs_beside.then(sys::pid);
+    child.hosted.parent_is_sharing = context.is_sharing();
     context.table.set_computing(false);
     // SAFETY: the context passes to the child. It is ours again only if there is no child, or after
     // `vfork`, which returns when the child has gone.

@@ -11,12 +11,15 @@ mod transfer;
 mod verify;
 
 use super::asm::{Asm, JMP, JNE, R11, Reg};
+use super::decoding::Decoding;
 use super::instrument::{Instruments, Products, Progress};
 use super::link::STUB_BYTES;
 use super::point::Point;
+use super::segment::Segment;
 use super::state::State;
-use super::trace::{Decoding, Flow, MAX_STEPS, Step, Trace};
-use crate::arch::{Cost, Entry, Exit, ExitKind, Trust};
+use super::step::{Flow, Step};
+use super::trace::{MAX_STEPS, Trace};
+use crate::arch::{Cost, Entry, Exit, ExitKind, Fixup, Trust};
 use crate::fixed::List;
 use crate::loss::Loss;
 use crate::work::Count;
@@ -33,6 +36,7 @@ pub struct Placement {
     pub first_stub: u64,
     /// Where the first constant will be.
     pub first_constant: u64,
+    /// The address of the word that [`Stubs`](super::stubs::Stubs) keep for jumps through the table.
     pub jump_table: u64,
     /// A byte for each system call, which is not 0 if the engine must see it.
     pub syscall_filter: u64,
@@ -40,6 +44,10 @@ pub struct Placement {
     pub leaves_at_gate: bool,
     /// A handler may look at the flags after a fault.
     pub exact_fault_flags: bool,
+    /// The guest's code is [near](super::link::is_near) the cache.
+    pub is_near: bool,
+    /// Where the thread's data is, if threads share the cache.
+    pub segment: Segment,
     /// The addresses of these fields of the [`State`].
     pub(super) spills: u64,
     pub(super) repeat_from: u64,
@@ -71,6 +79,8 @@ pub struct Output {
     pub exits: List<Exit, MAX_EXITS>,
     /// Addresses that the code reads.
     pub constants: List<u64, MAX_STEPS>,
+    /// Where the code depends on the address of its source.
+    pub fixups: List<(u64, Fixup), { MAX_STEPS + 2 }>,
     /// The guest's state at the address to describe.
     pub point: Point,
     pub products: Products,
@@ -87,28 +97,14 @@ impl Output {
         &self.asm.code
     }
 
-    /// Copies the fragment to its place, with a stub for each exit. Those put their numbers, from
-    /// `first_exit` on, at `exit_number`, and jump to `leave`.
+    /// Copies the fragment to its place.
     ///
     /// # Safety
-    /// `placement` must be the one that it was emitted for, and name executable memory not in use.
-    pub unsafe fn install(
-        &self,
-        placement: &Placement,
-        first_exit: u32,
-        exit_number: u64,
-        leave: u64,
-    ) {
-        let mut stubs = Asm::<{ MAX_EXITS * STUB_BYTES as usize }>::new(placement.first_stub);
-        for number in (first_exit..).take(self.exits.len()) {
-            stubs.store_word(exit_number, number);
-            stubs.jump(JMP, leave);
-            stubs.bytes(&[0xcc]);
-        }
+    /// That must be executable memory not in use.
+    pub unsafe fn install(&self) {
         // SAFETY: the caller's promise.
         unsafe {
             self.asm.install();
-            stubs.install();
             self.products.install();
         }
     }
@@ -125,7 +121,9 @@ pub fn emit(
     out: &mut Output,
 ) -> Result<(), Loss> {
     out.asm.restart(placement.origin);
+    out.asm.segment = placement.segment;
     out.exits.clear();
+    out.fixups.clear();
     out.constants.clear();
     out.products.clear();
     out.entry = placement.origin;
@@ -134,6 +132,7 @@ pub fn emit(
     let is_whole = out.asm.code.is_whole()
         && out.exits.is_whole()
         && out.constants.is_whole()
+        && out.fixups.is_whole()
         && out.products.are_whole();
     if is_whole { Ok(()) } else { Err(Loss::Overflow) }
 }
@@ -212,6 +211,12 @@ impl Emitter<'_> {
         self.out.asm.relative(opcode, address, &[]);
     }
 
+    /// Records a field that starts so many bytes `back`.
+    #[inline]
+    pub fn fix_up(&mut self, fixup: Fixup, back: u64) {
+        self.out.fixups.push((self.out.asm.here() - back, fixup));
+    }
+
     fn fragment(&mut self) {
         let trace = self.trace;
         let spilled = u16::from(self.stays_spilled(R11)) << R11;
@@ -267,7 +272,7 @@ impl Emitter<'_> {
             }
             Flow::Repeat => {
                 self.out.asm.bytes(self.trace.bytes(step));
-                self.complete(&step.once(), step.instruction.next_ip());
+                self.complete(&step.once(), step.end());
             }
             _ => return self.transfer(step),
         }

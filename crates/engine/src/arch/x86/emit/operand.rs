@@ -1,10 +1,12 @@
 //! Copies instructions whose memory operand depends on where they are.
 
-use iced_x86::{Code, Decoder, Instruction, Register};
+use iced_x86::{Decoder, Register};
 
 use super::Emitter;
+use crate::arch::Fixup;
 use crate::arch::x86::asm::{RBP, RCX, RDI, RSI, Reg};
-use crate::arch::x86::trace::Step;
+use crate::arch::x86::link::NEAR_OPERAND;
+use crate::arch::x86::step::Step;
 
 /// An instruction's bytes, with room to grow.
 type Bytes = crate::fixed::List<u8, 20>;
@@ -18,22 +20,31 @@ impl Emitter<'_> {
                 self.trace.copy(step, &mut self.out.asm.code);
                 None
             }
-            at => self.relocate(&step.instruction, self.trace.bytes(step), at.into()),
+            _ => self.relocate(step),
         };
-        self.complete(&step.cost, step.instruction.next_ip());
+        self.complete(&step.cost, step.end());
         if let Some(scratch) = scratch {
             self.unspill(scratch);
         }
     }
 
-    /// The distance to `address` from an instruction of `length` bytes put here, if it fits.
-    fn distance(&self, address: u64, length: usize) -> Option<i32> {
-        i32::try_from(address.wrapping_sub(self.out.asm.here() + length as u64) as i64).ok()
+    /// Whether the copy of a RIP-relative instruction can be RIP-relative too.
+    fn is_near(&self, step: &Step) -> bool {
+        self.placement.is_near && step.target.abs_diff(step.pc) < NEAR_OPERAND
+    }
+
+    /// `mov reg, address`, for an address that moves with the guest's code.
+    pub fn set_address(&mut self, reg: Reg, address: u64) {
+        self.out.asm.set(reg, address);
+        if address > u32::MAX.into() {
+            self.fix_up(Fixup::Address, 8);
+        }
     }
 
     /// Copies a RIP-relative instruction, and returns the register that it had to spill.
-    fn relocate(&mut self, instruction: &Instruction, bytes: &[u8], at: usize) -> Option<Reg> {
-        let address = instruction.memory_displacement64();
+    fn relocate(&mut self, step: &Step) -> Option<Reg> {
+        let (address, bytes) = (step.target, self.trace.bytes(step));
+        let at = usize::from(step.displacement_at);
         // The same instruction with other addressing bytes and another displacement.
         let with = |addressing: &[u8], displacement: i32| {
             let mut changed = Bytes::new();
@@ -44,25 +55,34 @@ impl Emitter<'_> {
             changed.extend(&bytes[at + 4..]);
             changed
         };
-        if instruction.code() == Code::Lea_r64_m {
-            self.out.asm.set(instruction.op0_register().number(), address);
+        if let [rex @ 0x48..=0x4f, 0x8d, modrm, ..] = *bytes {
+            self.set_address(Reg::from((rex & 4) << 1 | modrm >> 3 & 7), address); // for lea
             return None;
         }
-        if let Some(distance) = self.distance(address, bytes.len()) {
-            self.out.asm.bytes(&with(&[0x05], distance));
+        if self.is_near(step) {
+            let start = self.out.asm.here();
+            self.trace.copy(step, &mut self.out.asm.code);
+            let after = (bytes.len() - at - 4) as u64;
+            self.out.asm.aim(start + at as u64 + 4, address.wrapping_sub(after));
+            self.fix_up(Fixup::Distance, after + 4);
             return None;
         }
-        // Prefix bits that RIP-relative addressing ignores may extend a base or an index, so each
-        // new form is decoded to see what it says.
+        // Prefix bits that RIP-relative addressing ignores may extend a base or an index, so a new
+        // form is decoded to see what it says.
         let decode = |bytes: &[u8]| Decoder::new(64, bytes, 0).decode();
         if let Ok(address) = i32::try_from(address) {
             let absolute = with(&[0x04, 0x25], address);
-            let decoded = decode(&absolute);
-            if !decoded.is_invalid() && decoded.memory_index() == Register::None {
+            let may_extend = |&byte| byte & 0xf2 == 0x42 || matches!(byte, 0x62 | 0x8f | 0xc4);
+            let is_absolute = |decoded: iced_x86::Instruction| {
+                !decoded.is_invalid() && decoded.memory_index() == Register::None
+            };
+            if at <= 4 && !bytes[..at - 1].iter().any(may_extend) || is_absolute(decode(&absolute))
+            {
                 self.out.asm.bytes(&absolute);
                 return None;
             }
         }
+        let instruction = self.trace.instruction(step, self.decoding);
         // No instruction with a memory operand uses one of these three unless it names it, and
         // none names more than two.
         let (base, based) = [RSI, RDI, RBP].into_iter().find_map(|reg| {
@@ -72,7 +92,7 @@ impl Emitter<'_> {
             (!(0..4).any(names)).then_some((base.number(), based))
         })?;
         self.spill(base);
-        self.out.asm.set(base, address);
+        self.set_address(base, address);
         self.out.asm.bytes(&based);
         Some(base)
     }
@@ -83,18 +103,19 @@ impl Emitter<'_> {
         let opcode_at = bytes.iter().position(|&byte| byte == 0xff).unwrap_or(0);
         let rex = bytes[..opcode_at].last().filter(|&&byte| byte & 0xf0 == 0x40).unwrap_or(&0);
         let mut load = Bytes::new();
-        match step.instruction.segment_prefix() {
-            Register::FS => load.push(0x64),
-            Register::GS => load.push(0x65),
-            _ => {}
-        }
+        // The last of the prefixes for FS and GS holds.
+        bytes[..opcode_at]
+            .iter()
+            .rfind(|&&byte| byte | 1 == 0x65)
+            .inspect(|&&byte| load.push(byte));
         if step.displacement_at != 0 {
-            let address = step.instruction.memory_displacement64();
-            if self.distance(address, load.len() + 7).is_some() {
+            if self.is_near(step) {
                 self.out.asm.bytes(&load);
-                return self.out.asm.load(RCX, address);
+                self.out.asm.bytes(&[0x48, 0x8b, 0x0d]); // mov rcx, [rip + ...]
+                self.out.asm.distance(step.target, 0);
+                return self.fix_up(Fixup::Distance, 4);
             }
-            self.out.asm.set(RCX, address);
+            self.set_address(RCX, step.target);
             load.extend(&[0x48, 0x8b, 0x09]); // mov rcx, [rcx]
         } else {
             if bytes[..opcode_at].contains(&0x67) {

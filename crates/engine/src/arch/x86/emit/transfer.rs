@@ -7,8 +7,8 @@
 use super::{Emitter, Free};
 use crate::arch::x86::asm::{JMP, JRCXZ, R11, RCX, SYSCALL};
 use crate::arch::x86::point::Point;
-use crate::arch::x86::trace::{Flow, Step};
-use crate::arch::{Cost, Entry, ExitKind, Gate};
+use crate::arch::x86::step::{Flow, Step};
+use crate::arch::{Cost, Entry, ExitKind, Fixup, Gate};
 use crate::work::Count;
 
 impl Point {
@@ -21,10 +21,10 @@ impl Point {
 impl Emitter<'_> {
     /// Returns whether control can run off the end.
     pub fn transfer(&mut self, step: &Step) -> bool {
-        let (next, target) = (step.instruction.next_ip(), step.instruction.near_branch64());
+        let (next, target) = (step.end(), step.target);
         match step.flow {
             Flow::Conditional => {
-                let condition = step.instruction.condition_code() as u8 - 1;
+                let condition = self.condition(step);
                 if step.followed {
                     let opposite = [0x0f, 0x80 | (condition ^ 1)];
                     self.exit(&opposite, ExitKind::To(Entry::FallThrough), next);
@@ -71,6 +71,19 @@ impl Emitter<'_> {
         false
     }
 
+    /// The first byte of a step that is no prefix.
+    pub fn opcode(&self, step: &Step) -> u8 {
+        let is_prefix = |byte: &u8| matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf0 | 0xf2 | 0xf3);
+        self.trace.bytes(step).iter().copied().find(|byte| !is_prefix(byte)).unwrap_or(0)
+    }
+
+    /// The number by which opcodes name the condition of a conditional jump.
+    #[inline]
+    pub fn condition(&self, step: &Step) -> u8 {
+        let distance_bytes = if self.opcode(step) == 0x0f { 4 } else { 1 };
+        self.trace.bytes(step)[usize::from(step.length) - distance_bytes - 1] & 15
+    }
+
     fn note_not_taken(&mut self, times: i64) {
         self.note(|point| Cost::one(Count::NotTaken).add_to(&mut point.pending, times as u64));
     }
@@ -88,19 +101,19 @@ impl Emitter<'_> {
     fn indirect(&mut self, step: &Step) {
         self.spill(RCX);
         self.spill(R11);
-        let instruction = &step.instruction;
         if step.flow != Flow::Return {
             self.load_target(step);
             self.on_indirect_target(step);
         }
         self.on_scratch(Free::Register(R11));
         match step.flow {
-            Flow::IndirectCall => self.push_return(instruction.next_ip()),
-            Flow::Return if instruction.op_count() == 0 => self.out.asm.bytes(&[0x59]), // pop rcx
+            Flow::IndirectCall => self.push_return(step.end()),
+            Flow::Return if self.opcode(step) == 0xc3 => self.out.asm.bytes(&[0x59]), // pop rcx
             Flow::Return => {
+                let released = self.trace.bytes(step).last_chunk().unwrap_or(&[0; 2]);
                 self.out.asm.bytes(&[0x48, 0x8b, 0x0c, 0x24]); // mov rcx, [rsp]
                 self.out.asm.bytes(&[0x48, 0x8d, 0xa4, 0x24]); // lea rsp, [rsp + ...]
-                self.out.asm.word(8 + u32::from(instruction.immediate16()));
+                self.out.asm.word(8 + u32::from(u16::from_le_bytes(*released)));
             }
             _ => {}
         }
@@ -137,6 +150,7 @@ impl Emitter<'_> {
 
     fn subtract(&mut self, value: u64) {
         self.out.asm.set(R11, value.wrapping_neg());
+        self.fix_up(Fixup::Negated, 8);
         self.out.asm.add_r11_to_rcx(0);
         self.note(|point| point.pc = value);
     }
@@ -153,7 +167,7 @@ impl Emitter<'_> {
     /// Most system calls run right here, so blocking, interruption and restarts are the kernel's
     /// own. The instruction destroys RCX and R11, so they are free.
     fn syscall(&mut self, step: &Step) {
-        let next = step.instruction.next_ip();
+        let next = step.end();
         self.on_scratch(Free::Register(R11));
         let asm = &mut self.out.asm;
         asm.bytes(&[0x0f, 0xb7, 0xc8]); // movzx ecx, ax
@@ -175,7 +189,7 @@ impl Emitter<'_> {
         let has_none = self.out.asm.short_jump(JRCXZ);
         self.exit(JMP, ExitKind::Notice, next);
         self.out.asm.land(has_none);
-        self.out.asm.set(RCX, next);
+        self.set_address(RCX, next);
         self.exit(JMP, ExitKind::To(Entry::Direct), next);
     }
 }

@@ -3,11 +3,9 @@
 //! Invariants: each block takes one counter, and each of its `rep` instructions another, in the
 //! order of their code. A group's dirty mark is set before any of its counters changes.
 
-use iced_x86::{Instruction, Mnemonic, OpKind, Register};
-
-use crate::arch::x86::asm::{R11, RCX, Reg};
+use crate::arch::x86::asm::{R11, RCX, RSP, Reg};
 use crate::arch::x86::emit::{Emitter, Free};
-use crate::arch::x86::trace::{Flow, Step};
+use crate::arch::x86::step::{Flow, Step};
 use crate::arch::{Cost, Entry, GROUP};
 use crate::work::Count;
 
@@ -64,11 +62,12 @@ impl Emitter<'_> {
     /// Where an instruction can fault, a handler would see what was destroyed before it.
     fn cheapest_place(&self, block: &[Step]) -> (usize, Free) {
         let flags = |memory: bool| {
-            let sets_flags = |step: &Step| step.has_memory == memory && overwrites_flags(step);
+            let sets_flags = |step: &Step| step.has_memory == memory && step.overwrites_flags;
             Some((block.iter().position(sets_flags)?, Free::Flags))
         };
         let register = || {
-            let dead = |(index, step): (_, &Step)| Some((index, overwrites(&step.instruction)?));
+            let dead =
+                |(index, step): (_, &Step)| Some((index, overwrites(self.trace.bytes(step))?));
             let (index, reg) = block.iter().enumerate().find_map(dead)?;
             Some((index, Free::Register(reg)))
         };
@@ -133,19 +132,20 @@ impl Emitter<'_> {
         let each = step.cost.split_repetition().1;
         self.progress.counting.repeat_counter = self.counter(&each);
         self.out.asm.store(self.placement.repeat_from, RCX);
-        let bits = u64::MAX >> (32 * u32::from(counts_in_ecx(step)));
+        let bits = u64::MAX >> (32 * u32::from(self.counts_in_ecx(step)));
         self.note(|point| point.repeating = Some((each, bits)));
     }
 
     pub(super) fn finish_repeat(&mut self, step: &Step) {
-        let counter = self.progress.counting.repeat_counter;
+        let (counter, counts_in_ecx) =
+            (self.progress.counting.repeat_counter, self.counts_in_ecx(step));
         self.spill(RCX);
         self.spill(R11);
         let asm = &mut self.out.asm;
         asm.load(R11, self.placement.repeat_from);
         asm.bytes(&[0x48, 0xf7, 0xd1]); // not rcx
         asm.add_r11_to_rcx(1);
-        if counts_in_ecx(step) {
+        if counts_in_ecx {
             asm.bytes(&[0x89, 0xc9]); // mov ecx, ecx
         }
         asm.load(R11, counter);
@@ -155,39 +155,32 @@ impl Emitter<'_> {
         self.unspill(RCX);
         self.unspill(R11);
     }
-}
 
-fn counts_in_ecx(step: &Step) -> bool {
-    [0, 1].into_iter().any(|operand| {
-        matches!(step.instruction.op_kind(operand), OpKind::MemoryESEDI | OpKind::MemorySegESI)
-    })
-}
-
-/// Whether the step sets all that `inc` does and reads none of it. Instructions that leave a flag
-/// undefined are not trusted to, as some processors keep the old value.
-pub(super) fn overwrites_flags(step: &Step) -> bool {
-    use Mnemonic::*;
-    matches!(
-        step.instruction.mnemonic(),
-        Add | Sub | Cmp | Test | And | Or | Xor | Inc | Dec | Neg | Adc | Sbb | Popcnt
-    ) || matches!(step.instruction.mnemonic(), Comiss | Comisd | Ucomiss | Ucomisd)
+    /// Whether a string instruction has the prefix for 32-bit addresses.
+    fn counts_in_ecx(&self, step: &Step) -> bool {
+        self.trace.bytes(step).contains(&0x67)
+    }
 }
 
 /// A register that the instruction sets without reading it, and with no way to fault.
-fn overwrites(instruction: &Instruction) -> Option<Reg> {
-    let reads = match instruction.mnemonic() {
-        Mnemonic::Lea => [instruction.memory_base(), instruction.memory_index()],
-        Mnemonic::Mov | Mnemonic::Movzx | Mnemonic::Movsx | Mnemonic::Movsxd
-            if instruction.op1_kind() != OpKind::Memory =>
-        {
-            [instruction.op1_register(), Register::None]
+fn overwrites(bytes: &[u8]) -> Option<Reg> {
+    let (rex, bytes) = match bytes {
+        [rex @ 0x40..=0x4f, rest @ ..] => (*rex, rest),
+        _ => (0, bytes),
+    };
+    // A field of three bits, with the bit of the prefix that extends it.
+    let reg = |field: u8, bit: u8| Reg::from(field & 7 | (rex >> bit & 1) << 3);
+    let (written, read) = match *bytes {
+        [opcode @ 0xb8..=0xbf, ..] => (reg(opcode, 0), [RSP; 2]), // mov
+        [0xc7, modrm @ 0xc0..=0xc7, ..] => (reg(modrm, 0), [RSP; 2]),
+        [0x89, modrm @ 0xc0..=0xff] => (reg(modrm, 0), [reg(modrm >> 3, 2); 2]),
+        [0x8b | 0x63, modrm @ 0xc0..=0xff] => (reg(modrm >> 3, 2), [reg(modrm, 0); 2]),
+        [0x8d, modrm, ..] if modrm & 0xc7 == 5 => (reg(modrm >> 3, 2), [RSP; 2]), // lea
+        [0x8d, modrm, sib, ..] if modrm & 7 == 4 => {
+            (reg(modrm >> 3, 2), [reg(sib, 0), reg(sib >> 3, 1)])
         }
+        [0x8d, modrm, ..] => (reg(modrm >> 3, 2), [reg(modrm, 0); 2]),
         _ => return None,
     };
-    let written = instruction.op0_register();
-    let whole = written.full_register();
-    let is_free = (written.is_gpr32() || written.is_gpr64())
-        && !matches!(whole, Register::RSP | Register::R12)
-        && !reads.iter().any(|read| read.full_register() == whole || read.is_cr() || read.is_dr());
-    is_free.then(|| whole.number())
+    (written % 8 != RSP && !read.contains(&written)).then_some(written)
 }

@@ -17,7 +17,8 @@ pub use plan::MAX_REFERENCES;
 
 use super::asm::Asm;
 use super::emit::{Emitter, Free};
-use super::trace::{Flow, MAX_STEPS, Step};
+use super::step::{Flow, Step};
+use super::trace::MAX_STEPS;
 use crate::arch::log::{INDIRECT, Reference};
 use crate::arch::{Cost, Entry};
 use crate::fixed::List;

@@ -10,7 +10,7 @@ use super::plan::{Address, Check, Shape};
 use crate::arch::log::{Access, INDIRECT, Reference, SIZE_BITS};
 use crate::arch::x86::asm::{Asm, JMP, JNE, R11, RAX, RDI, RSI, Reg};
 use crate::arch::x86::emit::Emitter;
-use crate::arch::x86::trace::{Flow, Step};
+use crate::arch::x86::step::{Flow, Step};
 use crate::arch::{Entry, ExitKind};
 use crate::fixed::List;
 
@@ -58,7 +58,12 @@ impl Emitter<'_> {
     }
 
     pub(super) fn plan_checks(&mut self, models: &Modelling, block: &[Step]) {
-        self.out.products.plan.block(block, models.first_level.sides[0].line, self.decoding);
+        self.out.products.plan.block(
+            self.trace,
+            block,
+            models.first_level.sides[0].line,
+            self.decoding,
+        );
         self.out.products.slow_paths.origin = models.first_level.slow_path(models.first_reference);
         self.progress.models.next_check = 0;
     }
@@ -110,7 +115,7 @@ impl Emitter<'_> {
         let (before, first_level) = (self.out.products.plan.before[index], models.first_level);
         match step.flow {
             Flow::Conditional => {
-                let condition = step.instruction.condition_code() as u8 - 1;
+                let condition = self.condition(step);
                 self.log_branch(step, 0, |asm| asm.bytes(&[0x41, 0x0f, 0x90 | condition, 0x03])); // setcc [r11]
             }
             Flow::Repeat => [RSI, RDI]
@@ -153,7 +158,7 @@ impl Emitter<'_> {
             return;
         };
         let number = first_branch + self.out.products.branches.len() as u32;
-        self.out.products.branches.push(step.instruction.ip());
+        self.out.products.branches.push(step.pc);
         let asm = &mut self.out.asm;
         asm.load(R11, at(&first_level.branches_end));
         asm.bytes(&[0x41, 0xc7, 0x03]); // mov dword [r11]
@@ -189,8 +194,8 @@ impl Emitter<'_> {
     }
 
     fn fetch(&mut self, first_level: &FirstLevel, step: &Step, index: usize) {
-        let (pc, side) = (step.instruction.ip(), &first_level.sides[1]);
-        for line in [pc, step.instruction.next_ip() - 1].map(|address| address & !(side.line - 1)) {
+        let (pc, side) = (step.pc, &first_level.sides[1]);
+        for line in [pc, step.end() - 1].map(|address| address & !(side.line - 1)) {
             let same_set =
                 |other: &&mut u64| side.shortcut == 0 || side.set_of(**other) == side.set_of(line);
             match self.progress.models.fetched.iter_mut().find(same_set) {

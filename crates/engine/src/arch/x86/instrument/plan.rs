@@ -8,10 +8,11 @@ use iced_x86::{
     UsedMemory,
 };
 
-use super::count::overwrites_flags;
 use crate::arch::log::{Access, Reference};
 use crate::arch::x86::asm::{R11, RSP};
-use crate::arch::x86::trace::{Decoding, Flow, MAX_STEPS, Step, Trace};
+use crate::arch::x86::decoding::Decoding;
+use crate::arch::x86::step::{Flow, Step};
+use crate::arch::x86::trace::{MAX_STEPS, Trace};
 use crate::fixed::List;
 use crate::work::Count;
 
@@ -78,9 +79,22 @@ pub struct Before {
     pub flags_are_live: bool,
     pub reads_r11: bool,
     pub writes_r11: bool,
+    /// The arithmetic flags that the step reads, and that it is sure to set.
+    flags_read: u32,
+    flags_set: u32,
     /// How far the stack pointer has moved in the block.
     stack: i64,
 }
+
+/// After the last step.
+const END: Before = Before {
+    flags_are_live: true,
+    reads_r11: false,
+    writes_r11: false,
+    flags_read: ARITHMETIC_FLAGS,
+    flags_set: 0,
+    stack: 0,
+};
 
 /// Zeroed memory is valid.
 pub struct Plan {
@@ -111,17 +125,20 @@ fn accesses(step: &Step) -> usize {
 }
 
 impl Plan {
-    pub fn block(&mut self, block: &[Step], line: u64, decoding: &mut Decoding) {
+    pub fn block(&mut self, trace: &Trace, block: &[Step], line: u64, decoding: &mut Decoding) {
         self.checks.truncate(0);
         self.before.truncate(0);
         let (mut run, mut stack) = (None, 0);
         // For each register, the step from which it has had its value.
         let mut since = [0; 16];
         for (index, step) in block.iter().enumerate() {
-            let (instruction, info) = (&step.instruction, decoding.info(&step.instruction));
+            let instruction = &trace.instruction(step, decoding);
+            let info = decoding.info(instruction);
             let (used, written) = registers(info);
             let [reads_r11, writes_r11] = [used, written].map(|set| set >> R11 & 1 != 0);
-            self.before.push(Before { flags_are_live: true, reads_r11, writes_r11, stack });
+            let flags_read = instruction.rflags_read() & ARITHMETIC_FLAGS;
+            let flags_set = if step.overwrites_flags { instruction.rflags_modified() } else { 0 };
+            self.before.push(Before { reads_r11, writes_r11, flags_read, flags_set, stack, ..END });
             // A hint, such as a prefetch, has an operand and no access.
             for memory in info.used_memory().iter().take(accesses(step)) {
                 let Some(mut check) = check(index, instruction, memory) else { continue };
@@ -155,13 +172,8 @@ impl Plan {
                 (0..16).filter(|&reg| written >> reg & 1 != 0 && (reg != RSP || moved == 0));
             changed.for_each(|reg| since[reg] = index + 1);
         }
-        self.before.push(Before {
-            flags_are_live: true,
-            reads_r11: false,
-            writes_r11: false,
-            stack,
-        });
-        self.find_dead_flags(block);
+        self.before.push(Before { stack, ..END });
+        self.find_dead_flags();
         self.move_checks_up();
     }
 
@@ -209,13 +221,10 @@ impl Plan {
         })
     }
 
-    fn find_dead_flags(&mut self, block: &[Step]) {
-        let mut live = ARITHMETIC_FLAGS;
-        for (step, before) in block.iter().zip(self.before.iter_mut()).rev() {
-            if overwrites_flags(step) {
-                live &= !step.instruction.rflags_modified();
-            }
-            live |= step.instruction.rflags_read() & ARITHMETIC_FLAGS;
+    fn find_dead_flags(&mut self) {
+        let mut live = 0;
+        for before in self.before.iter_mut().rev() {
+            live = live & !before.flags_set | before.flags_read;
             before.flags_are_live = live != 0;
         }
     }

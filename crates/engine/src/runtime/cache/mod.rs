@@ -1,7 +1,7 @@
-//! A thread's fragments, and the links between them.
+//! Fragments, and the links between them.
 //!
-//! Each thread has its own cache, so its code reaches its counters and spill slots by fixed
-//! addresses. Only that thread adds to it; any may [`Cache::forget`] code, even while it runs.
+//! A cache serves one thread, whose counters and spill slots its code reaches by fixed addresses,
+//! or [several](super::sharing). Any thread may [`Cache::forget`] code, even while it runs.
 //!
 //! Invariants:
 //! - Fragments lie in the order of their indices, and stay in place until the cache is cleared. So
@@ -10,15 +10,23 @@
 //! - A fragment is *glued* if the one before runs straight into it. There is no jump to
 //!   unlink then, so its death takes that one along.
 
+mod archive;
+mod index;
+
 use std::ops::Range;
 
-use crate::arch::link::{self, JUMP_BYTES, JUMP_TABLE_ENTRIES, STUB_BYTES};
+use archive::Archive;
+pub use archive::PARTS as ARCHIVE_PARTS;
+
+use crate::arch::abi::PAGE;
+use crate::arch::link::{self, ExitStubs, JUMP_BYTES, JUMP_TABLE_ENTRIES, STUB_BYTES};
 use crate::arch::{
     Counters, Entry, Exit, ExitKind, GROUP, MAX_CODE, MAX_EXITS, MAX_SAVED, MAX_STEPS, Output,
     Placement, Trace, Trust,
 };
 use crate::fixed::List;
 use crate::os::invariant::invariant;
+use crate::os::sys;
 
 const FRAGMENTS: usize = 256 << 10;
 pub const LINKS: usize = 512 << 10;
@@ -29,7 +37,8 @@ pub const EXECUTABLE_BYTES: u64 = CODE_BYTES + LINKS as u64 * STUB_BYTES;
 /// in huge ones.
 pub const SMALL_CODE_BYTES: u64 = 512 << 10;
 pub const JUMP_TABLE_BYTES: u64 = 8 * JUMP_TABLE_ENTRIES as u64;
-const FIRST_BUCKETS: usize = 2048;
+/// From so many fragments on, huge pages save more time than the memory that they waste is worth.
+const MANY_FRAGMENTS: usize = 32 << 10;
 /// Fragments per entry of [`Cache::bounds`]. Forgetting code looks only at the batches near it.
 const BATCH: usize = 256;
 const NO_BOUNDS: (u64, u64) = (u64::MAX, 0);
@@ -60,6 +69,7 @@ const ALIVE: u8 = 1;
 const GLUED: u8 = 2;
 const MARKS_DIRTY: u8 = 4;
 const EXACT_FAULT_FLAGS: u8 = 8;
+const NEAR: u8 = 16;
 
 impl Fragment {
     fn has(&self, flag: u8) -> bool {
@@ -89,21 +99,27 @@ pub struct Addresses {
     pub code: u64,
     /// Where the jump table sends what it does not know.
     pub miss: u64,
-    /// A stub puts its number at `exit_number` and jumps to `leave`.
-    pub exit_number: u64,
-    pub leave: u64,
+    pub stubs: ExitStubs,
+}
+
+/// Where every [`Entry::Indirect`] fragment has its entry, and the end of its jump for a miss.
+#[derive(Clone, Copy)]
+struct Landing {
+    entry: u64,
+    miss_end: u64,
 }
 
 #[repr(C)]
 pub struct Cache {
     /// First, because it must be aligned to its size.
     jump_table: [u64; JUMP_TABLE_ENTRIES],
-    /// How many fragments have joined each chain of the table, modulo 256.
-    published: [u8; JUMP_TABLE_ENTRIES],
     addresses: Addresses,
     code_used: u64,
-    /// Where every [`Entry::Indirect`] fragment has its entry, and the end of its jump for a miss.
-    landing: (u64, u64),
+    /// How many exits have stubs.
+    stubs_written: u64,
+    landing: Landing,
+    /// It has had many fragments.
+    is_large: bool,
     /// For each batch, addresses that enclose the sources of its live fragments.
     bounds: List<(u64, u64), { FRAGMENTS / BATCH }>,
     buckets: List<Id, FRAGMENTS>,
@@ -111,6 +127,7 @@ pub struct Cache {
     links: List<Link, LINKS>,
     constants: List<u64, LINKS>,
     saved: List<u8, { 8 << 20 }>,
+    archive: Archive,
 }
 
 impl Cache {
@@ -127,7 +144,8 @@ impl Cache {
         self.links.clear();
         self.saved.clear();
         self.constants.clear();
-        self.rehash(FIRST_BUCKETS);
+        self.archive.stop();
+        self.rehash(0);
     }
 
     pub fn jump_table(&self) -> u64 {
@@ -142,41 +160,34 @@ impl Cache {
             || self.code_used + 64 + MAX_CODE as u64 > CODE_BYTES
     }
 
-    fn bucket(&self, pc: u64) -> usize {
-        (pc.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize & (self.buckets.len() - 1)
-    }
-
-    fn rehash(&mut self, buckets: usize) {
-        self.buckets.clear();
-        (0..buckets).for_each(|_| self.buckets.push(0));
-        for index in 0..self.fragments.len() {
-            if self.fragments[index].has(ALIVE) {
-                self.hash(index);
-            }
+    /// The cache is to have so many fragments.
+    fn expect(&mut self, fragments: usize) {
+        if fragments >= MANY_FRAGMENTS && !std::mem::replace(&mut self.is_large, true) {
+            let (lists, stubs) = (&raw const self.fragments as u64, self.stub(0));
+            sys::prefer_huge_pages(&(lists..std::ptr::from_ref(self).wrapping_add(1) as u64));
+            sys::prefer_huge_pages(&(stubs..self.stub(LINKS)));
         }
     }
 
-    fn hash(&mut self, index: usize) {
-        let bucket = self.bucket(self.fragments[index].pc);
-        self.fragments[index].next_in_bucket = self.buckets[bucket];
-        self.buckets[bucket] = index as Id + 1;
-    }
-
-    pub fn find(&self, pc: u64, entry: Entry) -> Option<usize> {
-        let mut id = self.buckets[self.bucket(pc)];
-        while let Some(index) = (id as usize).checked_sub(1) {
-            let fragment = &self.fragments[index];
-            if fragment.pc == pc && fragment.entry == entry {
-                return Some(index);
+    /// Gives every exit its stub. They are written a page at a time, since a write near code that
+    /// has just run stalls the processor.
+    fn write_stubs(&mut self) {
+        let needed = self.links.len() as u64;
+        if needed > self.stubs_written {
+            let end = ((needed * STUB_BYTES).next_multiple_of(PAGE) / STUB_BYTES).min(LINKS as u64);
+            if end - self.stubs_written > 2 * PAGE / STUB_BYTES {
+                sys::populate(&(self.stub(self.stubs_written as usize)..self.stub(end as usize)));
             }
-            id = fragment.next_in_bucket;
+            // SAFETY: no exit leads to these yet.
+            unsafe { self.addresses.stubs.write(self.stub(0), self.stubs_written..end) };
+            self.stubs_written = end;
         }
-        None
     }
 
+    #[inline]
     pub fn entry_address(&self, fragment: usize) -> u64 {
         let fragment = &self.fragments[fragment];
-        let offset = if fragment.entry == Entry::Indirect { self.landing.0 } else { 0 };
+        let offset = if fragment.entry == Entry::Indirect { self.landing.entry } else { 0 };
         self.addresses.code + u64::from(fragment.origin) + offset
     }
 
@@ -188,27 +199,33 @@ impl Cache {
     pub fn open_end(&self) -> Option<usize> {
         let link = self.links.len().checked_sub(1)?;
         let Exit { kind, jump_end, .. } = self.exit(link);
-        // SAFETY: it is an exit's jump.
-        let target = unsafe { link::unconditional_target(jump_end) };
         // After a system call the code that follows may be gone, so that exit must stay.
         let after_syscall =
             link.checked_sub(1).is_some_and(|before| self.exit(before).kind == ExitKind::Notice);
         (jump_end == self.addresses.code + self.code_used
             && matches!(kind, ExitKind::To(_))
-            && target == Some(self.stub(link))
+            && self.is_unlinked(link)
+            // SAFETY: it is an exit's jump.
+            && unsafe { link::is_unconditional(jump_end) }
             && !after_syscall
             && self.fragments.last().is_some_and(|last| last.has(ALIVE)))
         .then_some(link)
     }
 
-    /// Fills in where the next fragment goes. If it `glues`, that is over the jump of the
+    fn is_unlinked(&self, link: usize) -> bool {
+        // SAFETY: it is an exit's jump.
+        unsafe { link::target(self.exit(link).jump_end) == self.stub(link) }
+    }
+
+    /// Fills in where the next fragment, for `pc`, goes. If it `glues`, that is over the jump of the
     /// [`Cache::open_end`], whose target it must be.
-    pub fn place(&self, placement: &mut Placement, glues: bool, alignment: u64) {
+    pub fn place(&self, placement: &mut Placement, pc: u64, glues: bool, alignment: u64) {
         let offset = match glues {
             true => self.code_used - JUMP_BYTES,
             false => self.code_used.next_multiple_of(alignment),
         };
         placement.origin = self.addresses.code + offset;
+        placement.is_near = link::is_near(pc, self.addresses.code);
         placement.first_stub = self.stub(self.links.len() - usize::from(glues));
         placement.first_constant = self.constants.as_ptr_range().end as u64;
     }
@@ -223,7 +240,7 @@ impl Cache {
         glues: bool,
         out: &Output,
     ) -> (usize, usize) {
-        let Addresses { code, exit_number, leave, .. } = self.addresses;
+        let code = self.addresses.code;
         self.links.truncate(self.links.len() - usize::from(glues));
         invariant!(placement.first_stub == self.stub(self.links.len()));
         invariant!(out.end() <= code + CODE_BYTES);
@@ -241,6 +258,7 @@ impl Cache {
             trust: trace.trust,
             flags: ALIVE
                 | flag(GLUED, glues)
+                | flag(NEAR, placement.is_near)
                 | flag(MARKS_DIRTY, counters.dirty.is_some())
                 | flag(EXACT_FAULT_FLAGS, placement.exact_fault_flags),
         });
@@ -249,21 +267,24 @@ impl Cache {
         }
         self.bounds[index / BATCH] = self.fragments[index].widen(self.bounds[index / BATCH]);
         if trace.entry == Entry::Indirect {
-            self.landing = (out.entry - placement.origin, out.miss_end - placement.origin);
+            let [entry, miss_end] = [out.entry, out.miss_end].map(|at| at - placement.origin);
+            self.landing = Landing { entry, miss_end };
         }
         self.saved.extend(&trace.saved);
         self.constants.extend(&out.constants);
         self.hash(index);
         if self.fragments.len() > self.buckets.len() {
-            self.rehash(self.buckets.len() * 2);
+            self.expect(self.fragments.len());
+            self.rehash(2 * self.fragments.len());
         }
 
         self.code_used = out.end() - code;
         // SAFETY: this part of the cache is not in use yet.
-        unsafe { out.install(placement, first_link as u32, exit_number, leave) };
+        unsafe { out.install() };
         for &Exit { kind, pc, jump_end } in out.exits.iter() {
             self.links.push(Link { pc, jump_end: (jump_end - code) as u32, next: 0, kind });
         }
+        self.write_stubs();
         invariant!(self.links.is_whole() && self.saved.is_whole() && self.constants.is_whole());
         for (link, exit) in (first_link..).zip(out.exits.iter()) {
             if let ExitKind::To(entry) = exit.kind
@@ -280,6 +301,10 @@ impl Cache {
         Exit { kind, pc, jump_end: self.addresses.code + u64::from(jump_end) }
     }
 
+    pub fn known_exit(&self, link: usize) -> Option<Exit> {
+        (link < self.links.len()).then(|| self.exit(link))
+    }
+
     /// The address of the guest's code where the fragment with this link starts.
     pub fn source_of(&self, link: usize) -> u64 {
         self.fragment_at(self.exit(link).jump_end - 1).map_or(0, |index| self.fragments[index].pc)
@@ -287,12 +312,18 @@ impl Cache {
 
     /// The exit whose stub holds `address`.
     pub fn exit_at(&self, address: u64) -> Option<Exit> {
-        let link = (address.checked_sub(self.stub(0))? / STUB_BYTES) as usize;
-        (link < self.links.len()).then(|| self.exit(link))
+        self.known_exit((address.checked_sub(self.stub(0))? / STUB_BYTES) as usize)
     }
 
-    /// Makes an exit that leads to its stub lead straight to `target`.
-    pub fn link(&mut self, link: usize, target: usize) {
+    /// Makes an exit lead straight to `target`, unless another thread just has.
+    pub fn link_once(&mut self, link: usize, target: usize) {
+        if self.is_unlinked(link) {
+            self.link(link, target);
+        }
+    }
+
+    #[inline]
+    fn link(&mut self, link: usize, target: usize) {
         let (exit, fragment) = (self.exit(link), &self.fragments[target]);
         invariant!(
             exit.kind == ExitKind::To(fragment.entry)
@@ -305,28 +336,10 @@ impl Cache {
         unsafe { link::aim(exit.jump_end, self.entry_address(target)) };
     }
 
-    /// Puts an [`Entry::Indirect`] fragment at the head of its chain in the jump table.
-    pub fn publish(&mut self, index: usize) {
-        let (fragment, entry) = (self.fragments[index], self.entry_address(index));
-        invariant!(fragment.entry == Entry::Indirect && fragment.has(ALIVE));
-        let slot = link::jump_table_index(fragment.pc);
-        let (head, published) = (&mut self.jump_table[slot], &mut self.published[slot]);
-        *published = published.wrapping_add(1);
-        // Page-aligned functions all fall into a few chains. A very long one is slower than a miss,
-        // so it starts again.
-        if *published == 0 {
-            *head = self.addresses.miss;
-        }
-        // SAFETY: every such fragment has its jump for a miss there.
-        unsafe {
-            link::aim(self.addresses.code + u64::from(fragment.origin) + self.landing.1, *head)
-        };
-        *head = entry;
-    }
-
     /// Makes the fragments that copy any of `range` unreachable. One that is running goes on to
     /// its next exit.
     pub fn forget(&mut self, range: &Range<u64>) {
+        self.archive.forget(range);
         let overlaps = |(low, high)| low < range.end && high > range.start;
         for batch in 0..self.bounds.len() {
             if !overlaps(self.bounds[batch]) {
@@ -353,7 +366,9 @@ impl Cache {
         }
     }
 
+    /// For when fragments are to be emitted in another way.
     pub fn forget_all(&mut self) {
+        self.archive.stop();
         self.forget(&(0..u64::MAX));
     }
 
@@ -361,41 +376,20 @@ impl Cache {
     pub fn remove(&mut self, mut index: usize) {
         while self.fragments[index].has(ALIVE) {
             self.fragments[index].flags &= !ALIVE;
-            self.unlink(index);
+            self.unlink_incoming(index);
+            self.unhash(index);
             index -= usize::from(self.fragments[index].has(GLUED));
         }
     }
 
     fn unlink_incoming(&mut self, index: usize) {
-        let fragment = self.fragments[index];
         let mut id = std::mem::take(&mut self.fragments[index].incoming);
         while let Some(link) = (id as usize).checked_sub(1) {
             // SAFETY: it is an exit's jump.
             unsafe { link::aim(self.exit(link).jump_end, self.stub(link)) };
             id = self.links[link].next;
         }
-        if fragment.entry == Entry::Indirect {
-            // The rest of the chain is published again as it is missed.
-            let head = &raw mut self.jump_table[link::jump_table_index(fragment.pc)];
-            // SAFETY: it is our own entry. One store, as the cache's thread may be jumping through
-            // it.
-            unsafe { head.write_volatile(self.addresses.miss) };
-        }
-    }
-
-    fn unlink(&mut self, index: usize) {
-        self.unlink_incoming(index);
-        let fragment = self.fragments[index];
-        let bucket = self.bucket(fragment.pc);
-        let mut before = self.buckets[bucket] as usize - 1;
-        if before == index {
-            self.buckets[bucket] = fragment.next_in_bucket;
-            return;
-        }
-        while self.fragments[before].next_in_bucket as usize != index + 1 {
-            before = self.fragments[before].next_in_bucket as usize - 1;
-        }
-        self.fragments[before].next_in_bucket = fragment.next_in_bucket;
+        self.unpublish(index);
     }
 
     /// The fragment, alive or not, that holds `address`.
@@ -421,6 +415,7 @@ impl Cache {
         let fragment = &self.fragments[index];
         placement.origin = self.addresses.code + u64::from(fragment.origin);
         placement.exact_fault_flags = fragment.has(EXACT_FAULT_FLAGS);
+        placement.is_near = fragment.has(NEAR);
         counters.first = fragment.place_in_group.into();
         counters.dirty = counters.dirty.filter(|_| fragment.has(MARKS_DIRTY));
         let end = self.fragments.get(index + 1).map_or(self.saved.len(), |next| next.saved as _);
