@@ -1,6 +1,7 @@
 //! Reads and maps an ELF program as the kernel does.
 
 use std::ffi::CStr;
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 
 use libc::{
@@ -11,12 +12,19 @@ use libc::{
 use super::executable::{self, Failure};
 use super::sys::{Errno, File, PATH_MAX, page_down, page_up, syscall};
 use crate::arch::abi::{ADDRESS_LIMIT, ELF_MACHINE, PAGE};
-use crate::fixed::{List, Text};
+use crate::fixed::Text;
 use crate::loss::Loss;
 
+/// Most programs have fewer headers. Each page of stack that a new process touches costs a fault.
+const KEPT: usize = 16;
+/// The kernel reads no larger table of them.
+const TABLE_BYTES: usize = 64 << 10;
+
+/// It reads its file again for the headers that it has not kept, so that must stay open.
 pub struct Elf {
     pub header: Elf64_Ehdr,
-    segments: List<Elf64_Phdr, 128>,
+    file: ManuallyDrop<File>,
+    first: [Elf64_Phdr; KEPT],
 }
 
 /// Where a program was mapped.
@@ -33,26 +41,21 @@ impl Elf {
     /// `None` unless it is a sound program for this processor; the kernel is left to judge the
     /// rest.
     pub fn read(file: &File) -> Option<Self> {
-        let mut page = [0; 128 * size_of::<Elf64_Phdr>()];
-        let length = file.read_at(&mut page[..size_of::<Elf64_Ehdr>()], 0).ok()?;
-        // SAFETY: the header is plain data.
-        let header = unsafe { page.as_ptr().cast::<Elf64_Ehdr>().read_unaligned() };
-        let sound = length == size_of::<Elf64_Ehdr>()
-            && page.starts_with(b"\x7fELF\x02\x01")
+        // SAFETY: headers are plain data.
+        let [header]: [Elf64_Ehdr; 1] = unsafe { read(file, 0, 1) }?;
+        let count = usize::from(header.e_phnum);
+        let sound = header.e_ident.starts_with(b"\x7fELF\x02\x01")
             && header.e_machine == ELF_MACHINE
             && matches!(header.e_type, libc::ET_EXEC | libc::ET_DYN)
-            && usize::from(header.e_phentsize) == size_of::<Elf64_Phdr>();
-        let table = page.get_mut(..usize::from(header.e_phnum) * size_of::<Elf64_Phdr>())?;
-        if !sound || file.read_at(table, header.e_phoff) != Ok(table.len()) {
-            return None;
-        }
-        let mut elf = Self { header, segments: List::new() };
-        for segment in table.chunks_exact(size_of::<Elf64_Phdr>()) {
-            // SAFETY: so is a segment's.
-            elf.segments.push(unsafe { segment.as_ptr().cast::<Elf64_Phdr>().read_unaligned() });
-        }
+            && usize::from(header.e_phentsize) == size_of::<Elf64_Phdr>()
+            && count * size_of::<Elf64_Phdr>() <= TABLE_BYTES;
+        sound.then_some(())?;
+        // SAFETY: as above.
+        let first = unsafe { read(file, header.e_phoff, count.min(KEPT)) }?;
+        let elf = Self { header, file: File::borrow(file.0), first };
+        (elf.segments().count() == count).then_some(())?;
         let size = file.status().ok()?.st_size as u64;
-        let fits = |segment: &Elf64_Phdr| {
+        let fits = |segment: Elf64_Phdr| {
             segment.p_filesz <= segment.p_memsz
                 && segment.p_vaddr.saturating_add(segment.p_memsz) < ADDRESS_LIMIT
                 && (segment.p_filesz == 0
@@ -61,8 +64,18 @@ impl Elf {
         (elf.of_type(PT_LOAD).next().is_some() && elf.of_type(PT_LOAD).all(fits)).then_some(elf)
     }
 
-    fn of_type(&self, kind: u32) -> impl Iterator<Item = &Elf64_Phdr> {
-        self.segments.iter().filter(move |segment| segment.p_type == kind)
+    fn segments(&self) -> impl Iterator<Item = Elf64_Phdr> {
+        (0..usize::from(self.header.e_phnum)).map_while(|index| {
+            let offset =
+                self.header.e_phoff.checked_add((index * size_of::<Elf64_Phdr>()) as u64)?;
+            // SAFETY: a header is plain data.
+            let later = || unsafe { read(&self.file, offset, 1) }.map(|[segment]| segment);
+            self.first.get(index).copied().or_else(later)
+        })
+    }
+
+    fn of_type(&self, kind: u32) -> impl Iterator<Item = Elf64_Phdr> {
+        self.segments().filter(move |segment| segment.p_type == kind)
     }
 
     pub fn wants_executable_stack(&self) -> bool {
@@ -70,18 +83,12 @@ impl Elf {
     }
 
     /// The dynamic loader that this program names, if any.
-    pub fn interpreter(&self, file: &File) -> Result<Option<(File, Elf)>, Loss> {
+    pub fn interpreter(&self) -> Result<Option<(File, Elf)>, Loss> {
         let Some(segment) = self.of_type(libc::PT_INTERP).next() else { return Ok(None) };
-        let path = Text::<PATH_MAX>::fill(|path| {
-            let path = path.get_mut(..segment.p_filesz as usize).ok_or(libc::ENOEXEC)?;
-            file.read_at(path, segment.p_offset)
-        });
-        let path = path.as_ref().map_err(|_| Loss::ForeignProgram)?;
-        let file = executable::open_unchecked(AT_FDCWD, path.c_str(), 0);
-        let file = file.map_err(|failure| match failure {
-            Failure::Lost(loss) => loss,
-            Failure::Refused(_) => Loss::UnreadableProgram,
-        })?;
+        let file = match segment.p_filesz {
+            ..256 => open_named::<256>(&self.file, &segment),
+            _ => open_named::<{ PATH_MAX + 1 }>(&self.file, &segment),
+        }?;
         let elf = Elf::read(&file).ok_or(Loss::ForeignProgram)?;
         Ok(Some((file, elf)))
     }
@@ -97,7 +104,6 @@ impl Elf {
     /// of each segment, and their protection.
     pub fn map(
         &self,
-        file: &File,
         hint: u64,
         mut mapped_segment: impl FnMut(Range<u64>, i32),
     ) -> Result<Image, Loss> {
@@ -113,8 +119,8 @@ impl Elf {
                     .map_err(explain)?;
             }
             mapped = mapped.max(page_up(end));
-            map_segment(file, segment, start).map_err(explain)?;
-            mapped_segment(page_down(start)..page_up(end), protection(segment));
+            map_segment(&self.file, &segment, start).map_err(explain)?;
+            mapped_segment(page_down(start)..page_up(end), protection(&segment));
         }
         let table = self.header.e_phoff;
         let holder =
@@ -149,14 +155,42 @@ impl Elf {
     }
 }
 
+/// The first `count` items from `offset` on, and zeroes after them.
+///
+/// # Safety
+/// Every bit pattern must be a `T`.
+unsafe fn read<T, const N: usize>(file: &File, offset: u64, count: usize) -> Option<[T; N]> {
+    let bytes = count.min(N) * size_of::<T>();
+    // SAFETY: the caller's promise; the bytes are those of the array.
+    unsafe {
+        let mut items: [T; N] = std::mem::zeroed();
+        let buffer = std::slice::from_raw_parts_mut(items.as_mut_ptr().cast(), bytes);
+        (file.read_at(buffer, offset) == Ok(bytes)).then_some(items)
+    }
+}
+
+/// Opens the program whose path is in `segment`, and has fewer than `N` bytes.
+#[inline(never)]
+fn open_named<const N: usize>(file: &File, segment: &Elf64_Phdr) -> Result<File, Loss> {
+    let path = Text::<N>::fill(|path| {
+        let path = path.get_mut(..segment.p_filesz as usize).ok_or(libc::ENOEXEC)?;
+        file.read_at(path, segment.p_offset)
+    });
+    let path = path.as_ref().map_err(|_| Loss::ForeignProgram)?;
+    executable::open_unchecked(AT_FDCWD, path.c_str(), 0).map_err(|failure| match failure {
+        Failure::Lost(loss) => loss,
+        Failure::Refused(_) => Loss::UnreadableProgram,
+    })
+}
+
 /// Reads a program, and maps it for good if asked, but runs nothing. For fuzzing.
 pub fn try_loading(path: &CStr, and_map: bool) -> Option<()> {
     let file = File::open(AT_FDCWD, path, libc::O_RDONLY).ok()?;
     let elf = Elf::read(&file)?;
     elf.span()?;
     if and_map {
-        let _ = elf.interpreter(&file);
-        elf.map(&file, 0, |_, _| {}).ok()?;
+        let _ = elf.interpreter();
+        elf.map(0, |_, _| {}).ok()?;
     }
     Some(())
 }

@@ -132,11 +132,11 @@ fn load(
         let note = |pages, protection| {
             process.regions.space.set(&pages, Area::new(protection, backing));
         };
-        elf.map(file, hint, note)
+        elf.map(hint, note)
     };
     let below = (context.arena_start()).saturating_sub(1 << 30);
     let first = |elf: &Elf| if prepared.has_loader_first { above(vdso, elf) } else { 0 };
-    let (program, interpreter) = match elf.interpreter(file)? {
+    let (program, interpreter) = match elf.interpreter()? {
         Some((loader_file, loader)) => {
             (map(&elf, file, below)?, Some(map(&loader, &loader_file, first(&loader))?))
         }

@@ -142,7 +142,7 @@ impl Exec<'_> {
             // The interpreter could not open the script.
             return Err(Failure::Refused(libc::ENOENT));
         }
-        Elf::read(&program.file).ok_or(Loss::ForeignProgram)?.interpreter(&program.file)?;
+        Elf::read(&program.file).ok_or(Loss::ForeignProgram)?.interpreter()?;
         program.check_privileges()?;
 
         let launcher = self.launcher;
