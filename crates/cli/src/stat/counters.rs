@@ -13,6 +13,9 @@ use super::Args;
 use crate::failure::Failure;
 use crate::launch::open_files;
 
+/// What it takes to start the command and to write the report.
+const SPARE_DESCRIPTORS: usize = 8;
+
 pub struct Counters {
     parts: Vec<Part>,
     /// The names of the threads that were attached to, taken while they still live.
@@ -39,6 +42,7 @@ impl Counters {
     }
 
     fn try_open(args: &Args, pass: usize) -> Result<Self, Failure> {
+        open_files::raise_limit();
         let mut parts = Vec::new();
         let lists = args.events()?;
         let mut targets = Vec::new();
@@ -54,11 +58,10 @@ impl Counters {
             if target == Target::Children {
                 builder = builder.launch(launch(args));
             } else {
-                open_files::raise_limit();
                 // Among all processes, a privileged one anywhere would leave no value.
                 builder = builder.watch_privileged(!args.all_cpus);
             }
-            let counter = builder.build(events)?;
+            let counter = open_files::leaving_spare(SPARE_DESCRIPTORS, || builder.build(events))?;
             parts.push(Part { latest: counter.reading(), earlier: None, has_read: false, counter });
         }
         let uses_engine = parts[0].counter.uses_engine();

@@ -34,6 +34,21 @@ pub fn mark_image() {
 
 /// Visits each area of memory that has no mark.
 pub fn each_of_the_guest(mut visit: impl FnMut(Range<u64>)) -> Result<(), Errno> {
+    each(|area| {
+        if !area.is_marked {
+            visit(area.pages);
+        }
+    })
+}
+
+pub struct Area {
+    pub pages: Range<u64>,
+    pub is_marked: bool,
+    /// Private and writable, but no stack.
+    pub is_data: bool,
+}
+
+pub fn each(mut visit: impl FnMut(Area)) -> Result<(), Errno> {
     let areas = File::open(libc::AT_FDCWD, c"/proc/thread-self/smaps", libc::O_CLOEXEC)?;
     let (mut buffer, mut line) = ([0; 4096], List::<u8, 256>::new());
     let (mut offset, mut area) = (0, 0..0);
@@ -47,11 +62,13 @@ pub fn each_of_the_guest(mut visit: impl FnMut(Range<u64>)) -> Result<(), Errno>
             // The first line about an area has its addresses, and the last its flags.
             let mut words = line.split(|&byte| byte == b' ');
             let first = words.next().unwrap_or_default();
-            let has = |(_, name): &(_, &[u8])| words.clone().any(|word| word == *name);
+            let has = |name: &[u8]| words.clone().any(|word| word == name);
             if first != b"VmFlags:" {
                 area = addresses(first).unwrap_or(area);
-            } else if !MARK.iter().all(has) {
-                visit(area.clone());
+            } else {
+                let is_marked = MARK.iter().all(|(_, name)| has(name));
+                let is_data = has(b"wr") && !has(b"sh") && !has(b"gd");
+                visit(Area { pages: area.clone(), is_marked, is_data });
             }
             line.clear();
         }

@@ -200,6 +200,17 @@ impl<H: Host> Pool<H> {
 }
 
 impl<H: Host> Guard<H> {
+    /// Whether no other thread or process is known to use this memory.
+    pub fn has_one_thread(&self) -> bool {
+        let pool = &self.runtime.pool;
+        pool.busy[..pool.used.load(Relaxed)].iter().filter(|busy| busy.load(Acquire)).count() == 1
+    }
+
+    /// The addresses that all arenas take.
+    pub fn arena_bytes(&self) -> u64 {
+        self.runtime.pool.arenas().map(|arena| arena.mapping.length()).sum()
+    }
+
     /// Takes a context that no thread is using, or else a new one.
     pub(super) fn take_context(&mut self) -> Result<Owned<Context<H>>, Loss> {
         let pool = &self.runtime.pool;

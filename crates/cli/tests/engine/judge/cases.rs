@@ -20,8 +20,17 @@ pub fn trials() -> Vec<Trial> {
         trial("processes::busy_child_is_killed", busy_child_is_killed),
         trial("faults::unknown_to_the_decoder", unknown_to_the_decoder),
     ];
-    for file in ["signals", "deferral", "faults", "processes", "code", "mappings", "files", "state"]
-    {
+    for file in [
+        "signals",
+        "deferral",
+        "faults",
+        "processes",
+        "limits",
+        "code",
+        "mappings",
+        "files",
+        "state",
+    ] {
         let text = fs::read_to_string(guest::source(&format!("{file}.c"))).unwrap();
         trials.extend(text.lines().filter_map(|line| declared(file, line)));
     }

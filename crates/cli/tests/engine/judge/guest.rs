@@ -159,8 +159,14 @@ impl Guest {
         self.restricted_by("state", case)
     }
 
-    pub fn restricted_by(mut self, file: &str, case: &str) -> Self {
-        self.launcher = vec![freestanding(file).into(), case.into()];
+    pub fn restricted_by(self, file: &str, case: &str) -> Self {
+        self.restricted_with(file, &[case])
+    }
+
+    /// The `words` are a case and its own arguments.
+    pub fn restricted_with(mut self, file: &str, words: &[impl AsRef<OsStr>]) -> Self {
+        self.launcher = vec![freestanding(file).into()];
+        self.launcher.extend(words.iter().map(|word| word.as_ref().into()));
         self
     }
 

@@ -8,6 +8,7 @@ mod functions;
 mod guest;
 mod known;
 mod launching;
+mod limits;
 mod locking;
 mod models;
 mod options;
@@ -43,6 +44,7 @@ pub fn trials() -> Vec<Trial> {
         extensions::trials,
         launching::trials,
         starting::trials,
+        limits::trials,
         locking::trials,
         options::trials,
         outliving::trials,

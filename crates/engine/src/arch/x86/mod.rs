@@ -22,6 +22,7 @@ pub mod call_site;
 mod cost;
 pub mod cpu;
 pub mod decoding;
+pub mod departure;
 pub mod emit;
 pub mod faults;
 pub mod frame;

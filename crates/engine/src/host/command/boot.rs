@@ -14,6 +14,7 @@ use super::hooks::{Command, Context, Process, change_table, own_table};
 use super::image;
 use super::launcher::Launcher;
 use super::mappings;
+use super::room;
 use super::stack::Given;
 use crate::arch::abi::PAGE;
 use crate::counts::code_files::UNCHANGING;
@@ -94,6 +95,7 @@ fn run_natively(stack: Given, hand_over: &HandOver) -> ! {
     let name = stack.name().as_ptr();
     let (arguments, environment) = stack.without_hand_over();
     hand_over.raised.lower();
+    hand_over.limits.give_back([0; 2]);
     signal::swap_mask(hand_over.mask);
     // SAFETY: both arrays end with nulls.
     unsafe {
@@ -142,6 +144,8 @@ fn load(
         }
         None => (map(&elf, file, first(&elf))?, None),
     };
+    process.hosted.limits = hand_over.limits;
+    room::check_start(&hand_over.limits)?;
     let short_name = stack.name().to_bytes_with_nul().rsplit(|&byte| byte == b'/').next();
     // SAFETY: the stack only gains a right, and the name ends with a zero.
     unsafe {

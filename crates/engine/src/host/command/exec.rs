@@ -10,10 +10,10 @@ use std::ffi::CStr;
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, O_RDONLY};
 
 use super::hand_over::HandOver;
-use super::hooks::{Context, Guard};
+use super::hooks::{Command, Context, Guard};
 use super::launcher::Launcher;
-use super::limits::Raised;
-use super::{own_file, script};
+use super::limits::{Kept, Raised};
+use super::{own_file, room, script};
 use crate::counts::ledger::{self, Ledger};
 use crate::fixed::{List, Text};
 use crate::loss::Loss;
@@ -24,8 +24,6 @@ use crate::os::signal;
 use crate::os::sys::{self, Errno, File, syscall};
 use crate::runtime::syscall::{Call, Outcome};
 
-/// Those of the hand-over, and the bootstrap's.
-const DESCRIPTORS: u64 = 5;
 const POINTER: usize = size_of::<u64>();
 
 pub struct Request<'a> {
@@ -45,6 +43,7 @@ pub struct Exec<'a> {
     pub request: Request<'a>,
     /// The guest's signal mask.
     pub mask: u64,
+    pub limits: &'a mut Kept,
     /// Holds what is mapped at the moment of the `exec`.
     pub scratch: &'a mut Option<Mapping>,
 }
@@ -89,9 +88,12 @@ fn exec_own_file(context: &mut Context, request: Request) -> Errno {
 fn exec_for(context: &mut Context, request: Request) -> Errno {
     context.block_signals();
     context.table.set_computing(false);
-    let (host, mask, scratch) =
-        (context.host(), context.state.mask, &mut context.hosted.exec_scratch);
-    let errno = Exec { ledger: host.ledger, launcher: host.launcher, request, mask, scratch }.run();
+    let Command { ledger, launcher } = context.host();
+    let limits = &mut { *Kept::of(context, &mut context.lock()) };
+    let (mask, scratch) = (context.state.mask, &mut context.hosted.exec_scratch);
+    let errno = Exec { ledger, launcher, request, mask, limits, scratch }.run();
+    limits.adopt();
+    *Kept::of(context, &mut context.lock()) = *limits;
     context.table.set_computing(true);
     errno
 }
@@ -100,10 +102,11 @@ impl Exec<'_> {
     /// Returns only on failure.
     pub fn run(mut self) -> Errno {
         let mut raised = Raised::default();
+        self.limits.adopt();
         let failure = loop {
             let Err(failure) = self.hand_over(&mut raised);
             *self.scratch = None;
-            if failure != Loss::NoDescriptor.into() || !raised.for_descriptors(DESCRIPTORS) {
+            if failure != Loss::NoDescriptor.into() || !raised.for_descriptors() {
                 break failure;
             }
         };
@@ -115,6 +118,7 @@ impl Exec<'_> {
         let Request { arguments, environment, flags, .. } = self.request;
         let (directory, path) = self.request.place();
         self.ledger.lose(loss);
+        self.limits.give_back([0; 2]);
         signal::swap_mask(self.mask);
         // SAFETY: it is the guest's own call.
         let result = unsafe {
@@ -146,6 +150,9 @@ impl Exec<'_> {
         program.check_privileges()?;
 
         let launcher = self.launcher;
+        if room::ceiling(self.limits) < launcher.image_bytes {
+            return Err(Loss::NoMemory.into());
+        }
         let ledger = launcher.open(launcher.ledger, libc::O_RDWR)?;
         ledger::mark_in_use(&ledger);
         let code = launcher.open(launcher.code, O_RDONLY)?;
@@ -161,6 +168,7 @@ impl Exec<'_> {
             mask: self.mask,
             inserted: inserted.len() as u64,
             raised: *raised,
+            limits: *self.limits,
         };
         let [_, inode] = hand_over.identity;
         self.ledger.starts.begin(inode);

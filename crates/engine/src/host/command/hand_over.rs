@@ -1,7 +1,7 @@
 //! What an `exec` tells the engine that it starts, in one more variable at the end of the
 //! environment: a [`HandOver`] spelled in letters, then the name by which the program was started.
 
-use super::limits::Raised;
+use super::limits::{Kept, Raised};
 use crate::arch::bootstrap::FIRST_LETTER;
 use crate::fixed::bytes_of;
 
@@ -20,6 +20,7 @@ pub struct HandOver {
     /// How many arguments `#!` lines have put before the name.
     pub inserted: u64,
     pub raised: Raised,
+    pub limits: Kept,
 }
 
 impl HandOver {

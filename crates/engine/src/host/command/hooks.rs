@@ -10,8 +10,10 @@ use libc::*;
 
 use super::census::{self, Sums};
 use super::launcher::Launcher;
+use super::limits::{self, Kept};
 use super::mappings::{self, BLINDING_CALLS};
 use super::own_file::OwnFile;
+use super::room::{self, Usage};
 use super::writes::Target;
 use super::{archives, charges, exec, notices, own_file, spawn};
 use crate::arch::{Gate, Thunk};
@@ -56,10 +58,14 @@ pub struct PerThread {
     pub is_aside: bool,
     /// What an `exec` has mapped, which a `vfork` child cannot unmap itself.
     pub exec_scratch: Option<Mapping>,
+    /// Those of a `vfork` child, once it has looked at them.
+    pub limits: Option<Kept>,
 }
 
 pub struct PerProcess {
     pub own_file: OwnFile,
+    pub limits: Kept,
+    pub usage: Usage,
     /// Some memory is left out of a forked child, or emptied there.
     pub has_advice_for_fork: bool,
     /// The last of the ledger's notices that it has acted on.
@@ -71,6 +77,8 @@ impl Default for PerProcess {
     fn default() -> Self {
         Self {
             own_file: OwnFile::new(),
+            limits: Kept::default(),
+            usage: Usage::default(),
             has_advice_for_fork: false,
             notices_read: 0,
             sums: Sums::default(),
@@ -137,6 +145,9 @@ impl Host for Command {
         SYS_linkat,
         SYS_creat,
         SYS_truncate,
+        SYS_getrlimit,
+        SYS_setrlimit,
+        SYS_prlimit64,
         SYS_kill,
         SYS_pidfd_send_signal,
         SYS_open_by_handle_at,
@@ -166,6 +177,9 @@ impl Host for Command {
         }
         if notices::are_waiting(context) {
             notices::attend(context, &mut context.lock());
+        }
+        if let Outcome::Detach(loss) = outcome {
+            room::before_detaching(context, call, loss);
         }
         outcome
     }
@@ -274,6 +288,7 @@ fn intercept(context: &mut Context, mut process: Guard, call: &Call) -> Outcome 
             let shared = context.hosted.shares_memory_of.filter(|_| is_counting);
             runtime::tracing::intercept(context, call, shared)
         }
+        number if limits::CALLS.contains(&number) => limits::intercept(context, process, call),
         SYS_kill | SYS_pidfd_send_signal => {
             if call.arguments[1] as i32 == SIGKILL {
                 context.host().ledger.starts.note_kill();

@@ -42,6 +42,8 @@ const MAKER: &str = "HWTALLY_ENGINE_MAKES_IMAGE";
 const INHERITED: [&str; 2] = ["LD_LIBRARY_PATH", "HWTALLY_ENGINE_DUMP"];
 /// The bootstrap's, and the maker's.
 const STACK_BYTES: u64 = 1 << 20;
+/// Far more than the maker allocates.
+const HEAP_BYTES: u64 = 32 << 20;
 
 static CAN_MAKE: AtomicBool = AtomicBool::new(false);
 static BOOTSTRAP: AtomicU64 = AtomicU64::new(0);
@@ -69,6 +71,7 @@ impl Image {
         let bootstrap = in_memory(c"hwtally-bootstrap", true)?;
         let data = in_memory(c"hwtally-data", false)?;
         let archives = in_memory(c"hwtally-archives", false)?;
+        let (parts, variables) = own_segments().ok_or(Loss::NoImage)?;
         let launcher = Launcher {
             process: launcher::own_number().ok_or(Loss::Unreachable)?,
             ledger: Held::of(ledger),
@@ -76,6 +79,7 @@ impl Image {
             bootstrap: Held::of(&bootstrap),
             code: Held::of(&code),
             data: Held::of(&data),
+            image_bytes: variables.end - parts[0].start + HEAP_BYTES,
         };
         // SAFETY: it has no padding.
         sys::write(data.0, unsafe { bytes_of(&launcher) });

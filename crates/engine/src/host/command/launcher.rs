@@ -30,6 +30,8 @@ pub struct Launcher {
     pub bootstrap: Held,
     pub code: Held,
     pub data: Held,
+    /// More than the bootstrap must map, before it can tell anyone that it has failed.
+    pub image_bytes: u64,
 }
 
 impl Held {

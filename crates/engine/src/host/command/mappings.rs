@@ -8,6 +8,7 @@ use std::ops::Range;
 use libc::*;
 
 use super::hooks::{Context, Guard, Process};
+use super::room;
 use crate::counts::ledger::Ledger;
 use crate::os::files::Facts;
 use crate::os::sys::{self, syscall};
@@ -27,8 +28,12 @@ pub fn intercept(context: &Context, mut process: Guard, call: &Call) -> Outcome 
     if let Some(advice) = call.advice() {
         note_advice(&mut process, advice);
     }
+    let is_limited = room::applies(&process, call);
     if !process.regions.space.is_complete || !is_listed && !adds_area(call) {
-        return Outcome::Proceed;
+        return match is_limited && !process.regions.space.has_pager {
+            true => room::make(&mut process, call).map_or_else(Outcome::Detach, Outcome::Done),
+            false => Outcome::Proceed,
+        };
     }
     let [.., flags, _, _] = call.arguments;
     let has_own_place = call.number == SYS_mmap && flags as i32 & MAP_FIXED == 0;
@@ -44,9 +49,13 @@ pub fn intercept(context: &Context, mut process: Guard, call: &Call) -> Outcome 
     let mut changed = 0..0;
     call.changed_ranges(|range| changed = range);
     // A new mapping may take long to fill, and nobody knows of it meanwhile.
-    let held = (!has_own_place).then_some(process);
-    // SAFETY: the call starts no thread, and no signal could interrupt it.
-    let result = unsafe { sys::raw(call.number as u64, &call.arguments) };
+    let mut held = (!has_own_place || is_limited).then_some(process);
+    let made = match &mut held {
+        Some(process) if is_limited => room::make(process, call),
+        // SAFETY: the call starts no thread, and no signal could interrupt it.
+        _ => Ok(unsafe { sys::raw(call.number as u64, &call.arguments) }),
+    };
+    let result = made.unwrap_or(Err(ENOMEM));
     let mut process = held.unwrap_or_else(|| context.lock());
     match result {
         Ok(answer) => note(context.host().ledger, &mut process, call, answer, changed),
@@ -54,7 +63,7 @@ pub fn intercept(context: &Context, mut process: Guard, call: &Call) -> Outcome 
         // It may have got half way.
         Err(_) => note_unknown(&mut process, call),
     }
-    Outcome::Done(result)
+    made.map_or_else(Outcome::Detach, Outcome::Done)
 }
 
 /// Whether the call may make an area of what was unmapped, or plain data.

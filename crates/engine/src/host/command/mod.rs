@@ -22,6 +22,7 @@ mod limits;
 mod mappings;
 mod notices;
 mod own_file;
+mod room;
 mod script;
 mod session;
 mod spawn;

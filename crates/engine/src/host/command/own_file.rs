@@ -129,11 +129,14 @@ impl Access {
     #[allow(non_upper_case_globals)]
     fn of(call: &Call) -> Option<Self> {
         let [first, second, third, fourth, fifth, _] = call.arguments.map(|word| word as i32);
-        let follows = |flags: i32| flags & AT_SYMLINK_NOFOLLOW == 0;
+        // The second is how the C library asks about a descriptor.
+        let follows = |flags: i32| {
+            flags & AT_SYMLINK_NOFOLLOW == 0 && (flags & AT_EMPTY_PATH == 0 || first == AT_FDCWD)
+        };
         let opens = |at, flags: i32| {
             let is_plain = flags & (O_PATH | O_DIRECTORY) == 0 && !flags & (O_CREAT | O_EXCL) != 0;
             let writes = matches!(flags & O_ACCMODE, O_WRONLY | O_RDWR) || flags & O_TRUNC != 0;
-            (at, flags & O_NOFOLLOW == 0, is_plain && writes)
+            (at, flags & (O_NOFOLLOW | O_DIRECTORY) == 0, is_plain && writes)
         };
         let (at, follows, writes) = match call.number {
             SYS_readlink | SYS_stat | SYS_access => (0, true, false),
@@ -154,7 +157,10 @@ impl Access {
 
 /// The calls that read a link, open a file or ask about one.
 pub fn intercept(context: &Context, process: Guard, call: &Call) -> Outcome {
-    let Some(access) = Access::of(call) else { return Outcome::Proceed };
+    // To see whether the path can be read takes a system call.
+    let Some(access) = Access::of(call).filter(|access| access.follows || access.writes) else {
+        return Outcome::Proceed;
+    };
     // SAFETY: the guest is waiting in the call.
     let Ok(path) = (unsafe { sys::string(call.arguments[access.at]) }) else {
         return Outcome::Proceed;

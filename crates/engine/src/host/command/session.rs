@@ -169,7 +169,9 @@ impl Session {
         let request = Request { directory, path, instead, arguments, environment, flags: 0 };
         let (ledger, launcher) = (self.0.ledger(), &self.0.image.launcher);
         let mask = signal::swap_mask(u64::MAX);
-        let errno = Exec { ledger, launcher, request, mask, scratch: &mut None }.run();
+        let limits = &mut limits::Kept::default();
+        let errno = Exec { ledger, launcher, request, mask, limits, scratch: &mut None }.run();
+        limits.give_back([0; 2]);
         signal::swap_mask(mask);
         io::Error::from_raw_os_error(errno)
     }

@@ -4,6 +4,7 @@
 //! instruction or the call is made natively.
 
 use super::hooks::{Context, Guard, change_table, own_table};
+use super::room;
 use super::{census, mappings, notices};
 use crate::counts::ledger::Lease;
 use crate::loss::Loss;
@@ -117,6 +118,9 @@ fn share_memory(
     flags: i32,
 ) -> Result<Result<u64, Errno>, Loss> {
     let (host, is_vfork) = (context.host(), flags & libc::CLONE_VFORK != 0);
+    if !is_vfork {
+        room::check_thread(&process)?;
+    }
     let runs_beside = flags & libc::CLONE_THREAD == 0 && !is_vfork;
     if runs_beside {
         host.ledger.keep_for_good();
@@ -138,7 +142,7 @@ fn share_memory(
     before.inspect(|&slot| host.ledger.retire(slot));
     child.state.inherit(&context.state);
     return_in_child(&mut child, call);
-    child.hosted.is_vfork_child = is_vfork;
+    (child.hosted.is_vfork_child, child.hosted.limits) = (is_vfork, None);
     child.hosted.shares_memory_of = runs_beside.then(sys::pid);
     child.hosted.parent_is_sharing = context.is_sharing();
     context.table.set_computing(false);
