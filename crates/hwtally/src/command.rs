@@ -1,7 +1,7 @@
 //! Counting a whole command with the engine, for programs that launch commands.
 //!
-//! The engine runs a command inside a fresh copy of the launching program. So that program calls
-//! [`take_over`] before its `main`, builds a counter of [`Target::Children`](crate::Target::Children)
+//! The engine runs a command inside an image of the launching program. So that program calls
+//! [`take_over`] at its start, builds a counter of [`Target::Children`](crate::Target::Children)
 //! with a [`Launch`], and starts the command with [`Session::exec`] of the counter's
 //! [`session`](crate::Counter::session). Where there is no session, a plain exec is counted.
 //!

@@ -52,6 +52,13 @@ EXACT(no_descriptor) { limit(RLIMIT_NOFILE, 3, 3), exec_self("open_all"); }
 EXACT(small_stack) { limit(RLIMIT_STACK, 8 * PAGE, 8 * PAGE), exec_self("show_limits"); }
 EXACT(no_file_size) { limit(RLIMIT_FSIZE, PAGE, PAGE), exec_self("show_limits"); }
 
+// The stack ends at a page that it has chosen, so the count is always the same.
+DIES(stack_overflow, 11) {
+    u8 *stack = map(2 * PAGE, RW);
+    sys(mprotect, stack, PAGE, PROT_NONE);
+    __asm__ volatile("mov %0, %%rsp; 1: inc %%eax; push %%rax; inc %%eax; call 1b" :: "r"(stack + 2 * PAGE) : "rax");
+}
+
 // For a hard limit from outside, which leaves the engine no room beside the program.
 static volatile long seen;
 HANDLER(note) { seen++; }

@@ -193,6 +193,15 @@ EXACT(alternate_stack_with_no_byte_to_spare) {
     for (int i = 0; i < 2; i++) signal_self(SIGUSR1), check(lowest - (u64)stack.ss_sp < 64);
 }
 
+EXACT(no_alternate_stack_at_first) {
+    stack_t stack;
+    check(sys(sigaltstack, 0, &stack) == 0 && stack.ss_flags == SS_DISABLE && !stack.ss_sp);
+}
+EXACT(handler_for_an_alternate_stack_with_none) {
+    on(SIGUSR1, note_stack, SA_ONSTACK), signal_self(SIGUSR1);
+    check((u64)argv - lowest < 16 * PAGE);
+}
+
 // How far each child gets is a matter of timing.
 HELPER(kill_children_at_once) {
     for (int i = 0, hold; i < 20; i++) {

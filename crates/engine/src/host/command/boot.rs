@@ -8,6 +8,7 @@ use std::cell::UnsafeCell;
 use libc::{AT_BASE, AT_ENTRY, AT_FDCWD, AT_PHDR, AT_PHNUM, AT_SYSINFO_EHDR};
 
 use super::archives;
+use super::crash_stack;
 use super::description::Description;
 use super::hand_over::HandOver;
 use super::hooks::{Command, Context, Process, change_table, own_table};
@@ -210,6 +211,7 @@ extern "C" fn enter(context: &mut Context, loaded: &Loaded) {
     }
     drop((file, ledger));
     hand_over.raised.lower();
+    crash_stack::install();
     context.state.start_program(stack.pointer);
     context.go(&mut process, interpreter.as_ref().unwrap_or(program).entry);
     host.ledger.starts.end(hand_over.identity[1]);

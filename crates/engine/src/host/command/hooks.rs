@@ -15,7 +15,7 @@ use super::mappings::{self, BLINDING_CALLS};
 use super::own_file::OwnFile;
 use super::room::{self, Usage};
 use super::writes::Target;
-use super::{archives, charges, exec, notices, own_file, spawn};
+use super::{archives, charges, crash_stack, exec, notices, own_file, spawn};
 use crate::arch::{Gate, Thunk};
 use crate::counts::ledger::{Lease, Ledger};
 use crate::geometry::Geometry;
@@ -145,6 +145,7 @@ impl Host for Command {
         SYS_linkat,
         SYS_creat,
         SYS_truncate,
+        SYS_sigaltstack,
         SYS_getrlimit,
         SYS_setrlimit,
         SYS_prlimit64,
@@ -169,6 +170,7 @@ impl Host for Command {
     }
 
     fn on_syscall(context: &mut Context, process: Guard, call: &Call) -> Outcome {
+        crash_stack::before(context, call);
         let outcome = intercept(context, process, call);
         if matches!(outcome, Outcome::Proceed)
             && let Some(target) = Target::of(call)
@@ -249,6 +251,7 @@ impl Host for Command {
     }
 
     fn on_loss(self, loss: Loss) {
+        crash_stack::withdraw();
         self.ledger.lose(loss);
     }
 

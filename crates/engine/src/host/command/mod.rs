@@ -12,6 +12,7 @@ mod archives;
 mod boot;
 mod census;
 mod charges;
+mod crash_stack;
 mod description;
 mod exec;
 mod hand_over;
