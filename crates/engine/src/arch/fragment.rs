@@ -21,6 +21,8 @@ pub enum Trust {
     Watched,
     /// Watched, and any store may change the very next instruction.
     Writable,
+    /// Writable, and the fragment counts down to a sample, which may make it fixed.
+    Sampled,
 }
 
 /// Why no trace starts at an address.
@@ -39,7 +41,7 @@ pub enum ExitKind {
     Syscall,
     /// After a system call, for the host to read a notice.
     Notice,
-    /// The fragment's source has changed.
+    /// The fragment's source has changed, or the countdown has run out.
     Stale,
     /// The guest is about to turn single-stepping on.
     SingleStepping,

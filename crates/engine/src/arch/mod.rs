@@ -28,6 +28,7 @@ pub use native::{
     shadow_stack, simd, switch, tlbs,
 };
 pub use native::{
+    alternate_stack::AlternateStack,
     decoding::Decoding,
     emit::{MAX_CODE, MAX_EXITS, Output, Placement, emit},
     frame::{Action, Frame},

@@ -1,7 +1,7 @@
 //! Signal masks and actions, as the kernel has them.
 
 use super::sys::{Errno, SIGSET, syscall};
-use crate::arch::Action;
+use crate::arch::{Action, AlternateStack};
 
 pub const SIG_DFL: u64 = 0;
 pub const SIG_IGN: u64 = 1;
@@ -29,6 +29,13 @@ pub fn mask() -> u64 {
     // SAFETY: the set is a local.
     let _ = unsafe { syscall!(SYS_rt_sigprocmask, libc::SIG_BLOCK, 0, &raw mut mask, SIGSET) };
     mask
+}
+
+/// Sets this thread's alternate stack and returns the old one.
+pub fn swap_alternate_stack(new: &AlternateStack) -> Result<AlternateStack, Errno> {
+    let mut old = *new;
+    // SAFETY: both are locals.
+    unsafe { syscall!(SYS_sigaltstack, std::ptr::from_ref(new), &raw mut old) }.map(|_| old)
 }
 
 /// Sets the action for `signal`, if there is a `new` one, and returns the old.

@@ -128,6 +128,18 @@ pub fn readable_prefix(address: u64, length: usize) -> usize {
     length.min((next - address) as usize)
 }
 
+/// Has the kernel write something to each page of `range`, and says whether it could.
+///
+/// # Safety
+/// What is there is lost.
+pub unsafe fn clobber(range: &std::ops::Range<u64>) -> bool {
+    let pages = (range.start / PAGE..range.end.div_ceil(PAGE)).map(|page| page * PAGE);
+    // SAFETY: the caller's promise. With no new set, the request only asks.
+    let write = |at: u64| unsafe { syscall!(SYS_rt_sigprocmask, libc::SIG_BLOCK, 0, at, SIGSET) };
+    let last = range.end.saturating_sub(SIGSET as u64);
+    range.start >= PAGE && pages.rev().all(|page| write(page.min(last).max(range.start)).is_ok())
+}
+
 /// Reads plain data from an address that the guest supplied.
 ///
 /// # Safety

@@ -118,6 +118,7 @@ impl<H: Host> Process<H> {
         let mut is_listed = false;
         call.changed_ranges(|range| {
             is_listed |= self.regions.space.areas.overlaps(&range);
+            self.release(&range);
             self.forget(range);
         });
         if call.number == SYS_shmdt {
@@ -139,6 +140,7 @@ impl<H: Host> Process<H> {
                 { areas }.find_map(|(range, area)| Some((range.clone(), change(range, area)?)));
             let Some((range, area)) = next else { return };
             rest.start = range.end;
+            self.release(&range);
             self.forget(range.clone());
             self.regions.space.set(&range, area);
         }

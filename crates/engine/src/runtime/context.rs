@@ -5,6 +5,7 @@
 
 use std::ptr::NonNull;
 
+use super::arming::Arming;
 use super::cache::LINKS;
 use super::changes::MAPPING_CALLS;
 use super::pool::Arena;
@@ -36,6 +37,7 @@ pub struct Context<H: Host> {
     pub(super) detached: Option<Loss>,
     /// It is one of the address space's native threads.
     pub(super) is_native: bool,
+    pub(super) arming: Arming,
     /// Set while the library has an interval open on this thread.
     pub client: Option<Client>,
     /// Fragments mark the counters that they change, so that a client's totals are quick to update.
@@ -91,7 +93,7 @@ impl<H: Host> Owned<Context<H>> {
             self.release();
             return Err(loss);
         }
-        (self.detached, self.client) = (None, None);
+        (self.detached, self.client, self.arming.is_armed) = (None, None, false);
         self.arena.note_attached();
         Ok(self)
     }

@@ -116,7 +116,8 @@ impl<H: Host> Context<H> {
         }
     }
 
-    /// A fragment has found that its source has changed, before it ran or counted any of it.
+    /// A fragment has found that its source has changed, or gives a sample, before it ran or counted
+    /// any of it.
     fn stale(&mut self, process: &mut Process<H>, exit: &Exit) {
         self.state.undo_verification(exit.pc);
         let cache = &mut process.caches.of(self).cache;
@@ -124,7 +125,9 @@ impl<H: Host> Context<H> {
             if cache.fragment(index).entry == Entry::FallThrough {
                 self.add_one(exit.pc - 1, Count::NotTaken);
             }
-            cache.remove(index);
+            if !self.take_sample(process, exit.pc) {
+                process.caches.of(self).cache.remove(index);
+            }
         }
         self.go(process, exit.pc);
     }

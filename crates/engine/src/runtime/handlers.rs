@@ -19,14 +19,28 @@ pub struct Handlers {
     /// The default action of a crash is wrapped too, so that it counts just what was done, and its
     /// core file shows the guest.
     wraps_crashes: bool,
+    /// SIGSEGV comes on the alternate stack and with all signals blocked, whatever the guest asks.
+    catches_writes: bool,
 }
 
 /// The action as the guest gave it.
 pub fn unwrap(action: Action) -> Action {
     match Thunk::at(action.handler) {
-        Some(thunk) if thunk.action.handler == SIG_DFL => thunk.action,
+        Some(thunk) if thunk.action.handler == SIG_DFL || thunk.catches_writes() => thunk.action,
         Some(thunk) => Action { handler: thunk.action.handler, ..action },
         None => action,
+    }
+}
+
+/// Whether a thunk that [catches writes](Thunk::catches_writes) can stand for `action`.
+pub(super) fn can_catch_writes(action: &Action) -> bool {
+    action.handler == SIG_DFL || action.handler != SIG_IGN && action.flags != 0
+}
+
+impl Thunk {
+    /// Whether it stands for a handler with its flags and mask, which the kernel does not know.
+    pub(super) fn catches_writes(&self) -> bool {
+        self.action.handler != SIG_DFL && self.action.flags != 0
     }
 }
 
@@ -38,7 +52,7 @@ impl Handlers {
         mapping.make_tail_executable(Thunks::BYTES)?;
         // SAFETY: the memory is new and stays mapped; and the caller's promise.
         let thunks = unsafe { Thunks::new(mapping.leak(), arrive::<H>) };
-        Ok(Self { thunks, wraps_crashes: H::IS_READ_FROM_OUTSIDE })
+        Ok(Self { thunks, wraps_crashes: H::IS_READ_FROM_OUTSIDE, catches_writes: false })
     }
 
     /// What to give the kernel for the guest's `action`.
@@ -49,6 +63,17 @@ impl Handlers {
                 self.wrap_default(signal, action)?
             }
             SIG_DFL | SIG_IGN => action,
+            _ if signal == libc::SIGSEGV && self.catches_writes && can_catch_writes(&action) => {
+                const UNBLOCKABLE: u64 = 1 << (libc::SIGKILL - 1) | 1 << (libc::SIGSTOP - 1);
+                let whole = Action { mask: action.mask & !UNBLOCKABLE, ..action };
+                let kept = action.flags & (libc::SA_RESTART as u64 | Action::HAS_RESTORER);
+                Action {
+                    handler: self.thunks.find_or_add(signal, whole)?,
+                    flags: (libc::SA_SIGINFO | libc::SA_ONSTACK) as u64 | kept,
+                    mask: u64::MAX,
+                    ..action
+                }
+            }
             handler => {
                 let bare = Action { handler, ..Action::default() };
                 Action { handler: self.thunks.find_or_add(signal, bare)?, ..action }
@@ -66,6 +91,20 @@ impl Handlers {
             restorer: self.thunks.unused_address(),
             mask: u64::MAX,
         })
+    }
+
+    /// Has the fault of a write to a protected page reach the engine, if it can.
+    pub(super) fn catch_writes(&mut self) -> Option<()> {
+        self.catches_writes = true;
+        let action = unwrap(self.wrap_installed(libc::SIGSEGV)?);
+        (can_catch_writes(&action) && self.wrap(libc::SIGSEGV, action).is_ok()).then_some(())
+    }
+
+    /// Gives the kernel the guest's own flags and mask for SIGSEGV again.
+    pub(super) fn leave_writes(&mut self) {
+        if std::mem::take(&mut self.catches_writes) {
+            self.wrap_installed(libc::SIGSEGV);
+        }
     }
 
     /// Wraps whatever action `signal` has now, and returns that.

@@ -81,6 +81,16 @@ pub trait Host: Copy + Sync + 'static {
         std::iter::empty()
     }
 
+    /// Has the other threads [follow the stage](Context::follow_stage) of protection, if this
+    /// `is_first`. Returns whether each has, or will before it runs the guest again.
+    fn call_to_arms(
+        _context: &Context<Self>,
+        _process: &mut Process<Self>,
+        _is_first: bool,
+    ) -> bool {
+        false
+    }
+
     /// Some code runs, or is about to run, natively.
     fn on_loss(self, _loss: Loss) {}
 

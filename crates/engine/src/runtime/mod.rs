@@ -18,6 +18,7 @@
 //! never entered twice on one thread.
 
 pub mod address_space;
+mod arming;
 mod cache;
 mod census;
 pub mod changes;
@@ -29,11 +30,13 @@ mod dispatch;
 mod dump;
 pub mod handlers;
 mod host;
+mod kernel_writes;
 mod lessons;
 mod models;
 mod native;
 mod pool;
 mod process;
+pub mod protection;
 mod ranges;
 mod regions;
 mod sharing;
@@ -42,6 +45,7 @@ pub mod spawn;
 pub mod syscall;
 pub mod tracing;
 mod translate;
+mod write_faults;
 
 pub use cache::ARCHIVE_PARTS;
 pub use census::Peer;

@@ -12,6 +12,9 @@ impl<H: Host> Context<H> {
         // Where there is no code the thread faults at once, and the signal brings it back.
         if H::SEES_EVERY_THREAD && !self.is_native && process.regions.find(pc).is_some() {
             self.is_native = true;
+            process.stop_if_protecting();
+            process.handlers.leave_writes();
+            self.disarm();
             process.regions.space.native_threads += 1;
             if process.regions.space.native_threads == 1 {
                 process.forget(EVERYWHERE);

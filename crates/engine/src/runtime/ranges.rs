@@ -25,6 +25,11 @@ impl<T: Copy + PartialEq, const N: usize> Ranges<T, N> {
         !self.has_overflowed
     }
 
+    /// How many more ranges fit.
+    pub fn room(&self) -> usize {
+        self.list.room()
+    }
+
     /// The index of the first range that ends after `address`.
     fn index_of(&self, address: u64) -> usize {
         self.list.partition_point(|entry| entry.end <= address)

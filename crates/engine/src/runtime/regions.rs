@@ -5,9 +5,10 @@
 
 use std::ops::Range;
 
-use libc::{PROT_EXEC, PROT_READ, PROT_WRITE};
+use libc::{PROT_EXEC, PROT_WRITE};
 
-use super::address_space::{AddressSpace, Area, Backing};
+use super::address_space::{AddressSpace, Area, Backing, EVERYWHERE};
+use super::protection::Protection;
 use super::ranges::{Ranges, common};
 use crate::arch::Trust;
 use crate::arch::abi::PAGE;
@@ -28,6 +29,7 @@ pub struct Region {
 /// The executable memory met so far. What is not here is looked up. Zeroed memory is empty.
 pub struct Regions {
     pub space: AddressSpace,
+    pub protection: Protection,
     list: Ranges<(Trust, bool), MAX_REGIONS>,
 }
 
@@ -71,14 +73,15 @@ impl Regions {
 
     /// The executable region that holds `address`.
     pub fn find(&mut self, address: u64) -> Option<Region> {
-        let (around, found) = self.list.around(address);
-        if let Some((trust, is_keyed)) = found {
-            return Some(Region { is_keyed, ..Region::new(around, trust) });
+        if let (gap, None) = self.list.around(address) {
+            let Region { start, end, trust, is_keyed } = self.look_up(address)?;
+            self.list.set(&common(&(start..end), &gap), Some((trust, is_keyed)));
+            if !self.list.is_whole() {
+                return Some(Region { start, end, trust, is_keyed });
+            }
         }
-        let region = self.look_up(address)?;
-        let range = common(&(region.start..region.end), &around);
-        self.list.set(&range, Some((region.trust, region.is_keyed)));
-        Some(Region { start: range.start, end: range.end, ..region })
+        let (range, kind) = self.list.around(address);
+        kind.map(|(trust, is_keyed)| Region { is_keyed, ..Region::new(range, trust) })
     }
 
     fn look_up(&self, address: u64) -> Option<Region> {
@@ -92,18 +95,30 @@ impl Regions {
                 Some(Region::new(common(&(start..end), &range), trust))
             }
             area if area.protection & PROT_EXEC == 0 => None,
-            area if area.protection & PROT_WRITE != 0 || area.backing == Backing::Shared => {
-                Some(Region::new(range, Trust::Writable))
-            }
-            area if !self.space.relies_on(&area) => Some(Region::new(range, Trust::Watched)),
-            area => {
-                // The kernel gives a key of its own to memory that may only be run.
-                let is_keyed = area.has_key || area.protection & PROT_READ == 0;
-                let _keys = is_keyed.then(AllKeys::open);
-                let range = if self.space.has_holes { readable_page(address)? } else { range };
-                Some(Region { is_keyed, ..Region::new(range, Trust::Fixed) })
-            }
+            area => self.judge(address, range, area),
         }
+    }
+
+    /// The region around `address`, in an executable `area` that takes `range`.
+    fn judge(&self, address: u64, range: Range<u64>, area: Area) -> Option<Region> {
+        let is_writable = area.protection & PROT_WRITE != 0;
+        let (limits, trust) = match self.space.relies_on(&area) {
+            true if is_writable => self.protection.trust_at(address),
+            true => (EVERYWHERE, Trust::Fixed),
+            false if is_writable || area.backing == Backing::Shared => {
+                (EVERYWHERE, Trust::Writable)
+            }
+            false => (EVERYWHERE, Trust::Watched),
+        };
+        let range = common(&range, &limits);
+        if trust != Trust::Fixed {
+            return Some(Region::new(range, trust));
+        }
+        // The kernel gives a key of its own to memory that may only be run.
+        let is_keyed = area.has_key || area.protection == PROT_EXEC;
+        let _keys = is_keyed.then(AllKeys::open);
+        let range = if self.space.has_holes { readable_page(address)? } else { range };
+        Some(Region { is_keyed, ..Region::new(range, trust) })
     }
 }
 

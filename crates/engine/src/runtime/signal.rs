@@ -5,6 +5,7 @@
 //! at work is [deferred](super::deferral).
 
 use super::crash::crash;
+use super::write_faults::Verdict;
 use super::{Context, Guard, Host, Process, Runtime};
 use crate::arch::{Frame, Passage, Point, State, Thunk, emit};
 use crate::loss::Loss;
@@ -15,11 +16,11 @@ use crate::os::sys;
 use crate::work::Counts;
 
 #[derive(Clone, Copy)]
-struct Arrival {
-    frame: *mut Frame,
-    thunk: &'static Thunk,
+pub(super) struct Arrival {
+    pub frame: *mut Frame,
+    pub thunk: &'static Thunk,
     /// The mask for the handler.
-    mask: u64,
+    pub mask: u64,
 }
 
 /// Called by every thunk, on the handler's stack and with signals blocked. Returns if the handler
@@ -72,8 +73,17 @@ pub(super) unsafe fn interrupted<H: Host>(
 }
 
 extern "C" fn deliver<H: Host>(context: &mut Context<H>, arrival: &Arrival) {
-    let Arrival { frame, thunk, mask } = *arrival;
     let mut process = context.lock();
+    // SAFETY: the kernel has just built the frames, and the engine's stack holds nothing else.
+    let Arrival { frame, thunk, mask } = unsafe {
+        match context.screen(&mut process, *arrival) {
+            Verdict::Deliver(arrival) => arrival,
+            Verdict::Resume(frame) => {
+                drop(process);
+                (*frame).restore()
+            }
+        }
+    };
     let (mut first, mut first_thunk) = (frame, thunk);
     let mut fatal = (thunk.action.handler == SIG_DFL).then_some((frame, thunk.signal));
     // SAFETY: the kernel has just built these frames, apart from each other.
@@ -96,10 +106,10 @@ extern "C" fn deliver<H: Host>(context: &mut Context<H>, arrival: &Arrival) {
         }
         &*frame
     };
-    H::on_signal(context, &mut process, thunk);
     context.state.start_handler(frame, thunk.signal);
     context.runtime.note_delivery(frame);
     (context.state.mask, context.state.masking) = (mask, 1);
+    H::on_signal(context, &mut process, thunk);
     context.go(&mut process, thunk.action.handler);
 }
 
@@ -113,12 +123,20 @@ pub fn sigreturn<H: Host>(context: &mut Context<H>, mut process: Guard<H>) {
     if let Err(loss) = frame.lead_into_cache(&mut context.state, &context.stubs) {
         context.go_natively(&mut process, frame.pc, loss);
     }
+    context.return_armed(&mut process, &mut frame);
     drop(process);
     // SAFETY: the engine's stack starts afresh at each exit.
     unsafe { frame.restore() }
 }
 
 impl<H: Host> Context<H> {
+    /// Makes restoring `frame` run the instruction that faulted again, in a fragment that is alive.
+    pub(super) fn retry(&mut self, process: &mut Process<H>, frame: &mut Frame) {
+        self.show_guest(process, frame, libc::SIGSEGV);
+        let led = frame.lead_into_cache(&mut self.state, &self.stubs);
+        invariant!(led.is_ok());
+    }
+
     /// Makes `frame` show the guest, and the counts agree with it.
     fn show_guest(&mut self, process: &mut Process<H>, frame: &mut Frame, signal: i32) {
         let address = self.settle(process, frame);

@@ -136,6 +136,9 @@ fn sigaction<H: Host>(context: &mut Context<H>, process: &mut Process<H>, call: 
             context.runtime.expect(signal);
             process.note_handler(signal);
         }
+        if signal == SIGSEGV && !handlers::can_catch_writes(&action) {
+            process.stop_if_protecting();
+        }
         match process.handlers.wrap(signal, action) {
             Ok(action) => wrapped = Some(action),
             Err(loss) => return Outcome::Detach(loss),

@@ -29,6 +29,7 @@ pub fn trials() -> Vec<Trial> {
         "code",
         "mappings",
         "files",
+        "protection",
         "state",
     ] {
         let text = fs::read_to_string(guest::source(&format!("{file}.c"))).unwrap();

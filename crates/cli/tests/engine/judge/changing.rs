@@ -21,6 +21,16 @@ pub fn trials() -> Vec<Trial> {
         racing("mappings", "replaced_under_a_thread"),
         racing("files", "under_a_busy_thread"),
         trial("files::written_from_outside", written_from_outside),
+        trial("protection::is_in_force", || {
+            let guest = Guest::case("protection", "shows_its_rights");
+            assert_eq!(guest.native().output, "rwxp");
+            assert_eq!(guest.counted(&[]).outcome.output, "r-xp");
+            behaves_natively(&guest.arg("afresh"), 0);
+            Ok(())
+        }),
+        racing("protection", "sent_while_blocked"),
+        racing("protection", "at_the_limit_on_mappings"),
+        racing("protection", "patched_under_threads"),
     ]
 }
 

@@ -6,6 +6,7 @@
 use std::arch::asm;
 use std::mem::offset_of;
 
+use super::alternate_stack::AlternateStack;
 use super::asm::{R8, R11, RAX, RCX, RDI, RDX, RSI, RSP};
 use super::shadow_stack;
 use super::state::State;
@@ -26,13 +27,17 @@ const SLOTS: [usize; 16] = [13, 14, 12, 11, 15, 10, 9, 8, 0, 1, 2, 3, 4, 5, 6, 7
 #[repr(C)]
 pub struct Frame {
     _header: [u64; 2],
-    /// The start, flags and size of the alternate stack.
-    pub alternate_stack: [u64; 3],
+    pub alternate_stack: AlternateStack,
     registers: [u64; 16],
     pub pc: u64,
     pub(super) flags: u64,
     code_segment: u16,
-    _rest: [u16; 23],
+    _segments: [u16; 3],
+    /// What the processor said of the last fault.
+    pub(super) error: u64,
+    _fault: [u64; 3],
+    /// The address of the vector registers, which lie above the rest of the frame.
+    pub(super) vectors: u64,
     /// The kernel leaves these alone.
     reserved: [u64; 8],
     pub mask: u64,
@@ -74,13 +79,21 @@ impl Frame {
 
     /// For a frame that the kernel built.
     pub fn is_on_alternate_stack(&self) -> bool {
-        let [start, _, size] = self.alternate_stack;
-        (std::ptr::from_ref(self) as u64).wrapping_sub(start) < size
+        self.alternate_stack.range().contains(&(std::ptr::from_ref(self) as u64))
     }
 
     /// The `siginfo` of a frame that the kernel built. It is filled only with `SA_SIGINFO`.
     pub fn info(&self) -> *mut Info {
         (std::ptr::from_ref(self) as usize + size_of::<Self>()) as *mut Info
+    }
+
+    /// The address, if this is the fault of a write to a page that may not be written.
+    pub fn refused_write(&self) -> Option<u64> {
+        const SEGV_ACCERR: i32 = 2;
+        const WRITE: u64 = 2;
+        // SAFETY: the frame has room for the information even where the kernel leaves it out.
+        let info = unsafe { &*self.info() };
+        (info.code == SEGV_ACCERR && self.error & WRITE != 0).then_some(info.address)
     }
 
     /// With several signals pending, the kernel stacks their frames before any handler runs. This

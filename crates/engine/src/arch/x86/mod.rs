@@ -14,6 +14,7 @@
 //! Emitted code never touches the guest's stack below its pointer, where the red zone is.
 
 pub mod abi;
+pub mod alternate_stack;
 mod arrival;
 mod asm;
 pub mod bootstrap;

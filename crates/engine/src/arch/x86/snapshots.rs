@@ -59,6 +59,7 @@ const CASES: &[Case] = &[
         pc: NEAR + 3,
         ..case("code that may change", "488907 31c0 90 c3")
     },
+    Case { trust: Trust::Sampled, ..case("code that gives samples", "c3") },
     Case { trust: Trust::Writable, ..case("code that may change itself", "488907 31c0 c3") },
 ];
 
@@ -120,6 +121,7 @@ impl Bench {
             spills: ENGINE + 0x30_0000,
             repeat_from: ENGINE + 0x30_0100,
             intercept_all: ENGINE + 0x30_0200,
+            countdown: ENGINE + 0x30_0090,
             syscall_filter: ENGINE + 0x31_0000,
             jump_table: ENGINE + 0x40_0000,
             leaves_at_gate: in_process,

@@ -48,6 +48,8 @@ pub struct State {
     pub(super) address: u64,
     /// Not 0 if every system call must come to the engine.
     pub intercept_all: u64,
+    /// Each block of sampled code takes one from this, and comes to the engine if it is negative.
+    pub countdown: i32,
 }
 
 impl State {
@@ -98,6 +100,10 @@ impl State {
     /// [`ExitKind::Notice`]: crate::arch::ExitKind::Notice
     pub fn finish_syscall(&mut self, next: u64) {
         self.registers[RCX] = next;
+    }
+
+    pub fn stack_pointer(&self) -> u64 {
+        self.registers[RSP]
     }
 
     pub fn set_stack_pointer(&mut self, stack: u64) {

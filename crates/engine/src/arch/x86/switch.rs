@@ -11,7 +11,7 @@ use super::state::{State, Vectors};
 
 /// The alignment of the engine's stack.
 pub const STACK_ALIGNMENT: u64 = 64;
-const RED_ZONE: u64 = 128;
+pub(super) const RED_ZONE: u64 = 128;
 
 /// Calls `function` on the stack that ends at `top`, then jumps to where that says.
 ///

@@ -24,7 +24,7 @@ static BLOCKED: AtomicU64 = AtomicU64::new(0);
 #[repr(C, align(64))]
 pub struct Thunk {
     code: [u8; 16],
-    /// The handler; or all of a default action, which the engine wraps to count a crash exactly.
+    /// The handler; or all of an action, if the kernel has other flags for it.
     pub action: Action,
     pub signal: i32,
 }

@@ -120,7 +120,7 @@ impl Trace {
             let target = step.target;
             let goes_on = match step.flow {
                 Flow::Plain | Flow::Repeat | Flow::PopFlags => {
-                    self.trust != Trust::Writable
+                    !matches!(self.trust, Trust::Writable | Trust::Sampled)
                         || step.cost.0[Count::Stores as usize] == 0
                         || step.is_push
                 }

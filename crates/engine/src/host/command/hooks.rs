@@ -15,7 +15,7 @@ use super::mappings::{self, BLINDING_CALLS};
 use super::own_file::OwnFile;
 use super::room::{self, Usage};
 use super::writes::Target;
-use super::{archives, charges, crash_stack, exec, notices, own_file, spawn};
+use super::{archives, charges, crash_stack, exec, notices, own_file, sleepers, spawn};
 use crate::arch::{Gate, Thunk};
 use crate::counts::ledger::{Lease, Ledger};
 use crate::geometry::Geometry;
@@ -139,6 +139,7 @@ impl Host for Command {
         SYS_personality,
         SYS_userfaultfd,
         SYS_io_uring_setup,
+        SYS_io_setup,
         SYS_access,
         SYS_faccessat,
         SYS_faccessat2,
@@ -169,7 +170,8 @@ impl Host for Command {
         notices::attend(context, process);
     }
 
-    fn on_syscall(context: &mut Context, process: Guard, call: &Call) -> Outcome {
+    fn on_syscall(context: &mut Context, mut process: Guard, call: &Call) -> Outcome {
+        let is_disarmed = context.prepare_call(&mut process, call);
         crash_stack::before(context, call);
         let outcome = intercept(context, process, call);
         if matches!(outcome, Outcome::Proceed)
@@ -177,7 +179,10 @@ impl Host for Command {
         {
             target.distrust(context);
         }
-        if notices::are_waiting(context) {
+        if is_disarmed {
+            notices::leave_own(context);
+        }
+        if matches!(outcome, Outcome::Done(_)) && notices::are_waiting(context) {
             notices::attend(context, &mut context.lock());
         }
         if let Outcome::Detach(loss) = outcome {
@@ -248,6 +253,11 @@ impl Host for Command {
         let pid = sys::pid();
         let own = self.ledger.threads().filter(move |(_, slot)| slot.pid.load(Relaxed) == pid);
         own.map(|(_, slot)| slot.tid.load(Relaxed))
+    }
+
+    fn call_to_arms(context: &Context, process: &mut Process, is_first: bool) -> bool {
+        crash_stack::withdraw();
+        sleepers::call_to_arms(context, process, is_first)
     }
 
     fn on_loss(self, loss: Loss) {

@@ -29,7 +29,9 @@ pub fn intercept(context: &Context, mut process: Guard, call: &Call) -> Outcome 
         note_advice(&mut process, advice);
     }
     let is_limited = room::applies(&process, call);
-    if !process.regions.space.is_complete || !is_listed && !adds_area(call) {
+    let is_plain = !is_listed && !adds_area(call);
+    let has_protected = process.regions.protection.protected.overlaps(&EVERYWHERE);
+    if !process.regions.space.is_complete || is_plain && !has_protected {
         return match is_limited && !process.regions.space.has_pager {
             true => room::make(&mut process, call).map_or_else(Outcome::Detach, Outcome::Done),
             false => Outcome::Proceed,
@@ -49,15 +51,22 @@ pub fn intercept(context: &Context, mut process: Guard, call: &Call) -> Outcome 
     let mut changed = 0..0;
     call.changed_ranges(|range| changed = range);
     // A new mapping may take long to fill, and nobody knows of it meanwhile.
-    let mut held = (!has_own_place || is_limited).then_some(process);
-    let made = match &mut held {
+    let mut held = (!has_own_place && !is_plain || is_limited).then_some(process);
+    let make = |process: Option<&mut Guard>| match process {
         Some(process) if is_limited => room::make(process, call),
         // SAFETY: the call starts no thread, and no signal could interrupt it.
         _ => Ok(unsafe { sys::raw(call.number as u64, &call.arguments) }),
     };
-    let result = made.unwrap_or(Err(ENOMEM));
+    let mut made = make(held.as_mut());
     let mut process = held.unwrap_or_else(|| context.lock());
+    if has_protected && matches!(made, Ok(Err(ENOMEM | EAGAIN))) {
+        // Protected pages count against the limit on mappings.
+        process.release_for_writing(&EVERYWHERE);
+        made = make(Some(&mut process));
+    }
+    let result = made.unwrap_or(Err(ENOMEM));
     match result {
+        _ if is_plain => {}
         Ok(answer) => note(context.host().ledger, &mut process, call, answer, changed),
         Err(EINVAL | EBADF) if call.advice().is_none() => {}
         // It may have got half way.
@@ -102,7 +111,10 @@ fn note(ledger: &Ledger, process: &mut Process, call: &Call, answer: u64, change
                 ..area.with_protection(protection)
             });
         }
-        SYS_munmap => space.areas.set(&changed, None),
+        SYS_munmap => {
+            space.areas.set(&changed, None);
+            process.regions.protection.forget_history(&changed);
+        }
         SYS_brk if answer == first => space.areas.set(&changed, None),
         SYS_mremap => note_move(process, pages(first, second), pages(answer, third), fourth as i32),
         SYS_shmat => {
@@ -210,8 +222,14 @@ fn note_unknown(process: &mut Process, call: &Call) {
     });
 }
 
+/// The process is about to fork. In the child, the parts of a mapping would never join again.
+pub fn before_fork(process: &mut Process) {
+    process.release(&EVERYWHERE);
+    share(process);
+}
+
 /// Shared memory is about to be seen at another address, or by another process.
-pub fn share(process: &mut Process) {
+fn share(process: &mut Process) {
     process.revise(|_, area| {
         (area.backing == Backing::Unshared).then(|| area.with_backing(Backing::Shared))
     });
@@ -219,6 +237,7 @@ pub fn share(process: &mut Process) {
 
 /// The child of a `fork` may have got some memory empty, or not at all.
 pub fn in_forked_child(process: &mut Process) {
+    process.regions.protection.take_back(None);
     if !process.hosted.has_advice_for_fork {
         return;
     }
@@ -257,6 +276,7 @@ pub fn expect_pager(process: &mut Process) {
 pub fn rely_on(process: &mut Process, reliance: Reliance) {
     if reliance < process.regions.space.reliance {
         process.regions.space.reliance = reliance;
+        process.stop_protecting();
         let is_covered = |area: &Area| area.is_pristine && reliance == Reliance::Files;
         process.revise(|_, area| Some(area).filter(|area| !is_covered(area)));
     }

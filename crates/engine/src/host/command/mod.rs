@@ -26,6 +26,7 @@ mod own_file;
 mod room;
 mod script;
 mod session;
+mod sleepers;
 mod spawn;
 mod stack;
 mod writes;

@@ -26,6 +26,8 @@ pub enum Notice {
     File = 1,
     /// The process's memory is open for writing through `/proc`.
     Memory = 2,
+    /// The thread must be armed for the protection of pages.
+    Stage = 4,
 }
 
 /// Tells the threads for which `is_for` holds, the caller's too. The lock must not be held.
@@ -42,7 +44,7 @@ pub fn post(context: &mut Context, notice: Notice, is_for: impl Fn(&Slot) -> boo
     // Whoever sees the new number has its notice.
     concerned().for_each(|(index, _)| _ = leave(index));
     let number = ledger.notices.fetch_add(1, AcqRel) + 1;
-    read(context, &mut context.lock());
+    read(context, &mut context.lock(), Notice::Stage as u32);
 
     context.table.set_computing(false);
     let mut patience = 0..PATIENCE;
@@ -61,6 +63,11 @@ pub fn post(context: &mut Context, notice: Notice, is_for: impl Fn(&Slot) -> boo
     context.table.set_computing(true);
 }
 
+/// Has the thread come to the engine right after its system call.
+pub fn leave_own(context: &Context) {
+    context.table.has_notice.fetch_or(Notice::Stage as u32, Relaxed);
+}
+
 /// Whether the thread has anything to read.
 #[inline]
 pub fn are_waiting(context: &Context) -> bool {
@@ -72,25 +79,28 @@ pub fn are_waiting(context: &Context) -> bool {
 pub fn attend(context: &mut Context, process: &mut Process) {
     let posted = context.host().ledger.notices.load(Acquire);
     if are_waiting(context) || process.hosted.notices_read != posted {
-        read(context, process);
+        read(context, process, 0);
     }
+    context.follow_stage(process);
 }
 
-/// Acts for the whole process.
+/// Acts for the whole process. The notices in `kept` stay for later.
 #[cold]
-fn read(context: &mut Context, process: &mut Process) {
+fn read(context: &mut Context, process: &mut Process, kept: u32) {
     let ledger: &Ledger = context.host().ledger;
     let number = ledger.notices.load(Acquire);
-    if context.table.has_notice.swap(0, AcqRel) & Notice::Memory as u32 != 0 {
+    let notices = context.table.has_notice.fetch_and(kept, AcqRel);
+    if notices & Notice::Memory as u32 != 0 {
         mappings::rely_on(process, Reliance::Nothing);
     }
-    process.hosted.notices_read = number;
-    process.revise(|_, area| match area.backing {
-        Backing::File(version) if !ledger.files.is_current(version) => {
-            Some(area.with_backing(Backing::Shared))
-        }
-        _ => None,
-    });
+    if std::mem::replace(&mut process.hosted.notices_read, number) != number {
+        process.revise(|_, area| match area.backing {
+            Backing::File(version) if !ledger.files.is_current(version) => {
+                Some(area.with_backing(Backing::Shared))
+            }
+            _ => None,
+        });
+    }
     let Some(own) = context.hosted.slot.map(|slot| &ledger.slots[slot as usize]) else { return };
     if own.notices_read.load(Relaxed) < number {
         let threads = ledger.threads().filter(|(_, slot)| slot.is_beside(own));

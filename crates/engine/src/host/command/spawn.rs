@@ -74,7 +74,7 @@ fn fork(
         resume_child(context, stack)
     }
 
-    mappings::share(&mut process);
+    mappings::before_fork(&mut process);
     context.stop_sharing(&mut process)?;
     context.learn_from_children(&mut process);
     // The child cannot fold the parent's table, which goes on changing.

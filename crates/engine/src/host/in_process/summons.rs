@@ -86,7 +86,7 @@ extern "C" fn enter(context: &mut Context, frame: &*mut Frame) {
     // SAFETY: the frame is the kernel's. Its alternate stack is the thread's own, which a signal
     // may have disarmed.
     unsafe {
-        let _ = syscall!(SYS_sigaltstack, frame.alternate_stack.as_ptr(), 0);
+        let _ = syscall!(SYS_sigaltstack, &raw const frame.alternate_stack, 0);
         context.state.load(frame);
     }
     let mut process = context.lock();

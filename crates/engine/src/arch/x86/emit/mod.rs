@@ -52,6 +52,7 @@ pub struct Placement {
     pub(super) spills: u64,
     pub(super) repeat_from: u64,
     pub(super) intercept_all: u64,
+    pub(super) countdown: u64,
 }
 
 impl Placement {
@@ -64,6 +65,7 @@ impl Placement {
             spills: state.spills.as_ptr() as u64,
             repeat_from: &raw const state.repeat_from as u64,
             intercept_all: &raw const state.intercept_all as u64,
+            countdown: &raw const state.countdown as u64,
             ..Self::default()
         }
     }

@@ -1,9 +1,9 @@
 //! The start of a fragment whose source may change unseen: it compares that source, every time.
 
 use super::{Emitter, Free};
-use crate::arch::ExitKind;
 use crate::arch::x86::asm::{JNE, R11, RAX, RCX};
 use crate::arch::x86::point::Point;
+use crate::arch::{ExitKind, Trust};
 
 impl Point {
     /// At an [`ExitKind::Stale`].
@@ -30,6 +30,10 @@ impl Emitter<'_> {
                 Some(stub) => self.out.asm.jump(JNE, stub),
                 None => stale = Some(self.exit(JNE, ExitKind::Stale, trace.pc)),
             }
+        }
+        if let Some(stub) = stale.filter(|_| trace.trust == Trust::Sampled) {
+            self.out.asm.relative(&[0xff, 0x0d], self.placement.countdown, &[]); // dec dword
+            self.out.asm.jump(&[0x0f, 0x88], stub); // js
         }
         self.on_scratch(Free::Flags);
         // Adding 0x7f overflows just if AL is 1.
