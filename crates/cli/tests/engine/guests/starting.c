@@ -54,7 +54,8 @@ HELPER(replace_self) {
     u64 own = inode(AT_FDCWD, "copy");
     write_file("other", "#!/bin/false\n"), sys(rename, "other", "copy"), use_own_file(own);
 }
-HELPER(use_memory_file) { struct stat status; sys(fstat, 50, &status), use_own_file(status.st_ino); }
+static void show_name(void) { char name[16]; sys(prctl, PR_GET_NAME, name), print(name); }
+HELPER(use_memory_file) { struct stat status; show_name(); sys(fstat, 50, &status), use_own_file(status.st_ino); }
 EXACT(own_file_is_unlinked) { exec_copy("unlink_self"); }
 EXACT(own_file_is_renamed) { exec_copy("rename_self"); }
 EXACT(own_file_is_replaced) { exec_copy("replace_self"); }
@@ -209,6 +210,8 @@ HELPER(kill_children_at_once) {
         sys(kill, child, SIGKILL), check(wait_for(child) == SIGKILL), sys(close, hold);
     }
 }
+
+HELPER(show_addresses) { say((u64)argv), say(sys(brk, 0)), say((u64)map(PAGE, RW)); }
 
 // These change the process, then run the rest of their arguments.
 static void exec_rest(void) { sys(execve, argv[2], argv + 2, envp), check(!"reached"); }

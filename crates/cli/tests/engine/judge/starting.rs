@@ -30,6 +30,9 @@ pub fn trials() -> Vec<Trial> {
             Ok(())
         }),
         trial("starting::hwtally_counts_itself", hwtally_counts_itself),
+        trial("starting::many_program_headers", many_program_headers),
+        trial("starting::addresses_are_random_for_each_program", addresses_are_random),
+        trial("starting::the_image_is_sealed", the_image_is_sealed),
         trial("starting::as_another_user", || after("as_nobody", "another user")),
         trial("starting::under_another_root", || after("under_another_root", "no /proc")),
         trial("starting::unreadable_program", || {
@@ -71,6 +74,43 @@ fn hwtally_counts_itself() -> Verdict {
     assert!(outer.counted(&[]).count("instructions") > alone);
     let inner = serde_json::from_slice(&fs::read(outer.path("inner.json")).unwrap()).unwrap();
     assert_eq!(guest::exact(&inner, "instructions"), alone);
+    Ok(())
+}
+
+/// Each word lies in a segment of its own, and the program adds them up.
+fn many_program_headers() -> Verdict {
+    const WORDS: u64 = 60;
+    let (mut text, mut flags) = (String::from(".globl _start; _start:\n"), String::from("-static"));
+    for word in 1..=WORDS {
+        text += &format!("add word{word}, %edi\n");
+        text += &format!(".section .word{word}, \"a\"; word{word}: .long {word}; .text\n");
+        flags += &format!(" -Wl,--section-start=.word{word}={:x}", (16 + word) << 20);
+    }
+    let guest = Guest::assemble(&(text + "mov $60, %eax; syscall\n"), &flags);
+    let sum = WORDS * (WORDS + 1) / 2;
+    assert_eq!(behaves_natively(&guest, sum as i32 % 256).count("instructions"), WORDS + 2);
+    Ok(())
+}
+
+fn addresses_are_random() -> Verdict {
+    let script = "for run in 1 2 3 4 5 6; do \"$0\" show_addresses; done";
+    let guest = Guest::new("/bin/sh").arg("-c").arg(script).arg(guest::freestanding(FILE));
+    let varies = |output: &str| {
+        let lines: Vec<_> = output.split_terminator("\\n").collect();
+        [0, 1, 2].map(|kind| lines.iter().skip(kind).step_by(3).any(|line| *line != lines[kind]))
+    };
+    let (native, counted) = (varies(&guest.native().output), guest.counted(&[]));
+    require(native == [true; 3], "addresses are not random here")?;
+    assert!(varies(&counted.outcome.output) == native && !counted.gave_up());
+    Ok(())
+}
+
+/// Not even a process that can open the launcher's files can change what later programs run.
+fn the_image_is_sealed() -> Verdict {
+    let script = "for file in /proc/$PPID/fd/*; do case $(/bin/readlink $file) in
+        *hwtally-bootstrap* | *hwtally-data*) printf x 1<>$file || echo sealed; esac; done";
+    let counted = Guest::new("/bin/sh").arg("-c").arg(script).counted(&[]);
+    assert_eq!(counted.outcome.output, "sealed\\nsealed\\n");
     Ok(())
 }
 

@@ -15,11 +15,13 @@ use super::hooks::{Command, Context, Process, change_table, own_table};
 use super::image;
 use super::launcher::Launcher;
 use super::mappings;
+use super::own_file;
 use super::room;
 use super::stack::Given;
 use crate::arch::abi::PAGE;
 use crate::counts::code_files::UNCHANGING;
 use crate::counts::ledger::Ledger;
+use crate::fixed::Text;
 use crate::loss::Loss;
 use crate::os::elf::{Elf, Image};
 use crate::os::memory::{Mapping, Owned};
@@ -147,8 +149,7 @@ fn load(
     };
     process.hosted.limits = hand_over.limits;
     room::check_start(&hand_over.limits)?;
-    let short_name = stack.name().to_bytes_with_nul().rsplit(|&byte| byte == b'/').next();
-    // SAFETY: the stack only gains a right, and the name ends with a zero.
+    // SAFETY: the stack only gains a right.
     unsafe {
         if elf.wants_executable_stack() {
             let all = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC | libc::PROT_GROWSDOWN;
@@ -156,13 +157,37 @@ fn load(
             syscall!(SYS_mprotect, top, PAGE, all).map_err(|_| Loss::NoExecutableMemory)?;
             mappings::note_stack(&mut process, top..top + PAGE, all);
         }
-        let _ = syscall!(SYS_prctl, libc::PR_SET_NAME, short_name.unwrap_or(&[0]).as_ptr());
+    }
+    if hand_over.has_no_path == 0 || !name_after_file(file) {
+        set_name(stack.name().to_bytes());
     }
     own_table(&mut context);
     DUMPING.into_iter().for_each(|signal| _ = process.handlers.wrap_installed(signal));
     let (header_count, hand_over) = (elf.header.e_phnum.into(), *hand_over);
     let fixed_address = elf.header.e_type == libc::ET_EXEC;
     Ok((context, Loaded { stack, hand_over, program, header_count, fixed_address, interpreter }))
+}
+
+/// Names the process after the last part of `path`.
+fn set_name(path: &[u8]) {
+    let mut name = Text::<16>::new();
+    name.push(path.rsplit(|&byte| byte == b'/').next().unwrap_or_default());
+    // SAFETY: the name is a C string.
+    let _ = unsafe { syscall!(SYS_prctl, libc::PR_SET_NAME, name.c_str().as_ptr()) };
+}
+
+/// Since Linux 6.14, a process that is started by a descriptor is named after the file and not the
+/// number. The bootstrap was started so too. Says whether it has given the name.
+#[cold]
+fn name_after_file(file: &File) -> bool {
+    let mut now = [0_u8; 16];
+    // SAFETY: the kernel writes 16 bytes.
+    let _ = unsafe { syscall!(SYS_prctl, libc::PR_GET_NAME, now.as_mut_ptr()) };
+    let path = own_file::path_of(file);
+    if !now[0].is_ascii_digit() {
+        set_name(path.bytes().strip_suffix(own_file::DELETED).unwrap_or(path.bytes()));
+    }
+    !now[0].is_ascii_digit()
 }
 
 /// A place for `elf` just above the vDSO, in the gap that is kept below the stack. 0, for anywhere,

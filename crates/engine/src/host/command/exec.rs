@@ -166,7 +166,8 @@ impl Exec<'_> {
             program: program.file.0,
             identity: program.identity(),
             mask: self.mask,
-            inserted: inserted.len() as u64,
+            inserted: inserted.len() as u32,
+            has_no_path: request.path.is_empty().into(),
             raised: *raised,
             limits: *self.limits,
         };

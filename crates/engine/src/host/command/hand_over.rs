@@ -18,7 +18,9 @@ pub struct HandOver {
     /// The guest's signal mask. Signals are blocked meanwhile.
     pub mask: u64,
     /// How many arguments `#!` lines have put before the name.
-    pub inserted: u64,
+    pub inserted: u32,
+    /// Not 0 if it was started by a descriptor alone.
+    pub has_no_path: u32,
     pub raised: Raised,
     pub limits: Kept,
 }

@@ -16,7 +16,7 @@ use crate::fixed::Text;
 use crate::os::sys::{self, File, PATH_MAX, syscall};
 use crate::runtime::syscall::{Call, Outcome};
 
-const DELETED: &[u8] = b" (deleted)";
+pub const DELETED: &[u8] = b" (deleted)";
 
 /// The file that this process would be running natively. Empty if the kernel knows it.
 pub struct OwnFile {
@@ -53,8 +53,7 @@ impl OwnFile {
         file: &File,
         identity: [u64; 2],
     ) -> Option<i32> {
-        let link = Text::<32>::format(format_args!("/proc/self/fd/{}", file.0));
-        self.path = sys::read_link(AT_FDCWD, link.c_str()).unwrap_or(Text::new());
+        self.path = path_of(file);
         let own = || Some((launcher::own_number()?, file.0));
         let descriptor = ledger.programs.run(shared, (identity, self.path.bytes()), own);
         self.held = Held::new(descriptor.unwrap_or(-1), identity);
@@ -110,6 +109,11 @@ pub fn follow(context: &Context, directory: i32, path: &CStr) -> Option<Link> {
         }
         _ => None,
     }
+}
+
+pub fn path_of(file: &File) -> Text<PATH_MAX> {
+    let link = Text::<32>::format(format_args!("/proc/self/fd/{}", file.0));
+    sys::read_link(AT_FDCWD, link.c_str()).unwrap_or(Text::new())
 }
 
 fn has_name(path: &CStr, name: &[u8]) -> bool {
