@@ -124,6 +124,11 @@ impl Task {
         Some(Sleep { number, arguments, stack, next })
     }
 
+    /// A process that has changed its user may not ask that, even of itself.
+    pub fn can_tell_sleep(self) -> bool {
+        self.read::<256>("syscall").is_ok()
+    }
+
     /// A field of `stat`, by the number that proc(5) gives it.
     fn statistic(self, index: usize) -> Option<u32> {
         let text = self.read::<1024>("stat").ok()?;
@@ -179,6 +184,13 @@ fn read_clock(clock: i32) -> Option<u64> {
 /// The monotonic clock, in nanoseconds.
 pub fn now() -> u64 {
     read_clock(libc::CLOCK_MONOTONIC).unwrap_or(0)
+}
+
+/// Sleeps for less than a second.
+pub fn pause(nanoseconds: u64) {
+    let time = [0, nanoseconds];
+    // SAFETY: the kernel only reads the time.
+    let _ = unsafe { syscall!(SYS_nanosleep, time.as_ptr(), 0) };
 }
 
 /// Does `work` on `cpu`, if the calling thread may run there.

@@ -62,6 +62,13 @@ impl<H: Host> Process<H> {
     }
 }
 
+impl<H: Host> Context<H> {
+    /// Whether `address` is in its own cache, or on its own stack.
+    pub fn holds(&self, address: u64) -> bool {
+        self.arena.holds(address)
+    }
+}
+
 impl<H: Host> Runtime<H> {
     /// Whether `address` is in a code cache, or on the engine's stack.
     pub fn holds(&self, address: u64) -> bool {

@@ -138,7 +138,7 @@ impl<H: Host> Context<H> {
     }
 
     /// Makes `frame` show the guest, and the counts agree with it.
-    fn show_guest(&mut self, process: &mut Process<H>, frame: &mut Frame, signal: i32) {
+    pub fn show_guest(&mut self, process: &mut Process<H>, frame: &mut Frame, signal: i32) {
         let address = self.settle(process, frame);
         let mut point = self.point_at(process, address);
         let pc = point.recover(address, frame, &self.state);

@@ -17,6 +17,7 @@ use super::support::{count, counter, exact, measure, spin};
 
 cases! {
     Alone: a_new_timer_never_gives_a_short_count, a_handler_that_comes_and_goes_is_reported,
+        so_is_one_that_raw_calls_remove,
         a_fresh_fault_handler_sees_the_program, preemption_loses_no_count,
         a_handler_that_interrupts_the_library_is_counted, the_c_librarys_handler_is_counted,
         without_rseq_every_interval_looks;
@@ -152,6 +153,25 @@ fn a_handler_that_comes_and_goes_is_reported() {
         };
         let calm = [(); 2].map(|()| meanwhile(&mut counter, || ()));
         calm.iter().for_each(|(tally, _)| _ = exact(tally));
+        assert_blames_a_handler(&meanwhile(&mut counter, job).0);
+    }
+}
+
+/// The action is then as it was, to the last bit.
+fn so_is_one_that_raw_calls_remove() {
+    // SAFETY: a plain call.
+    let (mut counter, id) = (counter(), unsafe { libc::pthread_self() });
+    for flags in [0, libc::SA_ONSTACK] {
+        // SAFETY: the action is four words, and the thread waits for this.
+        let job = || unsafe {
+            let mut old = [0_u64; 4];
+            libc::syscall(libc::SYS_rt_sigaction, SIGUSR1, 0, &raw mut old, 8);
+            HANDLED.store(0, SeqCst);
+            (install(SIGUSR1, work, flags), libc::pthread_kill(id, SIGUSR1));
+            wait_until_set(&HANDLED);
+            libc::syscall(libc::SYS_rt_sigaction, SIGUSR1, &raw const old, 0, 8);
+        };
+        (0..3).for_each(|_| _ = exact(&meanwhile(&mut counter, || ()).0));
         assert_blames_a_handler(&meanwhile(&mut counter, job).0);
     }
 }

@@ -9,9 +9,11 @@ use std::thread::{self, JoinHandle};
 
 use hwtally::{Counter, SourceChoice, Target};
 
+use super::Verdict;
 use super::signals::{all_actions, install, spinner, wait_until_set};
 use super::support::{
-    assert_counts, assert_spins, count, counter, exact, finish_child, measure, spin, wait_for,
+    Library, assert_counts, assert_spins, count, counter, exact, finish_child, measure, spin,
+    wait_for,
 };
 
 cases! {
@@ -21,7 +23,8 @@ cases! {
         thread_counters_nest, process_counters_overlap, the_library_is_left_out_on_every_thread,
         every_thread_has_the_models, children_are_left_out, a_fork_starts_afresh,
         threads_are_given_back, a_thread_that_detaches_is_reported_and_taken_again,
-        an_interval_ends_with_its_thread, handlers_are_counted_on_every_thread;
+        an_interval_ends_with_its_thread, handlers_are_counted_on_every_thread,
+        a_pool_can_be_cancelled_afterwards, a_printed_tally_names_one_thread;
 }
 
 /// Those that assert the same under `hwtally stat`.
@@ -204,11 +207,17 @@ pub fn assert_missing(counter: &mut Counter, words: &str, mut work: impl FnMut()
 
 /// Waits until every other thread sleeps.
 pub fn settle() {
+    settle_but(0);
+}
+
+fn settle_but(running: usize) {
     let is_awake = |task: std::io::Result<std::fs::DirEntry>| {
         let status = std::fs::read_to_string(task.unwrap().path().join("status"));
         status.is_ok_and(|status| !status.contains("State:\tS"))
     };
-    while std::fs::read_dir("/proc/self/task").unwrap().map(is_awake).filter(|&is| is).count() > 1 {
+    while std::fs::read_dir("/proc/self/task").unwrap().map(is_awake).filter(|&is| is).count()
+        > 1 + running
+    {
         thread::yield_now();
     }
 }
@@ -325,15 +334,18 @@ fn threads_are_given_back() {
     let runner = thread::spawn(|| wait_until_set(&STOP));
     let mut counter = process_counter();
     for _ in 0..3 {
-        count(&mut counter, || pool.run());
-        pool.run();
-        while all_actions() != before {
-            thread::yield_now();
-        }
+        count(&mut counter, || (pool.run(), settle_but(1)).0);
+        assert_eq!(all_actions(), before);
+    }
+    // After many intervals in a row, a sleeper leaves only when it wakes.
+    (0..100).for_each(|_| _ = count(&mut counter, || ()));
+    pool.run();
+    while all_actions() != before {
+        thread::yield_now();
     }
     STOP.store(1, SeqCst);
     runner.join().unwrap();
-    assert_counts(&mut super::support::counter());
+    assert_counts(&mut self::counter());
 }
 
 fn a_thread_that_detaches_is_reported_and_taken_again() {
@@ -374,4 +386,35 @@ fn handlers_are_counted_on_every_thread() {
     };
     let (pool, mut counter) = (Pool::new(1, || (), job), process_counter());
     (0..3).for_each(|_| assert_turns(count(&mut counter, || pool.run()), 1));
+}
+
+/// The C library installs its handler only then, and that unwinds from the thread's system call.
+fn a_pool_can_be_cancelled_afterwards() -> Verdict {
+    const SOURCE: &str = r#"
+        #include <pthread.h>
+        #include <unistd.h>
+        static int unwound;
+        struct Guard { ~Guard() { unwound = 1; } };
+        static void *idle(void *) { Guard guard; for (;;) pause(); }
+        extern "C" int around(void (*work)()) {
+            pthread_t thread;
+            pthread_create(&thread, 0, idle, 0), work(), pthread_cancel(thread), pthread_join(thread, 0);
+            return unwound;
+        }"#;
+    extern "C" fn work() {
+        (settle(), count(&mut process_counter(), || ()));
+    }
+    let library = Library::compile("c++", "c++", "cancel", SOURCE)?;
+    // SAFETY: the function has this type.
+    let around: extern "C" fn(extern "C" fn()) -> i32 =
+        unsafe { std::mem::transmute(library.open(c"around").1) };
+    assert_eq!(around(work), 1);
+    Ok(())
+}
+
+fn a_printed_tally_names_one_thread() {
+    let printed = [counter(), process_counter()].map(|mut counter| {
+        measure(&mut counter, &mut || ()).to_string().contains("calling thread only")
+    });
+    assert_eq!(printed, [true, false]);
 }

@@ -6,6 +6,7 @@ use std::ffi::{c_long, c_void};
 use std::io::{Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
+use std::os::unix::thread::JoinHandleExt;
 use std::ptr::{from_mut, from_ref};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -19,7 +20,7 @@ use super::support::{count, spin};
 cases! {
     Alone: sleeps_last_their_time, a_time_out_is_not_begun_again, waits_end_with_their_signal,
         transfers_are_whole, a_call_that_cannot_be_resumed_is_left_alone, registers_are_kept,
-        restless_sleepers_are_never_interrupted;
+        restless_sleepers_are_never_interrupted, sleepers_that_are_given_back_sleep_on;
 }
 
 const NAP: timespec = timespec { tv_sec: 0, tv_nsec: 150_000_000 };
@@ -124,19 +125,41 @@ fn a_time_out_is_not_begun_again() {
     assert!((1..=start.elapsed().as_millis() as usize + 50).contains(&(HOUR - left)), "{line}");
 }
 
+extern "C" fn nothing(_: i32, _: *mut siginfo_t, _: *mut c_void) {}
+
+/// Calls that only a signal ends.
+const WAITS: [fn() -> i64; 6] = [
+    || call(SYS_pause, &[]),
+    || call(SYS_rt_sigsuspend, &[at(&mut 0_u64), 8]),
+    || call(SYS_epoll_wait, &[epoll(), at(&mut [0_u64; 2]), 1, usize::MAX]),
+    || call(SYS_epoll_wait, &[epoll(), at(&mut [0_u64; 2]), 1, 3_600_000]),
+    || call(SYS_nanosleep, &[at(&mut [3600_u64, 0])]),
+    || call(SYS_read, &[call(SYS_eventfd2, &[]) as usize, at(&mut 0_u64), 8]),
+];
+
 fn waits_end_with_their_signal() {
-    extern "C" fn nothing(_: i32, _: *mut siginfo_t, _: *mut c_void) {}
-    let waits: [fn() -> i64; 6] = [
-        || call(SYS_pause, &[]),
-        || call(SYS_rt_sigsuspend, &[at(&mut 0_u64), 8]),
-        || call(SYS_epoll_wait, &[epoll(), at(&mut [0_u64; 2]), 1, usize::MAX]),
-        || call(SYS_epoll_wait, &[epoll(), at(&mut [0_u64; 2]), 1, 3_600_000]),
-        || call(SYS_nanosleep, &[at(&mut [3600_u64, 0])]),
-        || call(SYS_read, &[call(SYS_eventfd2, &[]) as usize, at(&mut 0_u64), 8]),
-    ];
     install(SIGUSR1, nothing, 0);
     // SAFETY: the thread is not joined yet.
-    waits.into_iter().for_each(|wait| compare(wait, |id| _ = unsafe { pthread_kill(id, SIGUSR1) }));
+    WAITS.into_iter().for_each(|wait| compare(wait, |id| _ = unsafe { pthread_kill(id, SIGUSR1) }));
+}
+
+fn sleepers_that_are_given_back_sleep_on() {
+    install(SIGUSR1, nothing, 0);
+    let timed = |sleep: fn(timespec) -> i64| {
+        let (start, answer) = (Instant::now(), sleep(timespec { tv_sec: 1, tv_nsec: 0 }));
+        assert!(start.elapsed().as_secs() >= 1 && answer != -i64::from(EINTR), "{answer}");
+    };
+    let sleepers = SLEEPS.map(|sleep| thread::spawn(move || timed(sleep)));
+    let (waiters, mut counter) = (WAITS.map(thread::spawn), process_counter());
+    settle();
+    (0..3).for_each(|_| assert_turns(count(&mut counter, || spin(TURNS)), 1));
+    assert!(!waiters.iter().any(thread::JoinHandle::is_finished));
+    for waiter in waiters {
+        // SAFETY: the thread is not joined yet.
+        unsafe { pthread_kill(waiter.as_pthread_t(), SIGUSR1) };
+        assert_eq!(waiter.join().unwrap(), -i64::from(EINTR));
+    }
+    sleepers.into_iter().for_each(|sleeper| sleeper.join().unwrap());
 }
 
 const BYTES: usize = 1 << 20;

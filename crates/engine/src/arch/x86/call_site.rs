@@ -5,7 +5,7 @@ use std::arch::asm;
 use std::ffi::c_long;
 
 use super::abi::SYSCALL_BYTES;
-use super::asm::{R8, R9, R10, RAX, RCX, RDI, RDX, RSI, Reg, SYSCALL};
+use super::asm::{R8, R9, R10, RAX, RCX, RDI, RDX, RSI, RSP, Reg, SYSCALL};
 use super::frame::Frame;
 use super::state::{State, Vectors};
 
@@ -55,6 +55,10 @@ impl State {
         self.registers[RAX]
     }
 
+    pub fn stack_pointer(&self) -> u64 {
+        self.registers[RSP]
+    }
+
     /// As [`Frame::set_call`].
     pub fn set_call(&mut self, word: u64, arguments: [u64; 6]) {
         set_call(&mut self.registers, word, arguments);
@@ -66,14 +70,13 @@ impl State {
     /// # Safety
     /// The kernel must have built the frame for this thread.
     pub unsafe fn load(&mut self, frame: &Frame) {
-        /// Where a frame points to its vector registers, and where those list their components.
-        const VECTORS: usize = 224;
+        /// Where a frame's vector registers list their components.
         const COMPONENTS: usize = 472;
         (self.registers, self.flags) = (frame.all_registers(), frame.flags);
         (self.mask, self.masking) = (frame.mask, 1);
         // SAFETY: the caller's promise.
         unsafe {
-            let saved = std::ptr::from_ref(frame).byte_add(VECTORS).cast::<*const u64>().read();
+            let saved = frame.vectors as *const u64;
             let components = saved.byte_add(COMPONENTS).read();
             asm!("xrstor64 [rsi]", "mov eax, {}", "xor edx, edx", "xsave64 [rdi]", "fninit",
                 const Vectors::COMPONENTS, in("rsi") saved, in("rdi") &raw mut self.vectors,

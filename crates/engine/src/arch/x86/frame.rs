@@ -5,6 +5,7 @@
 
 use std::arch::asm;
 use std::mem::offset_of;
+use std::ops::Range;
 
 use super::alternate_stack::AlternateStack;
 use super::asm::{R8, R11, RAX, RCX, RDI, RDX, RSI, RSP};
@@ -94,6 +95,21 @@ impl Frame {
         // SAFETY: the frame has room for the information even where the kernel leaves it out.
         let info = unsafe { &*self.info() };
         (info.code == SEGV_ACCERR && self.error & WRITE != 0).then_some(info.address)
+    }
+
+    /// The places in `memory` that look like a frame which the kernel has built there.
+    ///
+    /// # Safety
+    /// The memory must stay readable.
+    pub unsafe fn all_within(memory: Range<u64>) -> impl Iterator<Item = *mut Frame> {
+        /// A frame, its `siginfo` and some padding come just before its vector registers.
+        const EXTENT: u64 = 512;
+        let places = memory.start.next_multiple_of(16)..memory.end.saturating_sub(EXTENT);
+        places.step_by(16).map(|place| place as *mut Frame).filter(|&frame| {
+            // SAFETY: the caller's promise; these are plain words.
+            let (segment, vectors) = unsafe { ((*frame).code_segment, (*frame).vectors) };
+            segment == USER_CS && vectors.wrapping_sub(frame as u64) <= EXTENT
+        })
     }
 
     /// With several signals pending, the kernel stacks their frames before any handler runs. This

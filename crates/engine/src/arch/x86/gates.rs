@@ -4,9 +4,11 @@
 //! library's side, and the methods of [`State`] the engine's.
 
 use std::arch::{asm, naked_asm};
+use std::ops::Range;
 
 use super::asm::{R11, RCX, RDI, RSI};
 use super::state::State;
+use super::trace::{Flow, Step, Trace};
 use crate::arch::{Census, Gate};
 use crate::geometry::Geometry;
 use crate::loss::Loss;
@@ -83,6 +85,21 @@ pub fn census(request: Census, totals: *mut Totals) -> bool {
             in("rdi") totals, in("rsi") request as u64, options(nostack, preserves_flags));
     }
     native == 0
+}
+
+impl Trace {
+    /// Ends the trace before a [`Gate::Leave`] outside of `own_code`, or refuses it if that is
+    /// first. Such a gate would take the thread out with nobody to notice.
+    pub fn stop_before_foreign_gate(&mut self, own_code: &Range<u64>) -> Result<(), Loss> {
+        let is_foreign =
+            |step: &Step| step.flow == Flow::Gate(Gate::Leave) && !own_code.contains(&step.pc());
+        match self.steps.iter().position(is_foreign) {
+            Some(0) => return Err(Loss::LeftByHandler),
+            Some(index) => self.truncate(index),
+            None => {}
+        }
+        Ok(())
+    }
 }
 
 impl State {

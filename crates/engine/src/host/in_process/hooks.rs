@@ -11,7 +11,7 @@ use super::resumption::{self, Resumption};
 use super::roster::{self, Seat};
 use super::watch::{self, Watch};
 use super::whole::{self, Whole};
-use super::{postponement, spawn, summons};
+use super::{postponement, spawn, startup, summons};
 use crate::arch::{Frame, Gate, Thunk, Trace};
 use crate::geometry::Geometry;
 use crate::loss::Loss;
@@ -100,6 +100,9 @@ impl Host for InProcess {
 
     fn on_trace(trace: &mut Trace) -> Result<(), Loss> {
         watch::note_trace(trace);
+        if let Some(own_code) = startup::OWN_CODE.get().filter(|_| whole::is_open()) {
+            trace.stop_before_foreign_gate(own_code)?;
+        }
         // SAFETY: three plain words.
         trace.stop_before_rseq(|address| unsafe { sys::read(address) }.ok())
     }

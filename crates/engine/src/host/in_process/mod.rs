@@ -9,6 +9,7 @@
 
 mod actions;
 mod attachment;
+mod dismissal;
 mod hooks;
 mod models;
 mod postponement;
@@ -20,6 +21,7 @@ mod spawn;
 mod startup;
 mod summons;
 mod threads;
+mod traces;
 mod watch;
 mod whole;
 

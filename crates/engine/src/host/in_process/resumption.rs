@@ -103,6 +103,18 @@ impl Sleeper {
         Some(Self { sleep, since, run_time })
     }
 
+    /// Only if its call goes on with the arguments that it has.
+    pub fn plain(sleep: Sleep, run_time: u64) -> Option<Self> {
+        let way = way(sleep.number, sleep.arguments)?;
+        matches!(way, Way::Again | Way::Remembered).then_some(Self { sleep, since: None, run_time })
+    }
+
+    /// For one that sleeps in a copy of its code.
+    pub fn moved_by(mut self, distance: u64) -> Self {
+        self.sleep.next = self.sleep.next.wrapping_add(distance);
+        self
+    }
+
     /// For the thread itself: at least so many nanoseconds have passed in its call.
     fn slept(&self, sleeps_now: Option<u64>) -> Option<u64> {
         let since = self.since.filter(|since| Some(since.sleeps) == sleeps_now)?;
@@ -128,6 +140,11 @@ pub struct Resumption {
 }
 
 impl Resumption {
+    /// Whether nothing need be put right after the call that `frame` is about to make.
+    pub fn is_plain(&self, frame: &Frame) -> bool {
+        frame.call().1 == self.arguments
+    }
+
     fn answer(&self, last: u64) -> u64 {
         match sys::from_answer(last) {
             Ok(more) => self.done + more,
@@ -216,6 +233,13 @@ pub fn before_call(context: &mut Context) -> bool {
 pub fn before_block(context: &mut Context, pc: u64) {
     if let Some(call) = context.hosted.resumption.take_if(|call| call.next == pc) {
         context.state.set_call(call.answer(context.state.answer()), call.arguments);
+    }
+}
+
+/// A summons has found the thread in the cache, where a resumed call may just have returned.
+pub fn undo(context: &mut Context, frame: &mut Frame) {
+    if let Some(call) = context.hosted.resumption.take_if(|call| call.next == frame.pc) {
+        frame.set_call(call.answer(frame.call().0), call.arguments);
     }
 }
 

@@ -23,9 +23,9 @@ use crate::os::task::{self, RunTimer, Status, Task};
 const MILLISECOND: u64 = 1_000_000;
 /// How long a thread may stay out of reach, as each is while it starts or ends: in time that it
 /// runs, that it sleeps, and that it is held up by a device or a debugger.
-const RUNNING_PATIENCE: u64 = 20 * MILLISECOND;
+pub const RUNNING_PATIENCE: u64 = 20 * MILLISECOND;
 const SLEEPING_PATIENCE: u64 = 50 * MILLISECOND;
-const HELD_PATIENCE: u64 = 2000 * MILLISECOND;
+pub const HELD_PATIENCE: u64 = 2000 * MILLISECOND;
 /// A look at a sleeper that took more cycles than this was interrupted, and may be out of date.
 const FRESH_TICKS: u64 = 20_000;
 
@@ -222,18 +222,27 @@ fn summon(seat: &Seat, call: &mut Call, status: &Status, run_time: u64) -> Resul
         call.timer = call.timer.or_else(|| RunTimer::new(task, SIGNAL, value).ok());
         return call.timer.map(RunTimer::arm).ok_or(Loss::ThreadBlocksSignals);
     }
-    let sleep = task.sleep().filter(|_| status.state == b'S').ok_or(Loss::ThreadAsleep)?;
+    let why = || if task.can_tell_sleep() { Loss::ThreadAsleep } else { Loss::UnlistedThreads };
+    let sleep = task.sleep().filter(|_| status.state == b'S').ok_or_else(why)?;
     if roster::is_in_engine(sleep.stack) || roster::is_in_engine(sleep.next) {
         // It is on its way, in or out.
         return Ok(());
     }
     let sleeper = Sleeper::new(task, sleep, run_time).ok_or(Loss::ThreadAsleep)?;
+    send(seat, call, sleeper).map(drop)
+}
+
+/// Sends a summons to a sleeper, unless it has woken since it was looked at. Says whether it did.
+pub fn send(seat: &Seat, call: &mut Call, sleeper: Sleeper) -> Result<bool, Loss> {
+    let (task, value) = (seat.task(), std::ptr::from_ref(seat) as u64);
     call.timer.take().map(RunTimer::delete);
     let start = cpu::ticks();
-    let is_unchanged = task.run_time() == Some(run_time) && !seat.is_answering.load(Relaxed);
-    if is_unchanged && cpu::ticks().wrapping_sub(start) < FRESH_TICKS {
-        task.signal(SIGNAL, value).map_err(|_| Loss::ThreadBlocksSignals)?;
-        call.sleeper = Some(sleeper);
+    let is_unchanged =
+        task.run_time() == Some(sleeper.run_time) && !seat.is_answering.load(Relaxed);
+    if !is_unchanged || cpu::ticks().wrapping_sub(start) > FRESH_TICKS {
+        return Ok(false);
     }
-    Ok(())
+    task.signal(SIGNAL, value).map_err(|_| Loss::ThreadBlocksSignals)?;
+    (call.sleeper, call.asleep_in_cache) = (Some(sleeper), None);
+    Ok(true)
 }

@@ -9,6 +9,7 @@ use std::sync::atomic::{
     AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence,
 };
 
+use super::dismissal::Departure;
 use super::hooks::{Context, Guard, InProcess, Peer, PerThread, Process};
 use super::roll_call::Call;
 use super::{watch, whole};
@@ -49,6 +50,8 @@ pub struct Seat {
     folds: AtomicU32,
     /// From the arrival of a summons until the thread is where it was, in the engine.
     pub is_answering: AtomicBool,
+    /// A summons is on its way that is to take it out of the engine.
+    pub is_dismissed: AtomicBool,
     /// A bit for each signal that is blocked until the library's work is done.
     pub postponed: AtomicU64,
     /// A handler has run natively, though the thread was meant to be in the engine.
@@ -65,6 +68,7 @@ pub struct Record {
     /// How many intervals of the whole process the thread has open.
     pub intervals: u32,
     pub call: Call,
+    pub departure: Departure,
     /// Why it does not have the models that the process is counted with.
     pub lacks_models: Option<Loss>,
     /// How many of its losses the process has been charged with.
@@ -189,7 +193,9 @@ pub fn enrol(process: &mut Guard, task: Task) -> Result<&'static Seat, Loss> {
     (context.hosted, context.state.intercept_all) = (PerThread::new(seat), 1);
     seat.context.store(context.as_ptr(), Relaxed);
     seat.postponed.store(0, Relaxed);
-    [&seat.is_answering, &seat.missed_handler].iter().for_each(|flag| flag.store(false, Relaxed));
+    [&seat.is_answering, &seat.is_dismissed, &seat.missed_handler]
+        .iter()
+        .for_each(|flag| flag.store(false, Relaxed));
     seat.set_place(Place::Outside);
     seat.set_task(task);
     Ok(seat)

@@ -5,6 +5,7 @@
 
 use std::ffi::{CStr, c_char, c_void};
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use libc::{Elf64_Phdr, dl_phdr_info};
 
@@ -13,9 +14,12 @@ use super::{actions, attachment};
 use crate::arch::abi::PROGRAM_AREA;
 use crate::os::sys;
 
+/// The code of the object that holds the engine, and so all that passes its gates.
+pub static OWN_CODE: OnceLock<Range<u64>> = OnceLock::new();
+
 pub fn set_up(process: &mut Process) {
     let own_code = trust_startup_code(process);
-    actions::find_runtime_handler(own_code);
+    actions::find_runtime_handler(OWN_CODE.get_or_init(|| own_code).clone());
     process.hosted.whole.pid = sys::pid();
     // SAFETY: only reads.
     let program = unsafe { libc::getauxval(libc::AT_PHDR) };

@@ -1,10 +1,10 @@
-//! The signal that takes a thread into the engine.
+//! The signal that takes a thread into the engine, or out of it.
 //!
 //! It is the one by which the C library changes every thread's user. So no program has a use for
 //! it, the library's calls do not block it, and its handler there ignores one that comes late.
 
 use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::hooks::{Context, Process};
 use super::roster::{self, Place, Seat};
@@ -51,9 +51,14 @@ pub unsafe fn answer(frame: *mut Frame) {
             Place::Inside | Place::Visiting => seat.peer().detached().is_some(),
             Place::Paused | Place::Suspended => false,
         };
-        let is_native = (*frame).below().is_none()
-            && ![(*frame).pc, (*frame).stack_pointer()].into_iter().any(roster::is_in_engine);
-        if !is_out || !is_native || !whole::is_open() {
+        let is_in_guest =
+            (*frame).below().is_none() && !roster::is_in_engine((*frame).stack_pointer());
+        let is_wanted = match roster::is_in_engine((*frame).pc) {
+            // In a stub it has woken, and is on its way by itself.
+            true => seat.is_dismissed.swap(false, Acquire) && !is_in_stubs(seat, (*frame).pc),
+            false => is_out && (seat.is_dismissed.swap(false, Acquire) || whole::is_open()),
+        };
+        if !is_in_guest || !is_wanted {
             (*frame).restore();
         }
         seat.is_answering.store(true, Release);
@@ -61,7 +66,12 @@ pub unsafe fn answer(frame: *mut Frame) {
     }
 }
 
-/// Goes on in the cache from where `frame` was taken. That is not done by `rt_sigreturn`, which
+fn is_in_stubs(seat: &Seat, address: u64) -> bool {
+    // SAFETY: the stubs' addresses never change.
+    unsafe { &(*seat.peer().as_ptr()).stubs }.passage(address).is_some()
+}
+
+/// Goes on from where `frame` was taken: in the cache, if the thread belongs there. That is not done by `rt_sigreturn`, which
 /// would have the kernel forget how long a sleep has yet to last.
 extern "C" fn enter(context: &mut Context, frame: &*mut Frame) {
     // SAFETY: it is the frame of the summons, on a stack that nothing is using.
@@ -70,7 +80,7 @@ extern "C" fn enter(context: &mut Context, frame: &*mut Frame) {
     let sleeps = resumption::sleeps_so_far(frame);
     let (mut process, seat) = (context.lock(), context.hosted.seat());
     let call = &mut seat.record(&mut process).call;
-    let sleeper = call.sleeper;
+    let mut sleeper = call.sleeper;
     call.cancel();
     let obstacle = frame.obstacle().or(shadow_stack::is_on().then_some(Loss::ShadowStack));
     if obstacle.is_some() {
@@ -79,6 +89,12 @@ extern "C" fn enter(context: &mut Context, frame: &*mut Frame) {
         announce(seat);
         // SAFETY: the engine's stack starts afresh at each entry.
         unsafe { frame.restore() }
+    }
+    let in_cache = frame.pc;
+    if roster::is_in_engine(in_cache) {
+        context.show_guest(&mut process, frame, SIGNAL);
+        resumption::undo(context, frame);
+        sleeper = sleeper.map(|sleeper| sleeper.moved_by(frame.pc.wrapping_sub(in_cache)));
     }
     drop(process);
     context.hosted.resumption = None;
@@ -93,6 +109,7 @@ extern "C" fn enter(context: &mut Context, frame: &*mut Frame) {
     if let Some(loss) = context.reattach() {
         context.lose(loss);
     }
+    context.hosted.resumption.take_if(|call| call.is_plain(frame) && !whole::is_open());
     context.go(&mut process, frame.pc);
     if context.hosted.resumption.is_none() || seat.peer().detached().is_some() {
         seat.record(&mut process).call.refusal = seat.peer().detached();

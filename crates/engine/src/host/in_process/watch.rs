@@ -20,6 +20,7 @@ use super::actions::{self, CHANGES, EXPECTED};
 use super::hooks::{Context, Guard, Process};
 use super::rseq::Tripwire;
 use super::threads::{self, Sight};
+use super::traces;
 use crate::arch::{Trace, cpu};
 use crate::loss::Loss;
 use crate::os::signal::{self, FAULTS};
@@ -138,7 +139,7 @@ pub fn visit(context: &mut Context, process: &mut Process) {
 /// Until now the other threads could install handlers unseen.
 pub fn after_roll_call(context: &mut Context, process: &mut Process) {
     if !context.hosted.watch.sees_every_change() {
-        look(context, process, signal::mask);
+        look_natively(context, process);
     }
 }
 
@@ -148,7 +149,7 @@ pub fn in_engine(context: &mut Context, process: &mut Process) {
     if watch.adopted != ALL || !watch.sees_every_change() && survey_is_old(cpu::ticks()) {
         context.block_signals();
         let mask = context.state.mask;
-        look(context, process, || mask);
+        look(context, process, context.state.stack_pointer(), || mask);
     }
     (context.hosted.watch.needed_engine, context.hosted.watch.made_call) = (true, true);
 }
@@ -175,7 +176,7 @@ pub fn before_reading(context: &mut Context, all_syscalls: u64) {
     let watch = &mut context.hosted.watch;
     watch.made_call |= std::mem::replace(&mut watch.syscalls, all_syscalls) != all_syscalls;
     if watch.may_have_had_signal() && !watch.sees_every_change() {
-        look(context, &mut context.lock(), signal::mask);
+        look_natively(context, &mut context.lock());
     }
 }
 
@@ -189,15 +190,22 @@ pub fn end(context: &mut Context) {
     context.hosted.watch.ended = cpu::ticks();
 }
 
-/// Adopts all handlers in the middle of an interval.
 #[cold]
-fn look(context: &mut Context, process: &mut Process, blocked: impl Fn() -> u64) {
+fn look_natively(context: &mut Context, process: &mut Process) {
+    let here = 0_u8;
+    look(context, process, &raw const here as u64, signal::mask);
+}
+
+/// Adopts all handlers in the middle of an interval. Nothing of the program's is below `stack`.
+#[cold]
+fn look(context: &mut Context, process: &mut Process, stack: u64, blocked: impl Fn() -> u64) {
     let watch = &context.hosted.watch;
     let (is_exposed, changes) = (watch.may_have_had_signal(), watch.changes);
+    let has_frame = is_exposed && !threads::is_alone() && traces::take_frame(context, stack);
     watch.tripwire.arm();
     adopt(context, process, ALL, blocked);
     context.hosted.watch.made_call = false;
-    if is_exposed && changes != context.hosted.watch.changes {
+    if has_frame || is_exposed && changes != context.hosted.watch.changes {
         context.lose(Loss::UnseenHandler);
     }
 }

@@ -2,11 +2,12 @@
 //!
 //! While one is open, every thread *visits* the engine: those that exist are brought in by a
 //! [roll call](super::roll_call), and new ones are born there. When the last one closes, each
-//! visitor leaves as soon as it runs.
+//! visitor is [seen out](super::dismissal).
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use super::dismissal::{self, Pace};
 use super::hooks::{Context, Guard, PerThread, Process};
 use super::roster::{self, Place};
 use super::{resumption, roll_call, threads, watch};
@@ -30,6 +31,7 @@ pub struct Whole {
     /// Why some thread has no seat.
     pub unseated: Option<Loss>,
     pub children: Children,
+    pub pace: Pace,
     /// The process that the seats are of.
     pub pid: u32,
     /// When the last interval closed, if the process had no other thread then.
@@ -93,6 +95,7 @@ pub fn close(context: &mut Context) {
         let is_alone = threads::has_called_all() && roster::seats().nth(1).is_none();
         process.hosted.whole.alone_at = is_alone.then(cpu::ticks);
         close_locked(&mut process);
+        dismissal::run(context, process);
     }
 }
 
