@@ -28,6 +28,20 @@ diff <(timeout 60 "$work/codes") <(LD_PRELOAD=$built/libhwtally_papi.so "$work/c
 # The manual's examples: as C with the shared library, and as C++ with the static one.
 awk -v to="$work/example" '/^```c$/ { n++; on = 1; next } /^```/ { on = 0 } on { print >(to n ".c") }' docs/guides/papi.md
 read -ra flags <<<"$(PKG_CONFIG_PATH=$built pkg-config --cflags --libs --static hwtally-papi)"
+
+# The engine counts an OpenMP team, whether its idle threads spin or sleep, and under `stat` too.
+if [[ $(uname -m) == x86_64 ]]; then
+    cargo build --locked --release -p hwtally-cli
+    cc -O1 -fopenmp crates/papi/tests/peer/openmp.c "${flags[@]}" -Wl,-rpath,"$built" -o "$work/openmp"
+    team() { HWTALLY_SOURCE=emulated timeout 120 "$@" | uniq; }
+    [[ $(team "$work/openmp") == 100000 ]]
+    for option in inherit process; do
+        [[ $(OMP_WAIT_POLICY=active team "$work/openmp" $option) == 400000 ]]
+        [[ $(OMP_WAIT_POLICY=passive team "$work/openmp" $option) == 400000 ]]
+        [[ $(team "$built/hwtally" stat -e instructions "$work/openmp" $option) == 400000 ]]
+    done
+fi
+
 cd "$work" || exit
 cc -Wall -Werror example1.c "${flags[@]}" -Wl,-rpath,"$built" -o shared
 c++ -Wall -Werror -x c++ example1.c "${flags[@]/#-lhwtally_papi/-l:libhwtally_papi.a}" -Wl,-S -o static

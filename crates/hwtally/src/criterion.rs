@@ -27,9 +27,9 @@ use ::criterion::measurement::{Measurement, ValueFormatter};
 use hwtally_engine::thread::pause;
 
 use crate::error::{Error, ErrorKind, error};
-use crate::{Cause, Counter, Reading, Status, Value};
+use crate::{Cause, Counter, Reading, Status, Target, Value};
 
-/// A [`Measurement`] of one event on the benchmark's thread.
+/// A [`Measurement`] of one event, on all threads of the benchmark's process.
 ///
 /// # Panics
 /// Criterion has no place for a missing value, so a sample that could not be counted panics, with
@@ -41,15 +41,15 @@ pub struct Count {
 }
 
 impl Count {
-    /// Counts `event` on the calling thread, with the PMU or else the counting engine.
+    /// Counts `event` on every thread of this process, with the PMU or else the counting engine.
     ///
     /// # Errors
-    /// As for [`Count::with_counter`] and [`Counter::new`].
+    /// As for [`Count::with_counter`] and [`Builder::build`](crate::Builder::build).
     pub fn new(event: &str) -> Result<Self, Error> {
-        Self::with_counter(Counter::new([event])?)
+        Self::with_counter(Counter::builder().target(Target::ThisProcess).build([event])?)
     }
 
-    /// Uses a counter with other settings, such as a fixed source or a whole process.
+    /// Uses a counter with other settings, such as a fixed source or the calling thread alone.
     ///
     /// # Errors
     /// If it has not exactly one event, or that cannot be counted here.

@@ -21,6 +21,9 @@ pub enum Target {
     ThisThread,
     /// Every thread of this process, those it has now and those it starts later, but no child
     /// process.
+    ///
+    /// Before Linux 5.13 the kernel cannot leave children out, so its counts include them and are
+    /// [approximate](crate::Caveat::Approximate).
     ThisProcess,
     /// The programs that the calling thread starts once the counter is built: each from its
     /// first instruction, with its threads and descendants. The caller's own work is left out.

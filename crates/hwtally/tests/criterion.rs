@@ -43,6 +43,16 @@ fn criterion_reports_the_instructions_of_a_known_loop() {
     }
 }
 
+/// Other tests run in this process meanwhile, and so may add to the count.
+#[test]
+fn a_benchmarks_threads_are_counted_by_default() {
+    let count = Count::new("instructions:u").unwrap();
+    count.start();
+    std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(|| spin(1_000_000)))));
+    let found = count.end(());
+    assert!(found >= 6_000_000.0, "{found}");
+}
+
 #[test]
 fn values_are_shown_with_the_events_name() {
     let count = emulated("loads").unwrap();

@@ -13,7 +13,8 @@ use crate::tally::{strings, tally};
 
 /// Counts events and metrics over intervals of your choosing, such as a `with` block.
 ///
-/// It stays on the thread that made it.
+/// It counts all threads of the process unless it is given a target, and stays on the thread that
+/// made it.
 #[pyclass(frozen, module = "hwtally")]
 pub struct Counter {
     counter: Local<hwtally::Counter>,
@@ -38,8 +39,8 @@ fn target_of(
     cgroup: Option<PathBuf>,
 ) -> PyResult<Target> {
     Ok(match (word, pids, cgroup) {
-        (None | Some("thread"), None, None) => Target::ThisThread,
-        (Some("process"), None, None) => Target::ThisProcess,
+        (Some("thread"), None, None) => Target::ThisThread,
+        (None | Some("process"), None, None) => Target::ThisProcess,
         (Some("children"), None, None) => Target::Children,
         (Some("system"), None, None) => Target::System,
         (None, Some(pids), None) => Target::Processes(pids),

@@ -78,11 +78,12 @@ def test_metrics_are_floats(tmp_path):
 
 
 def test_other_targets(touch_pages):
-    with Counter("page-faults", target="process") as whole, Counter("page-faults") as own:
+    with Counter("page-faults") as whole, Counter("page-faults", target="thread") as own:
         thread = threading.Thread(target=touch_pages, args=(1000,))
         thread.start()
         thread.join()
     assert own.tally["page-faults"].value < 500 < 1000 <= whole.tally["page-faults"].value
+    assert "calling thread only" in str(own.tally) and "thread" not in str(whole.tally)
     with Counter("page-faults", target="children") as children:
         touch_pages(1000)
         subprocess.run(["true"], check=True)

@@ -135,7 +135,11 @@ impl fmt::Display for Table<'_> {
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(Table::new(self.iter().map(Value::record), None).to_string().trim_end())
+        f.write_str(Table::new(self.iter().map(Value::record), None).to_string().trim_end())?;
+        match self.is_of_calling_thread {
+            true => f.write_str("\n  counted on the calling thread only"),
+            false => Ok(()),
+        }
     }
 }
 

@@ -23,7 +23,8 @@ use crate::target::Target;
 
 /// Opens every event with the backend that serves it.
 pub(crate) fn open(events: &[Event], settings: &Settings) -> Result<(Layout, Readers), Error> {
-    let mut layout = Layout::default();
+    let is_of_one_thread = settings.target == Target::ThisThread;
+    let mut layout = Layout { is_of_one_thread, ..Layout::default() };
     let events = &mut events.to_vec();
     narrow(events, settings.papi.scope);
     engine::claim(events, settings)?;

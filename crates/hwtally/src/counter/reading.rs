@@ -123,7 +123,8 @@ impl Reading {
         let _paused = hwtally_engine::thread::pause();
         let met_engine = self.layout.met_engine(self.span());
         let record = |(index, entry)| self.record(index, entry).perturbed_if(met_engine);
-        Tally::new(self.layout.derive(self.layout.entries.iter().enumerate().map(record).collect()))
+        let records = self.layout.entries.iter().enumerate().map(record).collect();
+        Tally::new(self.layout.derive(records)).of_calling_thread(self.layout.is_of_one_thread)
     }
 
     /// What happened between an `earlier` reading of the same interval and this one.

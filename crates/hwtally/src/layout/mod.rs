@@ -40,6 +40,8 @@ pub(crate) struct Layout {
     pub model: Option<String>,
     /// Whether the engine counts a command.
     pub is_of_a_command: bool,
+    /// Whether the target is the calling thread alone.
+    pub is_of_one_thread: bool,
     /// The word that grows when the thread runs in the engine on behalf of someone else.
     pub engine_visits: Option<usize>,
     /// If the target is watched for tasks that lose their counters.

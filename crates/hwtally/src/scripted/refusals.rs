@@ -155,3 +155,17 @@ proptest! {
         prop_assert!(!tally.to_string().contains("NaN"));
     }
 }
+
+#[test]
+fn before_linux_5_13_a_process_is_counted_with_its_children_and_says_so() {
+    boot(|k| {
+        x86(k);
+        k.file("/proc/self/task/7/comm", "main");
+        k.refuse(|attr, _| (attr.inherit_thread() == 1).then_some(libc::EINVAL));
+    });
+    let builder = Counter::builder().target(Target::ThisProcess);
+    let tally = interval(&mut builder.build(["branches,page-faults"]).unwrap(), &[[5, 9, 9]]);
+    assert_eq!(tally["branches"].count(), Some(5));
+    assert_eq!(tally["branches"].caveats(), [crate::Caveat::Approximate]);
+    assert!(tally["page-faults"].count().is_some() && tally["page-faults"].caveats().is_empty());
+}

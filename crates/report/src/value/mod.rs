@@ -34,17 +34,32 @@ pub use spread::{Spread, sample_variance};
 /// assert!(tally.get("branches").is_none());
 /// ```
 #[derive(Clone, Debug)]
-pub struct Tally(Vec<Value>);
+pub struct Tally {
+    values: Vec<Value>,
+    pub(crate) is_of_calling_thread: bool,
+}
 
 impl Tally {
     /// A tally of these values.
     pub fn new(records: impl IntoIterator<Item = Record>) -> Self {
-        Self(records.into_iter().map(Value).collect())
+        Self { values: records.into_iter().map(Value).collect(), is_of_calling_thread: false }
+    }
+
+    /// Has it say, when it is printed, that other threads are left out.
+    ///
+    /// ```
+    /// # use hwtally_report::{Record, Scope, Source, Tally};
+    /// let tally = Tally::new([Record::blank("page-faults", Source::Kernel, Scope::All).exact(3)]);
+    /// assert!(tally.of_calling_thread(true).to_string().ends_with("calling thread only"));
+    /// ```
+    #[must_use]
+    pub fn of_calling_thread(self, is_of_calling_thread: bool) -> Self {
+        Self { is_of_calling_thread, ..self }
     }
 
     /// Takes it apart.
     pub fn into_records(self) -> Vec<Record> {
-        self.0.into_iter().map(|value| value.0).collect()
+        self.values.into_iter().map(|value| value.0).collect()
     }
 
     /// The first value that was asked for by this name.
@@ -54,7 +69,7 @@ impl Tally {
 
     /// Every value, in the order it was asked for.
     pub fn iter(&self) -> slice::Iter<'_, Value> {
-        self.0.iter()
+        self.values.iter()
     }
 }
 

@@ -81,7 +81,8 @@ pub(super) fn attach(
                     group.keep_open(counter);
                 }
                 let Opener { groups, turns, .. } = opener;
-                return Ok(Attachment { groups, turns, may_miss_threads: now.is_some() });
+                let may_miss_threads = now.is_some() || sites.may_lack_threads;
+                return Ok(Attachment { groups, turns, may_miss_threads });
             }
         }
         attempts += 1;

@@ -5,7 +5,7 @@ use std::io;
 use hwtally_report::{Reason, Scope};
 
 use super::advice;
-use crate::event::{Encoding, Event, Modes, x86};
+use crate::event::{Encoding, Event, Kind, Modes, x86};
 use crate::layout::Slot;
 use crate::machine::{ENDLESS, Pmu};
 use crate::settings::Settings;
@@ -28,11 +28,15 @@ pub(super) struct Member {
     pub is_on_a_core_type: bool,
     /// Whether it takes no counter, and needs Intel's `slots` to lead its group.
     pub is_top_down_metric: bool,
+    /// Whether it counts child processes too, as Linux before 5.13 cannot leave them out.
+    pub includes_children: bool,
     /// Where it is open.
     pub slots: Vec<Slot>,
     modes: Modes,
     /// Whether user mode alone will do, if the kernel allows no more.
     may_narrow: bool,
+    /// Whether that will do: its value can be labelled, and has no better source.
+    may_include_children: bool,
     /// The levels that the kernel is asked for.
     levels: Scope,
 }
@@ -46,6 +50,8 @@ impl Member {
         settings: &Settings,
     ) -> Self {
         let scope = event.scope.unwrap_or(Scope::All);
+        let has_stand_in = scope == Scope::All
+            && matches!(&event.kind, Kind::Perf(perf) if perf.stand_in.is_some());
         let is_shared_unit =
             encoding.pmu.as_ref().is_some_and(|pmu| !pmu.is_core && pmu.cpus.is_some());
         let failure = match (modes, scope) {
@@ -67,9 +73,11 @@ impl Member {
             is_on_a_core_type: encoding.core().is_some_and(|pmu| pmu.cpus.is_some())
                 && settings.machine.is_hybrid(),
             is_top_down_metric: encoding.is_top_down_metric(),
+            includes_children: false,
             slots: Vec::new(),
             modes,
             may_narrow: modes == Modes::Joined || modes == Modes::Separate && event.scope.is_none(),
+            may_include_children: settings.papi.scope.is_none() && !has_stand_in,
             levels: scope,
         }
     }
@@ -126,6 +134,24 @@ impl Member {
 
     /// Opens a counter like `template`, as the leader of a new group or under `leader`.
     pub fn open(
+        &mut self,
+        mut template: abi::perf_event_attr,
+        subject: Subject,
+        cpu: Option<u32>,
+        leader: Option<&PerfEvent>,
+    ) -> io::Result<PerfEvent> {
+        let result = self.open_as_permitted(template, subject, cpu, leader);
+        let is_invalid = result.as_ref().is_err_and(|e| e.raw_os_error() == Some(libc::EINVAL));
+        if !is_invalid || template.inherit_thread() == 0 || !self.may_include_children {
+            return result;
+        }
+        template.set_inherit_thread(0);
+        let counter = self.open_as_permitted(template, subject, cpu, leader)?;
+        self.includes_children = true;
+        Ok(counter)
+    }
+
+    fn open_as_permitted(
         &mut self,
         template: abi::perf_event_attr,
         subject: Subject,

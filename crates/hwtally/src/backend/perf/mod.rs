@@ -133,7 +133,7 @@ impl Opened {
         if some_pmus_only || self.attachment.may_miss_threads {
             blank.caveat(Caveat::Partial);
         }
-        if perf.approximate {
+        if perf.approximate || first.includes_children {
             blank.caveat(Caveat::Approximate);
         }
         let part = |member: &&Member| {

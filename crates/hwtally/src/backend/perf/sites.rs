@@ -15,17 +15,25 @@ pub(super) struct Sites {
     pub subjects: Vec<Subject>,
     /// `None` follows a thread wherever it runs.
     pub cpus: Vec<Option<u32>>,
+    /// The process's other threads could not be listed.
+    pub may_lack_threads: bool,
     _cgroup: Option<File>,
 }
 
 impl Sites {
     pub fn find(settings: &Settings) -> Result<Self, Error> {
-        let mut cgroup = None;
+        let (mut cgroup, mut may_lack_threads) = (None, false);
         let threads = |tids: BTreeSet<u32>| tids.into_iter().map(Subject::Thread).collect();
         let subjects = match &settings.target {
             Target::ThisThread | Target::Children => vec![Subject::Thread(0)],
             Target::ThisProcess if !cfg!(target_os = "linux") => vec![Subject::Thread(0)],
-            Target::ThisProcess => threads(threads_of("self")?),
+            Target::ThisProcess => threads_of("self").map_or_else(
+                |_| {
+                    may_lack_threads = true;
+                    vec![Subject::Thread(0)]
+                },
+                threads,
+            ),
             Target::Processes(pids) => {
                 let all: Result<Vec<_>, _> = pids.iter().map(threads_of).collect();
                 threads(all?.into_iter().flatten().collect())
@@ -46,7 +54,7 @@ impl Sites {
         if subjects.is_empty() {
             return Err(no_such("the list of targets is empty".into(), "name at least one"));
         }
-        let mut sites = Self { subjects, cpus: vec![None], _cgroup: cgroup };
+        let mut sites = Self { subjects, cpus: vec![None], may_lack_threads, _cgroup: cgroup };
         if settings.cpus.is_some() || !sites.are_tasks() {
             sites.cpus = cpus(settings.cpus.as_deref())?.into_iter().map(Some).collect();
         }
