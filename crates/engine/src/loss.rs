@@ -69,6 +69,7 @@ losses! {
     HandlerInLibrary => "a signal handler ran outside the counting engine, as it interrupted hwtally's own work in the middle of the interval", "block that signal around the calls to hwtally, or read less often",
     ThreadBlocksSignals => "a thread of the process could not be sent the signal that takes it into the counting engine, and ran natively", "start it inside the interval, count the calling thread alone, or use `hwtally stat`",
     ThreadAsleep => "a thread of the process was in a system call that the counting engine cannot interrupt unnoticed, and then ran natively", "start it inside the interval, count the calling thread alone, or use `hwtally stat`",
+    FleetingThreads => "threads of the process started and ended faster than the counting engine could take them over", "begin the interval before they start, or use `hwtally stat`",
     UnlistedThreads => "the counting engine could not read about the process's threads in /proc, which is absent, or closed to a process that is not dumpable, or needs a free descriptor", "mount /proc, set PR_SET_DUMPABLE or raise ulimit -n; or count the calling thread alone",
     UnmodelledThreads => "other threads of the process ran without this counter's cache models, as `hwtally stat` has none", "give `hwtally stat` a modelled event too, or count the calling thread alone",
     ChildProcess => "the process has had a child process in the interval, which the counting engine cannot count from inside it", "count the whole command with `hwtally stat`, or leave children out with PAPI_GRN_PROC",

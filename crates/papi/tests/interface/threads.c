@@ -48,12 +48,14 @@ static pid_t start_child(void) {
 TEST(an_inheriting_set_is_never_short_of_a_child, ENGINE) {
     int set = inheriting(set_of("PAPI_TOT_INS", NULL));
     long long value;
+    hwtally_value_info_t info;
     for (int is_older = 0; is_older < 2; is_older++) {
         pid_t older = is_older ? start_child() : 0;
         OK(PAPI_start(set));
         reap(is_older ? older : start_child());
         IS(PAPI_stop(set, &value), PAPI_ECLOST);
-        TRUE(strstr(hwtally_last_error(), "child process"));
+        OK(hwtally_value_info(set, 0, &info));
+        TRUE(strstr(info.reason, "child process"));
         OK(PAPI_start(set));
         work(NULL);
         OK(PAPI_stop(set, &value));

@@ -95,7 +95,7 @@ fn advance(seat: &Seat, process: &mut Guard) -> Option<Departure> {
                 roster::is_in_engine(sleep.next) && status.blocked & watch::bit(SIGNAL) == 0;
             let sleeper = Sleeper::plain(sleep, run_time).filter(|_| can_leave)?;
             seat.is_dismissed.store(true, Release);
-            let is_sent = send(seat, &mut record.call, sleeper).ok()?;
+            let is_sent = send(seat, &mut record.call, run_time, Some(sleeper)).ok()?;
             seat.is_dismissed.fetch_and(is_sent, Release);
             Some(if is_sent { Departure::Summoned } else { record.departure })
         }

@@ -6,6 +6,7 @@
 //! |---|---|
 //! | runs | a signal from a timer on its own run time, which interrupts no system call |
 //! | sleeps in a call that can be [resumed](super::resumption) | a signal at once |
+//! | is just starting | a signal at once, which it gets as it opens its mask |
 //! | sleeps in another call, or blocks the signal | nothing. It is a *stray*, and the counts are lost if it runs |
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -26,6 +27,10 @@ const MILLISECOND: u64 = 1_000_000;
 pub const RUNNING_PATIENCE: u64 = 20 * MILLISECOND;
 const SLEEPING_PATIENCE: u64 = 50 * MILLISECOND;
 pub const HELD_PATIENCE: u64 = 2000 * MILLISECOND;
+/// The C library starts a thread with all signals blocked, and opens them within this run time.
+const NEWBORN: u64 = 50_000;
+/// How often new threads may turn up, while the others are being called.
+const SEARCHES: u32 = 2000;
 /// A look at a sleeper that took more cycles than this was interrupted, and may be out of date.
 const FRESH_TICKS: u64 = 20_000;
 
@@ -81,7 +86,7 @@ enum Answer {
 
 /// Calls until each thread is present or a stray. Other threads get the lock meanwhile.
 pub fn run(context: &Context, mut process: Guard) -> Guard {
-    let mut own_status = None;
+    let (mut own_status, mut searches) = (None, 0);
     process.hosted.whole.unseated = None;
     loop {
         let answers = ANSWERS.load(Acquire);
@@ -100,7 +105,11 @@ pub fn run(context: &Context, mut process: Guard) -> Guard {
         if !is_waiting {
             // A new thread may have taken the place of one that has ended natively meanwhile.
             let has_ended = |seat: &Seat| !is_present(seat) && seat.task().run_time().is_none();
+            searches += 1;
             match seat_the_rest(&mut process, seated) {
+                Ok(true) if searches > SEARCHES => {
+                    process.hosted.whole.unseated = Some(Loss::FleetingThreads);
+                }
                 Ok(true) => continue,
                 Ok(false) if roster::seats().any(has_ended) => continue,
                 Ok(false) => threads::note_sight((!has_strays).then(whole::rounds)),
@@ -211,6 +220,10 @@ fn give_up(call: &mut Call, loss: Loss, run_time: u64) -> Answer {
 /// Takes the next step towards a summons, or says what is in the way for now.
 fn summon(seat: &Seat, call: &mut Call, status: &Status, run_time: u64) -> Result<(), Loss> {
     let (task, value) = (seat.task(), std::ptr::from_ref(seat) as u64);
+    let is_newborn = status.state == b'R' && run_time < NEWBORN && status.pending == 0;
+    if is_newborn && status.blocked & watch::bit(SIGNAL) != 0 {
+        return send(seat, call, run_time, None).map(drop);
+    }
     if (status.blocked | status.pending) & watch::bit(SIGNAL) != 0 {
         return Err(Loss::ThreadBlocksSignals);
     }
@@ -229,20 +242,24 @@ fn summon(seat: &Seat, call: &mut Call, status: &Status, run_time: u64) -> Resul
         return Ok(());
     }
     let sleeper = Sleeper::new(task, sleep, run_time).ok_or(Loss::ThreadAsleep)?;
-    send(seat, call, sleeper).map(drop)
+    send(seat, call, run_time, Some(sleeper)).map(drop)
 }
 
-/// Sends a summons to a sleeper, unless it has woken since it was looked at. Says whether it did.
-pub fn send(seat: &Seat, call: &mut Call, sleeper: Sleeper) -> Result<bool, Loss> {
+/// Sends a summons, unless the thread has run since it was looked at. Says whether it did.
+pub fn send(
+    seat: &Seat,
+    call: &mut Call,
+    run_time: u64,
+    sleeper: Option<Sleeper>,
+) -> Result<bool, Loss> {
     let (task, value) = (seat.task(), std::ptr::from_ref(seat) as u64);
     call.timer.take().map(RunTimer::delete);
     let start = cpu::ticks();
-    let is_unchanged =
-        task.run_time() == Some(sleeper.run_time) && !seat.is_answering.load(Relaxed);
+    let is_unchanged = task.run_time() == Some(run_time) && !seat.is_answering.load(Relaxed);
     if !is_unchanged || cpu::ticks().wrapping_sub(start) > FRESH_TICKS {
         return Ok(false);
     }
     task.signal(SIGNAL, value).map_err(|_| Loss::ThreadBlocksSignals)?;
-    (call.sleeper, call.asleep_in_cache) = (Some(sleeper), None);
+    (call.sleeper, call.asleep_in_cache) = (sleeper, None);
     Ok(true)
 }
