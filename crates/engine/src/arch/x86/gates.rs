@@ -8,7 +8,8 @@ use std::ops::Range;
 
 use super::asm::{R11, RCX, RDI, RSI};
 use super::state::State;
-use super::trace::{Flow, Step, Trace};
+use super::step::{Flow, Step};
+use super::trace::Trace;
 use crate::arch::{Census, Gate};
 use crate::geometry::Geometry;
 use crate::loss::Loss;
