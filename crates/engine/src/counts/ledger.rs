@@ -19,6 +19,7 @@ use crate::arch::abi::PageAligned;
 use crate::geometry::Geometry;
 use crate::loss::Loss;
 use crate::os::memory::Mapping;
+use crate::os::seccomp::Filters;
 use crate::os::sys::{self, File, syscall};
 
 /// Each thread of the command needs one, until it has ended and the launcher has added it up.
@@ -107,6 +108,7 @@ pub struct Ledger {
     /// How many notices the command's processes have posted to each other.
     pub notices: AtomicU32,
     pub slots: [Slot; MAX_SLOTS],
+    pub filters: Filters,
     pub files: CodeFiles,
     pub archives: [KnownProgram; PROGRAMS],
 }
@@ -356,6 +358,10 @@ impl Ledger {
     }
 
     pub fn loss(&self) -> Option<Loss> {
+        // Other losses may have come of that.
+        if self.filters.has_spoilt_count() {
+            return Some(Loss::Sandbox);
+        }
         Loss::ALL.iter().copied().find(|&loss| self.losses[loss as usize].load(Acquire) != 0)
     }
 }

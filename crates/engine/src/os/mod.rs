@@ -4,6 +4,7 @@
 //! run in the guest's stead. An address that the guest supplied is tested before it is read.
 
 pub mod apart;
+pub mod bpf;
 pub mod elf;
 pub mod executable;
 pub mod files;
@@ -12,6 +13,7 @@ pub mod lock;
 pub mod locking;
 pub mod maps;
 pub mod memory;
+pub mod seccomp;
 pub mod signal;
 pub mod sys;
 pub mod task;

@@ -8,6 +8,11 @@ pub const SIG_IGN: u64 = 1;
 /// The signals that an instruction raises.
 pub const FAULTS: [i32; 5] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP];
+/// Those, and the one that a system call raises. Each tells where it was raised.
+pub const RAISED: [i32; 6] = {
+    use libc::*;
+    [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS]
+};
 /// The signals whose default action writes a core file.
 pub const DUMPING: [i32; 10] = {
     use libc::*;

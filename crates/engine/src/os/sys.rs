@@ -5,6 +5,7 @@ use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 
+use super::seccomp;
 use crate::arch::abi::{self, PAGE};
 use crate::fixed::Text;
 
@@ -22,10 +23,16 @@ macro_rules! syscall {
 }
 pub(crate) use syscall;
 
+/// A call that the guest's [filters](seccomp) would not allow fails with EPERM.
+///
 /// # Safety
 /// The call must not disturb memory that Rust code relies on.
 #[inline]
 pub unsafe fn raw(number: u64, arguments: &[u64]) -> Result<u64, Errno> {
+    if !seccomp::allows(number as _, arguments) {
+        seccomp::note_refusal(number as _, arguments);
+        return Err(libc::EPERM);
+    }
     // SAFETY: the caller's promise.
     from_answer(unsafe { abi::syscall(number, arguments) })
 }

@@ -11,10 +11,10 @@ use super::{Context, Host, Runtime, handlers};
 use crate::arch::abi::SYSCALL_BYTES;
 use crate::arch::{Action, Frame, parking};
 use crate::fixed::Text;
-use crate::os::apart;
 use crate::os::memory::Mapping;
-use crate::os::signal::{self, DUMPING, FAULTS, SIG_DFL};
+use crate::os::signal::{self, DUMPING, RAISED, SIG_DFL};
 use crate::os::sys::{self, File, syscall};
+use crate::os::{apart, seccomp};
 
 /// The signal that parks a thread: one of the C library's own, which it lets no program block.
 const PARK: i32 = 33;
@@ -38,8 +38,7 @@ pub unsafe fn crash<H: Host>(
     let pid = sys::pid();
     // SAFETY: the caller's promise. The signal stays blocked until the frame is restored.
     unsafe {
-        let is_fault =
-            (FAULTS.contains(&signal) || signal == libc::SIGSYS) && (*frame.info()).code > 0;
+        let is_fault = RAISED.contains(&signal) && (*frame.info()).code > 0;
         if pid == 1 && !is_fault && signal != PARK {
             spare(frame, context);
         }
@@ -82,12 +81,15 @@ pub fn signal_thread<H: Host>(context: &mut Context<H>, call: &Call) -> Outcome 
 /// Makes `signal` fatal and the process fit for its core file, unless another thread is doing so.
 fn get_ready<H: Host>(signal: i32) -> bool {
     if sys::limit(libc::RLIMIT_CORE as u32).is_ok_and(|limit| limit > 0) {
-        let pid = sys::pid();
-        if CRASHING.swap(pid, AcqRel) == pid {
-            return false;
-        }
-        H::runtime().into_iter().for_each(park_others);
         apart::mark_image();
+        let pid = sys::pid();
+        if seccomp::is_in_force() {
+            // It might kill for the calls that parking takes.
+        } else if CRASHING.swap(pid, AcqRel) == pid {
+            return false;
+        } else {
+            H::runtime().into_iter().for_each(park_others);
+        }
     }
     let _ = signal::swap_action(signal, Some(&Action::default()));
     true

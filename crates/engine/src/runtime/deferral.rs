@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Context, Host, Runtime};
 use crate::arch::{Action, Frame, Passage, Thunk};
+use crate::os::seccomp;
 use crate::os::signal::{self, SIG_DFL};
 use crate::os::sys::{self, syscall};
 
@@ -102,7 +103,8 @@ pub fn send_again(frame: &Frame, thunk: &Thunk) {
 impl<H: Host> Context<H> {
     /// Blocks signals until the guest resumes. Its own mask is then in the state.
     pub fn block_signals(&mut self) {
-        if self.masking() == 0 {
+        // Where that is not allowed, no signal leads to the engine.
+        if self.masking() == 0 && seccomp::allows_masks() {
             let mask = signal::swap_mask(u64::MAX);
             if self.masking() == 0 {
                 (self.state.mask, self.state.masking) = (mask, 1);

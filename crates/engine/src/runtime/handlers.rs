@@ -107,6 +107,13 @@ impl Handlers {
         }
     }
 
+    /// Leaves crashes to the kernel from now on.
+    pub(super) fn leave_crashes(&mut self) {
+        if std::mem::take(&mut self.wraps_crashes) {
+            DUMPING.into_iter().for_each(|signal| _ = self.wrap_installed(signal));
+        }
+    }
+
     /// Wraps whatever action `signal` has now, and returns that.
     pub fn wrap_installed(&mut self, signal: i32) -> Option<Action> {
         signal::rewrite_action(signal, |action| self.wrap(signal, action).unwrap_or(action))

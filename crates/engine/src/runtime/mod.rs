@@ -39,6 +39,7 @@ mod process;
 pub mod protection;
 mod ranges;
 mod regions;
+pub mod sandbox;
 mod sharing;
 mod signal;
 pub mod spawn;

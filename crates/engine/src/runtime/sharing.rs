@@ -15,6 +15,7 @@ use super::{Context, Guard, Host, Process};
 use crate::arch::segment::{self, Segment};
 use crate::loss::Loss;
 use crate::os::memory::Owned;
+use crate::os::seccomp;
 
 /// So many contexts have caches of their own from the start.
 const UNSHARED: usize = 2;
@@ -83,7 +84,10 @@ impl<H: Host> Context<H> {
     /// For a new thread, which has the segment of the one that started it.
     pub fn set_segment(&self, parent_is_sharing: bool) {
         if self.is_sharing() || parent_is_sharing {
-            segment::set(self.is_sharing().then_some(&self.state));
+            match self.is_sharing() {
+                true => segment::set(Some(&self.state)),
+                false => give_segment_back(),
+            }
         }
     }
 
@@ -98,20 +102,34 @@ impl<H: Host> Context<H> {
         self.arena.make_executable()?;
         H::on_flush(self, process)?;
         self.furnish(process, Segment::NONE)?;
-        segment::set(None);
+        give_segment_back();
         Ok(())
+    }
+}
+
+/// A guest that may not make the call cannot ask for the segment either.
+fn give_segment_back() {
+    if segment::call_to_set().is_none_or(|(number, request)| seccomp::allows(number, &[request])) {
+        segment::set(None);
     }
 }
 
 impl<H: Host> Arena<H> {
     /// The arena of the calling thread, given that it is running this one's code.
     pub(super) fn of_running_thread(&self) -> &Self {
-        // SAFETY: the code of a pattern is run only by threads that have set their segments, to the
-        // state that starts their contexts. The field changes only when no thread has the arena.
+        // SAFETY: the code of a pattern is run only by threads that have set their segments.
+        unsafe { self.of_thread(|| segment::state()) }
+    }
+
+    /// # Safety
+    /// `segment` must give the start of the segment of a thread that is running this arena's code.
+    pub(super) unsafe fn of_thread(&self, segment: impl FnOnce() -> u64) -> &Self {
+        // SAFETY: that is the state that starts its context. The field changes only when no thread
+        // has the arena.
         unsafe {
             match (*self.context.get()).placement.segment == Segment::NONE {
                 true => self,
-                false => (*(segment::state() as *const Context<H>)).arena,
+                false => (*(segment() as *const Context<H>)).arena,
             }
         }
     }

@@ -11,7 +11,7 @@ use crate::arch::{Frame, Passage, Point, State, Thunk, emit};
 use crate::loss::Loss;
 use crate::os::invariant::invariant;
 use crate::os::memory::Owned;
-use crate::os::signal::{FAULTS, SIG_DFL};
+use crate::os::signal::{FAULTS, RAISED, SIG_DFL};
 use crate::os::sys;
 use crate::work::Counts;
 
@@ -56,7 +56,7 @@ pub unsafe extern "C" fn arrive<H: Host>(frame: *mut Frame, thunk: &'static Thun
 ///
 /// # Safety
 /// The frame must show what the calling thread was doing.
-pub(super) unsafe fn interrupted<H: Host>(
+unsafe fn interrupted<H: Host>(
     runtime: &Runtime<H>,
     frame: &Frame,
     signal: i32,
@@ -150,7 +150,7 @@ impl<H: Host> Context<H> {
 
         // SAFETY: the frame has room for the information even where the kernel leaves it out.
         let info = unsafe { &mut *frame.info() };
-        let is_fault = FAULTS.contains(&signal) && info.signal == signal && info.code > 0;
+        let is_fault = RAISED.contains(&signal) && info.signal == signal && info.code > 0;
         if is_fault && info.address == frame.pc {
             info.address = pc;
         }

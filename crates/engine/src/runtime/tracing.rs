@@ -8,10 +8,9 @@ use std::sync::atomic::AtomicU32;
 
 use libc::{PTRACE_ATTACH, PTRACE_CONT, PTRACE_DETACH, PTRACE_GETREGSET};
 
-use super::signal::interrupted;
 use super::syscall::{Call, Outcome};
 use super::{Context, Host};
-use crate::arch::Stopped;
+use crate::arch::{Passage, Stopped};
 use crate::fixed::bytes_of;
 use crate::loss::Loss;
 use crate::os::memory::Owned;
@@ -95,7 +94,9 @@ fn stopped<H: Host>(tracer: &Context<H>, tid: u64) -> Option<(Owned<Context<H>>,
     // there until the caller lets it go.
     unsafe {
         syscall!(SYS_ptrace, PTRACE_GETREGSET, tid, NT_PRSTATUS, &raw mut vector).ok()?;
-        Some((interrupted(tracer.runtime, &registers.frame(), 0)?, registers))
+        let pc = registers.frame().pc;
+        let context = tracer.runtime.pool.holding(pc)?.of_thread(|| registers.segment()).context();
+        (context.stubs.passage(pc) != Some(Passage::Engine)).then_some((context, registers))
     }
 }
 

@@ -37,8 +37,11 @@ int main(int count, char **words) {
     if (!strcmp(words[1], "overflow")) ((volatile char *)malloc(8))[count + 6] = 0;
     if (!strcmp(words[1], "registers")) {
         pthread_t thread;
-        in_thread(allocate), pthread_create(&thread, 0, compute, 0), pthread_create(&thread, 0, sleep_for_good, 0);
-        while (ready < 2) usleep(1000);
+        in_thread(allocate);
+        // The first threads have code caches of their own, and later ones share one.
+        for (int i = 0; i < 3; i++) pthread_create(&thread, 0, sleep_for_good, 0);
+        pthread_create(&thread, 0, compute, 0);
+        while (ready < 4) usleep(1000);
         for (int i = 0; i < 10; i++)
             if (__lsan_do_recoverable_leak_check()) _exit(99);
     }

@@ -18,6 +18,7 @@ pub fn trials() -> Vec<Trial> {
             too_long_to_step("code", "more_code_than_a_cache_holds")
         }),
         trial("processes::busy_child_is_killed", busy_child_is_killed),
+        trial("sandbox::trap_is_answered", trap_is_answered),
         trial("faults::unknown_to_the_decoder", unknown_to_the_decoder),
     ];
     for file in [
@@ -31,6 +32,7 @@ pub fn trials() -> Vec<Trial> {
         "files",
         "protection",
         "state",
+        "sandbox",
     ] {
         let text = fs::read_to_string(guest::source(&format!("{file}.c"))).unwrap();
         trials.extend(text.lines().filter_map(|line| declared(file, line)));
@@ -79,6 +81,16 @@ fn unknown_to_the_decoder() -> Verdict {
         Ok(0) => is_missing(&guest, "APX"),
         other => panic!("the native run saw {other:?}"),
     }
+}
+
+/// The stepper hears of a trapped call only in the handler, and takes it for another instruction.
+fn trap_is_answered() -> Verdict {
+    const TRAPS: u64 = 6;
+    let guest = Guest::case("sandbox", "trap_is_answered");
+    let (counted, steps) = (behaves_natively(&guest, 0), guest.stepped()?.1.total);
+    assert_eq!(counted.count("instructions"), steps["instructions"]);
+    assert_eq!(counted.count("syscalls"), steps["syscalls"] + TRAPS);
+    Ok(())
 }
 
 /// Nothing runs after such an end to tell how far into its last block the thread was.

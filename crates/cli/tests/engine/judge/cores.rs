@@ -10,7 +10,8 @@ use super::{Skip, Verdict, require, trial};
 
 pub fn trials() -> Vec<Trial> {
     use libc::*;
-    let named = ["abort", "fault", "handler", "suspended", "threads", "fault_in_a_thread"];
+    let named =
+        ["abort", "fault", "handler", "overflow", "suspended", "threads", "fault_in_a_thread"];
     let raised =
         [SIGABRT, SIGQUIT, SIGSYS, SIGXCPU, SIGXFSZ, SIGBUS].map(|signal| signal.to_string());
     let ways = named.map(String::from).into_iter().chain(raised);

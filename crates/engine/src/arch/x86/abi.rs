@@ -10,6 +10,8 @@ pub const ADDRESS_LIMIT: u64 = 1 << 47;
 /// Where the kernel puts a position-independent program: clear of low memory and of the libraries.
 pub const PROGRAM_AREA: Range<u64> = 1 << 40..0x7000_0000_0000;
 pub const ELF_MACHINE: u16 = libc::EM_X86_64;
+/// What a seccomp filter is told of the instruction set.
+pub const AUDIT_ARCH: u32 = 0xc000_003e;
 /// The string of `AT_PLATFORM`.
 pub const PLATFORM: &[u8] = b"x86_64\0";
 /// The length of the instruction that makes a system call.

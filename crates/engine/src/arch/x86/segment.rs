@@ -4,12 +4,16 @@
 use std::arch::asm;
 use std::ffi::c_long;
 use std::mem::offset_of;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::abi;
 use super::state::State;
 
 const ARCH_SET_GS: u64 = 0x1001;
 const ARCH_GET_GS: u64 = 0x1004;
+
+static HAS_INSTRUCTION: AtomicBool = AtomicBool::new(false);
 
 /// Addresses that stand for the same place in the data of whichever thread is running.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -37,7 +41,25 @@ impl Segment {
 pub fn set(state: Option<&State>) {
     let base = state.map_or(0, |state| state.address);
     // SAFETY: Rust code does not use the segment.
-    unsafe { abi::syscall(libc::SYS_arch_prctl as u64, &[ARCH_SET_GS, base]) };
+    unsafe {
+        match call_to_set() {
+            Some((number, request)) => _ = abi::syscall(number as u64, &[request, base]),
+            None => asm!("wrgsbase {}", in(reg) base, options(nostack, preserves_flags)),
+        }
+    }
+}
+
+/// The system call that [`set`] makes, and its first argument. Since Linux 5.9 it needs none.
+pub fn call_to_set() -> Option<(c_long, u64)> {
+    (!HAS_INSTRUCTION.load(Relaxed)).then_some((libc::SYS_arch_prctl, ARCH_SET_GS))
+}
+
+/// Finds out whether it does. Unlike the rest, this needs the C library.
+pub fn ask_kernel() {
+    const HWCAP2_FSGSBASE: u64 = 2;
+    // SAFETY: only reads.
+    let features = unsafe { libc::getauxval(libc::AT_HWCAP2) };
+    HAS_INSTRUCTION.store(features & HWCAP2_FSGSBASE != 0, Relaxed);
 }
 
 /// The state that the calling thread's segment starts with.

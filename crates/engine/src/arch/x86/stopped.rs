@@ -2,10 +2,11 @@
 
 use super::frame::Frame;
 
-/// Where each register is, by its number; and then the others that the engine changes.
+/// Where each register is, by its number; and then the others that the engine needs.
 const SLOTS: [usize; 16] = [10, 11, 12, 5, 19, 4, 13, 14, 9, 8, 7, 6, 3, 2, 1, 0];
 const PC: usize = 16;
 const FLAGS: usize = 18;
+const GS_BASE: usize = 22;
 
 /// The kernel's `user_regs_struct`.
 #[derive(Clone, Copy, Default)]
@@ -24,6 +25,11 @@ impl Stopped {
         frame.set_registers(&SLOTS.map(|slot| self.0[slot]));
         (frame.pc, frame.flags) = (self.0[PC], self.0[FLAGS]);
         frame
+    }
+
+    /// Where its [segment](super::segment) starts.
+    pub fn segment(&self) -> u64 {
+        self.0[GS_BASE]
     }
 
     pub fn take_from(&mut self, frame: &Frame) {

@@ -13,6 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::hooks::{Context, Process};
 use super::launcher::Launcher;
 use crate::counts::ledger::{Ledger, PROGRAMS};
+use crate::os::seccomp;
 use crate::os::sys::{self, File, syscall};
 use crate::runtime::ARCHIVE_PARTS;
 
@@ -109,6 +110,8 @@ struct Store {
 
 impl Store {
     fn open(launcher: &Launcher, program: Program, lock: i32) -> Option<Self> {
+        // A sandbox may deny any of the calls for it.
+        (!seccomp::is_in_force()).then_some(())?;
         let file = launcher.open(launcher.archives, libc::O_RDWR | libc::O_CLOEXEC).ok()?;
         let start = program.place as u64 * PLACE_BYTES;
         let range = libc::flock {

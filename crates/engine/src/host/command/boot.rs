@@ -17,14 +17,17 @@ use super::launcher::Launcher;
 use super::mappings;
 use super::own_file;
 use super::room;
+use super::sandbox;
 use super::stack::Given;
 use crate::arch::abi::PAGE;
+use crate::arch::segment;
 use crate::counts::code_files::UNCHANGING;
 use crate::counts::ledger::Ledger;
 use crate::fixed::Text;
 use crate::loss::Loss;
 use crate::os::elf::{Elf, Image};
 use crate::os::memory::{Mapping, Owned};
+use crate::os::seccomp;
 use crate::os::signal::{self, DUMPING};
 use crate::os::sys::{self, File, syscall};
 use crate::runtime::Tools;
@@ -59,6 +62,7 @@ struct Loaded {
 /// # Safety
 /// Only for the maker of the image.
 pub unsafe fn prepare(launcher: Launcher, tools: Tools) {
+    segment::ask_kernel();
     // SAFETY: the caller's promise; and the calls only read.
     unsafe {
         let has_loader_first = libc::getauxval(AT_BASE) > libc::getauxval(AT_SYSINFO_EHDR);
@@ -73,6 +77,7 @@ pub unsafe fn prepare(launcher: Launcher, tools: Tools) {
 pub unsafe extern "C" fn start(stack: *mut u64, hand_over: &HandOver) -> ! {
     // SAFETY: the caller's promise.
     let (stack, prepared) = unsafe { (Given::new(stack), (*PREPARED.0.get()).as_mut()) };
+    sandbox::obey_inherited(hand_over.ledger, hand_over.filters as _);
     drop([File(hand_over.code), File(hand_over.data)]);
     let ledger = Ledger::join(hand_over.ledger);
     let loaded =
@@ -162,6 +167,7 @@ fn load(
         set_name(stack.name().to_bytes());
     }
     own_table(&mut context);
+    sandbox::start_program(&mut context, &mut process, hand_over.filters as _);
     DUMPING.into_iter().for_each(|signal| _ = process.handlers.wrap_installed(signal));
     let (header_count, hand_over) = (elf.header.e_phnum.into(), *hand_over);
     let fixed_address = elf.header.e_type == libc::ET_EXEC;
@@ -234,8 +240,12 @@ extern "C" fn enter(context: &mut Context, loaded: &Loaded) {
         let own = &mut process.hosted.own_file;
         description.give(own.hold(host.ledger, &ledger, &file, hand_over.identity));
     }
-    drop((file, ledger));
+    drop(file);
     hand_over.raised.lower();
+    if sandbox::needs_ledger_kept(seccomp::allows) {
+        sandbox::keep_ledger(&mut process, &ledger);
+    }
+    drop(ledger);
     crash_stack::install();
     context.state.start_program(stack.pointer);
     context.go(&mut process, interpreter.as_ref().unwrap_or(program).entry);

@@ -11,6 +11,7 @@ use libc::{CLONE_VFORK, CLONE_VM, stack_t};
 
 use super::hooks::Context;
 use crate::arch::Action;
+use crate::os::seccomp;
 use crate::os::signal::SIG_IGN;
 use crate::os::sys::{self, syscall};
 use crate::runtime::syscall::Call;
@@ -34,8 +35,10 @@ fn set(ss_flags: i32) {
 
 /// For a new program.
 pub fn install() {
-    MAY_BE_INSTALLED.store(true, Relaxed);
-    set(0);
+    if seccomp::allows(libc::SYS_sigaltstack, &[]) {
+        MAY_BE_INSTALLED.store(true, Relaxed);
+        set(0);
+    }
 }
 
 /// Takes it from the calling thread, if that has it.
@@ -58,6 +61,13 @@ pub fn before(context: &Context, call: &Call) {
         _ => call.clone_flags().is_some_and(|flags| flags & (CLONE_VM | CLONE_VFORK) == CLONE_VM),
     };
     if MAY_BE_INSTALLED.load(Relaxed) && could_tell() {
+        give_up(context);
+    }
+}
+
+/// Takes it away for good.
+pub fn give_up(context: &Context) {
+    if MAY_BE_INSTALLED.load(Relaxed) {
         withdraw();
         // The parent of a `vfork` child still has its own.
         MAY_BE_INSTALLED.store(context.hosted.is_vfork_child, Relaxed);

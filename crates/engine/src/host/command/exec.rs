@@ -13,6 +13,7 @@ use super::hand_over::HandOver;
 use super::hooks::{Command, Context, Guard};
 use super::launcher::Launcher;
 use super::limits::{Kept, Raised};
+use super::sandbox::Filtered;
 use super::{own_file, room, script};
 use crate::counts::ledger::{self, Ledger};
 use crate::fixed::{List, Text};
@@ -44,6 +45,7 @@ pub struct Exec<'a> {
     /// The guest's signal mask.
     pub mask: u64,
     pub limits: &'a mut Kept,
+    pub filters: Filtered,
     /// Holds what is mapped at the moment of the `exec`.
     pub scratch: &'a mut Option<Mapping>,
 }
@@ -87,11 +89,12 @@ fn exec_own_file(context: &mut Context, request: Request) -> Errno {
 
 fn exec_for(context: &mut Context, request: Request) -> Errno {
     context.block_signals();
+    let filters = Filtered::of(context, &context.lock());
     context.table.set_computing(false);
     let Command { ledger, launcher } = context.host();
     let limits = &mut { *Kept::of(context, &mut context.lock()) };
     let (mask, scratch) = (context.state.mask, &mut context.hosted.exec_scratch);
-    let errno = Exec { ledger, launcher, request, mask, limits, scratch }.run();
+    let errno = Exec { ledger, launcher, request, mask, filters, limits, scratch }.run();
     limits.adopt();
     *Kept::of(context, &mut context.lock()) = *limits;
     context.table.set_computing(true);
@@ -153,7 +156,7 @@ impl Exec<'_> {
         if room::ceiling(self.limits) < launcher.image_bytes {
             return Err(Loss::NoMemory.into());
         }
-        let ledger = launcher.open(launcher.ledger, libc::O_RDWR)?;
+        let ledger = self.filters.open_ledger(launcher)?;
         ledger::mark_in_use(&ledger);
         let code = launcher.open(launcher.code, O_RDONLY)?;
         let data = launcher.open(launcher.data, O_RDONLY)?;
@@ -168,6 +171,7 @@ impl Exec<'_> {
             mask: self.mask,
             inserted: inserted.len() as u32,
             has_no_path: request.path.is_empty().into(),
+            filters: self.filters.chain.into(),
             raised: *raised,
             limits: *self.limits,
         };

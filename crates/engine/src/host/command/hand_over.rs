@@ -21,6 +21,8 @@ pub struct HandOver {
     pub inserted: u32,
     /// Not 0 if it was started by a descriptor alone.
     pub has_no_path: u32,
+    /// The [chain](crate::os::seccomp::Chain) of its seccomp filters.
+    pub filters: u64,
     pub raised: Raised,
     pub limits: Kept,
 }

@@ -15,12 +15,13 @@ use super::mappings::{self, BLINDING_CALLS};
 use super::own_file::OwnFile;
 use super::room::{self, Usage};
 use super::writes::Target;
-use super::{archives, charges, crash_stack, exec, notices, own_file, sleepers, spawn};
+use super::{archives, charges, crash_stack, exec, notices, own_file, sandbox, sleepers, spawn};
 use crate::arch::{Gate, Thunk};
 use crate::counts::ledger::{Lease, Ledger};
 use crate::geometry::Geometry;
 use crate::loss::Loss;
 use crate::os::memory::{Mapping, Owned};
+use crate::os::seccomp::Chain;
 use crate::os::signal::DUMPING;
 use crate::os::{locking, sys};
 use crate::runtime::changes::MAPPING_CALLS;
@@ -52,6 +53,8 @@ pub struct PerThread {
     pub program: Option<archives::Program>,
     /// The thread that started it was sharing a cache.
     pub parent_is_sharing: bool,
+    /// The seccomp filters that it has installed or inherited.
+    pub filters: Chain,
     /// Then the parent releases the context, once the child has gone.
     pub is_vfork_child: bool,
     /// Its work is no part of its process's, as the library counts that.
@@ -63,6 +66,10 @@ pub struct PerThread {
 }
 
 pub struct PerProcess {
+    /// The seccomp filters that were last given to all its threads.
+    pub filters: Chain,
+    /// A descriptor for the ledger, which they would not let it open.
+    pub kept_ledger: Option<i32>,
     pub own_file: OwnFile,
     pub limits: Kept,
     pub usage: Usage,
@@ -81,6 +88,8 @@ impl Default for PerProcess {
             usage: Usage::default(),
             has_advice_for_fork: false,
             notices_read: 0,
+            filters: 0,
+            kept_ledger: None,
             sums: Sums::default(),
         }
     }
@@ -172,13 +181,19 @@ impl Host for Command {
 
     fn on_syscall(context: &mut Context, mut process: Guard, call: &Call) -> Outcome {
         let is_disarmed = context.prepare_call(&mut process, call);
-        crash_stack::before(context, call);
-        let outcome = intercept(context, process, call);
-        if matches!(outcome, Outcome::Proceed)
-            && let Some(target) = Target::of(call)
-        {
-            target.distrust(context);
-        }
+        let outcome = if let Some(outcome) = sandbox::intercept(context, &mut process, call) {
+            drop(process);
+            outcome
+        } else {
+            crash_stack::before(context, call);
+            let outcome = intercept(context, process, call);
+            if matches!(outcome, Outcome::Proceed)
+                && let Some(target) = Target::of(call)
+            {
+                target.distrust(context);
+            }
+            outcome
+        };
         if is_disarmed {
             notices::leave_own(context);
         }

@@ -24,6 +24,7 @@ mod mappings;
 mod notices;
 mod own_file;
 mod room;
+mod sandbox;
 mod script;
 mod session;
 mod sleepers;

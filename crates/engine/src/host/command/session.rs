@@ -11,6 +11,7 @@ use std::{io, thread};
 
 use super::exec::{Exec, Request};
 use super::image::{self, Image};
+use super::sandbox::Filtered;
 use super::{launcher, limits};
 use crate::counts::attribution::Attribution;
 use crate::counts::ledger::{
@@ -170,7 +171,16 @@ impl Session {
         let (ledger, launcher) = (self.0.ledger(), &self.0.image.launcher);
         let mask = signal::swap_mask(u64::MAX);
         let limits = &mut limits::Kept::default();
-        let errno = Exec { ledger, launcher, request, mask, limits, scratch: &mut None }.run();
+        let errno = Exec {
+            ledger,
+            launcher,
+            request,
+            mask,
+            filters: Filtered::default(),
+            limits,
+            scratch: &mut None,
+        }
+        .run();
         limits.give_back([0; 2]);
         signal::swap_mask(mask);
         io::Error::from_raw_os_error(errno)

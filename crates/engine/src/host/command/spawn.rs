@@ -143,6 +143,7 @@ fn share_memory(
     child.state.inherit(&context.state);
     return_in_child(&mut child, call);
     (child.hosted.is_vfork_child, child.hosted.limits) = (is_vfork, None);
+    child.hosted.filters = context.hosted.filters;
     child.hosted.shares_memory_of = runs_beside.then(sys::pid);
     child.hosted.parent_is_sharing = context.is_sharing();
     context.table.set_computing(false);
