@@ -5,7 +5,7 @@ use std::arch::asm;
 use std::ffi::c_long;
 
 use super::abi::SYSCALL_BYTES;
-use super::asm::{R8, R9, R10, RAX, RCX, RDI, RDX, RSI, RSP, Reg, SYSCALL};
+use super::asm::{R8, R9, R10, RAX, RCX, RDI, RDX, RSI, Reg, SYSCALL};
 use super::frame::Frame;
 use super::state::{State, Vectors};
 
@@ -53,10 +53,6 @@ impl State {
     /// The answer of the system call that has just returned.
     pub fn answer(&self) -> u64 {
         self.registers[RAX]
-    }
-
-    pub fn stack_pointer(&self) -> u64 {
-        self.registers[RSP]
     }
 
     /// As [`Frame::set_call`].
