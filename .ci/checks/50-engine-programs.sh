@@ -4,7 +4,7 @@ if [[ $(uname -m) != x86_64 ]]; then
     echo "skipped: the engine needs x86-64"
     exit 0
 fi
-need gcc libc6-dev git golang-go jq python3
+need gcc libc6-dev git golang-go jq python3 man-db groff-base
 command -v node >/dev/null || need nodejs
 command -v javac >/dev/null || need default-jdk-headless
 
@@ -44,6 +44,9 @@ same git 0 bash "$programs/git.sh"
 same gcc 0 sh -c 'gcc -O2 -static -pthread -o "$1" "$2" && cksum "$1"' sh "$work/static" "$programs/static.c"
 same static 5 "$work/static"
 modelled=cache-misses same static-with-models 5 "$work/static"
+# Its children install seccomp filters, and then start other programs.
+printf '.TH PAGE 1\n.SH NAME\npage \\- of one line\n' | gzip >"$work/page.1.gz"
+same man 0 man -l "$work/page.1.gz"
 same python 0 /usr/bin/python3 "$programs/workers.py"
 same node 0 node "$programs/workers.js"
 

@@ -92,7 +92,8 @@ EXACT(through_forks_and_execs) {
 HELPER(starts_another) { exec_case(argv[0], "cannot_write"), check(!"reached"); }
 HELPER(cannot_write) { check(sys(openat, AT_FDCWD, "/dev/null", O_RDWR) == -EXDEV && sys(dup, 1) == 3); }
 static void only_read(void) {
-    FILTER(ALL_BUT(BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_openat, 0, 3), LOAD(32), BPF_JUMP(BPF_JMP | BPF_JSET, O_ACCMODE, 0, 1), RETURN(FAIL)));
+    FILTER(ALL_BUT(ON(flock, FAIL), ON(fgetxattr, FAIL),
+                   BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_openat, 0, 3), LOAD(32), BPF_JUMP(BPF_JMP | BPF_JSET, O_ACCMODE, 0, 1), RETURN(FAIL)));
 }
 EXACT(execs_with_no_file_to_write) { only_read(), exec_case(argv[0], "starts_another"); }
 MISSING(execs_with_no_file_to_write_or_kept, sandbox) {

@@ -15,7 +15,7 @@ use super::launcher::Launcher;
 use super::limits::{Kept, Raised};
 use super::sandbox::Filtered;
 use super::{own_file, room, script};
-use crate::counts::ledger::{self, Ledger};
+use crate::counts::ledger::Ledger;
 use crate::fixed::{List, Text};
 use crate::loss::Loss;
 use crate::os::elf::Elf;
@@ -157,7 +157,6 @@ impl Exec<'_> {
             return Err(Loss::NoMemory.into());
         }
         let ledger = self.filters.open_ledger(launcher)?;
-        ledger::mark_in_use(&ledger);
         let code = launcher.open(launcher.code, O_RDONLY)?;
         let data = launcher.open(launcher.data, O_RDONLY)?;
         let bootstrap = launcher.open(launcher.bootstrap, libc::O_PATH | libc::O_CLOEXEC)?;

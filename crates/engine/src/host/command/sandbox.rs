@@ -11,7 +11,7 @@ use super::crash_stack;
 use super::hooks::{Context, Process};
 use super::launcher::Launcher;
 use crate::arch::abi;
-use crate::counts::ledger::{HEADER_BYTES, Ledger};
+use crate::counts::ledger::{self, HEADER_BYTES, Ledger};
 use crate::loss::Loss;
 use crate::os::bpf::{self, Word};
 use crate::os::memory::Mapping;
@@ -88,15 +88,19 @@ impl Filtered {
             |&kept: &i32| File::borrow(kept).identity() == Some(launcher.ledger.identity);
         match self.kept_ledger.filter(is_intact) {
             Some(kept) => duplicate(kept, F_DUPFD, 0).map(File).ok_or(Loss::NoDescriptor),
-            None => launcher.open(launcher.ledger, LEDGER_FLAGS),
+            None => open_ledger(launcher),
         }
     }
 }
 
-/// Whether a filter lets programs start but lets them open nothing for writing, as that of `man` does.
+fn open_ledger(launcher: &Launcher) -> Result<File, Loss> {
+    launcher.open(launcher.ledger, LEDGER_FLAGS).inspect(ledger::mark_in_use)
+}
+
+/// Whether a filter lets programs start but not open the ledger, as that of `man` does.
 pub fn needs_ledger_kept(allows: impl Fn(c_long, &[u64]) -> bool) -> bool {
     let to_open = [AT_FDCWD as u64, POINTER, LEDGER_FLAGS as u64];
-    !allows(SYS_openat, &to_open)
+    !(allows(SYS_openat, &to_open) && allows(SYS_flock, &[3, (LOCK_SH | LOCK_NB) as u64]))
         && allows(SYS_execve, &[POINTER; 3])
         && TO_EXEC.iter().all(|(number, arguments)| allows(*number, arguments))
 }
@@ -200,7 +204,7 @@ fn install(
     if process.hosted.kept_ledger.is_none()
         && needs_ledger_kept(allows)
         && !needs_ledger_kept(seccomp::allows)
-        && let Ok(ledger) = launcher.open(launcher.ledger, LEDGER_FLAGS | O_CLOEXEC)
+        && let Ok(ledger) = open_ledger(launcher)
     {
         keep_ledger(process, &ledger);
     }
