@@ -63,6 +63,7 @@ losses! {
     TooManyThreads => "the counting engine serves at most 12,000 threads of a process and 32,768 of a command at a time, so the rest ran natively", "use fewer, or count it with a PMU",
     TooManyHandlers => "the code installed more distinct signal handlers than the counting engine can track", "count it with a PMU",
     FileChanged => "a program or library that the command ran was changed in place, from outside the command or in a way that the counting engine cannot follow, so old code may have run", "replace such a file by renaming, or once the command has ended",
+    UnseenChange => "code was changed during the interval in a way that the counting engine could not follow, as by another thread, so its old version may have run", "count the whole process, or change the code between intervals",
     CodeChanged => "one process of the command opened for writing the code of another, which was too busy to be told, so old code may have run", "change the code while that process waits",
     Overwritten => "the command wrote over the counting engine's memory", "look for a stray pointer",
     UnseenHandler => "a signal handler may have run outside the counting engine, as a signal's action was set during the interval by another thread, or just before it", "measure again, or count the whole process",

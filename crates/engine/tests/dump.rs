@@ -3,6 +3,7 @@
 
 use std::path::Path;
 
+use hwtally_engine::Reach;
 use hwtally_engine::thread::pause;
 
 #[unsafe(naked)]
@@ -18,10 +19,10 @@ fn a_fragment_is_listed_with_its_source() {
     unsafe { std::env::set_var("HWTALLY_ENGINE_DUMP", &path) };
     let paused = pause();
     paused.attach().unwrap();
-    paused.open();
+    paused.open(Reach::Thread);
     drop(paused);
     let result = std::hint::black_box(answer as extern "C" fn() -> u32)();
-    pause().close();
+    pause().close(Reach::Thread, None);
     assert_eq!(result, 0x2a2a2a);
 
     let dump = std::fs::read_to_string(path).unwrap();

@@ -80,6 +80,8 @@ pub struct DeltaReader {
     /// Fragments set a group's mark before they touch its counters.
     pub dirty: [u8; COUNTERS / GROUP],
     seen: [u64; COUNTERS],
+    /// How many counters have been found changed, in all.
+    pub blocks: u64,
 }
 
 impl DeltaReader {
@@ -115,6 +117,7 @@ impl DeltaReader {
                     let seen = &mut self.seen.as_chunks_mut::<GROUP>().0[group];
                     let mut changed = differences(now, seen);
                     while changed != 0 {
+                        self.blocks += 1;
                         let index = changed.trailing_zeros() as usize % GROUP;
                         changed &= changed - 1;
                         let times = now[index]

@@ -27,6 +27,27 @@ pub fn find(address: u64) -> Result<Option<Area>, Errno> {
     Ok(query(&maps, address).or_else(|| search(&maps, address)))
 }
 
+/// Gives `visit` every area, in order. Fails if there is no way to ask.
+pub fn each(mut visit: impl FnMut(&Area)) -> Result<(), Errno> {
+    first_line(&open()?, &mut List::<u8, 80>::new(), |area| {
+        visit(area);
+        false
+    });
+    Ok(())
+}
+
+/// How much memory is executable and not writable, less a constant. This is told in a time that
+/// does not grow with the number of areas.
+pub fn read_only_code_size() -> Option<u64> {
+    let status = File::open(libc::AT_FDCWD, c"/proc/thread-self/status", libc::O_CLOEXEC).ok()?;
+    let mut text = [0; 4096];
+    let length = status.read_at(&mut text, 0).ok()?;
+    let line = text[..length]
+        .split(|&byte| byte == b'\n')
+        .find_map(|line| line.strip_prefix(b"VmLib:"))?;
+    str::from_utf8(line.strip_suffix(b"kB")?.trim_ascii()).ok()?.parse().ok()
+}
+
 /// Whether the page of `address` is in memory.
 pub fn is_resident(address: u64) -> bool {
     let mut answer = 0_u8;
@@ -87,7 +108,7 @@ pub fn has_inode((pid, thread): (u32, u32), inode: u64) -> Result<bool, Errno> {
 fn first_line<const N: usize>(
     maps: &File,
     line: &mut List<u8, N>,
-    is_meant: impl Fn(&Area) -> bool,
+    mut is_meant: impl FnMut(&Area) -> bool,
 ) -> Option<Area> {
     let mut buffer = [0; 2048];
     let mut offset = 0;
@@ -98,7 +119,7 @@ fn first_line<const N: usize>(
                 line.push(byte);
                 continue;
             }
-            if let Some(area) = parse(line).filter(&is_meant) {
+            if let Some(area) = parse(line).filter(&mut is_meant) {
                 return Some(area);
             }
             line.truncate(0);

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU32;
 
 use super::seccomp;
 use crate::arch::abi::{self, PAGE};
-use crate::fixed::Text;
+use crate::fixed::{List, Text};
 
 pub const PATH_MAX: usize = libc::PATH_MAX as usize;
 /// The size of a signal set, as the kernel has it.
@@ -124,6 +124,24 @@ fn page_is_readable(address: u64) -> bool {
     // SAFETY: the request is invalid, so nothing changes.
     let result = unsafe { syscall!(SYS_rt_sigprocmask, -1i64, address & !7, 0, SIGSET) };
     address >= PAGE && result == Err(libc::EINVAL)
+}
+
+/// Whether all of `addresses` can be read. The kernel tells for many at once, as it copies a byte
+/// from each; a sandbox may not let it.
+pub fn are_readable(addresses: &[u64]) -> bool {
+    const AT_ONCE: usize = 128;
+    let own = if addresses.len() > 2 { pid() } else { 0 };
+    addresses.chunks(AT_ONCE).all(|addresses| {
+        let (mut from, mut copies) = (List::<[u64; 2], AT_ONCE>::new(), [0_u8; AT_ONCE]);
+        addresses.iter().for_each(|&address| from.push([address, 1]));
+        let to = [copies.as_mut_ptr() as u64, from.len() as u64];
+        // SAFETY: the kernel writes inside the copies.
+        let copy = || unsafe {
+            syscall!(SYS_process_vm_writev, own, from.as_ptr(), from.len(), to.as_ptr(), 1, 0)
+        };
+        own != 0 && copy() == Ok(to[1])
+            || addresses.iter().all(|&address| page_is_readable(address))
+    })
 }
 
 /// How many of the `length` bytes at `address` can be read.

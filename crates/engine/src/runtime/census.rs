@@ -50,7 +50,7 @@ impl<H: Host> Peer<H> {
     /// Has its thread come to the engine when it next leaves a fragment.
     pub fn recall(self, process: &mut Process<H>) {
         // SAFETY: only the place of its cache is read, which changes under the lock.
-        process.caches.of(unsafe { &*self.0 }).cache.unlink_all();
+        process.caches.of(unsafe { &*self.0 }).cache.park_all();
     }
 }
 

@@ -42,6 +42,8 @@ pub struct Context<H: Host> {
     pub client: Option<Client>,
     /// Fragments mark the counters that they change, so that a client's totals are quick to update.
     marks_dirty: bool,
+    /// Its fragments take code that is mapped from any file to be fixed, and it is audited.
+    pub(super) trusts_files: bool,
     /// The table records where its counts come from.
     pub records_origins: bool,
     pub hosted: H::PerThread,

@@ -36,6 +36,7 @@ fn take_exit<H: Host>(context: &mut Context<H>) {
         ExitKind::Syscall => syscall::intercept(context, process, &exit),
         ExitKind::Notice => {
             context.state.finish_syscall(exit.pc);
+            H::on_notice(context, &mut process);
             context.go(&mut process, exit.pc);
         }
         ExitKind::Drain => invariant!(context.after_drain[link] != 0),
@@ -92,8 +93,9 @@ impl<H: Host> Context<H> {
         pc: u64,
         entry: Entry,
     ) -> Result<usize, Loss> {
-        let cache = &mut process.caches.of(self).cache;
-        let found = cache.find(pc, entry);
+        let Process { caches, trace, decoding, .. } = process;
+        let cache = &mut caches.of(self).cache;
+        let found = cache.find(pc, entry).filter(|&found| cache.unpark(found, trace, decoding));
         if let Some((link, found)) = link.zip(found) {
             cache.link_once(link, found);
         }

@@ -35,6 +35,10 @@ pub trait Host: Copy + Sync + 'static {
         true
     }
 
+    /// It has come because its table [has a notice](crate::counts::table::CounterTable::has_notice),
+    /// as a system call returned.
+    fn on_notice(_context: &mut Context<Self>, _process: &mut Process<Self>) {}
+
     /// A trace is about to be emitted. It may be cut short, or refused.
     fn on_trace(_trace: &mut Trace) -> Result<(), Loss> {
         Ok(())

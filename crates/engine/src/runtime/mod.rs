@@ -19,6 +19,7 @@
 
 pub mod address_space;
 mod arming;
+mod audits;
 mod cache;
 mod census;
 pub mod changes;

@@ -64,6 +64,10 @@ impl<H: Host> Arena<H> {
         (self.mapping.start()..self.mapping.end()).contains(&address)
     }
 
+    pub(super) fn code(&self) -> *const Code {
+        self.code.get()
+    }
+
     pub fn stack_top(&self) -> u64 {
         (self.stack.get() as u64 + STACK_BYTES) & !(STACK_ALIGNMENT - 1)
     }
@@ -156,6 +160,9 @@ impl<H: Host> Context<H> {
             leave: self.stubs.leave,
         };
         cache.init(Addresses { code, miss: self.stubs.miss, stubs });
+        if !H::SEES_EVERY_THREAD {
+            cache.start_auditing();
+        }
         self.placement = Placement::near(&self.state);
         (self.placement.jump_table, self.placement.segment) = (self.stubs.jump_table, segment);
         self.placement.leaves_at_gate = H::LEAVES_AT_GATE;

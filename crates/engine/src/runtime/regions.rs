@@ -30,6 +30,8 @@ pub struct Region {
 pub struct Regions {
     pub space: AddressSpace,
     pub protection: Protection,
+    /// A bit for the inode of each file that the kernel has said code is mapped from.
+    files: [u64; 1024],
     list: Ranges<(Trust, bool), MAX_REGIONS>,
 }
 
@@ -42,6 +44,14 @@ impl Region {
 impl Regions {
     pub fn add_fixed(&mut self, range: Range<u64>) {
         self.list.set(&range, Some((Trust::Fixed, false)));
+    }
+
+    pub fn note_file(&mut self, inode: u64) {
+        self.files[usize::from(inode as u16 / 64)] |= 1 << (inode % 64);
+    }
+
+    pub fn may_map(&self, inode: u64) -> bool {
+        self.files[usize::from(inode as u16 / 64)] & 1 << (inode % 64) != 0
     }
 
     /// Forgets `range`, and says whether any of it may have been copied.
@@ -84,14 +94,14 @@ impl Regions {
         kind.map(|(trust, is_keyed)| Region { is_keyed, ..Region::new(range, trust) })
     }
 
-    fn look_up(&self, address: u64) -> Option<Region> {
+    fn look_up(&mut self, address: u64) -> Option<Region> {
         if !self.space.is_known() {
-            return ask_kernel(address, PROT_EXEC);
+            return self.ask_kernel(address, PROT_EXEC);
         }
         let (range, area) = self.space.areas.around(address);
         match area? {
             Area { backing: Backing::Unknown, protection, .. } => {
-                let Region { start, end, trust, .. } = ask_kernel(address, protection)?;
+                let Region { start, end, trust, .. } = self.ask_kernel(address, protection)?;
                 Some(Region::new(common(&(start..end), &range), trust))
             }
             area if area.protection & PROT_EXEC == 0 => None,
@@ -120,22 +130,23 @@ impl Regions {
         let range = if self.space.has_holes { readable_page(address)? } else { range };
         Some(Region { is_keyed, ..Region::new(range, trust) })
     }
+
+    /// With no way to ask, memory that can be read is taken to have the protection `guess`.
+    fn ask_kernel(&mut self, address: u64, guess: i32) -> Option<Region> {
+        let Ok(found) = maps::find(address) else {
+            let page = readable_page(address).filter(|_| guess & PROT_EXEC != 0)?;
+            return Some(Region::new(page, Trust::Writable));
+        };
+        let maps::Area { start, end, rights, inode } = found?;
+        self.note_file(inode);
+        let trust = if &rights == b"r-xp" && inode != 0 { Trust::Watched } else { Trust::Writable };
+        (rights[2] == b'x').then(|| Region::new(start..end, trust))
+    }
 }
 
 fn readable_page(address: u64) -> Option<Range<u64>> {
     let start = sys::page_down(address);
     (sys::readable_prefix(address, 1) == 1).then(|| start..start + PAGE)
-}
-
-/// With no way to ask, memory that can be read is taken to have the protection `guess`.
-fn ask_kernel(address: u64, guess: i32) -> Option<Region> {
-    let Ok(found) = maps::find(address) else {
-        let page = readable_page(address).filter(|_| guess & PROT_EXEC != 0)?;
-        return Some(Region::new(page, Trust::Writable));
-    };
-    let maps::Area { start, end, rights, inode } = found?;
-    let trust = if &rights == b"r-xp" && inode != 0 { Trust::Watched } else { Trust::Writable };
-    (rights[2] == b'x').then(|| Region::new(start..end, trust))
 }
 
 #[cfg(test)]

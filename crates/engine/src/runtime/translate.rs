@@ -113,7 +113,7 @@ impl<H: Host> Context<H> {
         let cache = &process.caches.of(self).cache;
         let leads_back = |link| cache.source_of(link).wrapping_sub(pc) < LOOP_BYTES;
         let may_loop = entry == Entry::Direct && link.is_some_and(leads_back);
-        scan(process, pc, entry, may_loop)?;
+        scan(process, pc, entry, may_loop, self.trusts_files)?;
         let trace = &mut process.trace;
         trace.may_loop = may_loop;
         H::on_trace(trace)?;
@@ -196,10 +196,11 @@ fn scan<H: Host>(
     pc: u64,
     entry: Entry,
     may_loop: bool,
+    trusts_files: bool,
 ) -> Result<(), Loss> {
     let Process { regions, trace, decoding, .. } = process;
     let region = regions.find(pc).ok_or(Loss::UnreadableCode)?;
-    if region.trust == Trust::Fixed {
+    if region.trust == Trust::Fixed || trusts_files && region.trust == Trust::Watched {
         let _keys = region.is_keyed.then(AllKeys::open);
         let length = (region.end - region.start) as usize;
         // SAFETY: fixed code is mapped and does not change while the lock is held.

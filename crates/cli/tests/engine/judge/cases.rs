@@ -24,6 +24,7 @@ pub fn trials() -> Vec<Trial> {
     for file in [
         "signals",
         "deferral",
+        "reuse",
         "faults",
         "processes",
         "limits",
@@ -102,7 +103,7 @@ fn exact_but_for_the_last_block(guest: &Guest, status: i32) -> Verdict {
 }
 
 /// The case does much more with an argument, and says how much.
-fn too_long_to_step(file: &str, case: &str) -> Verdict {
+pub fn too_long_to_step(file: &str, case: &str) -> Verdict {
     let long = Guest::case(file, case).arg("long");
     let (short, steps) = Guest::case(file, case).stepped()?;
     let rest = steps.total["instructions"] - short.variable;

@@ -14,6 +14,7 @@ mod models;
 mod options;
 mod outliving;
 mod random;
+mod reuse;
 mod sanitizers;
 mod soak;
 mod starting;
@@ -49,6 +50,7 @@ pub fn trials() -> Vec<Trial> {
         options::trials,
         outliving::trials,
         random::trials,
+        reuse::trials,
         known::trials,
         models::trials,
         functions::trials,

@@ -1,15 +1,25 @@
 //! Stale code never runs.
 
+use std::fs::OpenOptions;
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::thread;
 
+use hwtally::Counter;
+
+use super::process::{assert_missing, process_counter};
 use super::support::{Library, count, counter};
 
 cases! {
     Alone: a_library_is_replaced_between_intervals, a_library_is_replaced_inside_an_interval,
         another_thread_replaces_a_library, a_jit_rewrites_between_intervals,
         a_jit_rewrites_code_that_it_keeps_read_only, another_thread_rewrites_a_running_loop,
-        the_program_patches_itself_inside_an_interval;
+        the_program_patches_itself_inside_an_interval, a_function_is_patched_between_intervals,
+        a_function_is_patched_through_proc, a_function_that_has_long_rested_is_patched,
+        a_function_is_opened_between_intervals_and_patched_inside_one,
+        a_library_is_written_in_place, a_library_that_was_run_is_closed,
+        a_library_is_replaced_in_the_whole_process, another_thread_patches_a_function,
+        a_thread_of_the_process_patches_a_function;
 }
 
 type Function = extern "C" fn() -> u32;
@@ -171,4 +181,137 @@ fn the_program_patches_itself_inside_an_interval() {
         function.write(1, &[2]);
         assert_eq!(function.call(), 2);
     });
+}
+
+/// A function of the program's own, with room for any [`version`].
+fn own_function() -> Jit {
+    #[unsafe(naked)]
+    extern "C" fn patched() -> u32 {
+        std::arch::naked_asm!("mov eax, 0", "ret", ".fill 16, 1, 0xcc")
+    }
+    Jit(patched as *const () as usize, 22)
+}
+
+/// As mocking libraries do.
+fn patch(function: Jit, code: &[u8]) {
+    function.protect(WRITABLE | EXECUTABLE);
+    function.write(0, code);
+    function.protect(EXECUTABLE);
+}
+
+/// One interval, in code that is the same wherever it is called from.
+#[inline(never)]
+fn call(counter: &mut Counter, function: Jit) -> (u32, u64) {
+    let mut result = 0;
+    let count = count(counter, || result = function.call());
+    (result, count)
+}
+
+/// Each version runs in several intervals, so that the next change finds the engine warm.
+fn runs_each_patch(mut counter: Counter, function: Jit, rewrite: impl Fn(&[u8])) {
+    let (_, least) = call(&mut counter, function);
+    for nops in [3, 0, 9, 3] {
+        rewrite(&version(nops));
+        let calls = [(); 4].map(|()| call(&mut counter, function));
+        assert_eq!(calls, [(nops.into(), least + u64::from(nops)); 4]);
+    }
+}
+
+fn a_function_is_patched_between_intervals() {
+    runs_each_patch(counter(), own_function(), |code| patch(own_function(), code));
+}
+
+fn a_function_is_patched_through_proc() {
+    let memory = OpenOptions::new().write(true).open("/proc/self/mem").unwrap();
+    let rewrite = |code: &[u8]| memory.write_all_at(code, own_function().0 as u64).unwrap();
+    runs_each_patch(counter(), own_function(), rewrite);
+    count(&mut process_counter(), || {
+        for nops in [1, 2] {
+            rewrite(&version(nops));
+            assert_eq!(own_function().call(), u32::from(nops));
+        }
+    });
+}
+
+/// Code that has not run for many intervals is no longer compared in each.
+fn a_function_that_has_long_rested_is_patched() {
+    let mut counter = counter();
+    let (_, least) = call(&mut counter, own_function());
+    count(&mut counter, || {
+        assert!(format!("{:?}", std::env::vars().collect::<Vec<_>>()).len() > 1)
+    });
+    (0..20_000).for_each(|_| _ = count(&mut counter, || ()));
+    patch(own_function(), &version(5));
+    assert_eq!(call(&mut counter, own_function()), (5, least + 5));
+}
+
+fn a_function_is_opened_between_intervals_and_patched_inside_one() {
+    let (mut counter, function) = (counter(), own_function());
+    (0..4).for_each(|_| _ = call(&mut counter, function));
+    function.protect(WRITABLE | EXECUTABLE);
+    count(&mut counter, || {
+        function.write(0, &version(2));
+        assert_eq!(function.call(), 2);
+    });
+}
+
+fn a_library_is_written_in_place() {
+    let source = ".globl f; f: movl $0, %eax; ret; .fill 16
+        .section .note.GNU-stack, \"\", @progbits\n";
+    let library = Library::compile("cc", "assembler", "written", source).unwrap();
+    // SAFETY: nothing runs as the library is opened, and the description is plain data.
+    let (function, place) = unsafe {
+        let (function, mut place) = (library.open(c"f").1, std::mem::zeroed::<libc::Dl_info>());
+        libc::dladdr(function, &raw mut place);
+        (Jit(function as usize, 22), place)
+    };
+    // SAFETY: the loader keeps the name.
+    let path = unsafe { std::ffi::CStr::from_ptr(place.dli_fname) }.to_str().unwrap();
+    let file = OpenOptions::new().write(true).open(path).unwrap();
+    let offset = (function.0 - place.dli_fbase as usize) as u64;
+    let rewrite = |code: &[u8]| file.write_all_at(code, offset).unwrap();
+    runs_each_patch(process_counter(), function, rewrite);
+    for mut counter in [process_counter(), counter()] {
+        count(&mut counter, || {
+            for nops in [1, 2] {
+                rewrite(&version(nops));
+                assert_eq!(function.call(), u32::from(nops));
+            }
+        });
+    }
+}
+
+fn a_library_that_was_run_is_closed() {
+    let (mut twins, mut counter) = (Twins::new(), process_counter());
+    let function = Jit(twins.load(0) as usize, 0);
+    let (_, expected) = call(&mut counter, own_function());
+    (0..4).for_each(|_| assert_eq!(call(&mut counter, function).0, 1));
+    // SAFETY: nothing runs in the library.
+    assert_eq!(unsafe { libc::dlclose(twins.loaded.unwrap().0 as _) }, 0);
+    assert_eq!(call(&mut counter, own_function()), (0, expected));
+}
+
+fn a_library_is_replaced_in_the_whole_process() {
+    let (mut twins, mut counter) = (Twins::new(), process_counter());
+    for which in [0, 1, 0] {
+        let function = Jit(twins.load(which) as usize, 0);
+        (0..4).for_each(|_| assert_eq!(call(&mut counter, function).0, which as u32 + 1));
+    }
+    count(&mut counter, || assert_eq!([1, 0, 1].map(|which| twins.load(which)()), [2, 1, 2]));
+}
+
+fn call_around_a_patch_by_another_thread() {
+    assert_eq!(own_function().call(), 0);
+    thread::spawn(|| patch(own_function(), &version(4))).join().unwrap();
+    thread::sleep(std::time::Duration::from_millis(20));
+    assert_eq!(own_function().call(), 4);
+}
+
+/// Nothing tells when that thread did it.
+fn another_thread_patches_a_function() {
+    assert_missing(&mut counter(), "another thread", call_around_a_patch_by_another_thread);
+}
+
+fn a_thread_of_the_process_patches_a_function() {
+    count(&mut process_counter(), call_around_a_patch_by_another_thread);
 }

@@ -246,7 +246,7 @@ fn thread_counters_nest() {
     }
 }
 
-fn process_counters_overlap() {
+pub fn process_counters_overlap() {
     let pool = Pool::spinning(2);
     let ((begun, has_begun), (end, may_end)) = (channel(), channel());
     let mut first = process_counter();

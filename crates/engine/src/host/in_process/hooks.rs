@@ -7,6 +7,7 @@ use std::ffi::c_long;
 use std::sync::OnceLock;
 
 use super::actions::{self, Actions};
+use super::code::{self, Auditor};
 use super::resumption::{self, Resumption};
 use super::roster::{self, Seat};
 use super::watch::{self, Watch};
@@ -34,6 +35,7 @@ pub struct InProcess;
 pub struct PerThread {
     seat: Option<&'static Seat>,
     pub watch: Watch,
+    pub auditor: Auditor,
     /// The thread has an interval of its own open.
     pub has_interval: bool,
     /// It has come back from the library's work to an interval that went on.
@@ -60,6 +62,8 @@ pub struct PerProcess {
     /// How many threads need the handlers wrapped.
     pub adopters: u32,
     pub actions: Actions,
+    /// The size of the read-only code when its protections were last checked, if they could be.
+    pub code_size: Option<u64>,
     pub whole: Whole,
     /// The counts of the threads that have ended, and the losses of all.
     pub settled: Totals,
@@ -77,7 +81,7 @@ impl Host for InProcess {
     type PerThread = PerThread;
     type PerProcess = PerProcess;
 
-    const SYSCALLS: &[c_long] = &[];
+    const SYSCALLS: &[c_long] = &code::SYSCALLS;
     const LEAVES_AT_GATE: bool = true;
     const IS_READ_FROM_OUTSIDE: bool = false;
     const SEES_EVERY_THREAD: bool = false;
@@ -92,6 +96,10 @@ impl Host for InProcess {
             watch::in_engine(context, process);
         }
         whole::intercept_as_needed(context, process);
+    }
+
+    fn on_notice(context: &mut Context, process: &mut Process) {
+        code::after_call(context, process);
     }
 
     fn keeps(context: &mut Context, process: &mut Process, pc: u64) -> bool {
@@ -122,7 +130,10 @@ impl Host for InProcess {
             (_, Some(flags)) => spawn::clone(context, process, call, flags),
             (libc::SYS_exit, _) => spawn::exit_thread(context, process, call.arguments[0]),
             (libc::SYS_rt_sigaction, _) => watch::sigaction(context, process, call),
-            _ => handle(context, process, call),
+            _ => match code::intercept(context, &mut process, call) {
+                Some(outcome) => outcome,
+                None => handle(context, process, call),
+            },
         }
     }
 

@@ -9,6 +9,7 @@
 
 mod actions;
 mod attachment;
+mod code;
 mod dismissal;
 mod hooks;
 mod models;
@@ -33,7 +34,6 @@ use std::sync::atomic::compiler_fence;
 use hooks::Context;
 pub use models::Models;
 use roster::{Place, Seat};
-pub use threads::sees_every_thread;
 
 use crate::arch::{Census, gates, shadow_stack};
 use crate::loss::Loss;
@@ -129,6 +129,7 @@ fn left(mut obeyed: bool) {
             if context.hosted.has_interval {
                 let syscalls = local.update(|totals| totals.counts[Count::Syscalls]);
                 watch::before_reading(context, syscalls);
+                code::before_reading(context, syscalls);
             }
         });
     });
@@ -174,11 +175,13 @@ impl Paused {
             {
                 local.update(|totals| totals.last_loss = loss);
             }
-            if local.open.replace(local.open.get() + 1) == 0 {
-                local.with_context(begin);
-            }
+            let is_outermost = local.open.replace(local.open.get() + 1) == 0;
+            let has_just_ended = is_outermost.then(|| local.with_context(begin)).flatten();
             if reach != Reach::Thread && local.with_context(whole::open).is_none() {
                 gates::census(Census::Open, std::ptr::null_mut());
+            }
+            if let Some(has_just_ended) = has_just_ended {
+                local.with_context(|context| code::begin(context, has_just_ended));
             }
         });
     }
@@ -216,12 +219,12 @@ impl Paused {
     }
 }
 
-/// The thread's outermost interval starts.
+/// The thread's outermost interval starts. Says whether its last ended only a moment ago.
 #[inline]
-fn begin(context: &mut Context) {
+fn begin(context: &mut Context) -> bool {
     (context.hosted.has_interval, context.hosted.has_rejoined) = (true, false);
     context.hosted.seat().missed_handler.store(false, Relaxed);
-    watch::begin(context);
+    watch::begin(context)
 }
 
 #[inline]

@@ -1,7 +1,8 @@
-//! What is done once in a process, natively: finding the code that cannot change, and keeping the
+//! What is done once in a process, natively: finding the code that cannot be unloaded, and keeping the
 //! engine's own loaded.
 //!
-//! Invariant: only code that can never be unloaded is trusted, since other threads run unseen.
+//! Invariant: only code that can never be unloaded is fixed for every thread, since others may
+//! run unseen.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::ops::Range;
@@ -63,7 +64,7 @@ fn trust_startup_code(process: &mut Process) -> Range<u64> {
                 own_code = range.clone();
             }
             if segment.p_flags == libc::PF_R | libc::PF_X && (at_startup || is_ours) {
-                process.regions.add_fixed(range);
+                process.regions.add_fixed(sys::page_down(range.start)..sys::page_up(range.end));
             }
         }
     });

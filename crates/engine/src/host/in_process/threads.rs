@@ -51,10 +51,3 @@ pub fn sight() -> Option<Sight> {
     let sight = if is_alone() { u64::MAX } else { SIGHT.load(Relaxed) };
     (sight != 0).then_some(Sight(sight))
 }
-
-/// Whether every thread is in the engine, given that the calling one is. It makes no system call,
-/// and may run in the guest's stead. The answer holds until a thread starts or an interval ends.
-#[inline]
-pub fn sees_every_thread() -> bool {
-    sight().is_some()
-}

@@ -17,6 +17,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::actions::{self, CHANGES, EXPECTED};
+use super::code;
 use super::hooks::{Context, Guard, Process};
 use super::rseq::Tripwire;
 use super::threads::{self, Sight};
@@ -114,25 +115,30 @@ fn a_fault_has_a_new_handler(idle: u64) -> bool {
     FAULTS.into_iter().any(|signal| faults & bit(signal) != 0 && actions::is_bare_now(signal))
 }
 
-/// The thread's outermost interval starts.
+/// The thread's outermost interval starts. Says whether its last ended only a moment ago.
 #[inline]
-pub fn begin(context: &mut Context) {
+pub fn begin(context: &mut Context) -> bool {
     let (watch, now) = (&mut context.hosted.watch, cpu::ticks());
     (watch.changes, watch.made_call, watch.sight) = (CHANGES.load(Relaxed), false, None);
+    let idle = now.wrapping_sub(watch.ended);
     let is_thorough = std::mem::take(&mut watch.needed_engine)
         || !watch.tripwire.works()
         || survey_is_old(now)
-        || a_fault_has_a_new_handler(now.wrapping_sub(watch.ended));
+        || a_fault_has_a_new_handler(idle);
     let signals = if is_thorough { ALL } else { EXPECTED.load(Relaxed) };
     if signals != 0 {
         adopt(context, &mut context.lock(), signals, signal::mask);
     }
     context.hosted.watch.tripwire.arm();
+    idle < MOMENT.load(Relaxed)
 }
 
 /// The thread is in the engine for an interval of another's, which has adopted everything.
 pub fn visit(context: &mut Context, process: &mut Process) {
-    process.hosted.adopters += u32::from(context.hosted.watch.adopted == 0);
+    if context.hosted.watch.adopted == 0 {
+        process.hosted.adopters += 1;
+        code::visit(context, process);
+    }
     context.hosted.watch.adopted = ALL;
 }
 
@@ -221,6 +227,7 @@ fn adopt(context: &mut Context, process: &mut Process, signals: u64, blocked: im
         LAST_SURVEY.store(now, Relaxed);
         WAS_ALONE.store(threads::is_alone(), Relaxed);
         MOMENT.fetch_min(now.wrapping_sub(start) / 64 / 2, Relaxed);
+        code::check_protections(process);
     }
 }
 

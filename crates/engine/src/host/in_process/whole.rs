@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use super::dismissal::{self, Pace};
 use super::hooks::{Context, Guard, PerThread, Process};
 use super::roster::{self, Place};
-use super::{resumption, roll_call, threads, watch};
+use super::{code, resumption, roll_call, threads, watch};
 use crate::arch::cpu;
 use crate::counts::family::Children;
 use crate::geometry::Geometry;
@@ -114,6 +114,9 @@ pub fn totals(process: &mut Guard, reach: Reach) -> Totals {
     if let Some(loss) = process.hosted.whole.unseated {
         process.hosted.settled.lose(loss);
     }
+    if roster::seats().nth(1).is_some() {
+        code::audit_all(process);
+    }
     let totals = roster::sum(process);
     process.hosted.whole.children.charge(totals, reach)
 }
@@ -133,6 +136,9 @@ pub fn keeps(context: &mut Context, process: &mut Process, pc: u64) -> bool {
     seat.set_place(if has_interval { Place::Inside } else { Place::Visiting });
     if !has_interval {
         watch::visit(context, process);
+    }
+    if has_interval || is_open() {
+        code::adapt(context, process);
     }
     match_models(context, process);
     intercept_as_needed(context, process);

@@ -11,12 +11,14 @@
 //!   unlink then, so its death takes that one along.
 
 mod archive;
+mod audit;
 mod index;
 
 use std::ops::Range;
 
 use archive::Archive;
 pub use archive::PARTS as ARCHIVE_PARTS;
+use audit::Audit;
 
 use crate::arch::abi::PAGE;
 use crate::arch::link::{self, ExitStubs, JUMP_BYTES, JUMP_TABLE_ENTRIES, STUB_BYTES};
@@ -70,6 +72,7 @@ const GLUED: u8 = 2;
 const MARKS_DIRTY: u8 = 4;
 const EXACT_FAULT_FLAGS: u8 = 8;
 const NEAR: u8 = 16;
+const PARKED: u8 = 32;
 
 impl Fragment {
     fn has(&self, flag: u8) -> bool {
@@ -128,6 +131,7 @@ pub struct Cache {
     constants: List<u64, LINKS>,
     saved: List<u8, { 8 << 20 }>,
     archive: Archive,
+    pub audit: Audit,
 }
 
 impl Cache {
@@ -145,6 +149,7 @@ impl Cache {
         self.saved.clear();
         self.constants.clear();
         self.archive.stop();
+        self.audit.clear();
         self.rehash(0);
     }
 
@@ -155,6 +160,7 @@ impl Cache {
     pub fn is_full(&self) -> bool {
         self.fragments.room() == 0
             || self.links.room() < MAX_EXITS
+            || !self.audit.has_room()
             || self.constants.room() < MAX_STEPS
             || self.saved.room() < MAX_SAVED
             || self.code_used + 64 + MAX_CODE as u64 > CODE_BYTES
@@ -271,6 +277,7 @@ impl Cache {
             self.landing = Landing { entry, miss_end };
         }
         self.saved.extend(&trace.saved);
+        self.audit.add(trace);
         self.constants.extend(&out.constants);
         self.hash(index);
         if self.fragments.len() > self.buckets.len() {
@@ -289,6 +296,7 @@ impl Cache {
         for (link, exit) in (first_link..).zip(out.exits.iter()) {
             if let ExitKind::To(entry) = exit.kind
                 && let Some(target) = self.find(exit.pc, entry)
+                && !self.fragments[target].has(PARKED)
             {
                 self.link(link, target);
             }
@@ -340,6 +348,7 @@ impl Cache {
     /// its next exit.
     pub fn forget(&mut self, range: &Range<u64>) {
         self.archive.forget(range);
+        self.audit.forget(range);
         let overlaps = |(low, high)| low < range.end && high > range.start;
         for batch in 0..self.bounds.len() {
             if !overlaps(self.bounds[batch]) {
@@ -353,15 +362,6 @@ impl Cache {
                 } else if fragment.has(ALIVE) {
                     self.bounds[batch] = fragment.widen(self.bounds[batch]);
                 }
-            }
-        }
-    }
-
-    /// Makes every exit lead to the engine again. The fragments stay.
-    pub fn unlink_all(&mut self) {
-        for index in 0..self.fragments.len() {
-            if self.fragments[index].has(ALIVE) {
-                self.unlink_incoming(index);
             }
         }
     }
@@ -400,6 +400,10 @@ impl Cache {
             .checked_sub(1)
     }
 
+    pub fn len(&self) -> usize {
+        self.fragments.len()
+    }
+
     pub fn fragment(&self, index: usize) -> &Fragment {
         &self.fragments[index]
     }
@@ -418,7 +422,11 @@ impl Cache {
         placement.is_near = fragment.has(NEAR);
         counters.first = fragment.place_in_group.into();
         counters.dirty = counters.dirty.filter(|_| fragment.has(MARKS_DIRTY));
+        self.saved_bytes(index)
+    }
+
+    fn saved_bytes(&self, index: usize) -> &[u8] {
         let end = self.fragments.get(index + 1).map_or(self.saved.len(), |next| next.saved as _);
-        &self.saved[fragment.saved as usize..end]
+        &self.saved[self.fragments[index].saved as usize..end]
     }
 }
