@@ -113,6 +113,10 @@ pub struct Ledger {
     pub archives: [KnownProgram; PROGRAMS],
 }
 
+pub fn keeper() -> u32 {
+    KEEPER.load(Relaxed)
+}
+
 pub fn namespace() -> Option<[u64; 2]> {
     sys::identity(libc::AT_FDCWD, c"/proc/self/ns/pid", 0)
 }
@@ -148,10 +152,12 @@ impl Lease {
 
 impl Ledger {
     /// Makes this process part of the command. The threads of the program it ran before are gone.
-    pub fn join(file: i32) -> Result<&'static Ledger, Loss> {
+    /// `keeper` is what [`keeper`] was in that program.
+    pub fn join(file: i32, keeper: u32) -> Result<&'static Ledger, Loss> {
         let header = Mapping::shared(file, 0, HEADER_BYTES)?.set_apart().leak() as *const Ledger;
         // SAFETY: the launcher has made the file a ledger, and it stays mapped.
         let ledger = unsafe { &*header };
+        KEEPER.store(keeper, Relaxed);
         ledger.note_new_process();
         let me = KEEPER.load(Relaxed);
         for (index, slot) in ledger.slots_used() {
@@ -163,8 +169,12 @@ impl Ledger {
     }
 
     pub fn note_new_process(&self) {
-        let visible = self.namespace.is_some() && self.namespace == namespace();
-        KEEPER.store(if visible { sys::pid() } else { 0 }, Relaxed);
+        // To ask `/proc` takes long. A process that sees its parent is in the same namespace.
+        // SAFETY: touches no memory.
+        let (pid, parent) = (sys::pid(), unsafe { syscall!(SYS_getppid) }.unwrap_or(0) as u32);
+        let is_known = parent != 0 && [pid, parent].contains(&keeper());
+        let visible = is_known || self.namespace.is_some() && self.namespace == namespace();
+        KEEPER.store(if visible { pid } else { 0 }, Relaxed);
     }
 
     /// Another process is about to share this one's memory, and may take its tables from the pool

@@ -12,8 +12,8 @@ use super::crash_stack;
 use super::description::Description;
 use super::hand_over::HandOver;
 use super::hooks::{Command, Context, Process, change_table, own_table};
-use super::image;
 use super::launcher::Launcher;
+use super::maker;
 use super::mappings;
 use super::own_file;
 use super::room;
@@ -79,7 +79,7 @@ pub unsafe extern "C" fn start(stack: *mut u64, hand_over: &HandOver) -> ! {
     let (stack, prepared) = unsafe { (Given::new(stack), (*PREPARED.0.get()).as_mut()) };
     sandbox::obey_inherited(hand_over.ledger, hand_over.filters as _);
     drop([File(hand_over.code), File(hand_over.data)]);
-    let ledger = Ledger::join(hand_over.ledger);
+    let ledger = Ledger::join(hand_over.ledger, hand_over.keeper);
     let loaded =
         ledger.and_then(|ledger| load(ledger, prepared.ok_or(Loss::NoImage)?, stack, hand_over));
     let loss = match loaded {
@@ -222,7 +222,7 @@ fn start_address_space(process: &mut Process, base: u64) {
 extern "C" fn enter(context: &mut Context, loaded: &Loaded) {
     let Loaded { stack, hand_over, program, interpreter, .. } = loaded;
     let host = context.host();
-    let bootstrap = image::bootstrap_pages();
+    let bootstrap = maker::bootstrap_pages();
     // SAFETY: the bootstrap has done its work.
     drop(unsafe { Mapping::from_raw(bootstrap.start, bootstrap.end - bootstrap.start) });
     let random = host.ledger.repeatable.then_some(*b"repeatable run..");

@@ -5,7 +5,7 @@
 
 use std::ffi::CStr;
 
-use super::image::bootstrap_pages;
+use super::maker::bootstrap_pages;
 use super::stack::Laid;
 use crate::fixed::Text;
 use crate::os::elf::Image;

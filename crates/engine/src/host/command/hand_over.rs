@@ -18,9 +18,11 @@ pub struct HandOver {
     /// The guest's signal mask. Signals are blocked meanwhile.
     pub mask: u64,
     /// How many arguments `#!` lines have put before the name.
-    pub inserted: u32,
+    pub inserted: u16,
     /// Not 0 if it was started by a descriptor alone.
-    pub has_no_path: u32,
+    pub has_no_path: u16,
+    /// The id of this process or its parent, if the launcher can see that.
+    pub keeper: u32,
     /// The [chain](crate::os::seccomp::Chain) of its seccomp filters.
     pub filters: u64,
     pub raised: Raised,

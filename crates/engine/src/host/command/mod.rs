@@ -20,6 +20,7 @@ mod hooks;
 mod image;
 mod launcher;
 mod limits;
+mod maker;
 mod mappings;
 mod notices;
 mod own_file;
@@ -32,7 +33,7 @@ mod spawn;
 mod stack;
 mod writes;
 
-pub use image::take_over;
+pub use maker::take_over;
 pub use session::Session;
 
 pub use crate::os::elf::try_loading;
