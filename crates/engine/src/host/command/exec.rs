@@ -15,7 +15,7 @@ use super::launcher::Launcher;
 use super::limits::{Kept, Raised};
 use super::sandbox::Filtered;
 use super::{own_file, room, script};
-use crate::counts::ledger::Ledger;
+use crate::counts::ledger::{self, Ledger};
 use crate::fixed::{List, Text};
 use crate::loss::Loss;
 use crate::os::elf::Elf;
