@@ -31,7 +31,7 @@ pub fn was_counted(reading: &Reading) -> bool {
 /// Whether the command left a process running, whose further work `reading` lacks.
 #[must_use]
 pub fn was_outlived(reading: &Reading) -> bool {
-    reading.layout.count_of(Count::LeftRunning, reading.span()).is_some_and(|count| count != 0)
+    reading.is_outlived()
 }
 
 /// The engine's events of `reading`, with their values for a part of the command's counts, such as

@@ -368,9 +368,10 @@ impl Ledger {
     }
 
     pub fn loss(&self) -> Option<Loss> {
-        // Other losses may have come of that.
-        if self.filters.has_spoilt_count() {
-            return Some(Loss::Sandbox);
+        // Other losses may have come of that, unless the filter is one that cannot be followed at all.
+        let is_unfollowed = self.losses[Loss::Sandbox as usize].load(Acquire) != 0;
+        if self.filters.has_spoilt_count() && !is_unfollowed {
+            return Some(Loss::StrictSandbox);
         }
         Loss::ALL.iter().copied().find(|&loss| self.losses[loss as usize].load(Acquire) != 0)
     }

@@ -10,6 +10,7 @@ use crate::arch::abi::SYSCALL_BYTES;
 use crate::arch::link::JUMP_BYTES;
 use crate::arch::{Action, Exit, segment, shadow_stack};
 use crate::loss::Loss;
+use crate::os::locking;
 use crate::os::signal::SIG_IGN;
 use crate::os::sys::{self, Errno, SIGSET, syscall};
 
@@ -25,6 +26,7 @@ pub(super) const INTERCEPTED: &[c_long] = &[
     SYS_exit,
     SYS_prctl,
     SYS_seccomp,
+    SYS_mlockall,
     shadow_stack::ENABLE.0,
 ];
 const PR_SET_SYSCALL_USER_DISPATCH: c_int = 59;
@@ -83,6 +85,7 @@ pub(super) fn intercept<H: Host>(context: &mut Context<H>, process: Guard<H>, ex
 pub fn handle<H: Host>(context: &mut Context<H>, mut process: Guard<H>, call: &Call) -> Outcome {
     match call.number {
         SYS_rt_sigaction => return sigaction(context, &mut process, call),
+        SYS_mlockall => return Outcome::Done(locking::lock_all(call.arguments[0] as i32)),
         SYS_rt_sigreturn => signal::sigreturn(context, process),
         number if (number, call.arguments[0]) == shadow_stack::ENABLE => {
             return enable_shadow_stack();

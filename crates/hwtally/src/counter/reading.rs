@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use hwtally_engine::{Counts, ThreadCounts};
-use hwtally_report::{Number, Record, Status, Tally};
+use hwtally_engine::{Count, Counts, ThreadCounts};
+use hwtally_report::{Caveat, Number, Record, Scope, Source, Status, Tally};
 
 use crate::layout::fast_path::FastPath;
 use crate::layout::{Entry, Layout, Site, Span, UNKNOWN};
@@ -69,7 +69,12 @@ impl Reading {
         Self { layout, interval: 0, start: unknown.clone(), end: unknown, threads: None }
     }
 
-    pub(crate) fn span(&self) -> Span<'_> {
+    /// Whether its command has left a process running.
+    pub(crate) fn is_outlived(&self) -> bool {
+        self.layout.count_of(Count::LeftRunning, self.span()).is_some_and(|count| count != 0)
+    }
+
+    fn span(&self) -> Span<'_> {
         Span { start: &self.start, end: &self.end }
     }
 
@@ -122,7 +127,15 @@ impl Reading {
     pub fn tally(&self) -> Tally {
         let _paused = hwtally_engine::thread::pause();
         let met_engine = self.layout.met_engine(self.span());
-        let record = |(index, entry)| self.record(index, entry).perturbed_if(met_engine);
+        let is_outlived = self.layout.is_of_a_command && self.is_outlived();
+        let record = |(index, entry)| {
+            let mut record = self.record(index, entry).perturbed_if(met_engine);
+            let is_elapsed_time = record.source == Source::Clock && record.scope == Scope::All;
+            if is_outlived && record.value.is_some() && !is_elapsed_time {
+                record.caveat(Caveat::Partial);
+            }
+            record
+        };
         let records = self.layout.entries.iter().enumerate().map(record).collect();
         Tally::new(self.layout.derive(records)).of_calling_thread(self.layout.is_of_one_thread)
     }

@@ -96,7 +96,7 @@ static void only_read(void) {
                    BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_openat, 0, 3), LOAD(32), BPF_JUMP(BPF_JMP | BPF_JSET, O_ACCMODE, 0, 1), RETURN(FAIL)));
 }
 EXACT(execs_with_no_file_to_write) { only_read(), exec_case(argv[0], "starts_another"); }
-MISSING(execs_with_no_file_to_write_or_kept, sandbox) {
+MISSING(execs_with_no_file_to_write_or_kept, denies) {
     only_read();
     for (int file = 3; file < 1024; file++) sys(close, file);
     exec_case(argv[0], "starts_another");
@@ -123,34 +123,34 @@ EXACT(given_to_all_threads) {
 }
 
 static void confine_itself(void) { FILTER(ALL_BUT(ON(fork, FAIL))); check(sys(fork) == -EXDEV); }
-MISSING(allowed_to_another_thread_only, sandbox) {
+MISSING(allowed_to_another_thread_only, denies) {
     struct thread thread;
     spawn(&thread, confine_itself), join(&thread);
     long child = sys(fork);
     if (child == 0) quit(0);
     check(wait_for(child) == 0);
 }
-MISSING(thread_with_no_memory_for_it, sandbox) {
+MISSING(thread_with_no_memory_for_it, denies) {
     struct thread thread;
     FILTER(ALL_BUT(ON(mremap, SECCOMP_RET_KILL_PROCESS)));
     spawn(&thread, idle), join(&thread);
 }
 HELPER(has_its_name) { char name[16]; sys(read, sys(open, "/proc/self/comm"), name, 7), sys(write, 1, name, 7); }
-MISSING(exec_that_the_engine_cannot_make, sandbox) {
+MISSING(exec_that_the_engine_cannot_make, denies) {
     FILTER(ALL_BUT(ON(execveat, SECCOMP_RET_KILL_PROCESS)));
     exec_case(argv[0], "has_its_name"), check(!"reached");
 }
-MISSING(program_that_the_engine_cannot_start, sandbox) {
+MISSING(program_that_the_engine_cannot_start, denies) {
     FILTER(ALL_BUT(ON(mprotect, SECCOMP_RET_KILL_PROCESS)));
     exec_case(argv[0], "has_its_name"), check(!"reached");
 }
-MISSING(handler_with_no_masks, sandbox) {
+MISSING(handler_with_no_masks, denies) {
     on(SIGALRM, notice, 0);
     FILTER(ONLY(ALLOW(rt_sigreturn), ALLOW(setitimer)));
     alarm_in(100), churn(&seen);
 }
 // Only the program's own code may make calls.
-MISSING(told_by_address, sandbox) {
+MISSING(told_by_address, address) {
     on(SIGALRM, notice, 0);
     FILTER({LOAD(12), BPF_JUMP(BPF_JMP | BPF_JEQ, 0, 1, 0), RETURN(SECCOMP_RET_KILL_PROCESS), RETURN(SECCOMP_RET_ALLOW)});
     alarm_in(100), churn(&seen);

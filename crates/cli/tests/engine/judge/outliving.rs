@@ -42,7 +42,10 @@ fn is_partial(holder: &Value) -> bool {
 }
 
 fn is_left(case: &str) -> Verdict {
-    let report = count_and_release(&with_gate(case), &[]).report;
+    let report = count_and_release(&with_gate(case), &["-e", "user-time,wall-time"]).report;
+    let caveats =
+        ["user-time", "wall-time"].map(|name| guest::event(&report, name)["caveats"].to_string());
+    assert_eq!(caveats.map(|caveats| caveats.contains("partial")), [true, false], "{report}");
     assert!(is_partial(&report), "{report}");
     assert!(report["problems"].to_string().contains("left a process running"), "{report}");
     Ok(())

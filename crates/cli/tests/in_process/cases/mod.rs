@@ -17,6 +17,7 @@ mod commands;
 mod counting;
 mod fresh_handlers;
 mod lifetimes;
+mod locking;
 mod models;
 mod process;
 mod shadow_stack;
@@ -79,6 +80,7 @@ fn table() -> impl Iterator<Item = Case> {
         shadow_stack::CASES,
         lifetimes::CASES,
         allocator::CASES,
+        locking::CASES,
         commands::CASES,
         models::CASES,
         process::CASES,

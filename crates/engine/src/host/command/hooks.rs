@@ -135,7 +135,6 @@ impl Host for Command {
         SYS_execveat,
         SYS_rseq,
         SYS_ptrace,
-        SYS_mlockall,
         SYS_tgkill,
         SYS_readlink,
         SYS_readlinkat,
@@ -305,7 +304,6 @@ fn intercept(context: &mut Context, mut process: Guard, call: &Call) -> Outcome 
         }
         // The kernel would look for critical sections at the guest's addresses, in vain.
         SYS_rseq => Outcome::Done(Err(ENOSYS)),
-        SYS_mlockall => Outcome::Done(locking::lock_all(call.arguments[0] as i32)),
         SYS_tgkill => {
             drop(process);
             runtime::crash::signal_thread(context, call)

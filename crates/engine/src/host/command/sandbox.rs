@@ -20,7 +20,7 @@ use crate::os::sys::{self, File, SIGSET, syscall};
 use crate::runtime::sandbox::{POINTER, adapt};
 use crate::runtime::syscall::{Call, Outcome};
 
-const LOST: Outcome = Outcome::Detach(Loss::Sandbox);
+const LOST: Outcome = Outcome::Detach(Loss::StrictSandbox);
 
 /// Seccomp's strict mode, as a filter.
 const STRICT: [Word; 7] = {
@@ -215,7 +215,9 @@ fn install(
     // Other threads may get the filter before the call returns.
     let Some(take_back) = filters.obey(before, chain) else { return LOST };
     // The guest's calls are made from the cache, where the filter would not know them.
-    if !can_stay || words.any(bpf::reads_address) {
+    if words.any(bpf::reads_address) {
+        return Outcome::Detach(Loss::Sandbox);
+    } else if !can_stay {
         return LOST;
     }
     // SAFETY: it is the guest's own call, which the filters before this one allow.
