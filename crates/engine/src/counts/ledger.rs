@@ -50,6 +50,8 @@ pub struct Slot {
     pub tid: AtomicU32,
     /// The last of [`Ledger::notices`] that its process has acted on.
     pub notices_read: AtomicU32,
+    /// Where its process lists the pages that it has write-protected.
+    pub protected_at: AtomicU64,
     /// The slot that has the weights of the first so many counters, if that is not 0.
     pub base: AtomicU32,
     pub inherited: AtomicU32,
@@ -193,6 +195,12 @@ impl Ledger {
     /// The slots in which a thread counts, or may be about to.
     pub fn threads(&self) -> impl Iterator<Item = (u32, &Slot)> {
         self.slots_used().filter(|(_, slot)| slot.state.load(Acquire) == LIVE)
+    }
+
+    /// That of a thread, or of any thread of a process, that the calling process knows by this `id`.
+    pub fn slot_of(&self, id: u32) -> Option<&Slot> {
+        let is_meant = |(pid, tid)| tid != 0 && (id == pid || id == tid);
+        self.threads().map(|(_, slot)| slot).find(|slot| slot.visible_ids().is_some_and(is_meant))
     }
 
     /// Gives `visit` the [`CounterTable::has_notice`] and [`CounterTable::is_computing`] of any

@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use super::sys::{self, Errno, File, PATH_MAX, syscall};
+use crate::arch::abi::PAGE;
 use crate::fixed::{List, Text};
 
 /// One line of `/proc/PID/maps`.
@@ -54,6 +55,32 @@ pub fn is_resident(address: u64) -> bool {
     // SAFETY: the kernel writes a byte for each page.
     let _ = unsafe { syscall!(SYS_mincore, sys::page_down(address), 1, &raw mut answer) };
     answer & 1 != 0
+}
+
+/// Whether `is_meant` holds for any page of `ranges` that is this process's own, and no file's.
+pub fn any_private_page(
+    mut ranges: impl Iterator<Item = Range<u64>>,
+    mut is_meant: impl FnMut(Range<u64>) -> bool,
+) -> bool {
+    // Memory of a device is no file's either, but is never said to be exclusive.
+    const EXCLUSIVE: u64 = 1 << 56;
+    const OF_A_FILE: u64 = 1 << 61;
+    const BATCH: u64 = 512;
+    let Ok(table) = File::open(libc::AT_FDCWD, c"/proc/thread-self/pagemap", libc::O_CLOEXEC)
+    else {
+        return false;
+    };
+    let mut entries = [[0; 8]; BATCH as usize];
+    ranges.any(|Range { start, end }| {
+        (start / PAGE..end / PAGE).step_by(BATCH as usize).any(|first| {
+            let entries = &mut entries[..(end / PAGE - first).min(BATCH) as usize];
+            let length = table.read_at(entries.as_flattened_mut(), 8 * first).unwrap_or(0);
+            (first..).zip(&entries[..length / 8]).any(|(page, &entry)| {
+                u64::from_ne_bytes(entry) & (EXCLUSIVE | OF_A_FILE) == EXCLUSIVE
+                    && is_meant(page * PAGE..(page + 1) * PAGE)
+            })
+        })
+    })
 }
 
 /// Since Linux 6.11, an answer need not take longer the more mappings there are.

@@ -16,16 +16,15 @@ use super::syscall::Call;
 use super::{Context, Host, Process};
 use crate::arch::{AlternateStack, Frame};
 use crate::os::memory::Mapping;
-use crate::os::signal;
 use crate::os::sys::{self, syscall};
+use crate::os::{seccomp, signal};
 
 pub(super) const SIGSEGV_BIT: u64 = 1 << (SIGSEGV - 1);
 /// Room for the frames of all signals at once.
 const STACK_BYTES: u64 = 1 << 20;
 
-/// Calls that read, change or pass on the signal mask or the alternate stack.
+/// Calls that read, change or pass on the alternate stack.
 const DISARMING_CALLS: &[c_long] = &[
-    SYS_rt_sigprocmask,
     SYS_sigaltstack,
     SYS_clone,
     SYS_clone3,
@@ -49,14 +48,26 @@ pub(super) struct Arming {
     pub belief: Belief,
     /// The engine's alternate stack, which stays for the next thread. 0 if there is none yet.
     stack: u64,
+    /// Its id, or 0 if it must be armed from the start.
     thread: u32,
-    /// Its last system call may have written to the guest's memory.
-    has_lent: bool,
+    /// The id under which memory is lent to its system call, or 0.
+    borrower: u32,
     /// [`Protection::releases`](super::protection::Protection::releases) at its last fault.
     pub releases: u64,
 }
 
 impl Arming {
+    /// For a context that goes to a new thread.
+    pub fn reset(&mut self) {
+        (self.is_armed, self.thread) = (false, 0);
+    }
+
+    /// The mask to give the kernel for the guest's.
+    pub fn open_faults(&mut self, mask: u64) -> u64 {
+        self.belief.blocks_faults = mask & SIGSEGV_BIT != 0;
+        mask & !SIGSEGV_BIT
+    }
+
     fn own_stack(&self) -> AlternateStack {
         AlternateStack::new(self.stack, STACK_BYTES)
     }
@@ -66,8 +77,8 @@ impl<H: Host> Context<H> {
     /// Arms or disarms the thread, as the process needs. It is in no system call.
     #[inline]
     pub fn follow_stage(&mut self, process: &mut Process<H>) {
-        if std::mem::take(&mut self.arming.has_lent) {
-            process.regions.protection.take_back(Some(self.arming.thread));
+        if let borrower @ 1.. = std::mem::take(&mut self.arming.borrower) {
+            process.regions.protection.take_back(Some(borrower));
         }
         if !process.regions.protection.wants_arming() {
             self.disarm();
@@ -78,13 +89,18 @@ impl<H: Host> Context<H> {
 
     #[cold]
     fn arm(&mut self, process: &mut Process<H>) -> Option<()> {
-        self.block_signals();
-        self.arming.thread = sys::tid();
-        process.regions.protection.take_back(Some(self.arming.thread));
-        if self.arming.stack == 0 {
-            self.arming.stack = Mapping::data(STACK_BYTES).ok()?.leak();
+        if seccomp::is_in_force() {
+            return None;
         }
-        process.handlers.catch_writes()?;
+        self.block_signals();
+        if self.arming.thread == 0 {
+            self.arming.thread = sys::tid();
+            process.regions.protection.take_back(Some(self.arming.thread));
+            if self.arming.stack == 0 {
+                self.arming.stack = Mapping::data(STACK_BYTES).ok()?.leak();
+            }
+            process.handlers.catch_writes()?;
+        }
         let stack = signal::swap_alternate_stack(&self.arming.own_stack()).ok()?;
         self.arming.belief.stack = stack;
         (self.arming.is_armed, self.state.intercept_all) = (true, 1);
@@ -134,7 +150,7 @@ impl<H: Host> Context<H> {
         let [first, second, ..] = call.arguments;
         process.note_stack(self.state.stack_pointer());
         call.written_ranges(|range| {
-            self.arming.has_lent = true;
+            self.arming.borrower = self.arming.thread;
             process.lend(self.arming.thread, range);
         });
         match call.number {
@@ -147,18 +163,21 @@ impl<H: Host> Context<H> {
         }
         // A SIGSEGV that is sent to a thread which blocks it must not interrupt its sleep.
         let blocks = self.arming.belief.blocks_faults && call.number != SYS_rt_sigreturn;
-        if blocks || DISARMING_CALLS.contains(&call.number) {
+        // SAFETY: a set is a plain word.
+        let names_faults =
+            || unsafe { sys::read::<u64>(second) }.is_ok_and(|set| set & SIGSEGV_BIT != 0);
+        let may_block = call.number == SYS_rt_sigprocmask
+            && first as i32 != SIG_UNBLOCK
+            && second != 0
+            && names_faults();
+        if DISARMING_CALLS.contains(&call.number) {
+            // The next to be armed with this context may be another thread, with other actions.
+            self.arming.thread = 0;
+        }
+        if blocks || may_block || self.arming.thread == 0 {
             self.disarm();
         }
         !self.arming.is_armed
-    }
-}
-
-impl Arming {
-    /// The mask to give the kernel for the guest's.
-    pub fn open_faults(&mut self, mask: u64) -> u64 {
-        self.belief.blocks_faults = mask & SIGSEGV_BIT != 0;
-        mask & !SIGSEGV_BIT
     }
 }
 

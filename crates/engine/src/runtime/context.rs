@@ -95,7 +95,8 @@ impl<H: Host> Owned<Context<H>> {
             self.release();
             return Err(loss);
         }
-        (self.detached, self.client, self.arming.is_armed) = (None, None, false);
+        (self.detached, self.client) = (None, None);
+        self.arming.reset();
         self.arena.note_attached();
         Ok(self)
     }

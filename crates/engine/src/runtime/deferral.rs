@@ -83,14 +83,19 @@ pub fn can_be_sent_again(signal: i32) -> bool {
     signal < FIRST_QUEUED && !JOB_CONTROL.contains(&signal)
 }
 
-/// Sends the signal of `frame` to this thread again, as it first came.
-pub fn send_again(frame: &Frame, thunk: &Thunk) {
+/// Undoes what SA_RESETHAND has done as the signal of `thunk` came, and returns its action.
+pub(super) fn reinstate(thunk: &Thunk) -> Action {
     let action = signal::swap_action(thunk.signal, None).unwrap_or_default();
     if action.flags as i32 & libc::SA_RESETHAND != 0 && action.handler == SIG_DFL {
         let handler = std::ptr::from_ref(thunk) as u64;
         let _ = signal::swap_action(thunk.signal, Some(&Action { handler, ..action }));
     }
-    let (pid, tid) = (sys::pid(), sys::tid());
+    action
+}
+
+/// Sends the signal of `frame` to this thread again, as it first came.
+pub fn send_again(frame: &Frame, thunk: &Thunk) {
+    let (action, pid, tid) = (reinstate(thunk), sys::pid(), sys::tid());
     // SAFETY: the kernel only reads the information, which it wrote if the action asks for it.
     let _ = unsafe {
         match action.flags as i32 & libc::SA_SIGINFO {

@@ -7,8 +7,8 @@
 //! of what is installed, which `vfork` and `SA_RESETHAND` would get wrong, and a thunk that leaks
 //! to native code is as good as its handler.
 
-use super::Host;
 use super::signal::arrive;
+use super::{Host, nudge};
 use crate::arch::{Action, Thunk, Thunks};
 use crate::loss::Loss;
 use crate::os::memory::Mapping;
@@ -27,7 +27,9 @@ pub struct Handlers {
 pub fn unwrap(action: Action) -> Action {
     match Thunk::at(action.handler) {
         Some(thunk) if thunk.action.handler == SIG_DFL || thunk.catches_writes() => thunk.action,
-        Some(thunk) => Action { handler: thunk.action.handler, ..action },
+        Some(Thunk { action: Action { handler, mask: added_flags, .. }, .. }) => {
+            Action { handler: *handler, flags: action.flags & !added_flags, ..action }
+        }
         None => action,
     }
 }
@@ -75,8 +77,12 @@ impl Handlers {
                 }
             }
             handler => {
-                let bare = Action { handler, ..Action::default() };
-                Action { handler: self.thunks.find_or_add(signal, bare)?, ..action }
+                // Only its information tells a nudge. A bare action keeps what was added as its mask.
+                let is_nudged = self.wraps_crashes && signal == nudge::SIGNAL;
+                let added = if is_nudged { libc::SA_SIGINFO as u64 & !action.flags } else { 0 };
+                let bare = Action { handler, mask: added, ..Action::default() };
+                let handler = self.thunks.find_or_add(signal, bare)?;
+                Action { handler, flags: action.flags | added, ..action }
             }
         })
     }

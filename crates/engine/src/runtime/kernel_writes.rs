@@ -67,7 +67,8 @@ impl Call {
             | SYS_epoll_ctl | SYS_getpid | SYS_getppid | SYS_gettid | SYS_getuid | SYS_geteuid
             | SYS_getgid | SYS_getegid | SYS_kill | SYS_tkill | SYS_tgkill | SYS_pause
             | SYS_rt_sigsuspend | SYS_rt_sigreturn | SYS_sched_yield | SYS_membarrier
-            | SYS_fork | SYS_vfork | SYS_execve | SYS_exit | SYS_exit_group => {}
+            | SYS_fork | SYS_vfork | SYS_execve | SYS_exit | SYS_exit_group
+            | SYS_io_uring_enter => {}
             // A futex that is not private must be writable even to be waited on.
             SYS_futex => match second as i32 & !FUTEX_CLOCK_REALTIME ^ FUTEX_PRIVATE_FLAG {
                 FUTEX_WAIT | FUTEX_WAKE | FUTEX_WAIT_BITSET | FUTEX_WAKE_BITSET => {}

@@ -35,6 +35,8 @@ mod kernel_writes;
 mod lessons;
 mod models;
 mod native;
+pub mod nudge;
+mod patches;
 mod pool;
 mod process;
 pub mod protection;

@@ -1,7 +1,7 @@
 //! What the threads of a process share, behind one lock.
 
 use std::cell::UnsafeCell;
-use std::mem::ManuallyDrop;
+use std::mem::{ManuallyDrop, offset_of};
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::atomic::AtomicU64;
 
@@ -103,6 +103,11 @@ impl<H: Host> Runtime<H> {
         };
         this.lock.free_on_fork();
         Ok(this)
+    }
+
+    /// The address of its list of protected pages, for another process to read.
+    pub fn protected_at(&self) -> u64 {
+        self.process.get() as u64 + offset_of!(Process<H>, regions.protection.protected) as u64
     }
 
     #[inline]

@@ -4,8 +4,8 @@
 //! Writable code starts out compared, and every so often such a fragment comes to the engine as a
 //! *sample*. A page that gets enough samples is *protected*: the kernel no longer lets it be written,
 //! and it is trusted like any other code. A write faults, and the page is *released*: its copies are
-//! forgotten, and it needs twice as many samples the next time. So a page that is written all the
-//! time costs little more than one that is never protected.
+//! forgotten, and it needs twice as many samples the next time. One that is written all the time
+//! stays compared.
 //!
 //! Invariants, while any page is protected:
 //! - A thread runs the guest only when it is [armed](super::arming).
@@ -18,7 +18,7 @@ use libc::{PROT_EXEC, PROT_READ};
 use super::address_space::{Area, EVERYWHERE};
 use super::ranges::{Ranges, common};
 use super::{Context, Host, Process};
-use crate::arch::Trust;
+use crate::arch::{Trust, cpu};
 use crate::fixed::List;
 use crate::os::sys::{self, syscall};
 
@@ -27,6 +27,9 @@ const SAMPLE_PERIOD: i32 = 2039;
 /// The samples that a page needs at first, and how often that is doubled at most.
 const FIRST_SAMPLES: u16 = 4;
 const MAX_DOUBLINGS: u8 = 9;
+/// A page that is written within so many cycles, so often in a row, gives no more samples.
+const SOON: u64 = 3_000_000;
+const MAX_STRIKES: u8 = 7;
 /// Each run of protected pages costs the process two of its mappings.
 const MAX_RUNS: usize = 1024;
 
@@ -36,6 +39,9 @@ pub type Runs = Ranges<(), MAX_RUNS>;
 struct Heat {
     samples: u16,
     doublings: u8,
+    /// How often in a row it was written as soon as it was protected, and the time of its last sample.
+    strikes: u8,
+    sampled_at: u64,
 }
 
 /// How far the process has come towards protecting pages.
@@ -99,8 +105,20 @@ impl Protection {
     fn warm(&mut self, page: &Range<u64>) -> bool {
         let mut heat = self.heat.around(page.start).1.unwrap_or_default();
         heat.samples = (heat.samples + 1) % (FIRST_SAMPLES << heat.doublings);
+        heat.sampled_at = cpu::ticks();
         self.heat.set(page, Some(heat));
+        if heat.strikes >= MAX_STRIKES {
+            self.excluded.set(page, Some(()));
+        }
         heat.samples == 0
+    }
+}
+
+impl Heat {
+    fn after_write(self) -> Self {
+        let is_soon = cpu::ticks().wrapping_sub(self.sampled_at) < SOON;
+        let strikes = if is_soon { self.strikes.saturating_add(1) } else { 0 };
+        Self { samples: 0, doublings: (self.doublings + 1).min(MAX_DOUBLINGS), strikes, ..self }
     }
 }
 
@@ -139,10 +157,7 @@ impl<H: Host> Process<H> {
     pub fn release_for_writing(&mut self, range: &Range<u64>) {
         let Protection { protected, heat, .. } = &mut self.regions.protection;
         for (run, ()) in protected.within(&pages_of(range)) {
-            heat.change(&run, |old| {
-                let doublings = old.map_or(0, |old| old.doublings) + 1;
-                Some(Heat { samples: 0, doublings: doublings.min(MAX_DOUBLINGS) })
-            });
+            heat.change(&run, |old| Some(old.unwrap_or_default().after_write()));
         }
         self.release(range);
     }

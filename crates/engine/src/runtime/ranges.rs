@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use crate::fixed::List;
+use crate::fixed::{List, Volatile};
 
 #[derive(Clone, Copy)]
 struct Entry<T> {
@@ -23,6 +23,19 @@ impl<T: Copy + PartialEq, const N: usize> Ranges<T, N> {
     /// Whether every range has always found room.
     pub fn is_whole(&self) -> bool {
         !self.has_overflowed
+    }
+
+    /// The ranges in a copy of another process's, which may have been torn.
+    ///
+    /// # Safety
+    /// The copy must stay mapped while they are read, and every bit pattern must be a `T`.
+    pub unsafe fn of_another_process(this: *const Self) -> impl Iterator<Item = Range<u64>>
+    where
+        T: 'static,
+    {
+        // SAFETY: the caller's promise.
+        let entries = unsafe { Volatile::of_list(&raw const (*this).list) };
+        entries.into_iter().flat_map(Volatile::iter).map(|entry| entry.start..entry.end)
     }
 
     /// How many more ranges fit.

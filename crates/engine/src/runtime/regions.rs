@@ -8,22 +8,25 @@ use std::ops::Range;
 use libc::{PROT_EXEC, PROT_WRITE};
 
 use super::address_space::{AddressSpace, Area, Backing, EVERYWHERE};
+use super::patches::Checksums;
 use super::protection::Protection;
 use super::ranges::{Ranges, common};
-use crate::arch::Trust;
 use crate::arch::abi::PAGE;
 use crate::arch::cpu::AllKeys;
+use crate::arch::{Trace, Trust};
 use crate::os::{maps, sys};
 
 const MAX_REGIONS: usize = 32 << 10;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Region {
     pub start: u64,
     pub end: u64,
     pub trust: Trust,
     /// A protection key may hide it from the engine.
     pub is_keyed: bool,
+    /// It is fixed, but not as a file has it. Such code is often patched while other threads run it.
+    pub is_generated: bool,
 }
 
 /// The executable memory met so far. What is not here is looked up. Zeroed memory is empty.
@@ -32,18 +35,24 @@ pub struct Regions {
     pub protection: Protection,
     /// A bit for the inode of each file that the kernel has said code is mapped from.
     files: [u64; 1024],
-    list: Ranges<(Trust, bool), MAX_REGIONS>,
+    pub checksums: Checksums,
+    /// The values have no addresses.
+    list: Ranges<Region, MAX_REGIONS>,
 }
 
 impl Region {
     fn new(Range { start, end }: Range<u64>, trust: Trust) -> Self {
-        Self { start, end, trust, is_keyed: false }
+        Self { start, end, trust, is_keyed: false, is_generated: false }
+    }
+
+    fn at(self, Range { start, end }: Range<u64>) -> Self {
+        Self { start, end, ..self }
     }
 }
 
 impl Regions {
     pub fn add_fixed(&mut self, range: Range<u64>) {
-        self.list.set(&range, Some((Trust::Fixed, false)));
+        self.list.set(&range, Some(Region::new(0..0, Trust::Fixed)));
     }
 
     pub fn note_file(&mut self, inode: u64) {
@@ -58,6 +67,7 @@ impl Regions {
     pub fn forget(&mut self, range: &Range<u64>) -> bool {
         let is_listed = self.list.overlaps(range);
         if is_listed {
+            self.checksums.check(range);
             self.list.set(range, None);
         }
         is_listed || !self.list.is_whole()
@@ -65,7 +75,7 @@ impl Regions {
 
     /// The first part of `range` that has this trust.
     pub fn first_with(&self, trust: Trust, range: &Range<u64>) -> Option<Range<u64>> {
-        self.list.within(range).find(|(_, kind)| kind.0 == trust).map(|(part, _)| part)
+        self.list.within(range).find(|(_, kind)| kind.trust == trust).map(|(part, _)| part)
     }
 
     /// Whether the page of `address` can be read with no help from a pager.
@@ -76,7 +86,9 @@ impl Regions {
 
     /// The region that holds `address`, if all of it is fixed code that can simply be read.
     pub fn plain(&mut self, address: u64) -> Option<Range<u64>> {
-        let is_plain = |region: &Region| region.trust == Trust::Fixed && !region.is_keyed;
+        let is_plain = |region: &Region| {
+            region.trust == Trust::Fixed && !region.is_keyed && !region.is_generated
+        };
         let region = self.find(address).filter(is_plain).filter(|_| !self.space.has_pager)?;
         Some(region.start..region.end)
     }
@@ -84,14 +96,28 @@ impl Regions {
     /// The executable region that holds `address`.
     pub fn find(&mut self, address: u64) -> Option<Region> {
         if let (gap, None) = self.list.around(address) {
-            let Region { start, end, trust, is_keyed } = self.look_up(address)?;
-            self.list.set(&common(&(start..end), &gap), Some((trust, is_keyed)));
+            let region = self.look_up(address)?;
+            self.list.set(&common(&(region.start..region.end), &gap), Some(region.at(0..0)));
             if !self.list.is_whole() {
-                return Some(Region { start, end, trust, is_keyed });
+                return Some(region);
             }
         }
-        let (range, kind) = self.list.around(address);
-        kind.map(|(trust, is_keyed)| Region { is_keyed, ..Region::new(range, trust) })
+        let (range, region) = self.list.around(address);
+        Some(region?.at(range))
+    }
+
+    /// `trace` has been taken from generated code that no key hides.
+    pub fn note_copy(&mut self, trace: &Trace) {
+        for step in trace.steps.iter().filter(|_| self.list.is_whole()) {
+            // A file's page may change, or go, before a thread that slept has forgotten it.
+            let backing = || self.space.areas.around(step.pc()).1.map(|area| area.backing);
+            if (step.pc() == trace.pc || (step.pc() ^ trace.pc) >= PAGE)
+                && !matches!(backing(), Some(Backing::File(_)))
+            {
+                // SAFETY: the region is forgotten before anything changes it.
+                unsafe { self.checksums.add(step.pc()) };
+            }
+        }
     }
 
     fn look_up(&mut self, address: u64) -> Option<Region> {
@@ -128,7 +154,7 @@ impl Regions {
         let is_keyed = area.has_key || area.protection == PROT_EXEC;
         let _keys = is_keyed.then(AllKeys::open);
         let range = if self.space.has_holes { readable_page(address)? } else { range };
-        Some(Region { is_keyed, ..Region::new(range, trust) })
+        Some(Region { is_keyed, is_generated: !area.is_pristine, ..Region::new(range, trust) })
     }
 
     /// With no way to ask, memory that can be read is taken to have the protection `guess`.

@@ -44,7 +44,7 @@ impl<H: Host> Context<H> {
         }
         // Another thread may be about to take the jump that gluing overwrites.
         let open_end = process.caches.of(self).cache.open_end().filter(|_| !self.is_sharing());
-        let glues = link.is_some() && link == open_end;
+        let glues = link.is_some() && link == open_end && !process.trace.is_generated;
         let first = self.add_fragment(process, glues)?;
         // Compilers put the likely way straight on, so what follows a conditional jump is put right
         // after it, before anything else takes the place.
@@ -52,8 +52,9 @@ impl<H: Host> Context<H> {
             let cache = &process.caches.of(self).cache;
             let Some(link) = cache.open_end() else { break };
             let Exit { kind, pc, .. } = cache.exit(link);
-            let is_wanted =
-                kind == ExitKind::To(Entry::FallThrough) && process.trace.trust == Trust::Fixed;
+            let is_wanted = kind == ExitKind::To(Entry::FallThrough)
+                && process.trace.trust == Trust::Fixed
+                && !process.trace.is_generated;
             if !is_wanted
                 || self.is_full(process)
                 || self.scan(process, None, pc, Entry::FallThrough).is_err()
@@ -116,6 +117,9 @@ impl<H: Host> Context<H> {
         scan(process, pc, entry, may_loop, self.trusts_files)?;
         let trace = &mut process.trace;
         trace.may_loop = may_loop;
+        if trace.is_generated || trace.trust != Trust::Fixed {
+            trace.stop_at_serializing();
+        }
         H::on_trace(trace)?;
         if self.has_models() {
             trace.fit_models();
@@ -200,6 +204,7 @@ fn scan<H: Host>(
 ) -> Result<(), Loss> {
     let Process { regions, trace, decoding, .. } = process;
     let region = regions.find(pc).ok_or(Loss::UnreadableCode)?;
+    trace.is_generated = region.is_generated;
     if region.trust == Trust::Fixed || trusts_files && region.trust == Trust::Watched {
         let _keys = region.is_keyed.then(AllKeys::open);
         let length = (region.end - region.start) as usize;
@@ -208,7 +213,12 @@ fn scan<H: Host>(
         trace.start(pc, entry, Trust::Fixed);
         match trace.scan(code, region.start, may_loop, decoding) {
             Err(Stop::Truncated) => {}
-            result => return result.map_err(|_| Loss::Instruction),
+            Err(Stop::Unsupported) => return Err(Loss::Instruction),
+            Ok(()) if region.is_generated && !region.is_keyed => {
+                regions.note_copy(trace);
+                return Ok(());
+            }
+            Ok(()) => return Ok(()),
         }
     }
     // Comparing the source must not fault where running it would not, so only a first instruction

@@ -28,7 +28,9 @@ impl<H: Host> Context<H> {
         let Arrival { frame, thunk, mask } = arrival;
         // SAFETY: the caller's promise.
         unsafe {
-            if thunk.signal == SIGSEGV && self.takes_as_write(process, &mut *frame) {
+            if thunk.signal == SIGSEGV && self.takes_as_write(process, &mut *frame)
+                || self.takes_as_nudge(process, &*frame, thunk)
+            {
                 return Verdict::Resume(frame);
             } else if !self.arming.is_armed && !thunk.catches_writes() {
                 return Verdict::Deliver(arrival);

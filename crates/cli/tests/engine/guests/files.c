@@ -132,6 +132,16 @@ HELPER(under_a_busy_process) {
     long child = child_waiting(spin);
     overwrite(reopen()), check(wait_for(child) == 0);
 }
+HANDLER(must_not_run) { quit(1); }
+static void spin_with_a_handler(void) {
+    struct action action = {must_not_run, SA_RESETHAND | 0x04000000, restorer}, found;
+    sys(rt_sigaction, SIGXCPU, &action, 0, 8), spin(), sys(rt_sigaction, SIGXCPU, 0, &found, 8);
+    check(found.run == must_not_run && (int)found.flags == (int)action.flags);
+}
+HELPER(under_a_busy_process_with_a_handler) {
+    long child = child_waiting(spin_with_a_handler);
+    overwrite(reopen()), check(wait_for(child) == 0);
+}
 static void spin_in_a_thread(void) { while (run(library) != 2) {} }
 HELPER(under_a_busy_thread) {
     struct thread thread;

@@ -1,6 +1,7 @@
 // Writable code that has run so often that the engine write-protects it. The program cannot tell.
 #include "code.h"
 #include <linux/futex.h>
+#include <linux/io_uring.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
@@ -24,10 +25,14 @@ static long pipe_with_a_two(void) {
 }
 
 // A descriptor that was opened beforehand shows the protection, so the cases here do meet it.
+static void block_and_sleep(void) { mask(SIG_BLOCK, SIGSEGV), sys(pause); }
 HELPER(shows_its_rights) {
+    struct thread threads[4];
+    for (int i = 0; i < 4; i++) spawn(&threads[i], block_and_sleep);
     static char text[1 << 16];
     long maps = sys(open, "/proc/self/maps", O_RDONLY), size = 0, more;
-    write_loop((u8 *)sys(mmap, 0x10000000, PAGE, RWX, MAP_PRIVATE | MAP_ANONYMOUS, -1)), spin(HOT);
+    write_loop((u8 *)sys(mmap, 0x10000000, PAGE, RWX, MAP_PRIVATE | MAP_ANONYMOUS, -1));
+    for (int i = 0; i < 40; i++) nap(1 + i), spin(HOT);
     if (argc > 2) maps = sys(open, "/proc/self/maps", O_RDONLY);
     while ((more = sys(read, maps, text + size, sizeof text - 1 - size)) > 0) size += more;
     for (char *line = text; *line; line++)
@@ -77,6 +82,29 @@ EXACT(written_as_by_another_process) {
     check(sys(process_vm_writev, sys(getpid), &from, 1, &to, 1) == 4 && spin(1) == 2);
 }
 static int ends[2];
+// The child sleeps meanwhile. Its code that is really protected stays so.
+EXACT(written_by_another_process) {
+    static u8 bytes[PAGE + 16];
+    u8 *closed = sealed(1), byte;
+    write_loop(map(3 * PAGE, RWX) + PAGE), sys(socketpair, AF_UNIX, SOCK_STREAM, 0, ends);
+    long child = sys(fork);
+    if (!child) spin(HOT), sys(write, ends[1], "", 1), sys(read, ends[1], &byte, 1), quit(spin(1) + page[PAGE]);
+    for (int i = 0; i < 16; i++) bytes[8 + i] = page[i];
+    bytes[8 + VALUE] = 2, bytes[8 + PAGE] = 10, sys(read, ends[0], &byte, 1);
+    struct iovec from[] = {{bytes, 10}, {bytes + 10, sizeof bytes - 10}}, to[] = {{page - 8, PAGE + 12}, {closed, 4}};
+    check(sys(process_vm_writev, child, from, 2, to, 2) == PAGE + 12);
+    sys(write, ends[0], "", 1), check(wait_for(child) == 12 << 8);
+}
+EXACT(read_into_by_a_ring) {
+    static struct io_uring_params layout;
+    long ring = sys(io_uring_setup, 1, &layout);
+    if (ring < 0) return;
+    u8 *queue = (u8 *)sys(mmap, 0, PAGE, RW, MAP_SHARED, ring, IORING_OFF_SQ_RING);
+    struct io_uring_sqe *request = (void *)sys(mmap, 0, PAGE, RW, MAP_SHARED, ring, IORING_OFF_SQES);
+    heat(), request->opcode = IORING_OP_READ, request->fd = pipe_with_a_two();
+    request->addr = (u64)&value, request->len = 4, *(int *)(queue + layout.sq_off.tail) = 1;
+    check(sys(io_uring_enter, ring, 1, 1, IORING_ENTER_GETEVENTS) == 1 && spin(1) == 2);
+}
 static void read_value(void) { check(sys(read, ends[0], &value, 4) == 4); }
 static void is_read_into_meanwhile(void) {
     struct thread thread;
@@ -237,4 +265,27 @@ HELPER(patched_under_threads) {
     heat(), spawn(&threads[0], keep_spinning), spawn(&threads[1], keep_spinning);
     for (int next = 2; next < 40; next++) spin(200000), page[VALUE] = next, version = next;
     stop = 1, join(&threads[0]), join(&threads[1]);
+}
+
+// A thread waits in generated code until what follows has been patched. They share one processor,
+// so the patch finds it stopped anywhere in its loop.
+static volatile long seen_by_waiter;
+static void wait_in_code(void) {
+    for (long round = 1; round < 60; round++) seen_by_waiter = ((long (*)(long, volatile long *))page)(round, &version);
+}
+HELPER(patched_behind_a_wait) {
+    struct thread thread;
+    u64 processors[16] = {0}, one[16] = {0}, at = 0;
+    for (sys(sched_getaffinity, 0, sizeof processors, processors); !processors[at];) at++;
+    one[at] = processors[at] & -processors[at], sys(sched_setaffinity, 0, sizeof one, one);
+    page = map(PAGE, RW);
+    ((u64 *)page)[0] = 0x0000b8fb7c3e3948; // 1: cmp %rdi, (%rsi); jl 1b; mov $0, %eax
+    ((u64 *)page)[1] = 0xc30000;           // ret
+    sys(mprotect, page, PAGE, RX), spawn(&thread, wait_in_code);
+    for (long round = 1; round < 60; round++) {
+        nap(2), sys(mprotect, page, PAGE, RWX), page[6] = round, sys(mprotect, page, PAGE, RX), version = round;
+        for (long before = round - 1, tries = 0; seen_by_waiter == before && tries < 5000; tries++) nap(1);
+        check(seen_by_waiter == round);
+    }
+    join(&thread);
 }

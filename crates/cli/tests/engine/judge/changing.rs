@@ -20,6 +20,10 @@ pub fn trials() -> Vec<Trial> {
         }),
         racing("mappings", "replaced_under_a_thread"),
         racing("files", "under_a_busy_thread"),
+        racing("files", "under_a_busy_process"),
+        racing("files", "under_a_busy_process_with_a_handler"),
+        trial("files::patched_from_outside", || patched_from_outside(&[])),
+        trial("files::generated_and_patched_from_outside", || patched_from_outside(&["generated"])),
         trial("files::written_from_outside", written_from_outside),
         trial("protection::is_in_force", || {
             let guest = Guest::case("protection", "shows_its_rights");
@@ -31,6 +35,7 @@ pub fn trials() -> Vec<Trial> {
         racing("protection", "sent_while_blocked"),
         racing("protection", "at_the_limit_on_mappings"),
         racing("protection", "patched_under_threads"),
+        racing("protection", "patched_behind_a_wait"),
     ]
 }
 
@@ -75,5 +80,19 @@ fn written_from_outside() -> Verdict {
         reason.as_ref().is_some_and(|reason| reason.contains("changed in place")),
         "{reason:?}"
     );
+    Ok(())
+}
+
+fn patched_from_outside(arguments: &[&str]) -> Verdict {
+    let guest = arguments.iter().fold(Guest::case("files", "waits_for_an_outsider"), Guest::arg);
+    assert_eq!(changed_from_outside(&guest, |_, _| {}), None);
+    let mut written = Ok(());
+    let reason = changed_from_outside(&guest, |pid, address| {
+        let memory = File::options().write(true).open(format!("/proc/{pid}/mem"));
+        // The function's value follows a `nop` and an opcode.
+        written = memory.and_then(|memory| memory.write_all_at(&[2], address + 2));
+    });
+    require(written.is_ok(), "this kernel lets nobody write to another process's code")?;
+    assert!(reason.as_ref().is_some_and(|reason| reason.contains("patched")), "{reason:?}");
     Ok(())
 }

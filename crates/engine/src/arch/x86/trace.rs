@@ -36,6 +36,8 @@ pub struct Trace {
     pub trust: Trust,
     /// It is reached by a short jump back.
     pub may_loop: bool,
+    /// Another thread may patch it while it runs, so no fragment may run straight into it.
+    pub is_generated: bool,
     pub steps: List<Step, MAX_STEPS>,
     /// All it takes to rebuild the steps: their bytes.
     pub saved: List<u8, MAX_SAVED>,
@@ -48,6 +50,7 @@ impl Trace {
             entry: Entry::Direct,
             trust: Trust::Fixed,
             may_loop: false,
+            is_generated: false,
             steps: List::new(),
             saved: List::new(),
         }
@@ -66,6 +69,15 @@ impl Trace {
         }
         // So that the bytes alone tell which branches were followed.
         self.steps.last_mut().into_iter().for_each(|last| last.followed = false);
+    }
+
+    /// Ends the trace at an instruction after which a thread must see what another has written to
+    /// its code: `cpuid` or `serialize`.
+    pub fn stop_at_serializing(&mut self) {
+        let serializes = |step| matches!(self.bytes(step), [0x0f, 0xa2] | [0x0f, 0x01, 0xe8]);
+        if let Some(index) = self.steps.iter().position(serializes) {
+            self.truncate(index + 1);
+        }
     }
 
     /// The guest's code that it copies lies within these distances of `pc`.

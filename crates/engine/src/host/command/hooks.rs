@@ -13,9 +13,13 @@ use super::launcher::Launcher;
 use super::limits::{self, Kept};
 use super::mappings::{self, BLINDING_CALLS};
 use super::own_file::OwnFile;
+use super::rings::{self, Rings};
 use super::room::{self, Usage};
 use super::writes::Target;
-use super::{archives, charges, crash_stack, exec, notices, own_file, sandbox, sleepers, spawn};
+use super::{
+    archives, charges, crash_stack, exec, notices, own_file, remote_writes, sandbox, sleepers,
+    spawn,
+};
 use crate::arch::{Gate, Thunk};
 use crate::counts::ledger::{Lease, Ledger};
 use crate::geometry::Geometry;
@@ -75,6 +79,7 @@ pub struct PerProcess {
     pub usage: Usage,
     /// Some memory is left out of a forked child, or emptied there.
     pub has_advice_for_fork: bool,
+    pub rings: Rings,
     /// The last of the ledger's notices that it has acted on.
     pub notices_read: u32,
     pub sums: Sums,
@@ -87,6 +92,7 @@ impl Default for PerProcess {
             limits: Kept::default(),
             usage: Usage::default(),
             has_advice_for_fork: false,
+            rings: Rings::new(),
             notices_read: 0,
             filters: 0,
             kept_ledger: None,
@@ -121,7 +127,10 @@ pub fn change_table(context: &mut Context, lease: Lease) -> Option<u32> {
 /// Tells the launcher that the table is the calling thread's.
 pub fn own_table(context: &mut Context) {
     if let Some(slot) = context.hosted.slot {
-        context.host().ledger.own(slot, &mut context.table);
+        let ledger = context.host().ledger;
+        let protected_at = Command::runtime().map_or(0, Runtime::protected_at);
+        ledger.slots[slot as usize].protected_at.store(protected_at, Relaxed);
+        ledger.own(slot, &mut context.table);
     }
 }
 
@@ -147,7 +156,10 @@ impl Host for Command {
         SYS_personality,
         SYS_userfaultfd,
         SYS_io_uring_setup,
+        SYS_io_uring_enter,
+        SYS_io_uring_register,
         SYS_io_setup,
+        SYS_process_vm_writev,
         SYS_access,
         SYS_faccessat,
         SYS_faccessat2,
@@ -304,6 +316,14 @@ fn intercept(context: &mut Context, mut process: Guard, call: &Call) -> Outcome 
         }
         // The kernel would look for critical sections at the guest's addresses, in vain.
         SYS_rseq => Outcome::Done(Err(ENOSYS)),
+        number if rings::CALLS.contains(&number) => {
+            rings::before(&mut process, call);
+            Outcome::Proceed
+        }
+        SYS_process_vm_writev => {
+            drop(process);
+            remote_writes::intercept(context, call)
+        }
         SYS_tgkill => {
             drop(process);
             runtime::crash::signal_thread(context, call)
@@ -322,10 +342,12 @@ fn intercept(context: &mut Context, mut process: Guard, call: &Call) -> Outcome 
             Outcome::Proceed
         }
         SYS_exit_group => {
+            mappings::look_for_patches(context, &mut process);
             archives::finish(context, &mut process);
             Outcome::Proceed
         }
         SYS_execve | SYS_execveat => {
+            mappings::look_for_patches(context, &mut process);
             archives::finish(context, &mut process);
             exec::intercept(context, process, call)
         }

@@ -8,8 +8,9 @@ use std::ops::Range;
 use libc::*;
 
 use super::hooks::{Context, Guard, Process};
-use super::room;
+use super::{rings, room};
 use crate::counts::ledger::Ledger;
+use crate::loss::Loss;
 use crate::os::files::Facts;
 use crate::os::sys::{self, syscall};
 use crate::runtime::address_space::{Area, Backing, EVERYWHERE, Reliance};
@@ -19,7 +20,7 @@ use crate::runtime::syscall::{Call, Outcome};
 /// Calls after which memory can change with none of [`MAPPING_CALLS`] to tell.
 ///
 /// [`MAPPING_CALLS`]: crate::runtime::changes::MAPPING_CALLS
-pub const BLINDING_CALLS: &[c_long] = &[SYS_personality, SYS_userfaultfd, SYS_io_uring_setup];
+pub const BLINDING_CALLS: &[c_long] = &[SYS_personality, SYS_userfaultfd];
 
 /// One of the calls that change mappings.
 #[allow(non_upper_case_globals)]
@@ -100,7 +101,10 @@ fn note(ledger: &Ledger, process: &mut Process, call: &Call, answer: u64, change
         SYS_mmap if fourth as i32 & MAP_GROWSDOWN != 0 => {
             note_stack(process, pages(answer, second), protection);
         }
-        SYS_mmap => note_mapping(ledger, process, call, pages(answer, second)),
+        SYS_mmap => {
+            note_mapping(ledger, process, call, pages(answer, second));
+            rings::note_mapping(process, call, answer);
+        }
         SYS_mprotect | SYS_pkey_mprotect if protection & PROT_GROWSDOWN != 0 => {
             note_stack(process, changed, protection);
         }
@@ -112,6 +116,7 @@ fn note(ledger: &Ledger, process: &mut Process, call: &Call, answer: u64, change
             });
         }
         SYS_munmap => {
+            process.hosted.rings.forget(&changed);
             space.areas.set(&changed, None);
             process.regions.protection.forget_history(&changed);
         }
@@ -238,6 +243,7 @@ fn share(process: &mut Process) {
 /// The child of a `fork` may have got some memory empty, or not at all.
 pub fn in_forked_child(process: &mut Process) {
     process.regions.protection.take_back(None);
+    process.regions.checksums.clear();
     if !process.hosted.has_advice_for_fork {
         return;
     }
@@ -247,6 +253,23 @@ pub fn in_forked_child(process: &mut Process) {
         (!area.is_pristine)
             .then(|| if is_mapped() { area } else { area.with_backing(Backing::Unknown) })
     });
+}
+
+/// The program is about to end. One that has run only briefly, and at one go, gave nobody the
+/// time to patch it.
+pub fn look_for_patches(context: &Context, process: &mut Process) {
+    // SAFETY: the usage is plain data, which the kernel fills.
+    let usage = unsafe {
+        let mut usage: rusage = std::mem::zeroed();
+        let _ = syscall!(SYS_getrusage, RUSAGE_SELF, &raw mut usage);
+        usage
+    };
+    let is_long = |time: timeval| time.tv_sec > 0 || time.tv_usec > 10_000;
+    let had_time =
+        usage.ru_nvcsw + usage.ru_nivcsw > 0 || is_long(usage.ru_utime) || is_long(usage.ru_stime);
+    if had_time && !context.hosted.is_vfork_child && process.was_patched() {
+        context.host().ledger.lose(Loss::Patched);
+    }
 }
 
 /// One of [`BLINDING_CALLS`].
@@ -260,9 +283,7 @@ pub fn before_blinding_call(process: &mut Process, call: &Call) {
                 lose_track(process);
             }
         }
-        SYS_userfaultfd => expect_pager(process),
-        // A ring can give advice, and write to pages that it pinned while they were writable.
-        _ => rely_on(process, Reliance::Files),
+        _ => expect_pager(process),
     }
 }
 

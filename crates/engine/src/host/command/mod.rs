@@ -24,6 +24,8 @@ mod maker;
 mod mappings;
 mod notices;
 mod own_file;
+mod remote_writes;
+mod rings;
 mod room;
 mod sandbox;
 mod script;

@@ -2,7 +2,7 @@
 //!
 //! It leaves a *notice* in the counter table of each thread concerned. A fragment looks there after
 //! every system call. So a thread that sleeps in one can be left asleep, and only those that are
-//! computing must be waited for.
+//! computing must be waited for, or [nudged](nudge).
 //!
 //! Invariant: once a notice is [posted](post), no thread runs what it is about without having
 //! [read](read) it, or else the count is lost.
@@ -15,9 +15,11 @@ use crate::counts::ledger::{Ledger, Slot};
 use crate::loss::Loss;
 use crate::os::sys;
 use crate::runtime::address_space::{Backing, Reliance};
+use crate::runtime::nudge;
 
-/// How long a process waits for the others, in milliseconds.
-const PATIENCE: u32 = 2000;
+/// How long to wait for a thread before it is nudged, and after, in milliseconds.
+const BEFORE_NUDGING: u32 = 20;
+const PATIENCE: u32 = 5000;
 
 /// Each is a bit of the table's word.
 #[derive(Clone, Copy)]
@@ -28,6 +30,8 @@ pub enum Notice {
     Memory = 2,
     /// The thread must be armed for the protection of pages.
     Stage = 4,
+    /// Another process is writing to a page that is protected.
+    Written = 8,
 }
 
 /// Tells the threads for which `is_for` holds, the caller's too. The lock must not be held.
@@ -47,17 +51,19 @@ pub fn post(context: &mut Context, notice: Notice, is_for: impl Fn(&Slot) -> boo
     read(context, &mut context.lock(), Notice::Stage as u32);
 
     context.table.set_computing(false);
-    let mut patience = 0..PATIENCE;
     for (index, slot) in concerned() {
-        while slot.notices_read.load(Acquire) < number
-            && leave(index) != Some(false)
-            && is_for(slot)
-        {
-            if patience.next().is_none() {
-                ledger.lose(Loss::CodeChanged);
-                break;
-            }
-            sys::wait(&ledger.notices, ledger.notices.load(Relaxed), 1);
+        let is_told = || {
+            slot.notices_read.load(Acquire) >= number
+                || leave(index) == Some(false)
+                || !is_for(slot)
+        };
+        // With the count lost, a thread may be running natively, where a nudge would kill it.
+        if sys::poll(BEFORE_NUDGING, is_told) || ledger.loss().is_some() {
+            continue;
+        }
+        slot.visible_ids().into_iter().for_each(nudge::send);
+        if !sys::poll(PATIENCE, is_told) {
+            ledger.lose(Loss::CodeChanged);
         }
     }
     context.table.set_computing(true);
@@ -90,8 +96,15 @@ fn read(context: &mut Context, process: &mut Process, kept: u32) {
     let ledger: &Ledger = context.host().ledger;
     let number = ledger.notices.load(Acquire);
     let notices = context.table.has_notice.fetch_and(kept, AcqRel);
+    if notices & (Notice::Memory as u32 | Notice::Written as u32) != 0 {
+        // The write may have come already.
+        process.regions.checksums.clear();
+    }
     if notices & Notice::Memory as u32 != 0 {
         mappings::rely_on(process, Reliance::Nothing);
+    }
+    if notices & Notice::Written as u32 != 0 {
+        process.stop_protecting();
     }
     if std::mem::replace(&mut process.hosted.notices_read, number) != number {
         process.revise(|_, area| match area.backing {

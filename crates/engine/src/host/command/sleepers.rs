@@ -19,7 +19,9 @@ pub fn call_to_arms(context: &Context, process: &mut Process, is_first: bool) ->
     };
     let mut are_ready = true;
     for (index, slot) in ledger.threads() {
-        if index == own || !slot.is_beside(&ledger.slots[own as usize]) {
+        // A slot with no thread is a shared cache's, or of one that will arm itself as it starts.
+        let thread = slot.tid.load(Relaxed);
+        if index == own || thread == 0 || !slot.is_beside(&ledger.slots[own as usize]) {
             continue;
         }
         let state = ledger.with_table(index, |has_notice, is_computing| {
@@ -29,7 +31,7 @@ pub fn call_to_arms(context: &Context, process: &mut Process, is_first: bool) ->
         });
         are_ready &= match state {
             Some((false, _)) => true,
-            Some((true, false)) => are_ready && lend_to(process, slot.tid.load(Relaxed)).is_some(),
+            Some((true, false)) => are_ready && lend_to(process, thread).is_some(),
             _ => false,
         };
     }

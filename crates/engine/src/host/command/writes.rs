@@ -11,7 +11,6 @@ use libc::*;
 use super::hooks::Context;
 use super::mappings;
 use super::notices::{self, Notice};
-use crate::counts::ledger::Slot;
 use crate::fixed::Text;
 use crate::os::files::{self, Facts};
 use crate::os::maps;
@@ -103,10 +102,7 @@ fn distrust_memory(context: &mut Context, directory: i32, path: &CStr) {
 /// Posts `notice` to the process that has this `thread`; or to all, if that cannot be told.
 pub fn post_to_thread(context: &mut Context, notice: Notice, thread: Option<u32>) {
     let ledger = context.host().ledger;
-    let has_thread = |slot: &&Slot| {
-        slot.visible_ids().is_some_and(|(pid, tid)| [Some(pid), Some(tid)].contains(&thread))
-    };
-    let found = ledger.threads().map(|(_, slot)| slot).find(has_thread);
+    let found = thread.and_then(|thread| ledger.slot_of(thread));
     notices::post(context, notice, |slot| match found {
         Some(found) => slot.is_beside(found),
         None => thread.is_none() || slot.visible_ids().is_none(),

@@ -367,6 +367,14 @@ impl Cache {
     }
 
     /// For when fragments are to be emitted in another way.
+    /// Whether a live fragment may copy any of `range`.
+    pub fn copies(&self, range: &Range<u64>) -> bool {
+        let overlaps = |(low, high)| low < range.end && high > range.start;
+        self.fragments
+            .iter()
+            .any(|fragment| fragment.has(ALIVE) && overlaps(fragment.widen(NO_BOUNDS)))
+    }
+
     pub fn forget_all(&mut self) {
         self.archive.stop();
         self.forget(&(0..u64::MAX));
