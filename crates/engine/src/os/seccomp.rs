@@ -152,6 +152,8 @@ pub fn note_refusal(number: c_long, arguments: &[u64]) {
         SYS_madvise => arguments.get(2) != Some(&(MADV_DONTNEED as u64)),
         // It spins, or keeps the memory, or does without a name, a limit or a lease.
         SYS_futex | SYS_munmap | SYS_prctl | SYS_prlimit64 | SYS_fcntl | SYS_fstatfs => true,
+        // It asks `/proc` instead.
+        SYS_getppid => true,
         // Under a filter, a file's capabilities give a user nothing, and root has them all.
         SYS_fgetxattr => true,
         _ => false,
