@@ -51,6 +51,7 @@ with ThreadPoolExecutor(3) as pool:
     sleeper.start()
     flops(1000)
     sleeper.join()
-    print(flops(30_000) - flops(10_000))
+    # The interpreter's own waiting takes a few.
+    print(round(flops(30_000), -3))
 """
-    assert python(script).stdout.split() == ["False", "True", "60000"]
+    assert python(script).stdout.split() == ["False", "True", "90000"]

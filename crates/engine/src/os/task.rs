@@ -164,13 +164,12 @@ impl Task {
         read_clock(self.clock())
     }
 
-    /// Sends `signal` with `value`, now.
-    pub fn signal(self, signal: i32, value: u64) -> Result<(), Errno> {
+    /// Sends `signal` with `value`, in one system call. `pid` is this process's.
+    pub fn signal(self, pid: u32, signal: i32, value: u64) -> Result<(), Errno> {
         let mut info = [0_u64; 16];
         info[..4].copy_from_slice(&[signal as u64, libc::SI_QUEUE as u64, 0, value]);
         // SAFETY: the kernel only reads the information.
-        unsafe { syscall!(SYS_rt_tgsigqueueinfo, sys::pid(), self.0, signal, info.as_ptr()) }
-            .map(drop)
+        unsafe { syscall!(SYS_rt_tgsigqueueinfo, pid, self.0, signal, info.as_ptr()) }.map(drop)
     }
 }
 

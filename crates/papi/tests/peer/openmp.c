@@ -17,8 +17,8 @@ int main(int count, char **arguments) {
         PAPI_start(set);
 #pragma omp parallel num_threads(4)
         {
-            volatile double product = 1;
-            for (int turn = 0; turn < 100000; turn++) product *= 1.000001;
+            double product = 1;
+            for (int turn = 0; turn < 100000; turn++) __asm__ volatile("mulsd %0, %0" : "+x"(product));
         }
         if (PAPI_stop(set, &flops) != PAPI_OK) return PAPI_perror("stop"), 1;
         printf("%lld\n", flops);

@@ -279,7 +279,7 @@ fn every_thread_has_the_models() {
     fn sweep() {
         static DATA: [[AtomicU64; 8]; LINES as usize] =
             [const { [const { AtomicU64::new(0) }; 8] }; LINES as usize];
-        DATA.iter().for_each(|line| _ = line[0].load(SeqCst));
+        black_box(&DATA).iter().for_each(|line| _ = black_box(line[0].load(SeqCst)));
     }
     let pool = Pool::new(2, || (), sweep);
     count(&mut process_counter(), || pool.run());

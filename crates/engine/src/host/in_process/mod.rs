@@ -35,7 +35,7 @@ use hooks::Context;
 pub use models::Models;
 use roster::{Place, Seat};
 
-use crate::arch::{Census, gates, shadow_stack};
+use crate::arch::{Census, cpu, gates, shadow_stack};
 use crate::loss::Loss;
 use crate::os::memory::Owned;
 use crate::reach::Reach;
@@ -143,6 +143,14 @@ fn unpaused() -> (u64, *mut Totals) {
         if local.pauses.get() > 0 || !local.uses_engine() {
             return (0, std::ptr::null_mut());
         }
+        rejoin()
+    })
+}
+
+/// Apart, so that the rest is small enough to be inlined: an interval would count its return.
+#[inline(never)]
+fn rejoin() -> (u64, *mut Totals) {
+    with_local(|local| {
         let totals = if local.open.get() > 0 { local.totals.get() } else { std::ptr::null_mut() };
         (local.way_in(), totals)
     })
@@ -175,9 +183,12 @@ impl Paused {
             {
                 local.update(|totals| totals.last_loss = loss);
             }
+            let called = (reach != Reach::Thread).then(cpu::ticks);
             let is_outermost = local.open.replace(local.open.get() + 1) == 0;
             let has_just_ended = is_outermost.then(|| local.with_context(begin)).flatten();
-            if reach != Reach::Thread && local.with_context(whole::open).is_none() {
+            if let Some(called) = called
+                && local.with_context(|context| whole::open(context, called)).is_none()
+            {
                 gates::census(Census::Open, std::ptr::null_mut());
             }
             if let Some(has_just_ended) = has_just_ended {

@@ -180,7 +180,8 @@ pub fn start(
         return Some(());
     }
     // The thread may have gone on to another call since it was looked at.
-    let sleeper = sleeper.filter(|sleeper| sleeper.sleep.next == next);
+    let sleeper = sleeper
+        .filter(|Sleeper { sleep, .. }| (sleep.next, sleep.arguments[0]) == (next, arguments[0]));
     let written = || {
         // SAFETY: plain bytes.
         call_site::number_in(unsafe { sys::read(next - size_of::<CallCode>() as u64) }.ok()?)

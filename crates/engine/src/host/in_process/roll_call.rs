@@ -32,7 +32,7 @@ const NEWBORN: u64 = 50_000;
 /// How often new threads may turn up, while the others are being called.
 const SEARCHES: u32 = 2000;
 /// A look at a sleeper that took more cycles than this was interrupted, and may be out of date.
-const FRESH_TICKS: u64 = 20_000;
+const FRESH_TICKS: u64 = 10_000;
 
 /// How far the call for one thread has come.
 #[derive(Default)]
@@ -254,12 +254,12 @@ pub fn send(
 ) -> Result<bool, Loss> {
     let (task, value) = (seat.task(), std::ptr::from_ref(seat) as u64);
     call.timer.take().map(RunTimer::delete);
-    let start = cpu::ticks();
+    let (pid, start) = (sys::pid(), cpu::ticks());
     let is_unchanged = task.run_time() == Some(run_time) && !seat.is_answering.load(Relaxed);
     if !is_unchanged || cpu::ticks().wrapping_sub(start) > FRESH_TICKS {
         return Ok(false);
     }
-    task.signal(SIGNAL, value).map_err(|_| Loss::ThreadBlocksSignals)?;
+    task.signal(pid, SIGNAL, value).map_err(|_| Loss::ThreadBlocksSignals)?;
     (call.sleeper, call.asleep_in_cache) = (sleeper, None);
     Ok(true)
 }

@@ -90,9 +90,9 @@ impl Watch {
     }
 }
 
-/// Whether the thread cannot have made a system call since `then`.
-pub fn is_a_moment_ago(then: u64) -> bool {
-    cpu::ticks().wrapping_sub(then) < MOMENT.load(Relaxed)
+#[inline]
+pub fn is_too_short_for_a_call(ticks: u64) -> bool {
+    ticks < MOMENT.load(Relaxed)
 }
 
 pub fn note_trace(trace: &Trace) {
@@ -110,7 +110,7 @@ fn survey_is_old(now: u64) -> bool {
 /// A handler of a fault would go wrong if it saw the code cache, so these are asked for one by one.
 #[inline]
 fn a_fault_has_a_new_handler(idle: u64) -> bool {
-    let can_be_new = if idle < MOMENT.load(Relaxed) { bit(libc::SIGSEGV) } else { ALL };
+    let can_be_new = if is_too_short_for_a_call(idle) { bit(libc::SIGSEGV) } else { ALL };
     let faults = can_be_new & RAISED.load(Relaxed) & !EXPECTED.load(Relaxed);
     FAULTS.into_iter().any(|signal| faults & bit(signal) != 0 && actions::is_bare_now(signal))
 }
@@ -130,7 +130,7 @@ pub fn begin(context: &mut Context) -> bool {
         adopt(context, &mut context.lock(), signals, signal::mask);
     }
     context.hosted.watch.tripwire.arm();
-    idle < MOMENT.load(Relaxed)
+    is_too_short_for_a_call(idle)
 }
 
 /// The thread is in the engine for an interval of another's, which has adopted everything.

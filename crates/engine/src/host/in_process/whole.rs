@@ -67,8 +67,9 @@ pub fn rounds() -> u32 {
     ROUNDS.load(Relaxed)
 }
 
-/// Returns once every thread is in the engine, or is known not to be.
-pub fn open(context: &mut Context) {
+/// Returns once every thread is in the engine, or is known not to be. The library was
+/// `called` for it at that tick.
+pub fn open(context: &mut Context, called: u64) {
     let (mut process, own) = (context.lock(), context.hosted.seat());
     own.record(&mut process).intervals += 1;
     if OPEN.fetch_add(1, SeqCst) == 0 {
@@ -78,7 +79,8 @@ pub fn open(context: &mut Context) {
         let others = roster::seats().filter(|seat| !std::ptr::eq(*seat, own));
         others.for_each(|seat| seat.peer().recall(&mut process));
     }
-    if process.hosted.whole.alone_at.take().is_some_and(watch::is_a_moment_ago) {
+    let idle = process.hosted.whole.alone_at.take().map(|closed| called.wrapping_sub(closed));
+    if idle.is_some_and(watch::is_too_short_for_a_call) {
         return threads::note_sight(Some(rounds()));
     }
     let mut process = roll_call::run(context, process);
