@@ -10,6 +10,7 @@ use libc::{
 };
 
 use super::hooks::{Context, Guard, Process};
+use crate::os::seccomp;
 use crate::os::sys::{self, Errno, syscall};
 use crate::runtime::syscall::{Call, Outcome};
 
@@ -136,6 +137,10 @@ pub fn intercept(context: &mut Context, mut process: Guard, call: &Call) -> Outc
     let is_own = || target == 0 || target == sys::pid() || target == sys::tid();
     let Some(index) = index.filter(|_| new | old != 0 && is_own()) else { return Outcome::Proceed };
     let kept = Kept::of(context, &mut process);
+    let may_keep = || seccomp::allows(libc::SYS_prlimit64, &[0, resource, new, old]);
+    if new == 0 && kept.get(index).is_none() || !may_keep() {
+        return Outcome::Proceed;
+    }
     let before = kept.get(index).unwrap_or_else(|| get(KEPT[index]));
     // SAFETY: a limit is plain numbers; and the kernel tells whether `old` can be written.
     let mut answer = || unsafe {
