@@ -18,6 +18,7 @@ pub extern "C" fn dispatch<H: Host>(context: &mut Context<H>) -> u64 {
 fn take_exit<H: Host>(context: &mut Context<H>) {
     let link = context.state.exit as usize;
     if context.has_models() {
+        context.state.save_all_vectors();
         context.state.unspill_for_models();
         let after_drain = context.after_drain.get(link).copied().filter(|&next| next != 0);
         if let Some(next) = after_drain.or(context.draining_routine()) {
@@ -31,6 +32,9 @@ fn take_exit<H: Host>(context: &mut Context<H>) {
         return context.missed(&mut process);
     }
     let exit = process.caches.of(context).cache.exit(link);
+    if !matches!(exit.kind, ExitKind::To(_)) {
+        context.state.save_all_vectors();
+    }
     match exit.kind {
         ExitKind::To(entry) => context.go_by(&mut process, Some(link), exit.pc, entry),
         ExitKind::Syscall => syscall::intercept(context, process, &exit),

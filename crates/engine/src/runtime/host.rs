@@ -23,6 +23,8 @@ pub trait Host: Copy + Sync + 'static {
     const IS_READ_FROM_OUTSIDE: bool;
     /// Every thread runs in the engine, so no mapping changes unseen.
     const SEES_EVERY_THREAD: bool;
+    /// The engine is linked with the C library, whose `memcpy` and the like it calls.
+    const CALLS_LIBRARY: bool;
 
     /// The runtime that it has started, if it has.
     fn runtime() -> Option<&'static Runtime<Self>>;

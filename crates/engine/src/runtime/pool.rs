@@ -141,7 +141,8 @@ impl<H: Host> Context<H> {
         process.caches.0.push(arena);
         (self.home, self.has_cache) = (arena, true);
         let cache = &mut process.caches.of(self).cache;
-        let (stack, blocks) = (arena.stack_top(), &self.runtime.always_blocks);
+        let stack = arena.stack_top();
+        let blocks = (&self.runtime.always_blocks, H::CALLS_LIBRARY);
         // SAFETY: the page before the fragments is for these, and the state starts the context.
         self.stubs = unsafe {
             let state = (&self.state, segment);
@@ -239,6 +240,10 @@ impl<H: Host> Guard<H> {
     /// No other thread may exist, as in a forked child; and this one must have a cache of its own.
     pub unsafe fn keep_only(&mut self, context: &mut Context<H>) {
         let pool = &self.runtime.pool;
+        // Each page that a child writes must first be copied.
+        if pool.used.load(Relaxed) == 1 {
+            return;
+        }
         let own = pool.arenas[context.index].load(Relaxed);
         for place in &pool.arenas[..pool.used.load(Relaxed)] {
             let other = place.load(Relaxed);

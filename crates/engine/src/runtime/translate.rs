@@ -17,8 +17,6 @@ use crate::os::sys;
 
 /// How many blocks are translated before anything is known to reach them.
 const BLOCKS_AHEAD: usize = 1;
-/// A jump back by less than this may close a tight loop.
-const LOOP_BYTES: u64 = 128;
 
 impl<H: Host> Context<H> {
     /// Makes the fragment for `pc`, and links the exit `link` to it.
@@ -92,6 +90,7 @@ impl<H: Host> Context<H> {
             process.sharing.close();
             return self.stop_sharing(process);
         }
+        self.state.save_all_vectors();
         self.fold();
         H::on_flush(self, process)?;
         let code = process.caches.of(self);
@@ -112,8 +111,7 @@ impl<H: Host> Context<H> {
         entry: Entry,
     ) -> Result<(), Loss> {
         let cache = &process.caches.of(self).cache;
-        let leads_back = |link| cache.source_of(link).wrapping_sub(pc) < LOOP_BYTES;
-        let may_loop = entry == Entry::Direct && link.is_some_and(leads_back);
+        let may_loop = entry == Entry::Direct && link.is_some_and(|link| cache.leads_back(link));
         scan(process, pc, entry, may_loop, self.trusts_files)?;
         let trace = &mut process.trace;
         trace.may_loop = may_loop;
@@ -132,6 +130,7 @@ impl<H: Host> Context<H> {
         let Process { caches, regions, trace, decoding, output, .. } = process;
         let pc = trace.pc;
         let code = caches.of(self);
+        code.cache.prefetch(trace);
         let mut placement: Placement = self.placement;
         placement.exact_fault_flags = process.handles_faults;
         code.cache.place(

@@ -3,6 +3,7 @@
 //! The [`Stubs`](super::stubs::Stubs) write this on the way into the engine and read it on the way
 //! out. So it is the guest's state only while the engine runs, and only its own thread touches it.
 
+use std::arch::asm;
 use std::ffi::c_long;
 
 use super::asm::{R8, R9, R10, R11, RAX, RCX, RDI, RDX, RSI, RSP};
@@ -17,6 +18,9 @@ impl Vectors {
     /// All that compiled code may change: the x87, SSE, AVX and AVX-512 components.
     pub const COMPONENTS: u64 = 0xe7;
 
+    /// Where the sixteen SSE registers are.
+    pub const SSE_AT: u64 = 160;
+
     /// Puts them as a new program or a signal handler finds them.
     pub fn reset(&mut self) {
         const DEFAULT_MXCSR: u32 = 0x1f80;
@@ -29,6 +33,8 @@ impl Vectors {
 #[repr(C)]
 pub struct State {
     pub(super) vectors: Vectors,
+    /// Not 0 if only the SSE registers are there. The processor then still holds the rest.
+    pub(super) has_only_sse: u64,
     pub(super) registers: [u64; 16],
     pub(super) flags: u64,
     /// The guest's signal mask, if `masking` is not 0: signals are blocked until it resumes.
@@ -61,6 +67,19 @@ impl State {
     /// For a new state, which stays where it is.
     pub fn init(&mut self) {
         self.address = std::ptr::from_mut(self) as u64;
+    }
+
+    /// Saves all the vector registers, for work that reads them or may change more than SSE's.
+    #[inline]
+    pub fn save_all_vectors(&mut self) {
+        if std::mem::take(&mut self.has_only_sse) != 0 {
+            // SAFETY: it writes the vectors, and changes only registers that a call may.
+            unsafe {
+                asm!(".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15", "movaps xmm\\n, [rdi + {} + 16 * \\n]", ".endr",
+                    "xsave64 [rdi]", const Vectors::SSE_AT, in("rdi") &raw mut self.vectors,
+                    in("rax") Vectors::COMPONENTS, in("rdx") 0, clobber_abi("C"), options(nostack));
+            }
+        }
     }
 
     /// With the models on, fragments keep a register of the guest's spilled. This fetches it.

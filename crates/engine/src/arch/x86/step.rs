@@ -75,6 +75,12 @@ impl Step {
         if self.followed { self.target } else { self.end() }
     }
 
+    /// Where a direct branch may go on.
+    #[inline]
+    pub fn ways_on(&self) -> [u64; 2] {
+        [self.target, self.end()]
+    }
+
     /// What it adds to its block; a `rep` instruction's repetitions are counted apart.
     #[inline]
     pub fn once(&self) -> Cost {

@@ -6,7 +6,7 @@
 use std::sync::atomic::AtomicU64;
 
 use super::abi::PAGE;
-use super::asm::{Asm, JRCXZ, R10, R11, RAX, RCX, RDI, RDX, RSI, Reg};
+use super::asm::{Asm, JMP, JRCXZ, R10, R11, RAX, RCX, RDI, RDX, RSI, Reg};
 use super::frame::Frame;
 use super::segment::Segment;
 use super::state::{State, Vectors};
@@ -79,6 +79,9 @@ impl Stubs {
     /// that ends at `stack_top`, and go on where it says. Signals are blocked for that, unless
     /// `always_blocks` is 0.
     ///
+    /// Unless the engine `calls_library` functions, which may use any vector register, they save only
+    /// those that compiled code does.
+    ///
     /// With a `segment`, they serve any thread whose state and stack lie as these do.
     ///
     /// # Safety
@@ -89,19 +92,26 @@ impl Stubs {
         (state, segment): (&State, Segment),
         jump_table: u64,
         stack_top: u64,
-        always_blocks: &'static AtomicU64,
+        (always_blocks, calls_library): (&'static AtomicU64, bool),
         dispatch: extern "C" fn(&mut C) -> u64,
     ) -> Stubs {
         let at = |field: &u64| std::ptr::from_ref(field) as u64;
-        let own_address = |asm: &mut Asm<1024>, reg, address: u64| {
+        let own_address = |asm: &mut Asm<2048>, reg, address: u64| {
             asm.load(reg, at(&state.address));
             asm.sum(reg, Some(reg), None, address.wrapping_sub(state.address) as u32);
         };
         let late = || (0..16).filter(|reg| !EARLY.contains(reg));
-        let vectors = |asm: &mut Asm<1024>, modrm: u8| {
+        let vectors = |asm: &mut Asm<2048>, modrm: u8| {
             asm.set(RAX, Vectors::COMPONENTS);
             asm.set(RDX, 0);
             asm.relative(&[0x48, 0x0f, 0xae, modrm], &raw const state.vectors as u64, &[]);
+        };
+        let sse = |asm: &mut Asm<2048>, opcode: u8| {
+            for n in 0..16 {
+                let bytes = [0x44, 0x0f, opcode, (n & 7) << 3 | 5]; // movaps
+                let address = &raw const state.vectors as u64 + Vectors::SSE_AT + 16 * u64::from(n);
+                asm.relative(&bytes[usize::from(n < 8)..], address, &[]);
+            }
         };
         let asm = &mut Asm::new(origin);
         asm.segment = segment;
@@ -137,13 +147,26 @@ impl Stubs {
         asm.bytes(&[0x9c]); // pushf
         asm.relative(&[0x8f, 0x05], at(&state.flags), &[]); // pop [flags]
         asm.bytes(&[0x6a, 0x02, 0x9d]); // push 2; popf: no direction flag, no alignment checks
-        vectors(asm, 0x25); // xsave
+        if calls_library || cfg!(target_feature = "avx") {
+            vectors(asm, 0x25); // xsave
+        } else {
+            sse(asm, 0x29);
+            asm.store_word(at(&state.has_only_sse), 1);
+        }
         asm.load(RDI, at(&state.address));
         asm.call(dispatch as *const ());
         asm.bytes(&[0xff, 0xe0]); // jmp rax
 
         let resume = asm.here();
+        asm.relative(&[0x80, 0x3d], at(&state.has_only_sse), &[0]); // cmp byte
+        let has_only_sse = asm.short_jump(0x75); // jne
         vectors(asm, 0x2d); // xrstor
+        asm.jump(JMP, 0);
+        let restored = asm.here();
+        asm.land(has_only_sse);
+        sse(asm, 0x28);
+        asm.store_word(at(&state.has_only_sse), 0);
+        asm.aim(restored, asm.here());
         // For fragments that keep it there.
         asm.load(R11, at(&state.registers[R11]));
         asm.store(at(&state.spills[R11]), R11);

@@ -181,6 +181,7 @@ impl Host for Command {
     const LEAVES_AT_GATE: bool = false;
     const IS_READ_FROM_OUTSIDE: bool = true;
     const SEES_EVERY_THREAD: bool = true;
+    const CALLS_LIBRARY: bool = false;
 
     fn runtime() -> Option<&'static Runtime<Self>> {
         RUNTIME.get()?.ok()

@@ -85,6 +85,7 @@ impl Host for InProcess {
     const LEAVES_AT_GATE: bool = true;
     const IS_READ_FROM_OUTSIDE: bool = false;
     const SEES_EVERY_THREAD: bool = false;
+    const CALLS_LIBRARY: bool = true;
 
     fn runtime() -> Option<&'static Runtime<Self>> {
         RUNTIME.get()?.ok()

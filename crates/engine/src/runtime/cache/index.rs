@@ -4,8 +4,7 @@
 //! Invariant: the hash table has every live fragment and no other. The jump table has some of them.
 
 use super::{ALIVE, Cache, FRAGMENTS, Id};
-use crate::arch::Entry;
-use crate::arch::link;
+use crate::arch::{Entry, Trace, link, simd};
 use crate::os::invariant::invariant;
 
 const FIRST_BUCKETS: usize = 2048;
@@ -20,6 +19,15 @@ impl Cache {
         let mix = |bits: u64| bits.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
         let bucket = (mix(pc >> 8) + (pc >> 3 & 31)) as usize & (self.buckets.len() - 1);
         (bucket, (HEAD + 1) << ((mix(pc) * u64::from(HEAD.leading_zeros())) >> 32))
+    }
+
+    /// Has the processor fetch what adding `trace` will look up, while that is emitted.
+    #[inline]
+    pub fn prefetch(&self, trace: &Trace) {
+        for pc in trace.steps.last().into_iter().flat_map(|last| last.ways_on()) {
+            simd::prefetch(&raw const self.buckets[self.bucket(pc).0]);
+            simd::prefetch(pc as *const u8);
+        }
     }
 
     /// Makes the hash table anew, with room for so many `fragments`.

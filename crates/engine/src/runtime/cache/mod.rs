@@ -41,6 +41,8 @@ pub const SMALL_CODE_BYTES: u64 = 512 << 10;
 pub const JUMP_TABLE_BYTES: u64 = 8 * JUMP_TABLE_ENTRIES as u64;
 /// From so many fragments on, huge pages save more time than the memory that they waste is worth.
 const MANY_FRAGMENTS: usize = 32 << 10;
+/// A jump back by less than this may close a tight loop.
+const LOOP_BYTES: u64 = 128;
 /// Fragments per entry of [`Cache::bounds`]. Forgetting code looks only at the batches near it.
 const BATCH: usize = 256;
 const NO_BOUNDS: (u64, u64) = (u64::MAX, 0);
@@ -94,6 +96,7 @@ struct Link {
     /// The next link to the same fragment.
     next: Id,
     kind: ExitKind,
+    leads_back: bool,
 }
 
 /// The fixed addresses of a cache.
@@ -289,7 +292,9 @@ impl Cache {
         // SAFETY: this part of the cache is not in use yet.
         unsafe { out.install() };
         for &Exit { kind, pc, jump_end } in out.exits.iter() {
-            self.links.push(Link { pc, jump_end: (jump_end - code) as u32, next: 0, kind });
+            let (jump_end, leads_back) =
+                ((jump_end - code) as u32, trace.pc.wrapping_sub(pc) < LOOP_BYTES);
+            self.links.push(Link { pc, jump_end, next: 0, kind, leads_back });
         }
         self.write_stubs();
         invariant!(self.links.is_whole() && self.saved.is_whole() && self.constants.is_whole());
@@ -313,9 +318,9 @@ impl Cache {
         (link < self.links.len()).then(|| self.exit(link))
     }
 
-    /// The address of the guest's code where the fragment with this link starts.
-    pub fn source_of(&self, link: usize) -> u64 {
-        self.fragment_at(self.exit(link).jump_end - 1).map_or(0, |index| self.fragments[index].pc)
+    /// Whether an exit may close a tight loop.
+    pub fn leads_back(&self, link: usize) -> bool {
+        self.links[link].leads_back
     }
 
     /// The exit whose stub holds `address`.
