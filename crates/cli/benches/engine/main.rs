@@ -1,11 +1,12 @@
-//! The cost of the counting engine, beside native runs and Cachegrind.
+//! The cost of the counting engine, beside native runs, the first release and Cachegrind.
 //!
-//!     cargo bench -p hwtally-cli --bench engine -- [--models] [--no-cachegrind] [WORD]...
+//!     cargo bench -p hwtally-cli --bench engine -- [--models] [--no-peers] [WORD]...
 //!     cargo bench -p hwtally-cli --bench engine -- in-process
 //!     cargo bench -p hwtally-cli --bench engine -- by-function
 //!
 //! `--models` turns on those of both tools. Words pick the workloads that have one of them in their name.
 
+mod everyday;
 mod functions;
 mod in_process;
 mod measure;
@@ -17,15 +18,19 @@ use std::process::ExitCode;
 use measure::{Cost, Result, Tool, compare};
 
 const ROUNDS: usize = 11;
+const EVERYDAY_ROUNDS: usize = 5;
 const START_UP_ROUNDS: usize = 101;
 
-const MEAN_TARGET: f64 = 1.4;
+const MEAN_TARGET: f64 = 1.3;
 const CACHEGRIND_TARGET: f64 = 10.0;
 const MODELS_TARGET: f64 = 8.0;
 const MODELS_CACHEGRIND_TARGET: f64 = 3.0;
 const START_UP_TARGET: f64 = 5.0;
 /// 32 MB and 1 MB a thread; each workload has one.
 const MEMORY_TARGET: f64 = 33.0;
+const THREAD_KILOBYTES_TARGET: f64 = 64.0;
+/// Opened code behind a counter, against the same under `stat`.
+const OPENED_TARGET: f64 = 1.1;
 
 struct Row {
     name: &'static str,
@@ -47,6 +52,8 @@ fn main() -> ExitCode {
         ["--kernel", name] => workloads::run_kernel(name)
             .map(|checksum| println!("{checksum}"))
             .ok_or("no such kernel".into()),
+        ["--sqlite"] => everyday::sqlite(false),
+        ["--sqlite", "counted"] => everyday::sqlite(true),
         ["--start", library] => in_process::time_start(library),
         ["by-function", "--bench"] => functions::benchmark(),
         ["in-process", "--bench"] => in_process::benchmark(),
@@ -63,26 +70,28 @@ fn main() -> ExitCode {
 fn benchmark(arguments: &[&str]) -> Result<()> {
     let mut tools = match arguments.contains(&"--models") {
         true => vec![Tool::Native, Tool::Models, Tool::CachegrindModels],
-        false => vec![Tool::Native, Tool::Engine, Tool::Cachegrind],
+        false => vec![Tool::Native, Tool::Engine, Tool::Cachegrind, Tool::Release],
     };
     let mut words = Vec::new();
     for &argument in arguments {
         match argument {
             "--bench" | "--models" => {}
-            "--no-cachegrind" => tools.truncate(2),
+            "--no-peers" => tools.truncate(2),
             _ if argument.starts_with('-') => {
-                return Err(
-                    format!("{argument}: the options are --models and --no-cachegrind").into()
-                );
+                return Err(format!("{argument}: the options are --models and --no-peers").into());
             }
             word => words.push(word),
         }
     }
     let wanted = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
     let mut workloads = workloads::all()?;
-    let names: Vec<_> = workloads.iter().map(|workload| workload.name).collect();
-    workloads.retain(|workload| wanted(workload.name));
-    if workloads.is_empty() && !wanted("/bin/true") {
+    let mut everyday = if tools[1] == Tool::Engine { everyday::all()? } else { Vec::new() };
+    let names: Vec<_> = workloads.iter().chain(&everyday).map(|workload| workload.name).collect();
+    let long_runs = workloads.len();
+    [&mut workloads, &mut everyday]
+        .into_iter()
+        .for_each(|all| all.retain(|work| wanted(work.name)));
+    if workloads.is_empty() && everyday.is_empty() && !wanted("/bin/true") {
         return Err(
             format!("no such workload; there are {} and /bin/true", names.join(", ")).into()
         );
@@ -91,6 +100,12 @@ fn benchmark(arguments: &[&str]) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let folder: &Path = folder.path();
     workloads::write_inputs(folder)?;
+    if !everyday.is_empty() {
+        everyday::write_inputs(folder)?;
+    }
+    if tools.contains(&Tool::Release) {
+        measure::build_release()?;
+    }
     let nothing = ["/bin/true".to_owned()];
     let launcher = compare(&[Tool::Launcher], &nothing, folder, 1)?[0];
 
@@ -107,7 +122,22 @@ fn benchmark(arguments: &[&str]) -> Result<()> {
     let rows = rows.collect::<Result<Vec<_>>>()?;
     let start_up =
         wanted("/bin/true").then(|| measure("/bin/true", None, &nothing, START_UP_ROUNDS));
-    print_targets(&tools, &rows, start_up.transpose()?, names.len());
+    let others =
+        everyday.iter().map(|work| measure(work.name, work.target, &work.command, EVERYDAY_ROUNDS));
+    let others = others.collect::<Result<Vec<_>>>()?;
+    print_targets(&tools, &rows, start_up.transpose()?, long_runs);
+    for (row, work) in others.iter().zip(&everyday) {
+        print_own_target(row);
+        if row.name == everyday::THREADS {
+            let each = (row.costs[1].megabytes - row.costs[0].megabytes) / 2.0;
+            at_most("Memory for each thread", each, THREAD_KILOBYTES_TARGET, " KB");
+        } else if row.name == everyday::SQLITE {
+            let counted = [&work.command[..], &["counted".into()]].concat();
+            let inside = compare(&[Tool::Native], &counted, folder, EVERYDAY_ROUNDS)?[0];
+            let what = "SQLite behind a counter, against the same under `stat`";
+            at_most(what, inside.seconds / row.costs[1].seconds, OPENED_TARGET, "x");
+        }
+    }
     Ok(())
 }
 
@@ -129,14 +159,22 @@ fn print_row(row: &Row) {
     println!();
 }
 
+fn print(what: &str, value: f64, bound: &str, target: f64, unit: &str, met: bool) {
+    let verdict = if met { "met" } else { "**missed**" };
+    println!("| {what} | {value:.2}{unit} | {bound} {target}{unit} | {verdict} |");
+}
+
+fn at_most(what: &str, value: f64, target: f64, unit: &str) {
+    print(what, value, "at most", target, unit, value <= target);
+}
+
+fn print_own_target(row: &Row) {
+    if let Some(target) = row.target {
+        at_most(&format!("CPU time of {}", row.name), row.slowdown(1), target, "x");
+    }
+}
+
 fn print_targets(tools: &[Tool], rows: &[Row], start_up: Option<Row>, all: usize) {
-    let print = |what: &str, value: f64, bound: &str, target: f64, unit: &str, met: bool| {
-        let verdict = if met { "met" } else { "**missed**" };
-        println!("| {what} | {value:.2}{unit} | {bound} {target}{unit} | {verdict} |");
-    };
-    let at_most = |what: &str, value, target, unit| {
-        print(what, value, "at most", target, unit, value <= target)
-    };
     let mean = |column| {
         (rows.iter().map(|row| row.slowdown(column).ln()).sum::<f64>() / rows.len() as f64).exp()
     };
@@ -162,11 +200,7 @@ fn print_targets(tools: &[Tool], rows: &[Row], start_up: Option<Row>, all: usize
         let added = rows.iter().map(|row| row.costs[1].megabytes - row.costs[0].megabytes);
         at_most("Most memory added", added.fold(0.0, f64::max), MEMORY_TARGET, " MB");
     }
-    for row in rows {
-        if let Some(target) = row.target {
-            at_most(&format!("CPU time of {}", row.name), row.slowdown(1), target, "x");
-        }
-    }
+    rows.iter().for_each(print_own_target);
     if let Some(row) = start_up {
         at_most("CPU time added to /bin/true", row.slowdown(1) - 1.0, START_UP_TARGET, "x");
     }

@@ -9,6 +9,32 @@ use std::process::{Command, Stdio};
 
 pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
+const RELEASE: &str = "6e6a1cd";
+const RELEASE_PROGRAM: &str =
+    concat!(env!("CARGO_TARGET_TMPDIR"), "/release/target/release/hwtally");
+
+/// Builds [`Tool::Release`] from the repository's history, unless that has been done.
+pub fn build_release() -> Result<()> {
+    if !Path::new(RELEASE_PROGRAM).exists() {
+        let folder = concat!(env!("CARGO_TARGET_TMPDIR"), "/release");
+        let script = r#"mkdir -p "$1" && git archive "$2" | tar -xC "$1" && cd "$1" &&
+            cargo build --release --locked --target-dir target -p hwtally-cli"#;
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+        output(&root, &["sh", "-c", script, "sh", folder, RELEASE])?;
+    }
+    Ok(())
+}
+
+/// Runs a command in `folder`, and returns what it prints.
+pub fn output(folder: &Path, command: &[&str]) -> Result<String> {
+    let run = Command::new(command[0]).args(&command[1..]).current_dir(folder).output();
+    let run = run.map_err(|error| format!("cannot start {}: {error}", command[0]))?;
+    match run.status.success() {
+        true => Ok(String::from_utf8_lossy(&run.stdout).trim().into()),
+        false => Err(format!("{command:?}: {}", String::from_utf8_lossy(&run.stderr)).into()),
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tool {
     Native,
@@ -16,6 +42,8 @@ pub enum Tool {
     Launcher,
     ByFunction,
     Engine,
+    /// The same in the first release.
+    Release,
     Cachegrind,
     /// The two, with all their models.
     Models,
@@ -41,13 +69,13 @@ impl Tool {
                 env!("CARGO_BIN_EXE_hwtally"),
                 "stat --by function --format json -o report.json -e instructions,branches,loads,stores --",
             ),
-            Tool::Engine => (
-                env!("CARGO_BIN_EXE_hwtally"),
+            Tool::Engine | Tool::Release => (
+                if self == Tool::Engine { env!("CARGO_BIN_EXE_hwtally") } else { RELEASE_PROGRAM },
                 "stat --source emulated --format json -o report.json -e instructions,branches,loads,stores --",
             ),
             Tool::Cachegrind => (
                 "valgrind",
-                "--tool=cachegrind --cache-sim=no --branch-sim=no --trace-children=yes --cachegrind-out-file=cachegrind.out",
+                "--tool=cachegrind --cache-sim=no --branch-sim=no --max-threads=2100 --trace-children=yes --cachegrind-out-file=cachegrind.out",
             ),
             Tool::Models => (
                 env!("CARGO_BIN_EXE_hwtally"),
@@ -64,6 +92,7 @@ impl Tool {
 
 /// The least cost under each tool, since a busy machine only ever adds; the runs are interleaved.
 /// A run is valid only if its output equals the first one's and the engine's counts are exact.
+/// Where Cachegrind fails, its cost is infinite.
 pub fn compare(
     tools: &[Tool],
     command: &[String],
@@ -77,10 +106,17 @@ pub fn compare(
             // These are too slow for every round.
             if round >= 1
                 && matches!(tool, Tool::Cachegrind | Tool::Models | Tool::CachegrindModels)
+                || round >= 3 && tool == Tool::Release
             {
                 continue;
             }
-            costs.push(run(tool, command, folder)?);
+            match run(tool, command, folder) {
+                Err(error) if tool == Tool::Cachegrind => {
+                    eprintln!("{error}");
+                    continue;
+                }
+                cost => costs.push(cost?),
+            }
             let output = digest(&folder.join("stdout"))?;
             if output != *expected.get_or_insert(output) {
                 return Err(format!("{command:?} prints something else under {tool:?}").into());

@@ -1,4 +1,4 @@
-//! What the benchmark runs. Each takes under a second natively, on input made from a fixed seed.
+//! Long runs of compiled code. Each takes under a second natively, on input made from a fixed seed.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
@@ -20,6 +20,12 @@ pub struct Workload {
     pub target: Option<f64>,
 }
 
+impl Workload {
+    pub fn new(name: &'static str, target: Option<f64>, command: &[&str]) -> Self {
+        Self { name, target, command: command.iter().map(|&word| word.into()).collect() }
+    }
+}
+
 /// A workload that is compiled into the benchmark, and returns a checksum.
 type Kernel = fn(&mut Rng) -> u64;
 
@@ -36,20 +42,15 @@ pub fn all() -> io::Result<Vec<Workload>> {
     let python = Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).output();
     let python =
         python.map_or("python3".into(), |run| String::from_utf8_lossy(&run.stdout).into_owned());
-    let workload = |name, target, command: &[&str]| Workload {
-        name,
-        command: command.iter().map(|&word| word.into()).collect(),
-        target,
-    };
     let mut all = vec![
-        workload("gzip", Some(1.1), &["gzip", "-nc", "words.txt"]),
-        workload("sort", None, &["sort", "--parallel=1", "-k2", "words.txt"]),
-        workload("gcc", None, &["gcc", "-O2", "-S", "-o", "-", "functions.c"]),
-        workload("python", Some(2.2), &[python.trim(), "job.py", "words.txt"]),
+        Workload::new("gzip", Some(1.1), &["gzip", "-nc", "words.txt"]),
+        Workload::new("sort", None, &["sort", "--parallel=1", "-k2", "words.txt"]),
+        Workload::new("gcc", None, &["gcc", "-O2", "-S", "-o", "-", "functions.c"]),
+        Workload::new("python", Some(1.9), &[python.trim(), "job.py", "words.txt"]),
     ];
     let this = std::env::current_exe()?;
     let this = this.to_string_lossy();
-    all.extend(KERNELS.map(|(name, _)| workload(name, None, &[&this, "--kernel", name])));
+    all.extend(KERNELS.map(|(name, _)| Workload::new(name, None, &[&this, "--kernel", name])));
     Ok(all)
 }
 
@@ -91,7 +92,7 @@ pub fn write_inputs(folder: &Path) -> io::Result<()> {
         writeln!(source, "return a + b * c; }}")?;
     }
     source.flush()?;
-    fs::write(folder.join("job.py"), include_str!("job.py"))
+    fs::write(folder.join("job.py"), include_str!("jobs/job.py"))
 }
 
 fn quicksort(random: &mut Rng) -> u64 {
