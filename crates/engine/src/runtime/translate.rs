@@ -50,16 +50,19 @@ impl<H: Host> Context<H> {
             let cache = &process.caches.of(self).cache;
             let Some(link) = cache.open_end() else { break };
             let Exit { kind, pc, .. } = cache.exit(link);
-            let is_wanted = kind == ExitKind::To(Entry::FallThrough)
-                && process.trace.trust == Trust::Fixed
-                && !process.trace.is_generated;
+            let is_wanted =
+                kind == ExitKind::To(Entry::FallThrough) && process.trace.trust == Trust::Fixed;
             if !is_wanted
                 || self.is_full(process)
                 || self.scan(process, None, pc, Entry::FallThrough).is_err()
                 || process.trace.uses_segment()
-                || self.add_fragment(process, true).is_err()
             {
                 break;
+            }
+            let glues = !process.trace.is_generated;
+            let Ok(next) = self.add_fragment(process, glues) else { break };
+            if !glues {
+                process.caches.of(self).cache.link_once(link, next);
             }
         }
         if !glues && let Some(link) = link {

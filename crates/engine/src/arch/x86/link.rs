@@ -2,7 +2,9 @@
 //!
 //! A jump is known by the address of its end. Its distance never straddles a cache line, so one
 //! store changes it, and a thread that is running there takes either the old way or the new.
+//! A jump to the very next instruction is written as a no-operation.
 
+use std::arch::asm;
 use std::ops::Range;
 
 use super::asm::{Asm, JMP};
@@ -11,6 +13,8 @@ use crate::arch::Fixup;
 
 /// The length of an unconditional jump.
 pub const JUMP_BYTES: u64 = 5;
+/// The no-operation of that length.
+const NO_JUMP: [u8; 5] = [0x0f, 0x1f, 0x44, 0x00, 0x00];
 /// The length of the stub to which an exit leads until it is linked.
 pub const STUB_BYTES: u64 = 17;
 /// The jump table is indexed by the low bits of an address, and is aligned to its size.
@@ -90,9 +94,21 @@ pub fn jump_table_index(pc: u64) -> usize {
 /// # Safety
 /// The jump must be an exit's, or the one for a miss, in a code cache whose lock is held.
 pub unsafe fn aim(jump_end: u64, target: u64) {
-    // SAFETY: the caller's promise; a code cache is writable.
+    let distance = target.wrapping_sub(jump_end) as u32;
+    // SAFETY: the caller's promise; a code cache is writable, and the bytes before the jump stay.
     unsafe {
-        std::arch::asm!("mov [{} - 4], {:e}", in(reg) jump_end, in(reg) target.wrapping_sub(jump_end),
+        let mut bytes = *((jump_end - 8) as *const [u8; 8]);
+        let is_in_one_line = (jump_end - 1) % 64 >= JUMP_BYTES - 1;
+        if distance == 0 && is_unconditional(jump_end) && is_in_one_line {
+            bytes[3..].copy_from_slice(&NO_JUMP);
+        } else if bytes[3..] == NO_JUMP {
+            bytes[3] = JMP[0];
+            bytes[4..].copy_from_slice(&distance.to_le_bytes());
+        } else {
+            return asm!("mov [{} - 4], {:e}", in(reg) jump_end, in(reg) distance,
+                options(nostack, preserves_flags));
+        }
+        asm!("mov [{} - 8], {}", in(reg) jump_end, in(reg) u64::from_le_bytes(bytes),
             options(nostack, preserves_flags));
     }
 }
@@ -102,8 +118,11 @@ pub unsafe fn aim(jump_end: u64, target: u64) {
 /// # Safety
 /// As for [`aim`].
 pub unsafe fn target(jump_end: u64) -> u64 {
-    // SAFETY: the caller's promise.
-    jump_end.wrapping_add(unsafe { ((jump_end - 4) as *const i32).read_unaligned() } as u64)
+    // SAFETY: the caller's promise; such a jump has at least five bytes.
+    match unsafe { *((jump_end - JUMP_BYTES) as *const [u8; 5]) } {
+        NO_JUMP => jump_end,
+        [_, distance @ ..] => jump_end.wrapping_add(i32::from_le_bytes(distance) as u64),
+    }
 }
 
 /// # Safety
