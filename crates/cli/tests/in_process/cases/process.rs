@@ -24,7 +24,8 @@ cases! {
         every_thread_has_the_models, children_are_left_out, a_fork_starts_afresh,
         threads_are_given_back, a_thread_that_detaches_is_reported_and_taken_again,
         an_interval_ends_with_its_thread, handlers_are_counted_on_every_thread,
-        a_pool_can_be_cancelled_afterwards, a_printed_tally_names_one_thread;
+        a_pool_can_be_cancelled_afterwards, a_printed_tally_names_one_thread,
+        the_first_thread_may_have_ended;
 }
 
 /// Those that assert the same under `hwtally stat`.
@@ -417,4 +418,19 @@ fn a_printed_tally_names_one_thread() {
         measure(&mut counter, &mut || ()).to_string().contains("calling thread only")
     });
     assert_eq!(printed, [true, false]);
+}
+
+/// It stays in the kernel's list, and answers no signal.
+fn the_first_thread_may_have_ended() {
+    thread::spawn(|| {
+        while !std::fs::read_to_string("/proc/self/status").unwrap().contains("State:\tZ") {
+            thread::yield_now();
+        }
+        finish_child(|| {
+            let (pool, mut counter) = (Pool::spinning(2), process_counter());
+            assert_turns(count(&mut counter, || pool.run()), 2);
+        })
+    });
+    // SAFETY: the thread owns nothing that must be dropped.
+    unsafe { libc::syscall(libc::SYS_exit, 1) };
 }
