@@ -147,7 +147,9 @@ fn a_handler_that_comes_and_goes_is_reported() {
         let job = || unsafe {
             let mut old = std::mem::zeroed();
             libc::sigaction(SIGUSR1, std::ptr::null(), &raw mut old);
-            (HANDLED.store(0, SeqCst), install(SIGUSR1, work, 0), libc::pthread_kill(id, SIGUSR1));
+            HANDLED.store(0, SeqCst);
+            install(SIGUSR1, work, 0);
+            libc::pthread_kill(id, SIGUSR1);
             wait_until_set(&HANDLED);
             libc::sigaction(SIGUSR1, &raw const old, null_mut());
         };
@@ -167,7 +169,8 @@ fn so_is_one_that_raw_calls_remove() {
             let mut old = [0_u64; 4];
             libc::syscall(libc::SYS_rt_sigaction, SIGUSR1, 0, &raw mut old, 8);
             HANDLED.store(0, SeqCst);
-            (install(SIGUSR1, work, flags), libc::pthread_kill(id, SIGUSR1));
+            install(SIGUSR1, work, flags);
+            libc::pthread_kill(id, SIGUSR1);
             wait_until_set(&HANDLED);
             libc::syscall(libc::SYS_rt_sigaction, SIGUSR1, &raw const old, 0, 8);
         };

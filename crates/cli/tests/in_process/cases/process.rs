@@ -259,7 +259,9 @@ pub fn process_counters_overlap() {
     has_begun.recv().unwrap();
     pool.run();
     assert_turns(exact(&first.end().unwrap()), 4);
-    (pool.run(), spin(TURNS), end.send(()).unwrap());
+    pool.run();
+    spin(TURNS);
+    end.send(()).unwrap();
     assert_turns(second.join().unwrap(), 5);
 }
 
@@ -313,7 +315,8 @@ fn children_are_left_out() {
 fn a_fork_starts_afresh() {
     let (pool, mut counter) = (Pool::spinning(2), process_counter());
     counter.begin().unwrap();
-    (pool.run(), settle());
+    pool.run();
+    settle();
     // SAFETY: the other threads hold no lock that the child needs.
     let child = unsafe { libc::fork() };
     if child == 0 {
@@ -403,7 +406,8 @@ fn a_pool_can_be_cancelled_afterwards() -> Verdict {
             return unwound;
         }"#;
     extern "C" fn work() {
-        (settle(), count(&mut process_counter(), || ()));
+        settle();
+        count(&mut process_counter(), || ());
     }
     let library = Library::compile("c++", "c++", "cancel", SOURCE)?;
     // SAFETY: the function has this type.

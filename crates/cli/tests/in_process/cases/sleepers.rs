@@ -118,7 +118,8 @@ fn a_time_out_is_not_begun_again() {
         call(SYS_epoll_wait, &[epoll(), at(&mut [0_u64; 2]), 1, HOUR])
     });
     let (start, tid) = (Instant::now(), told.recv().unwrap());
-    (settle(), thread::sleep(Duration::from_millis(300)));
+    settle();
+    thread::sleep(Duration::from_millis(300));
     count(&mut process_counter(), settle);
     let line = std::fs::read_to_string(format!("/proc/self/task/{tid}/syscall")).unwrap();
     let left = usize::from_str_radix(&line.split(' ').nth(4).unwrap()[2..], 16).unwrap();

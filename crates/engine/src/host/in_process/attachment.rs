@@ -2,8 +2,9 @@
 
 use std::ffi::c_void;
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::hooks::InProcess;
+use super::hooks::{Guard, InProcess};
 use super::roster::{self, Place};
 use super::rseq::Tripwire;
 use super::{Local, begin, end, pause, startup, threads, whole, with_local};
@@ -12,6 +13,7 @@ use crate::loss::Loss;
 use crate::os::signal;
 use crate::os::task::Task;
 use crate::runtime::Host;
+use crate::work::Totals;
 
 impl Local {
     #[cold]
@@ -54,7 +56,7 @@ impl Local {
         }
     }
 
-    fn take_seat(&self, process: &mut super::hooks::Guard) -> Result<(), Loss> {
+    fn take_seat(&self, process: &mut Guard) -> Result<(), Loss> {
         if self.seat.get().is_some() {
             return Ok(());
         }
@@ -100,12 +102,13 @@ extern "C" fn release_context(_: *mut c_void) {
             return local.context.set(Some(context));
         }
         let totals = roster::strike_off(&mut context, &mut process);
-        let postponed = seat.postponed.load(std::sync::atomic::Ordering::Relaxed);
+        let postponed = seat.postponed.load(Relaxed);
         end(&mut context);
         context.release();
         drop(process);
-        (local.seat.set(None), local.entry.set(0));
-        local.update(|own| *own = crate::work::Totals { last_loss: Loss::ThreadEnding, ..totals });
+        local.seat.set(None);
+        local.entry.set(0);
+        local.update(|own| *own = Totals { last_loss: Loss::ThreadEnding, ..totals });
         if postponed != 0 {
             signal::swap_mask(signal::mask() & !postponed);
         }

@@ -54,8 +54,14 @@ pub struct Call {
 impl Call {
     /// The thread need not be called any more.
     pub fn cancel(&mut self) {
-        self.timer.take().map(RunTimer::delete);
+        self.delete_timer();
         (self.sleeper, self.out_of_reach) = (None, None);
+    }
+
+    fn delete_timer(&mut self) {
+        if let Some(timer) = self.timer.take() {
+            timer.delete();
+        }
     }
 
     /// Why counts are lost, if the thread has run outside the engine since the last time.
@@ -253,7 +259,7 @@ pub fn send(
     sleeper: Option<Sleeper>,
 ) -> Result<bool, Loss> {
     let (task, value) = (seat.task(), std::ptr::from_ref(seat) as u64);
-    call.timer.take().map(RunTimer::delete);
+    call.delete_timer();
     let (pid, start) = (sys::pid(), cpu::ticks());
     let is_unchanged = task.run_time() == Some(run_time) && !seat.is_answering.load(Relaxed);
     if !is_unchanged || cpu::ticks().wrapping_sub(start) > FRESH_TICKS {
