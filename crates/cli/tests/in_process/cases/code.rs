@@ -17,6 +17,7 @@ cases! {
         the_program_patches_itself_inside_an_interval, a_function_is_patched_between_intervals,
         a_function_is_patched_through_proc, a_function_that_has_long_rested_is_patched,
         a_function_is_opened_between_intervals_and_patched_inside_one,
+        a_function_is_closed_between_intervals,
         a_library_is_written_in_place, a_library_that_was_run_is_closed,
         a_library_is_replaced_in_the_whole_process, another_thread_patches_a_function,
         a_thread_of_the_process_patches_a_function;
@@ -253,6 +254,29 @@ fn a_function_is_opened_between_intervals_and_patched_inside_one() {
         function.write(0, &version(2));
         assert_eq!(function.call(), 2);
     });
+}
+
+fn a_function_is_closed_between_intervals() {
+    static FAULTS: AtomicU32 = AtomicU32::new(0);
+    #[unsafe(naked)]
+    extern "C" fn padded() {
+        std::arch::naked_asm!(".fill 8192, 1, 0x90", "mov eax, 0", "ret", ".fill 4096, 1, 0xcc")
+    }
+    fn alone_in_its_page() -> Jit {
+        Jit((padded as *const () as usize).next_multiple_of(4096), 1)
+    }
+    extern "C" fn reopen(_: i32) {
+        FAULTS.fetch_add(1, SeqCst);
+        alone_in_its_page().protect(EXECUTABLE);
+    }
+    // SAFETY: the handler makes one system call.
+    unsafe { libc::signal(libc::SIGSEGV, reopen as *const () as usize) };
+    let mut counter = counter();
+    for (faults, rights) in [(1, libc::PROT_READ), (2, libc::PROT_NONE)] {
+        (0..4).for_each(|_| _ = call(&mut counter, alone_in_its_page()));
+        alone_in_its_page().protect(rights);
+        assert_eq!((call(&mut counter, alone_in_its_page()).0, FAULTS.load(SeqCst)), (0, faults));
+    }
 }
 
 fn a_library_is_written_in_place() {

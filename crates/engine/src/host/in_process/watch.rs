@@ -227,6 +227,9 @@ fn adopt(context: &mut Context, process: &mut Process, signals: u64, blocked: im
         LAST_SURVEY.store(now, Relaxed);
         WAS_ALONE.store(threads::is_alone(), Relaxed);
         MOMENT.fetch_min(now.wrapping_sub(start) / 64 / 2, Relaxed);
+    }
+    // A program that handles faults may have closed some of its code in order to get one.
+    if signals & bit(libc::SIGSEGV) != 0 {
         code::check_protections(process);
     }
 }
