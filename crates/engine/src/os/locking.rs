@@ -62,7 +62,7 @@ pub fn lock_all(flags: i32) -> Result<u64, Errno> {
 
 /// Fails as the kernel would, unless the process may lock `size` bytes.
 fn check_limit(size: u64) -> Result<(), Errno> {
-    let limit = sys::limit(libc::RLIMIT_MEMLOCK as u32)?;
+    let limit = sys::limit(libc::RLIMIT_MEMLOCK as _)?;
     if size <= limit {
         return Ok(());
     }

@@ -80,7 +80,7 @@ pub fn signal_thread<H: Host>(context: &mut Context<H>, call: &Call) -> Outcome 
 
 /// Makes `signal` fatal and the process fit for its core file, unless another thread is doing so.
 fn get_ready<H: Host>(signal: i32) -> bool {
-    if sys::limit(libc::RLIMIT_CORE as u32).is_ok_and(|limit| limit > 0) {
+    if sys::limit(libc::RLIMIT_CORE as _).is_ok_and(|limit| limit > 0) {
         apart::mark_image();
         let pid = sys::pid();
         if seccomp::is_in_force() {
@@ -140,17 +140,19 @@ fn is_awake(tid: u32) -> bool {
 unsafe fn park(frame: &Frame) -> ! {
     // SAFETY: these are plain bytes.
     let is_syscall = |address| unsafe { sys::read(address) } == Ok(parking::SYSCALL);
-    let mut parked = match frame.last_syscall().filter(|&address| is_syscall(address)) {
-        Some(address) => frame.asleep_at(address),
-        None => frame.asleep_above(stub().unwrap_or(0)),
-    };
-    parked.mask = u64::MAX;
+    let in_call = frame.last_syscall().filter(|&address| is_syscall(address));
+    let parked =
+        in_call.map(|call| frame.asleep_at(call)).or_else(|| Some(frame.asleep_above(stub()?)));
     PARKED.fetch_add(1, AcqRel);
-    while parked.pc == 0 {
-        sys::wait(&PARKED, PARKED.load(Acquire), 999);
+    if let Some(mut parked) = parked {
+        parked.mask = u64::MAX;
+        // SAFETY: the caller of `crash` has given up this stack.
+        unsafe { parked.restore() }
     }
-    // SAFETY: the caller of `crash` has given up this stack.
-    unsafe { parked.restore() }
+    loop {
+        // SAFETY: only sleeps.
+        let _ = unsafe { sys::raw(parking::CALL, &[]) };
+    }
 }
 
 /// A copy of [`parking::STUB`] that is in the core file.
