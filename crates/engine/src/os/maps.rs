@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use super::seccomp;
 use super::sys::{self, Errno, File, PATH_MAX, syscall};
 use crate::arch::abi::PAGE;
 use crate::fixed::{List, Text};
@@ -66,6 +67,9 @@ pub fn any_private_page(
     const EXCLUSIVE: u64 = 1 << 56;
     const OF_A_FILE: u64 = 1 << 61;
     const BATCH: u64 = 512;
+    if !seccomp::allows_reading_files() {
+        return false;
+    }
     let Ok(table) = File::open(libc::AT_FDCWD, c"/proc/thread-self/pagemap", libc::O_CLOEXEC)
     else {
         return false;

@@ -144,6 +144,12 @@ pub fn allows_masks() -> bool {
     allows(SYS_rt_sigprocmask, &[SIG_SETMASK as u64, 1, 1, super::sys::SIGSET as u64])
 }
 
+/// For a file that the engine can do without.
+pub fn allows_reading_files() -> bool {
+    allows(SYS_openat, &[AT_FDCWD as u64, 1, O_CLOEXEC as u64])
+        && [SYS_pread64, SYS_close].into_iter().all(|number| allows(number, &[3, 1, 1]))
+}
+
 /// The engine has not made a call that it wanted to.
 #[cold]
 #[allow(non_upper_case_globals)]
@@ -154,6 +160,7 @@ pub fn note_refusal(number: c_long, arguments: &[u64]) {
         SYS_futex | SYS_munmap | SYS_prctl | SYS_prlimit64 | SYS_fcntl | SYS_fstatfs => true,
         // It asks `/proc` instead.
         SYS_getppid => true,
+        SYS_getrusage => true,
         // Under a filter, a file's capabilities give a user nothing, and root has them all.
         SYS_fgetxattr => true,
         _ => false,
