@@ -156,11 +156,12 @@ pub fn allows_reading_files() -> bool {
 pub fn note_refusal(number: c_long, arguments: &[u64]) {
     let is_spared = match number {
         SYS_madvise => arguments.get(2) != Some(&(MADV_DONTNEED as u64)),
-        // It spins, or keeps the memory, or does without a name, a limit or a lease.
-        SYS_futex | SYS_munmap | SYS_prctl | SYS_prlimit64 | SYS_fcntl | SYS_fstatfs => true,
+        // It spins, or keeps the memory, or does without a name or a limit.
+        SYS_futex | SYS_munmap | SYS_prctl | SYS_prlimit64 => true,
+        // It does without a lease, or looks for patches however briefly the program has run.
+        SYS_fcntl | SYS_fstatfs | SYS_getrusage => true,
         // It asks `/proc` instead.
         SYS_getppid => true,
-        SYS_getrusage => true,
         // Under a filter, a file's capabilities give a user nothing, and root has them all.
         SYS_fgetxattr => true,
         _ => false,

@@ -261,12 +261,12 @@ pub fn look_for_patches(context: &Context, process: &mut Process) {
     // SAFETY: the usage is plain data, which the kernel fills.
     let usage = unsafe {
         let mut usage: rusage = std::mem::zeroed();
-        let _ = syscall!(SYS_getrusage, RUSAGE_SELF, &raw mut usage);
-        usage
+        syscall!(SYS_getrusage, RUSAGE_SELF, &raw mut usage).map(|_| usage)
     };
     let is_long = |time: timeval| time.tv_sec > 0 || time.tv_usec > 10_000;
-    let had_time =
-        usage.ru_nvcsw + usage.ru_nivcsw > 0 || is_long(usage.ru_utime) || is_long(usage.ru_stime);
+    let had_time = usage.ok().is_none_or(|usage| {
+        usage.ru_nvcsw + usage.ru_nivcsw > 0 || is_long(usage.ru_utime) || is_long(usage.ru_stime)
+    });
     if had_time && !context.hosted.is_vfork_child && process.was_patched() {
         context.host().ledger.lose(Loss::Patched);
     }
