@@ -10,7 +10,7 @@
 
 use std::ops::Range;
 
-use super::{ALIVE, BATCH, CODE_BYTES, Cache, FRAGMENTS, LINKS, NO_BOUNDS};
+use super::{ALIVE, BATCH, Bounds, CODE_BYTES, Cache, FRAGMENTS, LINKS};
 use crate::arch::abi::PAGE;
 use crate::arch::{Entry, ExitKind, Fixup, Output, Placement, Trace, Trust, link};
 use crate::fixed::List;
@@ -277,7 +277,7 @@ impl Cache {
             let is_whole = matches!(unit.health, Health::Sound | Health::Dormant);
             unit.health = if is_whole { Health::Dormant } else { Health::Gone };
         }
-        self.bounds.fill_to(self.fragments.len().div_ceil(BATCH), NO_BOUNDS);
+        self.bounds.fill_to(self.fragments.len().div_ceil(BATCH), Bounds::EMPTY);
         self.rehash(self.fragments.len() + 1);
         self.write_stubs();
         true
@@ -327,7 +327,7 @@ impl Cache {
             let fragment = &mut self.fragments[index];
             (fragment.pc, fragment.flags) =
                 (fragment.pc.wrapping_add(source), fragment.flags | ALIVE);
-            self.bounds[index / BATCH] = fragment.widen(self.bounds[index / BATCH]);
+            self.bounds[index / BATCH].add(&fragment.source());
             self.hash(index);
             if self.fragments[index].entry == Entry::Indirect {
                 self.publish(index);

@@ -12,6 +12,7 @@
 
 mod archive;
 mod audit;
+mod bounds;
 mod index;
 
 use std::ops::Range;
@@ -20,6 +21,8 @@ use archive::Archive;
 pub use archive::PARTS as ARCHIVE_PARTS;
 use audit::Audit;
 
+use self::bounds::Bounds;
+use super::ranges::common;
 use crate::arch::abi::PAGE;
 use crate::arch::link::{self, ExitStubs, JUMP_BYTES, JUMP_TABLE_ENTRIES, STUB_BYTES};
 use crate::arch::{
@@ -45,7 +48,6 @@ const MANY_FRAGMENTS: usize = 32 << 10;
 const LOOP_BYTES: u64 = 128;
 /// Fragments per entry of [`Cache::bounds`]. Forgetting code looks only at the batches near it.
 const BATCH: usize = 256;
-const NO_BOUNDS: (u64, u64) = (u64::MAX, 0);
 
 /// An index plus one, or 0 for none.
 type Id = u32;
@@ -81,10 +83,14 @@ impl Fragment {
         self.flags & flag != 0
     }
 
-    /// `bounds`, widened to hold the guest's code that it copies.
-    fn widen(&self, (low, high): (u64, u64)) -> (u64, u64) {
+    /// Addresses that enclose the guest's code that it copies.
+    fn source(&self) -> Range<u64> {
         let at = |distance: i16| self.pc.wrapping_add(distance as u64);
-        (low.min(at(self.reach.0)), high.max(at(self.reach.1)))
+        at(self.reach.0)..at(self.reach.1)
+    }
+
+    fn copies(&self, range: &Range<u64>) -> bool {
+        self.has(ALIVE) && !common(&self.source(), range).is_empty()
     }
 }
 
@@ -127,7 +133,7 @@ pub struct Cache {
     /// It has had many fragments.
     is_large: bool,
     /// For each batch, addresses that enclose the sources of its live fragments.
-    bounds: List<(u64, u64), { FRAGMENTS / BATCH }>,
+    bounds: List<Bounds, { FRAGMENTS / BATCH }>,
     buckets: List<Id, FRAGMENTS>,
     fragments: List<Fragment, FRAGMENTS>,
     links: List<Link, LINKS>,
@@ -272,9 +278,9 @@ impl Cache {
                 | flag(EXACT_FAULT_FLAGS, placement.exact_fault_flags),
         });
         if index.is_multiple_of(BATCH) {
-            self.bounds.push(NO_BOUNDS);
+            self.bounds.push(Bounds::EMPTY);
         }
-        self.bounds[index / BATCH] = self.fragments[index].widen(self.bounds[index / BATCH]);
+        self.bounds[index / BATCH].add(&self.fragments[index].source());
         if trace.entry == Entry::Indirect {
             let [entry, miss_end] = [out.entry, out.miss_end].map(|at| at - placement.origin);
             self.landing = Landing { entry, miss_end };
@@ -354,32 +360,29 @@ impl Cache {
     pub fn forget(&mut self, range: &Range<u64>) {
         self.archive.forget(range);
         self.audit.forget(range);
-        let overlaps = |(low, high)| low < range.end && high > range.start;
         for batch in 0..self.bounds.len() {
-            if !overlaps(self.bounds[batch]) {
+            if !self.bounds[batch].may_overlap(range) {
                 continue;
             }
-            self.bounds[batch] = NO_BOUNDS;
+            let mut bounds = Bounds::EMPTY;
             for index in (batch * BATCH..self.fragments.len()).take(BATCH) {
                 let fragment = self.fragments[index];
-                if overlaps(fragment.widen(NO_BOUNDS)) {
+                if fragment.copies(range) {
                     self.remove(index);
                 } else if fragment.has(ALIVE) {
-                    self.bounds[batch] = fragment.widen(self.bounds[batch]);
+                    bounds.add(&fragment.source());
                 }
             }
+            self.bounds[batch] = bounds;
         }
     }
 
-    /// For when fragments are to be emitted in another way.
     /// Whether a live fragment may copy any of `range`.
     pub fn copies(&self, range: &Range<u64>) -> bool {
-        let overlaps = |(low, high)| low < range.end && high > range.start;
-        self.fragments
-            .iter()
-            .any(|fragment| fragment.has(ALIVE) && overlaps(fragment.widen(NO_BOUNDS)))
+        self.fragments.iter().any(|fragment| fragment.copies(range))
     }
 
+    /// For when fragments are to be emitted in another way.
     pub fn forget_all(&mut self) {
         self.archive.stop();
         self.forget(&(0..u64::MAX));
