@@ -48,3 +48,34 @@ HELPER(signals) {
     check(handled >= WORKERS * (volleys - 1)); // the last volley may come too late
     report_variable(22 * rounds + 5 * handled);
 }
+
+// So many patches to generated code that busy threads are running, each with a volley of signals on
+// an alternate stack. Every fourth goes to a new page. A worker's round is 1,007 instructions.
+u8 *volatile generated;
+long run_generated(volatile long *stop);
+__asm__(".text; run_generated: xor %edx, %edx; mov %rdi, %rsi\n"
+        "1: mov $500, %edi; call *generated(%rip); inc %rdx; cmpq $0, (%rsi); je 1b; mov %rdx, %rax; ret");
+static void busy_in_generated_code(void) {
+    stack_t stack = {.ss_sp = map(16 * PAGE, RW), .ss_size = 16 * PAGE};
+    sys(sigaltstack, &stack), __sync_fetch_and_add(&rounds, run_generated(&stop));
+}
+static void generate(volatile u64 *code, u64 value) {
+    code[1] = 0xc300;                                // ret
+    code[0] = 0xb8fc75cfff | (value & 0xffff) << 40; // 1: dec %edi; jnz 1b; mov $value, %eax
+    generated = (u8 *)code;
+}
+HELPER(patches) {
+    struct thread all[WORKERS];
+    long patches = size();
+    u8 *pages = map(2500 * PAGE, RWX);
+    on(64, count_signal, SA_ONSTACK), generate((u64 *)pages, 0);
+    for (int i = 0; i < WORKERS; i++) spawn(&all[i], busy_in_generated_code);
+    for (long patch = 0; patch < patches; patch++) {
+        generate((u64 *)(pages + patch / 4 * PAGE), patch);
+        for (int i = 0; i < WORKERS; i++) sys(tkill, all[i].tid, 64);
+        check(((int (*)(long))generated)(10000) == patch);
+    }
+    stop = 1;
+    for (int i = 0; i < WORKERS; i++) join(&all[i]);
+    report_variable(1007 * rounds + 5 * handled);
+}
