@@ -77,6 +77,8 @@ pub struct AddressSpace {
     /// No call has changed it unseen.
     pub is_complete: bool,
     pub reliance: Reliance,
+    /// A second thread has been started.
+    pub has_threads: bool,
     /// How many threads have detached, and so may be changing it.
     pub native_threads: u32,
     /// Some pages may fault whatever their protection, as guard regions do.

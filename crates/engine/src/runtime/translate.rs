@@ -42,7 +42,7 @@ impl<H: Host> Context<H> {
         }
         // Another thread may be about to take the jump that gluing overwrites.
         let open_end = process.caches.of(self).cache.open_end().filter(|_| !self.is_sharing());
-        let glues = link.is_some() && link == open_end && !process.trace.is_generated;
+        let glues = link.is_some() && link == open_end && !process.trace.may_be_patched;
         let first = self.add_fragment(process, glues)?;
         // Compilers put the likely way straight on, so what follows a conditional jump is put right
         // after it, before anything else takes the place.
@@ -59,7 +59,7 @@ impl<H: Host> Context<H> {
             {
                 break;
             }
-            let glues = !process.trace.is_generated;
+            let glues = !process.trace.may_be_patched;
             let Ok(next) = self.add_fragment(process, glues) else { break };
             if !glues {
                 process.caches.of(self).cache.link_once(link, next);
@@ -118,7 +118,7 @@ impl<H: Host> Context<H> {
         scan(process, pc, entry, may_loop, self.trusts_files)?;
         let trace = &mut process.trace;
         trace.may_loop = may_loop;
-        if trace.is_generated || trace.trust != Trust::Fixed {
+        if trace.may_be_patched || trace.trust != Trust::Fixed {
             trace.stop_at_serializing();
         }
         H::on_trace(trace)?;
@@ -206,7 +206,7 @@ fn scan<H: Host>(
 ) -> Result<(), Loss> {
     let Process { regions, trace, decoding, .. } = process;
     let region = regions.find(pc).ok_or(Loss::UnreadableCode)?;
-    trace.is_generated = region.is_generated;
+    trace.may_be_patched = region.is_generated || regions.space.has_threads;
     if region.trust == Trust::Fixed || trusts_files && region.trust == Trust::Watched {
         let _keys = region.is_keyed.then(AllKeys::open);
         let length = (region.end - region.start) as usize;

@@ -267,25 +267,32 @@ HELPER(patched_under_threads) {
     stop = 1, join(&threads[0]), join(&threads[1]);
 }
 
-// A thread waits in generated code until what follows has been patched. They share one processor,
+// A thread waits in a loop until what follows has been patched. They share one processor,
 // so the patch finds it stopped anywhere in its loop.
 static volatile long seen_by_waiter;
-static void wait_in_code(void) {
-    for (long round = 1; round < 60; round++) seen_by_waiter = ((long (*)(long, volatile long *))page)(round, &version);
-}
-HELPER(patched_behind_a_wait) {
-    struct thread thread;
-    u64 processors[16] = {0}, one[16] = {0}, at = 0;
+static void use_one_processor(void) {
+    static u64 processors[16], one[16], at;
     for (sys(sched_getaffinity, 0, sizeof processors, processors); !processors[at];) at++;
     one[at] = processors[at] & -processors[at], sys(sched_setaffinity, 0, sizeof one, one);
-    page = map(PAGE, RW);
-    ((u64 *)page)[0] = 0x0000b8fb7c3e3948; // 1: cmp %rdi, (%rsi); jl 1b; mov $0, %eax
-    ((u64 *)page)[1] = 0xc30000;           // ret
-    sys(mprotect, page, PAGE, RX), spawn(&thread, wait_in_code);
-    for (long round = 1; round < 60; round++) {
-        nap(2), sys(mprotect, page, PAGE, RWX), page[6] = round, sys(mprotect, page, PAGE, RX), version = round;
-        for (long before = round - 1, tries = 0; seen_by_waiter == before && tries < 5000; tries++) nap(1);
+}
+static void wait_in_code(void) {
+    for (long round = 1;; round++) seen_by_waiter = ((long (*)(long, volatile long *))page)(round, &version);
+}
+static void patch_behind_a_wait(long rounds) {
+    struct thread thread;
+    use_one_processor(), spawn(&thread, wait_in_code);
+    for (long round = 1; round < rounds; round++) {
+        nap(20), sys(mprotect, page, PAGE, RWX), page[54] = round, sys(mprotect, page, PAGE, RX), version = round;
+        for (long tries = 0; seen_by_waiter == round - 1 && tries < 5000; tries++) nap(1);
         check(seen_by_waiter == round);
     }
-    join(&thread);
+}
+extern u64 waiting_loop[];
+__asm__(".pushsection .text.waiting, \"ax\"; .balign 4096\n"
+        "waiting_loop: .rept 48; nop; .endr; cmp %rdi, (%rsi); jl waiting_loop; mov $0, %eax; ret; .balign 4096; .popsection");
+HELPER(text_patched_behind_a_wait) { page = (u8 *)waiting_loop, patch_behind_a_wait(2); }
+HELPER(patched_behind_a_wait) {
+    page = map(PAGE, RW);
+    for (int i = 0; i < 8; i++) ((volatile u64 *)page)[i] = waiting_loop[i];
+    sys(mprotect, page, PAGE, RX), patch_behind_a_wait(10);
 }

@@ -36,6 +36,7 @@ pub fn trials() -> Vec<Trial> {
         racing("protection", "at_the_limit_on_mappings"),
         racing("protection", "patched_under_threads"),
         racing("protection", "patched_behind_a_wait"),
+        racing("protection", "text_patched_behind_a_wait"),
     ]
 }
 

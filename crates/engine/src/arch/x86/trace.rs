@@ -37,7 +37,7 @@ pub struct Trace {
     /// It is reached by a short jump back.
     pub may_loop: bool,
     /// Another thread may patch it while it runs, so no fragment may run straight into it.
-    pub is_generated: bool,
+    pub may_be_patched: bool,
     pub steps: List<Step, MAX_STEPS>,
     /// All it takes to rebuild the steps: their bytes.
     pub saved: List<u8, MAX_SAVED>,
@@ -50,7 +50,7 @@ impl Trace {
             entry: Entry::Direct,
             trust: Trust::Fixed,
             may_loop: false,
-            is_generated: false,
+            may_be_patched: false,
             steps: List::new(),
             saved: List::new(),
         }
