@@ -25,9 +25,9 @@ pub const UNCHANGING: u64 = 0;
 struct Entry {
     /// A hash of the file's identity, or 0.
     key: AtomicU64,
-    /// A hash of its size and time when it was last trusted.
+    /// A hash of its size and time when it was last trusted, or 0.
     stamp: AtomicU64,
-    /// Odd while it is trusted, and 0 if it never was.
+    /// Odd while it is trusted, and 0 if it has been neither trusted nor written.
     generation: AtomicU32,
 }
 
@@ -82,7 +82,7 @@ impl CodeFiles {
                 Writers::Unknown if generation == 0 => {}
                 _ => return None,
             }
-            if generation == 0 {
+            if entry.stamp.load(Relaxed) == 0 {
                 self.add_path(file)?;
             }
             entry.stamp.store(hash(facts.stamp), Relaxed);
@@ -97,12 +97,19 @@ impl CodeFiles {
         version == UNCHANGING || entry.generation.load(Acquire) == (version >> 32) as u32
     }
 
-    /// The command is about to write to a file. Returns whether that ends a version of it.
-    pub fn distrust(&self, facts: &Facts) -> bool {
-        let Some((_, entry)) = self.entry(facts, false) else { return false };
+    /// The command is about to write to a file, unless it `is_refused`. Returns whether that ends a
+    /// version of it.
+    pub fn distrust(&self, facts: &Facts, is_refused: impl FnOnce() -> bool) -> bool {
+        // If it is mapped later, only its entry can tell that it has a writer.
+        let is_wanted = self.entry(facts, false).is_some() || facts.is_foreign();
+        let Some((_, entry)) =
+            (is_wanted && !is_refused()).then(|| self.entry(facts, true)).flatten()
+        else {
+            return false;
+        };
         self.check(entry, facts);
-        let end = |generation| is_trusted(generation).then_some(generation + 1);
-        entry.generation.fetch_update(AcqRel, Acquire, end).is_ok()
+        let end = |generation: u32| Some(generation.next_multiple_of(2).max(2));
+        entry.generation.fetch_update(AcqRel, Acquire, end).is_ok_and(is_trusted)
     }
 
     /// `facts` must have been gathered before the call.

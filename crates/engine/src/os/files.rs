@@ -14,6 +14,7 @@ pub struct Facts {
     pub stamp: [u64; 3],
     pub mode: u32,
     pub links: u32,
+    pub owner: u32,
 }
 
 impl Facts {
@@ -32,6 +33,7 @@ impl Facts {
             stamp: [size, words[14], words[15]],
             mode: (mode >> 32) as u16 as u32,
             links: links as u32,
+            owner: (links >> 32) as u32,
         })
     }
 
@@ -43,9 +45,23 @@ impl Facts {
         self.stamp[0]
     }
 
+    /// Whether the kernel would tell this process nothing of its [`writers`].
+    pub fn is_foreign(&self) -> bool {
+        // SAFETY: only asks.
+        unsafe { syscall!(SYS_geteuid) }.is_ok_and(|user| user != 0 && user != self.owner.into())
+    }
+
     pub fn is_regular(&self) -> bool {
         self.mode & S_IFMT == S_IFREG
     }
+}
+
+/// Whether this process is sure to be refused if it opens a file for writing.
+pub fn is_read_only(directory: i32, path: &CStr) -> bool {
+    let flags = AT_EACCESS | AT_EMPTY_PATH;
+    // SAFETY: only asks.
+    let answer = unsafe { syscall!(SYS_faccessat2, directory, path.as_ptr(), W_OK, flags) };
+    matches!(answer, Err(EACCES | EROFS))
 }
 
 fn control(file: i32, request: i32, argument: i32) -> Result<i32, Errno> {
@@ -113,7 +129,7 @@ mod tests {
         let known = std::fs::metadata("/proc/self/exe").unwrap();
         assert_eq!(facts.stamp, [known.size(), known.mtime() as u64, known.mtime_nsec() as u64]);
         assert_eq!((facts.inode(), facts.mode), (known.ino(), known.mode()));
-        assert_eq!(u64::from(facts.links), known.nlink());
+        assert_eq!((u64::from(facts.links), facts.owner), (known.nlink(), known.uid()));
         let device = makedev(facts.identity[0] as u32, (facts.identity[0] >> 32) as u32);
         assert_eq!(device, known.dev());
     }

@@ -28,6 +28,13 @@ EXACT(mapped_before_and_closed) {
     u8 *view = (u8 *)sys(mmap, 0, PAGE, RW, MAP_SHARED, file);
     sys(close, file), load(), emit(view, 2), is_new();
 }
+// Where the test may change its user, the kernel grants no lease on the file.
+EXACT(opened_before_by_another_user) {
+    create(), sys(chmod, "library", 0666), sys(dup2, sys(open, "library", O_RDONLY), 30),
+    sys(setresuid, -1, 65534, -1);
+    long file = sys(open, "/proc/self/fd/30", O_WRONLY);
+    library = (u8 *)sys(mmap, 0, PAGE, RX, MAP_PRIVATE, 30), check(run(library) == 1), overwrite(file), is_new();
+}
 EXACT(by_a_hard_link) { create(), load(), sys(link, "library", "link"), overwrite(sys(open, "link", O_WRONLY)), is_new(); }
 EXACT(by_openat2) {
     u64 how[3] = {O_WRONLY};

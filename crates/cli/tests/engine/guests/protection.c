@@ -289,7 +289,8 @@ static void patch_behind_a_wait(long rounds) {
 }
 extern u64 waiting_loop[];
 __asm__(".pushsection .text.waiting, \"ax\"; .balign 4096\n"
-        "waiting_loop: .rept 48; nop; .endr; cmp %rdi, (%rsi); jl waiting_loop; mov $0, %eax; ret; .balign 4096; .popsection");
+        "waiting_loop: clc; jnc 1f; ud2; 1: .rept 43; nop; .endr; cmp %rdi, (%rsi); jl 1b\n"
+        "mov $0, %eax; ret; .balign 4096; .popsection");
 HELPER(text_patched_behind_a_wait) { page = (u8 *)waiting_loop, patch_behind_a_wait(2); }
 HELPER(patched_behind_a_wait) {
     page = map(PAGE, RW);

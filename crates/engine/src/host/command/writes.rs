@@ -68,7 +68,9 @@ fn distrust_file(context: &mut Context, directory: i32, path: &CStr) {
     let Ok(facts) = Facts::of(directory, path, AT_EMPTY_PATH) else { return };
     let ledger = context.host().ledger;
     if facts.is_regular() && facts.size() > 0 {
-        if ledger.files.distrust(&facts) {
+        // The owner may set its time all the same.
+        let is_refused = || facts.is_foreign() && files::is_read_only(directory, path);
+        if ledger.files.distrust(&facts, is_refused) {
             let may_map = |ids| maps::has_inode(ids, facts.inode()) != Ok(false);
             notices::post(context, Notice::File, |slot| slot.visible_ids().is_none_or(may_map));
         }
