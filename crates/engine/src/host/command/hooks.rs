@@ -11,8 +11,9 @@ use libc::*;
 use super::census::{self, Sums};
 use super::launcher::Launcher;
 use super::limits::{self, Kept};
-use super::mappings::{self, BLINDING_CALLS};
+use super::mappings;
 use super::own_file::OwnFile;
+use super::reliance::{self, BLINDING_CALLS};
 use super::rings::{self, Rings};
 use super::room::{self, Usage};
 use super::writes::Target;
@@ -306,7 +307,7 @@ fn intercept(context: &mut Context, mut process: Guard, call: &Call) -> Outcome 
         SYS_exit => spawn::exit_thread(context, process, call.arguments[0]),
         number if MAPPING_CALLS.contains(&number) => mappings::intercept(context, process, call),
         number if BLINDING_CALLS.contains(&number) => {
-            mappings::before_blinding_call(&mut process, call);
+            reliance::before_blinding_call(&mut process, call);
             Outcome::Proceed
         }
         SYS_prctl if call.arguments[0] as i32 == PR_SET_NAME => {
@@ -343,12 +344,12 @@ fn intercept(context: &mut Context, mut process: Guard, call: &Call) -> Outcome 
             Outcome::Proceed
         }
         SYS_exit_group => {
-            mappings::look_for_patches(context, &mut process);
+            reliance::look_for_patches(context, &mut process);
             archives::finish(context, &mut process);
             Outcome::Proceed
         }
         SYS_execve | SYS_execveat => {
-            mappings::look_for_patches(context, &mut process);
+            reliance::look_for_patches(context, &mut process);
             archives::finish(context, &mut process);
             exec::intercept(context, process, call)
         }

@@ -24,6 +24,7 @@ mod maker;
 mod mappings;
 mod notices;
 mod own_file;
+mod reliance;
 mod remote_writes;
 mod rings;
 mod room;

@@ -10,7 +10,7 @@
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 use super::hooks::{Context, Process};
-use super::mappings;
+use super::reliance;
 use crate::counts::ledger::{Ledger, Slot};
 use crate::loss::Loss;
 use crate::os::sys;
@@ -101,7 +101,7 @@ fn read(context: &mut Context, process: &mut Process, kept: u32) {
         process.regions.checksums.clear();
     }
     if notices & Notice::Memory as u32 != 0 {
-        mappings::rely_on(process, Reliance::Nothing);
+        reliance::rely_on(process, Reliance::Nothing);
     }
     if notices & Notice::Written as u32 != 0 {
         process.stop_protecting();

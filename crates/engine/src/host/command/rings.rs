@@ -8,7 +8,7 @@ use std::ops::Range;
 use libc::*;
 
 use super::hooks::Process;
-use super::mappings;
+use super::reliance;
 use crate::fixed::List;
 use crate::os::sys;
 use crate::runtime::address_space::Reliance;
@@ -78,6 +78,6 @@ pub fn before(process: &mut Process, call: &Call) {
         _ => false,
     };
     if !is_harmless {
-        mappings::rely_on(process, Reliance::Files);
+        reliance::rely_on(process, Reliance::Files);
     }
 }

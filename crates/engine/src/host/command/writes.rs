@@ -9,8 +9,8 @@ use std::ffi::CStr;
 use libc::*;
 
 use super::hooks::Context;
-use super::mappings;
 use super::notices::{self, Notice};
+use super::reliance;
 use crate::fixed::Text;
 use crate::os::files::{self, Facts};
 use crate::os::maps;
@@ -77,7 +77,7 @@ fn distrust_file(context: &mut Context, directory: i32, path: &CStr) {
     } else if facts.mode == S_IFREG | 0o600 {
         distrust_memory(context, directory, path);
     } else if facts.mode & S_IFMT == S_IFCHR && path.to_bytes().ends_with(b"userfaultfd") {
-        mappings::expect_pager(&mut context.lock());
+        reliance::expect_pager(&mut context.lock());
     }
 }
 
@@ -96,7 +96,7 @@ fn distrust_memory(context: &mut Context, directory: i32, path: &CStr) {
     drop(file);
     let thread = names.next().and_then(|name| str::from_utf8(name).ok()?.parse().ok());
     if thread.is_some_and(|thread| thread == sys::pid() || thread == sys::tid()) {
-        return mappings::rely_on(&mut context.lock(), Reliance::Nothing);
+        return reliance::rely_on(&mut context.lock(), Reliance::Nothing);
     }
     post_to_thread(context, Notice::Memory, thread);
 }
