@@ -98,6 +98,23 @@ impl<T: Copy, const N: usize> List<T, N> {
         unsafe { self.items[self.length - 1].assume_init_mut() }
     }
 
+    /// Appends `length` of its items from `start` on to `other`, at most 16, by one copy of a fixed
+    /// size where it can.
+    #[inline(always)]
+    pub fn copy_short<const M: usize>(&self, start: usize, length: usize, other: &mut List<T, M>) {
+        let (items, place) = (
+            self.items[start..].first_chunk::<16>(),
+            other.items[other.length..].first_chunk_mut(),
+        );
+        match items.zip(place).filter(|_| start + length <= self.length) {
+            Some((items, place)) => {
+                *place = *items;
+                other.length += length.min(16);
+            }
+            None => other.extend(&self[start..start + length]),
+        }
+    }
+
     /// Appends the first `length` of `items`, at most 16, where it can by one copy of a fixed size.
     #[inline(always)]
     pub fn extend_short(&mut self, items: &[T], length: usize) {

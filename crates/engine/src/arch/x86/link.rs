@@ -71,15 +71,31 @@ impl ExitStubs {
     /// # Safety
     /// That must be executable memory not in use.
     pub unsafe fn write(&self, first: u64, numbers: Range<u64>) {
-        const BYTES: usize = STUB_BYTES as usize;
-        let mut asm = Asm::<BYTES>::new(0);
-        asm.segment = self.segment;
+        let mut model = Asm::<{ STUB_BYTES as usize }>::new(first);
+        model.segment = self.segment;
+        model.store_word(self.exit_number, 0);
+        model.jump(JMP, self.leave);
+        // It ends with the place of the word, the word, and the jump.
+        let (jump, mut bytes) = (model.code.len() - 4, [0xcc; STUB_BYTES as usize]);
+        let (place, word) = (jump - 9, jump - 5);
+        bytes[..model.code.len()].copy_from_slice(&model.code);
+        let field = |at: usize| u32::from_le_bytes(std::array::from_fn(|byte| bytes[at + byte]));
+        let is_relative = self.segment == Segment::NONE;
         for number in numbers {
-            asm.restart(first + number * STUB_BYTES);
-            asm.store_word(self.exit_number, number as u32);
-            asm.jump(JMP, self.leave);
+            let (stub, moved) =
+                ((first + number * STUB_BYTES) as *mut u8, (number * STUB_BYTES) as u32);
+            let fields = [
+                (place, field(place).wrapping_sub(moved * u32::from(is_relative))),
+                (word, number as u32),
+                (jump, field(jump).wrapping_sub(moved)),
+            ];
             // SAFETY: the caller's promise.
-            unsafe { asm.install() };
+            unsafe {
+                stub.cast::<[u8; STUB_BYTES as usize]>().write(bytes);
+                fields
+                    .into_iter()
+                    .for_each(|(at, value)| stub.add(at).cast::<u32>().write_unaligned(value));
+            }
         }
     }
 }

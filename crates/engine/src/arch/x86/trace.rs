@@ -105,7 +105,7 @@ impl Trace {
     /// Appends a step's own bytes to `code`.
     #[inline]
     pub fn copy<const N: usize>(&self, step: &Step, code: &mut List<u8, N>) {
-        code.extend_short(&self.saved[step.saved_at.into()..], step.length.into());
+        self.saved.copy_short(step.saved_at.into(), step.length.into(), code);
     }
 
     /// Fills the trace from `code`, which is the guest's memory from `base` on. With `may_loop`, it

@@ -41,6 +41,12 @@ struct Header {
     counters: u32,
 }
 
+impl Header {
+    fn bytes(start: u64) -> Range<u64> {
+        start..start + size_of::<Self>() as u64
+    }
+}
+
 /// The process is about to run the program in `file`, and has translated nothing yet.
 pub fn start(context: &mut Context, process: &mut Process, file: &File) -> Option<()> {
     let ledger = context.host().ledger;
@@ -138,13 +144,13 @@ impl Store {
     fn header(&self) -> Option<Header> {
         let mut header = Header::default();
         let start = &raw mut header as u64;
-        self.transfer(libc::SYS_preadv, 0, [start..start + size_of::<Header>() as u64])?;
+        self.transfer(libc::SYS_preadv, 0, [Header::bytes(start)])?;
         Some(header)
     }
 
     fn set_header(&self, header: &Header) -> Option<()> {
         let start = std::ptr::from_ref(header) as u64;
-        self.transfer(libc::SYS_pwritev, 0, [start..start + size_of::<Header>() as u64])
+        self.transfer(libc::SYS_pwritev, 0, [Header::bytes(start)])
     }
 
     fn read(&self, parts: [Range<u64>; ARCHIVE_PARTS]) -> bool {

@@ -12,7 +12,7 @@ use std::ops::Range;
 
 use super::{ALIVE, BATCH, Bounds, CODE_BYTES, Cache, FRAGMENTS, LINKS};
 use crate::arch::abi::PAGE;
-use crate::arch::{Entry, ExitKind, Fixup, Output, Placement, Trace, Trust, link};
+use crate::arch::{Entry, ExitKind, Fixup, Output, Placement, Trace, Trust, link, simd};
 use crate::fixed::List;
 use crate::os::sys;
 
@@ -309,6 +309,16 @@ impl Cache {
         true
     }
 
+    #[inline]
+    fn prefetch_for_waking(&self, index: usize, source: u64) {
+        if let Some(later) = self.fragments.get(index) {
+            self.prefetch_bucket(later.pc.wrapping_add(source));
+            if later.entry == Entry::Indirect {
+                simd::prefetch(self.entry_address(index) as *const u8);
+            }
+        }
+    }
+
     /// Its source and the cache have moved by these distances.
     fn wake_run(&mut self, (run, next): (Run, Run), (source, cache): (u64, u64)) {
         let between = |field: fn(Run) -> u32| field(run) as usize..field(next) as usize;
@@ -320,7 +330,7 @@ impl Cache {
         for constant in &mut self.constants[between(|run| run.constant)] {
             *constant = constant.wrapping_add(source);
         }
-        for link in &mut self.links[between(|run| run.link)] {
+        for link in self.links[between(|run| run.link)].iter_mut().take_while(|_| source != 0) {
             link.pc = { link.pc }.wrapping_add(source);
         }
         for index in between(|run| run.fragment) {
@@ -329,8 +339,9 @@ impl Cache {
                 (fragment.pc.wrapping_add(source), fragment.flags | ALIVE);
             self.bounds[index / BATCH].add(&fragment.source());
             self.hash(index);
+            self.prefetch_for_waking(index + 8, source);
             if self.fragments[index].entry == Entry::Indirect {
-                self.publish(index);
+                self.publish_new(index);
             }
         }
     }

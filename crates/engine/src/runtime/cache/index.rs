@@ -25,9 +25,14 @@ impl Cache {
     #[inline]
     pub fn prefetch(&self, trace: &Trace) {
         for pc in trace.steps.last().into_iter().flat_map(|last| last.ways_on()) {
-            simd::prefetch(&raw const self.buckets[self.bucket(pc).0]);
+            self.prefetch_bucket(pc);
             simd::prefetch(pc as *const u8);
         }
+    }
+
+    #[inline]
+    pub(super) fn prefetch_bucket(&self, pc: u64) {
+        simd::prefetch(&raw const self.buckets[self.bucket(pc).0]);
     }
 
     /// Makes the hash table anew, with room for so many `fragments`.
@@ -91,7 +96,7 @@ impl Cache {
         let (fragment, entry) = (self.fragments[index], self.entry_address(index));
         invariant!(fragment.entry == Entry::Indirect && fragment.has(ALIVE));
         let miss_end = |entry: u64| entry - self.landing.entry + self.landing.miss_end;
-        let (mut head, miss) =
+        let (head, miss) =
             (self.jump_table[link::jump_table_index(fragment.pc)], self.addresses.miss);
         let (mut next, mut length) = (head, 0);
         while next != miss {
@@ -103,12 +108,20 @@ impl Cache {
         }
         // Page-aligned functions all fall into a few chains. A very long one is slower than a miss,
         // so it starts again.
-        if length == u8::MAX {
-            head = miss;
+        if length >= 255 {
+            self.set_head(fragment.pc, miss);
         }
-        // SAFETY: as above.
-        unsafe { link::aim(miss_end(entry), head) };
-        self.set_head(fragment.pc, entry);
+        self.publish_new(index);
+    }
+
+    /// The same for one that is not in its chain.
+    #[inline]
+    pub(super) fn publish_new(&mut self, index: usize) {
+        let (pc, entry) = (self.fragments[index].pc, self.entry_address(index));
+        let head = self.jump_table[link::jump_table_index(pc)];
+        // SAFETY: every such fragment has its jump for a miss there.
+        unsafe { link::aim(entry - self.landing.entry + self.landing.miss_end, head) };
+        self.set_head(pc, entry);
     }
 
     fn set_head(&mut self, pc: u64, address: u64) {

@@ -252,14 +252,33 @@ impl Emitter<'_> {
         if self.trace.trust != Trust::Fixed {
             self.verify();
         }
-        let mut open = true;
-        for (index, step) in block.iter().enumerate() {
+        let (mut open, mut index) = (true, 0);
+        loop {
+            index += self.copy_plain(&block[index..self.next_instrumented(index, block)]);
+            let Some(step) = block.get(index) else { break };
             self.on_step(block, index);
             open = self.step(step);
             self.on_step_done(step, index);
+            index += 1;
         }
         self.on_block_done(block);
         open
+    }
+
+    /// Copies at one stroke the first `steps` that need no change, and returns how many they are.
+    #[inline]
+    fn copy_plain(&mut self, steps: &[Step]) -> usize {
+        let is_plain = |step: &&Step| step.flow == Flow::Plain && step.displacement_at == 0;
+        let plain = &steps[..steps.iter().take_while(is_plain).count()];
+        let (Some(first), Some(last), 0) = (plain.first(), plain.last(), self.describe_at) else {
+            return 0;
+        };
+        let (start, end) =
+            (usize::from(first.saved_at), usize::from(last.saved_at + u16::from(last.length)));
+        for at in (start..end).step_by(16) {
+            self.trace.saved.copy_short(at, (end - at).min(16), &mut self.out.asm.code);
+        }
+        plain.len()
     }
 
     /// Returns whether control can run off the end.

@@ -47,6 +47,12 @@ impl Emitter<'_> {
         self.progress.counting.place = self.cheapest_place(block);
     }
 
+    /// The step before which the block is counted, unless it has been.
+    #[inline]
+    pub(super) fn counting_place(&self) -> Option<usize> {
+        self.progress.counting.uncounted.as_ref().map(|_| self.progress.counting.place.0)
+    }
+
     /// Counts the block if the best place is before the step at `index`.
     #[inline]
     pub(super) fn count_before(&mut self, index: usize) {

@@ -103,6 +103,15 @@ impl Emitter<'_> {
         }
     }
 
+    /// From `index` up to the step that this returns, plain ones need no hooks.
+    #[inline]
+    pub fn next_instrumented(&self, index: usize, block: &[Step]) -> usize {
+        match self.instruments.models {
+            Some(_) => index,
+            None => self.counting_place().filter(|&place| place >= index).unwrap_or(block.len()),
+        }
+    }
+
     /// The step at `index` comes next.
     #[inline]
     pub fn on_step(&mut self, block: &[Step], index: usize) {
