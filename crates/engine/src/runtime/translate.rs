@@ -34,6 +34,9 @@ impl<H: Host> Context<H> {
             self.flush(process)?;
             link = None;
         }
+        if !self.is_sharing() {
+            process.caches.of(self).cache.sort_chains(&self.table.counters);
+        }
         self.scan(process, link, pc, entry)?;
         if process.trace.uses_segment() {
             process.sharing.close();

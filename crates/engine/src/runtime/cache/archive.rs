@@ -341,7 +341,7 @@ impl Cache {
             self.hash(index);
             self.prefetch_for_waking(index + 8, source);
             if self.fragments[index].entry == Entry::Indirect {
-                self.publish_new(index);
+                self.put_first(index);
             }
         }
     }

@@ -3,14 +3,20 @@
 //!
 //! Invariant: the hash table has every live fragment and no other. The jump table has some of them.
 
-use super::{ALIVE, Cache, FRAGMENTS, Id};
-use crate::arch::{Entry, Trace, link, simd};
+use super::{ALIVE, Cache, FRAGMENTS, Fragment, Id};
+use crate::arch::{Entry, Trace, cpu, link, simd};
 use crate::os::invariant::invariant;
 
 const FIRST_BUCKETS: usize = 2048;
 /// A bucket has the [`Id`] of the first fragment of its chain in these bits. Each fragment sets one
 /// of the others, so that most searches for one that is not there end at the bucket.
 const HEAD: u32 = 2 * FRAGMENTS as u32 - 1;
+/// Chains are sorted from so many fragments on, whenever so many cycles have passed for each. That
+/// is a hundred times what it takes.
+const CROWDED: usize = 8 << 10;
+const SORTING_PERIOD: u64 = 2000;
+/// A fragment that has run this often is worth moving.
+const BUSY: u64 = 512;
 
 impl Cache {
     /// Code that is close together has buckets that are, as it is often translated together.
@@ -90,38 +96,88 @@ impl Cache {
         self.fragments[before].next_in_bucket = fragment.next_in_bucket;
     }
 
-    /// Puts an [`Entry::Indirect`] fragment at the head of its chain in the jump table, unless it
-    /// is in that chain.
+    /// Puts an [`Entry::Indirect`] fragment in its chain of the jump table, unless it is there.
     pub fn publish(&mut self, index: usize) {
         let (fragment, entry) = (self.fragments[index], self.entry_address(index));
         invariant!(fragment.entry == Entry::Indirect && fragment.has(ALIVE));
-        let miss_end = |entry: u64| entry - self.landing.entry + self.landing.miss_end;
-        let (head, miss) =
-            (self.jump_table[link::jump_table_index(fragment.pc)], self.addresses.miss);
-        let (mut next, mut length) = (head, 0);
-        while next != miss {
-            if next == entry {
-                return;
-            }
-            // SAFETY: every such fragment has its jump for a miss there.
-            (next, length) = (unsafe { link::target(miss_end(next)) }, length + 1);
+        let (slot, mut length) = (link::jump_table_index(fragment.pc), 0);
+        if self.chain(slot).inspect(|_| length += 1).any(|member| member == entry) {
+            return;
         }
         // Page-aligned functions all fall into a few chains. A very long one is slower than a miss,
         // so it starts again.
         if length >= 255 {
-            self.set_head(fragment.pc, miss);
+            self.set_head(fragment.pc, self.addresses.miss);
         }
-        self.publish_new(index);
+        let head = self.chain(slot).next();
+        match head.filter(|_| self.busy_heads[slot / 64] >> (slot % 64) & 1 != 0) {
+            Some(head) => {
+                self.pass_on(entry, self.after(head));
+                self.pass_on(head, entry);
+            }
+            None => self.put_first(index),
+        }
     }
 
-    /// The same for one that is not in its chain.
+    /// For a fragment that is not in its chain.
     #[inline]
-    pub(super) fn publish_new(&mut self, index: usize) {
+    pub(super) fn put_first(&mut self, index: usize) {
         let (pc, entry) = (self.fragments[index].pc, self.entry_address(index));
-        let head = self.jump_table[link::jump_table_index(pc)];
-        // SAFETY: every such fragment has its jump for a miss there.
-        unsafe { link::aim(entry - self.landing.entry + self.landing.miss_end, head) };
+        self.pass_on(entry, self.jump_table[link::jump_table_index(pc)]);
         self.set_head(pc, entry);
+    }
+
+    /// Moves the busiest fragment of each chain to its head, if it is time for that. In a large
+    /// program most chains have several, and each before the right one costs a mispredicted jump.
+    /// No thread may be running in the cache.
+    #[inline]
+    pub fn sort_chains(&mut self, counters: &[u64]) {
+        if self.fragments.len() >= CROWDED {
+            let now = cpu::ticks();
+            if now.wrapping_sub(self.sorted_at) > self.fragments.len() as u64 * SORTING_PERIOD {
+                self.sorted_at = now;
+                (0..self.fragments.len()).for_each(|index| self.promote(index, counters));
+            }
+        }
+    }
+
+    #[inline]
+    fn promote(&mut self, index: usize, counters: &[u64]) {
+        let runs = |fragment: &Fragment| counters.get(fragment.first_counter as usize).copied();
+        let fragment = self.fragments[index];
+        if fragment.entry != Entry::Indirect || runs(&fragment) < Some(BUSY) {
+            return;
+        }
+        let (slot, entry) = (link::jump_table_index(fragment.pc), self.entry_address(index));
+        self.busy_heads[slot / 64] |= 1 << (slot % 64);
+        let head = Some(self.jump_table[slot]).filter(|&head| head != entry);
+        let head = head.and_then(|head| self.fragment_at(head));
+        if head.is_some_and(|head| runs(&self.fragments[head]) < runs(&fragment)) {
+            let before = self.chain(slot).find(|&member| self.after(member) == entry);
+            if let Some(before) = before {
+                self.pass_on(before, self.after(entry));
+                self.put_first(index);
+            }
+        }
+    }
+
+    /// The entries of the fragments in a chain.
+    fn chain(&self, slot: usize) -> impl Iterator<Item = u64> {
+        let member = |address: u64| (address != self.addresses.miss).then_some(address);
+        std::iter::successors(member(self.jump_table[slot]), move |&entry| {
+            member(self.after(entry))
+        })
+    }
+
+    /// Where the fragment with this `entry` sends a branch that is meant for another.
+    fn after(&self, entry: u64) -> u64 {
+        // SAFETY: every such fragment has its jump for a miss there.
+        unsafe { link::target(entry - self.landing.entry + self.landing.miss_end) }
+    }
+
+    fn pass_on(&mut self, entry: u64, next: u64) {
+        // SAFETY: as above.
+        unsafe { link::aim(entry - self.landing.entry + self.landing.miss_end, next) };
     }
 
     fn set_head(&mut self, pc: u64, address: u64) {

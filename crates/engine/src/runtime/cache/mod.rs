@@ -26,8 +26,8 @@ use super::ranges::common;
 use crate::arch::abi::PAGE;
 use crate::arch::link::{self, ExitStubs, JUMP_BYTES, JUMP_TABLE_ENTRIES, STUB_BYTES};
 use crate::arch::{
-    Counters, Entry, Exit, ExitKind, GROUP, MAX_CODE, MAX_EXITS, MAX_SAVED, MAX_STEPS, Output,
-    Placement, Trace, Trust,
+    Counters, Entry, Exit, ExitKind, MAX_CODE, MAX_EXITS, MAX_SAVED, MAX_STEPS, Output, Placement,
+    Trace, Trust,
 };
 use crate::fixed::List;
 use crate::os::invariant::invariant;
@@ -53,6 +53,7 @@ const BATCH: usize = 256;
 type Id = u32;
 
 #[derive(Clone, Copy)]
+#[repr(C, packed(4))]
 pub struct Fragment {
     pub pc: u64,
     /// The guest's code that it copies lies within these distances of `pc`.
@@ -63,8 +64,7 @@ pub struct Fragment {
     /// The first of the links that lead here.
     incoming: Id,
     next_in_bucket: Id,
-    /// Its first counter's place in a group, which decides where it marks.
-    place_in_group: u8,
+    first_counter: u32,
     pub entry: Entry,
     pub trust: Trust,
     flags: u8,
@@ -125,6 +125,9 @@ struct Landing {
 pub struct Cache {
     /// First, because it must be aligned to its size.
     jump_table: [u64; JUMP_TABLE_ENTRIES],
+    /// A bit for each chain whose head has run often, and when that was last looked at.
+    busy_heads: [u64; JUMP_TABLE_ENTRIES / 64],
+    sorted_at: u64,
     addresses: Addresses,
     code_used: u64,
     /// How many exits have stubs.
@@ -268,7 +271,7 @@ impl Cache {
             saved: self.saved.len() as u32,
             incoming: 0,
             next_in_bucket: 0,
-            place_in_group: (counters.first % GROUP) as u8,
+            first_counter: counters.first as u32,
             entry: trace.entry,
             trust: trace.trust,
             flags: ALIVE
@@ -436,7 +439,7 @@ impl Cache {
         placement.origin = self.addresses.code + u64::from(fragment.origin);
         placement.exact_fault_flags = fragment.has(EXACT_FAULT_FLAGS);
         placement.is_near = fragment.has(NEAR);
-        counters.first = fragment.place_in_group.into();
+        counters.first = fragment.first_counter as usize;
         counters.dirty = counters.dirty.filter(|_| fragment.has(MARKS_DIRTY));
         self.saved_bytes(index)
     }
