@@ -100,11 +100,10 @@ fn a_signal_that_the_command_survives_does_not_end_a_series() {
 }
 
 fn an_inherited_alarm_is_the_commands() {
-    // Blocked at first, so that it cannot come too early. `env` unblocks it.
-    let mut command = hwtally("stat --format json -e wall-time env --default-signal=ALRM sleep 60");
-    starting_with(&mut command, 0, 1 << (libc::SIGALRM - 1));
+    let mut command = hwtally("stat --format json -e wall-time sleep 60");
+    starting_with(&mut command, 0, 0);
     // SAFETY: `alarm` may be called after a fork.
-    unsafe { command.pre_exec(|| Ok(_ = libc::alarm(1))) };
+    unsafe { command.pre_exec(|| Ok(_ = libc::alarm(5))) };
     assert_eq!(json(&command.output().unwrap())["exit"], 128 + libc::SIGALRM);
 }
 

@@ -37,7 +37,9 @@ EXACT(discarded_by_process_madvise) {
 EXACT(freed_lazily) {
     u8 *code = sealed(1);
     sys(madvise, code, PAGE, MADV_FREE), check(run(code) == 1);
-    sys(madvise, code, PAGE, MADV_PAGEOUT), check(is_empty(code) == SIGSEGV * !*code);
+    sys(madvise, code, PAGE, MADV_PAGEOUT);
+    // Now and then the kernel keeps the page. It takes as many instructions to discard it as not to.
+    sys(madvise, code, PAGE, *code / 0x90 * MADV_DONTNEED), check(is_empty(code) == SIGSEGV);
 }
 EXACT(removed) {
     u8 *code = shared(1);

@@ -223,10 +223,13 @@ impl Guest {
         // Always set, which makes every run start by fork: glibc's posix_spawn would leave its two
         // private signals ignored.
         let persona = if self.aslr { 0 } else { libc::ADDR_NO_RANDOMIZE };
-        // SAFETY: the closure makes one system call and allocates nothing.
+        // SAFETY: the closure makes plain system calls and allocates nothing.
         unsafe {
             command.pre_exec(move || {
                 libc::personality(persona as _);
+                // A shell has its background jobs ignore these.
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                libc::signal(libc::SIGQUIT, libc::SIG_DFL);
                 Ok(())
             })
         };
