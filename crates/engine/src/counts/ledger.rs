@@ -103,6 +103,8 @@ pub struct Ledger {
     pub used: AtomicU32,
     /// Changes when the launcher has slots to free.
     pub work: AtomicU32,
+    /// How often a program has started that had run before.
+    pub reruns: AtomicU32,
     /// For each reason, how many threads ran natively.
     losses: [AtomicU32; Loss::ALL.len()],
     pub starts: Starts,

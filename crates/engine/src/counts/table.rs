@@ -130,11 +130,13 @@ impl DeltaReader {
     }
 
     /// What a fold would add. It changes nothing, so another thread may ask while this one runs.
-    pub fn unfolded(&self, table: &CounterTable) -> Counts {
+    pub fn unfolded(&self, table: &CounterTable, has_marks: bool) -> Counts {
         let (mut counts, used) = (Counts::ZERO, table.weights.len());
         let strides = self.dirty.as_chunks::<64>().0[..used.div_ceil(64 * GROUP)].iter();
-        for (stride, marks) in strides.enumerate().filter(|(_, marks)| **marks != [0; 64]) {
-            for group in (0..64).filter(|&group| marks[group] != 0) {
+        for (stride, marks) in
+            strides.enumerate().filter(|(_, marks)| !has_marks || **marks != [0; 64])
+        {
+            for group in (0..64).filter(|&group| !has_marks || marks[group] != 0) {
                 let first = (stride * 64 + group) * GROUP;
                 for index in first..used.min(first + GROUP) {
                     table.add_excess(&table.weights, index, self.seen[index], &mut counts);

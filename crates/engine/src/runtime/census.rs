@@ -38,7 +38,7 @@ impl<H: Host> Peer<H> {
     /// What its client's totals still lack. Void if the thread folds meanwhile.
     pub fn unfolded(self, _locked: &Process<H>) -> Counts {
         // SAFETY: as above.
-        unsafe { (*self.0).reader.unfolded(&(*self.0).table) }
+        unsafe { (*self.0).reader.unfolded(&(*self.0).table, (*self.0).marks_dirty) }
     }
 
     /// Why its thread has gone on natively, if it has.

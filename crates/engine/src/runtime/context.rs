@@ -40,8 +40,12 @@ pub struct Context<H: Host> {
     pub(super) arming: Arming,
     /// Set while the library has an interval open on this thread.
     pub client: Option<Client>,
+    /// It has had a client, so its counters are read in this process.
+    is_read: bool,
     /// Fragments mark the counters that they change, so that a client's totals are quick to update.
-    marks_dirty: bool,
+    /// Until they do, each reading looks at every counter, and this is how many that has been.
+    pub(super) marks_dirty: bool,
+    counters_scanned: usize,
     /// Its fragments take code that is mapped from any file to be fixed, and it is audited.
     pub(super) trusts_files: bool,
     /// The table records where its counts come from.
@@ -194,22 +198,42 @@ impl<H: Host> Context<H> {
     /// Whether the table's weights are looked up in the table itself, by this process or by the
     /// launcher as it places the counts.
     pub fn needs_own_weights(&self) -> bool {
-        self.marks_dirty || self.records_origins
+        self.is_read || self.records_origins
     }
 
     /// Starts adding to the totals of `client`.
     pub fn serve(&mut self, process: &mut Process<H>, client: Option<Client>) {
-        if !std::mem::replace(&mut self.marks_dirty, true) {
+        // The table may lack the weights of the fragments so far.
+        if !std::mem::replace(&mut self.is_read, true) {
             process.caches.of(self).cache.forget_all();
-            self.reader.mark_all(&self.table);
+        }
+        if self.needs_marks() {
+            self.start_marking(process);
         }
         self.fold();
         self.client = client;
     }
 
+    /// Marks slow the guest's code down. They are worth it, and translating it again, only where it
+    /// is read often.
+    #[inline]
+    pub fn needs_marks(&self) -> bool {
+        /// To scan so many counters takes about a millisecond.
+        const MANY: usize = 4 << 20;
+        !self.marks_dirty && self.counters_scanned > MANY
+    }
+
+    /// The thread must be outside its cache.
+    pub fn start_marking(&mut self, process: &mut Process<H>) {
+        if !std::mem::replace(&mut self.marks_dirty, true) {
+            process.caches.of(self).cache.forget_all();
+            self.reader.mark_all(&self.table);
+        }
+    }
+
     /// For just before the counters start from zero again.
     pub fn reset_reader(&mut self) {
-        if self.marks_dirty {
+        if self.is_read {
             self.reader.reset(self.table.weights.len());
         }
     }
@@ -240,7 +264,11 @@ impl<H: Host> Context<H> {
     pub fn fold(&mut self) {
         self.drain();
         if !self.marks_dirty {
-            return;
+            if !self.is_read {
+                return;
+            }
+            self.counters_scanned += self.table.weights.len();
+            self.reader.mark_all(&self.table);
         }
         let mut unwanted = Counts::ZERO;
         let into = self.client.as_mut().map_or(&mut unwanted, |client| &mut client.totals().counts);

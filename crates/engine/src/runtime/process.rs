@@ -149,6 +149,14 @@ impl<H: Host> Process<H> {
         }
     }
 
+    /// A second thread is to run in the engine. It may change code that the first is about to run,
+    /// so from now on one fragment must lead to the next only by a link that can be undone.
+    pub fn note_threads(&mut self) {
+        if !std::mem::replace(&mut self.regions.space.has_threads, true) {
+            self.caches.all().for_each(|code| code.cache.forget_all());
+        }
+    }
+
     /// The guest has a handler for `signal`. One for memory faults can see the flags there, which
     /// the fragments so far may have destroyed.
     pub fn note_handler(&mut self, signal: i32) {

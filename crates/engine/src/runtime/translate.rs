@@ -177,8 +177,8 @@ impl<H: Host> Context<H> {
 impl<H: Host> Context<H> {
     /// Before anything is translated.
     pub fn start_recording(&mut self, process: &mut Process<H>) {
-        // So that no handler which it installs makes the fragments so far useless.
-        process.handles_faults = true;
+        // So that no handler or thread which it starts makes the fragments so far useless.
+        (process.handles_faults, process.regions.space.has_threads) = (true, true);
         process.caches.of(self).cache.start_recording();
     }
 

@@ -1,7 +1,9 @@
 //! Keeps an [archive](crate::runtime::cache) of each program that the command runs more than once.
 //!
-//! The second run leaves one as it ends, and each later run starts from that, and replaces it if it
-//! has added much. They lie in a file in the launcher's memory, which goes with it. Unlike the
+//! The second run leaves one as it ends; or the first, once the command has shown itself to be a
+//! script or a build. Each later run starts from that, and replaces it if it has added much.
+//!
+//! They lie in a file in the launcher's memory, which goes with it. Unlike the
 //! ledger it is never mapped. So only a process that could debug the launcher can write there, and
 //! not one that has given up its privileges.
 //!
@@ -23,6 +25,8 @@ const MOST_BYTES: i64 = 256 << 20;
 const PLACE_BYTES: u64 = 128 << 20;
 /// Entries of the ledger among which a program has its own.
 const WAYS: usize = 8;
+/// Once programs have run again so often, a new one is expected to as well.
+const MANY_RERUNS: u32 = 8;
 
 /// A program whose cache is recorded.
 #[derive(Clone, Copy)]
@@ -58,7 +62,7 @@ pub fn start(context: &mut Context, process: &mut Process, file: &File) -> Optio
         .iter()
         .fold(0, |key: u64, word| (key.rotate_left(29) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15))
         | 1;
-    let program = Program { key, place: met_before(ledger, key)? };
+    let program = Program { key, place: place_of(ledger, key)? };
     context.hosted.program = Some(program);
     context.start_recording(process);
 
@@ -73,16 +77,19 @@ pub fn start(context: &mut Context, process: &mut Process, file: &File) -> Optio
     Some(())
 }
 
-/// The place of a program that has run before. Otherwise notes that it now has.
-fn met_before(ledger: &Ledger, key: u64) -> Option<usize> {
+/// The place of a program that is likely to run again. Notes that it has run.
+fn place_of(ledger: &Ledger, key: u64) -> Option<usize> {
     let first = (key >> 32) as usize % (PROGRAMS / WAYS) * WAYS;
     let ways = &ledger.archives[first..][..WAYS];
     if let Some(way) = ways.iter().position(|way| way.key.load(Relaxed) == key) {
+        ledger.reruns.fetch_add(1, Relaxed);
         return Some(first + way);
     }
-    let without_archive = ways.iter().filter(|way| way.counters.load(Relaxed) == 0);
-    without_archive.min_by_key(|way| way.key.load(Relaxed) != 0)?.key.store(key, Relaxed);
-    None
+    let without_archive = (0..WAYS).filter(|&way| ways[way].counters.load(Relaxed) == 0);
+    let way = without_archive.min_by_key(|&way| ways[way].key.load(Relaxed) != 0)?;
+    ways[way].key.store(key, Relaxed);
+    // An archive keeps its place for good, so most are left for programs that have rerun.
+    (way < WAYS / 4 && ledger.reruns.load(Relaxed) >= MANY_RERUNS).then_some(first + way)
 }
 
 /// The program is about to end.

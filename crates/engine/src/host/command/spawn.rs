@@ -120,7 +120,7 @@ fn share_memory(
     let (host, is_vfork) = (context.host(), flags & libc::CLONE_VFORK != 0);
     if !is_vfork {
         room::check_thread(&process)?;
-        process.regions.space.has_threads = true;
+        process.note_threads();
     }
     let runs_beside = flags & libc::CLONE_THREAD == 0 && !is_vfork;
     if runs_beside {

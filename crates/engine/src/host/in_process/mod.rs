@@ -130,6 +130,9 @@ fn left(mut obeyed: bool) {
                 let syscalls = local.update(|totals| totals.counts[Count::Syscalls]);
                 watch::before_reading(context, syscalls);
                 code::before_reading(context, syscalls);
+                if context.needs_marks() {
+                    context.start_marking(&mut context.lock());
+                }
             }
         });
     });

@@ -183,6 +183,9 @@ pub fn enrol(process: &mut Guard, task: Task) -> Result<&'static Seat, Loss> {
     // There are no more seats in use than contexts.
     let index = used().iter().position(|seat| seat.task().0 == 0).unwrap_or(used().len());
     USED.fetch_max(index + 1, Release);
+    if index > 0 {
+        process.note_threads();
+    }
     let seat = &used()[index];
     // SAFETY: the seat is free, and lasts for ever. Its thread lends the totals only briefly.
     unsafe {

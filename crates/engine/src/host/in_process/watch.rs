@@ -138,6 +138,8 @@ pub fn visit(context: &mut Context, process: &mut Process) {
     if context.hosted.watch.adopted == 0 {
         process.hosted.adopters += 1;
         code::visit(context, process);
+        // Others read its counters, and cannot do this for it.
+        context.start_marking(process);
     }
     context.hosted.watch.adopted = ALL;
 }
