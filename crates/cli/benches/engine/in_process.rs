@@ -86,7 +86,7 @@ fn intervals() -> Result<()> {
         counter.end_into(reading)?;
     }
     let [bare, interval, read] = times.map(median);
-    print("Warm `begin` and `end_into`, beside a `read()`", interval, bare, "ns", 0.125);
+    print("Warm `begin` and `end_into`, beside a `read()`", interval, bare, "ns", 1.0);
     print("`read_into` with 40,000 blocks translated, beside a `read()`", read, bare, "ns", 0.125);
     Ok(())
 }

@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use super::{ALIVE, Cache, GLUED, PARKED};
 use crate::arch::abi::PAGE;
-use crate::arch::{Decoding, MAX_STEPS, Trace, Trust};
+use crate::arch::{Decoding, MAX_STEPS, Trace, Trust, simd};
 use crate::fixed::List;
 use crate::os::sys;
 
@@ -19,21 +19,24 @@ const LINES: usize = 128 << 10;
 
 /// The bytes of a line of memory that fragments copy, which are those that have a `mask`.
 #[derive(Clone, Copy)]
+#[repr(C, align(32))]
 struct Line {
-    address: u64,
     expected: [u8; LINE],
     mask: [u8; LINE],
+    address: u64,
 }
 
-impl Line {
-    /// # Safety
-    /// Its memory must be readable.
-    #[inline]
-    unsafe fn is_unchanged(&self) -> bool {
-        // SAFETY: the caller's promise.
-        let bytes = unsafe { *(self.address as *const [u8; LINE]) };
-        (0..LINE).fold(0, |all, at| all | (bytes[at] ^ self.expected[at]) & self.mask[at]) == 0
-    }
+/// # Safety
+/// The memory of the lines must be readable.
+#[inline(always)]
+unsafe fn are_unchanged(lines: &[Line]) -> bool {
+    lines.iter().all(|line| {
+        // SAFETY: the caller's promise; and each is aligned.
+        let words = |bytes: *const [u8; LINE]| unsafe { bytes.cast::<[u64; LINE / 8]>().read() };
+        let (now, expected, mask) =
+            (words(line.address as _), words(&line.expected), words(&line.mask));
+        (0..LINE / 8).fold(0, |all, at| all | (now[at] ^ expected[at]) & mask[at]) == 0
+    })
 }
 
 /// Only the cache's thread adds to it. Others change it so that this thread may read it meanwhile,
@@ -70,16 +73,26 @@ impl Audit {
     /// If it cannot be gone, it must be as readable as at the last audit.
     #[inline]
     pub unsafe fn passes(&self, may_be_gone: bool) -> bool {
-        (!may_be_gone || sys::are_readable(&self.pages))
-            // SAFETY: the caller's promise, or the answer just given.
-            && self.lines.iter().all(|line| unsafe { line.is_unchanged() })
+        let mut passes = !may_be_gone || sys::are_readable(&self.pages);
+        if passes {
+            simd::with_widest(
+                &*self.lines,
+                &mut passes,
+                (),
+                // SAFETY: the caller's promise, or the answer just given.
+                #[inline(always)]
+                |lines, passes, (), _| *passes = unsafe { are_unchanged(lines) },
+            );
+        }
+        passes
     }
 
     /// A page that has changed or gone.
     pub fn changed_page(&self) -> Option<u64> {
         let gone = || self.pages.iter().copied().find(|&page| sys::readable_prefix(page, 1) == 0);
         // SAFETY: no page has gone.
-        let changed = || self.lines.iter().find(|line| !unsafe { line.is_unchanged() });
+        let changed =
+            || self.lines.iter().find(|line| !unsafe { are_unchanged(std::slice::from_ref(line)) });
         let gone = (!sys::are_readable(&self.pages)).then(gone).flatten();
         gone.or_else(|| changed().map(|line| line.address)).map(sys::page_down)
     }
