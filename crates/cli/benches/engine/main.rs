@@ -113,7 +113,9 @@ fn benchmark(arguments: &[&str]) -> Result<()> {
     let measure = |name, target, command: &[String], rounds| -> Result<Row> {
         let mut costs = compare(&tools, command, folder, rounds)?;
         // The kernel reports only the largest process, and `hwtally` waits beside it.
-        costs[1].megabytes += launcher.megabytes;
+        for (_, cost) in tools.iter().zip(&mut costs).filter(|(tool, _)| tool.has_launcher()) {
+            cost.megabytes += launcher.megabytes;
+        }
         let row = Row { name, target, costs };
         print_row(&row);
         Ok(row)

@@ -59,6 +59,10 @@ pub struct Cost {
 }
 
 impl Tool {
+    pub fn has_launcher(self) -> bool {
+        matches!(self, Tool::Engine | Tool::Models | Tool::Release)
+    }
+
     fn words(self) -> Vec<&'static str> {
         let (program, arguments) = match self {
             Tool::Native => return Vec::new(),

@@ -105,7 +105,7 @@ impl Protection {
     fn warm(&mut self, page: &Range<u64>) -> bool {
         let mut heat = self.heat.around(page.start).1.unwrap_or_default();
         heat.samples = (heat.samples + 1) % (FIRST_SAMPLES << heat.doublings);
-        heat.sampled_at = cpu::ticks();
+        heat.sampled_at = cpu::ticks_if_open();
         self.heat.set(page, Some(heat));
         if heat.strikes >= MAX_STRIKES {
             self.excluded.set(page, Some(()));
@@ -116,7 +116,7 @@ impl Protection {
 
 impl Heat {
     fn after_write(self) -> Self {
-        let is_soon = cpu::ticks().wrapping_sub(self.sampled_at) < SOON;
+        let is_soon = cpu::ticks_if_open().wrapping_sub(self.sampled_at) < SOON;
         let strikes = if is_soon { self.strikes.saturating_add(1) } else { 0 };
         Self { samples: 0, doublings: (self.doublings + 1).min(MAX_DOUBLINGS), strikes, ..self }
     }

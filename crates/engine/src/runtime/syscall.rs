@@ -8,7 +8,7 @@ use libc::*;
 use super::{Context, Guard, Host, Process, handlers, signal};
 use crate::arch::abi::SYSCALL_BYTES;
 use crate::arch::link::JUMP_BYTES;
-use crate::arch::{Action, Exit, segment, shadow_stack};
+use crate::arch::{Action, Exit, cpu, segment, shadow_stack};
 use crate::loss::Loss;
 use crate::os::locking;
 use crate::os::signal::SIG_IGN;
@@ -68,6 +68,7 @@ pub(super) fn intercept<H: Host>(context: &mut Context<H>, process: Guard<H>, ex
         context.state.next = exit.jump_end - JUMP_BYTES;
         return;
     }
+    cpu::note_call(number, arguments);
     match H::on_syscall(context, process, &call) {
         Outcome::Proceed => context.state.proceed_with_syscall(exit.jump_end),
         Outcome::Done(result) => {

@@ -1,10 +1,10 @@
-// Signals that come while the engine is translating.
+// Signals that come while the engine is translating, and one that it must not raise itself.
 #include "guest.h"
 
 // Functions of 64 blocks each, which run for the first time while a signal is due.
-enum { PIECES = 200, PIECE_BYTES = 4 * 64 + 1 };
+enum { PIECES = 200, PIECE_BYTES = 5 * 64 + 1 };
 extern char pieces[];
-__asm__(".text; pieces: .rept 200\n .rept 64\n cmp %eax, %eax; jz .+2\n .endr\n ret\n .endr");
+__asm__(".text; pieces: .rept 200\n .rept 64\n cmp %eax, %eax; jz .+3; nop\n .endr\n ret\n .endr");
 static void run_piece(int i) { ((void (*)(void))(pieces + i * PIECE_BYTES))(); }
 
 static volatile long seen;
@@ -55,4 +55,17 @@ EXACT(real_time_signals_keep_their_order) {
     long rounds = churn(&seen);
     check(wait_for(child) == 0);
     report_variable(22 * rounds);
+}
+
+// Much code, and a busy loop in writable memory, make the engine ask what time it is.
+HELPER(translates_much) {
+    for (int i = 0; i < PIECES; i++) run_piece(i);
+    u8 *code = map(PAGE, RWX);
+    *(volatile u64 *)code = 0xc3fb75cfff48; // 1: dec %rdi; jnz 1b; ret
+    ((void (*)(long))code)(5000);
+}
+EXACT(with_the_clock_closed) { check(sys(prctl, PR_SET_TSC, PR_TSC_SIGSEGV) == 0), translates_much(); }
+EXACT(started_with_the_clock_closed) {
+    check(sys(prctl, PR_SET_TSC, PR_TSC_SIGSEGV) == 0);
+    exec_case(argv[0], "translates_much"), quit(98);
 }

@@ -2,6 +2,8 @@
 
 use std::arch::asm;
 use std::arch::x86_64::{__cpuid, _rdtsc};
+use std::ffi::c_long;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -22,6 +24,35 @@ pub(super) fn is_amd() -> bool {
 pub fn ticks() -> u64 {
     // SAFETY: only reads the clock.
     unsafe { _rdtsc() }
+}
+
+/// Some thread of the process may fault if it reads that clock.
+static IS_CLOCK_CLOSED: AtomicBool = AtomicBool::new(false);
+
+/// The same clock, which stands still once the guest may have closed it.
+#[inline]
+pub fn ticks_if_open() -> u64 {
+    if IS_CLOCK_CLOSED.load(Relaxed) { 0 } else { ticks() }
+}
+
+/// The guest is about to make a system call. Strict seccomp closes the clock too.
+pub fn note_call(number: c_long, [first, second, ..]: [u64; 6]) {
+    let closes = match (number, first as i32) {
+        (libc::SYS_prctl, libc::PR_SET_TSC) => second as i32 == libc::PR_TSC_SIGSEGV,
+        (libc::SYS_prctl, libc::PR_SET_SECCOMP) => second as u32 == libc::SECCOMP_MODE_STRICT,
+        (libc::SYS_seccomp, operation) => operation as u32 == libc::SECCOMP_SET_MODE_STRICT,
+        _ => false,
+    };
+    if closes {
+        IS_CLOCK_CLOSED.store(true, Relaxed);
+    }
+}
+
+/// For a new program, which inherits a closed clock. `prctl` makes that call, with two arguments.
+pub fn ask_about_clock(prctl: impl FnOnce(i32, *mut i32)) {
+    let mut mode = libc::PR_TSC_ENABLE;
+    prctl(libc::PR_GET_TSC, &raw mut mode);
+    note_call(libc::SYS_prctl, [libc::PR_SET_TSC as u64, mode as u64, 0, 0, 0, 0]);
 }
 
 /// While this lives, no protection key hides anything from this thread.

@@ -20,6 +20,7 @@ use super::room;
 use super::sandbox;
 use super::stack::Given;
 use crate::arch::abi::PAGE;
+use crate::arch::cpu;
 use crate::arch::segment;
 use crate::counts::code_files::UNCHANGING;
 use crate::counts::ledger::Ledger;
@@ -133,6 +134,8 @@ fn load(
     change_table(&mut context, ledger.lease()?);
 
     let file = &*File::borrow(hand_over.program);
+    // SAFETY: the kernel writes one word.
+    cpu::ask_about_clock(|request, answer| _ = unsafe { syscall!(SYS_prctl, request, answer) });
     archives::start(&mut context, &mut process, file);
     let elf = Elf::read(file).ok_or(Loss::ForeignProgram)?;
     // The loader sorts objects by address, so for it to do just the same work they lie in the same

@@ -133,7 +133,7 @@ impl Cache {
     #[inline]
     pub fn sort_chains(&mut self, counters: &[u64]) {
         if self.fragments.len() >= CROWDED {
-            let now = cpu::ticks();
+            let now = cpu::ticks_if_open();
             if now.wrapping_sub(self.sorted_at) > self.fragments.len() as u64 * SORTING_PERIOD {
                 self.sorted_at = now;
                 (0..self.fragments.len()).for_each(|index| self.promote(index, counters));
