@@ -116,10 +116,18 @@ fn without_rseq_every_interval_looks() {
 
 /// Has another thread do `job` during a warm interval. It is told when by a counter of turns.
 fn meanwhile(counter: &mut Counter, job: impl FnOnce() + Send) -> (Tally, u64) {
-    /// A turn takes three instructions.
+    /// A turn takes three instructions. It waits far down the stack, where nothing that comes
+    /// after it overwrites a signal's frame.
     #[unsafe(naked)]
     extern "C" fn count_until_set(flag: &AtomicU64, turns: &AtomicU64) {
-        naked_asm!("2: inc qword ptr [rsi]", "cmp qword ptr [rdi], 0", "je 2b", "ret")
+        naked_asm!(
+            "sub rsp, 16384",
+            "2: inc qword ptr [rsi]",
+            "cmp qword ptr [rdi], 0",
+            "je 2b",
+            "add rsp, 16384",
+            "ret"
+        )
     }
     let (done, turns) = (AtomicU64::new(0), AtomicU64::new(0));
     thread::scope(|scope| {
