@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::os;
+use crate::profile::Profile;
 use crate::rank::Rank;
 use crate::value::Record;
 
@@ -73,6 +74,9 @@ pub struct Report {
     /// What went wrong that belongs to no one value, in words.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<String>,
+    /// The totals by thread and stack.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Profile>,
 }
 
 fn one() -> u32 {
@@ -104,6 +108,7 @@ impl Default for Report {
             threads: Vec::new(),
             intervals: Vec::new(),
             problems: Vec::new(),
+            profile: None,
         }
     }
 }
@@ -114,9 +119,13 @@ impl Report {
         self.events.iter().chain(&self.metrics).find(|record| record.name == name)
     }
 
-    /// The saved form.
+    /// The saved form. It is indented unless it has a profile, whose lists are long.
     pub fn to_json(&self) -> String {
-        serde_json::to_string_pretty(self).expect("our keys are all strings") + "\n"
+        let write = match self.profile {
+            Some(_) => serde_json::to_string,
+            None => serde_json::to_string_pretty,
+        };
+        write(self).expect("our keys are all strings") + "\n"
     }
 }
 

@@ -31,6 +31,7 @@
 //! | read a number and its pedigree | [`Record`] in a [`Report`], [`Value`] in a [`Tally`] |
 //! | open a file | [`Report::load`], or [`Saved`] if it may be a heat map |
 //! | add up processes, or average runs | [`Merger`], [`combine`] |
+//! | find the functions and call paths that cost most | [`profile`] |
 //! | print | [`table`] for values, [`tree`] for regions |
 //!
 //! Nothing here counts; the crate `hwtally` does, and gives its results in these types. Without the
@@ -51,6 +52,8 @@ mod map;
 mod matching;
 #[cfg(feature = "saved")]
 mod os;
+#[cfg(feature = "saved")]
+pub mod profile;
 #[cfg(feature = "saved")]
 pub mod rank;
 pub mod table;
@@ -75,4 +78,5 @@ pub use {
     features::cpu_features,
     format::{FORMAT, Function, Interval, Line, Process, Region, Report, Thread},
     load::Saved,
+    profile::Profile,
 };

@@ -1,0 +1,97 @@
+//! Sums of a profile's rows.
+
+use std::ops::AddAssign;
+
+use super::{Profile, Row};
+
+/// A sum of some of a profile's rows, which a [`Measure`](super::Measure) of that profile reads.
+/// The default is the sum of none.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Cost {
+    /// For each event, as far as the list goes.
+    pub(super) counts: Vec<u64>,
+    pub(super) calls: u64,
+    /// A bit for each of the profile's flaws that a row had.
+    pub(super) flaws: u64,
+    /// Whether folding may have hidden rows that belong in it.
+    pub(super) may_be_short: bool,
+}
+
+impl Cost {
+    /// The calls that were recorded on its rows.
+    pub fn calls(&self) -> u64 {
+        self.calls
+    }
+
+    pub(super) fn count(&self, event: usize) -> u64 {
+        self.counts.get(event).copied().unwrap_or(0)
+    }
+
+    /// Adds all but the calls, which are those of a callee.
+    pub(super) fn include(&mut self, callee: &Cost) {
+        let calls = self.calls;
+        *self += callee;
+        self.calls = calls;
+    }
+
+    fn add_counts(&mut self, counts: impl ExactSizeIterator<Item = u64>) {
+        if self.counts.len() < counts.len() {
+            self.counts.resize(counts.len(), 0);
+        }
+        for (sum, count) in self.counts.iter_mut().zip(counts) {
+            *sum = sum.saturating_add(count);
+        }
+    }
+}
+
+impl AddAssign<&Cost> for Cost {
+    fn add_assign(&mut self, other: &Cost) {
+        self.add_counts(other.counts.iter().copied());
+        self.calls = self.calls.saturating_add(other.calls);
+        self.flaws |= other.flaws;
+        self.may_be_short |= other.may_be_short;
+    }
+}
+
+impl Profile {
+    /// A row's own cost.
+    pub fn cost(&self, row: Row) -> Cost {
+        let mut cost = Cost::default();
+        self.add_to(&mut cost, row);
+        cost
+    }
+
+    /// Adds a row's own cost to `sum`.
+    pub fn add_to(&self, sum: &mut Cost, Row { index, .. }: Row) {
+        sum.add_counts(self.events.iter().map(|event| event.counts[index]));
+        sum.calls = sum.calls.saturating_add(self.rows.calls[index]);
+        sum.flaws |= self.rows.flaws.get(index).unwrap_or(&0);
+    }
+
+    /// The sum of all rows.
+    pub fn total(&self) -> Cost {
+        let mut total = Cost::default();
+        self.rows().for_each(|row| self.add_to(&mut total, row));
+        total
+    }
+
+    /// The own cost of each stack, on all threads, in the order of [`Profile::stacks`].
+    pub fn own_costs(&self) -> Vec<Cost> {
+        let mut costs = vec![Cost::default(); self.stacks().len()];
+        self.rows().for_each(|row| self.add_to(&mut costs[row.stack.index()], row));
+        costs
+    }
+
+    /// As [`Profile::own_costs`], each with the counts of all stacks that begin with it. Its calls
+    /// stay its own.
+    pub fn inclusive_costs(&self) -> Vec<Cost> {
+        let mut costs = self.own_costs();
+        for stack in self.stacks().rev() {
+            let (outer, rest) = costs.split_at_mut(stack.index());
+            if let Some(parent) = self.parent(stack) {
+                outer[parent.index()].include(&rest[0]);
+            }
+        }
+        costs
+    }
+}

@@ -1,0 +1,169 @@
+//! Where a program's counts fell: by thread and call stack, down to lines and inlined functions.
+//!
+//! A compiler runs a million calling contexts, which share nearly all their frames, and frames
+//! share their names. So each string, function, frame and stack is kept once and known by its
+//! number, and a stack is its parent and one frame. Only own counts are kept, as whole numbers that
+//! add up. Inclusive counts and metrics are worked out when they are asked for, and a [`Measure`]
+//! gives any sum its pedigree.
+//!
+//! ```
+//! use hwtally_report::profile::{Builder, Thread};
+//! use hwtally_report::{Number, Record, Scope, Source};
+//!
+//! let instructions = Record::blank("instructions", Source::Emulated, Scope::User).exact(0);
+//! let mut builder = Builder::new(&[instructions]);
+//! let thread = builder.thread(Thread::default());
+//! let main = builder.frame("main", "/bin/app", Some(("app.c", 9)), false);
+//! let parse = builder.frame("parse", "/bin/app", Some(("app.c", 3)), false);
+//! let in_main = builder.stack(None, main);
+//! let in_parse = builder.stack(Some(in_main), parse);
+//! builder.add(thread, in_main, &[10]);
+//! builder.add(thread, in_parse, &[90]);
+//! builder.add_calls(thread, in_parse, 3);
+//! let profile = builder.finish();
+//!
+//! let instructions = profile.measure("instructions").expect("it was counted");
+//! assert_eq!(instructions.value(&profile.total()), Some(Number::Count(100)));
+//! let names = profile.frames_of(in_parse).map(|frame| profile.name(frame.function));
+//! assert_eq!(names.collect::<Vec<_>>(), ["parse", "main"]);
+//! ```
+
+mod builder;
+mod check;
+mod cost;
+mod measure;
+mod tables;
+
+use std::iter;
+
+use serde::{Deserialize, Serialize};
+
+pub use builder::Builder;
+pub use cost::Cost;
+pub use measure::Measure;
+use measure::{Event, Flaw, Value};
+pub use tables::{Frame, FrameId, FunctionId, Row, StackId, StringId, Thread, ThreadId};
+use tables::{Function, Rows, Stacks};
+
+/// The name of a frame that stands for frames which are on the stack already. Inclusive counts
+/// lose nothing by it.
+pub const RECURSION: &str = "[recursion]";
+/// The name of a frame that stands for contexts which were folded into its parent. Only their
+/// innermost functions follow it.
+pub const FOLDED: &str = "[folded]";
+
+/// The counts of a program by thread and stack. A [`Builder`] makes one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
+pub struct Profile {
+    call_stacks: bool,
+    /// Each count is the sum of so many runs, and is shown as their mean.
+    runs: u32,
+    values: Vec<Value>,
+    threads: Vec<Thread>,
+    strings: Vec<String>,
+    functions: Vec<Function>,
+    frames: Vec<Frame>,
+    stacks: Stacks,
+    rows: Rows,
+    events: Vec<Event>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    flaws: Vec<Flaw>,
+}
+
+impl Default for Profile {
+    fn default() -> Self {
+        Self {
+            call_stacks: true,
+            runs: 1,
+            values: Vec::new(),
+            threads: Vec::new(),
+            strings: Vec::new(),
+            functions: Vec::new(),
+            frames: Vec::new(),
+            stacks: Stacks::default(),
+            rows: Rows::default(),
+            events: Vec::new(),
+            flaws: Vec::new(),
+        }
+    }
+}
+
+impl Profile {
+    /// Whether stacks have callers and calls. Otherwise each is one function and those inlined into
+    /// it, as `hwtally stat --by` gives them.
+    pub fn has_call_stacks(&self) -> bool {
+        self.call_stacks
+    }
+
+    /// A name or a path.
+    pub fn string(&self, string: StringId) -> &str {
+        &self.strings[string.index()]
+    }
+
+    /// Every function.
+    pub fn functions(&self) -> impl ExactSizeIterator<Item = FunctionId> + use<> {
+        (0..self.functions.len()).map(FunctionId::new)
+    }
+
+    /// A function's whole, demangled name.
+    pub fn name(&self, function: FunctionId) -> &str {
+        self.string(self.functions[function.index()].0)
+    }
+
+    /// The path of the program or library that holds a function. It is empty for a marker.
+    pub fn object(&self, function: FunctionId) -> &str {
+        self.string(self.functions[function.index()].1)
+    }
+
+    /// Whether it is [`RECURSION`] or [`FOLDED`], and no function of the program.
+    pub fn is_marker(&self, function: FunctionId) -> bool {
+        self.object(function).is_empty() && [RECURSION, FOLDED].contains(&self.name(function))
+    }
+
+    /// Every frame, in the order of [`FrameId::index`].
+    pub fn frames(&self) -> &[Frame] {
+        &self.frames
+    }
+
+    /// The source file and the line of a frame, if they are known.
+    pub fn line(&self, frame: Frame) -> Option<(&str, u32)> {
+        frame.line.map(|(file, line)| (self.string(file), line))
+    }
+
+    /// Every stack, each after its parent.
+    pub fn stacks(&self) -> impl DoubleEndedIterator<Item = StackId> + ExactSizeIterator + use<> {
+        (0..self.stacks.frame.len()).map(StackId::new)
+    }
+
+    /// A stack without its innermost frame, unless that is its only one.
+    pub fn parent(&self, stack: StackId) -> Option<StackId> {
+        self.stacks.parent[stack.index()]
+    }
+
+    /// The number of a stack's innermost frame.
+    pub fn frame_id(&self, stack: StackId) -> FrameId {
+        self.stacks.frame[stack.index()]
+    }
+
+    /// A stack's innermost frame.
+    pub fn frame(&self, stack: StackId) -> Frame {
+        self.frames[self.frame_id(stack).index()]
+    }
+
+    /// A stack's frames, the innermost first.
+    pub fn frames_of(&self, stack: StackId) -> impl Iterator<Item = Frame> {
+        iter::successors(Some(stack), |&stack| self.parent(stack)).map(|stack| self.frame(stack))
+    }
+
+    /// Every thread, in the order of [`ThreadId::index`].
+    pub fn threads(&self) -> &[Thread] {
+        &self.threads
+    }
+
+    /// Every pair of a thread and a stack that has a count or a call of its own.
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = Row> {
+        let pairs = self.rows.thread.iter().zip(&self.rows.stack).enumerate();
+        pairs.map(|(index, (&thread, &stack))| Row { thread, stack, index })
+    }
+}
