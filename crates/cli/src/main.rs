@@ -30,6 +30,8 @@ struct Cli {
 enum Command {
     /// Count events for a command, a process, CPUs or a cgroup
     Stat(Box<stat::Args>),
+    /// Find the call stacks and source lines in which a command does its work
+    Profile(Box<stat::profile::Args>),
     /// Show what can be counted here, and prove it with known answers
     Doctor(doctor::Args),
     /// List the processors that are known
@@ -61,6 +63,7 @@ fn main() -> ExitCode {
 fn run() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Stat(args) => stat::run(&args),
+        Command::Profile(args) => stat::profile::run(*args),
         Command::Doctor(args) => doctor::run(&args),
         Command::Cpus(args) => catalog::cpus::run(&args),
         Command::List(args) => catalog::list::run(&args),

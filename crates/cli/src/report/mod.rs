@@ -71,6 +71,11 @@ pub fn run(args: &Args) -> Outcome {
     output::print(&text).map(|()| 0)
 }
 
+/// The web page of one report.
+pub fn page(report: Report) -> Result<String, hwtally::Error> {
+    html::page(&Results { report: Some(report), reports: 1, ..Results::default() })
+}
+
 fn save_page(page: &Path, inputs: &[PathBuf], results: &Results) -> Outcome {
     let found = fs::canonicalize(page).ok();
     if found.is_some() && inputs.iter().any(|input| fs::canonicalize(input).ok() == found) {

@@ -8,6 +8,7 @@ use clap::{ArgAction, ArgGroup, value_parser};
 use hwtally::{Builder, Counter, Machine, SourceChoice, Target};
 
 use super::functions::By;
+use super::profile;
 use crate::cpu_list::{CpuList, cpu_list};
 use crate::output::Format;
 
@@ -25,7 +26,7 @@ Events:
   EVENT:u, EVENT:k                                                  user or kernel mode only
   {cycles,instructions}                                             always counted together";
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(after_help = EVENTS_HELP)]
 #[command(group = ArgGroup::new("layout").args(["format", "field_separator", "json_output"]))]
 #[command(group = ArgGroup::new("tasks").args(["pid", "tid"]).conflicts_with_all(["all_cpus", "cpu", "cgroup"]))]
@@ -65,7 +66,7 @@ pub struct Args {
 
     /// Who counts: the PMU (hardware), hwtally's engine (emulated), or the PMU where it works (auto)
     #[arg(long, value_name = "SOURCE", value_parser = source_parser())]
-    source: Option<SourceChoice>,
+    pub source: Option<SourceChoice>,
     /// Change the modelled caches: l1d=32K/8/64,llc=8M/16/64 (size, ways, line); also l1i, l2, itlb, dtlb, branch
     #[arg(long, value_name = "GEOMETRY")]
     pub cache: Option<String>,
@@ -116,12 +117,15 @@ pub struct Args {
     #[arg(trailing_var_arg = true, required_unless_present_any = ["pid", "tid", "all_cpus", "cpu", "cgroup"])]
     pub command: Vec<OsString>,
 
+    /// The files of `hwtally profile`, if that is what runs.
+    #[arg(skip)]
+    pub profile: Option<profile::Paths>,
     /// What the flags are taken to mean on, for all runs.
     #[arg(skip)]
-    machine: Machine,
+    pub machine: Machine,
 }
 
-fn source_parser() -> impl TypedValueParser<Value = SourceChoice> {
+pub fn source_parser() -> impl TypedValueParser<Value = SourceChoice> {
     PossibleValuesParser::new(["auto", "hardware", "emulated"]).try_map(|text| text.parse())
 }
 
@@ -160,7 +164,12 @@ impl Args {
 
     /// Whether counts are wanted by function.
     pub fn attributes(&self) -> bool {
-        self.by.is_some() || self.callgrind.is_some()
+        self.by.is_some() || self.wants_stacks()
+    }
+
+    /// Whether counts are wanted by call stack.
+    pub fn wants_stacks(&self) -> bool {
+        self.profile.is_some() || self.callgrind.is_some()
     }
 
     /// Who is to count, if the flags say.
@@ -193,6 +202,9 @@ impl Args {
     pub fn events(&self) -> Result<Vec<&str>, hwtally::Error> {
         let mut lists: Vec<_> = self.event.iter().map(String::as_str).collect();
         let is_default = lists.is_empty() && self.metrics.is_empty();
+        if is_default && self.profile.is_some() {
+            return Ok(vec!["instructions"]);
+        }
         if is_default {
             let whole_cpus = self.target() == Target::System && !self.per_thread;
             lists.push(if whole_cpus { "cpu-clock" } else { "task-clock" });

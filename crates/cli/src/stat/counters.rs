@@ -9,7 +9,7 @@ use hwtally::command::{self, Launch, Session};
 use hwtally::{Counter, Reading, Target, ThreadTally};
 use hwtally_report::{Record, Thread};
 
-use super::Args;
+use super::{Args, profile};
 use crate::failure::Failure;
 use crate::launch::open_files;
 
@@ -63,6 +63,9 @@ impl Counters {
             }
             let counter = open_files::leaving_spare(SPARE_DESCRIPTORS, || builder.build(events))?;
             parts.push(Part { latest: counter.reading(), earlier: None, has_read: false, counter });
+        }
+        if args.profile.is_some() {
+            profile::check_events(&parts[0].latest)?;
         }
         let uses_engine = parts[0].counter.uses_engine();
         if args.cache.is_some() && !args.builder().chooses_engine()? {

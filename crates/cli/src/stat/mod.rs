@@ -5,6 +5,7 @@ mod counters;
 mod functions;
 mod output_file;
 mod perf_layout;
+pub mod profile;
 mod regions;
 mod render;
 mod repeat;
@@ -36,6 +37,7 @@ pub fn run(args: &Args) -> Outcome {
     let mut counters = Counters::open(args, 0)?;
     let profile = Profile::new(args)?;
     let sink = Sink::open(args)?;
+    let files = args.profile.as_ref().map(profile::Files::open).transpose()?;
     let input = Input::new(args.repeat > 1 || counters.passes(args) > 1)?;
     let mut series = Series { args, signals, profile, sink, input };
     let progress = (args.repeat > 1).then(|| progress_bar(args.repeat));
@@ -65,7 +67,9 @@ pub fn run(args: &Args) -> Outcome {
     if args.uses_perf_layout() {
         sink.aside(&(perf_layout::notes(args, &show::totals(&report)) + &show::regions(&report)));
     }
-    sink.finish().and(profiled).and(input.finish()).map(|()| report.exit.unwrap_or_default())
+    let exit = report.exit.unwrap_or_default();
+    let saved = files.map_or(Ok(()), |files| files.write(report));
+    sink.finish().and(profiled).and(saved).and(input.finish()).map(|()| exit)
 }
 
 fn progress_bar(runs: u32) -> ProgressBar {

@@ -10,6 +10,7 @@ mod harness;
 mod input;
 mod metrics;
 mod privileged;
+mod profile;
 mod programs;
 mod regions;
 mod report;
@@ -53,6 +54,7 @@ fn main() -> std::process::ExitCode {
         metrics::tests(),
         targets::tests(),
         privileged::tests(),
+        profile::tests(),
         doctor::tests(),
         serve::tests(),
     ])
