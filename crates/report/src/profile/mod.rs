@@ -32,6 +32,7 @@ mod builder;
 mod check;
 mod cost;
 mod measure;
+pub mod names;
 mod tables;
 
 use std::iter;
