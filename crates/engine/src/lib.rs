@@ -61,7 +61,7 @@ pub use absent::*;
 pub use geometry::Geometry;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 pub use host::{command, in_process as thread};
-pub use locator::{Locator, Object, SharedLocator};
+pub use locator::{Locator, Moment, Object, OldMap, Process, SharedLocator};
 pub use loss::Loss;
 pub use reach::Reach;
 pub use work::{Count, Counts, ThreadCounts, Totals};

@@ -1,16 +1,74 @@
 //! How a launcher divides a command's code into places, such as functions or lines.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 /// What a command ran code from.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Object {
     /// As in `/proc/PID/maps`: a file, a name in brackets, or nothing for anonymous memory.
     pub path: PathBuf,
     /// [`Object::version_of`] the file when its code ran. Zeroes if there was no such file.
     pub version: [u64; 3],
+    /// Empty unless it is generated code or a jitdump file. Then its process, followed by those that
+    /// it was forked from.
+    pub lineage: Vec<Process>,
+}
+
+/// A process, from its start until it ends or starts another program.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Process {
+    /// As the process itself sees it.
+    pub id: u32,
+    /// By the monotonic clock, in nanoseconds.
+    pub start: u64,
+    /// What an earlier process with that ID had left in `/tmp/perf-ID.map`.
+    pub old_map: OldMap,
+}
+
+/// Enough of a perf map to tell later whether it was left alone, added to or written anew.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct OldMap {
+    /// 0 if there was none.
+    pub length: u64,
+    /// Its time of modification, in seconds and nanoseconds.
+    pub modified: [i64; 2],
+    end_hash: u64,
+}
+
+impl OldMap {
+    /// How many of its last bytes are remembered.
+    pub(crate) const END: usize = 256;
+
+    #[cfg_attr(not(all(target_os = "linux", target_arch = "x86_64")), expect(dead_code))]
+    pub(crate) fn new(length: u64, modified: [i64; 2], end: &[u8]) -> Self {
+        Self { length, modified, end_hash: Self::hash(end) }
+    }
+
+    fn hash(end: &[u8]) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::default().hash_one(end)
+    }
+
+    /// How much of `map`, last `modified` then, is still the earlier process's.
+    pub fn length_in(&self, map: &[u8], modified: [i64; 2]) -> usize {
+        let length = self.length as usize;
+        let end = map.get(length.saturating_sub(Self::END)..length);
+        let is_written_anew = map.len() == length && modified != self.modified;
+        if end.map(Self::hash) == Some(self.end_hash) && !is_written_anew { length } else { 0 }
+    }
+}
+
+/// When generated code ran, which tells it from other code at its address. The default is for the
+/// code of files.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(C, packed(4))]
+pub struct Moment {
+    /// By the monotonic clock, which is that of jitdump files.
+    pub nanoseconds: u64,
+    /// The length of its process's perf map, which has no times.
+    pub map_length: u32,
 }
 
 impl Object {
@@ -29,7 +87,11 @@ pub trait Locator {
     fn object(&mut self, object: Object) -> usize;
 
     /// The place at `offset` in an object's file, and offsets around it that have the same.
-    fn place(&mut self, object: usize, offset: u64) -> (usize, Range<u64>);
+    /// Generated code has no file: its offsets are addresses, and hold only at that `moment`.
+    fn place(&mut self, object: usize, offset: u64, moment: Moment) -> (usize, Range<u64>);
+
+    /// The generated `code` at `address` was translated at `moment`. It lies in one function.
+    fn translated(&mut self, object: usize, address: u64, moment: Moment, code: &[u8]);
 }
 
 /// A locator is asked in the background too, as the command's processes end.

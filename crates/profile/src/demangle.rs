@@ -5,6 +5,9 @@ pub fn demangle(symbol: &str) -> String {
     let symbol = [".llvm.", "@"]
         .iter()
         .fold(symbol, |symbol, mark| symbol.split_once(mark).map_or(symbol, |(before, _)| before));
+    let symbol = [".cold", ".part.", ".isra.", ".constprop.", ".lto_priv."]
+        .iter()
+        .fold(symbol, |symbol, mark| symbol.split_once(mark).map_or(symbol, |(before, _)| before));
     // Any simple C++ name would pass for one of Rust's, but gives the same text.
     if let Ok(name) = rustc_demangle::try_demangle(symbol) {
         return format!("{name:#}");

@@ -9,4 +9,4 @@ pub mod callgrind;
 mod demangle;
 mod symbols;
 
-pub use symbols::{Location, STUBS, SymbolId, Symbols};
+pub use symbols::{Detail, Inlined, Location, STUBS, SymbolId, Symbols};

@@ -3,8 +3,8 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use hwtally_profile::Symbols;
 use hwtally_profile::callgrind::{Event, Writer};
+use hwtally_profile::{Detail, Symbols};
 
 /// Both widths and both byte orders, and a file whose symbols and lines are in another.
 const WHOLE: [&str; 5] = ["x86_64", "aarch64", "thumb", "powerpc", "split"];
@@ -14,7 +14,11 @@ fn path(name: &str) -> PathBuf {
 }
 
 fn read(path: &Path, with_lines: bool) -> Option<Symbols> {
-    Symbols::read(File::open(path).unwrap(), path, with_lines)
+    Symbols::read(
+        File::open(path).unwrap(),
+        path,
+        if with_lines { Detail::Lines } else { Detail::Functions },
+    )
 }
 
 fn offset_of(text: &str, file: &str) -> u64 {

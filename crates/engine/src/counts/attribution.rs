@@ -9,11 +9,11 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::PoisonError;
 
-use super::origins::{Charge, Source};
+use super::origins::{Charge, Mapped, Source};
 use super::view::{OriginLists, TableView};
 use crate::arch::{Cost, Decoding, Entry, Flow, Trace, Trust};
 use crate::fixed::Volatile;
-use crate::locator::{Locator, Object, SharedLocator};
+use crate::locator::{Locator, Moment, Object, SharedLocator};
 use crate::work::{Count, Counts};
 
 /// A table, with a copy of all in it that its thread may still change.
@@ -68,13 +68,16 @@ impl Attribution {
         places.iter().for_each(|counts| rest += counts);
         if let Some((lists, origins)) = snapshot.table.lists().zip(snapshot.table.origins()) {
             let objects = vec![None; origins.mappings.len()];
-            let mut map = Map { locator, origins, objects, last: (0, 0..0, 0), places };
+            let last = Default::default();
+            let mut map = Map { locator, origins, objects, last, places };
+            map.announce_generated(trace, decoding);
             map.add_table(snapshot, lists.weights, trace, decoding);
         }
         places.iter().for_each(|counts| rest -= counts);
         if rest != Counts::ZERO {
-            let unknown = locator.object(Object { path: Object::UNKNOWN.into(), version: [0; 3] });
-            *counts_of(places, locator.place(unknown, 0).0) += &rest;
+            let unknown = Object { path: Object::UNKNOWN.into(), ..Object::default() };
+            let unknown = locator.object(unknown);
+            *counts_of(places, locator.place(unknown, 0, Moment::default()).0) += &rest;
         }
     }
 }
@@ -92,12 +95,54 @@ struct Map<'a> {
     origins: OriginLists<'a>,
     /// The locator's number for the object of each mapping, once asked for.
     objects: Vec<Option<usize>>,
-    /// The mapping, addresses and place that were last found.
-    last: (u16, Range<u64>, usize),
+    /// The mapping and moment, addresses and place that were last found.
+    last: ((u16, Moment), Range<u64>, usize),
     places: &'a mut Vec<Counts>,
 }
 
 impl Map<'_> {
+    /// Tells the locator of jitdump files, and of each run of generated code that was translated.
+    fn announce_generated(&mut self, trace: &mut Trace, decoding: &mut Decoding) {
+        for (number, mapped) in self.origins.mappings.iter().enumerate() {
+            if mapped.is_jitdump() {
+                self.object(number as u16);
+            }
+        }
+        let fragments = self.origins.fragments.iter().skip(self.origins.inherited);
+        for source in fragments.filter(|source| source.moment != Moment::default()) {
+            let Some(object) = self.object(source.mapping) else { continue };
+            self.restore(&source, trace, decoding);
+            let mut code = &trace.saved[..];
+            for run in trace.steps.chunk_by(|step, _| !step.followed) {
+                let bytes;
+                (bytes, code) =
+                    code.split_at(run.iter().map(|step| (step.end() - step.pc()) as usize).sum());
+                self.locator.translated(object, run[0].pc(), source.moment, bytes);
+            }
+        }
+    }
+
+    /// The locator's number for the object of a mapping.
+    fn object(&mut self, mapping: u16) -> Option<usize> {
+        let known = self.objects.get_mut(usize::from(mapping))?;
+        if known.is_none() {
+            let Mapped { path, version, lineage, .. } =
+                self.origins.mappings.get(mapping.into())?;
+            let path = OsString::from_vec(self.origins.bytes.part(path.range())?.iter().collect());
+            let object = Object { path: path.into(), version, lineage: lineage.processes() };
+            *known = Some(self.locator.object(object));
+        }
+        *known
+    }
+
+    /// Fills `trace` with the steps of a fragment.
+    fn restore(&self, source: &Source, trace: &mut Trace, decoding: &mut Decoding) -> Option<()> {
+        trace.start(source.pc, Entry::Direct, Trust::Fixed);
+        let code: Vec<u8> = self.origins.bytes.part(source.code.range())?.iter().collect();
+        trace.restore(&code, decoding);
+        Some(())
+    }
+
     fn add_table(
         &mut self,
         snapshot: &Snapshot,
@@ -116,9 +161,9 @@ impl Map<'_> {
                 self.add_fragment(&source, weights, times, trace, decoding);
             }
         }
-        for &Charge { pc, amount, mapping, kind, .. } in &snapshot.charges {
+        for &Charge { pc, amount, moment, mapping, kind, .. } in &snapshot.charges {
             if let Some(count) =
-                self.at(mapping, pc).and_then(|counts| counts.0.get_mut(usize::from(kind)))
+                self.at(mapping, moment, pc).and_then(|counts| counts.0.get_mut(usize::from(kind)))
             {
                 *count = count.wrapping_add(amount);
             }
@@ -126,20 +171,14 @@ impl Map<'_> {
     }
 
     #[inline]
-    fn at(&mut self, mapping: u16, address: u64) -> Option<&mut Counts> {
-        if mapping != self.last.0 || !self.last.1.contains(&address) {
-            let mapped = self.origins.mappings.get(usize::from(mapping))?;
-            let path = self.origins.bytes.part(mapped.path.range())?;
-            let ask = || {
-                let path = OsString::from_vec(path.iter().collect()).into();
-                self.locator.object(Object { path, version: mapped.version })
-            };
-            let object = *self.objects.get_mut(usize::from(mapping))?.get_or_insert_with(ask);
-            let offset = address.wrapping_sub(mapped.bias);
-            let (place, Range { start, end }) = self.locator.place(object, offset);
+    fn at(&mut self, mapping: u16, moment: Moment, address: u64) -> Option<&mut Counts> {
+        if (mapping, moment) != self.last.0 || !self.last.1.contains(&address) {
+            let offset = address.wrapping_sub(self.origins.mappings.get(mapping.into())?.bias);
+            let object = self.object(mapping)?;
+            let (place, Range { start, end }) = self.locator.place(object, offset, moment);
             let around =
                 address.saturating_sub(offset - start)..address.saturating_add(end - offset);
-            self.last = (mapping, around, place);
+            self.last = ((mapping, moment), around, place);
         }
         Some(counts_of(self.places, self.last.2))
     }
@@ -152,9 +191,9 @@ impl Map<'_> {
         trace: &mut Trace,
         decoding: &mut Decoding,
     ) -> Option<()> {
-        let Source { pc, mapping, reach: (low, high), .. } = *source;
+        let Source { pc, mapping, moment, reach: (low, high), .. } = *source;
         let mut counters = weights.iter().zip(times.iter().copied());
-        self.at(mapping, pc)?;
+        self.at(mapping, moment, pc)?;
         let around = &self.last.1;
         if pc.wrapping_add(low as u64) >= around.start && pc.wrapping_add(high as u64) <= around.end
         {
@@ -165,23 +204,21 @@ impl Map<'_> {
 
         // It has followed a call or has several lines, so it is taken apart again. A block has a
         // counter, and so has each of its `rep` instructions, which counts no instruction.
-        trace.start(pc, Entry::Direct, Trust::Fixed);
-        let code: Vec<u8> = self.origins.bytes.part(source.code.range())?.iter().collect();
-        trace.restore(&code, decoding);
+        self.restore(source, trace, decoding)?;
         for block in trace.steps.split_inclusive(|step| step.flow == Flow::Conditional) {
             let mut repeats = block.iter().filter(|step| step.flow == Flow::Repeat).peekable();
             for (weight, times) in counters.by_ref().take(1 + repeats.clone().count()) {
                 if let Some(step) = repeats.next_if(|_| weight.0[Count::Instructions as usize] == 0)
                 {
-                    weight.add_to(self.at(mapping, step.pc())?, times);
+                    weight.add_to(self.at(mapping, moment, step.pc())?, times);
                 } else if times != 0 {
                     // A block also counts that the jump just before it was not taken.
                     if weight.0[Count::NotTaken as usize] != 0 {
-                        let jump = self.at(mapping, block[0].pc() - 1)?;
+                        let jump = self.at(mapping, moment, block[0].pc() - 1)?;
                         Cost::one(Count::NotTaken).add_to(jump, times);
                     }
                     for step in block {
-                        step.once().add_to(self.at(mapping, step.pc())?, times);
+                        step.once().add_to(self.at(mapping, moment, step.pc())?, times);
                     }
                 }
             }

@@ -11,6 +11,7 @@ pub mod attribution;
 pub mod code_files;
 pub mod family;
 pub mod ledger;
+pub mod lineage;
 pub mod origins;
 pub mod programs;
 pub mod starts;

@@ -8,10 +8,11 @@
 
 use std::ops::Range;
 
+use super::lineage::Lineage;
 use crate::arch::log::MOST_MISSES;
 use crate::arch::{Entry, MAX_SAVED, Step, Trace};
 use crate::fixed::{List, Text};
-use crate::locator::Object;
+use crate::locator::{Moment, Object};
 use crate::os::maps;
 use crate::os::sys::{self, PATH_MAX};
 use crate::work::{Count, Counts};
@@ -31,6 +32,10 @@ pub struct Origins {
     pub charges: List<Charge, { MANY_CHARGES + MOST_MISSES }>,
     /// Each is 0, or 1 more than the index of the first charge of a chain.
     buckets: [u32; BUCKETS],
+    /// When generated code was last translated. It serves for any that has run since.
+    pub latest: Moment,
+    /// So many of the fragments came from another table.
+    pub inherited: u32,
 }
 
 /// Where something is in [`Origins::bytes`].
@@ -56,6 +61,19 @@ pub struct Mapped {
     /// What [`Object::version`] holds.
     pub version: [u64; 3],
     pub path: Stored,
+    /// What [`Object::lineage`] holds.
+    pub lineage: Lineage,
+}
+
+impl Mapped {
+    pub fn is_generated(&self) -> bool {
+        self.lineage.id() != 0 && !self.is_jitdump()
+    }
+
+    /// It is no memory, and is listed only for the launcher to learn of the file.
+    pub fn is_jitdump(&self) -> bool {
+        self.start == self.end
+    }
 }
 
 /// What a fragment was made from.
@@ -68,6 +86,7 @@ pub struct Source {
     pub mapping: u16,
     /// Its counts belong to code within these distances of `pc`.
     pub reach: (i16, i16),
+    pub moment: Moment,
 }
 
 /// Work that no counter has: a model's misses, or a correction, which may be negative.
@@ -75,6 +94,7 @@ pub struct Source {
 pub struct Charge {
     pub pc: u64,
     pub amount: u64,
+    pub moment: Moment,
     next: u32,
     pub mapping: u16,
     pub kind: u8,
@@ -86,6 +106,7 @@ impl Origins {
         self.mappings.extend(&before.mappings);
         self.fragments.extend(&before.fragments);
         self.bytes.extend(&before.bytes);
+        (self.latest, self.inherited) = (before.latest, before.fragments.len() as u32);
     }
 
     pub fn is_full(&self) -> bool {
@@ -122,7 +143,7 @@ impl Origins {
     }
 
     /// Records the mapping that holds `pc`, as far as it lies `within`.
-    fn add_mapping(&mut self, pc: u64, within: Range<u64>) -> Mapped {
+    fn add_mapping(&mut self, pc: u64, within: Range<u64>, lineage: &Lineage) -> Mapped {
         let mut path = Text::<PATH_MAX>::new();
         let (range, bias) = maps::describe(pc, &mut path).unwrap_or_else(|| {
             path.push(Object::UNKNOWN.as_bytes());
@@ -138,9 +159,29 @@ impl Origins {
         if !self.charges.is_empty() && self.mappings.iter().any(is_replaced) {
             self.buckets.fill(0);
         }
-        let mapped = Mapped { start, end, bias, version, path: self.store(path.bytes()) };
+        let is_generated = version == [0; 3];
+        let (bias, lineage) = if is_generated { (0, *lineage) } else { (bias, Lineage::default()) };
+        let mapped = Mapped { start, end, bias, version, path: self.store(path.bytes()), lineage };
         self.mappings.push(mapped);
         mapped
+    }
+
+    /// The open `file` is about to be mapped as code.
+    pub fn add_if_jitdump(&mut self, file: i32, lineage: &Lineage) {
+        let link = Text::<48>::format(format_args!("/proc/thread-self/fd/{file}"));
+        let Ok(path) = sys::read_link::<PATH_MAX>(libc::AT_FDCWD, link.c_str()) else { return };
+        let name = path.bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        if name.starts_with(b"jit-") && name.ends_with(b".dump") && !self.is_full() {
+            let (path, lineage) = (self.store(path.bytes()), *lineage);
+            self.mappings.push(Mapped {
+                start: 0,
+                end: 0,
+                bias: 0,
+                version: [0; 3],
+                path,
+                lineage,
+            });
+        }
     }
 
     /// Charges `amount` of the table's extra counts to the instruction at `pc`.
@@ -166,7 +207,7 @@ impl Origins {
             && self.charges.room() > 0
         {
             let (mapping, next) = (mapping as u16, self.buckets[bucket]);
-            self.charges.push(Charge { pc, amount, next, mapping, kind });
+            self.charges.push(Charge { pc, amount, moment: self.latest, next, mapping, kind });
             self.buckets[bucket] = self.charges.len() as u32;
         }
     }
@@ -201,13 +242,18 @@ impl Origins {
         trace: &Trace,
         first_counter: usize,
         LiveMappings(live): &mut LiveMappings,
+        lineage: &Lineage,
         region: impl FnOnce() -> Range<u64>,
     ) {
         let (pc, mut reach) = (trace.pc, trace.extent());
-        let known = live.iter().find(|(start, end, _)| (*start..*end).contains(&pc));
+        // What a forked child translates is named by its own files first.
+        let is_own = |mapped: &Mapped| [0, lineage.id()].contains(&mapped.lineage.id());
+        let known = live.iter().find(|&&(start, end, number)| {
+            (start..end).contains(&pc) && self.mappings.get(usize::from(number)).is_some_and(is_own)
+        });
         let mapping = known.map(|known| known.2).unwrap_or_else(|| {
             let number = self.mappings.len() as u16;
-            let Mapped { start, end, .. } = self.add_mapping(pc, region());
+            let Mapped { start, end, .. } = self.add_mapping(pc, region(), lineage);
             if live.room() == 0 {
                 live.clear();
             }
@@ -218,7 +264,12 @@ impl Origins {
             reach.0 = reach.0.min(-1);
         }
         let (code, first_counter) = (self.store(&trace.saved), first_counter as u32);
-        self.fragments.push(Source { pc, code, first_counter, mapping, reach });
+        let mut moment = Moment::default();
+        if self.mappings.get(usize::from(mapping)).is_some_and(Mapped::is_generated) {
+            moment = lineage.now();
+            self.latest = moment;
+        }
+        self.fragments.push(Source { pc, code, first_counter, mapping, reach, moment });
     }
 
     /// A signal has stopped `trace` before `pc`, which leaves `pending` counts: less the rest of a

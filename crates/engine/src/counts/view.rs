@@ -30,6 +30,7 @@ pub struct OriginLists<'a> {
     pub fragments: Volatile<'a, Source>,
     pub bytes: Volatile<'a, u8>,
     pub charges: Volatile<'a, Charge>,
+    pub inherited: usize,
 }
 
 impl TableView {
@@ -59,7 +60,7 @@ impl TableView {
 
     /// `None` if the table has been overwritten.
     pub fn origins(&self) -> Option<OriginLists<'_>> {
-        // SAFETY: the table is mapped while `self` lives, and all four hold plain numbers.
+        // SAFETY: the table is mapped while `self` lives, and all these hold plain numbers.
         unsafe {
             let origins = &raw const (*self.table()).origins;
             Some(OriginLists {
@@ -67,6 +68,7 @@ impl TableView {
                 fragments: Volatile::of_list(&raw const (*origins).fragments)?,
                 bytes: Volatile::of_list(&raw const (*origins).bytes)?,
                 charges: Volatile::of_list(&raw const (*origins).charges)?,
+                inherited: (&raw const (*origins).inherited).read_volatile() as usize,
             })
         }
     }

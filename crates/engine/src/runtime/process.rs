@@ -12,6 +12,7 @@ use super::pool::{Caches, Pool};
 use super::regions::Regions;
 use super::sharing::Sharing;
 use crate::arch::{Decoding, Output, Trace, cpu, simd};
+use crate::counts::lineage::Lineage;
 use crate::loss::Loss;
 use crate::os::lock::{Held, Lock};
 use crate::os::memory::Mapping;
@@ -40,6 +41,8 @@ pub struct Process<H: Host> {
     pub(super) handles_faults: bool,
     pub(super) sharing: Sharing<H>,
     pub lessons: Lessons,
+    /// Begun only if origins are recorded.
+    pub lineage: Lineage,
     pub(super) caches: Caches<H>,
     /// The room in which one fragment at a time is translated.
     pub(super) decoding: Box<Decoding>,

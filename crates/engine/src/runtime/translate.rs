@@ -159,7 +159,8 @@ impl<H: Host> Context<H> {
         if self.records_origins {
             // Only a change to a region that the engine knows is passed on to `code.mappings`.
             let region = || regions.find(pc).map_or(pc..pc + 1, |region| region.start..region.end);
-            self.table.origins.add_fragment(trace, counters.first, &mut code.mappings, region);
+            let (live, lineage) = (&mut code.mappings, &process.lineage);
+            self.table.origins.add_fragment(trace, counters.first, live, lineage, region);
         }
         self.add_weights(&products.weights);
         let (fragment, first_link) = code.cache.add(trace, &placement, &counters, glues, output);

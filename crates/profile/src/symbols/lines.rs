@@ -3,6 +3,9 @@
 use addr2line::gimli::{DwarfSections, EndianSlice, RunTimeEndian, SectionId};
 use object::{CompressionFormat, Object, ObjectSection};
 
+use super::Inlined;
+use crate::demangle::demangle;
+
 type Context<'a> = addr2line::Context<EndianSlice<'a, RunTimeEndian>>;
 
 self_cell::self_cell!(
@@ -26,6 +29,21 @@ impl Lines {
             Context::from_dwarf(sections.borrow(|bytes| EndianSlice::new(bytes, order)))
         })
         .ok()
+    }
+
+    /// The calls that were inlined at `address`, outermost first.
+    pub fn inlined(&self, address: u64) -> Vec<Inlined<'_>> {
+        self.with_dependent(|_, context| {
+            let (mut calls, mut callee) = (Vec::new(), None);
+            let mut frames = context.find_frames(address).skip_all_loads().ok();
+            while let Some(frame) = frames.as_mut().and_then(|frames| frames.next().ok()?) {
+                let call = frame.location.and_then(|at| at.file.zip(at.line));
+                calls.extend(callee.map(|name| Inlined { call, name }));
+                callee = frame.function.and_then(|it| Some(demangle(&it.raw_name().ok()?).into()));
+            }
+            calls.reverse();
+            calls
+        })
     }
 
     /// The row of the line table that covers `address`.

@@ -79,6 +79,10 @@ impl Table {
         }
     }
 
+    pub fn all(&self) -> impl Iterator<Item = (usize, Range<u64>)> {
+        self.symbols.iter().map(|symbol| symbol.addresses.clone()).enumerate()
+    }
+
     pub fn name(&self, symbol: usize) -> &[u8] {
         name_in(&self.names, self.symbols[symbol].name_at)
     }

@@ -11,6 +11,7 @@ use hwtally::Reading;
 use hwtally::command::Session;
 use hwtally::command::records_of;
 use hwtally_engine::Counts;
+use hwtally_profile::Detail;
 use hwtally_report::{Function, Line, Record, Report};
 
 use super::{Args, Counters};
@@ -53,7 +54,8 @@ impl Profile {
             return Ok(None);
         }
         let callgrind = args.callgrind.as_deref().map(callgrind::Output::new).transpose()?;
-        let places = Places::new(args.by == Some(By::Line) || callgrind.is_some());
+        let with_lines = args.by == Some(By::Line) || callgrind.is_some();
+        let places = Places::new(if with_lines { Detail::Lines } else { Detail::Functions });
         Ok(Some(Self {
             places: Arc::new(Mutex::new(places)),
             by: args.by,

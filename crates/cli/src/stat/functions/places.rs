@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
-use hwtally_engine::{Count, Counts, Locator, Object};
-use hwtally_profile::{Location, SymbolId, Symbols};
+use hwtally_engine::{Count, Counts, Locator, Moment, Object};
+use hwtally_profile::{Detail, Location, SymbolId, Symbols};
 
 use crate::failure::in_words;
 
@@ -40,17 +40,27 @@ impl Gap<'_> {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+/// A function at a place, and the source file and line that it is at.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub name: Arc<str>,
+    pub object: Arc<str>,
+    pub line: Option<(Arc<str>, u32)>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Place {
     pub object: usize,
     pub symbol: Option<SymbolId>,
+    /// The line of each inlined call and the function that it calls, outermost first.
+    inlined: Vec<(Option<(usize, u32)>, Arc<str>)>,
     /// The number of its source file, and its line there.
     pub line: Option<(usize, u32)>,
 }
 
 #[derive(Default)]
 pub struct Places {
-    with_lines: bool,
+    detail: Detail,
     object_numbers: HashMap<Object, usize>,
     /// Each one's name; and if it is a file, its symbols or why those are unknown.
     objects: Vec<(String, Option<Result<Symbols, String>>)>,
@@ -61,8 +71,34 @@ pub struct Places {
 }
 
 impl Places {
-    pub fn new(with_lines: bool) -> Self {
-        Self { with_lines, ..Self::default() }
+    pub fn new(detail: Detail) -> Self {
+        Self { detail, ..Self::default() }
+    }
+
+    /// The function that holds the code of a place, and then each that was inlined into it there.
+    /// An outer frame is at the line of the inlined call. Ask once the command has ended.
+    pub fn frames(&self, place: usize) -> Vec<Frame> {
+        let place = &self.places[place];
+        let (name, object) = self.names(place);
+        let object = Arc::<str>::from(object);
+        let names = [name.into()].into_iter().chain(place.inlined.iter().map(|it| it.1.clone()));
+        let lines = place.inlined.iter().map(|it| it.0).chain([place.line]);
+        let frame = |(name, line): (_, Option<_>)| {
+            let line = line.map(|(file, line)| (self.file(file), line));
+            Frame { name, object: object.clone(), line }
+        };
+        names.zip(lines).map(frame).collect()
+    }
+
+    /// Whether a place is among the stubs through which code calls other objects.
+    pub fn is_stub(&self, place: usize) -> bool {
+        let Place { object, symbol, .. } = self.places[place];
+        self.symbols(object).zip(symbol).is_some_and(|(symbols, symbol)| symbols.is_stub(symbol))
+    }
+
+    /// Those of an object, if it is a file that could be read.
+    pub fn symbols(&self, object: usize) -> Option<&Symbols> {
+        self.objects[object].1.as_ref()?.as_ref().ok()
     }
 
     pub fn all(&self) -> &[Place] {
@@ -101,7 +137,7 @@ impl Places {
                 Some(Ok(symbols)) if symbols.is_stripped() && function > 0 => {
                     (Gap::Stripped, function)
                 }
-                Some(Ok(symbols)) if self.with_lines && !symbols.has_lines() => {
+                Some(Ok(symbols)) if self.detail >= Detail::Lines && !symbols.has_lines() => {
                     (Gap::NoLines, line)
                 }
                 _ => continue,
@@ -131,7 +167,7 @@ impl Places {
         if file.metadata().map(version).ok() != Some(object.version) {
             return Err(gone());
         }
-        Symbols::read(file, &object.path, self.with_lines).ok_or("not a sound ELF file".into())
+        Symbols::read(file, &object.path, self.detail).ok_or("not a sound ELF file".into())
     }
 }
 
@@ -147,6 +183,11 @@ impl Locator for Places {
             ["/memfd:", "/SYSV", "/dev/zero"].iter().any(|start| path.starts_with(start));
         self.objects.push(match path {
             "" => ("[generated code]".into(), None),
+            _ if !object.lineage.is_empty() && !is_memory && path.starts_with('/') => (
+                path.into(),
+                Some(Err("deleted or replaced during the run".into()))
+                    .filter(|_| !path.ends_with(".dump")),
+            ),
             _ if is_memory || !path.starts_with('/') => (path.into(), None),
             _ => (path.into(), Some(self.open(&object))),
         });
@@ -154,15 +195,15 @@ impl Locator for Places {
         self.objects.len() - 1
     }
 
-    fn place(&mut self, object: usize, offset: u64) -> (usize, Range<u64>) {
-        let (symbol, line, around) = match &self.objects[object].1 {
+    fn place(&mut self, object: usize, offset: u64, _: Moment) -> (usize, Range<u64>) {
+        let (symbol, inlined, line, around) = match &self.objects[object].1 {
             Some(Ok(symbols)) => {
-                let Location { symbol, line, offsets, .. } = symbols.locate(offset);
-                (symbol, line, offsets)
+                let Location { symbol, inlined, line, offsets, .. } = symbols.locate(offset);
+                (symbol, inlined, line, offsets)
             }
-            _ => (None, None, 0..u64::MAX),
+            _ => (None, Vec::new(), None, 0..u64::MAX),
         };
-        let line = line.map(|(file, line)| {
+        let mut numbered = |(file, line): (&str, u32)| {
             let known = self.file_numbers.get(file).copied();
             let number = known.unwrap_or_else(|| {
                 self.files.push(file.into());
@@ -170,12 +211,15 @@ impl Locator for Places {
                 self.files.len() - 1
             });
             (number, line)
+        };
+        let inlined = inlined.into_iter().map(|it| (it.call.map(&mut numbered), it.name)).collect();
+        let place = Place { object, symbol, inlined, line: line.map(numbered) };
+        let number = self.place_numbers.entry(place).or_insert_with_key(|place| {
+            self.places.push(place.clone());
+            self.places.len() - 1
         });
-        let number =
-            self.place_numbers.entry(Place { object, symbol, line }).or_insert_with_key(|&place| {
-                self.places.push(place);
-                self.places.len() - 1
-            });
         (*number, around)
     }
+
+    fn translated(&mut self, _: usize, _: u64, _: Moment, _: &[u8]) {}
 }

@@ -113,6 +113,9 @@ impl Command {
     pub fn acquire(self, process: &mut Guard) -> Result<Owned<Context>, Loss> {
         let mut context = Context::acquire(process, self.ledger.geometry.as_ref())?;
         context.records_origins = self.ledger.records_origins.load(Relaxed);
+        if context.records_origins && process.lineage.id() == 0 {
+            process.lineage.begin();
+        }
         context.hosted.exec_scratch = None;
         Ok(context)
     }
@@ -305,7 +308,10 @@ fn intercept(context: &mut Context, mut process: Guard, call: &Call) -> Outcome 
     }
     match call.number {
         SYS_exit => spawn::exit_thread(context, process, call.arguments[0]),
-        number if MAPPING_CALLS.contains(&number) => mappings::intercept(context, process, call),
+        number if MAPPING_CALLS.contains(&number) => {
+            mappings::note_jitdump(context, &process, call);
+            mappings::intercept(context, process, call)
+        }
         number if BLINDING_CALLS.contains(&number) => {
             reliance::before_blinding_call(&mut process, call);
             Outcome::Proceed

@@ -67,6 +67,9 @@ fn fork(
             // SAFETY: a forked child has one thread. The others' tables are the parent's.
             unsafe { process.keep_only(context) };
             process.lessons.start_writing();
+            if context.records_origins {
+                process.lineage.begin();
+            }
             change_table(context, lease);
             mappings::in_forked_child(&mut process);
         }
