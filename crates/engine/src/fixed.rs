@@ -137,6 +137,15 @@ impl<T: Copy, const N: usize> List<T, N> {
         has_room
     }
 
+    pub fn retain(&mut self, is_kept: impl Fn(&T) -> bool) {
+        let mut kept = 0;
+        for index in 0..self.length {
+            self[kept] = self[index];
+            kept += usize::from(is_kept(&self[kept]));
+        }
+        self.length = kept;
+    }
+
     pub fn remove(&mut self, range: Range<usize>) {
         self.copy_within(range.end.., range.start);
         self.length -= range.len();

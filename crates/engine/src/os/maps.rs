@@ -58,33 +58,41 @@ pub fn is_resident(address: u64) -> bool {
     answer & 1 != 0
 }
 
-/// Whether `is_meant` holds for any page of `ranges` that is this process's own, and no file's.
+/// A page that is no file's.
+pub struct PrivatePage {
+    pub start: u64,
+    /// Only this process has it. Memory of a device is no file's either, but is never said to be so.
+    pub is_exclusive: bool,
+}
+
+/// Whether `is_meant` holds for any private page of `ranges`. `None` if there is no way to ask.
 pub fn any_private_page(
-    mut ranges: impl Iterator<Item = Range<u64>>,
-    mut is_meant: impl FnMut(Range<u64>) -> bool,
-) -> bool {
-    // Memory of a device is no file's either, but is never said to be exclusive.
+    ranges: impl Iterator<Item = Range<u64>>,
+    mut is_meant: impl FnMut(PrivatePage) -> bool,
+) -> Option<bool> {
     const EXCLUSIVE: u64 = 1 << 56;
     const OF_A_FILE: u64 = 1 << 61;
-    const BATCH: u64 = 512;
-    if !seccomp::allows_reading_files() {
-        return false;
+    const PRESENT_OR_SWAPPED: u64 = 3 << 62;
+    /// So many entries are read at a time. Fewer would be no quicker.
+    const BATCH: Range<u64> = 32..512;
+    seccomp::allows_reading_files().then_some(())?;
+    let table = File::open(libc::AT_FDCWD, c"/proc/thread-self/pagemap", libc::O_CLOEXEC).ok()?;
+    let (mut entries, mut held) = ([[0; 8]; BATCH.end as usize], 0..0);
+    for Range { start, end } in ranges {
+        for page in start / PAGE..end / PAGE {
+            if !held.contains(&page) {
+                let wanted = (end / PAGE - page).clamp(BATCH.start, BATCH.end) as usize;
+                let read = table.read_at(entries[..wanted].as_flattened_mut(), 8 * page);
+                held = page..page + read.ok().filter(|&length| length > 0)? as u64 / 8;
+            }
+            let entry = u64::from_ne_bytes(entries[(page - held.start) as usize]);
+            let page = PrivatePage { start: page * PAGE, is_exclusive: entry & EXCLUSIVE != 0 };
+            if entry & PRESENT_OR_SWAPPED != 0 && entry & OF_A_FILE == 0 && is_meant(page) {
+                return Some(true);
+            }
+        }
     }
-    let Ok(table) = File::open(libc::AT_FDCWD, c"/proc/thread-self/pagemap", libc::O_CLOEXEC)
-    else {
-        return false;
-    };
-    let mut entries = [[0; 8]; BATCH as usize];
-    ranges.any(|Range { start, end }| {
-        (start / PAGE..end / PAGE).step_by(BATCH as usize).any(|first| {
-            let entries = &mut entries[..(end / PAGE - first).min(BATCH) as usize];
-            let length = table.read_at(entries.as_flattened_mut(), 8 * first).unwrap_or(0);
-            (first..).zip(&entries[..length / 8]).any(|(page, &entry)| {
-                u64::from_ne_bytes(entry) & (EXCLUSIVE | OF_A_FILE) == EXCLUSIVE
-                    && is_meant(page * PAGE..(page + 1) * PAGE)
-            })
-        })
-    })
+    Some(false)
 }
 
 /// Since Linux 6.11, an answer need not take longer the more mappings there are.

@@ -36,6 +36,15 @@ pub fn mask() -> u64 {
     mask
 }
 
+/// Lets `signals` reach this thread, and returns its old mask.
+pub fn unblock(signals: u64) -> u64 {
+    let mut old = 0u64;
+    let (new, out) = (&raw const signals, &raw mut old);
+    // SAFETY: both sets are locals.
+    let _ = unsafe { syscall!(SYS_rt_sigprocmask, libc::SIG_UNBLOCK, new, out, SIGSET) };
+    old
+}
+
 /// Sets this thread's alternate stack and returns the old one.
 pub fn swap_alternate_stack(new: &AlternateStack) -> Result<AlternateStack, Errno> {
     let mut old = *new;

@@ -173,6 +173,26 @@ impl Task {
     }
 }
 
+/// What has happened to a thread, or to the process, so far.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Usage {
+    pub faults: u64,
+    pub sleeps: u64,
+}
+
+impl Usage {
+    /// `whom` is as for `getrusage`.
+    pub fn of(whom: i32) -> Option<Self> {
+        // SAFETY: the usage is plain data, which the kernel fills.
+        let usage = unsafe {
+            let mut usage: libc::rusage = std::mem::zeroed();
+            syscall!(SYS_getrusage, whom, &raw mut usage).map(|_| usage).ok()?
+        };
+        let faults = (usage.ru_minflt + usage.ru_majflt) as u64;
+        Some(Self { faults, sleeps: usage.ru_nvcsw as u64 })
+    }
+}
+
 fn read_clock(clock: i32) -> Option<u64> {
     let mut time = [0_u64; 2];
     // SAFETY: the kernel writes the two words.

@@ -27,6 +27,15 @@ impl<H: Host> Context<H> {
         unsafe { (*self.arena.code()).cache.audit.passes(may_be_gone) }
     }
 
+    /// Whether the code that its cache can reach is sure to be executable still.
+    ///
+    /// # Safety
+    /// A memory fault must lead to the engine, and no other thread may run if this `is_alone`.
+    pub unsafe fn passes_probe(&self, process: &mut Process<H>, is_alone: bool) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { process.caches.of(self).cache.audit.passes_probe(is_alone) }
+    }
+
     /// Says whether code that is mapped from files counts as fixed, even where it can be unloaded.
     pub fn trust_files(&mut self, process: &mut Process<H>, trusts_files: bool) {
         if std::mem::replace(&mut self.trusts_files, trusts_files) != trusts_files {
@@ -52,9 +61,11 @@ impl<H: Host> Process<H> {
         loop {
             let changed = self.caches.all().find_map(|code| code.cache.audit.changed_page());
             let Some(page) = changed else { break };
+            if std::mem::take(&mut passes) {
+                self.forget_written_pages();
+            }
             self.regions.forget(&(page..page + PAGE));
             self.caches.all().for_each(|code| code.cache.forget(&(page..page + PAGE)));
-            passes = false;
         }
         if !passes {
             self.check_protections();
@@ -65,6 +76,8 @@ impl<H: Host> Process<H> {
     /// Forgets the code that is no longer executable, or has become writable or shared. Says
     /// whether the kernel could be asked.
     pub fn check_protections(&mut self) -> bool {
+        // Once it is forgotten, nothing would tell that it was patched.
+        self.forget_written_pages();
         let mut checked = 0;
         let forget = |process: &mut Self, range: Range<u64>, trusts: &[Trust]| {
             for &trust in trusts {

@@ -87,6 +87,15 @@ impl Handlers {
         })
     }
 
+    /// What leads to the engine in place of any `action` but that of ignoring the signal.
+    pub fn stand_in(&mut self, signal: i32, action: Action) -> Option<Action> {
+        match unwrap(action) {
+            Action { handler: SIG_IGN, .. } => None,
+            action @ Action { handler: SIG_DFL, .. } => self.wrap_default(signal, action).ok(),
+            action => self.wrap(signal, action).ok(),
+        }
+    }
+
     /// What leads to [`crash`](super::crash) in place of a default `action`.
     pub(super) fn wrap_default(&mut self, signal: i32, action: Action) -> Result<Action, Loss> {
         let flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;

@@ -29,6 +29,11 @@ pub trait Host: Copy + Sync + 'static {
     /// The runtime that it has started, if it has.
     fn runtime() -> Option<&'static Runtime<Self>>;
 
+    /// Whether every thread runs in the engine for now.
+    fn sees_every_thread() -> bool {
+        Self::SEES_EVERY_THREAD
+    }
+
     /// A thread has come to the engine from a fragment.
     fn on_entry(_context: &mut Context<Self>, _process: &mut Process<Self>) {}
 

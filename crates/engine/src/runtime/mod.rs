@@ -38,6 +38,7 @@ mod native;
 pub mod nudge;
 mod patches;
 mod pool;
+pub mod pristine;
 mod process;
 pub mod protection;
 mod ranges;

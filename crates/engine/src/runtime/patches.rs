@@ -12,7 +12,7 @@ use super::ranges::Ranges;
 use super::{Host, Process};
 use crate::arch::abi::PAGE;
 use crate::counts::code_files::UNCHANGING;
-use crate::os::maps;
+use crate::os::maps::{self, PrivatePage};
 use crate::os::sys;
 
 /// Further pages go unchecked.
@@ -77,8 +77,11 @@ impl<H: Host> Process<H> {
             let is_code = area.protection & PROT_EXEC != 0 && space.relies_on(area);
             is_code && area.is_pristine && area.backing != Backing::File(UNCHANGING)
         });
-        let is_copied = |page| self.caches.all().any(|code| code.cache.copies(&page));
+        let is_copied = |PrivatePage { start, is_exclusive }| {
+            is_exclusive && self.caches.all().any(|code| code.cache.copies(&(start..start + PAGE)))
+        };
         self.regions.checksums.has_differed
-            || space.is_known() && maps::any_private_page(files.map(|(range, _)| range), is_copied)
+            || space.is_known()
+                && maps::any_private_page(files.map(|(range, _)| range), is_copied) == Some(true)
     }
 }

@@ -9,6 +9,7 @@ use libc::{PROT_EXEC, PROT_WRITE};
 
 use super::address_space::{AddressSpace, Area, Backing, EVERYWHERE};
 use super::patches::Checksums;
+use super::pristine::Pristine;
 use super::protection::Protection;
 use super::ranges::{Ranges, common};
 use crate::arch::abi::PAGE;
@@ -36,6 +37,7 @@ pub struct Regions {
     /// A bit for the inode of each file that the kernel has said code is mapped from.
     files: [u64; 1024],
     pub checksums: Checksums,
+    pub(super) pristine: Pristine,
     /// The values have no addresses.
     list: Ranges<Region, MAX_REGIONS>,
 }
@@ -51,8 +53,8 @@ impl Region {
 }
 
 impl Regions {
-    pub fn add_fixed(&mut self, range: Range<u64>) {
-        self.list.set(&range, Some(Region::new(0..0, Trust::Fixed)));
+    pub fn add(&mut self, range: Range<u64>, trust: Trust) {
+        self.list.set(&range, Some(Region::new(0..0, trust)));
     }
 
     pub fn note_file(&mut self, inode: u64) {
@@ -68,6 +70,7 @@ impl Regions {
         let is_listed = self.list.overlaps(range);
         if is_listed {
             self.checksums.check(range);
+            self.pristine.set(range, None);
             self.list.set(range, None);
         }
         is_listed || !self.list.is_whole()
@@ -193,7 +196,7 @@ mod tests {
     #[test]
     fn forgetting_keeps_what_is_around() {
         with_regions(|regions| {
-            [50..60, 10..20, 30..40].into_iter().for_each(|range| regions.add_fixed(range));
+            [50..60, 10..20, 30..40].into_iter().for_each(|range| regions.add(range, Trust::Fixed));
             assert!(!regions.forget(&(20..30)) && !regions.forget(&(15..15)));
             assert!(regions.forget(&(15..55)) && regions.forget(&(56..58)));
             assert_eq!(ranges(regions), [10..15, 55..56, 58..60]);
@@ -219,7 +222,7 @@ mod tests {
     fn what_found_no_room_can_still_be_forgotten() {
         with_regions(|regions| {
             let last = 2 * MAX_REGIONS as u64;
-            (0..=last).step_by(2).for_each(|start| regions.add_fixed(start..start + 1));
+            (0..=last).step_by(2).for_each(|start| regions.add(start..start + 1, Trust::Fixed));
             assert!(regions.forget(&(last..last + 1)));
         });
     }

@@ -119,6 +119,9 @@ impl<H: Host> Context<H> {
         let cache = &process.caches.of(self).cache;
         let may_loop = entry == Entry::Direct && link.is_some_and(|link| cache.leads_back(link));
         scan(process, pc, entry, may_loop, self.trusts_files)?;
+        while !H::SEES_EVERY_THREAD && process.rejects_trace() {
+            scan(process, pc, entry, may_loop, self.trusts_files)?;
+        }
         let trace = &mut process.trace;
         trace.may_loop = may_loop;
         if trace.may_be_patched || trace.trust != Trust::Fixed {

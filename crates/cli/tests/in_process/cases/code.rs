@@ -91,7 +91,7 @@ fn another_thread_replaces_a_library() {
 
 /// Code in memory of its own.
 #[derive(Clone, Copy)]
-pub struct Jit(usize, usize);
+pub struct Jit(pub usize, pub usize);
 
 const WRITABLE: i32 = libc::PROT_READ | libc::PROT_WRITE;
 const EXECUTABLE: i32 = libc::PROT_READ | libc::PROT_EXEC;
@@ -111,7 +111,7 @@ impl Jit {
         unsafe { ((self.0 + at) as *mut u8).copy_from(code.as_ptr(), code.len()) }
     }
 
-    fn protect(self, rights: i32) {
+    pub fn protect(self, rights: i32) {
         let page = self.0 & !4095;
         // SAFETY: the pages hold code, which stays executable wherever something else runs.
         assert_eq!(unsafe { libc::mprotect(page as _, self.0 - page + self.1, rights) }, 0);
@@ -124,7 +124,7 @@ impl Jit {
 }
 
 /// Returns `nops`, in two instructions more than that.
-fn version(nops: u8) -> Vec<u8> {
+pub fn version(nops: u8) -> Vec<u8> {
     [&vec![0x90; nops.into()][..], &[0xb8, nops, 0, 0, 0, 0xc3]].concat()
 }
 
@@ -185,7 +185,7 @@ fn the_program_patches_itself_inside_an_interval() {
 }
 
 /// A function of the program's own, with room for any [`version`].
-fn own_function() -> Jit {
+pub fn own_function() -> Jit {
     #[unsafe(naked)]
     extern "C" fn patched() -> u32 {
         std::arch::naked_asm!("mov eax, 0", "ret", ".fill 16, 1, 0xcc")
@@ -194,7 +194,7 @@ fn own_function() -> Jit {
 }
 
 /// As mocking libraries do.
-fn patch(function: Jit, code: &[u8]) {
+pub fn patch(function: Jit, code: &[u8]) {
     function.protect(WRITABLE | EXECUTABLE);
     function.write(0, code);
     function.protect(EXECUTABLE);
@@ -202,7 +202,7 @@ fn patch(function: Jit, code: &[u8]) {
 
 /// One interval, in code that is the same wherever it is called from.
 #[inline(never)]
-fn call(counter: &mut Counter, function: Jit) -> (u32, u64) {
+pub fn call(counter: &mut Counter, function: Jit) -> (u32, u64) {
     let mut result = 0;
     let count = count(counter, || result = function.call());
     (result, count)

@@ -20,12 +20,14 @@ mod lifetimes;
 mod locking;
 mod models;
 mod process;
+mod rights;
 mod shadow_stack;
 mod signals;
 mod sleepers;
 mod soak;
 mod stepping;
 mod support;
+mod undone_patches;
 
 use std::process::{Command, Output};
 
@@ -75,6 +77,8 @@ fn table() -> impl Iterator<Item = Case> {
         counting::CASES,
         stepping::CASES,
         code::CASES,
+        undone_patches::CASES,
+        rights::CASES,
         signals::CASES,
         fresh_handlers::CASES,
         shadow_stack::CASES,

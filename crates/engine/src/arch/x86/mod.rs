@@ -34,6 +34,7 @@ pub mod link;
 pub mod listing;
 pub mod parking;
 pub mod point;
+pub mod probe;
 mod rseq;
 pub mod segment;
 pub mod shadow_stack;

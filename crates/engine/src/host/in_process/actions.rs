@@ -64,7 +64,7 @@ pub fn is_bare_now(signal: i32) -> bool {
     signal::swap_action(signal, None).is_ok_and(|action| is_bare(&action))
 }
 
-fn is_bare(&Action { handler, .. }: &Action) -> bool {
+pub fn is_bare(&Action { handler, .. }: &Action) -> bool {
     handler > SIG_IGN && handler != RUNTIME_HANDLER.load(Relaxed) && Thunk::at(handler).is_none()
 }
 

@@ -12,12 +12,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use libc::*;
 
-use super::hooks::{Context, Guard, Process};
-use super::{threads, whole};
+use super::hooks::{Context, Guard, InProcess, Process};
+use super::{patches, threads};
 use crate::arch::{Trust, cpu};
 use crate::loss::Loss;
 use crate::os::maps;
 use crate::os::sys::File;
+use crate::runtime::Host;
+use crate::runtime::address_space::EVERYWHERE;
 use crate::runtime::syscall::{Call, Outcome};
 
 /// The calls that change a file, and which of their arguments is its descriptor.
@@ -66,16 +68,12 @@ pub struct Auditor {
     is_writing: bool,
 }
 
-/// If a thread cannot be taken for an interval of the whole process, that has no counts anyway.
-#[inline]
-fn sees_every_thread() -> bool {
-    threads::is_alone() || whole::is_open()
-}
-
-/// Asks the kernel whether code has been unmapped or given other rights.
-pub fn check_protections(process: &mut Process) {
+/// Asks the kernel whether code has been unmapped or given other rights. The size tells nothing of
+/// writable code, so for that the mappings are read the first time in each interval.
+pub fn check_protections(process: &mut Process, is_first: bool) {
     let size = maps::read_only_code_size();
-    if size.is_none() || size != process.hosted.code_size {
+    let has_writable = || process.regions.first_with(Trust::Writable, &EVERYWHERE).is_some();
+    if size.is_none() || size != process.hosted.code_size || is_first && has_writable() {
         process.hosted.code_size = size.filter(|_| process.check_protections());
     }
 }
@@ -84,12 +82,15 @@ pub fn check_protections(process: &mut Process) {
 #[inline]
 pub fn adapt(context: &mut Context, process: &mut Process) {
     let auditor = &mut context.hosted.auditor;
-    let trusts_files = sees_every_thread()
+    let trusts_files = InProcess::sees_every_thread()
         && process.hosted.code_size.is_some()
         && auditor.changes_of_trust < MOST_CHANGES;
     auditor.changes_of_trust += u32::from(auditor.trusts_files && !trusts_files);
     auditor.trusts_files = trusts_files;
-    context.table.has_notice.store((!sees_every_thread() || auditor.is_writing).into(), Relaxed);
+    context
+        .table
+        .has_notice
+        .store((!InProcess::sees_every_thread() || auditor.is_writing).into(), Relaxed);
     context.trust_files(process, trusts_files);
 }
 
@@ -107,14 +108,16 @@ fn is_unchanged(context: &Context, may_be_gone: bool) -> bool {
 #[inline]
 pub fn begin(context: &mut Context, has_just_ended: bool) {
     let is_told = context.table.has_notice.load(Relaxed) != 0;
-    if is_told == sees_every_thread() {
+    if is_told == InProcess::sees_every_thread() {
         adapt(context, &mut context.lock());
     }
-    let may_be_gone =
-        !has_just_ended || context.hosted.auditor.trusts_files && !threads::is_alone();
-    if !is_unchanged(context, may_be_gone) {
+    // The other threads have run natively since the rights were checked.
+    let has_taken_threads = context.hosted.auditor.trusts_files && !threads::is_alone();
+    if !is_unchanged(context, has_taken_threads) {
         context.lock().passes_audit();
     }
+    let may_have_company = has_taken_threads || !has_just_ended && !threads::is_alone();
+    patches::begin(context, may_have_company || context.hosted.watch.has_adopted_all());
 }
 
 /// The totals are about to be read. `all_syscalls` is their count of system calls.
@@ -125,6 +128,7 @@ pub fn before_reading(context: &mut Context, all_syscalls: u64) {
     if !is_unchanged(context, made_call) {
         audit(context, &mut context.lock());
     }
+    patches::before_reading(context);
     let (lines, all_blocks) = (context.audited_lines(), context.reader.blocks);
     let auditor = &mut context.hosted.auditor;
     let blocks = (all_blocks - std::mem::replace(&mut auditor.blocks, all_blocks)) as usize;
@@ -173,7 +177,7 @@ pub fn after_call(context: &mut Context, process: &mut Process) {
     let (lines, now) = (context.audited_lines(), cpu::ticks());
     let auditor = &mut context.hosted.auditor;
     if std::mem::take(&mut auditor.is_writing) {
-        process.passes_audit();
+        patches::accept_write(process);
     } else if lines < FEW_LINES
         || now.wrapping_sub(auditor.last_audit) > lines as u64 * CYCLES_A_LINE
     {
@@ -194,6 +198,7 @@ pub fn intercept(context: &mut Context, process: &mut Guard, call: &Call) -> Opt
             file.st_size == 0 && major(file.st_dev) == 0 && file.st_mode == S_IFREG | 0o600;
         if is_memory || file.st_mode & S_IFMT == S_IFREG && process.regions.may_map(file.st_ino) {
             audit(context, process);
+            patches::look(context, process);
             context.hosted.auditor.is_writing = true;
             context.table.has_notice.store(1, Relaxed);
         }

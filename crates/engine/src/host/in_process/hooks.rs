@@ -8,11 +8,13 @@ use std::sync::OnceLock;
 
 use super::actions::{self, Actions};
 use super::code::{self, Auditor};
+use super::patches::Lookout;
 use super::resumption::{self, Resumption};
+use super::rights::FaultActions;
 use super::roster::{self, Seat};
 use super::watch::{self, Watch};
 use super::whole::{self, Whole};
-use super::{postponement, spawn, startup, summons};
+use super::{postponement, spawn, startup, summons, threads};
 use crate::arch::{Frame, Gate, Thunk, Trace};
 use crate::geometry::Geometry;
 use crate::loss::Loss;
@@ -36,6 +38,7 @@ pub struct PerThread {
     seat: Option<&'static Seat>,
     pub watch: Watch,
     pub auditor: Auditor,
+    pub lookout: Lookout,
     /// The thread has an interval of its own open.
     pub has_interval: bool,
     /// It has come back from the library's work to an interval that went on.
@@ -62,6 +65,7 @@ pub struct PerProcess {
     /// How many threads need the handlers wrapped.
     pub adopters: u32,
     pub actions: Actions,
+    pub fault_actions: FaultActions,
     /// The size of the read-only code when its protections were last checked, if they could be.
     pub code_size: Option<u64>,
     pub whole: Whole,
@@ -89,6 +93,12 @@ impl Host for InProcess {
 
     fn runtime() -> Option<&'static Runtime<Self>> {
         RUNTIME.get()?.ok()
+    }
+
+    /// If a thread cannot be taken for an interval of the whole process, that has no counts anyway.
+    #[inline]
+    fn sees_every_thread() -> bool {
+        threads::is_alone() || whole::is_open()
     }
 
     fn on_entry(context: &mut Context, process: &mut Process) {
@@ -150,9 +160,13 @@ impl Host for InProcess {
     }
 
     unsafe fn on_arrival(frame: *mut Frame, thunk: &Thunk) {
-        if thunk.signal == summons::SIGNAL {
-            // SAFETY: the caller's promise.
-            unsafe { summons::answer(frame) };
+        // SAFETY: the caller's promise.
+        unsafe {
+            match thunk.signal {
+                summons::SIGNAL => summons::answer(frame),
+                libc::SIGSEGV | libc::SIGBUS if (*frame).end_probe() => (*frame).restore(),
+                _ => {}
+            }
         }
     }
 

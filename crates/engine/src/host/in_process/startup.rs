@@ -12,6 +12,7 @@ use libc::{Elf64_Phdr, dl_phdr_info};
 
 use super::hooks::Process;
 use super::{actions, attachment};
+use crate::arch::Trust;
 use crate::arch::abi::PROGRAM_AREA;
 use crate::os::sys;
 
@@ -64,7 +65,8 @@ fn trust_startup_code(process: &mut Process) -> Range<u64> {
                 own_code = range.clone();
             }
             if segment.p_flags == libc::PF_R | libc::PF_X && (at_startup || is_ours) {
-                process.regions.add_fixed(sys::page_down(range.start)..sys::page_up(range.end));
+                let pages = sys::page_down(range.start)..sys::page_up(range.end);
+                process.regions.add(pages, Trust::Fixed);
             }
         }
     });

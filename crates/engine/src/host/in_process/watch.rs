@@ -17,11 +17,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::actions::{self, CHANGES, EXPECTED};
-use super::code;
 use super::hooks::{Context, Guard, Process};
 use super::rseq::Tripwire;
 use super::threads::{self, Sight};
 use super::traces;
+use super::{code, patches, rights};
 use crate::arch::{Trace, cpu};
 use crate::loss::Loss;
 use crate::os::signal::{self, FAULTS};
@@ -109,9 +109,8 @@ fn survey_is_old(now: u64) -> bool {
 
 /// A handler of a fault would go wrong if it saw the code cache, so these are asked for one by one.
 #[inline]
-fn a_fault_has_a_new_handler(idle: u64) -> bool {
-    let can_be_new = if is_too_short_for_a_call(idle) { bit(libc::SIGSEGV) } else { ALL };
-    let faults = can_be_new & RAISED.load(Relaxed) & !EXPECTED.load(Relaxed);
+fn has_a_new_handler(faults: u64) -> bool {
+    let faults = faults & RAISED.load(Relaxed) & !EXPECTED.load(Relaxed);
     FAULTS.into_iter().any(|signal| faults & bit(signal) != 0 && actions::is_bare_now(signal))
 }
 
@@ -120,17 +119,25 @@ fn a_fault_has_a_new_handler(idle: u64) -> bool {
 pub fn begin(context: &mut Context) -> bool {
     let (watch, now) = (&mut context.hosted.watch, cpu::ticks());
     (watch.changes, watch.made_call, watch.sight) = (CHANGES.load(Relaxed), false, None);
-    let idle = now.wrapping_sub(watch.ended);
+    let has_just_ended = is_too_short_for_a_call(now.wrapping_sub(watch.ended));
+    // In a program that handles faults, another thread may have closed some code to get one.
+    let awaits_faults = EXPECTED.load(Relaxed) & bit(libc::SIGSEGV) != 0 && !threads::is_alone();
+    let (bare, in_doubt) = match has_just_ended && !awaits_faults {
+        true => (0, bit(libc::SIGSEGV)),
+        false => (rights::check(context), !rights::MEMORY_FAULTS),
+    };
+    let watch = &mut context.hosted.watch;
     let is_thorough = std::mem::take(&mut watch.needed_engine)
         || !watch.tripwire.works()
         || survey_is_old(now)
-        || a_fault_has_a_new_handler(idle);
+        || bare & !EXPECTED.load(Relaxed) != 0
+        || has_a_new_handler(in_doubt);
     let signals = if is_thorough { ALL } else { EXPECTED.load(Relaxed) };
     if signals != 0 {
         adopt(context, &mut context.lock(), signals, signal::mask);
     }
     context.hosted.watch.tripwire.arm();
-    is_too_short_for_a_call(idle)
+    has_just_ended
 }
 
 /// The thread is in the engine for an interval of another's, which has adopted everything.
@@ -209,6 +216,7 @@ fn look_natively(context: &mut Context, process: &mut Process) {
 fn look(context: &mut Context, process: &mut Process, stack: u64, blocked: impl Fn() -> u64) {
     let watch = &context.hosted.watch;
     let (is_exposed, changes) = (watch.may_have_had_signal(), watch.changes);
+    let was_warm = !watch.has_adopted_all();
     let has_frame = is_exposed && !threads::is_alone() && traces::take_frame(context, stack);
     watch.tripwire.arm();
     adopt(context, process, ALL, blocked);
@@ -216,10 +224,14 @@ fn look(context: &mut Context, process: &mut Process, stack: u64, blocked: impl 
     if has_frame || is_exposed && changes != context.hosted.watch.changes {
         context.lose(Loss::UnseenHandler);
     }
+    if was_warm {
+        patches::look(context, process);
+    }
 }
 
 fn adopt(context: &mut Context, process: &mut Process, signals: u64, blocked: impl Fn() -> u64) {
     let (watch, start) = (&mut context.hosted.watch, cpu::ticks());
+    let is_first = !watch.has_adopted_all();
     watch.sight = threads::sight();
     actions::survey(process, signals, true, blocked);
     process.hosted.adopters += u32::from(watch.adopted == 0);
@@ -229,10 +241,7 @@ fn adopt(context: &mut Context, process: &mut Process, signals: u64, blocked: im
         LAST_SURVEY.store(now, Relaxed);
         WAS_ALONE.store(threads::is_alone(), Relaxed);
         MOMENT.fetch_min(now.wrapping_sub(start) / 64 / 2, Relaxed);
-    }
-    // A program that handles faults may have closed some of its code in order to get one.
-    if signals & bit(libc::SIGSEGV) != 0 {
-        code::check_protections(process);
+        code::check_protections(process, is_first);
     }
 }
 

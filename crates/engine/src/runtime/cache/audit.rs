@@ -10,12 +10,13 @@ use std::ops::Range;
 
 use super::{ALIVE, Cache, GLUED, PARKED};
 use crate::arch::abi::PAGE;
-use crate::arch::{Decoding, MAX_STEPS, Trace, Trust, simd};
+use crate::arch::{Decoding, MAX_STEPS, Trace, Trust, probe, simd};
 use crate::fixed::List;
 use crate::os::sys;
 
 const LINE: usize = 64;
 const LINES: usize = 128 << 10;
+const PAGES: usize = 32 << 10;
 
 /// The bytes of a line of memory that fragments copy, which are those that have a `mask`.
 #[derive(Clone, Copy)]
@@ -50,6 +51,9 @@ pub struct Audit {
     /// found is listed twice, which does no harm.
     recent_lines: [u32; 16 << 10],
     recent_pages: [u32; 1 << 10],
+    /// An address in each page that a fragment copies, fixed or not, and whether any is writable.
+    probed: List<u64, PAGES>,
+    probes_writable: bool,
 }
 
 /// What stands for memory that is no longer audited.
@@ -59,7 +63,7 @@ static NOTHING: Nothing = Nothing([0; LINE]);
 
 impl Audit {
     pub(super) fn has_room(&self) -> bool {
-        self.lines.room() >= 2 * MAX_STEPS
+        self.lines.room().min(self.probed.room()) >= 2 * MAX_STEPS
     }
 
     pub fn lines(&self) -> usize {
@@ -97,7 +101,34 @@ impl Audit {
         gone.or_else(|| changed().map(|line| line.address)).map(sys::page_down)
     }
 
+    /// Whether all the code is sure to be executable still. Unless this thread `is_alone`, writable
+    /// code cannot be probed.
+    ///
+    /// # Safety
+    /// A memory fault must lead to the engine.
+    pub unsafe fn passes_probe(&mut self, is_alone: bool) -> bool {
+        // SAFETY: the caller's promise, and the condition.
+        (is_alone || !self.probes_writable)
+            && self.probed.iter_mut().all(|address| unsafe { probe::can_run(address) })
+    }
+
+    fn add_probe(&mut self, address: u64, trust: Trust) {
+        let is_listed = |other: &u64| other ^ address < PAGE;
+        if self.is_on && !self.probed.iter().rev().any(is_listed) {
+            self.probed.push(address);
+        }
+        self.probes_writable |= trust == Trust::Writable;
+    }
+
     pub(super) fn add(&mut self, trace: &Trace) {
+        let mut last_page = None;
+        for step in if self.is_on { &trace.steps[..] } else { &[] } {
+            for page in [step.pc(), step.end() - 1].map(sys::page_down) {
+                if last_page.replace(page) != Some(page) {
+                    self.add_probe(page, trace.trust);
+                }
+            }
+        }
         if self.is_on && trace.trust == Trust::Fixed {
             for step in trace.steps.iter() {
                 let (bytes, at) = (trace.bytes(step), step.pc() as usize % LINE);
@@ -141,6 +172,7 @@ impl Audit {
     pub(super) fn forget(&mut self, range: &Range<u64>) {
         let nothing = NOTHING.0.as_ptr() as u64;
         let range = sys::page_down(range.start)..range.end;
+        self.probed.retain(|address| !range.contains(address));
         if self.pages.iter().any(|page| range.contains(page)) {
             for line in self.lines.iter_mut().filter(|line| range.contains(&line.address)) {
                 (line.mask, line.address) = ([0; LINE], nothing);
@@ -155,6 +187,8 @@ impl Audit {
     pub(super) fn clear(&mut self) {
         self.lines.clear();
         self.pages.clear();
+        self.probed.clear();
+        self.probes_writable = false;
     }
 }
 
@@ -206,6 +240,11 @@ impl Cache {
                     return false;
                 }
                 self.audit.add(trace);
+            } else if fragment.has(PARKED) {
+                let Range { start, end } = fragment.source();
+                [start, end - 1]
+                    .into_iter()
+                    .for_each(|at| self.audit.add_probe(at, fragment.trust));
             }
             self.fragments[index].flags &= !PARKED;
         }
