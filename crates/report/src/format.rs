@@ -62,7 +62,8 @@ pub struct Report {
     /// The named regions of the program, summed over its threads.
     #[serde(default)]
     pub regions: Vec<Region>,
-    /// The engine's counts, function by function.
+    /// The profile's own counts, spelled out function by function, as `hwtally stat --by` lists them
+    /// for scripts. Earlier releases saved only this: see [`Report::migrate`].
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub functions: Vec<Function>,
     /// The totals or the regions, thread by thread.

@@ -5,6 +5,7 @@ use std::hash::Hash;
 
 use crate::format::{Function, Line, Region, Report};
 use crate::matching::Matcher;
+use crate::profile::Profile;
 use crate::value::{Cause, Number, Record, Spread, Status, reason, sample_variance};
 
 /// The mean of `runs`, as `hwtally stat -r` gives it: each value with its samples and their standard
@@ -30,7 +31,9 @@ pub fn mean(mut runs: Vec<Report>) -> Report {
     let all: &Vec<_> = &runs.iter().map(Some).collect();
     let mut seen = HashSet::new();
     let problems = runs.iter().flat_map(|run| &run.problems).filter(|&what| seen.insert(what));
+    let profiles: Option<Vec<_>> = runs.iter().map(|run| run.profile.as_ref()).collect();
     Report {
+        profile: profiles.map(|profiles| Profile::mean(&profiles)),
         problems: problems.cloned().collect(),
         elapsed: whole_mean(runs.iter().map(|run| run.elapsed)),
         runs: runs.len() as u32,

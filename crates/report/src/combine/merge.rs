@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, HashMap};
 use super::paths::{Paths, ROOT};
 use super::sum::{RegionSums, Sums};
 use crate::format::{Function, Line, Region, Report};
+use crate::profile::{Builder, MOST_STACKS};
 
 type Lines = BTreeMap<(String, u32), Sums>;
 
 /// Adds up the reports of processes that ran side by side, as `hwtally report` does. It takes them
 /// one at a time, so that only their sum is ever in memory.
 ///
-/// Values are matched by name, and regions by path. A sum is as weak as its weakest part, and is
+/// Values are matched by name, regions by path, and profiles by stack. A sum is as weak as its weakest part, and is
 /// [partial](crate::Caveat::Partial) if some report lacks the value. Metrics are computed afresh.
 ///
 /// ```
@@ -38,6 +39,12 @@ pub struct Merger {
     regions: RegionSums,
     functions: Vec<(Function, Sums, Lines)>,
     function_places: HashMap<(String, String), usize>,
+    profile: Option<Builder>,
+    /// Whether some report had a profile and no list of functions, which the sum then lacks too.
+    has_unlisted: bool,
+    /// The first report that had a profile with no call stacks.
+    without_stacks: Option<String>,
+    has_stacks: bool,
     /// The first report that had no functions.
     without_functions: Option<String>,
     /// Each problem, with the first report that had it and the number of others.
@@ -63,7 +70,15 @@ impl Merger {
         self.events.add(&report.events, Some(&whose));
         self.metrics.add(&report.metrics, Some(&whose));
         self.add_regions(ROOT, &report.regions, &whose);
-        if report.functions.is_empty() && !report.events.is_empty() {
+        report.migrate();
+        if let Some(profile) = report.profile.take() {
+            self.profile.get_or_insert_default().add_profile(&profile, Some(&whose));
+            self.has_unlisted |= report.functions.is_empty();
+            self.has_stacks |= profile.has_call_stacks();
+            if !profile.has_call_stacks() {
+                self.without_stacks.get_or_insert_with(|| whose.clone());
+            }
+        } else if !report.events.is_empty() {
             self.without_functions.get_or_insert_with(|| whose.clone());
         }
         for mut function in report.functions.drain(..) {
@@ -116,9 +131,16 @@ impl Merger {
         if let Some((only, _)) = self.only {
             return only;
         }
-        if let Some(whose) = self.without_functions.filter(|_| !self.functions.is_empty()) {
+        if let Some(whose) = self.without_functions.filter(|_| self.profile.is_some()) {
             let problem = "it has no counts by function, so the functions fall short of the totals";
             self.problems.insert(problem.into(), (whose, 0));
+        }
+        if let Some(whose) = self.without_stacks.filter(|_| self.has_stacks) {
+            let problem = "it has no call stacks, so the sum shows none";
+            self.problems.insert(problem.into(), (whose, 0));
+        }
+        if self.has_unlisted {
+            self.functions.clear();
         }
         let line = |((file, line), sums): (_, Sums)| Line { file, line, events: sums.finish() };
         let function = |(function, sums, lines): (_, Sums, Lines)| Function {
@@ -136,6 +158,7 @@ impl Merger {
             regions: self.paths.trees(ROOT, &mut |path| self.regions.take(path)),
             functions: self.functions.into_iter().map(function).collect(),
             problems: self.problems.into_iter().map(problem).collect(),
+            profile: self.profile.map(|sum| sum.finish().folded(MOST_STACKS)),
             ..self.merged.unwrap_or_default()
         }
     }

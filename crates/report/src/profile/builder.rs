@@ -6,13 +6,20 @@ use rustc_hash::FxHashMap;
 
 use super::measure::{Derived, Event, Flaw, Value};
 use super::tables::Function;
-use super::{Frame, FrameId, FunctionId, Profile, StackId, StringId, Thread, ThreadId};
-use crate::value::{Caveat, Record, Status};
+use super::{
+    Cost, FOLDED, Folding, Frame, FrameId, FunctionId, Profile, StackId, StringId, Thread, ThreadId,
+};
+use crate::value::{Caveat, Record, Scope, Source, Status};
+
+/// Past so many stacks a builder folds new contexts as they come, and past so many rows it takes new
+/// threads for one. It then holds about half a gigabyte.
+const ROOM: usize = if cfg!(test) { 20_000 } else { 6_000_000 };
 
 /// Makes a [`Profile`]. The [module](super) has an example.
 ///
 /// What is given twice has one number, and what is added twice is summed. Only [`Builder::frame`]
-/// and [`Builder::thread`] look at text, so keep the numbers that they give.
+/// and [`Builder::thread`] look at text, so keep the numbers that they give. Past six million stacks,
+/// new contexts are [folded](Profile::folded) as they come.
 #[derive(Debug, Default)]
 pub struct Builder {
     pub(super) profile: Profile,
@@ -37,7 +44,7 @@ fn intern<T: Clone + Eq + Hash>(
 }
 
 /// The values without a formula that `record` is made of.
-fn leaves(record: &Record) -> Vec<&Record> {
+pub(super) fn leaves(record: &Record) -> Vec<&Record> {
     match record.inputs.is_empty() {
         true => vec![record],
         false => record.inputs.iter().flat_map(leaves).collect(),
@@ -87,27 +94,34 @@ impl Builder {
                 formula: formula.clone(),
                 inputs: record.inputs.iter().map(|input| self.value(input)).collect(),
             }),
-            _ => Value::Event(self.event(record)),
-        }
-    }
-
-    fn event(&mut self, record: &Record) -> usize {
-        let Profile { events, rows, .. } = &mut self.profile;
-        events.iter().position(|event| event.name == record.name).unwrap_or_else(|| {
-            events.push(Event {
+            _ => Value::Event(self.join_event(&Event {
                 name: record.name.clone(),
                 status: record.status,
                 source: record.source,
                 scope: record.scope,
                 caveats: record.caveats.clone(),
                 unit: record.unit.clone(),
-                counts: vec![0; rows.stack.len()],
-            });
-            events.len() - 1
-        })
+                counts: Vec::new(),
+            })),
+        }
     }
 
-    pub(super) fn string(&mut self, text: &str) -> StringId {
+    /// The number of our event of that name, which becomes as weak as `other`.
+    pub(super) fn join_event(&mut self, other: &Event) -> usize {
+        let Profile { events, rows, .. } = &mut self.profile;
+        let Some(number) = events.iter().position(|event| event.name == other.name) else {
+            events.push(other.with_rows(rows.stack.len()));
+            return events.len() - 1;
+        };
+        let event = &mut events[number];
+        event.status = event.status.max(other.status);
+        event.source = if event.source == other.source { other.source } else { Source::Mixed };
+        event.scope = if event.scope == other.scope { other.scope } else { Scope::Mixed };
+        other.caveats.iter().for_each(|&caveat| event.caveat(caveat));
+        number
+    }
+
+    fn string(&mut self, text: &str) -> StringId {
         self.strings.get(text).copied().unwrap_or_else(|| {
             let string = StringId::new(self.profile.strings.len());
             self.profile.strings.push(text.into());
@@ -138,6 +152,36 @@ impl Builder {
 
     /// The stack that is `parent`, if there is one, and then `frame`.
     pub fn stack(&mut self, parent: Option<StackId>, frame: FrameId) -> StackId {
+        if self.stacks.len() < ROOM || self.stacks.contains_key(&(parent, frame)) {
+            return self.plain_stack(parent, frame);
+        }
+        self.profile.folding = Some(Folding::Anywhere);
+        let frame = Frame { line: None, ..self.profile.frames[frame.index()] };
+        let parent = if frame.is_inlined { parent } else { Some(self.fold_for(parent)) };
+        match parent.filter(|_| self.profile.is_fold(frame.function)) {
+            Some(fold) => fold,
+            None => {
+                let frame = intern(&mut self.frames, &mut self.profile.frames, frame);
+                self.plain_stack(parent, FrameId::new(frame))
+            }
+        }
+    }
+
+    /// The fold that takes the callees of `caller`. When even folds abound, one takes them all.
+    fn fold_for(&mut self, caller: Option<StackId>) -> StackId {
+        let caller = caller.filter(|_| self.stacks.len() < ROOM + ROOM / 2);
+        let profile = &self.profile;
+        let outward = std::iter::successors(caller, |&stack| profile.parent(stack));
+        let mut called = outward.filter(|&stack| !profile.frame(stack).is_inlined).take(2);
+        let known = called.find(|&stack| profile.is_fold(profile.frame(stack).function));
+        drop(called);
+        known.unwrap_or_else(|| {
+            let marker = self.marker(FOLDED);
+            self.plain_stack(caller, marker)
+        })
+    }
+
+    fn plain_stack(&mut self, parent: Option<StackId>, frame: FrameId) -> StackId {
         let stacks = &mut self.profile.stacks;
         *self.stacks.entry((parent, frame)).or_insert_with(|| {
             stacks.parent.push(parent);
@@ -148,10 +192,12 @@ impl Builder {
 
     /// The number of a thread.
     pub fn thread(&mut self, thread: Thread) -> ThreadId {
+        let has_room = self.rows.len() < ROOM || self.threads.contains_key(&thread);
+        let thread = if has_room { thread } else { Thread::folded() };
         ThreadId::new(intern(&mut self.threads, &mut self.profile.threads, thread))
     }
 
-    pub(super) fn row(&mut self, thread: ThreadId, stack: StackId) -> usize {
+    fn row(&mut self, thread: ThreadId, stack: StackId) -> usize {
         let Profile { rows, events, .. } = &mut self.profile;
         *self.rows.entry((thread, stack)).or_insert_with(|| {
             rows.thread.push(thread);
@@ -172,6 +218,14 @@ impl Builder {
         }
     }
 
+    /// Adds a cost that has our events and flaws.
+    pub(super) fn add_cost(&mut self, thread: ThreadId, stack: StackId, cost: &Cost) {
+        let row = self.row(thread, stack);
+        self.add(thread, stack, &cost.counts);
+        self.add_calls(thread, stack, cost.calls);
+        self.add_flaws(row, cost.flaws);
+    }
+
     /// As [`Builder::add`] but far slower, for counts that may be missing or have a caveat of
     /// their own. Every sum that has this stack's counts then says so.
     pub fn add_records(&mut self, thread: ThreadId, stack: StackId, records: &[Record]) {
@@ -179,7 +233,11 @@ impl Builder {
         let leaves: Vec<_> = records.iter().flat_map(leaves).collect();
         for event in 0..self.profile.events.len() {
             let Event { name, status, caveats, counts, .. } = &mut self.profile.events[event];
-            let Some(record) = leaves.iter().find(|leaf| leaf.name == *name) else { continue };
+            let Some(record) = leaves.iter().find(|leaf| leaf.name == *name) else {
+                let bit = self.not_counted(event..=event);
+                self.add_flaws(row, bit);
+                continue;
+            };
             if let Some(value) = record.value {
                 let count = value.count().unwrap_or(value.as_f64().round() as u64);
                 counts[row] = counts[row].saturating_add(count);
@@ -201,9 +259,7 @@ impl Builder {
         let Profile { flaws, events, .. } = &mut self.profile;
         let bit = flaws.iter().position(|known| *known == flaw).unwrap_or(flaws.len());
         if bit == u64::BITS as usize {
-            let caveats = &mut events[flaw.event].caveats;
-            caveats
-                .extend((!caveats.contains(&Caveat::Approximate)).then_some(Caveat::Approximate));
+            events[flaw.event].caveat(Caveat::Approximate);
             return 0;
         }
         flaws.extend((bit == flaws.len()).then_some(flaw));
@@ -229,6 +285,9 @@ impl Builder {
 
     /// The profile.
     pub fn finish(self) -> Profile {
-        self.profile
+        let mut profile = self.profile;
+        let has_fold = profile.stacks().any(|stack| profile.is_fold(profile.frame(stack).function));
+        profile.folding = profile.folding.or(has_fold.then_some(Folding::Anywhere));
+        profile
     }
 }

@@ -18,9 +18,18 @@ pub struct Cost {
 }
 
 impl Cost {
-    /// The calls that were recorded on its rows.
+    /// The calls that were recorded on its rows, in all runs.
     pub fn calls(&self) -> u64 {
         self.calls
+    }
+
+    /// Whether folding may have hidden some of it. Its values then have the caveat `partial`.
+    pub fn may_be_short(&self) -> bool {
+        self.may_be_short
+    }
+
+    pub(super) fn add_calls(&mut self, other: &Cost) {
+        self.calls = self.calls.saturating_add(other.calls);
     }
 
     pub(super) fn count(&self, event: usize) -> u64 {
@@ -47,7 +56,7 @@ impl Cost {
 impl AddAssign<&Cost> for Cost {
     fn add_assign(&mut self, other: &Cost) {
         self.add_counts(other.counts.iter().copied());
-        self.calls = self.calls.saturating_add(other.calls);
+        self.add_calls(other);
         self.flaws |= other.flaws;
         self.may_be_short |= other.may_be_short;
     }
@@ -66,6 +75,11 @@ impl Profile {
         sum.add_counts(self.events.iter().map(|event| event.counts[index]));
         sum.calls = sum.calls.saturating_add(self.rows.calls[index]);
         sum.flaws |= self.rows.flaws.get(index).unwrap_or(&0);
+    }
+
+    /// The calls of `cost`; for a mean of runs, rounded up.
+    pub fn calls(&self, cost: &Cost) -> u64 {
+        cost.calls.div_ceil(self.runs.into())
     }
 
     /// The sum of all rows.

@@ -19,6 +19,20 @@ pub(super) struct Event {
     pub counts: Vec<u64>,
 }
 
+impl Event {
+    /// The same pedigree, with so many counts of 0.
+    pub fn with_rows(&self, rows: usize) -> Self {
+        let (name, caveats, unit) = (self.name.clone(), self.caveats.clone(), self.unit.clone());
+        Self { name, caveats, unit, counts: vec![0; rows], ..*self }
+    }
+
+    pub fn caveat(&mut self, caveat: Caveat) {
+        if !self.caveats.contains(&caveat) {
+            self.caveats.push(caveat);
+        }
+    }
+}
+
 /// What is wrong with an event's count in some rows, and so in every sum that has one of them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Flaw {
@@ -46,6 +60,26 @@ pub(super) struct Derived {
     pub metric: bool,
     pub formula: String,
     pub inputs: Vec<Value>,
+}
+
+impl Value {
+    pub fn name<'a>(&'a self, profile: &'a Profile) -> &'a str {
+        match self {
+            &Self::Event(event) => &profile.events[event].name,
+            Self::Derived(derived) => &derived.name,
+        }
+    }
+
+    /// The same in a profile where the events have these numbers.
+    pub fn renumbered(&self, events: &[usize]) -> Self {
+        match self {
+            &Self::Event(event) => Self::Event(events[event]),
+            Self::Derived(derived) => {
+                let inputs = derived.inputs.iter().map(|input| input.renumbered(events)).collect();
+                Self::Derived(Derived { inputs, ..derived.clone() })
+            }
+        }
+    }
 }
 
 /// One of a profile's events or metrics, ready to read its value from any [`Cost`].

@@ -27,13 +27,30 @@
 //! let names = profile.frames_of(in_parse).map(|frame| profile.name(frame.function));
 //! assert_eq!(names.collect::<Vec<_>>(), ["parse", "main"]);
 //! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | find the costliest functions, lines or threads | [`Profile::by_function`], [`Profile::by_line`], [`Profile::by_own_line`], [`Profile::by_thread`] |
+//! | follow calls | [`Profile::tree`], [`Profile::hot_path`], [`Profile::neighbours`] |
+//! | keep a part, or make it smaller | [`Profile::filtered`], [`Profile::folded`] |
+//! | add up ranks | [`Merger`](crate::Merger) |
 
 mod builder;
 mod check;
+mod copy;
 mod cost;
+mod filter;
+mod fold;
+mod hot_path;
+mod listing;
 mod measure;
 pub mod names;
+mod own_code;
+mod parts;
 mod tables;
+#[cfg(test)]
+mod tests;
+mod tree;
 
 use std::iter;
 
@@ -41,10 +58,18 @@ use serde::{Deserialize, Serialize};
 
 pub use builder::Builder;
 pub use cost::Cost;
+pub use filter::{Filter, FilterError};
+pub use fold::MOST_STACKS;
+pub use hot_path::Step;
 pub use measure::Measure;
 use measure::{Event, Flaw, Value};
+pub use own_code::OwnLine;
+pub use parts::{Neighbours, Part, SourceLine};
 pub use tables::{Frame, FrameId, FunctionId, Row, StackId, StringId, Thread, ThreadId};
 use tables::{Function, Rows, Stacks};
+pub use tree::{Node, Tree};
+
+use crate::value::{Record, Scope, Source};
 
 /// The name of a frame that stands for frames which are on the stack already. Inclusive counts
 /// lose nothing by it.
@@ -58,6 +83,10 @@ pub const FOLDED: &str = "[folded]";
 #[serde(remote = "Self")]
 pub struct Profile {
     call_stacks: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    folding: Option<Folding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    selection: Option<String>,
     /// Each count is the sum of so many runs, and is shown as their mean.
     runs: u32,
     values: Vec<Value>,
@@ -72,10 +101,21 @@ pub struct Profile {
     flaws: Vec<Flaw>,
 }
 
+/// What was folded.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Folding {
+    /// All of a call path or none, so that a path which is left has all its counts.
+    WholePaths,
+    Anywhere,
+}
+
 impl Default for Profile {
     fn default() -> Self {
         Self {
             call_stacks: true,
+            folding: None,
+            selection: None,
             runs: 1,
             values: Vec::new(),
             threads: Vec::new(),
@@ -91,10 +131,36 @@ impl Default for Profile {
 }
 
 impl Profile {
+    /// A profile of `instructions`, from stacks that are written `outermost;...;innermost` and their
+    /// own counts. It is for trying things out.
+    pub fn of_stacks(stacks: &[(&str, u64)]) -> Self {
+        let event = Record::blank("instructions", Source::Emulated, Scope::User).exact(0);
+        let mut builder = Builder::new(&[event]);
+        let thread = builder.thread(Thread::default());
+        for &(names, count) in stacks {
+            let stack = names.split(';').fold(None, |parent, name| {
+                let frame = builder.frame(name, "program", None, false);
+                Some(builder.stack(parent, frame))
+            });
+            stack.inspect(|&stack| builder.add(thread, stack, &[count]));
+        }
+        builder.finish()
+    }
+
     /// Whether stacks have callers and calls. Otherwise each is one function and those inlined into
     /// it, as `hwtally stat --by` gives them.
     pub fn has_call_stacks(&self) -> bool {
         self.call_stacks
+    }
+
+    /// Whether some stacks have lost their lines, or callers to [`FOLDED`].
+    pub fn is_folded(&self) -> bool {
+        self.folding.is_some()
+    }
+
+    /// The [`Filter`] in words, if this is only a part of what was counted.
+    pub fn selection(&self) -> Option<&str> {
+        self.selection.as_deref()
     }
 
     /// A name or a path.
@@ -120,6 +186,11 @@ impl Profile {
     /// Whether it is [`RECURSION`] or [`FOLDED`], and no function of the program.
     pub fn is_marker(&self, function: FunctionId) -> bool {
         self.object(function).is_empty() && [RECURSION, FOLDED].contains(&self.name(function))
+    }
+
+    /// Whether it is [`FOLDED`].
+    pub fn is_fold(&self, function: FunctionId) -> bool {
+        self.name(function) == FOLDED
     }
 
     /// Every frame, in the order of [`FrameId::index`].
@@ -155,6 +226,15 @@ impl Profile {
     /// A stack's frames, the innermost first.
     pub fn frames_of(&self, stack: StackId) -> impl Iterator<Item = Frame> {
         iter::successors(Some(stack), |&stack| self.parent(stack)).map(|stack| self.frame(stack))
+    }
+
+    /// Something for each stack, made from that of its parent. No stack is too deep for it.
+    fn inherited<T: Copy>(&self, mut make: impl FnMut(Option<T>, StackId) -> T) -> Vec<T> {
+        let mut all = Vec::with_capacity(self.stacks().len());
+        for stack in self.stacks() {
+            all.push(make(self.parent(stack).map(|parent| all[parent.index()]), stack));
+        }
+        all
     }
 
     /// Every thread, in the order of [`ThreadId::index`].

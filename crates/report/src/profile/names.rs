@@ -69,7 +69,7 @@ pub fn file_name(path: &str) -> &str {
 }
 
 /// The name with its path and nothing else.
-fn bare(function: &str) -> String {
+pub(super) fn bare(function: &str) -> String {
     if let Some(script) = Script::of(function) {
         return script.function.into();
     }
@@ -165,7 +165,7 @@ fn bracketed(text: &str) -> usize {
 /// let script = Script::of("JS:*dedupe /srv/app.js:12:16").expect("it is V8's form");
 /// assert_eq!((script.function, script.file, script.line), ("dedupe", "/srv/app.js", Some(12)));
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Script<'a> {
     /// Its name in the script, which may be empty.
     pub function: &'a str,

@@ -87,6 +87,13 @@ pub struct Thread {
     pub part: Option<String>,
 }
 
+impl Thread {
+    /// Stands for threads that were too many to keep apart.
+    pub(super) fn folded() -> Self {
+        Self { name: super::FOLDED.into(), ..Self::default() }
+    }
+}
+
 /// A thread and a stack, whose own cost [`Profile::cost`](super::Profile::cost) gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Row {

@@ -1,0 +1,196 @@
+//! The few call paths that matter, as a tree that fits a screen.
+//!
+//! The whole tree is too deep to read. So frames that tell nothing are passed over, and their callees
+//! are joined under the nearest frame that is shown: recursion, library code that was inlined or that
+//! leads back to the user's (start-up, callbacks, interpreters), and the middle of long chains. Of
+//! the rest the costliest are shown, the user's before a library's insides.
+
+use super::names::Script;
+use super::parts::Sums;
+use super::{Cost, FunctionId, Measure, Profile, RECURSION, Tree};
+
+/// A path with less of the total than this is never shown.
+const NOTABLE: f64 = 0.01;
+/// A frame is a link in a chain if one callee has so much of it.
+const LINK: f64 = 0.9;
+/// So many of the user's own links are shown at the end of a chain.
+const LAST_LINKS: usize = 6;
+/// What each step further into a library leaves of a path's claim to be shown.
+const INTO_LIBRARY: f64 = 0.15;
+
+/// A row of [`Profile::hot_path`].
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// How many of the rows before it are its callers.
+    pub depth: usize,
+    /// The function.
+    pub function: FunctionId,
+    /// Whether it was always inlined.
+    pub is_inlined: bool,
+    /// Whether frames between it and the row of its caller are passed over.
+    pub is_indirect: bool,
+    /// Its inclusive counts under that caller, and its calls with the recursive ones.
+    pub cost: Cost,
+}
+
+struct Branch {
+    step: Step,
+    parent: Option<usize>,
+    /// The paths that it joins.
+    nodes: Vec<usize>,
+    /// What is left of a claim here: 1 in the user's code.
+    interest: f64,
+}
+
+struct Pruner<'a> {
+    profile: &'a Profile,
+    tree: Tree,
+    is_own: Vec<bool>,
+    /// By node.
+    facts: Vec<Facts>,
+    /// For each function, the first that a user would take for the same.
+    alike: Vec<FunctionId>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Facts {
+    weight: f64,
+    /// How much of the weight has the user's code or a script further in.
+    leads_on: f64,
+    is_link: bool,
+    /// The user's links in the chain from here on.
+    own_links: usize,
+}
+
+impl Profile {
+    /// At most `rows` of the costliest paths by `measure`, each before its callees.
+    ///
+    /// ```
+    /// let stacks = [("_start;main;fib;fib;fib", 70), ("_start;main;parse", 30)];
+    /// let profile = hwtally_report::Profile::of_stacks(&stacks);
+    /// let path = profile.hot_path(&profile.measures()[0], 20);
+    /// let rows: Vec<_> = path.iter().map(|step| (step.depth, profile.name(step.function))).collect();
+    /// assert_eq!(rows, [(0, "main"), (1, "fib"), (1, "parse")]);
+    /// ```
+    pub fn hot_path(&self, measure: &Measure, rows: usize) -> Vec<Step> {
+        let pruner = Pruner::new(self, measure);
+        let least = NOTABLE * measure.weight(&self.total());
+        let weight = |branch: &Branch| measure.weight(&branch.step.cost);
+        let claim = |branch: &Branch| weight(branch) * branch.interest;
+        let mut shown = Vec::new();
+        let mut waiting = pruner.branches(&mut shown, None);
+        while shown.len() < rows {
+            waiting.retain(|branch| claim(branch) >= least && weight(branch) > 0.0);
+            waiting.sort_by(|a, b| claim(a).total_cmp(&claim(b)));
+            let Some(best) = waiting.pop() else { break };
+            let index = shown.len();
+            shown.push(best);
+            waiting.extend(pruner.branches(&mut shown, Some(index)));
+        }
+
+        let children = |parent| {
+            let mut all: Vec<_> =
+                (0..shown.len()).filter(|&at| shown[at].parent == parent).collect();
+            all.sort_by(|&a, &b| weight(&shown[a]).total_cmp(&weight(&shown[b])).then(b.cmp(&a)));
+            all
+        };
+        let (mut steps, mut pending) = (Vec::new(), children(None));
+        while let Some(at) = pending.pop() {
+            steps.push(shown[at].step.clone());
+            pending.extend(children(Some(at)));
+        }
+        steps
+    }
+}
+
+impl<'a> Pruner<'a> {
+    fn new(profile: &'a Profile, measure: &Measure) -> Self {
+        let (tree, is_own) = (profile.tree(), profile.own_functions());
+        let scripts: Vec<_> = profile.functions().map(|f| Script::of(profile.name(f))).collect();
+        let mut facts = vec![Facts::default(); tree.nodes.len()];
+        for (at, node) in tree.nodes.iter().enumerate().rev() {
+            let weight = measure.weight(&node.inclusive);
+            let onward = |&child: &usize| {
+                let function = tree.nodes[child].function.index();
+                let is_goal = is_own[function] || scripts[function].is_some();
+                if is_goal { facts[child].weight } else { facts[child].leads_on }
+            };
+            let leads_on = node.children.iter().map(onward).sum();
+            let next = node.children.iter().find(|&&child| facts[child].weight > LINK * weight);
+            let own = usize::from(is_own[node.function.index()]);
+            let own_links = next.map_or(0, |&next| facts[next].own_links + own);
+            facts[at] = Facts { weight, leads_on, is_link: next.is_some(), own_links };
+        }
+        let mut firsts = rustc_hash::FxHashMap::default();
+        let first = |(function, script): (FunctionId, &Option<Script<'a>>)| {
+            script.map_or(function, |script| *firsts.entry(script).or_insert(function))
+        };
+        let alike = profile.functions().zip(&scripts).map(first).collect();
+        Self { profile, tree, is_own, facts, alike }
+    }
+
+    /// What may be shown under `shown[parent]`, to which this adds its recursive calls.
+    fn branches(&self, shown: &mut [Branch], parent: Option<usize>) -> Vec<Branch> {
+        let Self { profile, tree, is_own, facts, alike } = self;
+        let callers = std::iter::successors(parent, |&at| shown[at].parent);
+        let callers: Vec<_> = callers.map(|at| shown[at].step.function).collect();
+        let is_in_own = callers.first().is_some_and(|caller| is_own[caller.index()]);
+        let is_passed_over = |at: usize, function: FunctionId| {
+            let (name, facts) = (profile.name(function), facts[at]);
+            if callers.contains(&function) || name == RECURSION {
+                true
+            } else if is_own[function.index()] {
+                // Rust's `main` only calls the `main` that the user wrote.
+                let is_shim = name == "main"
+                    && tree.nodes[at].children.iter().any(|&child| {
+                        profile.name(tree.nodes[child].function).starts_with("std::rt::")
+                    });
+                is_shim || parent.is_some() && facts.own_links > LAST_LINKS
+            } else if Script::of(name).is_some() {
+                !is_in_own && facts.is_link
+            } else {
+                tree.nodes[at].is_inlined
+                    || facts.leads_on > facts.weight / 2.0
+                    || !is_in_own && facts.is_link && name != "main"
+            }
+        };
+
+        let firsts = match parent {
+            Some(at) => shown[at].nodes.iter().flat_map(|&at| &tree.nodes[at].children).collect(),
+            None => Vec::from_iter(&tree.roots),
+        };
+        let mut pending: Vec<_> = firsts.into_iter().map(|&at| (at, false)).collect();
+        let (mut costs, mut joined) = (Sums::default(), Vec::<(Vec<_>, bool)>::new());
+        while let Some((at, is_indirect)) = pending.pop() {
+            let (node, function) = (&tree.nodes[at], alike[tree.nodes[at].function.index()]);
+            if is_passed_over(at, function) {
+                let is_recursion = callers.first() == Some(&function);
+                if let Some(parent) = parent.filter(|_| is_recursion) {
+                    shown[parent].step.cost.add_calls(&node.own);
+                }
+                pending.extend(node.children.iter().map(|&child| (child, !is_recursion)));
+                continue;
+            }
+            let number = costs.number(function);
+            costs.list[number].1 += &node.inclusive;
+            joined.resize_with(costs.list.len(), Default::default);
+            joined[number].0.push(at);
+            joined[number].1 |= is_indirect;
+        }
+
+        let is_under_own = callers.iter().any(|caller| is_own[caller.index()]);
+        let branch =
+            |((function, cost), (nodes, is_indirect)): ((FunctionId, _), (Vec<usize>, _))| {
+                let interest = match parent {
+                    Some(at) if is_under_own && !is_in_own && !is_own[function.index()] => {
+                        shown[at].interest * INTO_LIBRARY
+                    }
+                    _ => 1.0,
+                };
+                let is_inlined = nodes.iter().all(|&at| tree.nodes[at].is_inlined);
+                let step = Step { depth: callers.len(), function, is_inlined, is_indirect, cost };
+                Branch { step, parent, nodes, interest }
+            };
+        costs.list.into_iter().zip(joined).map(branch).collect()
+    }
+}
