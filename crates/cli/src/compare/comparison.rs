@@ -5,12 +5,13 @@ use std::fmt::Display;
 use std::path::Path;
 
 use hwtally::{Caveat, Source, Status};
-use hwtally_report::{Record, Report};
+use hwtally_report::{Profile, Record, Report};
 use serde::Serialize;
 
 use super::change::{self, Change, Judgement, Verdict};
 use super::functions::{self, FunctionChange};
 use super::limit::Limit;
+use super::paths::{self, PathChange};
 
 #[derive(Serialize)]
 pub struct Comparison<'a> {
@@ -20,6 +21,7 @@ pub struct Comparison<'a> {
     pub new: Run<'a>,
     pub changes: Vec<Change<'a>>,
     pub functions: Vec<FunctionChange<'a>>,
+    pub paths: Vec<PathChange<'a>>,
     /// Why it cannot judge.
     pub errors: Vec<String>,
     pub warnings: Vec<String>,
@@ -40,14 +42,24 @@ impl<'a> Run<'a> {
         let file = file.display().to_string();
         Self { file, command: &report.command, runs: report.runs, report }
     }
+
+    /// Its profile, if that has call stacks.
+    fn stacks(&self) -> Option<&'a Profile> {
+        self.report.profile.as_ref().filter(|profile| profile.has_call_stacks())
+    }
 }
 
 impl<'a> Comparison<'a> {
     pub fn new([base, new]: [Run<'a>; 2], limits: &[Limit], top: usize) -> Self {
         let changes = change::all(base.report, new.report);
         let functions = functions::most_changed([base.report, new.report], &changes, top);
+        let paths = match [base.stacks(), new.stacks()] {
+            [Some(base), Some(new)] => paths::most_changed([base, new], &changes, top),
+            _ => Vec::new(),
+        };
         let (errors, warnings, verdict) = (Vec::new(), Vec::new(), Verdict::Passed);
-        let mut this = Self { format: 1, verdict, base, new, changes, functions, errors, warnings };
+        let mut this =
+            Self { format: 1, verdict, base, new, changes, functions, paths, errors, warnings };
         this.find_obstacles();
         this.find_doubts();
         let is_hopeless = !this.errors.is_empty();
@@ -104,6 +116,7 @@ impl<'a> Comparison<'a> {
             let numbers = self.contrast(before, after);
             self.warnings.push(format!("the numbers of merged reports differ: {numbers}"));
         }
+        let both_have_stacks = self.base.stacks().and(self.new.stacks()).is_some();
         for (run, other) in [(&self.base, new), (&self.new, base)] {
             let Run { file, report, .. } = run;
             let lacks = |feature: &&str| !other.cpu_features.iter().any(|own| own == feature);
@@ -116,6 +129,13 @@ impl<'a> Comparison<'a> {
             if !report.functions.is_empty() && other.functions.is_empty() {
                 let remedy = "measure both with --by function to see which changed";
                 self.warnings.push(format!("only {file} has functions; {remedy}"));
+            }
+            if run.stacks().is_some() && !other.functions.is_empty() && !both_have_stacks {
+                let remedy = "measure both with hwtally profile to see which path changed";
+                self.warnings.push(format!("only {file} has call stacks; {remedy}"));
+            }
+            if let Some(part) = report.profile.as_ref().and_then(Profile::selection) {
+                self.warnings.push(format!("{file} has only the counts of {part} by function"));
             }
             self.warnings.extend(report.problems.iter().map(|what| format!("{file}: {what}")));
         }

@@ -13,7 +13,7 @@ pub fn page(comparison: &Comparison) -> String {
         notes(comparison).iter().map(|note| format!("- {}\n", text(note))).collect();
     blocks.extend(Some(notes).filter(|notes| !notes.is_empty()));
     for table in tables(comparison) {
-        blocks.extend(table.event.as_ref().map(|e| format!("#### {} by function\n", text(e))));
+        blocks.extend(table.title.as_ref().map(|title| format!("#### {}\n", text(title))));
         blocks.push(markdown(&table));
     }
     blocks.join("\n")

@@ -6,16 +6,17 @@ mod functions;
 mod limit;
 mod markdown;
 mod noise;
+mod paths;
 mod render;
 mod table;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use hwtally_report::Report;
 use hwtally_report::text::printable;
 
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::output;
 use comparison::{Comparison, Run};
 use limit::Limit;
@@ -35,14 +36,14 @@ Exit status:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The report from before the change, as `hwtally stat --format json` writes it
+    /// The report from before the change, as `hwtally stat --format json` or `hwtally profile -o` writes it
     base: PathBuf,
     /// The report from after it
     new: PathBuf,
     /// Fail if this event or metric changes by more; give the flag once for each
     #[arg(short, long, value_name = "EVENT=PERCENT%")]
     limit: Vec<Limit>,
-    /// How many functions to show for each event
+    /// How many functions and call paths to show for each event
     #[arg(long, value_name = "N", default_value_t = 10)]
     top: usize,
     /// The form of the output
@@ -59,8 +60,17 @@ enum Format {
     Markdown,
 }
 
+/// A report, with its functions listed if it has a profile.
+fn load(file: &Path) -> Result<Report, Failure> {
+    let mut report = Report::load(file)?;
+    if report.functions.is_empty() {
+        report.functions = report.function_list().into_owned();
+    }
+    Ok(report)
+}
+
 pub fn run(args: &Args) -> Outcome {
-    let (base, new) = (Report::load(&args.base)?, Report::load(&args.new)?);
+    let (base, new) = (load(&args.base)?, load(&args.new)?);
     let runs = [Run::new(&args.base, &base), Run::new(&args.new, &new)];
     let comparison = Comparison::new(runs, &args.limit, args.top);
     output::print(&match args.format {

@@ -6,6 +6,7 @@ use hwtally_report::text::{Columns, printable};
 use super::change::{Change, Difference, Judgement};
 use super::comparison::Comparison;
 use super::functions::FunctionChange;
+use super::paths::PathChange;
 use super::table::{conclusion, origin, tables};
 use crate::output::{self, cell};
 
@@ -14,7 +15,7 @@ pub fn table(comparison: &Comparison) -> String {
     let title = format!("{} → {}", origin(&comparison.base), origin(&comparison.new));
     let mut blocks = vec![line(title)];
     for table in tables(comparison) {
-        blocks.extend(table.event.map(|event| line(format!("{event} by function"))));
+        blocks.extend(table.title.map(line));
         let mut columns = Columns::new(table.columns.iter().map(|column| column.align()));
         columns.row(table.columns.iter().map(|column| column.heading));
         table.rows.iter().for_each(|row| columns.row(row));
@@ -47,7 +48,7 @@ const HEADER: [&str; 19] = [
 ];
 
 pub fn csv(comparison: &Comparison) -> String {
-    let Comparison { changes, functions, .. } = comparison;
+    let Comparison { changes, functions, paths, .. } = comparison;
     let value_rows = changes.iter().flat_map(|change| {
         let unjudged = change.limits.is_empty().then_some(None);
         change.limits.iter().map(Some).chain(unjudged).map(|limit| value_row(change, limit))
@@ -55,7 +56,11 @@ pub fn csv(comparison: &Comparison) -> String {
     let function_rows = functions.iter().filter_map(|share| {
         Some(function_row(share, changes.iter().find(|total| total.name == share.event)?))
     });
-    output::csv([HEADER.map(String::from)].into_iter().chain(value_rows).chain(function_rows))
+    let path_rows = paths.iter().filter_map(|share| {
+        Some(path_row(share, changes.iter().find(|total| total.name == share.event)?))
+    });
+    let rows = value_rows.chain(function_rows).chain(path_rows);
+    output::csv([HEADER.map(String::from)].into_iter().chain(rows))
 }
 
 fn number(difference: Difference) -> String {
@@ -111,5 +116,20 @@ fn function_row(share: &FunctionChange, total: &Change) -> [String; 19] {
     ];
     let mut row = value_row(total, None);
     row[..own.len()].clone_from_slice(&own);
+    row
+}
+
+/// As a function's row, with the whole path for a name.
+fn path_row(share: &PathChange, total: &Change) -> [String; 19] {
+    let PathChange { event, object, base, new, difference, percent, share: part, .. } = *share;
+    let name = &share.path.join(";");
+    let function =
+        FunctionChange { event, name, object, base, new, difference, percent, share: part };
+    let mut row = function_row(&function, total);
+    let [kind, .., caveats, _] = &mut row;
+    *kind = "path".into();
+    if share.partial && !caveats.contains("partial") {
+        *caveats = format!("{caveats} partial").trim_start().into();
+    }
     row
 }

@@ -1,5 +1,6 @@
 //! What people read of a comparison: the cells that the table and the Markdown share.
 
+use hwtally_report::profile::names::{file_name, shortened};
 use hwtally_report::table::pedigree;
 use hwtally_report::text::{Align, grouped};
 use hwtally_report::tree::shown;
@@ -8,11 +9,11 @@ use hwtally_report::{Number, Record};
 use super::change::{Change, Difference, Verdict};
 use super::comparison::{Comparison, Run};
 use super::functions::FunctionChange;
-use crate::show::functions::file_name;
+use super::paths::PathChange;
 
 pub struct Table {
-    /// The event whose functions these are, if they are functions.
-    pub event: Option<String>,
+    /// Which event it divides, and by what. The table of the totals has none.
+    pub title: Option<String>,
     pub columns: Vec<Column>,
     pub rows: Vec<Vec<String>>,
 }
@@ -41,7 +42,7 @@ impl Column {
 impl Table {
     /// Leaves out the columns that are empty.
     fn new<const N: usize>(
-        event: Option<&str>,
+        title: Option<String>,
         columns: [(&'static str, Content); N],
         rows: Vec<[String; N]>,
     ) -> Self {
@@ -50,17 +51,17 @@ impl Table {
         let row =
             |mut row: [String; N]| used.iter().map(|&at| std::mem::take(&mut row[at])).collect();
         Self {
-            event: event.map(String::from),
+            title,
             columns: used.iter().map(column).collect(),
             rows: rows.into_iter().map(row).collect(),
         }
     }
 }
 
-/// The values, then the functions of the events with a limit, or else of the first that has any.
+/// The values, then the call paths and functions of the events with a limit, or else of the first that has any.
 pub fn tables(comparison: &Comparison) -> Vec<Table> {
     use Content::{Names, Numbers, Verdicts, Words};
-    let Comparison { changes, functions, .. } = comparison;
+    let Comparison { changes, functions, paths, .. } = comparison;
     let columns = [
         ("value", Names),
         ("base", Numbers),
@@ -91,9 +92,22 @@ pub fn tables(comparison: &Comparison) -> Vec<Table> {
         ("object", Names),
         ("function", Names),
     ];
-    tables.extend(shown.into_iter().map(|shares| {
-        Table::new(Some(shares[0].event), columns, shares.iter().map(function_row).collect())
-    }));
+    let path_columns = [
+        ("base", Numbers),
+        ("new", Numbers),
+        ("change", Numbers),
+        ("%", Numbers),
+        ("share", Numbers),
+        ("calls", Numbers),
+        ("call path", Names),
+    ];
+    for shares in shown {
+        let event = shares[0].event;
+        let rows = paths.iter().filter(|path| path.event == event).map(path_row).collect();
+        tables.push(Table::new(Some(format!("{event} by call path")), path_columns, rows));
+        let rows = shares.iter().map(function_row).collect();
+        tables.push(Table::new(Some(format!("{event} by function")), columns, rows));
+    }
     tables.retain(|table| !table.rows.is_empty());
     tables
 }
@@ -145,7 +159,24 @@ fn function_row(share: &FunctionChange) -> [String; 7] {
         relative(share.percent),
         share.share.map(|share| format!("{share:.1}%")).unwrap_or_default(),
         file_name(share.object).to_owned(),
-        share.name.to_owned(),
+        shortened(share.name).into(),
+    ]
+}
+
+fn path_row(share: &PathChange) -> [String; 7] {
+    let mark = if share.partial { "≥" } else { "" };
+    [
+        format!("{mark}{}", amount(share.base, None)),
+        format!("{mark}{}", amount(share.new, None)),
+        signed(share.difference, None),
+        relative(share.percent),
+        share.share.map(|share| format!("{share:.1}%")).unwrap_or_default(),
+        match share.calls {
+            [0, 0] => String::new(),
+            [base, new] if base == new => grouped(new),
+            [base, new] => format!("{} → {}", grouped(base), grouped(new)),
+        },
+        share.outline.clone(),
     ]
 }
 

@@ -3,6 +3,7 @@
 mod html;
 mod text;
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ use hwtally_report::{Interval, Merger, Process, Report, Saved, SavedMap, whole_f
 
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Format};
-use crate::show::csv;
+use crate::show::{View, csv};
 
 /// A page of a thousand ranks' timelines would serve nobody.
 const MOST_TIMELINES: usize = 16;
@@ -24,9 +25,8 @@ pub struct Args {
     /// Write one self-contained web page to OUT
     #[arg(long, value_name = "OUT", conflicts_with = "format")]
     html: Option<PathBuf>,
-    /// Show the regions of each thread of a single report too
-    #[arg(long)]
-    per_thread: bool,
+    #[command(flatten)]
+    view: View,
     /// The form of the output
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -45,17 +45,23 @@ struct Results {
 pub fn run(args: &Args) -> Outcome {
     let files = files(&args.files)?;
     let mut results = Results::read(&files)?;
+    let is_table = args.html.is_none() && args.format == Format::Table;
+    if let Some(report) = &mut results.report
+        && let Cow::Owned(part) = args.view.select(report, is_table)?
+    {
+        *report = part;
+    }
     if let Some(page) = &args.html {
         return save_page(page, &files, &results);
     }
     if let Some(report) =
-        results.report.as_mut().filter(|_| args.format != Format::Json && !args.per_thread)
+        results.report.as_mut().filter(|_| args.format != Format::Json && !args.view.per_thread)
     {
         report.threads.iter_mut().for_each(|thread| thread.regions.clear());
         report.threads.retain(|thread| !thread.events.is_empty());
     }
     let text = match (args.format, &results.report, &results.maps[..]) {
-        (Format::Table, ..) => text::tables(&results),
+        (Format::Table, ..) => text::tables(&results, &args.view),
         (Format::Json, Some(report), []) => report.to_json(),
         (Format::Csv, Some(report), []) => {
             let intervals: String = report.intervals.iter().map(csv::interval).collect();

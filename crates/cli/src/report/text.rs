@@ -10,11 +10,11 @@ use hwtally_report::{Report, SavedLayer, SavedMap};
 use super::Results;
 use crate::show;
 
-pub fn tables(results: &Results) -> String {
+pub fn tables(results: &Results, view: &show::View) -> String {
     let mut text = String::new();
     if let Some(report) = &results.report {
         text.extend(report.intervals.iter().map(show::interval));
-        text += &show::tables(report);
+        text += &show::tables(report, view);
         if let Some(origin) = origin(report, results.reports) {
             text.insert_str(0, &format!("{}\n", printable(&origin)));
         }

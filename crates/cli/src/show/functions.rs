@@ -3,12 +3,14 @@
 use std::cmp::Ordering;
 use std::ptr;
 
+pub use hwtally_report::profile::names::file_name;
+use hwtally_report::profile::names::shortened;
 use hwtally_report::text::{Align, Columns, grouped};
 use hwtally_report::{Function, Line, Record};
 
 use super::grid::{Grid, grids};
 
-/// A row is shown if it has so much of any event.
+/// Without `--top`, a row is shown if it has so much of any event.
 const NOTABLE: f64 = 0.01;
 /// And so many of the first are shown anyway.
 const AT_LEAST: usize = 10;
@@ -32,10 +34,6 @@ fn weight(record: &Record) -> Option<f64> {
 /// The greater this is, the earlier a function stands.
 pub fn rank(function: &Function) -> u64 {
     function.events.iter().find_map(weight).unwrap_or_default() as u64
-}
-
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// The rows of one function: its lines, and what they leave of it.
@@ -87,7 +85,7 @@ impl<'a> Row<'a> {
 }
 
 /// Empty if there are no functions.
-pub fn render<'a>(functions: &'a [Function]) -> String {
+pub fn render<'a>(functions: &'a [Function], top: Option<usize>) -> String {
     if functions.is_empty() {
         return String::new();
     }
@@ -107,12 +105,13 @@ pub fn render<'a>(functions: &'a [Function]) -> String {
         table(
             columns,
             by_function.flat_map(|rows| lines_and_rest(rows.iter().map(row).collect())).collect(),
+            top,
         )
     };
     grids(events).iter().map(table).collect()
 }
 
-fn table(columns: &[&Record], mut rows: Vec<Row>) -> String {
+fn table(columns: &[&Record], mut rows: Vec<Row>, top: Option<usize>) -> String {
     let by_line = rows.iter().any(|row| !row.function.lines.is_empty());
     let sum = |rows: &[Row]| -> Vec<f64> {
         (0..columns.len()).map(|index| rows.iter().map(|row| row.weights[index]).sum()).collect()
@@ -122,7 +121,11 @@ fn table(columns: &[&Record], mut rows: Vec<Row>) -> String {
     let mut rank = 0;
     let (shown, others): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| {
         rank += 1;
-        rank <= AT_LEAST || row.weights.iter().zip(&totals).any(|(own, all)| own / all >= NOTABLE)
+        let mut shares = row.weights.iter().zip(&totals).map(|(own, all)| own / all);
+        top.map_or_else(
+            || rank <= AT_LEAST || shares.any(|share| share >= NOTABLE),
+            |top| rank <= top,
+        )
     });
 
     let mut table =
@@ -131,7 +134,7 @@ fn table(columns: &[&Record], mut rows: Vec<Row>) -> String {
     table.row(headings.chain(["object", if by_line { "line" } else { "" }, "function"]));
     for row @ Row { function, place, .. } in &shown {
         let place = place.as_deref().map_or(if by_line { "-" } else { "" }, file_name);
-        let words = [file_name(&function.object), place, &function.name];
+        let words = [file_name(&function.object), place, &shortened(&function.name)];
         table.row(row.numbers(&totals).into_iter().chain(words.map(String::from)));
     }
     if !others.is_empty() {

@@ -3,12 +3,15 @@
 pub mod csv;
 pub mod functions;
 pub mod grid;
+mod profile;
+mod view;
 
 use hwtally::{Caveat, Source};
 use hwtally_report::table::Table;
 use hwtally_report::text::{Align, Columns, grouped, printable};
 use hwtally_report::tree::{ACROSS_PROCESSES, RegionTable, across_processes, problems};
 use hwtally_report::{Interval, Record, Report, Thread, ratios};
+pub use view::View;
 
 pub fn interval(Interval { time, elapsed, events, threads }: &Interval) -> String {
     let ratios = ratios(events);
@@ -23,7 +26,7 @@ pub fn totals(report: &Report) -> Vec<Record> {
 }
 
 /// Everything but the intervals.
-pub fn tables(report: &Report) -> String {
+pub fn tables(report: &Report, view: &View) -> String {
     let mut text = thread_tables(&report.threads, report.elapsed);
     text += &format!("\n{}\n", printable(&title(report)));
     let events = &totals(report);
@@ -35,7 +38,14 @@ pub fn tables(report: &Report) -> String {
         let notes = engine_note(events) + &model.unwrap_or_default();
         text += &format!("\n{table}{notes}{}", imbalance(events));
     }
-    text + &functions::render(&report.functions) + &regions(report) + "\n"
+    text.extend(report.profile.as_ref().map(profile::selection));
+    if view.focus.is_none() {
+        text += &functions::render(&report.functions, view.top);
+    }
+    if report.functions.is_empty() || view.focus.is_some() {
+        text.extend(report.profile.as_ref().map(|profile| profile::render(profile, view)));
+    }
+    text + &regions(report) + "\n"
 }
 
 /// How the totals of a merged report differ between its processes.

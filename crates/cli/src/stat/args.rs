@@ -11,6 +11,7 @@ use super::functions::By;
 use super::profile;
 use crate::cpu_list::{CpuList, cpu_list};
 use crate::output::Format;
+use crate::show::View;
 
 const EVENTS_HELP: &str = "\
 Events:
@@ -31,6 +32,7 @@ Events:
 #[command(group = ArgGroup::new("layout").args(["format", "field_separator", "json_output"]))]
 #[command(group = ArgGroup::new("tasks").args(["pid", "tid"]).conflicts_with_all(["all_cpus", "cpu", "cgroup"]))]
 #[command(group = ArgGroup::new("attribution").args(["by", "callgrind"]).multiple(true).conflicts_with_all(["rerun", "tasks", "all_cpus", "cpu", "cgroup"]))]
+#[command(mut_arg("per_thread", |flag| flag.conflicts_with_all(["repeat", "cpu", "cgroup"])))]
 pub struct Args {
     /// Events to count, with commas between
     #[arg(short, long, value_name = "EVENTS")]
@@ -54,9 +56,8 @@ pub struct Args {
     /// Give the counts of every MS milliseconds too
     #[arg(short = 'I', long, value_name = "MS", value_parser = value_parser!(u32).range(1..))]
     pub interval_print: Option<u32>,
-    /// Give the counts of each thread too
-    #[arg(long, conflicts_with_all = ["repeat", "cpu", "cgroup"])]
-    pub per_thread: bool,
+    #[command(flatten)]
+    pub view: View,
     /// Give the engine's counts for each function, or for each source line too
     #[arg(long, value_enum, value_name = "PLACE", conflicts_with_all = ["field_separator", "json_output"])]
     pub by: Option<By>,
@@ -162,6 +163,11 @@ impl Args {
         }
     }
 
+    /// Whether the totals are wanted by thread. A profile has those anyway.
+    pub fn per_thread(&self) -> bool {
+        self.view.per_thread && self.profile.is_none()
+    }
+
     /// Whether counts are wanted by function.
     pub fn attributes(&self) -> bool {
         self.by.is_some() || self.wants_stacks()
@@ -169,7 +175,7 @@ impl Args {
 
     /// Whether counts are wanted by call stack.
     pub fn wants_stacks(&self) -> bool {
-        self.profile.is_some() || self.callgrind.is_some()
+        self.profile.is_some() || self.callgrind.is_some() || self.view.needs_stacks()
     }
 
     /// Who is to count, if the flags say.
@@ -206,7 +212,7 @@ impl Args {
             return Ok(vec!["instructions"]);
         }
         if is_default {
-            let whole_cpus = self.target() == Target::System && !self.per_thread;
+            let whole_cpus = self.target() == Target::System && !self.per_thread();
             lists.push(if whole_cpus { "cpu-clock" } else { "task-clock" });
             lists.push("context-switches,cpu-migrations,page-faults");
             let is_emulated = hwtally_engine::PRESENT

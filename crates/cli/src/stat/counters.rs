@@ -35,7 +35,7 @@ impl Counters {
     /// `pass` counts from 0, and matters only with `--rerun`.
     pub fn open(args: &Args, pass: usize) -> Result<Self, Failure> {
         // One of all the processes may end between being listed and being opened.
-        let retries = if args.all_cpus && args.per_thread { 20 } else { 0 };
+        let retries = if args.all_cpus && args.per_thread() { 20 } else { 0 };
         (0..retries)
             .find_map(|_| Self::try_open(args, pass).ok())
             .map_or_else(|| Self::try_open(args, pass), Ok)
@@ -75,7 +75,7 @@ impl Counters {
             ));
         }
         let of_command = args.target() == Target::Children;
-        if args.per_thread && of_command && !uses_engine {
+        if args.per_thread() && of_command && !uses_engine {
             return Err(Failure::usage(
                 "only the counting engine can count a command's threads one by one as they are born",
                 "ask for its events with --source emulated, or start the command and use -p",
@@ -94,9 +94,9 @@ impl Counters {
             let name = fs::read(format!("/proc/{tid}/comm")).unwrap_or_default();
             (tid, String::from_utf8_lossy(&name).trim_end_matches('\n').to_owned())
         };
-        let attached = (args.per_thread && !of_command).then(|| parts[0].latest.threads());
+        let attached = (args.per_thread() && !of_command).then(|| parts[0].latest.threads());
         let names = attached.into_iter().flatten().map(name).collect();
-        Ok(Self { names, parts, per_thread: args.per_thread })
+        Ok(Self { names, parts, per_thread: args.per_thread() })
     }
 
     /// How many runs it takes to count everything.
@@ -168,7 +168,7 @@ impl Counters {
 
 fn launch(args: &Args) -> Launch {
     let mut launch = Launch::default();
-    (launch.repeatable, launch.per_thread) = (args.repeatable, args.per_thread);
+    (launch.repeatable, launch.per_thread) = (args.repeatable, args.per_thread());
     #[cfg(target_os = "linux")]
     if let Some(program) = args.command.first() {
         launch.refusal = crate::launch::privileged::refusal(program);
@@ -181,7 +181,7 @@ fn shares<'a>(args: &Args, lists: Vec<&'a str>) -> Result<Vec<(Target, Vec<&'a s
     let in_cgroup =
         |name: &str| if name.is_empty() { Target::System } else { Target::Cgroup(name.into()) };
     let target = match (args.target(), &args.cgroup[..]) {
-        (Target::System, []) if args.per_thread => Target::Processes(every_process()),
+        (Target::System, []) if args.per_thread() => Target::Processes(every_process()),
         (target, []) => target,
         (_, [name]) => in_cgroup(name),
         (_, names) => return paired(lists, names, in_cgroup),

@@ -18,10 +18,11 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::failure::{Failure, Outcome};
 use crate::launch::{Ending, Input, Running, Signals};
+use crate::output::Format;
 use crate::show;
 pub use args::Args;
 use counters::Counters;
-use functions::Profile;
+use functions::Attribution;
 use regions::Regions;
 use sink::Sink;
 
@@ -32,10 +33,14 @@ pub fn run(args: &Args) -> Outcome {
     if args.repeat > 1 && args.interval_print.is_some() {
         return Err(Failure::usage("-r and -I do not go together", "drop one of them"));
     }
+    if args.view.needs_functions() && args.by.is_none() {
+        let message = "--top, --focus and the filters choose among counts by function";
+        return Err(Failure::usage(message, "add --by function, or use hwtally profile"));
+    }
     let signals = Signals::catch()?;
     // A bad event or target must be found before the output file is touched.
     let mut counters = Counters::open(args, 0)?;
-    let profile = Profile::new(args)?;
+    let profile = Attribution::new(args)?;
     let sink = Sink::open(args)?;
     let files = args.profile.as_ref().map(profile::Files::open).transpose()?;
     let input = Input::new(args.repeat > 1 || counters.passes(args) > 1)?;
@@ -63,7 +68,10 @@ pub fn run(args: &Args) -> Outcome {
     };
     report.metrics = report.events.extract_if(.., |record| record.is_metric).collect();
     let profiled = profile.map_or(Ok(()), |profile| profile.finish(&mut report));
-    sink.write(&render::report(args, &report));
+    // A name that matches nothing must not cost the whole measurement.
+    let shown = args.view.select(&report, args.format == Format::Table);
+    sink.write(&render::report(args, shown.as_deref().unwrap_or(&report)));
+    let profiled = profiled.and(shown.map(drop));
     if args.uses_perf_layout() {
         sink.aside(&(perf_layout::notes(args, &show::totals(&report)) + &show::regions(&report)));
     }
@@ -83,7 +91,7 @@ fn progress_bar(runs: u32) -> ProgressBar {
 struct Series<'a> {
     args: &'a Args,
     signals: Signals,
-    profile: Option<Profile>,
+    profile: Option<Attribution>,
     sink: Sink,
     input: Input,
 }

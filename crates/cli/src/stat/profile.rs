@@ -12,6 +12,7 @@ use super::args::source_parser;
 use super::functions::By;
 use super::output_file::{Mode, OutputFile};
 use crate::failure::{Failure, Outcome, cannot_write};
+use crate::show::View;
 
 const EVENTS_HELP: &str = "\
 Events:
@@ -43,6 +44,8 @@ pub struct Args {
 
     #[command(flatten)]
     files: Paths,
+    #[command(flatten)]
+    view: View,
 
     /// The flags of `perf record` that ask for samples, which are refused in our own words.
     #[arg(short = 'F', long = "freq", short_alias = 'c', alias = "count", hide = true)]
@@ -89,6 +92,7 @@ pub fn run(args: Args) -> Outcome {
         repeat: 1,
         by: Some(By::Line),
         profile: Some(args.files),
+        view: args.view,
         command: args.command,
         ..Default::default()
     })

@@ -35,7 +35,7 @@ impl Regions {
             _ if args.is_unlabelled() => Some("hardware".into()),
             _ => None,
         };
-        Some(Self { collector: Collector::open(&request)?, per_thread: args.per_thread })
+        Some(Self { collector: Collector::open(&request)?, per_thread: args.per_thread() })
     }
 
     /// Adds the regions of the processes that have ended to `report`.

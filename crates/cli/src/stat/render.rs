@@ -31,6 +31,6 @@ pub fn report(args: &Args, report: &Report) -> String {
         Format::Json => report.to_json(),
         Format::Csv if had_intervals => csv::report(report),
         Format::Csv => csv::header() + &csv::report(report),
-        Format::Table => show::tables(report),
+        Format::Table => show::tables(report, &args.view),
     }
 }

@@ -163,6 +163,14 @@ impl Profile {
         Ok(part)
     }
 
+    /// The part that one of [`Profile::threads`] counted.
+    #[must_use]
+    pub fn of_thread(&self, thread: &Thread) -> Self {
+        let is_it: Vec<_> = self.threads.iter().map(|other| other == thread).collect();
+        let rows: Vec<_> = self.rows().filter(|row| is_it[row.thread.index()]).collect();
+        self.with_rows(&rows, |_| thread.clone())
+    }
+
     /// For each stack, whether one of its functions is wanted.
     pub(super) fn passing_through(&self, is_wanted: impl Fn(FunctionId) -> bool) -> Vec<bool> {
         self.inherited(|outer, stack| outer == Some(true) || is_wanted(self.frame(stack).function))

@@ -1,6 +1,6 @@
 //! Keeps a profile small, by folding its cheapest contexts into their parents.
 
-use super::{Builder, FOLDED, Folding, Frame, Profile, StackId, Thread, ThreadId};
+use super::{Builder, Cost, FOLDED, Folding, Frame, Profile, StackId, Thread, ThreadId};
 
 /// The number of stacks past which `hwtally profile` folds. A file takes about 30 bytes for each.
 pub const MOST_STACKS: usize = 200_000;
@@ -31,6 +31,14 @@ impl Profile {
             self = self.with_fewer_threads(most);
         }
         self
+    }
+
+    /// The counts of the stacks that have [`FOLDED`].
+    pub fn in_folds(&self) -> Cost {
+        let (is_folded, mut sum) = (self.passing_through(|f| self.is_fold(f)), Cost::default());
+        let rows = self.rows().filter(|row| is_folded[row.stack.index()]);
+        rows.for_each(|row| self.add_to(&mut sum, row));
+        sum
     }
 
     /// How much each row matters: the sum of its shares of the events.

@@ -1,5 +1,6 @@
 //! Format 1's list of functions, which spells out every value: from a profile, and back.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -53,6 +54,14 @@ impl Profile {
 }
 
 impl Report {
+    /// [`Report::functions`]; or where there is only a profile, its functions without their lines.
+    pub fn function_list(&self) -> Cow<'_, [Function]> {
+        match &self.profile {
+            Some(profile) if self.functions.is_empty() => profile.function_list(false).into(),
+            _ => Cow::Borrowed(&self.functions),
+        }
+    }
+
     /// Gives a report that only lists its functions, as those of earlier releases do, the profile
     /// of the same counts. It has no call stacks.
     pub fn migrate(&mut self) {

@@ -100,7 +100,8 @@ fn shares<'a>(
 }
 
 fn functions(report: &Report) -> Html {
-    let mut all: Vec<_> = report.functions.iter().collect();
+    let functions = report.function_list();
+    let mut all: Vec<_> = functions.iter().collect();
     all.sort_by_cached_key(|function| Reverse(rank(function)));
     let rows = all.iter().take(MOST_FUNCTIONS).map(|Function { name, object, events, .. }| {
         (&**name, tag_with("td class=words", &[("title", object)], file_name(object)), &events[..])

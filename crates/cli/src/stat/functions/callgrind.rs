@@ -1,15 +1,12 @@
 //! `--callgrind`: the file that KCachegrind and `callgrind_annotate` open.
 
+use std::collections::HashMap;
 use std::path::Path;
 
-use hwtally::Reading;
-use hwtally::command::records_of;
-use hwtally_engine::Counts;
 use hwtally_profile::STUBS;
 use hwtally_profile::callgrind::{Event, Writer};
-use hwtally_report::Record;
+use hwtally_report::{Function, Profile, Record};
 
-use super::FunctionCounts;
 use super::places::NO_SYMBOL;
 use crate::failure::{Failure, cannot_write};
 use crate::show::functions::file_name;
@@ -29,13 +26,8 @@ impl Output {
         Failure::own(message, "the report says why they are")
     }
 
-    pub fn write(
-        mut self,
-        command: &[String],
-        functions: &[FunctionCounts],
-        reading: &Reading,
-    ) -> Result<(), Failure> {
-        self.0.write(&text(command, functions, reading)).map_err(|error| {
+    pub fn write(mut self, command: &[String], profile: &Profile) -> Result<(), Failure> {
+        self.0.write(&text(command, profile)).map_err(|error| {
             Failure::own(
                 cannot_write(&self.0.path, &error),
                 "make room there, and run the command again",
@@ -44,36 +36,45 @@ impl Output {
     }
 }
 
-fn text(command: &[String], functions: &[FunctionCounts], reading: &Reading) -> String {
-    let counted = |counts: &Counts| {
-        records_of(reading, counts).into_iter().filter(|record| !record.is_metric)
-    };
+fn text(command: &[String], profile: &Profile) -> String {
     let cost = |record: &Record| record.value.and_then(|value| value.count()).unwrap_or(0);
-    let costs = |counts: &Counts| counted(counts).map(|record| cost(&record)).collect::<Vec<_>>();
-    let mut total = Counts::ZERO;
-    functions.iter().for_each(|function| total += &function.runs[0]);
+    let costs = |records: &[Record]| -> Vec<_> {
+        records.iter().filter(|record| !record.is_metric).map(cost).collect()
+    };
     let event = |record: Record| {
         let caveats: String = record.caveats.iter().map(|caveat| format!(", {caveat}")).collect();
         let pedigree = format!("{}{caveats}", record.status);
         Event { name: record.name.to_string(), pedigree, total: cost(&record) }
     };
+    let (total, measures) = (profile.total(), profile.measures());
+    let counted = measures.iter().filter(|measure| !measure.is_metric());
+    let events: Vec<_> = counted.map(|measure| event(measure.record(&total))).collect();
+    // A function's file is that of the first of its code that ran.
+    let mut files = HashMap::new();
+    for &frame in profile.frames() {
+        let names = (profile.name(frame.function), profile.object(frame.function));
+        profile.line(frame).map(|(file, _)| files.entry(names).or_insert(file));
+    }
 
-    let events: Vec<_> = counted(&total).map(event).collect();
     let mut writer = Writer::new(&command.join(" "), &events);
-    for FunctionCounts { name, object, runs, file, lines } in functions {
+    for Function { name, object, events, lines } in &profile.function_list(true) {
+        let file = files.get(&(&**name, &**object)).copied();
         // Every object has these two, and readers would join them.
         let name = match name == NO_SYMBOL || name == STUBS {
             true => &format!("{name} in {}", file_name(object)),
             false => name,
         };
-        writer.function(object, file.as_deref(), name);
-        let mut without_line = runs[0];
-        lines.values().for_each(|runs| without_line -= &runs[0]);
-        if without_line != Counts::ZERO {
-            writer.costs(None, &costs(&without_line));
+        writer.function(object, file, name);
+        let mut without_line = costs(events);
+        for line in lines {
+            let pairs = without_line.iter_mut().zip(costs(&line.events));
+            pairs.for_each(|(rest, cost)| *rest = rest.saturating_sub(cost));
         }
-        for ((file, line), runs) in lines {
-            writer.costs(Some((file, *line)), &costs(&runs[0]));
+        if without_line.iter().any(|&cost| cost > 0) {
+            writer.costs(None, &without_line);
+        }
+        for line in lines {
+            writer.costs(Some((&line.file, line.line)), &costs(&line.events));
         }
     }
     writer.finish()

@@ -1,23 +1,22 @@
-//! `--by` and `--callgrind`: the engine's counts, function by function and line by line.
+//! `profile`, `--by` and `--callgrind`: the engine's counts, divided among the places of the code.
 
 mod callgrind;
 mod places;
+mod recorder;
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use hwtally::Reading;
 use hwtally::command::Session;
-use hwtally::command::records_of;
 use hwtally_engine::Counts;
 use hwtally_profile::Detail;
-use hwtally_report::{Function, Line, Record, Report};
+use hwtally_report::profile::MOST_STACKS;
+use hwtally_report::{Report, combine};
 
 use super::{Args, Counters};
 use crate::failure::Failure;
-use crate::show;
 use places::Places;
+use recorder::Recorder;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum By {
@@ -29,36 +28,32 @@ pub enum By {
 type Run = (Vec<Counts>, Reading);
 
 /// The places of all runs of the command, which keep their numbers from run to run.
-pub struct Profile {
+pub struct Attribution {
     places: Arc<Mutex<Places>>,
     by: Option<By>,
+    /// Whether the report lists the functions too, as scripts expect of `stat --by`.
+    is_listed: bool,
     callgrind: Option<callgrind::Output>,
     /// `None` for a run whose counts were lost.
     runs: Vec<Option<Run>>,
 }
 
-/// A function, with its counts in each run.
-struct FunctionCounts {
-    name: String,
-    object: String,
-    runs: Vec<Counts>,
-    /// The source file of the first of its code that ran.
-    file: Option<Arc<str>>,
-    lines: BTreeMap<(Arc<str>, u32), Vec<Counts>>,
-}
-
-impl Profile {
+impl Attribution {
     /// `None` unless the flags ask for one.
     pub fn new(args: &Args) -> Result<Option<Self>, Failure> {
         if !args.attributes() {
             return Ok(None);
         }
         let callgrind = args.callgrind.as_deref().map(callgrind::Output::new).transpose()?;
-        let with_lines = args.by == Some(By::Line) || callgrind.is_some();
-        let places = Places::new(if with_lines { Detail::Lines } else { Detail::Functions });
+        let places = Places::new(match args.by {
+            _ if args.wants_stacks() => Detail::Inlined,
+            Some(By::Line) => Detail::Lines,
+            _ => Detail::Functions,
+        });
         Ok(Some(Self {
             places: Arc::new(Mutex::new(places)),
             by: args.by,
+            is_listed: args.profile.is_none(),
             callgrind,
             runs: Vec::new(),
         }))
@@ -83,73 +78,23 @@ impl Profile {
             return self.callgrind.map_or(Ok(()), |output| Err(output.has_no_counts()));
         };
         let places = self.places.lock().unwrap_or_else(PoisonError::into_inner);
-        let reading = &runs[0].1;
-        let functions = by_function(&places, &runs);
         report.problems.extend(places.problems(&runs[0].0));
-
-        if let Some(by) = self.by {
-            report.functions =
-                functions.iter().map(|function| function.saved(reading, by)).collect();
-            let rank = |function: &Function| Reverse(show::functions::rank(function));
-            report.functions.sort_by_cached_key(rank);
-        }
-        self.callgrind.map_or(Ok(()), |output| output.write(&report.command, &functions, reading))
-    }
-}
-
-/// Joins the places by name and object, so that the instances of a generic function are one.
-fn by_function(places: &Places, runs: &[Run]) -> Vec<FunctionCounts> {
-    let (mut functions, mut by_symbol, mut by_name) = (Vec::new(), HashMap::new(), HashMap::new());
-    let zeroes = || vec![Counts::ZERO; runs.len()];
-    for (number, place) in places.all().iter().enumerate() {
-        let counts = || runs.iter().map(|run| run.0.get(number).unwrap_or(&Counts::ZERO));
-        if counts().all(|counts| *counts == Counts::ZERO) {
-            continue;
-        }
-        let index = *by_symbol.entry((place.object, place.symbol)).or_insert_with(|| {
-            *by_name.entry(places.names(place)).or_insert_with_key(|(name, object)| {
-                let (name, object, lines) = (name.clone(), object.clone(), BTreeMap::new());
-                functions.push(FunctionCounts { name, object, runs: zeroes(), file: None, lines });
-                functions.len() - 1
-            })
-        });
-        let function = &mut functions[index];
-        let line = place.line.map(|(file, line)| {
-            let file = places.file(file);
-            function.file.get_or_insert_with(|| file.clone());
-            function.lines.entry((file, line)).or_insert_with(zeroes)
-        });
-        for sums in line.into_iter().chain([&mut function.runs]) {
-            sums.iter_mut().zip(counts()).for_each(|(sum, counts)| *sum += counts);
-        }
-    }
-    functions
-}
-
-impl FunctionCounts {
-    fn saved(&self, reading: &Reading, by: By) -> Function {
-        let line = |((file, line), runs): (&(Arc<str>, u32), &Vec<Counts>)| Line {
-            file: file.to_string(),
-            line: *line,
-            events: records(reading, runs),
+        let of_run = |(counts, reading): &Run| {
+            let profile = Recorder::new(&places, reading).without_call_stacks(counts);
+            let listed = self.by.filter(|_| self.is_listed);
+            let functions = listed.map(|by| profile.function_list(by == By::Line));
+            Report {
+                functions: functions.unwrap_or_default(),
+                profile: Some(profile),
+                ..Report::default()
+            }
         };
-        Function {
-            name: self.name.clone(),
-            object: self.object.clone(),
-            events: records(reading, &self.runs),
-            lines: self.lines.iter().filter(|_| by == By::Line).map(line).collect(),
-        }
+        let Report { functions, profile, .. } = combine::mean(runs.iter().map(of_run).collect());
+        let profile = profile.expect("every run has one");
+        let written =
+            self.callgrind.map_or(Ok(()), |output| output.write(&report.command, &profile));
+        report.functions = functions;
+        report.profile = self.by.map(|_| profile.folded(MOST_STACKS));
+        written
     }
-}
-
-/// The values of one run, or the means of several.
-fn records(reading: &Reading, runs: &[Counts]) -> Vec<Record> {
-    let mut runs: Vec<_> = runs.iter().map(|counts| records_of(reading, counts)).collect();
-    if runs.len() == 1 {
-        return runs.remove(0);
-    }
-    let mean = |index| {
-        hwtally_report::combine::mean_value(&runs.iter().map(|run| &run[index]).collect::<Vec<_>>())
-    };
-    (0..runs[0].len()).map(mean).collect()
 }
