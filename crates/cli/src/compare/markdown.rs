@@ -24,7 +24,7 @@ fn markdown(Table { columns, rows, .. }: &Table) -> String {
     let rule =
         |column: &Column| if column.content == Content::Numbers { "--:" } else { ":--" }.into();
     let cell = |(cell, column): (&String, &Column)| match column.content {
-        Content::Names if !cell.is_empty() => code(cell),
+        Content::Names | Content::Functions if !cell.is_empty() => code(cell),
         Content::Verdicts if !matches!(&cell[..], "" | "passed") => format!("**{cell}**"),
         _ => text(cell),
     };

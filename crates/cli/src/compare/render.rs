@@ -1,13 +1,14 @@
 //! A comparison as a table, and as CSV.
 
 use hwtally_report::Record;
+use hwtally_report::profile::names::shortened;
 use hwtally_report::text::{Columns, printable};
 
 use super::change::{Change, Difference, Judgement};
 use super::comparison::Comparison;
 use super::functions::FunctionChange;
 use super::paths::PathChange;
-use super::table::{conclusion, origin, tables};
+use super::table::{Content, conclusion, origin, tables};
 use crate::output::{self, cell};
 
 pub fn table(comparison: &Comparison) -> String {
@@ -18,7 +19,14 @@ pub fn table(comparison: &Comparison) -> String {
         blocks.extend(table.title.map(line));
         let mut columns = Columns::new(table.columns.iter().map(|column| column.align()));
         columns.row(table.columns.iter().map(|column| column.heading));
-        table.rows.iter().for_each(|row| columns.row(row));
+        for row in &table.rows {
+            columns.row(row.iter().zip(&table.columns).map(
+                |(cell, column)| match column.content {
+                    Content::Functions => shortened(cell),
+                    _ => cell.into(),
+                },
+            ));
+        }
         blocks.push(columns.to_string());
     }
     blocks.push(line(conclusion(comparison)));

@@ -1,6 +1,6 @@
 //! What people read of a comparison: the cells that the table and the Markdown share.
 
-use hwtally_report::profile::names::{file_name, shortened};
+use hwtally_report::profile::names::file_name;
 use hwtally_report::table::pedigree;
 use hwtally_report::text::{Align, grouped};
 use hwtally_report::tree::shown;
@@ -28,6 +28,8 @@ pub struct Column {
 pub enum Content {
     /// Users' own text.
     Names,
+    /// Names that a terminal shows shortened.
+    Functions,
     Numbers,
     Words,
     Verdicts,
@@ -60,7 +62,7 @@ impl Table {
 
 /// The values, then the call paths and functions of the events with a limit, or else of the first that has any.
 pub fn tables(comparison: &Comparison) -> Vec<Table> {
-    use Content::{Names, Numbers, Verdicts, Words};
+    use Content::{Functions, Names, Numbers, Verdicts, Words};
     let Comparison { changes, functions, paths, .. } = comparison;
     let columns = [
         ("value", Names),
@@ -90,7 +92,7 @@ pub fn tables(comparison: &Comparison) -> Vec<Table> {
         ("%", Numbers),
         ("share", Numbers),
         ("object", Names),
-        ("function", Names),
+        ("function", Functions),
     ];
     let path_columns = [
         ("base", Numbers),
@@ -159,7 +161,7 @@ fn function_row(share: &FunctionChange) -> [String; 7] {
         relative(share.percent),
         share.share.map(|share| format!("{share:.1}%")).unwrap_or_default(),
         file_name(share.object).to_owned(),
-        shortened(share.name).into(),
+        share.name.to_owned(),
     ]
 }
 

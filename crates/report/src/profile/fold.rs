@@ -59,7 +59,9 @@ impl Profile {
         }
         for stack in self.stacks().rev() {
             let share = of_stack[stack.index()];
-            of_path[path_of[stack.index()]] += share;
+            // Only a call begins a fold, so that inlined code stays with the function that holds it.
+            let claim = if self.frame(stack).is_inlined { f64::INFINITY } else { share };
+            of_path[path_of[stack.index()]] += claim;
             self.parent(stack).inspect(|parent| of_stack[parent.index()] += share);
         }
 
@@ -92,7 +94,7 @@ impl Profile {
             let (parent, fold) = (outer.map(|outer| outer.0), outer.and_then(|outer| outer.1));
             let frame = self.frame(stack);
             let is_marker = self.is_fold(frame.function);
-            let begins_fold = is_marker || !frame.is_inlined && !keeps_path(stack);
+            let begins_fold = is_marker || !keeps_path(stack);
             let fold = fold.or_else(|| begins_fold.then(|| builder.stack(parent, marker)));
             if let (true, Some(fold)) = (is_marker, fold) {
                 return (fold, Some(fold));
