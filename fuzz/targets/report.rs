@@ -38,6 +38,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         for line in [
             "hwtally report A --format csv",
             "hwtally report A B S",
+            "hwtally report A --focus main --thread 7",
             "hwtally report A B --html /dev/null",
             "hwtally compare A B --limit instructions=1% --format json",
             "hwtally compare S A --limit instructions=1%",

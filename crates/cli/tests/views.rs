@@ -96,7 +96,7 @@ fn the_first_screen_leads_to_the_culprit() {
     Folder::new().shows(
         "report base.json",
         &[
-            "1,000 exact, emulated",
+            "1,000 instructions exact, emulated",
             "calls function \
              800 80.0% 1 main in app \
              640 64.0% 30 ├ valid \
@@ -136,7 +136,7 @@ fn filters_keep_a_part_and_say_so() {
         let words = format!("only {selection}, of which the percentages below are: {count} instr");
         folder.shows(&format!("report base.json {flags}"), &[&words]);
     }
-    folder.shows("report base.json --top 1", &["re(\"a+\"); 360 36.0% (4 more)"]);
+    folder.shows("report base.json --top 1", &["re(\"a+\"); 360 36.0% (3 more)"]);
     folder.shows(
         "report base.json --per-thread",
         &["800 80.0% 7 7 app app 200 20.0% 7 8 pool app", "200 100.0% 1 worker"],

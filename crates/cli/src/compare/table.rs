@@ -1,5 +1,7 @@
 //! What people read of a comparison: the cells that the table and the Markdown share.
 
+use std::collections::HashSet;
+
 use hwtally_report::profile::names::file_name;
 use hwtally_report::table::pedigree;
 use hwtally_report::text::{Align, grouped};
@@ -77,13 +79,15 @@ pub fn tables(comparison: &Comparison) -> Vec<Table> {
     ];
     let mut tables = vec![Table::new(None, columns, changes.iter().map(value_row).collect())];
 
-    let by_event: Vec<_> = functions.chunk_by(|a, b| a.event == b.event).collect();
-    let is_limited = |shares: &[FunctionChange]| {
-        changes.iter().any(|change| change.name == shares[0].event && !change.limits.is_empty())
-    };
-    let mut shown: Vec<_> = by_event.iter().filter(|shares| is_limited(shares)).collect();
+    let changed =
+        functions.iter().map(|share| share.event).chain(paths.iter().map(|path| path.event));
+    let (changed, mut seen): (Vec<_>, _) = (changed.collect(), HashSet::new());
+    let is_limited =
+        |event| changes.iter().any(|change| change.name == event && !change.limits.is_empty());
+    let mut shown: Vec<_> =
+        changed.iter().filter(|&&event| seen.insert(event) && is_limited(event)).collect();
     if shown.is_empty() {
-        shown.extend(by_event.first());
+        shown.extend(changed.first());
     }
     let columns = [
         ("base", Numbers),
@@ -103,11 +107,11 @@ pub fn tables(comparison: &Comparison) -> Vec<Table> {
         ("calls", Numbers),
         ("call path", Names),
     ];
-    for shares in shown {
-        let event = shares[0].event;
+    for &event in shown {
         let rows = paths.iter().filter(|path| path.event == event).map(path_row).collect();
         tables.push(Table::new(Some(format!("{event} by call path")), path_columns, rows));
-        let rows = shares.iter().map(function_row).collect();
+        let rows =
+            functions.iter().filter(|share| share.event == event).map(function_row).collect();
         tables.push(Table::new(Some(format!("{event} by function")), columns, rows));
     }
     tables.retain(|table| !table.rows.is_empty());

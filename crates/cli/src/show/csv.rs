@@ -9,12 +9,14 @@ use crate::output::{self, cell};
 const HEADER: &str = "name,value,unit,status,source,scope,caveats,coverage,raw,stddev,reason,\
     cgroup,time,tid,thread,region,depth,calls,exclusive,call_min,call_mean,call_max,call_stddev,\
     process_min,process_mean,process_max,greatest_in,function,object,file,line,\
-    pid,inclusive,inclusive_caveats\n";
+    process,pid,inclusive,inclusive_caveats\n";
 
 /// What a value is the value of. A total has none of these.
 #[derive(Clone, Copy, Default)]
 struct Context<'a> {
     time: Option<u64>,
+    /// In a merged profile, whose part it is.
+    process: Option<&'a str>,
     pid: Option<u32>,
     /// Its id and name.
     thread: Option<(u32, &'a str)>,
@@ -82,8 +84,9 @@ fn profile(profile: &Profile) -> String {
         (context, own, calls.and(Some(inclusive)))
     };
     let threads = profile.by_thread().into_iter().map(|(thread, cost)| {
-        let (pid, thread) = (Some(thread.pid), Some((thread.tid, &*thread.name)));
-        (Context { pid, thread, ..Context::default() }, cost, None)
+        let (process, pid) = (thread.part.as_deref(), Some(thread.pid));
+        let thread = Some((thread.tid, &*thread.name));
+        (Context { process, pid, thread, ..Context::default() }, cost, None)
     });
     let functions = profile.by_function().into_iter();
     let functions =
@@ -117,7 +120,7 @@ fn rows(context: Context, events: &[Record], regions: &[Region], threads: &[Thre
 
 fn row(
     record: &Record,
-    Context { time, pid, thread, region, exclusive, function, line, calls, inclusive }: Context,
+    Context { time, process, pid, thread, region, exclusive, function, line, calls, inclusive }: Context,
 ) -> Vec<String> {
     let caveats = |record: &Record| {
         record.caveats.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
@@ -154,6 +157,7 @@ fn row(
         cell(function.map(|(_, object)| object)),
         cell(line.map(|(file, _)| file)),
         cell(line.map(|(_, line)| line)),
+        cell(process),
         cell(pid),
         cell(inclusive.and_then(|record| record.value)),
         cell(inclusive.map(caveats)),

@@ -1,21 +1,36 @@
 //! Checks a profile as it is read, so that nothing else need doubt its numbers.
 
 use serde::de::Error;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer};
 
-use super::tables::StringId;
-use super::{Measure, Profile};
+use super::measure::{Event, Flaw, Value};
+use super::tables::{Function, Rows, Stacks};
+use super::{Folding, Frame, Measure, Profile, StringId, Thread};
 use crate::value::Status;
 
-impl Serialize for Profile {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        Self::serialize(self, to)
-    }
+/// Reads a [`Profile`] as it stands in the file.
+#[derive(Deserialize)]
+#[serde(remote = "Profile")]
+struct Unchecked {
+    call_stacks: bool,
+    folding: Option<Folding>,
+    selection: Option<String>,
+    runs: u32,
+    values: Vec<Value>,
+    threads: Vec<Thread>,
+    strings: Vec<String>,
+    functions: Vec<Function>,
+    frames: Vec<Frame>,
+    stacks: Stacks,
+    rows: Rows,
+    events: Vec<Event>,
+    #[serde(default)]
+    flaws: Vec<Flaw>,
 }
 
 impl<'de> Deserialize<'de> for Profile {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let profile = Self::deserialize(from)?;
+        let profile = Unchecked::deserialize(from)?;
         match profile.fault() {
             Some(fault) => Err(D::Error::custom(format_args!("in its profile, {fault}"))),
             None => Ok(profile),

@@ -23,6 +23,11 @@ impl Cost {
         self.calls
     }
 
+    /// Whether every event is known to have counted nothing.
+    pub fn is_zero(&self) -> bool {
+        self.flaws == 0 && self.counts.iter().all(|&count| count == 0)
+    }
+
     /// Whether folding may have hidden some of it. Its values then have the caveat `partial`.
     pub fn may_be_short(&self) -> bool {
         self.may_be_short

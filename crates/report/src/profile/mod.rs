@@ -79,8 +79,7 @@ pub const RECURSION: &str = "[recursion]";
 pub const FOLDED: &str = "[folded]";
 
 /// The counts of a program by thread and stack. A [`Builder`] makes one.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(remote = "Self")]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Profile {
     call_stacks: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -97,7 +96,7 @@ pub struct Profile {
     stacks: Stacks,
     rows: Rows,
     events: Vec<Event>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     flaws: Vec<Flaw>,
 }
 

@@ -6,12 +6,14 @@ use hwtally_report::text::{Align, Columns, grouped};
 use hwtally_report::{Number, Profile};
 
 /// Without `--top`, a table has at most so many rows for the first event,
-const ROWS: usize = 10;
+pub const ROWS: usize = 10;
 /// and so many more for each other event,
 const ROWS_OF_OTHERS: usize = 3;
 /// each with so much of the whole.
 const NOTABLE: f64 = 0.005;
 
+/// A profile, and what its tables show of it.
+#[derive(Clone)]
 pub struct Cells<'a> {
     pub profile: &'a Profile,
     pub measures: Vec<Measure<'a>>,

@@ -4,7 +4,7 @@ use hwtally_report::profile::names::file_name;
 use hwtally_report::profile::{Cost, FunctionId, Neighbours, Part, SourceLine};
 use hwtally_report::text::{grouped, printable};
 
-use super::cells::Cells;
+use super::cells::{Cells, ROWS};
 use super::sources::Sources;
 
 /// Of the functions that one name matches, such as overloads, so many are shown without `--top`.
@@ -12,7 +12,7 @@ const MOST_MATCHES: usize = 3;
 
 /// Empty if no function has the name.
 pub fn render(cells: &Cells, name: &str) -> String {
-    let Cells { profile, total, .. } = cells;
+    let profile = cells.profile;
     let found = profile.find(name).unwrap_or_default();
     let mut parts = profile.by_function();
     parts.retain(|part| found.binary_search(&part.key).is_ok());
@@ -22,12 +22,7 @@ pub fn render(cells: &Cells, name: &str) -> String {
 
     let lines = profile.by_line();
     // A function that is a trifle in the whole still has callers and callees that matter to it.
-    let all = Cells {
-        top: cells.top.or(Some(10)),
-        total: total.clone(),
-        measures: cells.measures.clone(),
-        profile,
-    };
+    let all = Cells { top: cells.top.or(Some(ROWS)), ..cells.clone() };
     let mut text: String = parts.iter().map(|part| function(&all, part, &lines)).collect();
     if !others.is_empty() {
         let more = grouped(others.len());

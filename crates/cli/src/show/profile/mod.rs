@@ -9,7 +9,7 @@ use std::collections::HashSet;
 
 use hwtally_report::Profile;
 use hwtally_report::profile::names::file_name;
-use hwtally_report::profile::{Cost, FOLDED, OwnLine, Step};
+use hwtally_report::profile::{FOLDED, OwnLine, Step};
 use hwtally_report::table::pedigree;
 use hwtally_report::text::printable;
 use hwtally_report::tree::shown;
@@ -24,7 +24,7 @@ const PATH_ROWS: usize = 16;
 /// The first screen, or what `view` asks for instead.
 pub fn render(profile: &Profile, view: &View) -> String {
     let Some(cells) = Cells::new(profile, view.top) else { return String::new() };
-    if profile.rows().len() == 0 {
+    if cells.total.is_zero() && view.focus.is_none() {
         return String::new();
     }
     let text = match &view.focus {
@@ -82,7 +82,9 @@ fn hot_path(cells: &Cells, title: &str, rows: usize) -> String {
 }
 
 fn own_lines(cells: &Cells) -> String {
-    let (lines, rest) = cells.costliest(cells.profile.by_own_line(), |line| &line.cost);
+    let mut all = cells.profile.by_own_line();
+    all.retain(|line| !line.cost.is_zero());
+    let (lines, rest) = cells.costliest(all, |line| &line.cost);
     if lines.is_empty() {
         return String::new();
     }
@@ -111,7 +113,7 @@ fn own_lines(cells: &Cells) -> String {
 
 fn functions(cells: &Cells) -> String {
     let mut all = cells.profile.by_function();
-    all.retain(|part| !cells.profile.is_marker(part.key) || part.own != Cost::default());
+    all.retain(|part| !part.own.is_zero());
     let (parts, rest) = cells.costliest(all, |part| &part.own);
     let has_stacks = cells.profile.has_call_stacks();
     let headings = if has_stacks { ["inclusive", "", "calls"] } else { [""; 3] };

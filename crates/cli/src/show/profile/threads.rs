@@ -39,13 +39,8 @@ pub fn processes(cells: &Cells) -> String {
 
 /// Every thread, and the hot paths of the costliest.
 pub fn render(cells: &Cells) -> String {
-    let Cells { profile, measures, total, top } = cells;
-    let every = Cells {
-        profile,
-        measures: measures.clone(),
-        total: total.clone(),
-        top: top.or(Some(usize::MAX)),
-    };
+    let Cells { profile, top, .. } = cells;
+    let every = Cells { top: top.or(Some(usize::MAX)), ..cells.clone() };
     let (shown, rest) = every.costliest(profile.by_thread(), |(_, cost)| cost);
     let mut table = cells.table(&["pid", "tid"], &["thread", "program", ""]);
     for (thread @ Thread { pid, tid, name, program, .. }, cost) in &shown {
