@@ -41,3 +41,40 @@ for words in '' '-r 2' '-I 5000' '-a'; do
     counted $hwtally -j "${events[@]}" "${flags[@]}" "${nap[@]}" |
         jq -c 'del(.status, .source, .scope, .caveats) | map_values(type)' | diff - "$work/theirs"
 done
+
+# `--control`: the same answers to the same commands, and the same faults in a phase.
+mkfifo "$work/ctl" "$work/ack"
+cat >"$work/phases.pl" <<'PERL'
+my ($folder) = @ARGV;
+open my $ctl, '>', "$folder/ctl" or die;
+open my $ack, '<', "$folder/ack" or die;
+open my $answers, '>', "$folder/answers" or die;
+my @kept;
+sub work { push @kept, 'x' x (4096 * shift) }
+sub tell_it { syswrite $ctl, shift; sysread $ack, my $answer, 100; syswrite $answers, "$answer|" }
+work 3000;
+tell_it "ping\n";
+# What is not understood has no answer.
+syswrite $ctl, "nonsense\n";
+for my $end ("\n", "\0", '') {
+    tell_it "enable$end";
+    work 500;
+    tell_it "disable$end";
+    work 3000;
+}
+tell_it "stop\n";
+PERL
+in_phases() {
+    counted "$1" -x, -e page-faults -D -1 --control "$2" -- perl "$work/phases.pl" "$work" \
+        3<>"$work/ctl" 4<>"$work/ack" 2>/dev/null | cut -d, -f1
+}
+for channel in "fifo:$work/ctl,$work/ack" fd:3,4; do
+    # On a descriptor that blocks, perf waits for the end of a command.
+    [[ $channel == fifo:* ]] || sed -i "s/, '')/)/" "$work/phases.pl"
+    theirs=$(in_phases perf "$channel")
+    mv "$work/answers" "$work/answers-of-perf"
+    ours=$(in_phases $hwtally "$channel")
+    echo "page faults in the phases, by ${channel%%:*}: $ours, and $theirs by perf"
+    cmp "$work/answers" "$work/answers-of-perf"
+    ((ours > 0 && (ours > theirs ? ours - theirs : theirs - ours) <= 5 + theirs / 50))
+done

@@ -36,6 +36,10 @@ pub mod command {
 
         pub fn attribute(&self, _locator: crate::SharedLocator) {}
 
+        pub fn wait_for_rest(&self) {}
+
+        pub fn switch(&self, _is_enabled: bool) {}
+
         pub fn close(&self) {}
 
         pub fn was_outlived(&self) -> bool {

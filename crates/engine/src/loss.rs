@@ -67,6 +67,7 @@ losses! {
     UnseenChange => "code was changed during the interval in a way that the counting engine could not follow, as by another thread, so its old version may have run", "count the whole process, or change the code between intervals",
     Patched => "code was patched from outside the command, as by a debugger's breakpoint or a uprobe, so old code may have run", "count it with nothing attached",
     CodeChanged => "one process of the command opened for writing the code of another, which was stopped or could not be told, so old code may have run", "change the code while that process waits in a system call",
+    SwitchMissed => "a thread computed on when counting was enabled or disabled, with no system call and with SIGXCPU blocked or ignored, so its counts could not be divided there", "switch while it waits, or count only totals, with `hwtally stat`",
     Overwritten => "the command wrote over the counting engine's memory", "look for a stray pointer",
     UnseenHandler => "a signal handler may have run outside the counting engine, as a signal's action was set during the interval by another thread, or just before it", "measure again, or count the whole process",
     HandlerInLibrary => "a signal handler ran outside the counting engine, as it interrupted hwtally's own work in the middle of the interval", "block that signal around the calls to hwtally, or read less often",

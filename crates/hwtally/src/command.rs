@@ -34,6 +34,16 @@ pub fn was_outlived(reading: &Reading) -> bool {
     reading.is_outlived()
 }
 
+/// The reading of the `earlier` phases, with what was counted between two later readings added.
+/// A command's [`Session`] must have been [switched](Session::switch) at the same times.
+///
+/// # Panics
+/// If they are of different counters.
+#[must_use]
+pub fn followed_by(earlier: &Reading, from: &Reading, to: &Reading) -> Reading {
+    earlier.followed_by(from, to)
+}
+
 /// The engine's events of `reading`, with their values for a part of the command's counts, such as
 /// a function's.
 #[must_use]

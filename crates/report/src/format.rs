@@ -33,10 +33,13 @@ pub struct Report {
     /// What was counted, if not the command.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<String>,
+    /// The part of each run that was counted, in words, if not all of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phase: Option<String>,
     /// The command's exit status, or 128 plus the signal that killed it. A program that reports
     /// on itself does not know it.
     pub exit: Option<u8>,
-    /// Wall-clock nanoseconds.
+    /// Wall-clock nanoseconds for which counting was enabled.
     #[serde(default)]
     pub elapsed: u64,
     /// The number of runs of which the values are the mean.
@@ -95,6 +98,7 @@ impl Default for Report {
             format: FORMAT,
             command: Vec::new(),
             target: None,
+            phase: None,
             exit: None,
             elapsed: 0,
             runs: 1,

@@ -107,6 +107,11 @@ impl<'a> Comparison<'a> {
             let [before, after] = [base, new].map(|run| format!("`{}`", run.command.join(" ")));
             self.warnings.push(format!("the commands differ: {}", self.contrast(before, after)));
         }
+        if base.phase != new.phase {
+            let [before, after] =
+                [base, new].map(|r| r.phase.as_deref().unwrap_or("the whole run"));
+            self.warnings.push(format!("the phases differ: {}", self.contrast(before, after)));
+        }
         if base.target != new.target {
             let [before, after] = [base, new].map(|r| r.target.as_deref().unwrap_or("the command"));
             self.warnings.push(format!("the targets differ: {}", self.contrast(before, after)));

@@ -1,7 +1,7 @@
 //! Starts the command, and waits for whatever ends the run.
 
 use std::ffi::{OsStr, OsString};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
@@ -85,18 +85,20 @@ impl Running {
         })
     }
 
-    /// Waits for the end of the run, or gives `None` at `deadline`.
+    /// Waits for the end of the run, or gives `None` at `deadline`. With a descriptor to watch
+    /// `also`, it gives that sooner too: at the latest, when there is something to read.
     pub fn wait(
         &mut self,
         signals: &Signals,
         deadline: Option<Instant>,
+        also: Option<BorrowedFd>,
     ) -> Result<Option<Ending>, Failure> {
         loop {
             let left =
                 deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()));
             let ending = match self {
                 Self::Command { child, interrupted } => {
-                    if let Some(interrupt) = signals.wait(left.min(CHILD_PERIOD)) {
+                    if let Some(interrupt) = signals.wait(left.min(CHILD_PERIOD), also) {
                         *interrupted |= interrupt.asks_to_stop();
                         if interrupt.is_meant_for(child.id()) {
                             // SAFETY: kill takes no pointers; the child is unreaped, so the id is its own.
@@ -106,7 +108,7 @@ impl Running {
                     child.try_wait().map_err(lost)?.map(|status| ending(status, *interrupted))
                 }
                 Self::Watching { pids, tids } => {
-                    let by_signal = signals.wait(left.min(WATCH_PERIOD)).is_some();
+                    let by_signal = signals.wait(left.min(WATCH_PERIOD), also).is_some();
                     let any_alive = pids.iter().any(|&pid| has_live_thread(pid))
                         || tids.iter().any(|&tid| is_alive(tid));
                     let is_endless = pids.is_empty() && tids.is_empty();
@@ -114,7 +116,10 @@ impl Running {
                         .then_some(Ending { exit: 0, by_signal })
                 }
             };
-            if ending.is_some() || deadline.is_some_and(|end| Instant::now() >= end) {
+            if ending.is_some()
+                || also.is_some()
+                || deadline.is_some_and(|end| Instant::now() >= end)
+            {
                 return Ok(ending);
             }
         }

@@ -3,7 +3,7 @@
 //! Handlers, unlike blocked or ignored signals, do not pass through exec to the command.
 
 use std::io::{self, PipeReader, Read};
-use std::os::fd::{AsRawFd, IntoRawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, IntoRawFd};
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -128,15 +128,20 @@ impl Signals {
         self.inherited
     }
 
-    /// Sleeps until a signal comes or `timeout` passes. A child's end only ends the sleep.
-    pub fn wait(&self, timeout: Duration) -> Option<Interrupt> {
-        let mut pipe = libc::pollfd { fd: self.pipe.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+    /// Sleeps until a signal comes or `timeout` passes. A child's end only ends the sleep, and so
+    /// does something to read in `also`.
+    pub fn wait(&self, timeout: Duration, also: Option<BorrowedFd>) -> Option<Interrupt> {
+        let mut files = [self.pipe.as_raw_fd(), also.map_or(-1, |also| also.as_raw_fd())]
+            .map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
         let milliseconds = timeout.as_micros().div_ceil(1000).try_into().unwrap_or(c_int::MAX);
-        // SAFETY: `pipe` is one valid entry. If a handler cuts the first call short, the second
-        // finds its message.
-        let ready = unsafe {
-            libc::poll(&mut pipe, 1, milliseconds) == 1 || libc::poll(&mut pipe, 1, 0) == 1
-        };
+        // SAFETY: both entries are valid. If a handler cuts the first call short, the second finds
+        // its message.
+        unsafe {
+            if libc::poll(files.as_mut_ptr(), 2, milliseconds) == -1 {
+                libc::poll(files.as_mut_ptr(), 2, 0);
+            }
+        }
+        let ready = files[0].revents != 0;
         let mut message = [[0; 4]; 2];
         if !ready || (&self.pipe).read_exact(message.as_flattened_mut()).is_err() {
             return None;

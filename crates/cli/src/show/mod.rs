@@ -91,7 +91,7 @@ pub fn title(report: &Report) -> String {
         (Some(target), command) if command.is_empty() => target.clone(),
         (Some(target), command) => format!("{target}, during {command}"),
     };
-    let mut facts = Vec::new();
+    let mut facts = Vec::from_iter(report.phase.iter().map(|phase| format!("only {phase}")));
     if report.runs > 1 {
         facts.push(format!("mean of {} runs", grouped(report.runs)));
     }

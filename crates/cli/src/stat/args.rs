@@ -8,7 +8,7 @@ use clap::{ArgAction, ArgGroup, value_parser};
 use hwtally::{Builder, Counter, Machine, SourceChoice, Target};
 
 use super::functions::By;
-use super::profile;
+use super::{phases, profile};
 use crate::cpu_list::{CpuList, cpu_list};
 use crate::output::Format;
 use crate::show::View;
@@ -74,6 +74,9 @@ pub struct Args {
     /// Run the command with a fixed address layout and a fixed, small environment
     #[arg(long, requires = "command")]
     pub repeatable: bool,
+
+    #[command(flatten)]
+    pub phases: phases::Args,
 
     /// Count running processes
     #[arg(short, long, value_delimiter = ',', help_heading = "Targets")]
@@ -227,8 +230,8 @@ impl Args {
         lists.extend(DETAIL.iter().take(self.detailed.into()));
         // perf's layouts have no rows for the clocks, and they say nothing of an interval.
         if is_default && !self.uses_perf_layout() && self.interval_print.is_none() {
-            let is_command = self.target() == Target::Children;
-            lists.push(if is_command { "wall-time,user-time,system-time" } else { "wall-time" });
+            let is_whole = self.target() == Target::Children && !self.phases.are_wanted();
+            lists.push(if is_whole { "wall-time,user-time,system-time" } else { "wall-time" });
         }
         Ok(lists)
     }

@@ -1,13 +1,14 @@
 //! The counters of one run: one for the target, or one for each cgroup.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use hwtally::catalog::split_list;
 use hwtally::command::{self, Launch, Session};
-use hwtally::{Counter, Reading, Target, ThreadTally};
-use hwtally_report::{Record, Thread};
+use hwtally::{Counter, Reading, Tally, Target, ThreadTally};
+use hwtally_report::{Cause, Reason, Record, Thread, reason};
 
 use super::{Args, profile};
 use crate::failure::Failure;
@@ -21,14 +22,49 @@ pub struct Counters {
     /// The names of the threads that were attached to, taken while they still live.
     names: BTreeMap<u32, String>,
     per_thread: bool,
+    /// While counting is enabled, since when that is not in `elapsed`.
+    enabled_since: Option<Instant>,
+    /// For how long it was enabled, up to the latest reading.
+    elapsed: Duration,
+    /// Whether it was between the two latest readings.
+    was_enabled: bool,
+    /// The events that `--control` was told to switch alone.
+    set_apart: BTreeSet<String>,
 }
 
+/// The counter runs throughout. What it counts while counting is disabled is left out afterwards.
 struct Part {
     counter: Counter,
+    /// The latest reading as the counter gave it, and with only the phases.
+    whole: Reading,
     latest: Reading,
+    /// The same two at the last switch.
+    switched: Option<(Reading, Reading)>,
     /// The reading before, unless `latest` is the first.
     earlier: Option<Reading>,
     has_read: bool,
+}
+
+impl Part {
+    fn new(counter: Counter) -> Self {
+        let (whole, latest) = (counter.reading(), counter.reading());
+        Self { counter, whole, latest, switched: None, earlier: None, has_read: false }
+    }
+
+    fn read(&mut self, last: bool, is_enabled: bool) -> Result<(), Failure> {
+        let read = if last { Counter::end_into } else { Counter::read_into };
+        read(&mut self.counter, &mut self.whole)?;
+        let now = &self.whole;
+        let latest = match (&self.switched, is_enabled) {
+            (None, true) => now.clone(),
+            (None, false) => now.since(now),
+            (Some((then, phases)), true) => command::followed_by(phases, then, now),
+            (Some((_, phases)), false) => command::followed_by(phases, now, now),
+        };
+        let earlier = std::mem::replace(&mut self.latest, latest);
+        self.earlier = std::mem::replace(&mut self.has_read, true).then_some(earlier);
+        Ok(())
+    }
 }
 
 impl Counters {
@@ -62,7 +98,7 @@ impl Counters {
                 builder = builder.watch_privileged(!args.all_cpus);
             }
             let counter = open_files::leaving_spare(SPARE_DESCRIPTORS, || builder.build(events))?;
-            parts.push(Part { latest: counter.reading(), earlier: None, has_read: false, counter });
+            parts.push(Part::new(counter));
         }
         if args.profile.is_some() {
             profile::check_events(&parts[0].latest)?;
@@ -96,7 +132,15 @@ impl Counters {
         };
         let attached = (args.per_thread() && !of_command).then(|| parts[0].latest.threads());
         let names = attached.into_iter().flatten().map(name).collect();
-        Ok(Self { names, parts, per_thread: args.per_thread() })
+        Ok(Self {
+            names,
+            parts,
+            per_thread: args.per_thread(),
+            enabled_since: None,
+            elapsed: Duration::ZERO,
+            was_enabled: false,
+            set_apart: BTreeSet::new(),
+        })
     }
 
     /// How many runs it takes to count everything.
@@ -111,7 +155,7 @@ impl Counters {
     }
 
     pub fn engine_has_counts(&self) -> bool {
-        command::was_counted(self.latest())
+        command::was_counted(self.latest()) && !self.elapsed.is_zero() && self.set_apart.is_empty()
     }
 
     /// The latest reading of the first target.
@@ -124,45 +168,120 @@ impl Counters {
         self.parts[0].counter.model().map(String::from)
     }
 
-    pub fn begin(&mut self) -> Result<(), Failure> {
+    /// The events and metrics that were asked for.
+    pub fn names(&self) -> Vec<String> {
+        let records = self.parts.iter().flat_map(|part| part.latest.tally().into_records());
+        records.map(|record| record.name).collect()
+    }
+
+    /// Makes an event missing, since it was to have other phases than the rest.
+    pub fn set_apart(&mut self, name: String) {
+        self.set_apart.insert(name);
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.enabled_since.is_some()
+    }
+
+    /// The nanoseconds for which counting was enabled, up to the latest reading.
+    pub fn elapsed(&self) -> u64 {
+        self.elapsed.as_nanos() as u64
+    }
+
+    /// Enables or disables counting, and takes a reading. If that `is_awaited`, it may be by a thread
+    /// of the command.
+    pub fn switch(&mut self, is_enabled: bool, is_awaited: bool) -> Result<(), Failure> {
+        let session = self.session();
+        session.iter().filter(|_| is_awaited).for_each(|session| session.wait_for_rest());
+        // The engine counts nothing between a reading outside a phase and the switch next to it.
+        if let (Some(session), false) = (&session, is_enabled) {
+            session.switch(false);
+        }
+        let now = Instant::now();
+        self.read(false)?;
+        if let (Some(session), true) = (&session, is_enabled) {
+            session.switch(true);
+        }
+        for part in &mut self.parts {
+            part.switched = Some((part.whole.clone(), part.latest.clone()));
+        }
+        self.enabled_since = is_enabled.then_some(now);
+        Ok(())
+    }
+
+    pub fn begin(&mut self, is_enabled: bool) -> Result<(), Failure> {
+        if let (Some(session), false) = (self.session(), is_enabled) {
+            session.switch(false);
+        }
+        self.enabled_since = is_enabled.then(Instant::now);
         Ok(self.parts.iter_mut().try_for_each(|part| part.counter.begin())?)
     }
 
     /// Takes a reading, which is the `last` if the run is over.
     pub fn read(&mut self, last: bool) -> Result<(), Failure> {
-        for part in &mut self.parts {
-            part.earlier = part.has_read.then(|| part.latest.clone());
-            part.has_read = true;
-            let read = if last { Counter::end_into } else { Counter::read_into };
-            read(&mut part.counter, &mut part.latest)?;
+        self.was_enabled = self.is_enabled();
+        self.parts.iter_mut().try_for_each(|part| part.read(last, self.was_enabled))?;
+        if let Some(since) = &mut self.enabled_since {
+            let before = std::mem::replace(since, Instant::now());
+            self.elapsed += *since - before;
         }
         Ok(())
     }
 
     /// The values from the start to the latest reading.
     pub fn totals(&self) -> (Vec<Record>, Vec<Thread>) {
-        self.values(|part| part.latest.clone())
+        let never = self.elapsed.is_zero().then(|| {
+            let remedy = "send `enable` through --control, or give -D less time than the run takes";
+            reason(Cause::NotCounted, "counting was never enabled", remedy)
+        });
+        self.values(never, |part| part.latest.clone())
     }
 
     /// The values between the two latest readings.
     pub fn since_last_read(&self) -> (Vec<Record>, Vec<Thread>) {
-        self.values(|part| match &part.earlier {
+        let disabled = (!self.was_enabled).then(|| {
+            reason(Cause::NotCounted, "counting was disabled", "see the intervals of a phase")
+        });
+        self.values(disabled, |part| match &part.earlier {
             Some(earlier) => part.latest.since(earlier),
             None => part.latest.clone(),
         })
     }
 
-    fn values(&self, reading: impl Fn(&Part) -> Reading) -> (Vec<Record>, Vec<Thread>) {
+    /// With a reason why they are `uncounted`, all are missing.
+    fn values(
+        &self,
+        uncounted: Option<Reason>,
+        reading: impl Fn(&Part) -> Reading,
+    ) -> (Vec<Record>, Vec<Thread>) {
+        let withhold = |record: Record| match &uncounted {
+            _ if self.set_apart.contains(&record.name) => {
+                let what = "--control switched it by name, and all events are switched together";
+                withheld(record, &reason(Cause::NotCounted, what, "count it in a run of its own"))
+            }
+            Some(why) => withheld(record, why),
+            None => record,
+        };
+        let records = |tally: Tally| tally.into_records().into_iter().map(withhold);
         let readings: Vec<_> = self.parts.iter().map(reading).collect();
-        let events = readings.iter().flat_map(|reading| reading.tally().into_records()).collect();
+        let events = readings.iter().flat_map(|reading| records(reading.tally())).collect();
         let thread = |ThreadTally { id, name, tally, .. }| Thread {
             name: name.unwrap_or_else(|| self.names[&id].clone()),
             tid: id,
-            events: tally.into_records(),
+            events: records(tally).collect(),
             ..Thread::default()
         };
         let threads = self.per_thread.then(|| readings[0].threads());
         (events, threads.into_iter().flatten().map(thread).collect())
+    }
+}
+
+/// `record` without its value. One that could never be counted keeps the reason for that.
+fn withheld(mut record: Record, why: &Reason) -> Record {
+    record.inputs = record.inputs.into_iter().map(|input| withheld(input, why)).collect();
+    match record.reason.as_ref().map(Reason::cause) {
+        None | Some(Cause::NotCounted | Cause::Undefined) => record.missing(why.clone()),
+        Some(_) => record,
     }
 }
 

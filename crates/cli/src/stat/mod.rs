@@ -1,10 +1,12 @@
 //! `hwtally stat`: counts events while a command runs, or until told to stop.
 
 mod args;
+mod control;
 mod counters;
 mod functions;
 mod output_file;
 mod perf_layout;
+mod phases;
 pub mod profile;
 mod regions;
 mod render;
@@ -23,6 +25,7 @@ use crate::show;
 pub use args::Args;
 use counters::Counters;
 use functions::Attribution;
+use phases::Phases;
 use regions::Regions;
 use sink::Sink;
 
@@ -37,6 +40,7 @@ pub fn run(args: &Args) -> Outcome {
         let message = "--top, --focus and the filters choose among counts by function";
         return Err(Failure::usage(message, "add --by function, or use hwtally profile"));
     }
+    let phases = Phases::new(args)?;
     let signals = Signals::catch()?;
     // A bad event or target must be found before the output file is touched.
     let mut counters = Counters::open(args, 0)?;
@@ -44,7 +48,7 @@ pub fn run(args: &Args) -> Outcome {
     let sink = Sink::open(args)?;
     let files = args.profile.as_ref().map(profile::Files::open).transpose()?;
     let input = Input::new(args.repeat > 1 || counters.passes(args) > 1)?;
-    let mut series = Series { args, signals, profile, sink, input };
+    let mut series = Series { args, signals, phases, profile, sink, input };
     let progress = (args.repeat > 1).then(|| progress_bar(args.repeat));
 
     let mut runs = Vec::new();
@@ -92,6 +96,7 @@ struct Series<'a> {
     args: &'a Args,
     signals: Signals,
     profile: Option<Attribution>,
+    phases: Phases<'a>,
     sink: Sink,
     input: Input,
 }
@@ -115,7 +120,7 @@ impl Series<'_> {
     }
 
     fn run_once(&mut self, mut counters: Counters) -> Result<(Report, Ending), Failure> {
-        let Self { args, signals, profile, sink, input } = self;
+        let Self { args, signals, phases, profile, sink, input } = self;
         let period = args.interval_print.map(|ms| Duration::from_millis(ms.into()));
         let mut intervals: Vec<Interval> = Vec::new();
         let mut previous = 0;
@@ -124,23 +129,17 @@ impl Series<'_> {
         profile.iter().for_each(|profile| profile.watch(&counters));
         let stdin = input.begin_run()?;
         let start = Instant::now();
-        counters.begin()?;
+        counters.begin(args.phases.starts_enabled())?;
         let mut running = match args.command.is_empty() {
             true => Running::watch(&args.pid, &args.tid),
             false => {
                 Running::start(&args.command, args.repeatable, stdin, counters.session(), signals)?
             }
         };
-        let (ending, elapsed) = loop {
-            // Ticks keep to multiples of the period, however long the writing takes.
-            let tick = period.map(|period| {
-                let ticks = start.elapsed().div_duration_f64(period).floor() + 1.0;
-                start + period.mul_f64(ticks)
-            });
-            let ending = running.wait(signals, tick)?;
-            counters.read(ending.is_some())?;
-            let time = start.elapsed().as_nanos() as u64;
+        phases.begin_run();
+        let mut end_interval = |counters: &Counters| {
             if period.is_some() {
+                let time = start.elapsed().as_nanos() as u64;
                 let (events, threads) = counters.since_last_read();
                 let interval = Interval { time, elapsed: time - previous, events, threads };
                 match render::interval(args, &interval, previous == 0) {
@@ -149,8 +148,24 @@ impl Series<'_> {
                 }
                 previous = time;
             }
-            if let Some(ending) = ending {
-                break (ending, time);
+        };
+        // Ticks keep to multiples of the period, however long the writing takes.
+        let next_tick = || {
+            let period = period?;
+            Some(start + period.mul_f64(start.elapsed().div_duration_f64(period).floor() + 1.0))
+        };
+        let mut tick = next_tick();
+        let ending = loop {
+            let (timer, commands) = phases.alarms();
+            let ending = running.wait(signals, tick.into_iter().chain(timer).min(), commands)?;
+            if ending.is_some() || tick.is_some_and(|tick| Instant::now() >= tick) {
+                counters.read(ending.is_some())?;
+                end_interval(&counters);
+                tick = next_tick();
+            }
+            match ending {
+                Some(ending) => break ending,
+                None => phases.attend(&mut counters, &mut end_interval)?,
             }
         };
 
@@ -163,13 +178,14 @@ impl Series<'_> {
             command,
             target,
             exit,
-            elapsed,
+            elapsed: counters.elapsed(),
             events,
             threads,
             intervals,
             ..Report::default()
         };
         report.model = counters.model();
+        phases.end_run(&mut report);
         if hwtally::command::was_outlived(counters.latest()) {
             report.problems.push(OUTLIVED.into());
         }

@@ -11,6 +11,7 @@ use hwtally_report::Report;
 use super::args::source_parser;
 use super::functions::By;
 use super::output_file::{Mode, OutputFile};
+use super::phases;
 use crate::failure::{Failure, Outcome, cannot_write};
 use crate::show::View;
 
@@ -42,6 +43,8 @@ pub struct Args {
     #[arg(long)]
     repeatable: bool,
 
+    #[command(flatten)]
+    phases: phases::Args,
     #[command(flatten)]
     files: Paths,
     #[command(flatten)]
@@ -89,6 +92,7 @@ pub fn run(args: Args) -> Outcome {
         source: Some(SourceChoice::Emulated),
         cache: args.cache,
         repeatable: args.repeatable,
+        phases: args.phases,
         repeat: 1,
         by: Some(By::Line),
         profile: Some(args.files),

@@ -9,6 +9,7 @@ mod formats;
 mod harness;
 mod input;
 mod metrics;
+mod phases;
 mod privileged;
 mod profile;
 mod programs;
@@ -54,6 +55,7 @@ fn main() -> std::process::ExitCode {
         metrics::tests(),
         targets::tests(),
         privileged::tests(),
+        phases::tests(),
         profile::tests(),
         doctor::tests(),
         serve::tests(),

@@ -7,7 +7,7 @@
 //! and frees it, zeroed, once it has no heirs. Once the command has started, only
 //! the atomic fields of the header change.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use super::code_files::CodeFiles;
@@ -48,6 +48,8 @@ pub struct Slot {
     pub pid: AtomicU32,
     /// 0 for a table in which no thread counts.
     pub tid: AtomicU32,
+    /// What [`Ledger::is_disabled`] was when its thread started to count in it.
+    pub is_disabled: AtomicBool,
     /// The last of [`Ledger::notices`] that its process has acted on.
     pub notices_read: AtomicU32,
     /// Where its process lists the pages that it has write-protected.
@@ -72,6 +74,11 @@ impl Slot {
         is_visible.then(|| (self.pid.load(Relaxed), self.tid.load(Relaxed)))
     }
 
+    /// Whether a thread counts in it, or may be about to.
+    pub fn is_live(&self) -> bool {
+        self.state.load(Acquire) == LIVE
+    }
+
     /// Whether both are for threads of one process.
     pub fn is_beside(&self, other: &Slot) -> bool {
         let process = |slot: &Slot| (slot.keeper.load(Acquire), slot.pid.load(Relaxed));
@@ -83,7 +90,7 @@ impl Slot {
         let (pid, tid) = (self.pid.load(Relaxed), self.tid.load(Relaxed));
         // SAFETY: signal 0 only asks.
         let is_gone = || unsafe { syscall!(SYS_tgkill, pid, tid, 0) } == Err(libc::ESRCH);
-        self.state.load(Acquire) == LIVE && (self.keeper.load(Acquire) == 0 || !is_gone())
+        self.is_live() && (self.keeper.load(Acquire) == 0 || !is_gone())
     }
 }
 
@@ -96,6 +103,8 @@ pub struct Ledger {
     pub repeatable: bool,
     /// The launcher wants to know where counts come from.
     pub records_origins: AtomicBool,
+    /// The launcher wants nothing of the tables that are started now.
+    pub is_disabled: AtomicBool,
     /// With the models on.
     pub geometry: Option<Geometry>,
     /// The slots that the file has room for, and that were ever used.
@@ -196,7 +205,7 @@ impl Ledger {
 
     /// The slots in which a thread counts, or may be about to.
     pub fn threads(&self) -> impl Iterator<Item = (u32, &Slot)> {
-        self.slots_used().filter(|(_, slot)| slot.state.load(Acquire) == LIVE)
+        self.slots_used().filter(|(_, slot)| slot.is_live())
     }
 
     /// That of a thread, or of any thread of a process, that the calling process knows by this `id`.
@@ -347,8 +356,13 @@ impl Ledger {
     pub fn own(&self, slot: u32, table: &mut CounterTable) {
         table.read_name();
         table.set_computing(true);
+        let own = &self.slots[slot as usize];
+        // After this, a switch finds the slot on its old side.
+        while own.is_disabled.load(SeqCst) != self.is_disabled.load(SeqCst) {
+            own.is_disabled.fetch_not(SeqCst);
+        }
         self.keep(slot);
-        self.slots[slot as usize].tid.store(sys::tid(), Release);
+        own.tid.store(sys::tid(), Release);
     }
 
     /// A slot is the calling process's.

@@ -42,6 +42,12 @@ impl Starts {
         self.pending.iter().all(|pending| pending.load(SeqCst) == 0)
     }
 
+    /// Whether any is on its way, besides those that may have been killed.
+    pub fn is_under_way(&self) -> bool {
+        let pending = self.pending.iter().map(|pending| u64::from(pending.load(SeqCst)));
+        pending.sum::<u64>() > self.kills.load(SeqCst).into()
+    }
+
     /// Waits a while for the starts of the program with this `inode`.
     pub fn wait_for(&self, inode: u64) {
         sys::poll(200, || self.of(inode).load(SeqCst) == 0);
@@ -49,7 +55,6 @@ impl Starts {
 
     /// Waits a while for those that are on their way, and says whether any has failed.
     pub fn has_failed(&self) -> bool {
-        let pending = || self.pending.iter().map(|pending| u64::from(pending.load(SeqCst)));
-        !sys::poll(2000, || pending().sum::<u64>() <= self.kills.load(SeqCst).into())
+        !sys::poll(2000, || !self.is_under_way())
     }
 }

@@ -71,6 +71,10 @@ impl<H: Host> Context<H> {
             self.state.next = pc;
             return;
         }
+        // That a jump was not taken is counted only by the fragment after it.
+        if entry != Entry::FallThrough {
+            H::between_blocks(self, process);
+        }
         match self.open_way(process, link, pc, entry) {
             Ok(fragment) => {
                 self.state.next = process.caches.of(self).cache.entry_address(fragment);

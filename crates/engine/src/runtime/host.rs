@@ -42,6 +42,9 @@ pub trait Host: Copy + Sync + 'static {
         true
     }
 
+    /// It is about to go on in the cache, and all that it has done is counted, no more and no less.
+    fn between_blocks(_context: &mut Context<Self>, _process: &mut Process<Self>) {}
+
     /// It has come because its table [has a notice](crate::counts::table::CounterTable::has_notice),
     /// as a system call returned.
     fn on_notice(_context: &mut Context<Self>, _process: &mut Process<Self>) {}

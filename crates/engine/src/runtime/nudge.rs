@@ -15,7 +15,12 @@ pub const SIGNAL: i32 = libc::SIGXCPU;
 const MARK: u64 = u64::from_ne_bytes(*b"hwtally\xff");
 
 /// Nudges a thread that is in the engine's cache, unless it blocks or ignores the signal.
-pub fn send((pid, thread): (u32, u32)) {
+pub fn send(ids: (u32, u32)) {
+    send_if(ids, || true);
+}
+
+/// The same, if it `is_needed` still at the last moment.
+pub fn send_if((pid, thread): (u32, u32), is_needed: impl FnOnce() -> bool) {
     let path = Text::<48>::format(format_args!("/proc/{pid}/task/{thread}/status"));
     let file = File::open(libc::AT_FDCWD, path.c_str(), libc::O_CLOEXEC);
     let Ok(status) = file.and_then(|file| Text::<4096>::fill(|text| file.read_at(text, 0))) else {
@@ -26,7 +31,9 @@ pub fn send((pid, thread): (u32, u32)) {
             status.bytes().split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(name))?;
         Some(u64::from_str_radix(str::from_utf8(set).ok()?, 16).ok()? >> (SIGNAL - 1) & 1 != 0)
     };
-    if (has_signal(b"SigCgt:\t"), has_signal(b"SigBlk:\t")) == (Some(true), Some(false)) {
+    if (has_signal(b"SigCgt:\t"), has_signal(b"SigBlk:\t")) == (Some(true), Some(false))
+        && is_needed()
+    {
         let mut info = [0_u64; 16];
         info[..3].copy_from_slice(&[SIGNAL as u64, libc::SI_QUEUE as u32 as u64, MARK]);
         // SAFETY: the kernel only reads the information.

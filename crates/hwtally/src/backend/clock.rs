@@ -149,6 +149,6 @@ fn known_at_the_end() -> Reason {
     reason(
         Cause::NotCounted,
         "the system tells this of a child only once it has ended",
-        "see the total",
+        "see the total of a whole run",
     )
 }

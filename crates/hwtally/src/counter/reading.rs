@@ -170,6 +170,13 @@ impl Reading {
         Self { interval: 0, start: earlier.end.clone(), threads, ..self.clone() }
     }
 
+    pub(crate) fn followed_by(&self, from: &Self, to: &Self) -> Self {
+        let is_akin = |other: &Self| Arc::ptr_eq(&self.layout, &other.layout);
+        assert!(is_akin(from) && is_akin(to), "readings of different counters");
+        let end = self.layout.join(&self.end, Span { start: &from.end, end: &to.end });
+        Self { interval: 0, start: self.start.clone(), end, ..to.clone() }
+    }
+
     /// The values thread by thread: the kernel's for each thread that the counter was opened on,
     /// with what that went on to start; or the engine's for each thread of a command that ran, if its
     /// [`Launch`](crate::command::Launch) keeps them apart.

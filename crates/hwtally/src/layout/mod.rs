@@ -7,6 +7,7 @@ mod counted;
 pub(crate) mod dropped;
 pub(crate) mod emulated;
 pub(crate) mod fast_path;
+mod phases;
 pub(crate) mod scale;
 #[cfg(feature = "report")]
 mod sums;

@@ -9,6 +9,7 @@ mod names;
 mod native;
 mod old_kernels;
 mod partial;
+mod phases;
 mod presets;
 mod refusals;
 mod registers;

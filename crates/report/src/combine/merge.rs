@@ -103,6 +103,9 @@ impl Merger {
             return;
         };
         merged.elapsed = merged.elapsed.max(report.elapsed);
+        if merged.phase != report.phase {
+            merged.phase = Some("in parts of the runs".into());
+        }
         merged.runs = merged.runs.min(report.runs);
         merged.exit = merged.exit.filter(|&exit| exit != 0).or(report.exit).or(merged.exit);
         merged.processes.append(&mut report.processes);

@@ -13,6 +13,7 @@ mod locking;
 mod models;
 mod options;
 mod outliving;
+mod phases;
 mod random;
 mod reuse;
 mod sanitizers;
@@ -49,6 +50,7 @@ pub fn trials() -> Vec<Trial> {
         locking::trials,
         options::trials,
         outliving::trials,
+        phases::trials,
         random::trials,
         reuse::trials,
         known::trials,

@@ -6,6 +6,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::hooks::Context;
+use super::phases;
 use crate::counts::ledger::{Ledger, RETIRED};
 use crate::os::sys;
 
@@ -14,9 +15,8 @@ const PATIENCE: u32 = 1000;
 
 pub fn hand_over(context: &mut Context) {
     let ledger = context.host().ledger;
-    let origins = &mut context.table.origins;
     if !ledger.records_origins.load(Relaxed) || ledger.loss().is_some() {
-        return origins.drop_charges();
+        return context.table.origins.drop_charges();
     }
     if let Some(last) = context.hosted.charges_slot {
         wait_until_taken(ledger, last);
@@ -24,14 +24,15 @@ pub fn hand_over(context: &mut Context) {
     match ledger.lease() {
         Ok(mut lease) => {
             let slot = lease.slot;
-            origins.move_charges(&mut lease.table().origins);
+            context.table.origins.move_charges(&mut lease.table().origins);
             ledger.own(slot, lease.table());
             lease.table().set_computing(false);
+            phases::tables::put_beside(context, slot);
             ledger.retire(slot);
             context.hosted.charges_slot = Some(slot);
         }
         Err(loss) => {
-            origins.drop_charges();
+            context.table.origins.drop_charges();
             ledger.lose(loss);
         }
     }

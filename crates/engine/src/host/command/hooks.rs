@@ -13,6 +13,7 @@ use super::launcher::Launcher;
 use super::limits::{self, Kept};
 use super::mappings;
 use super::own_file::OwnFile;
+use super::phases::tables;
 use super::reliance::{self, BLINDING_CALLS};
 use super::rings::{self, Rings};
 use super::room::{self, Usage};
@@ -128,6 +129,19 @@ pub fn change_table(context: &mut Context, lease: Lease) -> Option<u32> {
     context.hosted.slot.replace(slot)
 }
 
+/// Retires the calling thread's table, and counts on in the leased one.
+pub fn replace_table(context: &mut Context, process: &mut Process, lease: Lease) {
+    context.table.set_computing(false);
+    let is_aside = context.hosted.is_aside;
+    census::set_aside(context, process, true);
+    let notices = context.table.has_notice.load(Relaxed);
+    let before = change_table(context, lease);
+    context.table.has_notice.fetch_or(notices, Relaxed);
+    census::set_aside(context, process, is_aside);
+    own_table(context);
+    before.inspect(|&slot| context.host().ledger.retire(slot));
+}
+
 /// Tells the launcher that the table is the calling thread's.
 pub fn own_table(context: &mut Context) {
     if let Some(slot) = context.hosted.slot {
@@ -195,6 +209,12 @@ impl Host for Command {
         notices::attend(context, process);
     }
 
+    fn between_blocks(context: &mut Context, process: &mut Process) {
+        if tables::is_due(context) {
+            tables::renew(context, process);
+        }
+    }
+
     fn on_syscall(context: &mut Context, mut process: Guard, call: &Call) -> Outcome {
         let is_disarmed = context.prepare_call(&mut process, call);
         let outcome = if let Some(outcome) = sandbox::intercept(context, &mut process, call) {
@@ -210,7 +230,7 @@ impl Host for Command {
             }
             outcome
         };
-        if is_disarmed {
+        if is_disarmed || tables::is_due(context) {
             notices::leave_own(context);
         }
         if matches!(outcome, Outcome::Done(_)) && notices::are_waiting(context) {
@@ -264,15 +284,8 @@ impl Host for Command {
 
     /// The launcher may be reading the table, so it is replaced and not cleared.
     fn on_flush(context: &mut Context, process: &mut Process) -> Result<(), Loss> {
-        let ledger = context.host().ledger;
-        let lease = ledger.lease()?;
-        context.table.set_computing(false);
-        let is_aside = context.hosted.is_aside;
-        census::set_aside(context, process, true);
-        let before = change_table(context, lease);
-        census::set_aside(context, process, is_aside);
-        own_table(context);
-        before.inspect(|&slot| ledger.retire(slot));
+        let lease = context.host().ledger.lease()?;
+        replace_table(context, process, lease);
         Ok(())
     }
 

@@ -24,6 +24,7 @@ mod maker;
 mod mappings;
 mod notices;
 mod own_file;
+mod phases;
 mod reliance;
 mod remote_writes;
 mod rings;

@@ -32,6 +32,8 @@ pub enum Notice {
     Stage = 4,
     /// Another process is writing to a page that is protected.
     Written = 8,
+    /// The launcher has enabled or disabled counting.
+    Phase = 16,
 }
 
 /// Tells the threads for which `is_for` holds, the caller's too. The lock must not be held.

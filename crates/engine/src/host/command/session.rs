@@ -11,6 +11,7 @@ use std::{io, thread};
 
 use super::exec::{Exec, Request};
 use super::image::{self, Image};
+use super::phases::{Marks, Rest, tables};
 use super::sandbox::Filtered;
 use super::{launcher, limits};
 use crate::counts::attribution::Attribution;
@@ -30,7 +31,7 @@ use crate::work::{Count, Counts, ThreadCounts};
 /// How often the tables of ended processes are added up and freed, in milliseconds.
 const SWEEP_PERIOD: i64 = 50;
 
-type Threads = BTreeMap<(u32, u32), ThreadCounts>;
+pub(super) type Threads = BTreeMap<(u32, u32), ThreadCounts>;
 
 /// The counts of one run of a command.
 pub struct Session(Arc<Inner>);
@@ -48,6 +49,8 @@ struct Inner {
     /// Some process of the command was still there then.
     outlived: AtomicBool,
     attribution: Mutex<Option<Box<Attribution>>>,
+    marks: Mutex<Marks>,
+    rest: Mutex<Rest>,
 }
 
 impl Session {
@@ -72,7 +75,7 @@ impl Session {
         let ledger = unsafe { &mut *(header.start() as *mut Ledger) };
         ledger.namespace = ledger::namespace();
         (ledger.repeatable, ledger.capacity) = (repeatable, capacity);
-        let (ended, closed, outlived, attribution) = Default::default();
+        let (ended, closed, outlived, attribution, marks, rest) = Default::default();
         Ok(Self(Arc::new(Inner {
             file,
             image,
@@ -82,6 +85,8 @@ impl Session {
             closed,
             outlived,
             attribution,
+            marks,
+            rest,
         })))
     }
 
@@ -89,6 +94,26 @@ impl Session {
     pub fn attribute(&self, locator: SharedLocator) {
         *self.0.attribution() = Some(Attribution::new(locator));
         self.0.ledger().records_origins.store(true, Release);
+    }
+
+    /// Waits a little for the command's threads to sleep. Call it before a [switch](Self::switch) that
+    /// one of them may have asked for, which then falls on the same instruction in every run.
+    pub fn wait_for_rest(&self) {
+        let mut rest = self.0.rest.lock().unwrap_or_else(PoisonError::into_inner);
+        rest.wait(self.0.ledger(), &self.0.file);
+    }
+
+    /// Enables or disables counting, which starts enabled. Call it after [`Session::attribute`].
+    pub fn switch(&self, is_enabled: bool) {
+        if self.0.attribution().is_some() {
+            return tables::announce(self.0.ledger(), is_enabled);
+        }
+        // A thread that was killed is cut short on this side of the switch.
+        self.0.sweep();
+        match self.0.threads() {
+            Ok(threads) => self.0.marks().switch(&threads, is_enabled),
+            Err(loss) => self.0.ledger().lose(loss),
+        }
     }
 
     /// Fixes the counts as they are now, whatever the command has left running.
@@ -188,9 +213,8 @@ impl Session {
 
     /// What the command has done so far: an entry for each thread, or one for all.
     pub fn read(&self) -> Result<Vec<ThreadCounts>, Loss> {
-        let ended = self.0.ended.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut threads = ended.clone();
-        self.0.add_all(&mut threads, false)?;
+        let mut threads = self.0.threads()?;
+        self.0.marks().confine(&mut threads);
         self.0.ledger().loss().map_or(Ok(threads.into_values().collect()), Err)
     }
 }
@@ -210,6 +234,17 @@ impl Inner {
 
     fn attribution(&self) -> MutexGuard<'_, Option<Box<Attribution>>> {
         self.attribution.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn marks(&self) -> MutexGuard<'_, Marks> {
+        self.marks.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// What the tables hold, and held.
+    fn threads(&self) -> Result<Threads, Loss> {
+        let ended = self.ended.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut threads = ended.clone();
+        self.add_all(&mut threads, false).map(|()| threads)
     }
 
     /// The slots that may still add to the counts.
@@ -241,6 +276,9 @@ impl Inner {
         // After an exec, the table that is still live has the newer name.
         if thread.name.is_empty() || self.per_thread && slot.state.load(Relaxed) != RETIRED {
             thread.name = table.name().ok_or(Loss::Overwritten)?;
+        }
+        if slot.is_disabled.load(Acquire) {
+            return Ok(());
         }
         let is_cut = is_last && table.is_computing().ok_or(Loss::Overwritten)?;
         thread.counts[Count::CutShort] += u64::from(is_cut);

@@ -48,7 +48,7 @@ struct Fork<'a> {
 }
 
 /// A new table for the fragments that the cache of `context` has.
-fn lease_after(context: &Context) -> Result<Lease, Loss> {
+pub fn lease_after(context: &Context) -> Result<Lease, Loss> {
     let ledger = context.host().ledger;
     match context.hosted.slot {
         Some(slot) => ledger.lease_after(slot, &context.table, context.needs_own_weights()),
