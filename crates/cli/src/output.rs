@@ -43,8 +43,13 @@ pub fn note(line: impl Display) {
 
 /// Writes to stdout. A reader that has seen enough, such as `head`, is no failure.
 pub fn print(text: &str) -> Result<(), Failure> {
+    print_with(|to| to.write_all(text.as_bytes()))
+}
+
+/// The same for what is too long to be held, or is no text.
+pub fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match write(&mut stdout).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::own(
             format!("cannot write the output: {}", in_words(&error)),
             "send it elsewhere",

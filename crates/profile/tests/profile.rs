@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use hwtally_profile::callgrind::{Event, Writer};
 use hwtally_profile::{Detail, Symbols};
 
 /// Both widths and both byte orders, and a file whose symbols and lines are in another.
@@ -104,51 +103,4 @@ fn what_is_no_whole_elf_file_is_refused() {
         fs::write(&cut, &bytes[..length]).unwrap();
         assert!(read(&cut, true).is_none(), "{length}");
     }
-}
-
-#[test]
-fn a_callgrind_file_names_each_thing_once() {
-    let event = |name: &str, pedigree: &str, total| Event {
-        name: name.into(),
-        pedigree: pedigree.into(),
-        total,
-    };
-    let events = [event("instructions", "exact", 10), event("branch-misses", "modelled", 1)];
-    let mut writer = Writer::new("./walk 3", &events);
-    writer.function("walk", Some("walk.c"), "walk");
-    writer.costs(None, &[1, 0]);
-    writer.costs(Some(("list.h", 7)), &[2, 1]);
-    writer.costs(Some(("walk.c", 3)), &[3, 0]);
-    writer.function("walk", None, "main");
-    writer.costs(None, &[4, 0]);
-    let version = env!("CARGO_PKG_VERSION");
-    let expected = format!(
-        "# callgrind format
-version: 1
-creator: hwtally {version}
-cmd: ./walk 3
-positions: line
-event: instructions : instructions (exact)
-event: branch_misses : branch-misses (modelled)
-events: instructions branch_misses
-summary: 10 1
-
-ob=(1) walk
-fl=(2) walk.c
-fn=(3) walk
-0 1 0
-fi=(4) list.h
-7 2 1
-fi=(2)
-3 3 0
-
-ob=(1)
-fl=(5) ???
-fn=(6) main
-0 4 0
-
-totals: 10 1
-"
-    );
-    assert_eq!(writer.finish(), expected);
 }

@@ -1,5 +1,6 @@
 //! `hwtally report`: shows saved results, and merges those of many processes.
 
+pub mod export;
 mod html;
 mod text;
 
@@ -11,7 +12,7 @@ use std::path::{Path, PathBuf};
 use hwtally_report::{Interval, Merger, Process, Report, Saved, SavedMap, whole_file};
 
 use crate::failure::{Failure, Outcome};
-use crate::output::{self, Format};
+use crate::output;
 use crate::show::{View, csv};
 
 /// A page of a thousand ranks' timelines would serve nobody.
@@ -29,7 +30,26 @@ pub struct Args {
     view: View,
     /// The form of the output
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: Form,
+    /// The events to write for another tool [default: all, or the first if it takes only one]
+    #[arg(short, long, value_name = "EVENT", value_delimiter = ',', conflicts_with = "html")]
+    event: Vec<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum Form {
+    #[default]
+    Table,
+    Json,
+    Csv,
+    /// Stacks for a flame graph
+    Folded,
+    /// For KCachegrind and callgrind_annotate
+    Callgrind,
+    /// For go tool pprof
+    Pprof,
+    /// For the Firefox Profiler
+    Firefox,
 }
 
 /// Everything that the files held. Each part has the name of its file.
@@ -43,32 +63,40 @@ struct Results {
 }
 
 pub fn run(args: &Args) -> Outcome {
+    let is_export = !matches!(args.format, Form::Table | Form::Json | Form::Csv);
+    if !is_export && !args.event.is_empty() {
+        let message = "-e chooses the events of a profile that is written for another tool";
+        return Err(Failure::usage(message, "add --format folded, callgrind, pprof or firefox"));
+    }
     let files = files(&args.files)?;
     let mut results = Results::read(&files)?;
-    let is_table = args.html.is_none() && args.format == Format::Table;
+    let is_table = args.html.is_none() && args.format == Form::Table;
     if let Some(report) = &mut results.report
         && let Cow::Owned(part) = args.view.select(report, is_table)?
     {
         *report = part;
     }
+    if is_export {
+        return export::print(results.report, args.format, &args.event).map(|()| 0);
+    }
     if let Some(page) = &args.html {
         return save_page(page, &files, &results);
     }
     if let Some(report) =
-        results.report.as_mut().filter(|_| args.format != Format::Json && !args.view.per_thread)
+        results.report.as_mut().filter(|_| args.format != Form::Json && !args.view.per_thread)
     {
         report.threads.iter_mut().for_each(|thread| thread.regions.clear());
         report.threads.retain(|thread| !thread.events.is_empty());
     }
     let text = match (args.format, &results.report, &results.maps[..]) {
-        (Format::Table, ..) => text::tables(&results, &args.view),
-        (Format::Json, Some(report), []) => report.to_json(),
-        (Format::Csv, Some(report), []) => {
+        (Form::Table, ..) => text::tables(&results, &args.view),
+        (Form::Json, Some(report), []) => report.to_json(),
+        (Form::Csv, Some(report), []) => {
             let intervals: String = report.intervals.iter().map(csv::interval).collect();
             csv::header() + &intervals + &csv::report(report)
         }
-        (Format::Json, None, [(_, map)]) => map.to_json(),
-        (Format::Csv, None, [(_, map)]) => map.to_csv(),
+        (Form::Json, None, [(_, map)]) => map.to_json(),
+        (Form::Csv, None, [(_, map)]) => map.to_csv(),
         _ => {
             let message = "a heat map cannot share JSON or CSV with another result";
             return Err(Failure::usage(message, "name the map alone, or use --html"));

@@ -2,6 +2,7 @@
 
 mod command;
 mod doctor;
+mod export;
 mod exporter;
 mod files;
 mod formats;
@@ -46,6 +47,7 @@ fn main() -> std::process::ExitCode {
     harness::run([
         regions::tests(),
         report::tests(),
+        export::tests(),
         command::tests(),
         signals::tests(),
         formats::tests(),

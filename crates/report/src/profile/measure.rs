@@ -1,6 +1,7 @@
 //! A profile's events and metrics: their pedigree, kept once, and their value for any sum.
 
 use hwtally_pmu::formula::Formula;
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::{Cost, Profile};
@@ -99,6 +100,14 @@ impl Profile {
     /// The events and metrics, in the order they were asked for.
     pub fn measures(&self) -> Vec<Measure<'_>> {
         self.values.iter().filter_map(|value| Measure::new(self, value)).collect()
+    }
+
+    /// Those whose parts add up: the events that were asked for, and then the inputs of formulas.
+    pub fn additive_measures(&self) -> Vec<Measure<'_>> {
+        let input = |event| Measure { profile: self, recipe: Recipe::Event(event) };
+        let all = self.measures().into_iter().chain((0..self.events.len()).map(input));
+        let mut seen = FxHashSet::default();
+        all.filter(|measure| !measure.is_metric() && seen.insert(measure.name())).collect()
     }
 
     /// The first event or metric of this name.

@@ -91,8 +91,7 @@ impl Attribution {
         };
         let Report { functions, profile, .. } = combine::mean(runs.iter().map(of_run).collect());
         let profile = profile.expect("every run has one");
-        let written =
-            self.callgrind.map_or(Ok(()), |output| output.write(&report.command, &profile));
+        let written = self.callgrind.map_or(Ok(()), |output| output.write(report, &profile));
         report.functions = functions;
         report.profile = self.by.map(|_| profile.folded(MOST_STACKS));
         written
