@@ -5,8 +5,9 @@ use crate::command::followed_by;
 use crate::sys::script::boot;
 use crate::{Reading, Status, Target};
 
-fn read_at(counter: &mut Counter, states: &[[u64; 3]]) -> Reading {
-    kernel(|kernel| kernel.set(states));
+fn read_at(counter: &mut Counter, state: [u64; 3]) -> Reading {
+    // The first counter is the one that children do not inherit.
+    kernel(|kernel| kernel.set(&[[0; 3], state]));
     let mut reading = counter.reading();
     counter.read_into(&mut reading).unwrap();
     reading
@@ -17,7 +18,7 @@ fn two_phases(states: [[u64; 3]; 4]) -> Tally {
     boot(x86);
     let mut counter = Counter::builder().target(Target::Children).build(["cycles"]).unwrap();
     counter.begin().unwrap();
-    let [a, b, c, d] = states.map(|state| read_at(&mut counter, &[state]));
+    let [a, b, c, d] = states.map(|state| read_at(&mut counter, state));
     followed_by(&b.since(&a), &c, &d).tally()
 }
 
@@ -46,9 +47,9 @@ fn a_failed_read_at_a_switch_leaves_no_value() {
     boot(x86);
     let mut counter = Counter::builder().target(Target::Children).build(["cycles"]).unwrap();
     counter.begin().unwrap();
-    let first = read_at(&mut counter, &[[10, 10, 10]]);
+    let first = read_at(&mut counter, [10; 3]);
     kernel(|kernel| kernel.bad_reads.push_back(Err(libc::EIO)));
-    let [from, to] = [20, 30].map(|count| read_at(&mut counter, &[[count; 3]]));
+    let [from, to] = [20, 30].map(|count| read_at(&mut counter, [count; 3]));
     let tally = followed_by(&first, &from, &to).tally();
     assert_missing(&tally["cycles"], Cause::NotCounted, "no sound reading");
 }
