@@ -22,8 +22,8 @@ pub struct Object {
 pub struct Process {
     /// As the process itself sees it.
     pub id: u32,
-    /// By the monotonic clock, in nanoseconds.
-    pub start: u64,
+    /// When it began, as the process that it was forked from would tell it.
+    pub start: Moment,
     /// What an earlier process with that ID had left in `/tmp/perf-ID.map`.
     pub old_map: OldMap,
 }

@@ -1,13 +1,43 @@
 //! From the linker's names to the programmer's.
 
+/// What compilers append to the name of a part or a copy of a function, mostly with a number.
+const SUFFIXES: [&str; 11] = [
+    "__part",
+    "__uniq",
+    "clone",
+    "cold",
+    "constprop",
+    "isra",
+    "llvm",
+    "localalias",
+    "lto_priv",
+    "part",
+    "specialized",
+];
+
+/// The function's own symbol, and the suffixes of a part or a copy of it.
+fn split_suffixes(symbol: &str) -> (&str, &str) {
+    let is_number = |word: &str| word.starts_with(|c: char| c.is_ascii_digit());
+    let is_mangled = symbol.starts_with("_Z") || symbol.starts_with("_R");
+    let only_suffixes = |rest: &str| {
+        let mut words = rest.split('.');
+        words.next().is_some_and(|word| SUFFIXES.contains(&word) || is_mangled && is_number(word))
+            && words.all(|word| SUFFIXES.contains(&word) || is_number(word))
+    };
+    let mut dots = symbol.match_indices('.').map(|(at, _)| at);
+    symbol.split_at(
+        dots.find(|&at| at > 0 && only_suffixes(&symbol[at + 1..])).unwrap_or(symbol.len()),
+    )
+}
+
+/// Whether it names the rarely run code of a function, which is reached by a jump from the rest.
+pub fn is_cold(symbol: &str) -> bool {
+    split_suffixes(symbol).1.split('.').any(|suffix| matches!(suffix, "cold" | "__part"))
+}
+
 /// The name as the source has it, without what differs from build to build.
 pub fn demangle(symbol: &str) -> String {
-    let symbol = [".llvm.", "@"]
-        .iter()
-        .fold(symbol, |symbol, mark| symbol.split_once(mark).map_or(symbol, |(before, _)| before));
-    let symbol = [".cold", ".part.", ".isra.", ".constprop.", ".lto_priv."]
-        .iter()
-        .fold(symbol, |symbol, mark| symbol.split_once(mark).map_or(symbol, |(before, _)| before));
+    let (symbol, _) = split_suffixes(symbol.split_once('@').map_or(symbol, |(name, _)| name));
     // Any simple C++ name would pass for one of Rust's, but gives the same text.
     if let Ok(name) = rustc_demangle::try_demangle(symbol) {
         return format!("{name:#}");
@@ -30,6 +60,11 @@ mod tests {
             ("memcpy@@GLIBC_2.14", "memcpy"),
             ("main.(*Tree).Insert", "main.(*Tree).Insert"),
             ("f", "f"),
+            ("sum.constprop.0.isra.0.cold", "sum"),
+            ("_ZN5shape4areaEid.part.0", "shape::area(int, double)"),
+            ("_ZN4core3fmt5write17h0123456789abcdefE.77", "core::fmt::write"),
+            ("sum._omp_fn.0", "sum._omp_fn.0"),
+            ("list.coldest", "list.coldest"),
             ("_Zbroken", "_Zbroken"),
         ] {
             assert_eq!(demangle(symbol), name);

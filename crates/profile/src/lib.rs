@@ -7,7 +7,9 @@
 
 mod demangle;
 mod export;
+mod jit;
 mod symbols;
 
 pub use export::Export;
-pub use symbols::{Detail, Inlined, Location, STUBS, SymbolId, Symbols};
+pub use jit::{JitFunction, JitLog, When};
+pub use symbols::{Detail, Inlined, Location, NO_SYMBOL, STUBS, SourceLine, SymbolId, Symbols};

@@ -43,7 +43,11 @@ fn functions_and_lines_are_found_on_every_architecture() {
         ] {
             let offset = offset_of(text, file);
             assert_eq!(function_at(&symbols, offset).as_deref(), function, "{file}: {text}");
-            assert_eq!(symbols.locate(offset).line, Some(line), "{file}: {text}");
+            assert_eq!(
+                symbols.locate(offset).line,
+                Some((line.0.into(), line.1)),
+                "{file}: {text}"
+            );
         }
     }
 }
@@ -70,8 +74,12 @@ fn every_offset_of_a_location_has_its_function_and_line() {
         for offset in first - 16..last + 16 {
             let location = symbols.locate(offset);
             assert!(location.offsets.contains(&offset), "{file}: {offset}");
-            for other in location.offsets.map(|other| symbols.locate(other)) {
-                assert_eq!((other.symbol, other.line), (location.symbol, location.line), "{file}");
+            for other in location.offsets.clone().map(|other| symbols.locate(other)) {
+                assert_eq!(
+                    (other.symbol, &other.line),
+                    (location.symbol, &location.line),
+                    "{file}"
+                );
             }
         }
     }

@@ -16,9 +16,9 @@ pub struct Lineage([Process; 4]);
 impl Lineage {
     /// The calling process has just started its program, or been forked.
     pub fn begin(&mut self) {
-        let id = sys::pid();
+        let (id, start) = (sys::pid(), self.now());
         self.0.rotate_right(1);
-        self.0[0] = Process { id, start: task::now(), old_map: old_map(id).unwrap_or_default() };
+        self.0[0] = Process { id, start, old_map: old_map(id).unwrap_or_default() };
     }
 
     /// That of the process itself, or 0 if it has not begun.

@@ -159,7 +159,7 @@ impl Origins {
         if !self.charges.is_empty() && self.mappings.iter().any(is_replaced) {
             self.buckets.fill(0);
         }
-        let is_generated = version == [0; 3];
+        let is_generated = version == [0; 3] && path.bytes() != b"[vdso]";
         let (bias, lineage) = if is_generated { (0, *lineage) } else { (bias, Lineage::default()) };
         let mapped = Mapped { start, end, bias, version, path: self.store(path.bytes()), lineage };
         self.mappings.push(mapped);

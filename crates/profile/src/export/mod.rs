@@ -12,9 +12,7 @@ use hwtally_report::profile::names::file_name;
 use hwtally_report::profile::{Cost, FunctionId, Measure};
 use hwtally_report::text::printable;
 
-use crate::STUBS;
-
-const NO_SYMBOL: &str = "(no symbol)";
+use crate::{NO_SYMBOL, STUBS};
 
 /// What is to be written.
 ///

@@ -1,21 +1,25 @@
 //! The functions of an ELF file, as ranges of addresses with one name each.
 
+use std::borrow::Cow;
 use std::ffi::CStr;
 use std::ops::Range;
 
-use object::read::elf::{SectionHeader, Sym};
-use object::{Architecture, Object, ObjectSection, ObjectSymbol, SectionKind};
+use object::read::elf::{ElfFile, FileHeader, SectionHeader, Sym};
+use object::{Architecture, Object, ObjectSection, ObjectSymbol, ReadRef, SectionKind};
 
-use super::elf::{Class, Elf};
+use super::go::GoFunctions;
 
 /// The name given to the stubs through which code calls other libraries. They have no symbols.
 pub const STUBS: &str = "(PLT)";
 
+#[derive(Default)]
 pub struct Table {
     /// In order of address, and with no overlap.
     symbols: Vec<Symbol>,
     /// Names that end in a zero. Most are never asked for, so none is decoded until it is.
     names: Vec<u8>,
+    /// The addresses of each section of stubs, and the size of one stub.
+    pub stubs: Vec<(Range<u64>, u64)>,
 }
 
 #[derive(Clone)]
@@ -27,42 +31,79 @@ struct Symbol {
 }
 
 impl Table {
-    /// The symbols of the full table, or else the exported ones.
-    pub fn read<C: Class>(elf: &Elf<C>) -> Option<Self> {
+    /// Adds the symbols of the full table, or else the exported ones. `None` if it is damaged.
+    pub fn add_symbols<'a, R: ReadRef<'a>>(&mut self, elf: &object::File<'a, R>) -> Option<()> {
+        match elf {
+            object::File::Elf32(elf) => self.add_symbols_of(elf),
+            object::File::Elf64(elf) => self.add_symbols_of(elf),
+            _ => None,
+        }
+    }
+
+    fn add_symbols_of<'a, H: FileHeader, R: ReadRef<'a>>(
+        &mut self,
+        elf: &ElfFile<'a, H, R>,
+    ) -> Option<()> {
         let (table, all) = match elf.symbols().next() {
             Some(_) => (elf.elf_symbol_table(), elf.symbols()),
             None => (elf.elf_dynamic_symbol_table(), elf.dynamic_symbols()),
         };
-        let strings = elf.section_by_index(table.string_section()).and_then(|it| it.data());
-        let mut names = strings.unwrap_or_default().to_vec();
-        let (mut found, mut code_ends) = (Vec::new(), Vec::new());
+        let mut code_ends = Vec::new();
         for section in elf.sections() {
             let addresses = section.address()..section.address().checked_add(section.size())?;
             // In a debug file the code sections are empty, and keep only their flags.
-            let flags = section.elf_section_header().sh_flags(elf.endian());
+            let header = section.elf_section_header();
+            let flags = header.sh_flags(elf.endian());
             if flags.contains(object::elf::SHF_EXECINSTR) || section.kind() == SectionKind::Text {
                 code_ends.push((section.index(), addresses.end));
                 if section.name().is_ok_and(|name| name.starts_with(".plt") || name == ".iplt") {
-                    found.push(Symbol { addresses, name_at: names.len(), is_label: false });
-                    names.extend(STUBS.bytes().chain([0]));
+                    let size = header.sh_entsize(elf.endian()).into();
+                    self.add_stubs(addresses, size);
                 }
             }
         }
+        if table.is_empty() {
+            return Some(());
+        }
+        let first_name = self.names.len();
+        self.names.extend(elf.section_by_index(table.string_section()).ok()?.data().ok()?);
         let architecture = elf.architecture();
         for symbol in all {
             let in_code = code_ends.iter().find(|it| Some(it.0) == symbol.section_index());
             let name_at = symbol.elf_symbol().st_name(elf.endian()) as usize;
             let (Some(&(_, code_end)), 1..) = (in_code, name_at) else { continue };
-            let is_label = symbol.size() == 0;
-            if is_label && is_mapping_symbol(architecture, name_in(&names, name_at)) {
+            let (name_at, is_label) = (first_name + name_at, symbol.size() == 0);
+            if is_label && is_mapping_symbol(architecture, name_in(&self.names, name_at)) {
                 continue;
             }
             // On 32-bit Arm the lowest bit marks Thumb code.
             let start = symbol.address() & !u64::from(architecture == Architecture::Arm);
             let end = if is_label { code_end } else { start.saturating_add(symbol.size()) };
-            found.push(Symbol { addresses: start..end, name_at, is_label });
+            self.symbols.push(Symbol { addresses: start..end, name_at, is_label });
         }
-        Some(Self { symbols: without_overlap(found, &names), names })
+        Some(())
+    }
+
+    /// Not every linker states the `size` of a stub.
+    fn add_stubs(&mut self, addresses: Range<u64>, size: u64) {
+        self.stubs.push((addresses.clone(), if matches!(size, 8..=64) { size } else { 16 }));
+        self.symbols.push(Symbol { addresses, name_at: self.names.len(), is_label: false });
+        self.names.extend(STUBS.bytes().chain([0]));
+    }
+
+    pub fn add_go(&mut self, GoFunctions { names, functions }: GoFunctions) {
+        let first_name = self.names.len();
+        self.names.extend(names.bytes());
+        self.symbols.extend(functions.into_iter().map(|(addresses, name_at)| Symbol {
+            addresses,
+            name_at: first_name + name_at,
+            is_label: false,
+        }));
+    }
+
+    /// Call it once all symbols have been added, and before any is looked up.
+    pub fn finish(&mut self) {
+        self.symbols = without_overlap(std::mem::take(&mut self.symbols), &self.names);
     }
 
     /// The symbol at `address` with its addresses, or else the gap between two symbols.
@@ -83,8 +124,8 @@ impl Table {
         self.symbols.iter().map(|symbol| symbol.addresses.clone()).enumerate()
     }
 
-    pub fn name(&self, symbol: usize) -> &[u8] {
-        name_in(&self.names, self.symbols[symbol].name_at)
+    pub fn name(&self, symbol: usize) -> Cow<'_, str> {
+        String::from_utf8_lossy(name_in(&self.names, self.symbols[symbol].name_at))
     }
 }
 

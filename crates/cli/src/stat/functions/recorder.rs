@@ -1,5 +1,7 @@
 //! Turns the engine's places and counts into a profile.
 
+use std::collections::BTreeMap;
+
 use hwtally::Reading;
 use hwtally::command::records_of;
 use hwtally_engine::Counts;
@@ -44,10 +46,12 @@ impl<'a> Recorder<'a> {
     /// The profile of the counts of each place, whoever called it and on whichever thread.
     pub fn without_call_stacks(mut self, counts: &[Counts]) -> Profile {
         let thread = self.builder.thread(Thread::default());
+        // Generated code has many places for each function.
+        let mut sums = BTreeMap::new();
         for (place, counts) in counts.iter().enumerate().filter(|(_, own)| **own != Counts::ZERO) {
-            let stack = self.stack(None, place);
-            self.add(thread, stack, counts);
+            *sums.entry(self.stack(None, place)).or_insert(Counts::ZERO) += counts;
         }
+        sums.iter().for_each(|(&stack, counts)| self.add(thread, stack, counts));
         self.builder.without_call_stacks().finish()
     }
 }
