@@ -28,7 +28,10 @@ impl<T: Copy, const N: usize> List<T, N> {
 
     #[inline]
     pub fn clear(&mut self) {
-        (self.length, self.dropped) = (0, 0);
+        // After a fork, a needless write would copy the page.
+        if (self.length, self.dropped) != (0, 0) {
+            (self.length, self.dropped) = (0, 0);
+        }
     }
 
     pub fn room(&self) -> usize {

@@ -11,12 +11,16 @@ use crate::workloads::Workload;
 
 pub const THREADS: &str = "2,000 threads";
 pub const SQLITE: &str = "SQLite, opened";
+/// These must be no slower than in the first release.
+pub const CHANGING: [&str; 3] =
+    ["Code, rewritten", "Code, rewritten and sealed", "Code, beside hot data"];
 
-const FILES: [(&str, &str); 6] = [
+const FILES: [(&str, &str); 7] = [
     ("job.js", include_str!("jobs/job.js")),
     ("Job.java", include_str!("jobs/Job.java")),
     ("job.lua", include_str!("jobs/job.lua")),
     ("configure.ac", include_str!("jobs/configure.ac")),
+    ("changing.c", include_str!("jobs/changing.c")),
     ("small.c", include_str!("jobs/small.c")),
     ("small.rs", include_str!("jobs/small.rs.txt")),
 ];
@@ -37,6 +41,9 @@ pub fn all() -> Result<Vec<Workload>> {
         (THREADS, Some(4.0), &["./small", "threads"]),
         ("2,000 forks", Some(2.0), &["./small", "forks"]),
         (SQLITE, None, &[&this.to_string_lossy(), "--sqlite"]),
+        (CHANGING[0], None, &["./changing", "rewrite", "100000", "100"]),
+        (CHANGING[1], None, &["./changing", "seal", "30000", "100"]),
+        (CHANGING[2], None, &["./changing", "data", "1000000", "100"]),
     ];
     Ok(jobs.map(|(name, target, command)| Workload::new(name, target, command)).into())
 }
@@ -47,6 +54,7 @@ pub fn write_inputs(folder: &Path) -> Result<()> {
         &["javac", "Job.java"],
         &["autoconf"],
         &["cc", "-O1", "-pthread", "small.c", "-o", "small"],
+        &["cc", "-O1", "changing.c", "-o", "changing"],
     ];
     steps.iter().try_for_each(|step| output(folder, step).map(drop))
 }

@@ -138,6 +138,11 @@ fn benchmark(arguments: &[&str]) -> Result<()> {
             let inside = compare(&[Tool::Native], &counted, folder, EVERYDAY_ROUNDS)?[0];
             let what = "SQLite behind a counter, against the same under `stat`";
             at_most(what, inside.seconds / row.costs[1].seconds, OPENED_TARGET, "x");
+        } else if everyday::CHANGING.contains(&row.name)
+            && let Some(release) = tools.iter().position(|&tool| tool == Tool::Release)
+        {
+            let what = format!("{}, against the first release", row.name);
+            at_most(&what, row.slowdown(1) / row.slowdown(release), 1.0, "x");
         }
     }
     Ok(())

@@ -66,4 +66,6 @@ pub enum Fixup {
     Distance,
     Address,
     Negated,
+    /// From the copy to the entry of the jump table for an address of the guest's.
+    Slot,
 }

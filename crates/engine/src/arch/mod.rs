@@ -30,7 +30,7 @@ pub use native::{
 pub use native::{
     alternate_stack::AlternateStack,
     decoding::Decoding,
-    emit::{MAX_CODE, MAX_EXITS, Output, Placement, emit},
+    emit::{MAX_CODE, MAX_EXITS, MAX_FIXUPS, Output, Placement, emit},
     frame::{Action, Frame},
     instrument::{Counters, FirstLevel, Instruments, MAX_REFERENCES, Modelling},
     point::Point,

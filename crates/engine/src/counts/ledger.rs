@@ -154,6 +154,8 @@ pub fn is_in_use(file: &File) -> bool {
 pub struct Lease {
     pub slot: u32,
     mapping: Mapping,
+    /// So many counters are put in use as it is installed. To touch it before takes a page table.
+    inherited: usize,
 }
 
 impl Lease {
@@ -242,7 +244,7 @@ impl Ledger {
         let (slot, _) = (0..self.capacity).zip(&self.slots).find(claim).ok_or(full)?;
         self.used.fetch_max(slot + 1, AcqRel);
         let mapping = self.map(slot).ok_or(Loss::NoMemory).inspect_err(|_| self.retire(slot))?;
-        Ok(Lease { slot, mapping })
+        Ok(Lease { slot, mapping, inherited: 0 })
     }
 
     /// Takes one for the same fragments as the table `before`, which is in `slot`. Unless it must
@@ -257,10 +259,11 @@ impl Ledger {
             self.inherit(new, table, old.base.load(Relaxed), inherited as u32);
             table.weights.extend(&before.weights[inherited..]);
         } else {
-            self.inherit(new, table, slot, length as u32);
+            self.set_base(new, slot, length as u32);
+            lease.inherited = length;
         }
         if self.records_origins.load(Relaxed) {
-            table.origins.inherit(&before.origins);
+            lease.table().origins.inherit(&before.origins);
         }
         Ok(lease)
     }
@@ -349,6 +352,8 @@ impl Ledger {
         if unsafe { syscall!(SYS_mremap, from, TABLE_BYTES, TABLE_BYTES, flags, to) }.is_err() {
             self.lose(Loss::NoMemory);
         }
+        // SAFETY: what a table has not had is zeroed.
+        unsafe { place.weights.skip_to(lease.inherited) };
         lease.slot
     }
 

@@ -3,6 +3,7 @@
 //! Most of a table was never touched. It is read from the file, since a mapping would give each
 //! such page memory.
 
+use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::mem::offset_of;
 use std::ops::Range;
@@ -16,6 +17,10 @@ use crate::work::Counts;
 
 /// Counters that are read at a time.
 const CHUNK: usize = 2048;
+
+/// The weights of the slots that others have for their base, as far as they have been read. Each
+/// list starts with the first that its slot has not inherited.
+pub type BaseWeights = BTreeMap<u32, Vec<Cost>>;
 
 /// A slot of the ledger in `file`. Its thread may be running, and a stray pointer of the command
 /// may have written anything there; so each method gives `None` for what makes no sense.
@@ -54,14 +59,18 @@ impl TableFile<'_> {
         self.field(offset_of!(CounterTable, weights)).filter(|&length| length <= COUNTERS)
     }
 
-    pub fn total(self, ledger: &Ledger) -> Option<Counts> {
+    pub fn total(self, ledger: &Ledger, bases: &mut BaseWeights) -> Option<Counts> {
         let mut total = self.field(offset_of!(CounterTable, extra))?;
         // Each table of the chain has the weights from those that it inherited up to `end`.
         let (mut holder, mut end) = (self, usize::MAX);
         for _ in 0..ledger.slots.len() {
             let slot = ledger.slots.get(holder.slot as usize)?;
             let inherited = end.min(slot.inherited.load(Acquire) as usize);
-            self.add(holder, inherited..end.min(holder.counters_in_use()?), &mut total)?;
+            let counters = inherited..end.min(holder.counters_in_use()?);
+            let is_own = holder.slot == self.slot;
+            let weights =
+                if is_own { &mut Vec::new() } else { bases.entry(holder.slot).or_default() };
+            self.add(holder, counters, weights, &mut total)?;
             if inherited == 0 {
                 return Some(total);
             }
@@ -70,17 +79,27 @@ impl TableFile<'_> {
         None
     }
 
-    /// Adds these `counters`, whose weights `holder` has.
-    fn add(self, holder: Self, counters: Range<usize>, total: &mut Counts) -> Option<()> {
-        let (mut times, mut weights) = ([0_u64; CHUNK], [Cost::ZERO; CHUNK]);
+    /// Adds these `counters`, whose weights `holder` has. The first of them have been read already.
+    fn add(
+        self,
+        holder: Self,
+        counters: Range<usize>,
+        weights: &mut Vec<Cost>,
+        total: &mut Counts,
+    ) -> Option<()> {
+        let mut times = [0_u64; CHUNK];
         for start in counters.clone().step_by(CHUNK) {
             let times = &mut times[..CHUNK.min(counters.end - start)];
             self.read(offset_of!(CounterTable, counters) + 8 * start, times)?;
-            let Some(first) = times.iter().position(|&times| times != 0) else { continue };
-            let end = times.iter().rposition(|&times| times != 0)? + 1;
-            let at = offset_of!(CounterTable, weights) + Weights::offset_of(start + first);
-            holder.read(at, &mut weights[first..end])?;
-            for (weight, &times) in weights[first..end].iter().zip(&times[first..end]) {
+            let Some(last) = times.iter().rposition(|&times| times != 0) else { continue };
+            // A counter that has run has its weight for good, as have those before it.
+            let (known, first) = (weights.len(), start - counters.start);
+            if known <= first + last {
+                weights.resize(first + last + 1, Cost::ZERO);
+                let at = Weights::offset_of(counters.start + known);
+                holder.read(offset_of!(CounterTable, weights) + at, &mut weights[known..])?;
+            }
+            for (weight, &times) in weights[first..].iter().zip(&*times) {
                 if times != 0 {
                     weight.add_to(total, times);
                 }

@@ -33,8 +33,9 @@ pub struct CounterTable {
     /// Any thread of the command may set this, to bring the table's own to the engine when it next
     /// returns from a system call.
     pub has_notice: AtomicU32,
-    pub counters: [u64; COUNTERS],
+    /// Next, so that its length takes no page of its own.
     pub weights: Weights,
+    pub counters: [u64; COUNTERS],
     pub origins: Origins,
 }
 

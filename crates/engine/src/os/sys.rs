@@ -70,6 +70,18 @@ pub fn populate(range: &Range<u64>) {
     }
 }
 
+/// Frees `pages`, unless a sandbox forbids it.
+///
+/// # Safety
+/// What is in these pages is lost.
+pub unsafe fn discard(pages: &Range<u64>) {
+    let arguments = [pages.start, pages.end.wrapping_sub(pages.start), libc::MADV_DONTNEED as u64];
+    if !pages.is_empty() && seccomp::allows(libc::SYS_madvise, &arguments) {
+        // SAFETY: the caller's promise.
+        let _ = unsafe { raw(libc::SYS_madvise as u64, &arguments) };
+    }
+}
+
 pub fn prefer_huge_pages(range: &Range<u64>) {
     advise(range, libc::MADV_HUGEPAGE);
 }

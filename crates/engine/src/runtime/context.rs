@@ -37,6 +37,8 @@ pub struct Context<H: Host> {
     pub(super) detached: Option<Loss>,
     /// It is one of the address space's native threads.
     pub(super) is_native: bool,
+    /// How many more [lessons](super::lessons) it may write.
+    pub(super) lessons_left: u32,
     pub(super) arming: Arming,
     /// Set while the library has an interval open on this thread.
     pub client: Option<Client>,
@@ -56,8 +58,8 @@ pub struct Context<H: Host> {
     pub(super) first_level: Owned<FirstLevel>,
     /// How many counters, or commands, keep the models on.
     pub(super) model_users: u32,
-    pub table: CounterTable,
     syscall_filter: [u8; Placement::SYSCALLS],
+    pub table: CounterTable,
     pub reader: DeltaReader,
     /// With the models on, for each exit: where its fragment goes on if it only drains, or else 0.
     /// The cache knows that too, but threads drain side by side, without the lock.

@@ -112,7 +112,7 @@ impl<H: Host> Context<H> {
             process.caches.of(self).cache.publish(fragment);
         }
         if found.is_none() || link.is_some() || entry == Entry::Indirect {
-            process.lessons.write(link, pc, entry);
+            self.write_lesson(&mut process.lessons, link, pc, entry);
         }
         Ok(fragment)
     }
@@ -129,16 +129,16 @@ impl<H: Host> Context<H> {
     /// A fragment has found that its source has changed, or gives a sample, before it ran or counted
     /// any of it.
     fn stale(&mut self, process: &mut Process<H>, exit: &Exit) {
-        self.state.undo_verification(exit.pc);
         let cache = &mut process.caches.of(self).cache;
+        self.state.undo_verification(exit.pc, cache.is_near(exit.pc));
+        // The new fragment is of the same kind, or the next visit would need yet another.
+        let mut entry = Entry::Direct;
         if let Some(index) = cache.fragment_at(exit.jump_end - 1) {
-            if cache.fragment(index).entry == Entry::FallThrough {
-                self.add_one(exit.pc - 1, Count::NotTaken);
-            }
+            entry = cache.fragment(index).entry;
             if !self.take_sample(process, exit.pc) {
                 process.caches.of(self).cache.remove(index);
             }
         }
-        self.go(process, exit.pc);
+        self.go_by(process, None, exit.pc, entry);
     }
 }

@@ -30,34 +30,36 @@ struct Book {
 pub struct Lessons {
     book: Option<&'static Book>,
     read: u32,
-    /// How many more this process may write.
-    allowance: u32,
 }
 
-impl Lessons {
+impl<H: Host> Context<H> {
     /// This process has just been forked.
-    pub fn start_writing(&mut self) {
-        self.allowance = MOST_OF_A_CHILD;
+    pub fn start_lessons(&mut self) {
+        self.lessons_left = MOST_OF_A_CHILD;
     }
 
     #[inline]
-    pub(super) fn write(&mut self, link: Option<usize>, pc: u64, entry: Entry) {
-        let Some(book) = self.book.filter(|_| self.allowance > 0) else { return };
+    pub(super) fn write_lesson(
+        &mut self,
+        lessons: &mut Lessons,
+        link: Option<usize>,
+        pc: u64,
+        entry: Entry,
+    ) {
+        let Some(book) = lessons.book.filter(|_| self.lessons_left > 0) else { return };
         let index = book.written.fetch_add(1, Relaxed);
-        self.allowance -= 1;
+        self.lessons_left -= 1;
         // Its own lessons are nothing new to it.
-        self.read += u32::from(self.read == index);
+        lessons.read += u32::from(lessons.read == index);
         match book.lessons.get(index as usize) {
             Some([address, way]) => {
                 way.store(link.map_or(0, |link| link as u64 + 1) << 2 | entry as u64, Relaxed);
                 address.store(pc, Relaxed);
             }
-            None => self.allowance = 0,
+            None => self.lessons_left = 0,
         }
     }
-}
 
-impl<H: Host> Context<H> {
     /// The thread is about to fork, and will not go back to the fragment that it came from.
     pub fn learn_from_children(&mut self, process: &mut Process<H>) {
         let Some(book) = process.lessons.book else {
@@ -67,8 +69,13 @@ impl<H: Host> Context<H> {
             return;
         };
         let written = book.written.load(Relaxed).min(LESSONS as u32) as usize;
-        let read = std::mem::replace(&mut process.lessons.read, written as u32) as usize;
-        let allowance = std::mem::take(&mut process.lessons.allowance);
+        let read = process.lessons.read as usize;
+        // After a fork, each page that is written costs a fault.
+        if read == written {
+            return;
+        }
+        process.lessons.read = written as u32;
+        let left = std::mem::take(&mut self.lessons_left);
         for [address, way] in book.lessons.get(read..written).unwrap_or_default() {
             let (pc, way) = (address.load(Relaxed), way.load(Relaxed) as usize);
             let entry = ENTRIES[way % 4 % 3];
@@ -83,6 +90,6 @@ impl<H: Host> Context<H> {
                 let _ = self.open_way(process, link, pc, entry);
             }
         }
-        process.lessons.allowance = allowance;
+        self.lessons_left = left;
     }
 }

@@ -8,12 +8,11 @@
 
 use std::cell::UnsafeCell;
 use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 
-use super::cache::{
-    Addresses, CODE_BYTES, Cache, EXECUTABLE_BYTES, JUMP_TABLE_BYTES, SMALL_CODE_BYTES,
-};
+use super::cache::{Addresses, Cache, Layout};
 use super::dispatch::dispatch;
 use super::{Context, Guard, Host, Process};
 use crate::arch::abi::HUGE_PAGE;
@@ -30,17 +29,19 @@ use crate::os::sys;
 
 /// A thread has five mappings with its stack, and by default Linux allows a process 65,530.
 pub const MAX_THREADS: usize = 12_000;
-/// The number of arenas that get huge pages, which cost two more mappings each.
-const WITH_HUGE_PAGES: usize = 64;
+/// So many caches lie in huge pages; and so many have those for large code, which spares it many
+/// misses in the real TLB.
+const ALL_HUGE: usize = 4;
+const PARTLY_HUGE: usize = 64;
 /// The engine's stack. Unoptimised builds need a good deal.
 pub const STACK_BYTES: u64 = 512 << 10;
 
-/// The data of one thread. Its mapping goes on with what is executable: the stubs, the fragments
+/// The data of one thread. Its mapping goes on with what is executable: the cache's [`Layout`]
 /// and the models' first level. All is within 2 GB, so code needs no register to reach its data.
 /// A thread that shares a cache touches neither that part nor its `code`.
 #[repr(C)]
 pub struct Arena<H: Host> {
-    /// Belongs to whoever holds the lock. First, as its jump table must be aligned to its size.
+    /// Belongs to whoever holds the lock.
     code: UnsafeCell<Code>,
     /// Belongs to the thread.
     stack: UnsafeCell<[u8; STACK_BYTES as usize]>,
@@ -55,8 +56,8 @@ pub struct Arena<H: Host> {
 /// What must be forgotten when any thread changes a mapping.
 #[repr(C)]
 pub struct Code {
-    pub cache: Cache,
     pub mappings: LiveMappings,
+    pub cache: Cache,
 }
 
 impl<H: Host> Arena<H> {
@@ -88,11 +89,9 @@ impl<H: Host> Arena<H> {
         unsafe { Owned::new(self.context.get()) }
     }
 
-    /// From the start of any arena to its fragments, which go on in huge pages after a while.
-    const CODE: u64 = (size_of::<Self>() as u64 + Stubs::BYTES + SMALL_CODE_BYTES)
-        .next_multiple_of(HUGE_PAGE)
-        - SMALL_CODE_BYTES;
-    const FIRST_LEVEL: u64 = Self::CODE + EXECUTABLE_BYTES;
+    /// From the start of any arena.
+    const LAYOUT: u64 = (size_of::<Self>() as u64).next_multiple_of(HUGE_PAGE);
+    const FIRST_LEVEL: u64 = Self::LAYOUT + Layout::BYTES;
 
     fn start(&self) -> u64 {
         std::ptr::from_ref(self) as u64
@@ -119,8 +118,11 @@ impl<H: Host> Arena<H> {
     }
 
     pub(super) fn make_executable(&self) -> Result<(), Loss> {
-        self.mapping
-            .make_tail_executable(self.mapping.end() - self.start() - size_of::<Self>() as u64)
+        self.mapping.make_tail_executable(self.mapping.end() - self.executable().start)
+    }
+
+    fn executable(&self) -> Range<u64> {
+        self.start() + Self::LAYOUT..self.mapping.end()
     }
 }
 
@@ -131,13 +133,13 @@ impl<H: Host> Context<H> {
         process: &mut Process<H>,
         segment: Segment,
     ) -> Result<(), Loss> {
-        let (arena, code) = (self.arena, self.arena.start() + Arena::<H>::CODE);
+        let (arena, layout) = (self.arena, Layout::at(self.arena.start() + Arena::<H>::LAYOUT));
         arena.make_executable()?;
-        // They spare the code of a large program many misses in the real TLB.
-        if process.caches.0.len() < WITH_HUGE_PAGES {
-            sys::prefer_huge_pages(&(code + SMALL_CODE_BYTES..code + CODE_BYTES));
+        match process.caches.0.len() {
+            0..ALL_HUGE => sys::prefer_huge_pages(&arena.executable()),
+            ALL_HUGE..PARTLY_HUGE => sys::prefer_huge_pages(&layout.later_code()),
+            _ => {}
         }
-        sys::populate(&(arena.start()..arena.start() + JUMP_TABLE_BYTES));
         process.caches.0.push(arena);
         (self.home, self.has_cache) = (arena, true);
         let cache = &mut process.caches.of(self).cache;
@@ -147,9 +149,9 @@ impl<H: Host> Context<H> {
         self.stubs = unsafe {
             let state = (&self.state, segment);
             Stubs::generate(
-                code - Stubs::BYTES,
+                layout.stubs(),
                 state,
-                cache.jump_table(),
+                layout.jump_table().start,
                 stack,
                 blocks,
                 dispatch::<H>,
@@ -160,7 +162,7 @@ impl<H: Host> Context<H> {
             segment,
             leave: self.stubs.leave,
         };
-        cache.init(Addresses { code, miss: self.stubs.miss, stubs });
+        cache.init(Addresses { layout, miss: self.stubs.miss, stubs });
         if !H::SEES_EVERY_THREAD {
             cache.start_auditing();
         }

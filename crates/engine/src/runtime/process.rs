@@ -40,7 +40,7 @@ pub struct Process<H: Host> {
     /// The guest has a handler for memory faults.
     pub(super) handles_faults: bool,
     pub(super) sharing: Sharing<H>,
-    pub lessons: Lessons,
+    pub(super) lessons: Lessons,
     /// Begun only if origins are recorded.
     pub lineage: Lineage,
     pub(super) caches: Caches<H>,

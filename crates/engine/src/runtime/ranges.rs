@@ -73,10 +73,14 @@ impl<T: Copy + PartialEq, const N: usize> Ranges<T, N> {
     }
 
     /// Gives `range` a value, or none.
+    #[inline]
     pub fn set(&mut self, range: &Range<u64>, value: Option<T>) {
-        if range.is_empty() {
-            return;
+        if !range.is_empty() && (value.is_some() || !self.list.is_empty()) {
+            self.replace(range, value);
         }
+    }
+
+    fn replace(&mut self, range: &Range<u64>, value: Option<T>) {
         // The ranges that only touch it are taken out too, as they may join it.
         let first = self.list.partition_point(|entry| entry.end < range.start);
         let after = self.list.partition_point(|entry| entry.start <= range.end);

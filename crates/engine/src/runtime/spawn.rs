@@ -5,7 +5,7 @@
 
 use super::pool::STACK_BYTES;
 use super::syscall::Call;
-use super::{Context, Guard, Host};
+use super::{Context, Guard, Host, Process};
 use crate::arch::switch::{self, Start};
 use crate::os::sys::{self, Errno};
 
@@ -60,6 +60,11 @@ impl<H: Host> Context<H> {
         }
         // SAFETY: the child's stack holds nothing that is still needed.
         unsafe { self.run(go, ()) }
+    }
+
+    /// The thread is about to fork.
+    pub fn trim_cache(&self, process: &mut Process<H>) {
+        process.caches.of(self).cache.trim();
     }
 
     /// The part that a child may use while the parent's frames are above it.

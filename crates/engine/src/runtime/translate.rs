@@ -84,7 +84,7 @@ impl<H: Host> Context<H> {
 
     #[inline]
     fn is_full(&self, process: &mut Process<H>) -> bool {
-        process.caches.of(self).cache.is_full()
+        !process.caches.of(self).cache.make_room()
             || self.models.as_ref().is_some_and(|models| models.is_full())
             || self.records_origins && self.table.origins.is_full()
             || self.pattern().table.weights.room() < 2 * MAX_STEPS
@@ -199,7 +199,7 @@ impl<H: Host> Context<H> {
     }
 
     pub fn export(&mut self, process: &mut Process<H>) -> Option<[Range<u64>; ARCHIVE_PARTS]> {
-        process.caches.of(self).cache.export()
+        process.caches.of(self).cache.export(&self.table.counters)
     }
 }
 

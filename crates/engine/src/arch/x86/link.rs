@@ -42,7 +42,7 @@ pub fn can_move(from: u64, to: u64) -> bool {
 ///
 /// # Safety
 /// It must be such a field, of a fragment that nothing can reach.
-pub unsafe fn fix_up(address: u64, fixup: Fixup, source: u64, cache: u64) {
+pub unsafe fn fix_up(address: u64, fixup: Fixup, (source, cache): (u64, u64), jump_table: u64) {
     let (narrow, wide) = (address as *mut u32, address as *mut u64);
     // SAFETY: the caller's promise.
     unsafe {
@@ -53,6 +53,12 @@ pub unsafe fn fix_up(address: u64, fixup: Fixup, source: u64, cache: u64) {
             }
             Fixup::Address => wide.write_unaligned(wide.read_unaligned().wrapping_add(source)),
             Fixup::Negated => wide.write_unaligned(wide.read_unaligned().wrapping_sub(source)),
+            Fixup::Slot => {
+                let table = jump_table.wrapping_sub(address + 4) as u32;
+                let old = narrow.read_unaligned().wrapping_sub(table) / 8;
+                let new = jump_table_index(source.wrapping_add(old.into())) as u32;
+                narrow.write_unaligned(table.wrapping_add(8 * new));
+            }
         }
     }
 }
@@ -66,7 +72,7 @@ pub struct ExitStubs {
 }
 
 impl ExitStubs {
-    /// Writes those with these `numbers`, where that with number 0 is at `first`.
+    /// Writes those with these `numbers`, where that with number 0 is at `first`, and the others below.
     ///
     /// # Safety
     /// That must be executable memory not in use.
@@ -83,11 +89,11 @@ impl ExitStubs {
         let is_relative = self.segment == Segment::NONE;
         for number in numbers {
             let (stub, moved) =
-                ((first + number * STUB_BYTES) as *mut u8, (number * STUB_BYTES) as u32);
+                ((first - number * STUB_BYTES) as *mut u8, (number * STUB_BYTES) as u32);
             let fields = [
-                (place, field(place).wrapping_sub(moved * u32::from(is_relative))),
+                (place, field(place).wrapping_add(moved * u32::from(is_relative))),
                 (word, number as u32),
-                (jump, field(jump).wrapping_sub(moved)),
+                (jump, field(jump).wrapping_add(moved)),
             ];
             // SAFETY: the caller's promise.
             unsafe {

@@ -124,6 +124,7 @@ impl Bench {
             countdown: ENGINE + 0x30_0090,
             syscall_filter: ENGINE + 0x31_0000,
             jump_table: ENGINE + 0x40_0000,
+            prefetched_table: if in_process { ENGINE + 0x44_0000 } else { 0 },
             leaves_at_gate: in_process,
             exact_fault_flags: handles_faults,
             is_near: link::is_near(self.trace.pc, ENGINE),

@@ -88,8 +88,14 @@ impl State {
     }
 
     /// Undoes what a fragment for `pc` did before it found that its source has changed.
-    pub fn undo_verification(&mut self, pc: u64) {
-        Point::in_verification(pc).undo(0, &mut self.registers, &mut self.flags, &self.spills, 0);
+    pub fn undo_verification(&mut self, pc: u64, is_near: bool) {
+        Point::in_verification(pc, is_near).undo(
+            0,
+            &mut self.registers,
+            &mut self.flags,
+            &self.spills,
+            0,
+        );
     }
 
     /// Prepares to resume in a fragment that expects an indirect branch to `pc`.

@@ -33,6 +33,15 @@ pub unsafe fn call_on_stack<C, T>(
     }
 }
 
+/// The free part of the stack, just below the caller's own variables.
+#[inline(always)]
+pub fn below_frame() -> u64 {
+    let pointer: u64;
+    // SAFETY: only reads.
+    unsafe { asm!("mov {}, rsp", out(reg) pointer, options(nomem, preserves_flags)) };
+    (pointer - RED_ZONE) & !(STACK_ALIGNMENT - 1)
+}
+
 /// What a child starts with: the argument, and the stack pointer that the guest gave it, or 0 if
 /// that is the parent's.
 pub type Start<T> = extern "C" fn(&mut T, u64) -> !;

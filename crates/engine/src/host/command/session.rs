@@ -18,7 +18,7 @@ use crate::counts::attribution::Attribution;
 use crate::counts::ledger::{
     self, FREE, HEADER_BYTES, Ledger, MAX_SLOTS, RETIRED, SUMMED, Slot, TABLE_BYTES,
 };
-use crate::counts::sum::TableFile;
+use crate::counts::sum::{BaseWeights, TableFile};
 use crate::counts::view::TableView;
 use crate::geometry::Geometry;
 use crate::locator::SharedLocator;
@@ -44,6 +44,7 @@ struct Inner {
     per_thread: bool,
     /// What the freed tables held.
     ended: Mutex<Threads>,
+    bases: Mutex<BaseWeights>,
     /// No table is looked at any more.
     closed: AtomicBool,
     /// Some process of the command was still there then.
@@ -82,6 +83,7 @@ impl Session {
             header,
             per_thread,
             ended,
+            bases: Mutex::default(),
             closed,
             outlived,
             attribution,
@@ -247,6 +249,10 @@ impl Inner {
         self.add_all(&mut threads, false).map(|()| threads)
     }
 
+    fn bases(&self) -> MutexGuard<'_, BaseWeights> {
+        self.bases.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// The slots that may still add to the counts.
     fn open_slots(&self) -> impl Iterator<Item = (u32, &Slot)> {
         self.ledger().slots_used().take_while(|_| !self.closed.load(Acquire))
@@ -286,7 +292,7 @@ impl Inner {
         thread.counts[Count::LeftRunning] += u64::from(is_left);
         let total = match self.attribution().as_mut().filter(|_| is_last) {
             Some(attribution) => attribution.hold(TableView::of_slot(&self.file, index)?),
-            None => table.total(self.ledger()),
+            None => table.total(self.ledger(), &mut self.bases()),
         };
         thread.counts += &total.ok_or(Loss::Overwritten)?;
         Ok(())
@@ -339,6 +345,7 @@ impl Inner {
         if punched.is_err() {
             return self.ledger().lose(Loss::NoMemory);
         }
+        self.bases().remove(&index);
         if slot.inherited.swap(0, Relaxed) != 0 {
             self.ledger().release(slot.base.load(Relaxed));
         }

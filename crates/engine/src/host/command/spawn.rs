@@ -6,6 +6,7 @@
 use super::hooks::{Context, Guard, change_table, own_table};
 use super::room;
 use super::{census, mappings, notices};
+use crate::arch::switch;
 use crate::counts::ledger::Lease;
 use crate::loss::Loss;
 use crate::os::memory::Owned;
@@ -66,7 +67,7 @@ fn fork(
         if let Some((mut process, lease)) = held.take() {
             // SAFETY: a forked child has one thread. The others' tables are the parent's.
             unsafe { process.keep_only(context) };
-            process.lessons.start_writing();
+            context.start_lessons();
             if context.records_origins {
                 process.lineage.begin();
             }
@@ -80,12 +81,13 @@ fn fork(
     mappings::before_fork(&mut process);
     context.stop_sharing(&mut process)?;
     context.learn_from_children(&mut process);
+    context.trim_cache(&mut process);
     // The child cannot fold the parent's table, which goes on changing.
     context.fold();
     context.block_signals();
     let ledger = context.host().ledger;
     let lease = lease_after(context)?;
-    let (slot, stack) = (lease.slot, context.lower_stack());
+    let (slot, stack) = (lease.slot, switch::below_frame());
     let mut fork = Fork { context, call, held: Some((process, lease)) };
     // SAFETY: the child has its own copy of everything, and the lock keeps that whole.
     let result = unsafe { call.spawn(stack, start, &raw mut fork) };

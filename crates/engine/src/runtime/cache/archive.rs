@@ -10,14 +10,20 @@
 
 use std::ops::Range;
 
-use super::{ALIVE, BATCH, Bounds, CODE_BYTES, Cache, FRAGMENTS, LINKS};
+use super::{ALIVE, BATCH, Bounds, CODE_BYTES, Cache, FIRST_FRAGMENTS, FRAGMENTS, LINKS, Movable};
 use crate::arch::abi::PAGE;
-use crate::arch::{Entry, ExitKind, Fixup, Output, Placement, Trace, Trust, link, simd};
+use crate::arch::{
+    Entry, ExitKind, Fixup, MAX_FIXUPS, Output, Placement, Trace, Trust, link, simd,
+};
 use crate::fixed::List;
 use crate::os::sys;
 
+/// Code is compared in pieces of so many bytes.
+const PIECE: u64 = 512;
 /// The stretches of memory that make up an archive.
-pub const PARTS: usize = 10;
+pub const PARTS: usize = LISTS + 5;
+/// The first so many are of the cache's movable lists.
+const LISTS: usize = 5;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Health {
@@ -35,7 +41,7 @@ struct Unit {
     end: u64,
     /// Where the cache was when its fragments were last alive.
     cache: u64,
-    /// Of the pages that they copy, which have a bit each from this word of [`Archive::pages`] on.
+    /// Of the pieces that they copy, which have a bit each from this word of [`Archive::pieces`] on.
     hash: u64,
     first_word: u32,
     has_near_fragments: bool,
@@ -50,13 +56,13 @@ impl Unit {
     }
 
     fn words(&self) -> usize {
-        (self.end - self.start).div_ceil(64 * PAGE) as usize
+        (self.end - self.start).div_ceil(64 * PIECE) as usize
     }
 }
 
 /// Consecutive fragments of one unit, by where they start in the cache's lists.
 #[derive(Clone, Copy)]
-struct Run {
+pub(super) struct Run {
     unit: u32,
     fragment: u32,
     link: u32,
@@ -65,22 +71,29 @@ struct Run {
 }
 
 /// What a cache must record to be archived. Zeroed memory records nothing.
+#[repr(C)]
 pub struct Archive {
     is_recording: bool,
-    units: List<Unit, 256>,
-    runs: List<Run, FRAGMENTS>,
+    pub(super) runs: Movable<Run>,
     /// The place of each field from the start of the cache, above two bits for its kind.
-    fixups: List<u32, LINKS>,
-    pages: List<u64, { 16 << 10 }>,
+    pub(super) fixups: Movable<u32>,
+    units: List<Unit, 256>,
+    pieces: List<u64, { 128 << 10 }>,
 }
 
-const FIXUPS: [Fixup; 3] = [Fixup::Distance, Fixup::Address, Fixup::Negated];
+const FIXUPS: [Fixup; 4] = [Fixup::Distance, Fixup::Address, Fixup::Negated, Fixup::Slot];
 
 impl Archive {
+    pub(super) fn init(&mut self) {
+        self.runs = Movable::new(FIRST_FRAGMENTS / 8, FRAGMENTS, 1);
+        self.fixups = Movable::new(FIRST_FRAGMENTS, LINKS, MAX_FIXUPS);
+    }
+
     pub(super) fn stop(&mut self) {
         if std::mem::take(&mut self.is_recording) {
             self.units.clear();
-            self.runs.clear();
+            self.runs.truncate(0);
+            self.fixups.truncate(0);
         }
     }
 
@@ -104,24 +117,28 @@ impl Archive {
             end: region.end,
             cache: 0,
             hash: 0,
-            first_word: self.pages.len() as u32,
+            first_word: self.pieces.len() as u32,
             has_near_fragments: false,
             health: Health::Spoilt,
         };
-        if is_alone && unit.words() <= self.pages.room() {
-            self.pages.fill_to(self.pages.len() + unit.words(), 0);
+        if is_alone && unit.words() <= self.pieces.room() {
+            self.pieces.fill_to(self.pieces.len() + unit.words(), 0);
             unit.health = Health::Sound;
         }
         self.units.insert(self.units.len(), unit).then(|| self.units.len() - 1)
     }
 
-    /// Hashes the pages that `unit` copies, as they are in a region from `start` on. `None` if they
+    /// Hashes the pieces that `unit` copies, as they are in a region from `start` on. `None` if they
     /// cannot be read, as past the end of a file.
     fn hash(&self, unit: &Unit, start: u64) -> Option<u64> {
-        let words = &self.pages[unit.first_word as usize..][..unit.words()];
-        let pages = (0..64 * words.len()).filter(|page| words[page / 64] >> (page % 64) & 1 != 0);
-        let mut offsets = pages.map(|page| page as u64 * PAGE);
-        if sys::readable_prefix(start + offsets.clone().next_back()?, 1) == 0 {
+        let words = &self.pieces[unit.first_word as usize..][..unit.words()];
+        let last = words.iter().rposition(|&word| word != 0)?;
+        let offset = |word: usize, bit: u32| (64 * word as u64 + u64::from(bit)) * PIECE;
+        let offsets = words.iter().enumerate().flat_map(|(word, &bits)| {
+            let rests = std::iter::successors(Some(bits), |bits| Some(bits & bits.wrapping_sub(1)));
+            rests.take_while(|&bits| bits != 0).map(move |bits| offset(word, bits.trailing_zeros()))
+        });
+        if sys::readable_prefix(start + offset(last, words[last].ilog2()), 1) == 0 {
             return None;
         }
         let mix = |hash: u64, [a, b]: [u64; 2]| {
@@ -130,11 +147,11 @@ impl Archive {
                 .wrapping_add(a ^ b.rotate_left(32))
         };
         let mut lanes = [1, 2, 3, 4];
-        for offset in &mut offsets {
+        for offset in offsets {
             // SAFETY: a region is whole pages, which can be read up to the end of its file.
-            let page =
-                unsafe { &*((start + offset) as *const [[[u64; 2]; 4]; PAGE as usize / 64]) };
-            for line in page {
+            let piece =
+                unsafe { &*((start + offset) as *const [[[u64; 2]; 4]; PIECE as usize / 64]) };
+            for line in piece {
                 lanes = std::array::from_fn(|lane| mix(lanes[lane], line[lane]));
             }
         }
@@ -167,14 +184,14 @@ impl Cache {
         let Some(index) = self.archive.unit_of(trace.pc, region.unwrap_or(page)) else {
             return self.archive.stop();
         };
-        let mut run = self.end_of_runs();
-        let Archive { units, runs, fixups, pages, .. } = &mut self.archive;
+        let (mut run, code) = (self.end_of_runs(), self.code());
+        let Archive { units, runs, fixups, pieces, .. } = &mut self.archive;
         if runs.last().is_none_or(|last| last.unit as usize != index) {
             (run.unit, run.link) = (index as u32, run.link - u32::from(glues));
             runs.push(run);
         }
         for &(address, fixup) in out.fixups.iter() {
-            fixups.push(((address - self.addresses.code) as u32) << 2 | fixup as u32);
+            fixups.push(((address - code) as u32) << 2 | fixup as u32);
         }
         let (unit, (low, high)) = (&mut units[index], trace.extent());
         let [low, last] = [low, high - 1].map(|distance| trace.pc.wrapping_add(distance as u64));
@@ -182,13 +199,13 @@ impl Cache {
         let mut reached = exits.map(|exit| exit.pc).chain([low, last]);
         let stays_inside = reached.all(|pc| (unit.start..unit.end).contains(&pc));
         // A later run must meet the use of the segment as it translates.
-        if !is_plain || !stays_inside || !fixups.is_whole() || trace.uses_segment() {
+        if !is_plain || !stays_inside || trace.uses_segment() {
             unit.health = Health::Spoilt;
         }
         if unit.health == Health::Sound {
             unit.has_near_fragments |= placement.is_near;
-            for page in (low - unit.start) / PAGE..=(last - unit.start) / PAGE {
-                pages[unit.first_word as usize + page as usize / 64] |= 1 << (page % 64);
+            for piece in (low - unit.start) / PIECE..=(last - unit.start) / PIECE {
+                pieces[unit.first_word as usize + piece as usize / 64] |= 1 << (piece % 64);
             }
         }
     }
@@ -211,30 +228,31 @@ impl Cache {
 
     /// Where each part of the archive is, and the most bytes that it can have.
     fn parts(&mut self) -> [(Range<u64>, u64); PARTS] {
-        let (code, landing) = (self.addresses.code, &raw mut self.landing as u64);
+        let (code, landing) = (self.code(), &raw mut self.landing as u64);
         let landing_bytes = size_of_val(&self.landing) as u64;
-        let Archive { units, runs, fixups, pages, .. } = &mut self.archive;
+        let [fragments, links, saved, runs, fixups, ..] = self.lists().map(|list| list.image());
         [
+            fragments,
+            links,
+            saved,
+            runs,
+            fixups,
             (code..code + self.code_used, CODE_BYTES),
             (landing..landing + landing_bytes, landing_bytes),
-            self.fragments.image(),
-            self.links.image(),
             self.constants.image(),
-            self.saved.image(),
-            units.image(),
-            runs.image(),
-            fixups.image(),
-            pages.image(),
+            self.archive.units.image(),
+            self.archive.pieces.image(),
         ]
     }
 
     /// The memory to copy, unless most of it would be of no use.
-    pub fn export(&mut self) -> Option<[Range<u64>; PARTS]> {
+    pub fn export(&mut self, counters: &[u64]) -> Option<[Range<u64>; PARTS]> {
+        self.mark_busy(counters);
         for index in 0..self.archive.units.len() {
             let unit = self.archive.units[index];
             if unit.health == Health::Sound {
                 self.archive.units[index] = match self.archive.hash(&unit, unit.start) {
-                    Some(hash) => Unit { hash, cache: self.addresses.code, ..unit },
+                    Some(hash) => Unit { hash, cache: self.code(), ..unit },
                     None => Unit { health: Health::Spoilt, ..unit },
                 };
             }
@@ -260,18 +278,27 @@ impl Cache {
         lengths: [u64; PARTS],
         read: impl FnOnce([Range<u64>; PARTS]) -> bool,
     ) -> bool {
-        let parts = self.parts();
-        if parts.iter().zip(lengths).any(|((_, most), length)| length > *most) {
+        if self.parts().iter().zip(lengths).any(|((_, most), length)| length > *most) {
             return false;
         }
-        self.expect(lengths[2] as usize / size_of::<super::Fragment>());
+        let fragments = self.fragments.extent.items_in(lengths[0]);
+        let (layout, derived) = (self.addresses.layout, [fragments / BATCH + 1, 2 * fragments]);
+        // The run will add a little.
+        layout.spread(self.lists(), |index, list| match index.checked_sub(LISTS) {
+            None => list.items_in(lengths[index] + lengths[index] / 16) + list.margin,
+            Some(index) => derived[index] + derived[index] / 16 + list.margin,
+        });
+        let parts = self.parts();
         if !read(std::array::from_fn(|part| {
             parts[part].0.start..parts[part].0.start + lengths[part]
         })) {
             self.clear();
             return false;
         }
-        self.code_used = lengths[0];
+        for (list, &length) in self.lists().into_iter().zip(&lengths[..LISTS]) {
+            list.length = list.items_in(length);
+        }
+        self.code_used = lengths[LISTS];
         self.fragments.iter_mut().for_each(|fragment| fragment.flags &= !ALIVE);
         for unit in self.archive.units.iter_mut() {
             let is_whole = matches!(unit.health, Health::Sound | Health::Dormant);
@@ -280,12 +307,13 @@ impl Cache {
         self.bounds.fill_to(self.fragments.len().div_ceil(BATCH), Bounds::EMPTY);
         self.rehash(self.fragments.len() + 1);
         self.write_stubs();
+        self.note_sorted();
         true
     }
 
     /// The guest is about to run fixed code in `region`. Says whether that has woken a unit.
     pub fn wake(&mut self, region: &Range<u64>) -> bool {
-        let (archive, cache) = (&self.archive, self.addresses.code);
+        let (archive, cache) = (&self.archive, self.code());
         if archive.units.iter().any(|unit| unit.overlaps(region)) {
             return false;
         }
@@ -315,6 +343,8 @@ impl Cache {
             self.prefetch_bucket(later.pc.wrapping_add(source));
             if later.entry == Entry::Indirect {
                 simd::prefetch(self.entry_address(index) as *const u8);
+                let slot = link::jump_table_index(later.pc.wrapping_add(source));
+                simd::prefetch(&raw const self.heads()[slot]);
             }
         }
     }
@@ -322,10 +352,12 @@ impl Cache {
     /// Its source and the cache have moved by these distances.
     fn wake_run(&mut self, (run, next): (Run, Run), (source, cache): (u64, u64)) {
         let between = |field: fn(Run) -> u32| field(run) as usize..field(next) as usize;
+        let table = self.addresses.layout.jump_table().start;
         for &fixup in &self.archive.fixups[between(|run| run.fixup)] {
-            let address = self.addresses.code + u64::from(fixup >> 2);
+            let address = self.code() + u64::from(fixup >> 2);
+            let fixup = FIXUPS[fixup as usize % 4];
             // SAFETY: the emitter has named the field, and its fragment is dormant.
-            unsafe { link::fix_up(address, FIXUPS[fixup as usize % 4 % 3], source, cache) };
+            unsafe { link::fix_up(address, fixup, (source, cache), table) };
         }
         for constant in &mut self.constants[between(|run| run.constant)] {
             *constant = constant.wrapping_add(source);
@@ -339,9 +371,9 @@ impl Cache {
                 (fragment.pc.wrapping_add(source), fragment.flags | ALIVE);
             self.bounds[index / BATCH].add(&fragment.source());
             self.hash(index);
-            self.prefetch_for_waking(index + 8, source);
+            self.prefetch_for_waking(index + 16, source);
             if self.fragments[index].entry == Entry::Indirect {
-                self.put_first(index);
+                self.join_chain(index);
             }
         }
     }

@@ -41,9 +41,8 @@ unsafe fn are_unchanged(lines: &[Line]) -> bool {
 }
 
 /// Only the cache's thread adds to it. Others change it so that this thread may read it meanwhile,
-/// without the lock. Zeroed memory is empty, and off.
+/// without the lock. Zeroed memory is empty.
 pub struct Audit {
-    is_on: bool,
     lines: List<Line, LINES>,
     /// An address in each of their pages.
     pages: List<u64, LINES>,
@@ -114,7 +113,7 @@ impl Audit {
 
     fn add_probe(&mut self, address: u64, trust: Trust) {
         let is_listed = |other: &u64| other ^ address < PAGE;
-        if self.is_on && !self.probed.iter().rev().any(is_listed) {
+        if !self.probed.iter().rev().any(is_listed) {
             self.probed.push(address);
         }
         self.probes_writable |= trust == Trust::Writable;
@@ -122,14 +121,14 @@ impl Audit {
 
     pub(super) fn add(&mut self, trace: &Trace) {
         let mut last_page = None;
-        for step in if self.is_on { &trace.steps[..] } else { &[] } {
+        for step in trace.steps.iter() {
             for page in [step.pc(), step.end() - 1].map(sys::page_down) {
                 if last_page.replace(page) != Some(page) {
                     self.add_probe(page, trace.trust);
                 }
             }
         }
-        if self.is_on && trace.trust == Trust::Fixed {
+        if trace.trust == Trust::Fixed {
             for step in trace.steps.iter() {
                 let (bytes, at) = (trace.bytes(step), step.pc() as usize % LINE);
                 let (first, rest) = bytes.split_at(bytes.len().min(LINE - at));
@@ -194,7 +193,7 @@ impl Audit {
 
 impl Cache {
     pub fn start_auditing(&mut self) {
-        self.audit.is_on = true;
+        self.is_audited = true;
     }
 
     /// Makes every exit lead to the engine again. The fragments stay.

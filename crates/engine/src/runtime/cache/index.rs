@@ -3,7 +3,8 @@
 //!
 //! Invariant: the hash table has every live fragment and no other. The jump table has some of them.
 
-use super::{ALIVE, Cache, FRAGMENTS, Fragment, Id};
+use super::{ALIVE, Cache, FRAGMENTS, Fragment, Id, WAS_BUSY};
+use crate::arch::link::JUMP_TABLE_ENTRIES;
 use crate::arch::{Entry, Trace, cpu, link, simd};
 use crate::os::invariant::invariant;
 
@@ -13,7 +14,7 @@ const FIRST_BUCKETS: usize = 2048;
 const HEAD: u32 = 2 * FRAGMENTS as u32 - 1;
 /// Chains are sorted from so many fragments on, whenever so many cycles have passed for each. That
 /// is a hundred times what it takes.
-const CROWDED: usize = 8 << 10;
+pub(super) const CROWDED: usize = 8 << 10;
 const SORTING_PERIOD: u64 = 2000;
 /// A fragment that has run this often is worth moving.
 const BUSY: u64 = 512;
@@ -43,8 +44,10 @@ impl Cache {
 
     /// Makes the hash table anew, with room for so many `fragments`.
     pub(super) fn rehash(&mut self, fragments: usize) {
-        self.buckets.clear();
-        self.buckets.fill_to(fragments.next_power_of_two().clamp(FIRST_BUCKETS, FRAGMENTS), 0);
+        let buckets = fragments.next_power_of_two().max(FIRST_BUCKETS);
+        let buckets = buckets.min(1 << self.buckets.capacity().ilog2());
+        self.buckets.truncate(0);
+        self.buckets.fill_to(buckets, 0);
         for index in 0..self.fragments.len() {
             if self.fragments[index].has(ALIVE) {
                 self.hash(index);
@@ -109,8 +112,18 @@ impl Cache {
         if length >= 255 {
             self.set_head(fragment.pc, self.addresses.miss);
         }
-        let head = self.chain(slot).next();
-        match head.filter(|_| self.busy_heads[slot / 64] >> (slot % 64) & 1 != 0) {
+        self.join_chain(index);
+    }
+
+    /// Puts a fragment at the head of its chain, or behind one that is busy.
+    #[inline]
+    pub(super) fn join_chain(&mut self, index: usize) {
+        let (fragment, entry) = (self.fragments[index], self.entry_address(index));
+        let slot = link::jump_table_index(fragment.pc);
+        let (marks, bit) = (&mut self.busy_heads[slot / 64], 1 << (slot % 64));
+        let is_taken = *marks & bit != 0;
+        *marks |= bit * u64::from(fragment.has(WAS_BUSY));
+        match Some(self.heads()[slot]).filter(|&head| is_taken && head != self.addresses.miss) {
             Some(head) => {
                 self.pass_on(entry, self.after(head));
                 self.pass_on(head, entry);
@@ -121,9 +134,9 @@ impl Cache {
 
     /// For a fragment that is not in its chain.
     #[inline]
-    pub(super) fn put_first(&mut self, index: usize) {
+    fn put_first(&mut self, index: usize) {
         let (pc, entry) = (self.fragments[index].pc, self.entry_address(index));
-        self.pass_on(entry, self.jump_table[link::jump_table_index(pc)]);
+        self.pass_on(entry, self.heads()[link::jump_table_index(pc)]);
         self.set_head(pc, entry);
     }
 
@@ -132,13 +145,28 @@ impl Cache {
     /// No thread may be running in the cache.
     #[inline]
     pub fn sort_chains(&mut self, counters: &[u64]) {
-        if self.fragments.len() >= CROWDED {
+        // Even to read the clock takes a twentieth of a translation.
+        if self.fragments.len() >= CROWDED && self.fragments.len() % 32 < 2 {
             let now = cpu::ticks_if_open();
             if now.wrapping_sub(self.sorted_at) > self.fragments.len() as u64 * SORTING_PERIOD {
                 self.sorted_at = now;
                 (0..self.fragments.len()).for_each(|index| self.promote(index, counters));
             }
         }
+    }
+
+    /// So that a later run starts with its chains in order.
+    pub(super) fn mark_busy(&mut self, counters: &[u64]) {
+        for fragment in self.fragments.iter_mut() {
+            if counters.get(fragment.first_counter as usize) >= Some(&(BUSY / 8)) {
+                fragment.flags |= WAS_BUSY;
+            }
+        }
+    }
+
+    /// The chains are as good as sorted.
+    pub(super) fn note_sorted(&mut self) {
+        self.sorted_at = cpu::ticks_if_open();
     }
 
     #[inline]
@@ -150,7 +178,7 @@ impl Cache {
         }
         let (slot, entry) = (link::jump_table_index(fragment.pc), self.entry_address(index));
         self.busy_heads[slot / 64] |= 1 << (slot % 64);
-        let head = Some(self.jump_table[slot]).filter(|&head| head != entry);
+        let head = Some(self.heads()[slot]).filter(|&head| head != entry);
         let head = head.and_then(|head| self.fragment_at(head));
         if head.is_some_and(|head| runs(&self.fragments[head]) < runs(&fragment)) {
             let before = self.chain(slot).find(|&member| self.after(member) == entry);
@@ -161,12 +189,22 @@ impl Cache {
         }
     }
 
+    #[inline]
+    pub(super) fn heads(&self) -> &[u64; JUMP_TABLE_ENTRIES] {
+        // SAFETY: the jump table is the cache's own, and code only reads it.
+        unsafe { &*(self.addresses.layout.jump_table().start as *const _) }
+    }
+
+    #[inline]
+    pub(super) fn heads_mut(&mut self) -> &mut [u64; JUMP_TABLE_ENTRIES] {
+        // SAFETY: as above.
+        unsafe { &mut *(self.addresses.layout.jump_table().start as *mut _) }
+    }
+
     /// The entries of the fragments in a chain.
     fn chain(&self, slot: usize) -> impl Iterator<Item = u64> {
         let member = |address: u64| (address != self.addresses.miss).then_some(address);
-        std::iter::successors(member(self.jump_table[slot]), move |&entry| {
-            member(self.after(entry))
-        })
+        std::iter::successors(member(self.heads()[slot]), move |&entry| member(self.after(entry)))
     }
 
     /// Where the fragment with this `entry` sends a branch that is meant for another.
@@ -181,7 +219,7 @@ impl Cache {
     }
 
     fn set_head(&mut self, pc: u64, address: u64) {
-        let head = &raw mut self.jump_table[link::jump_table_index(pc)];
+        let head = &raw mut self.heads_mut()[link::jump_table_index(pc)];
         // SAFETY: it is our own entry. One store, as a thread may be jumping through it.
         unsafe { head.write_volatile(address) };
     }

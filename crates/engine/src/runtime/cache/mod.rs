@@ -14,12 +14,15 @@ mod archive;
 mod audit;
 mod bounds;
 mod index;
+mod layout;
 
 use std::ops::Range;
 
 use archive::Archive;
 pub use archive::PARTS as ARCHIVE_PARTS;
 use audit::Audit;
+pub use layout::Layout;
+use layout::{CODE_BYTES, Extent, Movable};
 
 use self::bounds::Bounds;
 use super::ranges::common;
@@ -35,15 +38,8 @@ use crate::os::sys;
 
 const FRAGMENTS: usize = 256 << 10;
 pub const LINKS: usize = 512 << 10;
-pub const CODE_BYTES: u64 = 32 << 20;
-/// Executable memory: the fragments, then a stub for each link.
-pub const EXECUTABLE_BYTES: u64 = CODE_BYTES + LINKS as u64 * STUB_BYTES;
-/// The start of the code is in small pages, which is all that a short program touches. The rest is
-/// in huge ones.
-pub const SMALL_CODE_BYTES: u64 = 512 << 10;
-pub const JUMP_TABLE_BYTES: u64 = 8 * JUMP_TABLE_ENTRIES as u64;
-/// From so many fragments on, huge pages save more time than the memory that they waste is worth.
-const MANY_FRAGMENTS: usize = 32 << 10;
+/// The lists start with room for so many fragments, which fills their first place.
+const FIRST_FRAGMENTS: usize = 9 << 10;
 /// A jump back by less than this may close a tight loop.
 const LOOP_BYTES: u64 = 128;
 /// Fragments per entry of [`Cache::bounds`]. Forgetting code looks only at the batches near it.
@@ -77,6 +73,9 @@ const MARKS_DIRTY: u8 = 4;
 const EXACT_FAULT_FLAGS: u8 = 8;
 const NEAR: u8 = 16;
 const PARKED: u8 = 32;
+const PREFETCHES: u8 = 64;
+/// It ran often in a run that left an archive.
+const WAS_BUSY: u8 = 128;
 
 impl Fragment {
     fn has(&self, flag: u8) -> bool {
@@ -108,7 +107,7 @@ struct Link {
 /// The fixed addresses of a cache.
 #[derive(Clone, Copy)]
 pub struct Addresses {
-    pub code: u64,
+    pub layout: Layout,
     /// Where the jump table sends what it does not know.
     pub miss: u64,
     pub stubs: ExitStubs,
@@ -123,8 +122,6 @@ struct Landing {
 
 #[repr(C)]
 pub struct Cache {
-    /// First, because it must be aligned to its size.
-    jump_table: [u64; JUMP_TABLE_ENTRIES],
     /// A bit for each chain whose head has run often, and when that was last looked at.
     busy_heads: [u64; JUMP_TABLE_ENTRIES / 64],
     sorted_at: u64,
@@ -132,58 +129,96 @@ pub struct Cache {
     code_used: u64,
     /// How many exits have stubs.
     stubs_written: u64,
+    /// What `code_used` was at the last [`Cache::trim`].
+    trimmed_at: u64,
     landing: Landing,
-    /// It has had many fragments.
-    is_large: bool,
+    /// Otherwise the audit is never touched, which saves its pages.
+    is_audited: bool,
     /// For each batch, addresses that enclose the sources of its live fragments.
-    bounds: List<Bounds, { FRAGMENTS / BATCH }>,
-    buckets: List<Id, FRAGMENTS>,
-    fragments: List<Fragment, FRAGMENTS>,
-    links: List<Link, LINKS>,
-    constants: List<u64, LINKS>,
-    saved: List<u8, { 8 << 20 }>,
+    bounds: Movable<Bounds>,
+    buckets: Movable<Id>,
+    fragments: Movable<Fragment>,
+    links: Movable<Link>,
+    saved: Movable<u8>,
     archive: Archive,
+    /// Code reads these, so they cannot move.
+    constants: List<u64, LINKS>,
     pub audit: Audit,
 }
 
 impl Cache {
     pub fn init(&mut self, addresses: Addresses) {
         self.addresses = addresses;
+        self.bounds = Movable::new(FIRST_FRAGMENTS / BATCH + 1, FRAGMENTS / BATCH + 1, 1);
+        self.buckets = Movable::new(1 << FIRST_FRAGMENTS.ilog2(), FRAGMENTS, 0);
+        self.fragments = Movable::new(FIRST_FRAGMENTS, FRAGMENTS, 1);
+        self.links = Movable::new(2 * FIRST_FRAGMENTS, LINKS, MAX_EXITS);
+        self.saved = Movable::new(26 * FIRST_FRAGMENTS, 8 << 20, MAX_SAVED);
+        self.archive.init();
+        addresses.layout.spread(self.lists(), |_, _| 0);
+        invariant!((self.buckets.as_ptr() as u64) < self.code());
+        sys::populate(&addresses.layout.jump_table());
         self.clear();
     }
 
     pub fn clear(&mut self) {
-        self.jump_table.fill(self.addresses.miss);
-        self.code_used = 0;
-        self.bounds.clear();
-        self.fragments.clear();
-        self.links.clear();
-        self.saved.clear();
+        let miss = self.addresses.miss;
+        self.heads_mut().fill(miss);
+        (self.code_used, self.trimmed_at) = (0, 0);
+        self.bounds.truncate(0);
+        self.fragments.truncate(0);
+        self.links.truncate(0);
+        self.saved.truncate(0);
         self.constants.clear();
         self.archive.stop();
-        self.audit.clear();
+        if self.is_audited {
+            self.audit.clear();
+        }
         self.rehash(0);
     }
 
-    pub fn jump_table(&self) -> u64 {
-        self.jump_table.as_ptr() as u64
+    /// Those that an archive has come first.
+    #[inline]
+    fn lists(&mut self) -> [&mut Extent; 7] {
+        [
+            &mut self.fragments.extent,
+            &mut self.links.extent,
+            &mut self.saved.extent,
+            &mut self.archive.runs.extent,
+            &mut self.archive.fixups.extent,
+            &mut self.bounds.extent,
+            &mut self.buckets.extent,
+        ]
     }
 
-    pub fn is_full(&self) -> bool {
-        self.fragments.room() == 0
-            || self.links.room() < MAX_EXITS
-            || !self.audit.has_room()
-            || self.constants.room() < MAX_STEPS
-            || self.saved.room() < MAX_SAVED
-            || self.code_used + 64 + MAX_CODE as u64 > CODE_BYTES
+    /// Says whether there is room for any fragment, once the lists have grown as far as they can.
+    #[inline]
+    pub fn make_room(&mut self) -> bool {
+        (!self.lists().iter().any(|list| list.is_short()) || self.grow())
+            && (!self.is_audited || self.audit.has_room())
+            && self.constants.room() >= MAX_STEPS
+            && self.code_used + 64 + MAX_CODE as u64 <= CODE_BYTES
     }
 
-    /// The cache is to have so many fragments.
-    fn expect(&mut self, fragments: usize) {
-        if fragments >= MANY_FRAGMENTS && !std::mem::replace(&mut self.is_large, true) {
-            let (lists, stubs) = (&raw const self.fragments as u64, self.stub(0));
-            sys::prefer_huge_pages(&(lists..std::ptr::from_ref(self).wrapping_add(1) as u64));
-            sys::prefer_huge_pages(&(stubs..self.stub(LINKS)));
+    #[cold]
+    fn grow(&mut self) -> bool {
+        let layout = self.addresses.layout;
+        layout.spread(self.lists(), |_, list| 2 * list.length + list.margin);
+        !self.lists().iter().any(|list| list.is_short())
+    }
+
+    /// The process is about to fork, which takes time for each page. The first write after that
+    /// would split a huge page anyway.
+    pub fn trim(&mut self) {
+        if self.code_used > 2 * self.trimmed_at {
+            self.trimmed_at = self.code_used;
+            let layout = self.addresses.layout;
+            let stubs = self.stub(self.stubs_written as usize)..layout.jump_table().end;
+            let code = layout.stubs()..self.code() + self.code_used;
+            let [a, b, c, d, e, f, g] = self.lists().map(|list| list.image().0);
+            let mut used = [stubs, code, a, b, c, d, e, f, g];
+            used.sort_unstable_by_key(|part| part.start);
+            layout.trim(used);
         }
     }
 
@@ -193,9 +228,7 @@ impl Cache {
         let needed = self.links.len() as u64;
         if needed > self.stubs_written {
             let end = ((needed * STUB_BYTES).next_multiple_of(PAGE) / STUB_BYTES).min(LINKS as u64);
-            if end - self.stubs_written > 2 * PAGE / STUB_BYTES {
-                sys::populate(&(self.stub(self.stubs_written as usize)..self.stub(end as usize)));
-            }
+            sys::populate(&(self.stub(end as usize - 1)..self.stub(self.stubs_written as usize)));
             // SAFETY: no exit leads to these yet.
             unsafe { self.addresses.stubs.write(self.stub(0), self.stubs_written..end) };
             self.stubs_written = end;
@@ -206,11 +239,16 @@ impl Cache {
     pub fn entry_address(&self, fragment: usize) -> u64 {
         let fragment = &self.fragments[fragment];
         let offset = if fragment.entry == Entry::Indirect { self.landing.entry } else { 0 };
-        self.addresses.code + u64::from(fragment.origin) + offset
+        self.code() + u64::from(fragment.origin) + offset
+    }
+
+    #[inline]
+    fn code(&self) -> u64 {
+        self.addresses.layout.code()
     }
 
     fn stub(&self, link: usize) -> u64 {
-        self.addresses.code + CODE_BYTES + link as u64 * STUB_BYTES
+        self.addresses.layout.exit_stub(link)
     }
 
     /// The link, not linked yet, whose jump is the last instruction in the cache.
@@ -220,7 +258,7 @@ impl Cache {
         // After a system call the code that follows may be gone, so that exit must stay.
         let after_syscall =
             link.checked_sub(1).is_some_and(|before| self.exit(before).kind == ExitKind::Notice);
-        (jump_end == self.addresses.code + self.code_used
+        (jump_end == self.code() + self.code_used
             && matches!(kind, ExitKind::To(_))
             && self.is_unlinked(link)
             // SAFETY: it is an exit's jump.
@@ -242,10 +280,19 @@ impl Cache {
             true => self.code_used - JUMP_BYTES,
             false => self.code_used.next_multiple_of(alignment),
         };
-        placement.origin = self.addresses.code + offset;
-        placement.is_near = link::is_near(pc, self.addresses.code);
+        placement.origin = self.code() + offset;
+        placement.is_near = self.is_near(pc);
+        placement.prefetched_table = self.table_if(self.fragments.len() >= index::CROWDED);
         placement.first_stub = self.stub(self.links.len() - usize::from(glues));
         placement.first_constant = self.constants.as_ptr_range().end as u64;
+    }
+
+    pub fn is_near(&self, pc: u64) -> bool {
+        link::is_near(pc, self.code())
+    }
+
+    fn table_if(&self, is_wanted: bool) -> u64 {
+        if is_wanted { self.addresses.layout.jump_table().start } else { 0 }
     }
 
     /// Adds what was emitted for [`Cache::place`], linked to the fragments that exist. Returns its
@@ -258,7 +305,7 @@ impl Cache {
         glues: bool,
         out: &Output,
     ) -> (usize, usize) {
-        let code = self.addresses.code;
+        let code = self.code();
         self.links.truncate(self.links.len() - usize::from(glues));
         invariant!(placement.first_stub == self.stub(self.links.len()));
         invariant!(out.end() <= code + CODE_BYTES);
@@ -276,6 +323,7 @@ impl Cache {
             trust: trace.trust,
             flags: ALIVE
                 | flag(GLUED, glues)
+                | flag(PREFETCHES, placement.prefetched_table != 0)
                 | flag(NEAR, placement.is_near)
                 | flag(MARKS_DIRTY, counters.dirty.is_some())
                 | flag(EXACT_FAULT_FLAGS, placement.exact_fault_flags),
@@ -289,12 +337,15 @@ impl Cache {
             self.landing = Landing { entry, miss_end };
         }
         self.saved.extend(&trace.saved);
-        self.audit.add(trace);
+        if self.is_audited {
+            self.audit.add(trace);
+        }
         self.constants.extend(&out.constants);
         self.hash(index);
-        if self.fragments.len() > self.buckets.len() {
-            self.expect(self.fragments.len());
-            self.rehash(2 * self.fragments.len());
+        if self.fragments.len() > self.buckets.len()
+            && 2 * self.buckets.len() <= self.buckets.capacity()
+        {
+            self.rehash(self.fragments.len());
         }
 
         self.code_used = out.end() - code;
@@ -306,7 +357,7 @@ impl Cache {
             self.links.push(Link { pc, jump_end, next: 0, kind, leads_back });
         }
         self.write_stubs();
-        invariant!(self.links.is_whole() && self.saved.is_whole() && self.constants.is_whole());
+        invariant!(self.constants.is_whole());
         for (link, exit) in (first_link..).zip(out.exits.iter()) {
             if let ExitKind::To(entry) = exit.kind
                 && let Some(target) = self.find(exit.pc, entry)
@@ -320,7 +371,7 @@ impl Cache {
 
     pub fn exit(&self, link: usize) -> Exit {
         let Link { pc, jump_end, kind, .. } = self.links[link];
-        Exit { kind, pc, jump_end: self.addresses.code + u64::from(jump_end) }
+        Exit { kind, pc, jump_end: self.code() + u64::from(jump_end) }
     }
 
     pub fn known_exit(&self, link: usize) -> Option<Exit> {
@@ -334,7 +385,7 @@ impl Cache {
 
     /// The exit whose stub holds `address`.
     pub fn exit_at(&self, address: u64) -> Option<Exit> {
-        self.known_exit((address.checked_sub(self.stub(0))? / STUB_BYTES) as usize)
+        self.known_exit(self.addresses.layout.link_at(address)?)
     }
 
     /// Makes an exit lead straight to `target`, unless another thread just has.
@@ -362,7 +413,9 @@ impl Cache {
     /// its next exit.
     pub fn forget(&mut self, range: &Range<u64>) {
         self.archive.forget(range);
-        self.audit.forget(range);
+        if self.is_audited {
+            self.audit.forget(range);
+        }
         for batch in 0..self.bounds.len() {
             if !self.bounds[batch].may_overlap(range) {
                 continue;
@@ -413,7 +466,7 @@ impl Cache {
 
     /// The fragment, alive or not, that holds `address`.
     pub fn fragment_at(&self, address: u64) -> Option<usize> {
-        let offset = address.checked_sub(self.addresses.code).filter(|&at| at < self.code_used)?;
+        let offset = address.checked_sub(self.code()).filter(|&at| at < self.code_used)?;
         self.fragments
             .partition_point(|fragment| u64::from(fragment.origin) <= offset)
             .checked_sub(1)
@@ -436,9 +489,10 @@ impl Cache {
         counters: &mut Counters,
     ) -> &[u8] {
         let fragment = &self.fragments[index];
-        placement.origin = self.addresses.code + u64::from(fragment.origin);
+        placement.origin = self.code() + u64::from(fragment.origin);
         placement.exact_fault_flags = fragment.has(EXACT_FAULT_FLAGS);
         placement.is_near = fragment.has(NEAR);
+        placement.prefetched_table = self.table_if(fragment.has(PREFETCHES));
         counters.first = fragment.first_counter as usize;
         counters.dirty = counters.dirty.filter(|_| fragment.has(MARKS_DIRTY));
         self.saved_bytes(index)

@@ -26,18 +26,21 @@ use crate::work::Count;
 
 /// More than the copy of any trace needs.
 pub const MAX_CODE: usize = MAX_STEPS * 448;
+pub const MAX_FIXUPS: usize = MAX_STEPS + 3;
 pub const MAX_EXITS: usize = MAX_STEPS + 6;
 
 /// Where a fragment goes, where the thread's data is, and which variant of the code is wanted.
 #[derive(Clone, Copy, Default)]
 pub struct Placement {
     pub origin: u64,
-    /// The stub of the first exit; the others follow, [`STUB_BYTES`] apart.
+    /// The stub of the first exit; each other is [`STUB_BYTES`] below the last.
     pub first_stub: u64,
     /// Where the first constant will be.
     pub first_constant: u64,
     /// The address of the word that [`Stubs`](super::stubs::Stubs) keep for jumps through the table.
     pub jump_table: u64,
+    /// That table itself, if a call is to fetch the entry that its return will need; or else 0.
+    pub prefetched_table: u64,
     /// A byte for each system call, which is not 0 if the engine must see it.
     pub syscall_filter: u64,
     /// The `Leave` gate goes on natively, and does not come to the engine.
@@ -82,7 +85,7 @@ pub struct Output {
     /// Addresses that the code reads.
     pub constants: List<u64, MAX_STEPS>,
     /// Where the code depends on the address of its source.
-    pub fixups: List<(u64, Fixup), { MAX_STEPS + 2 }>,
+    pub fixups: List<(u64, Fixup), MAX_FIXUPS>,
     /// The guest's state at the address to describe.
     pub point: Point,
     pub products: Products,
@@ -199,7 +202,7 @@ impl Emitter<'_> {
     /// Jumps to a new exit, and returns the address of its stub.
     #[inline(always)]
     pub fn exit(&mut self, opcode: &[u8], kind: ExitKind, pc: u64) -> u64 {
-        let stub = self.placement.first_stub + self.out.exits.len() as u64 * STUB_BYTES;
+        let stub = self.placement.first_stub.wrapping_sub(self.out.exits.len() as u64 * STUB_BYTES);
         self.out.asm.pad_for_patching(opcode);
         self.out.asm.jump(opcode, stub);
         self.out.exits.push(Exit { kind, pc, jump_end: self.out.asm.here() });

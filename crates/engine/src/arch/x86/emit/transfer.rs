@@ -6,6 +6,7 @@
 
 use super::{Emitter, Free};
 use crate::arch::x86::asm::{JMP, JRCXZ, R11, RCX, SYSCALL};
+use crate::arch::x86::link::jump_table_index;
 use crate::arch::x86::point::Point;
 use crate::arch::x86::step::{Flow, Step};
 use crate::arch::{Cost, Entry, ExitKind, Fixup, Gate};
@@ -89,6 +90,14 @@ impl Emitter<'_> {
     }
 
     fn push_return(&mut self, address: u64) {
+        // In a large program the return is often mispredicted, and then waits for the entry.
+        if self.placement.prefetched_table != 0 {
+            let entry = self.placement.prefetched_table + 8 * jump_table_index(address) as u64;
+            self.out.asm.relative(&[0x0f, 0x18, 0x0d], entry, &[]); // prefetcht0
+            if address > u32::MAX.into() {
+                self.fix_up(Fixup::Slot, 4);
+            }
+        }
         let asm = &mut self.out.asm;
         if address <= i32::MAX as u64 {
             asm.bytes(&[0x68]);
