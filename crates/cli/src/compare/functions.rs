@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use hwtally_report::profile::names::across_builds;
 use hwtally_report::{Function, Number, Record, Report};
 use serde::Serialize;
 
@@ -39,7 +40,7 @@ pub fn most_changed<'a>(
             continue;
         };
         let share = |(function, sums): (&&'a Function, [Sum; 2])| {
-            let Function { name, object, .. } = function;
+            let (name, object) = (across_builds(&function.name), &function.object);
             // Ratios do not add up, and a function that did not run has none.
             let [base, new] = sums.map(|sum| sum.value.filter(|_| !is_metric || sum.entries == 1));
             let (base, new) = (base?, new?);
@@ -93,7 +94,7 @@ impl<'a> Pairs<'a> {
         let common = &objects(base) & &objects(new);
         let (mut functions, mut known) = (Vec::new(), HashMap::with_capacity(new.functions.len()));
         let mut place = |function: &'a Function| {
-            let key = (&function.name, common.get(file_name(&function.object)));
+            let key = (across_builds(&function.name), common.get(file_name(&function.object)));
             *known.entry(key).or_insert_with(|| {
                 functions.push(function);
                 functions.len() - 1

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use hwtally_report::profile::names::{Script, shortened};
+use hwtally_report::profile::names::{across_builds, shortened};
 use hwtally_report::profile::{Cost, Measure, RECURSION};
 use hwtally_report::{Number, Profile};
 use serde::Serialize;
@@ -99,19 +99,14 @@ fn join(profiles: [&Profile; 2]) -> Vec<Path<'_>> {
     let (mut paths, mut known) = (vec![Path::default()], HashMap::new());
     for (side, profile) in profiles.into_iter().enumerate() {
         let (tree, is_own) = (profile.tree(), profile.own_functions());
-        // Neither the folder of a script nor how far a JIT has compiled it makes another function.
-        let key = |name| Script::of(name).map_or(name, |script: Script| script.function);
-        let keys: Vec<_> =
-            profile.functions().map(|function| key(profile.name(function))).collect();
         let mut joined: Vec<usize> = Vec::with_capacity(tree.nodes.len());
         for node in &tree.nodes {
-            let (name, own_key) = (profile.name(node.function), keys[node.function.index()]);
+            let name = across_builds(profile.name(node.function));
             let parent = node.parent.map_or(ROOT, |parent| joined[parent]);
-            let is_recursion =
-                parent != ROOT && (name == RECURSION || key(paths[parent].name) == own_key);
+            let is_recursion = parent != ROOT && (name == RECURSION || paths[parent].name == name);
             let at = match is_recursion {
                 true => parent,
-                false => *known.entry((parent, own_key)).or_insert_with(|| {
+                false => *known.entry((parent, name)).or_insert_with(|| {
                     let (at, is_inlined) = (paths.len(), node.is_inlined);
                     paths[parent].children.push(at);
                     paths.push(Path {
@@ -189,10 +184,7 @@ fn outline(steps: &[&Path]) -> String {
     let is_shown = |&(at, step): &(usize, &&Path)| {
         at + 1 == steps.len() || if has_own { step.is_own } else { !step.is_inlined }
     };
-    let name = |(_, step): (_, &&Path)| match Script::of(step.name) {
-        Some(script) if !script.function.is_empty() => script.function.to_owned(),
-        _ => shortened(step.name).into_owned(),
-    };
+    let name = |(_, step): (_, &&Path)| shortened(step.name).into_owned();
     let mut names: Vec<_> = steps.iter().enumerate().filter(is_shown).map(name).collect();
     if names.len() > LAST + 2 {
         names.splice(1..names.len() - LAST, ["…".to_owned()]);

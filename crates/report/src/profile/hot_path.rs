@@ -5,7 +5,6 @@
 //! leads back to the user's (start-up, callbacks, interpreters), and the middle of long chains. Of
 //! the rest the costliest are shown, the user's before a library's insides.
 
-use super::names::Script;
 use super::parts::Sums;
 use super::{Cost, FunctionId, Measure, Profile, RECURSION, Tree};
 
@@ -48,8 +47,6 @@ struct Pruner<'a> {
     is_own: Vec<bool>,
     /// By node.
     facts: Vec<Facts>,
-    /// For each function, the first that a user would take for the same.
-    alike: Vec<FunctionId>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -106,7 +103,7 @@ impl Profile {
 impl<'a> Pruner<'a> {
     fn new(profile: &'a Profile, measure: &Measure) -> Self {
         let (tree, is_own) = (profile.tree(), profile.own_functions());
-        let scripts: Vec<_> = profile.functions().map(|f| Script::of(profile.name(f))).collect();
+        let scripts: Vec<_> = profile.functions().map(|f| profile.script(f)).collect();
         let mut facts = vec![Facts::default(); tree.nodes.len()];
         for (at, node) in tree.nodes.iter().enumerate().rev() {
             let weight = measure.weight(&node.inclusive);
@@ -121,17 +118,12 @@ impl<'a> Pruner<'a> {
             let own_links = next.map_or(0, |&next| facts[next].own_links + own);
             facts[at] = Facts { weight, leads_on, is_link: next.is_some(), own_links };
         }
-        let mut firsts = rustc_hash::FxHashMap::default();
-        let first = |(function, script): (FunctionId, &Option<Script<'a>>)| {
-            script.map_or(function, |script| *firsts.entry(script).or_insert(function))
-        };
-        let alike = profile.functions().zip(&scripts).map(first).collect();
-        Self { profile, tree, is_own, facts, alike }
+        Self { profile, tree, is_own, facts }
     }
 
     /// What may be shown under `shown[parent]`, to which this adds its recursive calls.
     fn branches(&self, shown: &mut [Branch], parent: Option<usize>) -> Vec<Branch> {
-        let Self { profile, tree, is_own, facts, alike } = self;
+        let Self { profile, tree, is_own, facts } = self;
         let callers = std::iter::successors(parent, |&at| shown[at].parent);
         let callers: Vec<_> = callers.map(|at| shown[at].step.function).collect();
         let is_in_own = callers.first().is_some_and(|caller| is_own[caller.index()]);
@@ -146,7 +138,7 @@ impl<'a> Pruner<'a> {
                         profile.name(tree.nodes[child].function).starts_with("std::rt::")
                     });
                 is_shim || parent.is_some() && facts.own_links > LAST_LINKS
-            } else if Script::of(name).is_some() {
+            } else if profile.script(function).is_some() {
                 !is_in_own && facts.is_link
             } else {
                 tree.nodes[at].is_inlined
@@ -162,7 +154,7 @@ impl<'a> Pruner<'a> {
         let mut pending: Vec<_> = firsts.into_iter().map(|&at| (at, false)).collect();
         let (mut costs, mut joined) = (Sums::default(), Vec::<(Vec<_>, bool)>::new());
         while let Some((at, is_indirect)) = pending.pop() {
-            let (node, function) = (&tree.nodes[at], alike[tree.nodes[at].function.index()]);
+            let (node, function) = (&tree.nodes[at], tree.nodes[at].function);
             if is_passed_over(at, function) {
                 let is_recursion = callers.first() == Some(&function);
                 if let Some(parent) = parent.filter(|_| is_recursion) {

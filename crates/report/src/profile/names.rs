@@ -17,16 +17,13 @@ const CLONES: [&str; 7] = [".cold", ".part.", ".isra.", ".constprop.", ".lto_pri
 /// let function = "int shape::area<float>(int, double) const";
 /// assert!([function, "shape::area", "area"].iter().all(|typed| is_named(function, typed)));
 /// assert!(!is_named(function, "rea") && !is_named(function, "shape"));
-/// assert!(is_named("py::dedupe:/srv/app.py", "dedupe"));
+/// assert!(is_named("Tree.walk", "walk"));
 /// ```
 pub fn is_named(function: &str, typed: &str) -> bool {
     let ends = |name: &str| {
         let path = name.strip_suffix(typed);
         path.is_some_and(|path| path.is_empty() || path.ends_with([':', '.', '/']))
     };
-    if let Some(script) = Script::of(function) {
-        return function == typed || ends(script.function) || shortened(function) == typed;
-    }
     // Most names are turned away here, before they are taken apart.
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let word = typed.split(|c| !is_word(c)).find(|word| !word.is_empty());
@@ -51,10 +48,7 @@ pub fn shortened(function: &str) -> Cow<'_, str> {
     if function.len() <= LONGEST {
         return function.into();
     }
-    let short = match Script::of(function) {
-        Some(Script { file, .. }) => function.replacen(file, file_name(file), 1),
-        None => outline(function, "…"),
-    };
+    let short = outline(function, "…");
     let excess = short.chars().count().saturating_sub(LONGEST);
     if excess == 0 {
         return short.into();
@@ -70,9 +64,6 @@ pub fn file_name(path: &str) -> &str {
 
 /// The name with its path and nothing else.
 pub(super) fn bare(function: &str) -> String {
-    if let Some(script) = Script::of(function) {
-        return script.function.into();
-    }
     let mut name = outline(function, "");
     name.truncate(CLONES.iter().filter_map(|clone| name.find(clone)).min().unwrap_or(name.len()));
     name
@@ -157,41 +148,16 @@ fn bracketed(text: &str) -> usize {
     end.map_or(text.len(), |(at, _)| at + 1)
 }
 
-/// A function of a script, whose runtime puts the source file into the name.
+/// The name by which two builds know a function. Code with no symbol goes by its address, which
+/// another build does not share, so all such code is one.
 ///
 /// ```
-/// use hwtally_report::profile::names::Script;
+/// use hwtally_report::profile::names::across_builds;
 ///
-/// let script = Script::of("JS:*dedupe /srv/app.js:12:16").expect("it is V8's form");
-/// assert_eq!((script.function, script.file, script.line), ("dedupe", "/srv/app.js", Some(12)));
+/// assert_eq!(["0x1a2b0 (no symbol)", "main"].map(across_builds), ["(no symbol)", "main"]);
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Script<'a> {
-    /// Its name in the script, which may be empty.
-    pub function: &'a str,
-    /// The script.
-    pub file: &'a str,
-    /// The line on which it begins.
-    pub line: Option<u32>,
-}
-
-impl<'a> Script<'a> {
-    /// Takes apart Python's `py::NAME:FILE`, and V8's `JS:*NAME FILE:LINE:COLUMN`.
-    pub fn of(name: &'a str) -> Option<Self> {
-        if let Some(rest) = name.strip_prefix("py::") {
-            let (function, file) =
-                rest.split_once(':').filter(|(_, file)| !file.starts_with(':'))?;
-            return Some(Self { function, file, line: None });
-        }
-        let (rest, column) = name.rsplit_once(':')?;
-        column.parse::<u32>().ok()?;
-        let (rest, line) = rest.rsplit_once(':')?;
-        let (function, file) = rest.split_once(' ')?;
-        let function = function.split_once(':').map_or(function, |(_, function)| function);
-        let function = function.trim_start_matches(['*', '~', '^', '+', '\'']);
-        let file = file.strip_prefix("file://").unwrap_or(file);
-        Some(Self { function, file, line: Some(line.parse().ok()?) })
-    }
+pub fn across_builds(function: &str) -> &str {
+    function.strip_prefix("0x").and_then(|rest| rest.split_once(' ')).map_or(function, |it| it.1)
 }
 
 /// A name that no function has, and those that it most resembles.
@@ -274,8 +240,6 @@ mod tests {
             ("app::dups::{closure#0}", "app::dups::{closure#0}"),
             ("net/http.(*Server).Serve", "net/http.Server.Serve"),
             ("int App.fib(int)", "App.fib"),
-            ("py::Tree.walk:/srv/a b.py", "Tree.walk"),
-            ("JS:~fib /srv/a b.js:2:13", "fib"),
             ("(PLT)", "(PLT)"),
         ] {
             assert_eq!(bare(whole), expected);
@@ -290,12 +254,11 @@ mod tests {
         for typed in ["", "alid", "val", "string", "std::string", "cold"] {
             assert!(!is_named("app::valid(std::string) [clone .cold]", typed), "{typed}");
         }
-        assert!(!is_named("py::dedupe:/srv/app.py", "py"));
     }
 
     #[test]
     fn any_text_is_shortened_to_the_limit() {
-        let pieces = ["<", ">", "(", ")", "::", " ", "operator", "計", ".", "[abi:", "py::", ":1"];
+        let pieces = ["<", ">", "(", ")", "::", " ", "operator", "計", ".", "[abi:"];
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
             let name: String =

@@ -1,6 +1,6 @@
 //! What the tables of a profile share: their numbers, and the choice of their rows.
 
-use hwtally_report::profile::names::{Script, file_name, shortened};
+use hwtally_report::profile::names::{file_name, shortened};
 use hwtally_report::profile::{Cost, FunctionId, Measure};
 use hwtally_report::text::{Align, Columns, grouped};
 use hwtally_report::{Number, Profile};
@@ -119,17 +119,11 @@ impl<'a> Cells<'a> {
     }
 
     pub fn name(&self, function: FunctionId) -> String {
-        let name = self.profile.name(function);
-        match Script::of(name) {
-            Some(Script { function: "", .. }) => "(anonymous)".into(),
-            Some(script) => script.function.into(),
-            None => shortened(name).into(),
-        }
+        shortened(self.profile.name(function)).into()
     }
 
-    /// The name of the file that holds a function: its script, or else its object.
+    /// The name of the file that holds a function.
     pub fn object(&self, function: FunctionId) -> &'a str {
-        let script = Script::of(self.profile.name(function));
-        file_name(script.map_or(self.profile.object(function), |script| script.file))
+        file_name(self.profile.object(function))
     }
 }
