@@ -5,6 +5,7 @@ mod changing;
 mod cores;
 mod extensions;
 mod functions;
+mod generated;
 mod guest;
 mod known;
 mod launching;
@@ -56,6 +57,7 @@ pub fn trials() -> Vec<Trial> {
         known::trials,
         models::trials,
         functions::trials,
+        generated::trials,
         sanitizers::trials,
         soak::trials,
     ]

@@ -186,16 +186,17 @@ fn kept(range: gimli::Range) -> Option<Range<u64>> {
     Some(range.begin..range.end).filter(|code| code.start != 0 && !code.is_empty())
 }
 
+/// Reads the sections that lines and calls need, each by its `name`.
 fn load(file: &ElfFile, name: fn(SectionId) -> Option<&'static str>, faults: &Faults) -> Sections {
-    let Ok(sections) =
-        Sections::load(|id| Ok::<_, Infallible>(section(file, id, name(id), faults)));
+    use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
+    let unneeded = [DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes];
+    let Ok(sections) = Sections::load(|id| {
+        Ok::<_, Infallible>(section(file, name(id).filter(|_| !unneeded.contains(&id)), faults))
+    });
     sections
 }
 
-/// Empty if the file has none, or it is damaged, or neither lines nor calls need it.
-fn section(file: &ElfFile, id: SectionId, name: Option<&str>, faults: &Faults) -> Bytes {
-    use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
-    let unneeded = [DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes];
-    let name = name.filter(|_| !unneeded.contains(&id));
+/// Empty if the file has none, or it is damaged.
+fn section(file: &ElfFile, name: Option<&str>, faults: &Faults) -> Bytes {
     name.and_then(|name| faults.check(name, file.section(name))).unwrap_or_else(|| file.empty())
 }

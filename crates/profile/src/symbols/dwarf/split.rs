@@ -64,8 +64,7 @@ impl SplitFiles {
     fn package(&self, faults: &Faults) -> Option<&DwarfPackage<Bytes>> {
         let read = || {
             let file = ElfFile::open(&self.program.with_added_extension("dwp"))?;
-            let section =
-                |id: SectionId| gimli::Result::Ok(section(&file, id, id.dwo_name(), faults));
+            let section = |id: SectionId| gimli::Result::Ok(section(&file, id.dwo_name(), faults));
             faults.check(".debug_cu_index", DwarfPackage::load(section, file.empty()).ok())
         };
         self.package.get_or_init(read).as_ref()
