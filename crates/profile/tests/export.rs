@@ -161,7 +161,7 @@ fn firefox_gets_each_stack_with_its_whole_count() {
     let look_up = |table: &str, column: &str, index: usize| {
         thread[table][column][index].as_u64().map(|number| number as usize)
     };
-    let mut counts = BTreeMap::<Vec<&str>, usize>::new();
+    let mut counts = BTreeMap::<Vec<&str>, u64>::new();
     for sample in 0..thread["samples"]["length"].as_u64().unwrap() as usize {
         let outer = |&stack: &usize| look_up("stackTable", "prefix", stack);
         let names =
@@ -171,11 +171,11 @@ fn firefox_gets_each_stack_with_its_whole_count() {
                 thread["stringArray"][look_up("funcTable", "name", function)?].as_str()
             });
         let names = names.map(Option::unwrap).collect();
-        *counts.entry(names).or_default() += look_up("samples", "weight", sample).unwrap();
+        *counts.entry(names).or_default() += look_up("samples", "weight", sample).unwrap() as u64;
     }
     let deepest = [r"find\nit", r"find\nit", "next<[u8; 4]>", "main"];
-    let expected = [5_000_000_000_u64, 300, 20, 1].into_iter().enumerate();
-    let expected = expected.map(|(skipped, count)| (deepest[skipped..].to_vec(), count as usize));
+    let expected = [5_000_000_000, 300, 20, 1].into_iter().enumerate();
+    let expected = expected.map(|(skipped, count)| (deepest[skipped..].to_vec(), count));
     assert_eq!(counts, expected.collect());
 }
 

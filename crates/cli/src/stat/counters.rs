@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 
 use hwtally::catalog::split_list;
 use hwtally::command::{self, Launch, Session};
-use hwtally::{Counter, Reading, Tally, Target, ThreadTally};
+use hwtally::{Reading, Tally, Target, ThreadTally};
 use hwtally_report::{Cause, Reason, Record, Thread, reason};
 
-use super::{Args, profile};
+use super::part::Part;
+use super::{Args, phases, profile};
 use crate::failure::Failure;
 use crate::launch::open_files;
 
@@ -30,41 +31,6 @@ pub struct Counters {
     was_enabled: bool,
     /// The events that `--control` was told to switch alone.
     set_apart: BTreeSet<String>,
-}
-
-/// The counter runs throughout. What it counts while counting is disabled is left out afterwards.
-struct Part {
-    counter: Counter,
-    /// The latest reading as the counter gave it, and with only the phases.
-    whole: Reading,
-    latest: Reading,
-    /// The same two at the last switch.
-    switched: Option<(Reading, Reading)>,
-    /// The reading before, unless `latest` is the first.
-    earlier: Option<Reading>,
-    has_read: bool,
-}
-
-impl Part {
-    fn new(counter: Counter) -> Self {
-        let (whole, latest) = (counter.reading(), counter.reading());
-        Self { counter, whole, latest, switched: None, earlier: None, has_read: false }
-    }
-
-    fn read(&mut self, last: bool, is_enabled: bool) -> Result<(), Failure> {
-        let read = if last { Counter::end_into } else { Counter::read_into };
-        read(&mut self.counter, &mut self.whole)?;
-        let now = &self.whole;
-        let latest = match (&self.switched, is_enabled) {
-            (None, true) => now.clone(),
-            (None, false) => now.since(now),
-            (Some((then, phases)), true) => command::followed_by(phases, then, now),
-            (Some((_, phases)), false) => command::followed_by(phases, now, now),
-        };
-        let earlier = std::mem::replace(&mut self.latest, latest);
-        self.earlier = std::mem::replace(&mut self.has_read, true).then_some(earlier);
-        Ok(())
-    }
 }
 
 impl Counters {
@@ -202,16 +168,15 @@ impl Counters {
         if let (Some(session), true) = (&session, is_enabled) {
             session.switch(true);
         }
-        for part in &mut self.parts {
-            part.switched = Some((part.whole.clone(), part.latest.clone()));
-        }
+        self.parts.iter_mut().for_each(Part::note_switch);
         self.enabled_since = is_enabled.then_some(now);
         Ok(())
     }
 
-    pub fn begin(&mut self, is_enabled: bool) -> Result<(), Failure> {
-        if let (Some(session), false) = (self.session(), is_enabled) {
-            session.switch(false);
+    pub fn begin(&mut self, phases: &phases::Args) -> Result<(), Failure> {
+        let is_enabled = phases.starts_enabled();
+        if let (Some(session), true) = (self.session(), phases.are_wanted()) {
+            session.switch(is_enabled);
         }
         self.enabled_since = is_enabled.then(Instant::now);
         Ok(self.parts.iter_mut().try_for_each(|part| part.counter.begin())?)
@@ -242,10 +207,7 @@ impl Counters {
         let disabled = (!self.was_enabled).then(|| {
             reason(Cause::NotCounted, "counting was disabled", "see the intervals of a phase")
         });
-        self.values(disabled, |part| match &part.earlier {
-            Some(earlier) => part.latest.since(earlier),
-            None => part.latest.clone(),
-        })
+        self.values(disabled, Part::since_last_read)
     }
 
     /// With a reason why they are `uncounted`, all are missing.

@@ -5,6 +5,7 @@ mod control;
 mod counters;
 mod functions;
 mod output_file;
+mod part;
 mod perf_layout;
 mod phases;
 pub mod profile;
@@ -129,7 +130,7 @@ impl Series<'_> {
         profile.iter().for_each(|profile| profile.watch(&counters));
         let stdin = input.begin_run()?;
         let start = Instant::now();
-        counters.begin(args.phases.starts_enabled())?;
+        counters.begin(&args.phases)?;
         let mut running = match args.command.is_empty() {
             true => Running::watch(&args.pid, &args.tid),
             false => {

@@ -105,6 +105,8 @@ pub struct Ledger {
     pub records_origins: AtomicBool,
     /// The launcher wants nothing of the tables that are started now.
     pub is_disabled: AtomicBool,
+    /// It may change that, and so nudge a thread at any time.
+    pub has_phases: AtomicBool,
     /// With the models on.
     pub geometry: Option<Geometry>,
     /// The slots that the file has room for, and that were ever used.

@@ -47,13 +47,14 @@ impl<H: Host> Context<H> {
     pub(super) fn takes_as_nudge(
         &self,
         process: &mut Process<H>,
-        frame: &Frame,
+        frame: &mut Frame,
         thunk: &Thunk,
     ) -> bool {
         // SAFETY: the kernel fills the information, as the action for this signal always asks.
         let is_nudge = thunk.signal == SIGNAL && unsafe { (*frame.info()).address } == MARK;
         if is_nudge {
             reinstate(thunk);
+            frame.restart_interrupted_call(&self.state);
             process.caches.of(self).cache.park_all();
         }
         is_nudge

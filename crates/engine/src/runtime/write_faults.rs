@@ -29,7 +29,7 @@ impl<H: Host> Context<H> {
         // SAFETY: the caller's promise.
         unsafe {
             if thunk.signal == SIGSEGV && self.takes_as_write(process, &mut *frame)
-                || self.takes_as_nudge(process, &*frame, thunk)
+                || self.takes_as_nudge(process, &mut *frame, thunk)
             {
                 return Verdict::Resume(frame);
             } else if !self.arming.is_armed && !thunk.catches_writes() {

@@ -72,6 +72,20 @@ HELPER(spinner) {
 }
 HELPER(deaf_spinner) { mask(SIG_BLOCK, SIGXCPU), spinner(); }
 
+// A thread that computes for about as long as the launcher waits before it nudges, and then sleeps.
+static void compute_and_nap(void) {
+    for (u64 seed = 1;; seed = seed * 6364136223846793005 + 1) {
+        long time[2] = {0, 100000};
+        work(4000000 + (seed >> 41));
+        check(sys(nanosleep, time) == 0);
+    }
+}
+HELPER(napper) {
+    static struct thread thread;
+    set_up(), spawn(&thread, compute_and_nap);
+    for (int i = 0; i < rounds / 10; i++) phase(1);
+}
+
 HELPER(killed_afterwards) {
     static struct thread thread;
     set_up(), phase(rounds), spawn(&thread, spin), ask_spinner(), signal_self(SIGKILL);

@@ -23,6 +23,7 @@ pub fn trials() -> Vec<Trial> {
         trial("phases::intervals_and_threads", intervals_and_threads),
         trial("phases::with_models", with_models),
         trial("phases::spinner", spinner),
+        trial("phases::no_nudge_ends_a_sleep", no_nudge_ends_a_sleep),
         trial("phases::spinner_that_blocks_signals", deaf_spinner),
     ];
     trials.extend(others);
@@ -100,6 +101,12 @@ fn spinner() -> Verdict {
     for way in WAYS {
         assert_eq!(counted("spinner", 1, way).count("multiplies"), 10 * 1000, "{way:?}");
     }
+    Ok(())
+}
+
+fn no_nudge_ends_a_sleep() -> Verdict {
+    let outcome = counted("napper", 2, WAYS[1]).outcome;
+    assert_eq!(outcome.status, 0, "{outcome:?}");
     Ok(())
 }
 

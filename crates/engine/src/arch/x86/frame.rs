@@ -7,6 +7,7 @@ use std::arch::asm;
 use std::mem::offset_of;
 use std::ops::Range;
 
+use super::abi::SYSCALL_BYTES;
 use super::alternate_stack::AlternateStack;
 use super::asm::{R8, R11, RAX, RCX, RDI, RDX, RSI, RSP};
 use super::shadow_stack;
@@ -138,6 +139,16 @@ impl Frame {
     /// Whether the thread has done nothing since it resumed from `state`.
     pub fn shows(&self, state: &State) -> bool {
         self.pc == state.next && self.all_registers() == state.registers
+    }
+
+    /// If its signal has made a fragment's system call fail, has restoring it make that call again.
+    /// Only a call that came to the engine first has left its number in `state`.
+    pub fn restart_interrupted_call(&mut self, state: &State) {
+        let has_failed = self.register(RAX).cast_signed() == (-libc::EINTR).into();
+        if state.intercept_all != 0 && has_failed && self.register(RCX) == self.pc {
+            self.registers[SLOTS[RAX]] = state.registers[RAX];
+            self.pc -= SYSCALL_BYTES;
+        }
     }
 
     /// Why the code that it shows cannot go on in a cache.

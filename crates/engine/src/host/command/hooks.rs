@@ -117,6 +117,8 @@ impl Command {
         if context.records_origins && process.lineage.id() == 0 {
             process.lineage.begin();
         }
+        // A nudge may interrupt any system call, which can then be made again.
+        context.state.intercept_all |= u64::from(self.ledger.has_phases.load(Relaxed));
         context.hosted.exec_scratch = None;
         Ok(context)
     }

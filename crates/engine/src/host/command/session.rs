@@ -105,7 +105,8 @@ impl Session {
         rest.wait(self.0.ledger(), &self.0.file);
     }
 
-    /// Enables or disables counting, which starts enabled. Call it after [`Session::attribute`].
+    /// Enables or disables counting. The first call must come after [`Session::attribute`], and before
+    /// the command starts. With none, all is counted.
     pub fn switch(&self, is_enabled: bool) {
         if self.0.attribution().is_some() {
             return tables::announce(self.0.ledger(), is_enabled);

@@ -56,6 +56,7 @@ pub fn renew(context: &mut Context, process: &mut Process) {
 
 /// For the launcher. Returns when each thread has a new table, or will before it runs the guest.
 pub fn announce(ledger: &Ledger, is_enabled: bool) {
+    ledger.has_phases.store(true, Relaxed);
     ledger.is_disabled.store(!is_enabled, SeqCst);
     // Says whether the thread is computing.
     let leave_notice = |index| {
@@ -79,7 +80,7 @@ pub fn announce(ledger: &Ledger, is_enabled: bool) {
         }
         late.retain(|entry @ (_, slot)| {
             let Some(ids) = task::ids(slot) else { return true };
-            // A nudge that found the thread in a system call would interrupt that.
+            // A system call that has done a part of its work would be cut short by it.
             nudge::send_if(ids, || is_late(entry));
             let Task { state, milliseconds } = Task::look_at(ids);
             if milliseconds > *first_times.entry(ids).or_insert(milliseconds) + MOST_LATE {
