@@ -63,10 +63,12 @@ struct Record {
 }
 
 impl Record {
+    fn is_written(&self, when: When) -> bool {
+        self.written.nanoseconds <= when.nanoseconds && self.written.map_length <= when.map_length
+    }
+
     fn holds(&self, when: When) -> bool {
-        let When { nanoseconds, map_length } = self.written;
-        nanoseconds <= when.nanoseconds && map_length <= when.map_length
-            || self.ran_early.is_some_and(|time| time <= when.nanoseconds)
+        self.is_written(when) || self.ran_early.is_some_and(|time| time <= when.nanoseconds)
     }
 }
 
@@ -96,6 +98,11 @@ impl JitLog {
             function.line = Some(line.clone());
         }
         Some(function)
+    }
+
+    /// Whether the record that [`JitLog::find`] goes by had been written by then.
+    pub fn had_named(&self, address: u64, when: When) -> bool {
+        self.around(address, when).0.is_some_and(|index| self.records[index].is_written(when))
     }
 
     /// The last record of `address` that holds then, and the first after it.

@@ -113,18 +113,15 @@ impl Jits {
         of.0.iter().any(|&index| !self.all[index].dumps.is_empty())
     }
 
-    /// What a process has not named, it may have from the one that it was forked from.
-    pub fn find(&self, of: &Lineage, address: u64, mut moment: Moment) -> Option<JitFunction> {
-        for &index in &of.0 {
-            let jit = &self.all[index];
-            if let Some(found) =
-                jit.logs().all.iter().find_map(|log| log.find(address, when(moment)))
-            {
-                return Some(found);
-            }
-            moment = jit.process.start;
-        }
-        None
+    /// What a process had not named by then, it may have from the one that it was forked from.
+    pub fn find(&self, of: &Lineage, address: u64, moment: Moment) -> Option<JitFunction> {
+        let jits = of.0.iter().map(|&index| &self.all[index]);
+        let moments = [moment].into_iter().chain(jits.clone().map(|jit| jit.process.start));
+        let logs = jits
+            .zip(moments)
+            .flat_map(|(jit, moment)| jit.logs().all.iter().map(move |log| (log, when(moment))));
+        let in_time = logs.clone().find(|&(log, when)| log.had_named(address, when));
+        in_time.into_iter().chain(logs).find_map(|(log, when)| log.find(address, when))
     }
 
     /// Whether any of these processes has named any code.
