@@ -152,6 +152,7 @@ fn a_name_that_matches_nothing_is_an_error_with_the_nearest() {
         ("report base.json --object libm", "has app, libc.so.6"),
         ("report base.json --thread 9", "has 7 (app), 8 (pool)"),
         ("report base.json --process cc1", "has 7 (app)"),
+        ("report base.json -e loads", "it has instructions"),
         ("report base.json --top 0", "invalid value"),
         ("stat --focus main true", "add --by function"),
     ] {
@@ -226,5 +227,6 @@ fn a_list_of_an_earlier_release_takes_the_views_too() {
     );
     folder
         .shows("report old.json --focus _start", &["1,395 100.0% 7 100.0% own", "no call stacks"]);
+    folder.shows("report old.json -e L1-dcache-load-misses", &["function 7 100.0% tiny tiny.c:3"]);
     folder.shows("compare old.json base.json", &["only base.json has call stacks"]);
 }

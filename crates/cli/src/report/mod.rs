@@ -13,7 +13,7 @@ use hwtally_report::{Interval, Merger, Process, Report, Saved, SavedMap, whole_f
 
 use crate::failure::{Failure, Outcome};
 use crate::output;
-use crate::show::{View, csv};
+use crate::show::{View, choose_events, csv};
 
 /// A page of a thousand ranks' timelines would serve nobody.
 const MOST_TIMELINES: usize = 16;
@@ -31,8 +31,8 @@ pub struct Args {
     /// The form of the output
     #[arg(long, value_enum, default_value_t)]
     format: Form,
-    /// The events to write for another tool [default: all, or the first if it takes only one]
-    #[arg(short, long, value_name = "EVENT", value_delimiter = ',', conflicts_with = "html")]
+    /// The events of a profile to show, ranked by the first [default: all, or the first if the format takes only one]
+    #[arg(short, long, value_name = "EVENT", value_delimiter = ',')]
     event: Vec<String>,
 }
 
@@ -64,10 +64,6 @@ struct Results {
 
 pub fn run(args: &Args) -> Outcome {
     let is_export = !matches!(args.format, Form::Table | Form::Json | Form::Csv);
-    if !is_export && !args.event.is_empty() {
-        let message = "-e chooses the events of a profile that is written for another tool";
-        return Err(Failure::usage(message, "add --format folded, callgrind, pprof or firefox"));
-    }
     let files = files(&args.files)?;
     let mut results = Results::read(&files)?;
     let is_table = args.html.is_none() && args.format == Form::Table;
@@ -78,6 +74,9 @@ pub fn run(args: &Args) -> Outcome {
     }
     if is_export {
         return export::print(results.report, args.format, &args.event).map(|()| 0);
+    }
+    if !args.event.is_empty() {
+        choose_events(results.report.get_or_insert_default(), &args.event)?;
     }
     if let Some(page) = &args.html {
         return save_page(page, &files, &results);

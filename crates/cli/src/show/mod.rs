@@ -11,7 +11,7 @@ use hwtally_report::table::Table;
 use hwtally_report::text::{Align, Columns, grouped, printable};
 use hwtally_report::tree::{ACROSS_PROCESSES, RegionTable, across_processes, problems};
 use hwtally_report::{Interval, Record, Report, Thread, ratios};
-pub use view::View;
+pub use view::{View, choose_events};
 
 pub fn interval(Interval { time, elapsed, events, threads }: &Interval) -> String {
     let ratios = ratios(events);

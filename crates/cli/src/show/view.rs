@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use clap::builder::{NonEmptyStringValueParser, RangedU64ValueParser};
-use hwtally_report::Report;
 use hwtally_report::profile::{Filter, FilterError};
+use hwtally_report::{Profile, Report};
 
 use crate::failure::Failure;
 
@@ -75,12 +75,7 @@ impl View {
         if report.profile.is_none() {
             report.to_mut().migrate();
         }
-        let Some(mut profile) = report.profile.as_ref().map(Cow::Borrowed) else {
-            return Err(Failure::usage(
-                "there are no counts by function to choose from",
-                "measure with hwtally profile, or with hwtally stat --by function",
-            ));
-        };
+        let mut profile = report.profile.as_ref().map(Cow::Borrowed).ok_or_else(no_functions)?;
         let focus = Filter { functions: Vec::from_iter(self.focus.clone()), ..Filter::default() };
         for filter in [self.filter()].into_iter().chain((!is_table).then_some(focus)) {
             if filter != Filter::default() {
@@ -91,14 +86,34 @@ impl View {
             profile.find(focus).map_err(FilterError::from)?;
         }
         if let Cow::Owned(part) = profile {
-            let Report { profile, functions, .. } = report.to_mut();
-            if !functions.is_empty() {
-                *functions = part.function_list(functions.iter().any(|f| !f.lines.is_empty()));
-            }
-            *profile = Some(part);
+            set_profile(report.to_mut(), part);
         }
         Ok(report)
     }
+}
+
+/// Leaves only these events and metrics in the profile of `report`. The first ranks the tables.
+pub fn choose_events(report: &mut Report, names: &[String]) -> Result<(), Failure> {
+    report.migrate();
+    let profile = report.profile.take().ok_or_else(no_functions)?;
+    set_profile(report, profile.with_measures(names)?);
+    Ok(())
+}
+
+/// Keeps any list of functions in step with the profile.
+fn set_profile(report: &mut Report, profile: Profile) {
+    let listed = &mut report.functions;
+    if !listed.is_empty() {
+        *listed = profile.function_list(listed.iter().any(|function| !function.lines.is_empty()));
+    }
+    report.profile = Some(profile);
+}
+
+fn no_functions() -> Failure {
+    Failure::usage(
+        "there are no counts by function to choose from",
+        "measure with hwtally profile, or with hwtally stat --by function",
+    )
 }
 
 impl From<FilterError> for Failure {

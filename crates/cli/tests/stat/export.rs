@@ -78,7 +78,6 @@ fn what_cannot_be_written_is_refused() {
     let refusals = [
         ("--format pprof -e cycles", "give -e one of instructions, cache-misses"),
         ("--format folded -e instructions,cache-misses", "room for one event"),
-        ("--format csv -e instructions", "-e chooses the events of"),
     ];
     for (flags, words) in refusals {
         assert_refused(&report(flags, &[], None), words);

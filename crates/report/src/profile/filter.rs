@@ -163,6 +163,22 @@ impl Profile {
         Ok(part)
     }
 
+    /// This profile with only these of its [measures](Profile::measures), in this order.
+    ///
+    /// # Errors
+    /// If it lacks one.
+    pub fn with_measures(mut self, names: &[String]) -> Result<Self, FilterError> {
+        let find = |name: &String| {
+            self.values.iter().find(|value| value.name(&self) == name).cloned().ok_or_else(|| {
+                let known: Vec<_> = self.values.iter().map(|value| value.name(&self)).collect();
+                let message = format!("`{name}` is not in the profile");
+                FilterError { message, help: format!("it has {}", known.join(", ")) }
+            })
+        };
+        self.values = names.iter().map(find).collect::<Result<_, _>>()?;
+        Ok(self)
+    }
+
     /// The part that one of [`Profile::threads`] counted.
     #[must_use]
     pub fn of_thread(&self, thread: &Thread) -> Self {
