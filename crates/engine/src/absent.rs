@@ -24,7 +24,11 @@ pub mod command {
 
     #[allow(missing_docs, clippy::missing_safety_doc)]
     impl Session {
-        pub fn new(_repeatable: bool, _per_thread: bool) -> Result<Self, Loss> {
+        pub fn new(
+            _repeatable: bool,
+            _per_thread: bool,
+            _stacks: crate::Stacks,
+        ) -> Result<Self, Loss> {
             Err(Loss::Absent)
         }
 
@@ -34,7 +38,7 @@ pub mod command {
 
         pub fn sweep_in_background(&self) {}
 
-        pub fn attribute(&self, _locator: crate::SharedLocator) {}
+        pub fn attribute(&self, _: crate::SharedLocator, _: Option<crate::SharedRecorder>) {}
 
         pub fn wait_for_rest(&self) {}
 

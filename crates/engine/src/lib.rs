@@ -19,7 +19,7 @@
 //! | `counts`, `model` | counter tables and the ledger; the cache and branch models |
 //! | `os` | raw system calls, mappings, the lock, ELF files |
 //! | `arch` | all that depends on the instruction set |
-//! | `work`, `loss`, `reach`, `geometry`, `locator`, `fixed` | plain data |
+//! | `work`, `loss`, `reach`, `geometry`, `locator`, `recorder`, `fixed` | plain data |
 //!
 //! # In the guest's stead
 //!
@@ -37,6 +37,7 @@ mod geometry;
 mod locator;
 mod loss;
 mod reach;
+mod recorder;
 mod work;
 
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
@@ -61,9 +62,10 @@ pub use absent::*;
 pub use geometry::Geometry;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 pub use host::{command, in_process as thread};
-pub use locator::{Locator, Moment, Object, OldMap, Process, SharedLocator};
+pub use locator::{Boundary, Locator, Moment, Object, OldMap, Process, SharedLocator};
 pub use loss::Loss;
 pub use reach::Reach;
+pub use recorder::{Call, Recorder, SharedRecorder, Stacks, Way};
 pub use work::{Count, Counts, ThreadCounts, Totals};
 
 /// Whether this build has an engine.

@@ -81,6 +81,32 @@ impl Object {
     }
 }
 
+/// An offset in a file where a function starts, or where code starts or ceases to be wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Boundary(u64);
+
+impl Boundary {
+    /// `is_wanted` holds up to the next boundary.
+    pub fn new(offset: u64, starts_function: bool, is_wanted: bool) -> Self {
+        Self(offset << 2 | u64::from(starts_function) << 1 | u64::from(is_wanted))
+    }
+
+    /// Where it is.
+    pub fn offset(&self) -> u64 {
+        self.0 >> 2
+    }
+
+    /// Whether a jump here from another function is a tail call.
+    pub fn starts_function(&self) -> bool {
+        self.0 & 2 != 0
+    }
+
+    /// Whether the code from here on belongs to a function that is [wanted](crate::Stacks::Wanted).
+    pub fn is_wanted(&self) -> bool {
+        self.0 & 1 != 0
+    }
+}
+
 /// Gives objects and places their numbers, which count up from 0.
 pub trait Locator {
     /// The number of `object`.
@@ -92,6 +118,9 @@ pub trait Locator {
 
     /// The generated `code` at `address` was translated at `moment`. It lies in one function.
     fn translated(&mut self, object: usize, address: u64, moment: Moment, code: &[u8]);
+
+    /// The boundaries of an object's file, in ascending order. The command waits for them.
+    fn outline(&mut self, object: usize) -> Vec<Boundary>;
 }
 
 /// A locator is asked in the background too, as the command's processes end.

@@ -62,6 +62,8 @@ losses! {
     Tracer => "the code traces another program or is traced (ptrace), so it went on natively", "count the traced program by itself",
     RestartableSequence => "the code entered a restartable sequence (rseq), which cannot run in the counting engine, so it went on natively", "count the whole command, where rseq is off",
     TooManyThreads => "the counting engine serves at most 12,000 threads of a process and 32,768 of a command at a time, so the rest ran natively", "use fewer, or count it with a PMU",
+    TooManyContexts => "a process has more calls into the wanted functions, or more functions, than the counting engine can tell apart", "name fewer functions, or count without call stacks",
+    Unanswered => "hwtally did not tell the counting engine where a library's functions start within two minutes", "do not stop hwtally while it profiles",
     TooManyHandlers => "the code installed more distinct signal handlers than the counting engine can track", "count it with a PMU",
     FileChanged => "a program or library that the command ran was changed in place, from outside the command or in a way that the counting engine cannot follow, so old code may have run", "replace such a file by renaming, or once the command has ended",
     UnseenChange => "code was changed during the interval in a way that the counting engine could not follow, as by another thread, so its old version may have run", "count the whole process, or change the code between intervals",

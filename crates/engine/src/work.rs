@@ -120,6 +120,13 @@ impl Counts {
     pub fn as_array(&self) -> &[u64; KINDS] {
         &self.0
     }
+
+    /// Adds `other`, so many `times`.
+    pub fn add_times(&mut self, other: &Counts, times: u64) {
+        for (mine, theirs) in self.0.iter_mut().zip(&other.0) {
+            *mine = mine.wrapping_add(theirs.wrapping_mul(times));
+        }
+    }
 }
 
 impl Default for Counts {

@@ -59,7 +59,7 @@ fn a_command_is_counted() {
     cc.stdin.take().unwrap().write_all(SOURCE.as_bytes()).unwrap();
     assert!(cc.wait().unwrap().success());
 
-    let session = Arc::new(Session::new(false, false).unwrap());
+    let session = Arc::new(Session::new(false, false, hwtally_engine::Stacks::None).unwrap());
     let (in_child, path) = (Arc::clone(&session), CString::new(program).unwrap());
     let mut command = Command::new(program);
     // SAFETY: both arrays end with a null, and the call is safe after a fork.

@@ -20,6 +20,7 @@ use hwtally_engine::{Count, Counts};
 use hwtally_report::Record;
 
 use crate::counter::Reading;
+use crate::event::emulated::Sum;
 pub use crate::settings::Launch;
 
 /// Whether the engine kept control of the command up to `reading`, and counted something.
@@ -52,4 +53,36 @@ pub fn records_of(reading: &Reading, part: &Counts) -> Vec<Record> {
     let mut part = *part;
     part[Count::LeftRunning] = was_outlived(reading).into();
     reading.layout.records_of_counts(&part)
+}
+
+/// Some of the engine's events. It works out their values far more quickly than [`records_of`].
+#[derive(Clone, Debug)]
+pub struct Events(Vec<Sum>);
+
+impl Events {
+    /// All those of `reading`.
+    #[must_use]
+    pub fn of(reading: &Reading) -> Self {
+        Self(reading.layout.sums().map(|(_, sum)| sum).collect())
+    }
+
+    /// Those with these `names`, in their order, or `None` if `reading` lacks one.
+    pub fn named<'a>(reading: &Reading, names: impl Iterator<Item = &'a str>) -> Option<Self> {
+        let find = |name| Some(reading.layout.sums().find(|&(own, _)| own == name)?.1);
+        names.map(find).collect::<Option<_>>().map(Self)
+    }
+
+    /// The counts that they depend on, each once.
+    #[must_use]
+    pub fn counts(&self) -> Vec<Count> {
+        let mut counts: Vec<_> = self.0.iter().flat_map(Sum::counts).collect();
+        counts.sort_by_key(|&count| count as usize);
+        counts.dedup();
+        counts
+    }
+
+    /// The value of each for a `part` of the command's counts, unless it is missing.
+    pub fn values(&self, part: &Counts) -> impl Iterator<Item = Option<u64>> {
+        self.0.iter().map(|sum| sum.value(|count| part[count]))
+    }
 }

@@ -140,6 +140,8 @@ pub struct Launch {
     pub repeatable: bool,
     /// The engine keeps each thread's counts apart.
     pub per_thread: bool,
+    /// The calling contexts that the engine keeps.
+    pub stacks: hwtally_engine::Stacks,
     /// Why the kernel would not count the command, if that is known beforehand.
     pub refusal: Option<Reason>,
 }

@@ -31,7 +31,7 @@ Events:
 #[command(after_help = EVENTS_HELP)]
 #[command(group = ArgGroup::new("layout").args(["format", "field_separator", "json_output"]))]
 #[command(group = ArgGroup::new("tasks").args(["pid", "tid"]).conflicts_with_all(["all_cpus", "cpu", "cgroup"]))]
-#[command(group = ArgGroup::new("attribution").args(["by", "callgrind"]).multiple(true).conflicts_with_all(["rerun", "tasks", "all_cpus", "cpu", "cgroup"]))]
+#[command(group = ArgGroup::new("attribution").args(["by", "callgrind", "only"]).multiple(true).conflicts_with_all(["rerun", "tasks", "all_cpus", "cpu", "cgroup"]))]
 #[command(mut_arg("per_thread", |flag| flag.conflicts_with_all(["repeat", "cpu", "cgroup"])))]
 pub struct Args {
     /// Events to count, with commas between
@@ -75,6 +75,15 @@ pub struct Args {
     #[arg(long, requires = "command")]
     pub repeatable: bool,
 
+    /// Count only inside this function, and in what it calls; this takes the engine
+    #[arg(
+        long,
+        value_name = "FUNCTION",
+        help_heading = "Only a phase",
+        conflicts_with = "interval_print"
+    )]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    pub only: Vec<String>,
     #[command(flatten)]
     pub phases: phases::Args,
 
@@ -133,6 +142,9 @@ pub fn source_parser() -> impl TypedValueParser<Value = SourceChoice> {
     PossibleValuesParser::new(["auto", "hardware", "emulated"]).try_map(|text| text.parse())
 }
 
+/// Those that are counted by default where the engine counts.
+const ENGINE_EVENTS: &str = "instructions,branches,loads,stores";
+
 /// What each `-d` adds.
 const DETAIL: [&str; 3] = [
     "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
@@ -178,7 +190,10 @@ impl Args {
 
     /// Whether counts are wanted by call stack.
     pub fn wants_stacks(&self) -> bool {
-        self.profile.is_some() || self.callgrind.is_some() || self.view.needs_stacks()
+        self.profile.is_some()
+            || self.callgrind.is_some()
+            || self.view.needs_stacks()
+            || !self.only.is_empty()
     }
 
     /// Who is to count, if the flags say.
@@ -214,7 +229,9 @@ impl Args {
         if is_default && self.profile.is_some() {
             return Ok(vec!["instructions"]);
         }
-        if is_default {
+        if is_default && !self.only.is_empty() {
+            lists.push(ENGINE_EVENTS);
+        } else if is_default {
             let whole_cpus = self.target() == Target::System && !self.per_thread();
             lists.push(if whole_cpus { "cpu-clock" } else { "task-clock" });
             lists.push("context-switches,cpu-migrations,page-faults");
@@ -223,13 +240,14 @@ impl Args {
                 && (self.attributes() || !self.is_unlabelled())
                 && self.builder().chooses_engine()?;
             lists.push(match is_emulated {
-                true => "instructions,branches,loads,stores",
+                true => ENGINE_EVENTS,
                 false => "cycles,instructions,branches,branch-misses",
             });
         }
         lists.extend(DETAIL.iter().take(self.detailed.into()));
         // perf's layouts have no rows for the clocks, and they say nothing of an interval.
-        if is_default && !self.uses_perf_layout() && self.interval_print.is_none() {
+        let has_clocks = !self.uses_perf_layout() && self.interval_print.is_none();
+        if is_default && has_clocks && self.only.is_empty() {
             let is_whole = self.target() == Target::Children && !self.phases.are_wanted();
             lists.push(if is_whole { "wall-time,user-time,system-time" } else { "wall-time" });
         }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use hwtally::catalog::split_list;
 use hwtally::command::{self, Launch, Session};
 use hwtally::{Reading, Tally, Target, ThreadTally};
+use hwtally_engine::Stacks;
 use hwtally_report::{Cause, Reason, Record, Thread, reason};
 
 use super::part::Part;
@@ -85,7 +86,7 @@ impl Counters {
         }
         if args.attributes() && !uses_engine {
             return Err(Failure::usage(
-                "--by and --callgrind divide the counting engine's counts, and it counts none of these events",
+                "--only, --by and --callgrind divide the counting engine's counts, and it counts none of these events",
                 match hwtally_engine::PRESENT {
                     true => "ask for one of its events, such as instructions, and drop --source",
                     false => "it exists only on x86-64 Linux; elsewhere, use perf record",
@@ -250,6 +251,9 @@ fn withheld(mut record: Record, why: &Reason) -> Record {
 fn launch(args: &Args) -> Launch {
     let mut launch = Launch::default();
     (launch.repeatable, launch.per_thread) = (args.repeatable, args.per_thread());
+    if args.wants_stacks() {
+        launch.stacks = if args.only.is_empty() { Stacks::All } else { Stacks::Wanted };
+    }
     #[cfg(target_os = "linux")]
     if let Some(program) = args.command.first() {
         launch.refusal = crate::launch::privileged::refusal(program);

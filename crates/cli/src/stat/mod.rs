@@ -127,7 +127,7 @@ impl Series<'_> {
         let mut previous = 0;
 
         let regions = Regions::expect(args, counters.session().is_some());
-        profile.iter().for_each(|profile| profile.watch(&counters));
+        profile.iter_mut().for_each(|profile| profile.watch(&counters));
         let stdin = input.begin_run()?;
         let start = Instant::now();
         counters.begin(&args.phases)?;
@@ -171,7 +171,6 @@ impl Series<'_> {
         };
 
         input.end_run();
-        profile.iter_mut().for_each(|profile| profile.add(&counters));
         let (events, threads) = counters.totals();
         let command = args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let (target, exit) = (args.target_in_words(), Some(ending.exit));
@@ -186,6 +185,7 @@ impl Series<'_> {
             ..Report::default()
         };
         report.model = counters.model();
+        profile.iter_mut().try_for_each(|profile| profile.add(&counters, &mut report))?;
         phases.end_run(&mut report);
         if hwtally::command::was_outlived(counters.latest()) {
             report.problems.push(OUTLIVED.into());

@@ -43,6 +43,9 @@ pub struct Args {
     #[arg(long)]
     repeatable: bool,
 
+    /// Count only inside this function, and in what it calls
+    #[arg(long, value_name = "FUNCTION", help_heading = "Only a phase", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    only: Vec<String>,
     #[command(flatten)]
     phases: phases::Args,
     #[command(flatten)]
@@ -93,6 +96,7 @@ pub fn run(args: Args) -> Outcome {
         cache: args.cache,
         repeatable: args.repeatable,
         phases: args.phases,
+        only: args.only,
         repeat: 1,
         by: Some(By::Line),
         profile: Some(args.files),

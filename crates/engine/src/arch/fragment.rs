@@ -1,6 +1,7 @@
 //! What the runtime must know of a fragment: how it is entered, and how it is left.
 
 use super::Gate;
+use super::stacks::Need;
 
 /// How a fragment is reached. An address may have a fragment of each kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +48,8 @@ pub enum ExitKind {
     SingleStepping,
     /// The models' logs must be replayed. The fragment goes on after the jump.
     Drain,
+    /// A fragment that counts by calling context needs help, and goes on after the jump.
+    Stacks(Need),
     /// A gate was met, and `pc` is the instruction after it.
     Gate(Gate),
 }

@@ -3,6 +3,8 @@
 //! An entry names its instruction by a number, which the emitter gives out in order. The numbers
 //! hold until the code cache is flushed, so the logs are drained before that.
 
+use super::stacks::Mark;
+
 /// The most references, and the most branches, that one code cache can have.
 pub const REFERENCES: usize = 1 << 19;
 /// No drain of the logs finds more misses.
@@ -49,4 +51,17 @@ pub struct Record {
 pub struct Logs<'a> {
     pub records: &'a [Record],
     pub branches: &'a [u32],
+}
+
+impl<'a> Logs<'a> {
+    /// Takes what had been logged at `mark`.
+    #[inline]
+    pub fn take_until(&mut self, mark: &Mark) -> Logs<'a> {
+        fn take<'a, T>(log: &mut &'a [T], end: u32) -> &'a [T] {
+            let length = end.wrapping_sub(log.as_ptr() as u32) as usize / size_of::<T>();
+            log.split_off(..length).unwrap_or_default()
+        }
+        let records = take(&mut self.records, mark.records_end);
+        Logs { records, branches: take(&mut self.branches, mark.branches_end) }
+    }
 }

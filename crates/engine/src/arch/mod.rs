@@ -12,6 +12,7 @@ mod cost;
 mod fragment;
 mod gate;
 pub mod log;
+pub mod stacks;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -32,7 +33,7 @@ pub use native::{
     decoding::Decoding,
     emit::{MAX_CODE, MAX_EXITS, MAX_FIXUPS, Output, Placement, emit},
     frame::{Action, Frame},
-    instrument::{Counters, FirstLevel, Instruments, MAX_REFERENCES, Modelling},
+    instrument::{Counters, FirstLevel, Instruments, MAX_REFERENCES, Modelling, Stacking},
     point::Point,
     state::State,
     step::{Flow, Step},

@@ -4,56 +4,74 @@
 //! Invariant: the places add up to the tables' totals. What cannot be placed goes to an unknown
 //! one.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::ops::Range;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::PoisonError;
 
+use super::annex::{ROOT, Spot};
+use super::contexts::{AnnexView, Contents, Contexts};
 use super::origins::{Charge, Mapped, Source};
 use super::view::{OriginLists, TableView};
 use crate::arch::{Cost, Decoding, Entry, Flow, Trace, Trust};
 use crate::fixed::Volatile;
-use crate::locator::{Locator, Moment, Object, SharedLocator};
-use crate::work::{Count, Counts};
+use crate::locator::{Boundary, Locator, Moment, Object, SharedLocator};
+use crate::recorder::SharedRecorder;
+use crate::work::{Count, Counts, ThreadCounts};
 
 /// A table, with a copy of all in it that its thread may still change.
 struct Snapshot {
     table: TableView,
     counters: Vec<u64>,
     charges: Vec<Charge>,
-    total: Counts,
+    annex: Option<Contents>,
+    /// With the table's total.
+    thread: ThreadCounts,
 }
 
 impl Snapshot {
     /// `None` if the table has been overwritten.
-    fn new(table: TableView) -> Option<Self> {
+    fn new(table: TableView, annex: Option<AnnexView>, thread: ThreadCounts) -> Option<Self> {
+        // The annex comes first, so that it has nothing which the total lacks.
+        let annex = annex.map_or(Some(None), |annex| annex.copy().map(Some))?;
         let (charges, extra) = (table.origins()?.charges.iter().collect(), table.extra());
         let lists = table.lists()?;
         let counters: Vec<_> = lists.counters.iter().collect();
-        let total = lists.weigh(counters.iter().copied(), extra);
-        Some(Self { table, counters, charges, total })
+        let thread =
+            ThreadCounts { counts: lists.weigh(counters.iter().copied(), extra), ..thread };
+        Some(Self { table, counters, charges, annex, thread })
     }
 }
 
 pub struct Attribution {
     locator: SharedLocator,
+    recorder: Option<SharedRecorder>,
     decoding: Decoding,
     trace: Trace,
     held: Vec<Snapshot>,
     /// By the locator's numbers.
-    pub places: Vec<Counts>,
+    places: Vec<Counts>,
+    /// What the recorder has not been given, by process and thread.
+    unrecorded: BTreeMap<(u32, u32), ThreadCounts>,
 }
 
 impl Attribution {
-    pub fn new(locator: SharedLocator) -> Box<Self> {
+    pub fn new(locator: SharedLocator, recorder: Option<SharedRecorder>) -> Box<Self> {
         let (decoding, trace) = (Decoding::new(), Trace::new());
-        Box::new(Self { locator, decoding, trace, held: Vec::new(), places: Vec::new() })
+        let (held, places, unrecorded) = Default::default();
+        Box::new(Self { locator, recorder, decoding, trace, held, places, unrecorded })
     }
 
-    /// The total of `table`, all of which [`Attribution::settle`] adds to the places.
-    pub fn hold(&mut self, table: TableView) -> Option<Counts> {
-        self.held.push(Snapshot::new(table)?);
-        self.held.last().map(|snapshot| snapshot.total)
+    /// The total of the `table` of `thread`, all of which [`Attribution::settle`] adds to the places.
+    pub fn hold(
+        &mut self,
+        table: TableView,
+        annex: Option<AnnexView>,
+        thread: ThreadCounts,
+    ) -> Option<Counts> {
+        self.held.push(Snapshot::new(table, annex, thread)?);
+        self.held.last().map(|snapshot| snapshot.thread.counts)
     }
 
     /// This takes time, and must come before the tables are freed.
@@ -61,24 +79,105 @@ impl Attribution {
         std::mem::take(&mut self.held).into_iter().for_each(|snapshot| self.add(&snapshot));
     }
 
+    /// The counts of each place.
+    pub fn finish(mut self) -> Vec<Counts> {
+        self.settle();
+        let mut locator = self.locator.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(recorder) = &self.recorder {
+            let mut recorder = recorder.lock().unwrap_or_else(PoisonError::into_inner);
+            for ThreadCounts { pid, tid, name, counts } in self.unrecorded.values() {
+                recorder.thread(*pid, *tid, name, None);
+                recorder.add(unknown_place(&mut *locator), counts, &[(ROOT, 1)]);
+            }
+        }
+        self.places
+    }
+
+    /// The outline of the mapping with this number in `table`.
+    pub fn outline(&mut self, table: &TableView, mapping: u16) -> Option<Vec<Boundary>> {
+        let locator = &mut *self.locator.lock().unwrap_or_else(PoisonError::into_inner);
+        let object = Map::new(locator, table.origins()?).object(mapping)?;
+        Some(locator.outline(object))
+    }
+
     fn add(&mut self, snapshot: &Snapshot) {
-        let Self { locator, decoding, trace, places, .. } = self;
+        let Self { locator, recorder, decoding, trace, places, unrecorded, .. } = self;
         let locator = &mut *locator.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut rest = snapshot.total;
-        places.iter().for_each(|counts| rest += counts);
-        if let Some((lists, origins)) = snapshot.table.lists().zip(snapshot.table.origins()) {
-            let objects = vec![None; origins.mappings.len()];
-            let last = Default::default();
-            let mut map = Map { locator, origins, objects, last, places };
+        let mut recorder =
+            recorder.as_ref().map(|it| it.lock().unwrap_or_else(PoisonError::into_inner));
+        let Snapshot { table, counters, thread, .. } = snapshot;
+        let (mut placed, mut recorded) = (Counts::ZERO, Counts::ZERO);
+        places.iter().for_each(|counts| placed -= counts);
+        if let Some((lists, origins)) = table.lists().zip(table.origins()) {
+            let mut map = Map::new(locator, origins);
             map.announce_generated(trace, decoding);
-            map.add_table(snapshot, lists.weights, trace, decoding);
+            let contexts =
+                recorder.as_mut().zip(snapshot.annex.as_ref()).map(|(recorder, annex)| {
+                    Contexts::new(&mut **recorder, thread, annex, counters.len(), |spot, at| {
+                        map.spot(spot, at)
+                    })
+                });
+            let mut sums = Sums { counters, places, contexts, part: None };
+            map.add_table(snapshot, lists.weights, &mut sums, trace, decoding);
+            sums.end_part();
+            recorded = sums.contexts.map_or(Counts::ZERO, |contexts| contexts.total);
         }
-        places.iter().for_each(|counts| rest -= counts);
-        if rest != Counts::ZERO {
-            let unknown = Object { path: Object::UNKNOWN.into(), ..Object::default() };
-            let unknown = locator.object(unknown);
-            *counts_of(places, locator.place(unknown, 0, Moment::default()).0) += &rest;
+        places.iter().for_each(|counts| placed += counts);
+        if placed != thread.counts {
+            let unknown = counts_of(places, unknown_place(locator));
+            *unknown += &thread.counts;
+            *unknown -= &placed;
         }
+        if recorder.is_some() && recorded != thread.counts {
+            let rest = unrecorded.entry((thread.pid, thread.tid)).or_default();
+            let mut counts = rest.counts;
+            counts += &thread.counts;
+            counts -= &recorded;
+            *rest = ThreadCounts { counts, ..thread.clone() };
+        }
+    }
+}
+
+fn unknown_place(locator: &mut dyn Locator) -> usize {
+    let unknown = locator.object(Object { path: Object::UNKNOWN.into(), ..Object::default() });
+    locator.place(unknown, 0, Moment::default()).0
+}
+
+/// Where the parts of a table's counts go.
+struct Sums<'a> {
+    counters: &'a [u64],
+    places: &'a mut Vec<Counts>,
+    contexts: Option<Contexts<'a>>,
+    /// A counter, a place, and what the contexts are still to get there for each count.
+    part: Option<(usize, usize, Counts)>,
+}
+
+impl Sums<'_> {
+    /// Each count of `counter` stands for `cost` at `place`.
+    #[inline]
+    fn add(&mut self, counter: usize, place: usize, cost: &Cost) {
+        cost.add_to(counts_of(self.places, place), self.counters[counter]);
+        if self.contexts.is_some() {
+            if self.part.as_ref().is_some_and(|part| (part.0, part.1) != (counter, place)) {
+                self.end_part();
+            }
+            cost.add_to(&mut self.part.get_or_insert((counter, place, Counts::ZERO)).2, 1);
+        }
+    }
+
+    fn end_part(&mut self) {
+        if let Some((contexts, (counter, place, each))) =
+            self.contexts.as_mut().zip(self.part.take())
+        {
+            contexts.add_block(counter, place, &each);
+        }
+    }
+
+    fn charge(&mut self, place: usize, charge: &Charge) {
+        let mut counts = Counts::ZERO;
+        counts.0.get_mut(usize::from(charge.kind)).into_iter().for_each(|it| *it = charge.amount);
+        *counts_of(self.places, place) += &counts;
+        self.contexts.iter_mut().for_each(|contexts| contexts.add(charge.node, place, &counts));
     }
 }
 
@@ -97,10 +196,18 @@ struct Map<'a> {
     objects: Vec<Option<usize>>,
     /// The mapping and moment, addresses and place that were last found.
     last: ((u16, Moment), Range<u64>, usize),
-    places: &'a mut Vec<Counts>,
 }
 
-impl Map<'_> {
+impl<'a> Map<'a> {
+    fn new(locator: &'a mut (dyn Locator + Send), origins: OriginLists<'a>) -> Self {
+        Self {
+            locator,
+            origins,
+            objects: vec![None; origins.mappings.len()],
+            last: Default::default(),
+        }
+    }
+
     /// Tells the locator of jitdump files, and of each run of generated code that was translated.
     fn announce_generated(&mut self, trace: &mut Trace, decoding: &mut Decoding) {
         for (number, mapped) in self.origins.mappings.iter().enumerate() {
@@ -147,6 +254,7 @@ impl Map<'_> {
         &mut self,
         snapshot: &Snapshot,
         weights: Volatile<Cost>,
+        sums: &mut Sums,
         trace: &mut Trace,
         decoding: &mut Decoding,
     ) {
@@ -158,20 +266,18 @@ impl Map<'_> {
                 weights.part(range.clone()).zip(snapshot.counters.get(range))
                 && times.iter().any(|&times| times != 0)
             {
-                self.add_fragment(&source, weights, times, trace, decoding);
+                self.add_fragment(&source, weights, sums, trace, decoding);
             }
         }
-        for &Charge { pc, amount, moment, mapping, kind, .. } in &snapshot.charges {
-            if let Some(count) =
-                self.at(mapping, moment, pc).and_then(|counts| counts.0.get_mut(usize::from(kind)))
-            {
-                *count = count.wrapping_add(amount);
-            }
+        for charge in &snapshot.charges {
+            self.at(charge.mapping, charge.moment, charge.pc)
+                .inspect(|&it| sums.charge(it, charge));
         }
     }
 
+    /// The place of an address.
     #[inline]
-    fn at(&mut self, mapping: u16, moment: Moment, address: u64) -> Option<&mut Counts> {
+    fn at(&mut self, mapping: u16, moment: Moment, address: u64) -> Option<usize> {
         if (mapping, moment) != self.last.0 || !self.last.1.contains(&address) {
             let offset = address.wrapping_sub(self.origins.mappings.get(mapping.into())?.bias);
             let object = self.object(mapping)?;
@@ -180,25 +286,32 @@ impl Map<'_> {
                 address.saturating_sub(offset - start)..address.saturating_add(end - offset);
             self.last = ((mapping, moment), around, place);
         }
-        Some(counts_of(self.places, self.last.2))
+        Some(self.last.2)
+    }
+
+    /// The same for the site or target of a call, of which only one may be generated code.
+    fn spot(&mut self, Spot { address, mapping }: Spot, moment: Moment) -> usize {
+        let is_generated =
+            self.origins.mappings.get(mapping.into()).is_some_and(|it| it.is_generated());
+        let place =
+            self.at(mapping, if is_generated { moment } else { Moment::default() }, address);
+        place.unwrap_or_else(|| unknown_place(self.locator))
     }
 
     fn add_fragment(
         &mut self,
         source: &Source,
         weights: Volatile<Cost>,
-        times: &[u64],
+        sums: &mut Sums,
         trace: &mut Trace,
         decoding: &mut Decoding,
     ) -> Option<()> {
-        let Source { pc, mapping, moment, reach: (low, high), .. } = *source;
-        let mut counters = weights.iter().zip(times.iter().copied());
-        self.at(mapping, moment, pc)?;
-        let around = &self.last.1;
+        let Source { pc, mapping, moment, reach: (low, high), first_counter, .. } = *source;
+        let mut counters = (first_counter as usize..).zip(weights.iter());
+        let (place, around) = (self.at(mapping, moment, pc)?, &self.last.1);
         if pc.wrapping_add(low as u64) >= around.start && pc.wrapping_add(high as u64) <= around.end
         {
-            let counts = counts_of(self.places, self.last.2);
-            counters.for_each(|(weight, times)| weight.add_to(counts, times));
+            counters.for_each(|(counter, weight)| sums.add(counter, place, &weight));
             return Some(());
         }
 
@@ -207,18 +320,18 @@ impl Map<'_> {
         self.restore(source, trace, decoding)?;
         for block in trace.steps.split_inclusive(|step| step.flow == Flow::Conditional) {
             let mut repeats = block.iter().filter(|step| step.flow == Flow::Repeat).peekable();
-            for (weight, times) in counters.by_ref().take(1 + repeats.clone().count()) {
+            for (counter, weight) in counters.by_ref().take(1 + repeats.clone().count()) {
                 if let Some(step) = repeats.next_if(|_| weight.0[Count::Instructions as usize] == 0)
                 {
-                    weight.add_to(self.at(mapping, moment, step.pc())?, times);
-                } else if times != 0 {
+                    sums.add(counter, self.at(mapping, moment, step.pc())?, &weight);
+                } else if sums.counters[counter] != 0 {
                     // A block also counts that the jump just before it was not taken.
                     if weight.0[Count::NotTaken as usize] != 0 {
                         let jump = self.at(mapping, moment, block[0].pc() - 1)?;
-                        Cost::one(Count::NotTaken).add_to(jump, times);
+                        sums.add(counter, jump, &Cost::one(Count::NotTaken));
                     }
                     for step in block {
-                        step.once().add_to(self.at(mapping, moment, step.pc())?, times);
+                        sums.add(counter, self.at(mapping, moment, step.pc())?, &step.once());
                     }
                 }
             }

@@ -1,4 +1,5 @@
-//! The shared memory that a command's counts go to: a header, then a slot for each counter table.
+//! The shared memory that a command's counts go to: a header, then a slot for each counter table, and
+//! then, for counts by calling context, an annex for each slot.
 //!
 //! It is one sparse file of the launcher's. The command's processes hold no descriptor for it, as
 //! they might close it or notice it: they reach new slots by extending a mapping of the header.
@@ -10,6 +11,7 @@
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
+use super::annex::Annex;
 use super::code_files::CodeFiles;
 use super::programs::Programs;
 use super::starts::Starts;
@@ -21,6 +23,7 @@ use crate::loss::Loss;
 use crate::os::memory::Mapping;
 use crate::os::seccomp::Filters;
 use crate::os::sys::{self, File, syscall};
+use crate::recorder::Stacks;
 
 /// Each thread of the command needs one, until it has ended and the launcher has added it up.
 pub const MAX_SLOTS: usize = 32 << 10;
@@ -28,6 +31,7 @@ pub const MAX_SLOTS: usize = 32 << 10;
 pub const PROGRAMS: usize = 1024;
 pub const HEADER_BYTES: u64 = size_of::<Ledger>() as u64;
 pub const TABLE_BYTES: u64 = size_of::<CounterTable>() as u64;
+pub const ANNEX_BYTES: u64 = size_of::<Annex>() as u64;
 
 pub const FREE: u32 = 0;
 const LIVE: u32 = 1;
@@ -57,6 +61,8 @@ pub struct Slot {
     /// The slot that has the weights of the first so many counters, if that is not 0.
     pub base: AtomicU32,
     pub inherited: AtomicU32,
+    /// 1 more than the number of the mapping whose outline its thread is waiting for, or 0.
+    pub question: AtomicU32,
     /// How many slots and archives name this one for their weights.
     pub heirs: AtomicU32,
 }
@@ -107,6 +113,7 @@ pub struct Ledger {
     pub is_disabled: AtomicBool,
     /// It may change that, and so nudge a thread at any time.
     pub has_phases: AtomicBool,
+    pub stacks: Stacks,
     /// With the models on.
     pub geometry: Option<Geometry>,
     /// The slots that the file has room for, and that were ever used.
@@ -235,6 +242,12 @@ impl Ledger {
         HEADER_BYTES + u64::from(slot) * TABLE_BYTES
     }
 
+    /// `None` unless there are annexes.
+    pub fn annex_offset(&self, slot: u32) -> Option<u64> {
+        (self.stacks != Stacks::None)
+            .then(|| Self::offset(self.capacity) + u64::from(slot) * ANNEX_BYTES)
+    }
+
     /// Takes a free slot, whose table is empty.
     pub fn lease(&self) -> Result<Lease, Loss> {
         let claim = |(_, slot): &(u32, &Slot)| {
@@ -319,44 +332,61 @@ impl Ledger {
         self.slots.get(slot as usize).inspect(|slot| _ = slot.heirs.fetch_sub(1, AcqRel));
     }
 
-    /// Maps a slot. Remapping nothing of a shared mapping maps the file again from that place, so
-    /// this goes there in one stride, or in shorter ones if address space is limited.
     fn map(&self, slot: u32) -> Option<Mapping> {
-        let (mut from, mut skip) = (std::ptr::from_ref(self) as u64, Self::offset(slot));
+        self.map_part(Self::offset(slot), TABLE_BYTES)
+    }
+
+    pub fn map_annex(&self, slot: u32) -> Option<Mapping> {
+        self.map_part(self.annex_offset(slot)?, ANNEX_BYTES)
+    }
+
+    /// Remapping nothing of a shared mapping maps the file again from that place, so
+    /// this goes there in one stride, or in shorter ones if address space is limited.
+    fn map_part(&self, offset: u64, length: u64) -> Option<Mapping> {
+        let (mut from, mut skip) = (std::ptr::from_ref(self) as u64, offset);
         let mut reached: Option<Mapping> = None;
         let mut stride = skip;
         while skip > 0 {
             stride = stride.min(skip);
             // SAFETY: without MREMAP_FIXED nothing is replaced.
-            let start = unsafe {
-                syscall!(SYS_mremap, from, 0, stride + TABLE_BYTES, libc::MREMAP_MAYMOVE)
-            };
+            let start =
+                unsafe { syscall!(SYS_mremap, from, 0, stride + length, libc::MREMAP_MAYMOVE) };
             let Ok(start) = start else {
                 stride = (stride > TABLE_BYTES).then(|| sys::page_up(stride / 2))?;
                 continue;
             };
             // SAFETY: both are parts of what was just mapped.
-            let (passed, table) = unsafe {
-                (Mapping::from_raw(start, stride), Mapping::from_raw(start + stride, TABLE_BYTES))
+            let (passed, part) = unsafe {
+                (Mapping::from_raw(start, stride), Mapping::from_raw(start + stride, length))
             };
             drop(passed);
             (from, skip) = (start + stride, skip - stride);
-            reached = Some(table);
+            reached = Some(part);
         }
         reached
     }
 
     /// Moves a leased table to where a thread's code expects it, and returns its slot.
     pub fn install(&self, lease: Lease, place: &mut CounterTable) -> u32 {
-        let (from, to) = (lease.mapping.leak(), std::ptr::from_mut(place));
-        let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
-        // SAFETY: one table replaces another.
-        if unsafe { syscall!(SYS_mremap, from, TABLE_BYTES, TABLE_BYTES, flags, to) }.is_err() {
-            self.lose(Loss::NoMemory);
-        }
+        self.put(lease.mapping, place);
         // SAFETY: what a table has not had is zeroed.
         unsafe { place.weights.skip_to(lease.inherited) };
         lease.slot
+    }
+
+    /// The same for the annex of that slot.
+    pub fn install_annex(&self, slot: u32, place: &mut Annex) {
+        self.map_annex(slot)
+            .map_or_else(|| self.lose(Loss::NoMemory), |annex| self.put(annex, place));
+        place.start();
+    }
+
+    fn put<T>(&self, mapping: Mapping, place: *mut T) {
+        let (length, flags) = (mapping.length(), libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED);
+        // SAFETY: one table or annex replaces another.
+        if unsafe { syscall!(SYS_mremap, mapping.leak(), length, length, flags, place) }.is_err() {
+            self.lose(Loss::NoMemory);
+        }
     }
 
     /// The calling thread starts to count in a slot.

@@ -7,8 +7,10 @@
 //! Invariant: a table has one writer, its thread. Whoever else looks at it is in another process,
 //! copies each item out, and believes no length or index without checking it.
 
+pub mod annex;
 pub mod attribution;
 pub mod code_files;
+pub mod contexts;
 pub mod family;
 pub mod ledger;
 pub mod lineage;

@@ -95,6 +95,8 @@ pub struct Charge {
     pub pc: u64,
     pub amount: u64,
     pub moment: Moment,
+    /// The calling context, if those are kept.
+    pub node: u32,
     next: u32,
     pub mapping: u16,
     pub kind: u8,
@@ -110,9 +112,11 @@ impl Origins {
     }
 
     pub fn is_full(&self) -> bool {
-        self.mappings.room() == 0
+        /// A fragment's jumps, and the calls that lead to it, may name others than its own.
+        const SPARE_MAPPINGS: usize = 64;
+        self.mappings.room() < SPARE_MAPPINGS
             || self.fragments.room() == 0
-            || self.bytes.room() < PATH_MAX + MAX_SAVED
+            || self.bytes.room() < 4 * PATH_MAX + MAX_SAVED
     }
 
     /// Whether the misses of another drain might find no room.
@@ -184,37 +188,46 @@ impl Origins {
         }
     }
 
-    /// Charges `amount` of the table's extra counts to the instruction at `pc`.
+    /// Charges `amount` of the table's extra counts to the instruction at `pc`, in `node`.
     #[inline]
-    pub fn charge(&mut self, pc: u64, kind: usize, amount: u64) {
-        let hash = (pc << 6 | kind as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    pub fn charge(&mut self, node: u32, pc: u64, kind: usize, amount: u64) {
+        let hash =
+            ((pc << 6 | kind as u64) ^ u64::from(node) << 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let bucket = (hash >> (64 - BUCKETS.ilog2())) as usize;
         let mut id = self.buckets[bucket];
         while let Some(charge) = self.charges.get_mut((id as usize).wrapping_sub(1)) {
-            if charge.pc == pc && usize::from(charge.kind) == kind {
+            if charge.pc == pc && charge.node == node && usize::from(charge.kind) == kind {
                 charge.amount = charge.amount.wrapping_add(amount);
                 return;
             }
             id = charge.next;
         }
-        self.add_charge(bucket, pc, kind as u8, amount);
+        self.add_charge(bucket, node, pc, kind as u8, amount);
     }
 
     #[cold]
-    fn add_charge(&mut self, bucket: usize, pc: u64, kind: u8, amount: u64) {
+    fn add_charge(&mut self, bucket: usize, node: u32, pc: u64, kind: u8, amount: u64) {
         let holds = |mapped: &Mapped| (mapped.start..mapped.end).contains(&pc);
         if let Some(mapping) = self.mappings.iter().rposition(holds)
             && self.charges.room() > 0
         {
             let (mapping, next) = (mapping as u16, self.buckets[bucket]);
-            self.charges.push(Charge { pc, amount, moment: self.latest, next, mapping, kind });
+            self.charges.push(Charge {
+                pc,
+                amount,
+                moment: self.latest,
+                node,
+                next,
+                mapping,
+                kind,
+            });
             self.buckets[bucket] = self.charges.len() as u32;
         }
     }
 
-    fn charge_all(&mut self, pc: u64, counts: &Counts) {
+    fn charge_all(&mut self, node: u32, pc: u64, counts: &Counts) {
         for (kind, &amount) in counts.as_array().iter().enumerate().filter(|(_, n)| **n != 0) {
-            self.charge(pc, kind, amount);
+            self.charge(node, pc, kind, amount);
         }
     }
 }
@@ -235,31 +248,41 @@ impl LiveMappings {
 }
 
 impl Origins {
-    /// Records that `trace` gets the counters from `first_counter` on. `region` gives the addresses
-    /// around it of whose changes `live` will be told.
-    pub fn add_fragment(
+    /// The number of the mapping that holds `address`. `region` gives the addresses around it of whose
+    /// changes `live` will be told.
+    pub fn mapping_of(
         &mut self,
-        trace: &Trace,
-        first_counter: usize,
+        address: u64,
         LiveMappings(live): &mut LiveMappings,
         lineage: &Lineage,
         region: impl FnOnce() -> Range<u64>,
-    ) {
-        let (pc, mut reach) = (trace.pc, trace.extent());
+    ) -> u16 {
         // What a forked child translates is named by its own files first.
         let is_own = |mapped: &Mapped| [0, lineage.id()].contains(&mapped.lineage.id());
         let known = live.iter().find(|&&(start, end, number)| {
-            (start..end).contains(&pc) && self.mappings.get(usize::from(number)).is_some_and(is_own)
+            (start..end).contains(&address)
+                && self.mappings.get(usize::from(number)).is_some_and(is_own)
         });
-        let mapping = known.map(|known| known.2).unwrap_or_else(|| {
+        known.map(|known| known.2).unwrap_or_else(|| {
             let number = self.mappings.len() as u16;
-            let Mapped { start, end, .. } = self.add_mapping(pc, region(), lineage);
+            let Mapped { start, end, .. } = self.add_mapping(address, region(), lineage);
             if live.room() == 0 {
                 live.clear();
             }
             live.push((start, end, number));
             number
-        });
+        })
+    }
+
+    /// Records that `trace`, which lies in `mapping`, gets the counters from `first_counter` on.
+    pub fn add_fragment(
+        &mut self,
+        trace: &Trace,
+        first_counter: usize,
+        mapping: u16,
+        lineage: &Lineage,
+    ) {
+        let (pc, mut reach) = (trace.pc, trace.extent());
         if trace.entry == Entry::FallThrough {
             reach.0 = reach.0.min(-1);
         }
@@ -274,7 +297,7 @@ impl Origins {
 
     /// A signal has stopped `trace` before `pc`, which leaves `pending` counts: less the rest of a
     /// block that was counted, or the start of one that was not. Each instruction gets its part.
-    pub fn charge_interruption(&mut self, trace: &Trace, pc: u64, pending: &Counts) {
+    pub fn charge_interruption(&mut self, node: u32, trace: &Trace, pc: u64, pending: &Counts) {
         let mut rest = *pending;
         let instructions = pending[Count::Instructions].cast_signed();
         let length = instructions.unsigned_abs() as usize;
@@ -291,14 +314,14 @@ impl Origins {
         for step in steps {
             let mut part = Counts::ZERO;
             step.once().add_to(&mut part, instructions.signum().cast_unsigned());
-            self.charge_all(step.pc(), &part);
+            self.charge_all(node, step.pc(), &part);
             rest -= &part;
         }
         let block = steps.first().filter(|_| instructions > 0).map_or(pc, Step::pc);
         match std::mem::take(&mut rest[Count::NotTaken]) {
             0 => {}
-            times => self.charge(block - 1, Count::NotTaken as usize, times),
+            times => self.charge(node, block - 1, Count::NotTaken as usize, times),
         }
-        self.charge_all(pc, &rest);
+        self.charge_all(node, pc, &rest);
     }
 }

@@ -9,8 +9,10 @@ use super::arming::Arming;
 use super::cache::LINKS;
 use super::changes::MAPPING_CALLS;
 use super::pool::Arena;
+use super::stacks::Stacks;
 use super::{Guard, Host, Process, Runtime, syscall};
 use crate::arch::segment::Segment;
+use crate::arch::stacks::Cursor;
 use crate::arch::{Cost, Counters, FirstLevel, Placement, State, Stubs, switch};
 use crate::counts::table::{CounterTable, DeltaReader};
 use crate::geometry::Geometry;
@@ -58,6 +60,9 @@ pub struct Context<H: Host> {
     pub(super) first_level: Owned<FirstLevel>,
     /// How many counters, or commands, keep the models on.
     pub(super) model_users: u32,
+    /// For counts by calling context.
+    pub stacks: Option<Stacks>,
+    pub(super) cursor: Cursor,
     syscall_filter: [u8; Placement::SYSCALLS],
     pub table: CounterTable,
     pub reader: DeltaReader,
@@ -128,6 +133,7 @@ impl<H: Host> Context<H> {
             (&raw mut (*this).client).write(None);
             (&raw mut (*this).hosted).write(H::PerThread::default());
             (&raw mut (*this).models).write(None);
+            (&raw mut (*this).stacks).write(None);
             (&raw mut (*this).first_level).write(first_level);
             &mut *this
         };
@@ -254,7 +260,7 @@ impl<H: Host> Context<H> {
     /// The same for one count of the instruction that holds `address`.
     pub fn add_one(&mut self, address: u64, count: Count) {
         if self.records_origins {
-            self.table.origins.charge(address, count as usize, 1);
+            self.table.origins.charge(self.node(), address, count as usize, 1);
         }
         let mut one = Counts::ZERO;
         Cost::one(count).add_to(&mut one, 1);

@@ -32,7 +32,7 @@ fn take_exit<H: Host>(context: &mut Context<H>) {
         return context.missed(&mut process);
     }
     let exit = process.caches.of(context).cache.exit(link);
-    if !matches!(exit.kind, ExitKind::To(_)) {
+    if !matches!(exit.kind, ExitKind::To(_) | ExitKind::Stacks(_)) {
         context.state.save_all_vectors();
     }
     match exit.kind {
@@ -44,6 +44,7 @@ fn take_exit<H: Host>(context: &mut Context<H>) {
             context.go(&mut process, exit.pc);
         }
         ExitKind::Drain => invariant!(context.after_drain[link] != 0),
+        ExitKind::Stacks(need) => context.provide(&mut process, need, &exit),
         ExitKind::Stale => context.stale(&mut process, &exit),
         ExitKind::SingleStepping => {
             context.go_natively(&mut process, exit.pc, Loss::SingleStepping)
@@ -74,6 +75,9 @@ impl<H: Host> Context<H> {
         // That a jump was not taken is counted only by the fragment after it.
         if entry != Entry::FallThrough {
             H::between_blocks(self, process);
+        }
+        if entry == Entry::Indirect {
+            self.land(process, pc);
         }
         match self.open_way(process, link, pc, entry) {
             Ok(fragment) => {
@@ -121,7 +125,10 @@ impl<H: Host> Context<H> {
     fn missed(&mut self, process: &mut Process<H>) {
         let pc = self.state.missed;
         match Thunk::at(pc) {
-            Some(thunk) => self.go(process, thunk.action.handler),
+            Some(thunk) => {
+                self.land(process, thunk.action.handler);
+                self.go(process, thunk.action.handler);
+            }
             None => self.go_by(process, None, pc, Entry::Indirect),
         }
     }

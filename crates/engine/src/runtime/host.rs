@@ -90,6 +90,15 @@ pub trait Host: Copy + Sync + 'static {
     /// The table, which records its origins, needs room for more charges.
     fn on_many_charges(_context: &mut Context<Self>) {}
 
+    /// The thread needs a table and an annex that are empty, for the fragments that it has.
+    fn on_full_annex(_context: &mut Context<Self>, _process: &mut Process<Self>) {}
+
+    /// Has the outline of a mapping, given its number in the origins, put in the annex. Returns
+    /// whether it was.
+    fn ask_for_outline(_context: &mut Context<Self>, _mapping: u16) -> bool {
+        false
+    }
+
     /// The ids of the threads that a core file should show as the guest, and some that have ended.
     fn threads(self) -> impl Iterator<Item = u32> {
         std::iter::empty()

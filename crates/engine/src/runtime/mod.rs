@@ -47,6 +47,7 @@ pub mod sandbox;
 mod sharing;
 mod signal;
 pub mod spawn;
+mod stacks;
 pub mod syscall;
 pub mod tracing;
 mod translate;

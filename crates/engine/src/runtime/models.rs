@@ -4,6 +4,7 @@
 //! forgets them all. It is made while the thread is outside its cache.
 
 use super::{Context, Host, Process};
+use crate::arch::log::Logs;
 use crate::arch::{FirstLevel, Instruments, Modelling, State};
 use crate::geometry::Geometry;
 use crate::loss::Loss;
@@ -29,7 +30,7 @@ impl<H: Host> Context<H> {
             first_branch,
             drains_at_syscalls: H::IS_READ_FROM_OUTSIDE,
         });
-        Instruments { counters: self.counters(), models }
+        Instruments { counters: self.counters(), models, stacks: self.stacking() }
     }
 
     fn reset_first_level(&mut self, geometry: &Geometry) {
@@ -100,15 +101,22 @@ impl<H: Host> Context<H> {
 
     #[inline(never)]
     fn drain_logs(&mut self) {
+        let node = self.node();
         let Some(models) = &mut self.models else { return };
         let mut origins = self.records_origins.then_some(&mut self.table.origins);
-        let mut misses = Counts::ZERO;
-        models.drain(self.first_level.take_logs(), |pc, count| {
-            misses[count] += 1;
-            if let Some(origins) = &mut origins {
-                origins.charge(pc, count as usize, 1);
-            }
-        });
+        let (mut misses, mut logs) = (Counts::ZERO, self.first_level.take_logs());
+        let mut replay = |logs: Logs, node: u32| {
+            models.drain(logs, |pc, count| {
+                misses[count] += 1;
+                if let Some(origins) = &mut origins {
+                    origins.charge(node, pc, count as usize, 1);
+                }
+            });
+        };
+        for (node, mark) in Self::take_marks(&self.stacks, &mut self.cursor.marks_end) {
+            replay(logs.take_until(&mark), node);
+        }
+        replay(logs, node);
         self.add_counts(&misses);
     }
 }

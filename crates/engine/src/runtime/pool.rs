@@ -253,6 +253,7 @@ impl<H: Host> Guard<H> {
                 // SAFETY: its thread does not exist, and it leaves the pool below.
                 unsafe {
                     (*other).context().models = None;
+                    (*other).context().stacks = None;
                     drop(ManuallyDrop::into_inner((&raw const (*other).mapping).read()));
                 }
             }

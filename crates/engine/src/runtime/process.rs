@@ -5,17 +5,17 @@ use std::mem::{ManuallyDrop, offset_of};
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::atomic::AtomicU64;
 
-use super::Host;
 use super::handlers::Handlers;
 use super::lessons::Lessons;
 use super::pool::{Caches, Pool};
 use super::regions::Regions;
 use super::sharing::Sharing;
+use super::{Host, stacks};
 use crate::arch::{Decoding, Output, Trace, cpu, simd};
 use crate::counts::lineage::Lineage;
 use crate::loss::Loss;
 use crate::os::lock::{Held, Lock};
-use crate::os::memory::Mapping;
+use crate::os::memory::{Mapping, Owned};
 
 /// The engine of one process. It is never unmapped.
 #[repr(C)]
@@ -43,6 +43,8 @@ pub struct Process<H: Host> {
     pub(super) lessons: Lessons,
     /// Begun only if origins are recorded.
     pub lineage: Lineage,
+    /// For counts by calling context.
+    pub(super) stacks: Option<Owned<stacks::Shared>>,
     pub(super) caches: Caches<H>,
     /// The room in which one fragment at a time is translated.
     pub(super) decoding: Box<Decoding>,

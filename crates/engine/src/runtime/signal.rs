@@ -109,6 +109,7 @@ extern "C" fn deliver<H: Host>(context: &mut Context<H>, arrival: &Arrival) {
     context.state.start_handler(frame, thunk.signal);
     context.runtime.note_delivery(frame);
     (context.state.mask, context.state.masking) = (mask, 1);
+    context.enter_handler(&mut process, frame, thunk.action.handler);
     H::on_signal(context, &mut process, thunk);
     context.go(&mut process, thunk.action.handler);
 }
@@ -120,6 +121,7 @@ pub fn sigreturn<H: Host>(context: &mut Context<H>, mut process: Guard<H>) {
         return;
     };
     context.block_signals();
+    context.cursor.site = 0;
     if let Err(loss) = frame.lead_into_cache(&mut context.state, &context.stubs) {
         context.go_natively(&mut process, frame.pc, loss);
     }
@@ -142,10 +144,12 @@ impl<H: Host> Context<H> {
         let address = self.settle(process, frame);
         let mut point = self.point_at(process, address);
         let pc = point.recover(address, frame, &self.state);
+        self.rewind_stacks(process, &point.stacks);
         self.add_counts(&point.pending);
         if self.records_origins && point.pending != Counts::ZERO {
-            self.table.origins.charge_interruption(&process.trace, pc, &point.pending);
+            self.table.origins.charge_interruption(self.node(), &process.trace, pc, &point.pending);
         }
+        self.finish_stacks(process, &point.stacks, pc, frame);
         self.drain();
 
         // SAFETY: the frame has room for the information even where the kernel leaves it out.
@@ -187,7 +191,7 @@ impl<H: Host> Context<H> {
         if let Some(index) = cache.fragment_at(address) {
             let (fragment, mut placement, mut instruments) =
                 (cache.fragment(index), self.placement, self.instruments());
-            trace.start(fragment.pc, fragment.entry, fragment.trust);
+            fragment.start(trace);
             trace.restore(cache.recall(index, &mut placement, &mut instruments.counters), decoding);
             let emitted = emit(trace, &placement, &instruments, address, decoding, output);
             invariant!(emitted.is_ok() && address < output.end());

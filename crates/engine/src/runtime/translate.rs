@@ -110,7 +110,7 @@ impl<H: Host> Context<H> {
 
     /// Fills `process.trace` for the fragment to which `link` is to lead.
     fn scan(
-        &self,
+        &mut self,
         process: &mut Process<H>,
         link: Option<usize>,
         pc: u64,
@@ -131,12 +131,14 @@ impl<H: Host> Context<H> {
         if self.has_models() {
             trace.fit_models();
         }
+        self.fit_stacks(process);
         Ok(())
     }
 
     /// Adds the copy of `process.trace`. If it `glues`, that is to the cache's open end.
     fn add_fragment(&mut self, process: &mut Process<H>, glues: bool) -> Result<usize, Loss> {
-        let Process { caches, regions, trace, decoding, output, .. } = process;
+        let mapping = self.records_origins.then(|| self.mapping_of(process, process.trace.pc));
+        let Process { caches, regions, trace, decoding, output, lineage, .. } = process;
         let pc = trace.pc;
         let code = caches.of(self);
         code.cache.prefetch(trace);
@@ -159,13 +161,11 @@ impl<H: Host> Context<H> {
         if code.cache.is_recording() {
             code.cache.record(trace, regions.plain(pc), &placement, glues, output);
         }
-        if self.records_origins {
-            // Only a change to a region that the engine knows is passed on to `code.mappings`.
-            let region = || regions.find(pc).map_or(pc..pc + 1, |region| region.start..region.end);
-            let (live, lineage) = (&mut code.mappings, &process.lineage);
-            self.table.origins.add_fragment(trace, counters.first, live, lineage, region);
+        if let Some(mapping) = mapping {
+            self.table.origins.add_fragment(trace, counters.first, mapping, lineage);
         }
         self.add_weights(&products.weights);
+        self.stacks.iter_mut().for_each(|stacks| stacks.add_sites(&products.sites));
         let (fragment, first_link) = code.cache.add(trace, &placement, &counters, glues, output);
         if let Some(models) = &mut self.models {
             models.add_code(&products.references, &products.branches);
@@ -174,6 +174,14 @@ impl<H: Host> Context<H> {
             }
         }
         Ok(fragment)
+    }
+
+    /// The number that the table's origins have for the mapping which holds `address`.
+    pub(super) fn mapping_of(&mut self, process: &mut Process<H>, address: u64) -> u16 {
+        let Process { caches, regions, lineage, .. } = process;
+        // Only a change to a region that the engine knows is passed on to the live mappings.
+        let region = || regions.find(address).map_or(address..address + 1, |it| it.start..it.end);
+        self.table.origins.mapping_of(address, &mut caches.of(self).mappings, lineage, region)
     }
 }
 

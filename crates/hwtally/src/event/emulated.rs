@@ -120,6 +120,15 @@ impl Sum {
         self.plus.iter().any(|count| matches!(count, VectorFlops | SingleFlops))
     }
 
+    /// The counts that its value depends on.
+    pub fn counts(&self) -> impl Iterator<Item = Count> {
+        self.plus
+            .iter()
+            .chain(self.minus)
+            .copied()
+            .chain(self.has_tile_flops().then_some(TileProducts))
+    }
+
     /// The one count that is always its value, if there is one.
     pub fn only(&self) -> Option<Count> {
         let is_plain = self.plus.len() == 1 && self.minus.is_empty() && !self.has_tile_flops();

@@ -57,6 +57,14 @@ impl Layout {
         })
     }
 
+    /// The engine's events, by name.
+    pub fn sums(&self) -> impl Iterator<Item = (&str, Sum)> {
+        self.entries.iter().filter_map(|entry| match &entry.recipe {
+            Recipe::Emulated(event) => Some((&*entry.blank.name, event.sum)),
+            _ => None,
+        })
+    }
+
     /// The engine's events and the formulas over them, with their values for these counts.
     pub fn records_of_counts(&self, counts: &Counts) -> Vec<Record> {
         let record = |entry: &Entry| match &entry.recipe {

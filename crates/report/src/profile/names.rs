@@ -25,14 +25,22 @@ pub fn is_named(function: &str, typed: &str) -> bool {
         path.is_some_and(|path| path.is_empty() || path.ends_with([':', '.', '/']))
     };
     // Most names are turned away here, before they are taken apart.
-    let is_word = |c: char| c.is_alphanumeric() || c == '_';
-    let word = typed.split(|c| !is_word(c)).find(|word| !word.is_empty());
-    function.contains(word.unwrap_or(typed))
+    function.contains(word_of(typed))
         && !typed.is_empty()
         && (function == typed
             || typed.contains(['(', '<']) && ends(function)
             || ends(&bare(function))
             || shortened(function) == typed)
+}
+
+/// An identifier that is in every name which `typed` [may mean](is_named), or else nothing.
+///
+/// ```
+/// assert_eq!(hwtally_report::profile::names::word_of("shape::area"), "shape");
+/// ```
+pub fn word_of(typed: &str) -> &str {
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    typed.split(|c| !is_word(c)).find(|word| !word.is_empty()).unwrap_or_default()
 }
 
 /// A name for a table. A long one loses its return type, parameters and generics, and then its start.

@@ -1,20 +1,24 @@
-//! `profile`, `--by` and `--callgrind`: the engine's counts, divided among the places of the code.
+//! `profile`, `--only`, `--by` and `--callgrind`: the engine's counts, divided among the places of the code.
 
 mod callgrind;
+mod contexts;
+mod only;
 mod places;
 mod recorder;
+mod stacks;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use hwtally::Reading;
-use hwtally::command::Session;
-use hwtally_engine::Counts;
+use hwtally::command::Events;
+use hwtally_engine::SharedRecorder;
 use hwtally_profile::Detail;
 use hwtally_report::profile::MOST_STACKS;
 use hwtally_report::{Report, combine};
 
 use super::{Args, Counters};
 use crate::failure::Failure;
+use contexts::Contexts;
+use only::{Only, Selection};
 use places::Places;
 use recorder::Recorder;
 
@@ -24,9 +28,6 @@ pub enum By {
     Line,
 }
 
-/// What one run counted at each place, and a reading that says which events were asked for.
-type Run = (Vec<Counts>, Reading);
-
 /// The places of all runs of the command, which keep their numbers from run to run.
 pub struct Attribution {
     places: Arc<Mutex<Places>>,
@@ -34,8 +35,11 @@ pub struct Attribution {
     /// Whether the report lists the functions too, as scripts expect of `stat --by`.
     is_listed: bool,
     callgrind: Option<callgrind::Output>,
-    /// `None` for a run whose counts were lost.
-    runs: Vec<Option<Run>>,
+    wants_stacks: bool,
+    /// Those of the run that is under way.
+    contexts: Option<Arc<Mutex<Contexts>>>,
+    /// The profile of each run, with its functions and problems. `None` if its counts were lost.
+    runs: Vec<Option<Report>>,
 }
 
 impl Attribution {
@@ -45,52 +49,79 @@ impl Attribution {
             return Ok(None);
         }
         let callgrind = args.callgrind.as_deref().map(callgrind::Output::new).transpose()?;
-        let places = Places::new(match args.by {
+        let detail = match args.by {
             _ if args.wants_stacks() => Detail::Inlined,
             Some(By::Line) => Detail::Lines,
             _ => Detail::Functions,
-        });
+        };
+        let places = Places::new(detail, Only::new(&args.only));
         Ok(Some(Self {
             places: Arc::new(Mutex::new(places)),
             by: args.by,
             is_listed: args.profile.is_none(),
             callgrind,
+            wants_stacks: args.wants_stacks(),
+            contexts: None,
             runs: Vec::new(),
         }))
     }
 
     /// Call it before each run.
-    pub fn watch(&self, counters: &Counters) {
-        counters.session().inspect(|session| session.attribute(self.places.clone()));
+    pub fn watch(&mut self, counters: &Counters) {
+        let contexts = || Arc::new(Mutex::new(Contexts::new(&Events::of(counters.latest()))));
+        self.contexts = self.wants_stacks.then(contexts);
+        let recorder = self.contexts.clone().map(|contexts| contexts as SharedRecorder);
+        counters.session().inspect(|session| session.attribute(self.places.clone(), recorder));
     }
 
-    /// Call it after each run.
-    pub fn add(&mut self, counters: &Counters) {
-        let run = |session: Arc<Session>| (session.places(), counters.latest().clone());
-        self.runs.push(counters.session().filter(|_| counters.engine_has_counts()).map(run));
+    /// Call it after each run. With `--only`, the totals of its `report` become those of the functions.
+    pub fn add(&mut self, counters: &Counters, report: &mut Report) -> Result<(), Failure> {
+        let session = counters.session().filter(|_| counters.engine_has_counts());
+        let (counts, reading) = (session.map(|session| session.places()), counters.latest());
+        let places = self.places.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_confined = places.only().is_given();
+        if is_confined {
+            only::drop_others(report, reading);
+        }
+        let Some(counts) = counts else {
+            self.runs.push(None);
+            return Ok(());
+        };
+        let recorder = Recorder::new(&places, reading);
+        let profile = match self.contexts.take() {
+            Some(contexts) => {
+                let contexts = contexts.lock().unwrap_or_else(PoisonError::into_inner);
+                let selection = Selection::new(&places, &contexts)?;
+                if is_confined {
+                    selection.confine(report, &contexts, reading);
+                }
+                let is_wanted = self.by.is_some() || self.callgrind.is_some();
+                is_wanted.then(|| recorder.with_call_stacks(&contexts, &selection))
+            }
+            None => Some(recorder.without_call_stacks(&counts)),
+        };
+        let listed = profile.as_ref().zip(self.by).filter(|_| self.is_listed);
+        self.runs.push(Some(Report {
+            functions: listed.map_or_else(Vec::new, |(all, by)| all.function_list(by == By::Line)),
+            problems: profile.as_ref().map_or_else(Vec::new, |_| places.problems(&counts)),
+            profile,
+            ..Report::default()
+        }));
+        Ok(())
     }
 
     /// Completes the report, which is the mean of the first runs, and writes the Callgrind file.
     pub fn finish(mut self, report: &mut Report) -> Result<(), Failure> {
         self.runs.truncate(report.runs as usize);
-        let Some(runs) = self.runs.into_iter().collect::<Option<Vec<_>>>() else {
-            report.problems.push("no function has a count, as the totals are missing".into());
+        let Some(mut runs) = self.runs.into_iter().collect::<Option<Vec<_>>>() else {
+            let problem = "no function has a count, as the totals are missing";
+            report.problems.extend(self.by.map(|_| problem.into()));
             return self.callgrind.map_or(Ok(()), |output| Err(output.has_no_counts()));
         };
-        let places = self.places.lock().unwrap_or_else(PoisonError::into_inner);
-        report.problems.extend(places.problems(&runs[0].0));
-        let of_run = |(counts, reading): &Run| {
-            let profile = Recorder::new(&places, reading).without_call_stacks(counts);
-            let listed = self.by.filter(|_| self.is_listed);
-            let functions = listed.map(|by| profile.function_list(by == By::Line));
-            Report {
-                functions: functions.unwrap_or_default(),
-                profile: Some(profile),
-                ..Report::default()
-            }
+        report.problems.append(&mut runs[0].problems);
+        let Report { functions, profile: Some(profile), .. } = combine::mean(runs) else {
+            return Ok(());
         };
-        let Report { functions, profile, .. } = combine::mean(runs.iter().map(of_run).collect());
-        let profile = profile.expect("every run has one");
         let written = self.callgrind.map_or(Ok(()), |output| output.write(report, &profile));
         report.functions = functions;
         report.profile = self.by.map(|_| profile.folded(MOST_STACKS));

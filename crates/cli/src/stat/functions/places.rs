@@ -14,10 +14,11 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
-use hwtally_engine::{Locator, Moment, Object};
+use hwtally_engine::{Boundary, Locator, Moment, Object};
 use hwtally_profile::{Detail, Inlined, Location, NO_SYMBOL, SourceLine, SymbolId, Symbols};
 use rustc_hash::FxHashMap;
 
+use super::only::Only;
 use crate::failure::in_words;
 use generated::{Jits, Lineage};
 
@@ -57,6 +58,7 @@ enum Names {
 #[derive(Default)]
 pub struct Places {
     detail: Detail,
+    only: Only,
     object_numbers: HashMap<Object, usize>,
     /// Each one's path, or a name in brackets.
     objects: Vec<(Arc<str>, Names)>,
@@ -69,8 +71,28 @@ pub struct Places {
 }
 
 impl Places {
-    pub fn new(detail: Detail) -> Self {
-        Self { detail, ..Self::default() }
+    pub fn new(detail: Detail, only: Only) -> Self {
+        Self { detail, only, ..Self::default() }
+    }
+
+    pub fn only(&self) -> &Only {
+        &self.only
+    }
+
+    pub fn object_of(&self, place: usize) -> usize {
+        self.places[place].object
+    }
+
+    pub fn is_generated(&self, place: usize) -> bool {
+        matches!(self.places[place].code, Code::Generated { .. })
+    }
+
+    /// The names of all functions in the files, and of those that have run.
+    pub fn all_names(&self) -> impl Iterator<Item = String> {
+        let in_files =
+            (0..self.objects.len()).filter_map(|it| self.symbols(it)).flat_map(Symbols::names);
+        let frames = (0..self.places.len()).flat_map(|place| self.frames(place));
+        in_files.chain(frames.map(|frame| frame.name.to_string()))
     }
 
     pub fn all(&self) -> &[Place] {
@@ -188,6 +210,13 @@ impl Locator for Places {
                 })
             }
             Names::Unread(_) | Names::None => (self.number(object, Code::Unknown), 0..u64::MAX),
+        }
+    }
+
+    fn outline(&mut self, object: usize) -> Vec<Boundary> {
+        match &self.objects[object].1 {
+            Names::Symbols(symbols) => self.only.outline(symbols),
+            _ => Vec::new(),
         }
     }
 

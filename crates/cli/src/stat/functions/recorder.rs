@@ -3,44 +3,71 @@
 use std::collections::BTreeMap;
 
 use hwtally::Reading;
-use hwtally::command::records_of;
+use hwtally::command::{Events, records_of};
 use hwtally_engine::Counts;
 use hwtally_report::Profile;
 use hwtally_report::profile::{Builder, FrameId, StackId, Thread, ThreadId};
 
-use super::places::Places;
+use super::places::{Frame, Places};
 
 pub struct Recorder<'a> {
     pub builder: Builder,
-    places: &'a Places,
+    pub places: &'a Places,
     /// It says which events were asked for.
     reading: &'a Reading,
-    /// The frames of each place that has been seen.
-    frames: Vec<Vec<FrameId>>,
+    /// Those of the builder, and room for their values.
+    events: Option<Events>,
+    values: Vec<u64>,
+    /// Those of each place that has been seen.
+    frames: Vec<Option<Frames>>,
+}
+
+#[derive(Clone)]
+pub struct Frames {
+    /// The function that holds a place, and then those inlined into it there.
+    pub chain: Vec<FrameId>,
+    /// The first of those, at no line.
+    pub function: FrameId,
 }
 
 impl<'a> Recorder<'a> {
     pub fn new(places: &'a Places, reading: &'a Reading) -> Self {
         let builder = Builder::new(&records_of(reading, &Counts::ZERO));
-        Self { builder, places, reading, frames: vec![Vec::new(); places.all().len()] }
+        let (events, frames) =
+            (Events::named(reading, builder.events()), vec![None; places.all().len()]);
+        Self { builder, places, reading, events, values: Vec::new(), frames }
     }
 
-    /// `parent`, then the function that holds `place`, and then those inlined into it there.
-    pub fn stack(&mut self, parent: Option<StackId>, place: usize) -> StackId {
+    pub fn frames(&mut self, place: usize) -> &Frames {
         let Self { builder, places, frames, .. } = self;
-        if frames[place].is_empty() {
-            for (depth, frame) in places.frames(place).iter().enumerate() {
+        frames[place].get_or_insert_with(|| {
+            let all = places.frames(place);
+            let function = builder.frame(&all[0].name, &all[0].object, None, false);
+            let frame = |(depth, frame): (usize, &Frame)| {
                 let line = frame.line.as_ref().map(|(file, line)| (&**file, *line));
-                frames[place].push(builder.frame(&frame.name, &frame.object, line, depth > 0));
-            }
-        }
-        let push = |parent, &frame| Some(builder.stack(parent, frame));
-        frames[place].iter().fold(parent, push).expect("every place has a function")
+                builder.frame(&frame.name, &frame.object, line, depth > 0)
+            };
+            Frames { chain: all.iter().enumerate().map(frame).collect(), function }
+        })
+    }
+
+    /// `parent`, and then the frames of `place`.
+    pub fn stack(&mut self, parent: Option<StackId>, place: usize) -> StackId {
+        self.frames(place);
+        let chain = self.frames[place].iter().flat_map(|frames| &frames.chain);
+        let push = |parent, &frame| Some(self.builder.stack(parent, frame));
+        chain.fold(parent, push).expect("every place has a function")
     }
 
     /// Adds to a stack's own counts.
     pub fn add(&mut self, thread: ThreadId, stack: StackId, counts: &Counts) {
-        self.builder.add_records(thread, stack, &records_of(self.reading, counts));
+        self.values.clear();
+        self.values.extend(self.events.iter().flat_map(|events| events.values(counts)).flatten());
+        let has_all = self.values.len() == self.builder.events().len();
+        match has_all {
+            true => self.builder.add(thread, stack, &self.values),
+            false => self.builder.add_records(thread, stack, &records_of(self.reading, counts)),
+        }
     }
 
     /// The profile of the counts of each place, whoever called it and on whichever thread.

@@ -19,6 +19,7 @@ mod random;
 mod reuse;
 mod sanitizers;
 mod soak;
+mod stacks;
 mod starting;
 mod stepper;
 
@@ -31,6 +32,8 @@ use stepper::Steps;
 
 /// Small caches, so that the slow paths run often.
 const WITH_MODELS: &[&str] = &["-e", "cache-misses", "--cache", "l1i=256/2/32,l1d=256/2/32"];
+
+const WITH_STACKS: &[&str] = &["--callgrind", "/dev/null"];
 
 /// Counts by event name.
 type Counts = BTreeMap<&'static str, u64>;
@@ -58,6 +61,7 @@ pub fn trials() -> Vec<Trial> {
         models::trials,
         functions::trials,
         generated::trials,
+        stacks::trials,
         sanitizers::trials,
         soak::trials,
     ]
@@ -98,6 +102,8 @@ fn equals_stepping(counted: &Counted, guest: &Guest) -> Verdict {
     equals_steps(counted, &outcome, &steps);
     // The models change nearly all the code that the engine writes.
     equals_steps(&guest.counted(WITH_MODELS), &outcome, &steps);
+    // So do call stacks.
+    equals_steps(&guest.counted(WITH_STACKS), &outcome, &steps);
     Ok(())
 }
 

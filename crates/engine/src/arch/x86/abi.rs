@@ -16,6 +16,8 @@ pub const AUDIT_ARCH: u32 = 0xc000_003e;
 pub const PLATFORM: &[u8] = b"x86_64\0";
 /// The length of the instruction that makes a system call.
 pub const SYSCALL_BYTES: u64 = 2;
+/// What a call puts on the stack.
+pub const RETURN_ADDRESS_BYTES: u64 = 8;
 /// What the C library puts just before the place to which a restartable sequence aborts.
 pub const RSEQ_SIGNATURE: u32 = 0x5305_3053;
 

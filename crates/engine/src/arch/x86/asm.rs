@@ -129,6 +129,12 @@ impl<const N: usize> Asm<N> {
         self.operands(reg, base, index, offset);
     }
 
+    /// `opcode`, with its prefix, for `reg` or the bits in its place, and `[base + offset]`.
+    pub fn based(&mut self, opcode: &[u8], reg: Reg, base: Reg, offset: u32) {
+        self.bytes(opcode);
+        self.operands(reg, Some(base), None, offset);
+    }
+
     /// The bytes that name `reg` and `[base + index * scale + offset]`.
     fn operands(&mut self, reg: Reg, base: Option<Reg>, index: Option<(Reg, u8)>, offset: u32) {
         let is_short = base.is_some() && i8::try_from(offset as i32).is_ok();

@@ -79,6 +79,11 @@ impl Frame {
         self.register(RSP)
     }
 
+    /// The stack pointer once the handler for a frame that the kernel built has returned.
+    pub fn stack_after_handler(&self) -> u64 {
+        std::ptr::from_ref(self) as u64
+    }
+
     /// For a frame that the kernel built.
     pub fn is_on_alternate_stack(&self) -> bool {
         self.alternate_stack.range().contains(&(std::ptr::from_ref(self) as u64))

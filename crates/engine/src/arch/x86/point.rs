@@ -1,9 +1,10 @@
 //! The guest's state at an address in the cache.
 
-use super::asm::{RAX, RCX};
+use super::asm::{RAX, RCX, RDX};
 use super::frame::Frame;
 use super::state::State;
 use crate::arch::Cost;
+use crate::arch::stacks::Unfinished;
 use crate::work::Counts;
 
 /// The arithmetic flags that `lahf` saves.
@@ -30,6 +31,9 @@ pub struct Point {
     /// The pending counts: work that was done and not counted, less work that was counted and not
     /// done.
     pub pending: Counts,
+    pub stacks: Unfinished,
+    /// RDX has the number of executions that a cell lacks.
+    pub(super) lacks_rdx: bool,
 }
 
 impl Point {
@@ -62,6 +66,9 @@ impl Point {
         repeat_from: u64,
     ) -> u64 {
         let pc = self.pc.wrapping_add(if self.pc_in_rcx { registers[RCX] } else { 0 });
+        if let Some((_, times)) = self.stacks.lacking.as_mut().filter(|_| self.lacks_rdx) {
+            *times = registers[RDX];
+        }
         if self.flags_in_rax {
             let overflow = (registers[RAX] & 1) * OVERFLOW_FLAG;
             *flags &= !(LOW_FLAGS | OVERFLOW_FLAG);

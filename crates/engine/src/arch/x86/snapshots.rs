@@ -144,7 +144,14 @@ impl Bench {
             drains_at_syscalls: !in_process,
         });
         let Self { trace, decoding, out, .. } = self;
-        emit(trace, &placement, &Instruments { counters, models }, describe_at, decoding, out)
+        emit(
+            trace,
+            &placement,
+            &Instruments { stacks: None, counters, models },
+            describe_at,
+            decoding,
+            out,
+        )
     }
 
     fn state_at(&mut self, address: u64) -> String {

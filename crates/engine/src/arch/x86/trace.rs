@@ -38,6 +38,9 @@ pub struct Trace {
     pub may_loop: bool,
     /// Another thread may patch it while it runs, so no fragment may run straight into it.
     pub may_be_patched: bool,
+    /// For counts by calling context: indirect calls lead here, and its last step is a tail call.
+    pub starts_function: bool,
+    pub ends_in_tail_call: bool,
     pub steps: List<Step, MAX_STEPS>,
     /// All it takes to rebuild the steps: their bytes.
     pub saved: List<u8, MAX_SAVED>,
@@ -51,6 +54,8 @@ impl Trace {
             trust: Trust::Fixed,
             may_loop: false,
             may_be_patched: false,
+            starts_function: false,
+            ends_in_tail_call: false,
             steps: List::new(),
             saved: List::new(),
         }
@@ -59,6 +64,7 @@ impl Trace {
     /// Empties the trace, for one that starts at `pc`.
     pub fn start(&mut self, pc: u64, entry: Entry, trust: Trust) {
         (self.pc, self.entry, self.trust) = (pc, entry, trust);
+        (self.starts_function, self.ends_in_tail_call) = (false, false);
         self.truncate(0);
     }
 

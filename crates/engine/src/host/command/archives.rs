@@ -54,8 +54,9 @@ impl Header {
 /// The process is about to run the program in `file`, and has translated nothing yet.
 pub fn start(context: &mut Context, process: &mut Process, file: &File) -> Option<()> {
     let ledger = context.host().ledger;
-    let status =
-        file.status().ok().filter(|_| !context.has_models() && !context.records_origins)?;
+    let status = file.status().ok().filter(|_| {
+        !context.has_models() && !context.records_origins && context.stacks.is_none()
+    })?;
     let version =
         [status.st_dev, status.st_ino, status.st_mtime as u64, status.st_mtime_nsec as u64];
     let key = version

@@ -155,6 +155,7 @@ fn load(
         }
         None => (map(&elf, file, first(&elf))?, None),
     };
+    context.note_program(&mut process, program.entry);
     process.hosted.limits = hand_over.limits;
     room::check_start(&hand_over.limits)?;
     // SAFETY: the stack only gains a right.

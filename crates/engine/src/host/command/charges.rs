@@ -6,8 +6,8 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::hooks::Context;
-use super::phases;
-use crate::counts::ledger::{Ledger, RETIRED};
+use super::{annexes, phases};
+use crate::counts::ledger::RETIRED;
 use crate::os::sys;
 
 /// How long a thread waits for the launcher, which may have been killed, in milliseconds.
@@ -18,18 +18,17 @@ pub fn hand_over(context: &mut Context) {
     if !ledger.records_origins.load(Relaxed) || ledger.loss().is_some() {
         return context.table.origins.drop_charges();
     }
-    if let Some(last) = context.hosted.charges_slot {
-        wait_until_taken(ledger, last);
-    }
+    wait_for_launcher(context);
     match ledger.lease() {
         Ok(mut lease) => {
             let slot = lease.slot;
+            annexes::define_charges(context, slot);
             context.table.origins.move_charges(&mut lease.table().origins);
             ledger.own(slot, lease.table());
             lease.table().set_computing(false);
             phases::tables::put_beside(context, slot);
             ledger.retire(slot);
-            context.hosted.charges_slot = Some(slot);
+            context.hosted.handed_over = Some(slot);
         }
         Err(loss) => {
             context.table.origins.drop_charges();
@@ -39,7 +38,8 @@ pub fn hand_over(context: &mut Context) {
 }
 
 /// A thread can make charges faster than the launcher places them, and they must not pile up.
-fn wait_until_taken(ledger: &Ledger, slot: u32) {
+pub fn wait_for_launcher(context: &Context) {
+    let (ledger, Some(slot)) = (context.host().ledger, context.hosted.handed_over) else { return };
     let state = &ledger.slots[slot as usize].state;
     for _ in (0..PATIENCE).take_while(|_| state.load(Acquire) == RETIRED) {
         sys::wake(&ledger.work);

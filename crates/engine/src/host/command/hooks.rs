@@ -19,8 +19,8 @@ use super::rings::{self, Rings};
 use super::room::{self, Usage};
 use super::writes::Target;
 use super::{
-    archives, charges, crash_stack, exec, notices, own_file, remote_writes, sandbox, sleepers,
-    spawn,
+    annexes, archives, charges, crash_stack, exec, notices, own_file, remote_writes, sandbox,
+    sleepers, spawn,
 };
 use crate::arch::{Gate, Thunk};
 use crate::counts::ledger::{Lease, Ledger};
@@ -30,6 +30,7 @@ use crate::os::memory::{Mapping, Owned};
 use crate::os::seccomp::Chain;
 use crate::os::signal::DUMPING;
 use crate::os::{locking, sys};
+use crate::recorder::Stacks;
 use crate::runtime::changes::MAPPING_CALLS;
 use crate::runtime::syscall::{Call, Outcome, handle};
 use crate::runtime::{self, Client, Host, Runtime, Tools};
@@ -51,8 +52,8 @@ pub struct Command {
 pub struct PerThread {
     /// The slot of the ledger that backs the table.
     pub slot: Option<u32>,
-    /// The slot in which it last handed charges over.
-    pub charges_slot: Option<u32>,
+    /// The slot in which it last handed charges or an annex over.
+    pub handed_over: Option<u32>,
     /// The process that has started this one in its own memory, to run beside it.
     pub shares_memory_of: Option<u32>,
     /// The program whose archive its cache is to be.
@@ -120,6 +121,12 @@ impl Command {
         // A nudge may interrupt any system call, which can then be made again.
         context.state.intercept_all |= u64::from(self.ledger.has_phases.load(Relaxed));
         context.hosted.exec_scratch = None;
+        if self.ledger.stacks != Stacks::None
+            && let Err(loss) = context.start_stacks(process, self.ledger.stacks == Stacks::All)
+        {
+            context.release();
+            return Err(loss);
+        }
         Ok(context)
     }
 }
@@ -127,7 +134,9 @@ impl Command {
 /// Counts on in the leased table. Returns the slot of the one before.
 pub fn change_table(context: &mut Context, lease: Lease) -> Option<u32> {
     context.reset_reader();
-    let slot = context.host().ledger.install(lease, &mut context.table);
+    let ledger = context.host().ledger;
+    let slot = ledger.install(lease, &mut context.table);
+    context.stacks.iter_mut().for_each(|stacks| ledger.install_annex(slot, &mut stacks.annex));
     context.hosted.slot.replace(slot)
 }
 
@@ -293,6 +302,14 @@ impl Host for Command {
 
     fn on_many_charges(context: &mut Context) {
         charges::hand_over(context);
+    }
+
+    fn on_full_annex(context: &mut Context, process: &mut Process) {
+        annexes::renew(context, process);
+    }
+
+    fn ask_for_outline(context: &mut Context, mapping: u16) -> bool {
+        annexes::ask_for_outline(context, mapping)
     }
 
     fn threads(self) -> impl Iterator<Item = u32> {

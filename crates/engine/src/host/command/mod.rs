@@ -8,6 +8,7 @@
 //! Invariant: whatever runs natively has left a loss in the ledger first, so a short count is never
 //! read.
 
+mod annexes;
 mod archives;
 mod boot;
 mod census;

@@ -15,8 +15,9 @@ use super::phases::{Marks, Rest, tables};
 use super::sandbox::Filtered;
 use super::{launcher, limits};
 use crate::counts::attribution::Attribution;
+use crate::counts::contexts::AnnexView;
 use crate::counts::ledger::{
-    self, FREE, HEADER_BYTES, Ledger, MAX_SLOTS, RETIRED, SUMMED, Slot, TABLE_BYTES,
+    self, ANNEX_BYTES, FREE, HEADER_BYTES, Ledger, MAX_SLOTS, RETIRED, SUMMED, Slot, TABLE_BYTES,
 };
 use crate::counts::sum::{BaseWeights, TableFile};
 use crate::counts::view::TableView;
@@ -26,6 +27,7 @@ use crate::loss::Loss;
 use crate::os::memory::Mapping;
 use crate::os::sys::{self, File, syscall};
 use crate::os::{executable, signal};
+use crate::recorder::{SharedRecorder, Stacks};
 use crate::work::{Count, Counts, ThreadCounts};
 
 /// How often the tables of ended processes are added up and freed, in milliseconds.
@@ -57,25 +59,33 @@ struct Inner {
 impl Session {
     /// Prepares a run. The running program must call [`take_over`](super::take_over) at its start.
     /// `repeatable` fixes the random bytes that the kernel gives each program.
-    pub fn new(repeatable: bool, per_thread: bool) -> Result<Self, Loss> {
+    pub fn new(repeatable: bool, per_thread: bool, stacks: Stacks) -> Result<Self, Loss> {
         // SAFETY: only reads. A privileged launcher must not run what anyone may hand it.
         if unsafe { libc::getauxval(libc::AT_SECURE) } != 0 {
             return Err(Loss::Privileged);
         }
+        let annex_bytes = if stacks == Stacks::None { 0 } else { ANNEX_BYTES };
         let (file, capacity, image) = limits::with_largest_files(|bytes| {
-            let capacity = (bytes.saturating_sub(HEADER_BYTES) / TABLE_BYTES).min(MAX_SLOTS as u64);
+            let capacity = (bytes.saturating_sub(HEADER_BYTES) / (TABLE_BYTES + annex_bytes))
+                .min(MAX_SLOTS as u64);
             (capacity > 0).then_some(()).ok_or(Loss::FileSizeLimit)?;
             let file = image::in_memory(c"hwtally", false)?;
             // SAFETY: the new file is ours.
-            unsafe { syscall!(SYS_ftruncate, file.0, Ledger::offset(capacity as u32)) }
-                .map_err(|_| Loss::NoMemory)?;
+            unsafe {
+                syscall!(
+                    SYS_ftruncate,
+                    file.0,
+                    Ledger::offset(capacity as u32) + capacity * annex_bytes
+                )
+            }
+            .map_err(|_| Loss::NoMemory)?;
             Image::new(&file, repeatable).map(|image| (file, capacity as u32, image))
         })?;
         let header = Mapping::shared(file.0, 0, HEADER_BYTES)?;
         // SAFETY: zeroes are an empty ledger, and nobody else has it yet.
         let ledger = unsafe { &mut *(header.start() as *mut Ledger) };
         ledger.namespace = ledger::namespace();
-        (ledger.repeatable, ledger.capacity) = (repeatable, capacity);
+        (ledger.repeatable, ledger.stacks, ledger.capacity) = (repeatable, stacks, capacity);
         let (ended, closed, outlived, attribution, marks, rest) = Default::default();
         Ok(Self(Arc::new(Inner {
             file,
@@ -92,9 +102,10 @@ impl Session {
         })))
     }
 
-    /// Has the counts divided among the places of `locator`. Call it before the command starts.
-    pub fn attribute(&self, locator: SharedLocator) {
-        *self.0.attribution() = Some(Attribution::new(locator));
+    /// Has the counts divided among the places of `locator`, and given to `recorder` by calling
+    /// context if those are kept. Call it before the command starts.
+    pub fn attribute(&self, locator: SharedLocator, recorder: Option<SharedRecorder>) {
+        *self.0.attribution() = Some(Attribution::new(locator, recorder));
         self.0.ledger().records_origins.store(true, Release);
     }
 
@@ -138,12 +149,10 @@ impl Session {
         self.0.outlived.load(Relaxed)
     }
 
-    /// The counts of each place of the locator, once closed. They add up to what is read.
+    /// The counts of each place of the locator, once closed. They add up to what is read, and so
+    /// does all that the recorder has then been given.
     pub fn places(&self) -> Vec<Counts> {
-        self.0.attribution().take().map_or_else(Vec::new, |mut attribution| {
-            attribution.settle();
-            attribution.places
-        })
+        self.0.attribution().take().map_or_else(Vec::new, |attribution| attribution.finish())
     }
 
     /// Turns the models on. Call it before the command starts.
@@ -172,6 +181,7 @@ impl Session {
                     return;
                 }
                 work = inner.ledger().work.load(Acquire);
+                inner.answer().unwrap_or_else(|loss| inner.ledger().lose(loss));
                 inner.sweep();
             }
         });
@@ -292,10 +302,35 @@ impl Inner {
         let is_left = self.outlived.load(Relaxed) && slot.may_be_running();
         thread.counts[Count::LeftRunning] += u64::from(is_left);
         let total = match self.attribution().as_mut().filter(|_| is_last) {
-            Some(attribution) => attribution.hold(TableView::of_slot(&self.file, index)?),
+            Some(attribution) => {
+                let name = table.name().ok_or(Loss::Overwritten)?;
+                let thread = ThreadCounts { pid, tid, name, counts: Counts::ZERO };
+                attribution.hold(TableView::of_slot(&self.file, index)?, self.annex(index)?, thread)
+            }
             None => table.total(self.ledger(), &mut self.bases()),
         };
         thread.counts += &total.ok_or(Loss::Overwritten)?;
+        Ok(())
+    }
+
+    fn annex(&self, index: u32) -> Result<Option<AnnexView>, Loss> {
+        self.ledger().annex_offset(index).map(|at| AnnexView::new(&self.file, at)).transpose()
+    }
+
+    /// Gives the threads the outlines that they are waiting for.
+    fn answer(&self) -> Result<(), Loss> {
+        for (index, slot) in self.open_slots() {
+            if let Some(mapping) = slot.question.load(Acquire).checked_sub(1)
+                && let Some((annex, attribution)) =
+                    self.annex(index)?.zip(self.attribution().as_mut())
+            {
+                let outline =
+                    attribution.outline(&TableView::of_slot(&self.file, index)?, mapping as u16);
+                annex.put_outline(&outline.unwrap_or_default());
+                slot.question.store(0, Release);
+                sys::wake(&slot.question);
+            }
+        }
         Ok(())
     }
 
@@ -338,19 +373,22 @@ impl Inner {
     }
 
     fn free(&self, index: u32, slot: &Slot) {
-        let punch = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
-        // SAFETY: nobody writes to the slot any more.
-        let punched = unsafe {
-            syscall!(SYS_fallocate, self.file.0, punch, Ledger::offset(index), TABLE_BYTES)
+        let punch = |(offset, length): (u64, u64)| {
+            let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+            // SAFETY: nobody writes to the slot any more.
+            unsafe { syscall!(SYS_fallocate, self.file.0, mode, offset, length) }.is_ok()
         };
-        if punched.is_err() {
+        let annex = self.ledger().annex_offset(index).map(|offset| (offset, ANNEX_BYTES));
+        if !annex.into_iter().chain([(Ledger::offset(index), TABLE_BYTES)]).all(punch) {
             return self.ledger().lose(Loss::NoMemory);
         }
         self.bases().remove(&index);
         if slot.inherited.swap(0, Relaxed) != 0 {
             self.ledger().release(slot.base.load(Relaxed));
         }
-        [&slot.keeper, &slot.pid, &slot.tid].iter().for_each(|id| id.store(0, Relaxed));
+        [&slot.keeper, &slot.pid, &slot.tid, &slot.question]
+            .iter()
+            .for_each(|id| id.store(0, Relaxed));
         slot.state.store(FREE, Release);
     }
 }

@@ -102,7 +102,7 @@ fn fork(
 fn acquire(parent: &Context, process: &mut Guard) -> Result<(Owned<Context>, Option<u32>), Loss> {
     let host = parent.host();
     // Models and origins are each thread's own, and their code knows no segment.
-    if host.ledger.geometry.is_some() || parent.records_origins {
+    if host.ledger.geometry.is_some() || parent.records_origins || parent.stacks.is_some() {
         return Ok((host.acquire(process)?, None));
     }
     Context::acquire_sharing(process, |pattern| {
@@ -144,6 +144,9 @@ fn share_memory(
     };
     let before = change_table(&mut child, lease);
     child.hosted.is_aside = flags & libc::CLONE_THREAD == 0;
+    if is_vfork {
+        child.inherit_stack(&mut process, context);
+    }
     drop(process);
     before.inspect(|&slot| host.ledger.retire(slot));
     child.state.inherit(&context.state);

@@ -63,23 +63,32 @@ pub struct Fragment {
     first_counter: u32,
     pub entry: Entry,
     pub trust: Trust,
-    flags: u8,
+    flags: u16,
 }
 
-const ALIVE: u8 = 1;
+const ALIVE: u16 = 1;
 /// The fragment before runs straight into this one.
-const GLUED: u8 = 2;
-const MARKS_DIRTY: u8 = 4;
-const EXACT_FAULT_FLAGS: u8 = 8;
-const NEAR: u8 = 16;
-const PARKED: u8 = 32;
-const PREFETCHES: u8 = 64;
+const GLUED: u16 = 2;
+const MARKS_DIRTY: u16 = 4;
+const EXACT_FAULT_FLAGS: u16 = 8;
+const NEAR: u16 = 16;
+const PARKED: u16 = 32;
+const PREFETCHES: u16 = 64;
 /// It ran often in a run that left an archive.
-const WAS_BUSY: u8 = 128;
+const WAS_BUSY: u16 = 128;
+const STARTS_FUNCTION: u16 = 256;
+const ENDS_IN_TAIL_CALL: u16 = 512;
 
 impl Fragment {
-    fn has(&self, flag: u8) -> bool {
+    fn has(&self, flag: u16) -> bool {
         self.flags & flag != 0
+    }
+
+    /// Empties `trace`, for this fragment's steps.
+    pub fn start(&self, trace: &mut Trace) {
+        trace.start(self.pc, self.entry, self.trust);
+        trace.starts_function = self.has(STARTS_FUNCTION);
+        trace.ends_in_tail_call = self.has(ENDS_IN_TAIL_CALL);
     }
 
     /// Addresses that enclose the guest's code that it copies.
@@ -324,6 +333,8 @@ impl Cache {
             flags: ALIVE
                 | flag(GLUED, glues)
                 | flag(PREFETCHES, placement.prefetched_table != 0)
+                | flag(STARTS_FUNCTION, trace.starts_function)
+                | flag(ENDS_IN_TAIL_CALL, trace.ends_in_tail_call)
                 | flag(NEAR, placement.is_near)
                 | flag(MARKS_DIRTY, counters.dirty.is_some())
                 | flag(EXACT_FAULT_FLAGS, placement.exact_fault_flags),

@@ -17,7 +17,7 @@ pub(crate) struct Command {
 
 impl Command {
     pub fn new(launch: &Launch, models: Option<Geometry>) -> Self {
-        let session = Session::new(launch.repeatable, launch.per_thread);
+        let session = Session::new(launch.repeatable, launch.per_thread, launch.stacks);
         let session = session.map(|session| Arc::new(session.with_models(models)));
         Self { session, totals: Totals::ZERO, threads: None }
     }

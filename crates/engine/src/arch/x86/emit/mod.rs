@@ -179,12 +179,8 @@ impl Emitter<'_> {
         });
     }
 
-    fn stays_spilled(&self, reg: Reg) -> bool {
-        reg == R11 && self.instruments.reserve_r11()
-    }
-
     pub fn spill(&mut self, reg: Reg) {
-        if self.stays_spilled(reg) {
+        if self.keeps_spilled(reg) {
             return;
         }
         self.out.asm.store(self.placement.spills + 8 * reg as u64, reg);
@@ -192,7 +188,7 @@ impl Emitter<'_> {
     }
 
     pub fn unspill(&mut self, reg: Reg) {
-        if self.stays_spilled(reg) {
+        if self.keeps_spilled(reg) {
             return;
         }
         self.out.asm.load(reg, self.placement.spills + 8 * reg as u64);
@@ -224,7 +220,7 @@ impl Emitter<'_> {
 
     fn fragment(&mut self) {
         let trace = self.trace;
-        let spilled = u16::from(self.stays_spilled(R11)) << R11;
+        let spilled = u16::from(self.keeps_spilled(R11)) << R11;
         self.note(|point| *point = Point { spilled, ..Point::at(trace.pc) });
         let mut edge = trace.entry;
         match edge {
@@ -254,6 +250,9 @@ impl Emitter<'_> {
         // Only fixed code has more than one block in a trace, so this is the trace's start.
         if self.trace.trust != Trust::Fixed {
             self.verify();
+        }
+        if std::ptr::eq(block.as_ptr(), self.trace.steps.as_ptr()) {
+            self.on_verified();
         }
         let (mut open, mut index) = (true, 0);
         loop {

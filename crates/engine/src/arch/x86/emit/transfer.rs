@@ -5,6 +5,7 @@
 //! fragment that it reaches checks the target and restores the two.
 
 use super::{Emitter, Free};
+use crate::arch::stacks::{Entering, Unfinished};
 use crate::arch::x86::asm::{JMP, JRCXZ, R11, RCX, SYSCALL};
 use crate::arch::x86::link::jump_table_index;
 use crate::arch::x86::point::Point;
@@ -15,7 +16,8 @@ use crate::work::Count;
 impl Point {
     /// On the way from an indirect branch to its target.
     pub fn in_lookup() -> Self {
-        Self { pc_in_rcx: true, spilled: 1 << RCX | 1 << R11, ..Self::default() }
+        let stacks = Unfinished { entering: Some(Entering::Indirect), ..Unfinished::default() };
+        Self { pc_in_rcx: true, spilled: 1 << RCX | 1 << R11, stacks, ..Self::default() }
     }
 }
 
@@ -23,13 +25,20 @@ impl Emitter<'_> {
     /// Returns whether control can run off the end.
     pub fn transfer(&mut self, step: &Step) -> bool {
         let (next, target) = (step.end(), step.target);
+        let is_tail_call = self.trace.ends_in_tail_call
+            && self.trace.steps.last().is_some_and(|last| std::ptr::eq(last, step));
         match step.flow {
             Flow::Conditional => {
                 let condition = self.condition(step);
-                if step.followed {
+                if step.followed || is_tail_call {
                     let opposite = [0x0f, 0x80 | (condition ^ 1)];
                     self.exit(&opposite, ExitKind::To(Entry::FallThrough), next);
                     self.complete(&step.cost, target);
+                    if is_tail_call {
+                        self.on_call(step);
+                        self.exit(JMP, ExitKind::To(Entry::Direct), target);
+                        return false;
+                    }
                 } else {
                     self.exit(&[0x0f, 0x80 | condition], ExitKind::To(Entry::Direct), target);
                     self.complete(&step.cost, next);
@@ -56,6 +65,9 @@ impl Emitter<'_> {
                     self.push_return(next);
                 }
                 self.complete(&step.cost, target);
+                if step.flow == Flow::Call || is_tail_call {
+                    self.on_call(step);
+                }
                 if step.followed {
                     return true;
                 }
@@ -72,10 +84,15 @@ impl Emitter<'_> {
         false
     }
 
-    /// The first byte of a step that is no prefix.
+    /// A step's bytes, from the first that is no prefix.
+    pub fn without_prefixes(&self, step: &Step) -> &[u8] {
+        let is_prefix = |byte: &&u8| matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf0 | 0xf2 | 0xf3);
+        let bytes = self.trace.bytes(step);
+        &bytes[bytes.iter().take_while(is_prefix).count()..]
+    }
+
     pub fn opcode(&self, step: &Step) -> u8 {
-        let is_prefix = |byte: &u8| matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf0 | 0xf2 | 0xf3);
-        self.trace.bytes(step).iter().copied().find(|byte| !is_prefix(byte)).unwrap_or(0)
+        self.without_prefixes(step).first().copied().unwrap_or(0)
     }
 
     /// The number by which opcodes name the condition of a conditional jump.
@@ -127,7 +144,10 @@ impl Emitter<'_> {
             _ => {}
         }
         self.note(|point| *point = Point::in_lookup());
-        self.out.asm.jump_through(self.placement.jump_table);
+        match self.on_lookup() {
+            Some(detour) => self.out.asm.jump(JMP, detour),
+            None => self.out.asm.jump_through(self.placement.jump_table),
+        }
     }
 
     /// The start of a fragment in the jump table: compares RCX with its own address without

@@ -44,7 +44,10 @@ impl Emitter<'_> {
         weight.set(Count::NotTaken, edge == Entry::FallThrough);
         block.iter().for_each(|step| weight.add(&step.once()));
         self.progress.counting.uncounted = Some(weight);
-        self.progress.counting.place = self.cheapest_place(block);
+        self.progress.counting.place = match self.instruments.stacks {
+            Some(_) => self.plan_stacks(block),
+            None => self.cheapest_place(block),
+        };
     }
 
     /// The step before which the block is counted, unless it has been.
@@ -55,10 +58,17 @@ impl Emitter<'_> {
 
     /// Counts the block if the best place is before the step at `index`.
     #[inline]
-    pub(super) fn count_before(&mut self, index: usize) {
+    pub(super) fn count_before(&mut self, block: &[Step], index: usize) {
         let (place, free) = self.progress.counting.place;
-        if index == place {
-            self.count(free);
+        if index != place {
+            return;
+        }
+        match (self.instruments.stacks, self.progress.counting.uncounted) {
+            (Some(stacking), Some(weight)) => {
+                self.progress.counting.uncounted = None;
+                self.count_in_node(&stacking, block, &weight, free);
+            }
+            _ => self.count(free),
         }
     }
 
@@ -87,9 +97,13 @@ impl Emitter<'_> {
             .unwrap_or((if last_has_scratch { block.len() } else { 0 }, Free::Nothing))
     }
 
+    pub(super) fn next_counter(&self) -> usize {
+        self.instruments.counters.first + self.out.products.weights.len()
+    }
+
     /// Takes a new counter and returns its address.
     fn counter(&mut self, weight: &Cost) -> u64 {
-        let index = self.instruments.counters.first + self.out.products.weights.len();
+        let index = self.next_counter();
         self.out.products.weights.push(*weight);
         // A fragment has one entry, so the first of its counters in a group marks for the others.
         if let Some(dirty) = self.instruments.counters.dirty
@@ -108,7 +122,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn increment(&mut self, weight: &Cost, free: Free) {
+    pub(super) fn increment(&mut self, weight: &Cost, free: Free) {
         match free {
             Free::Flags => {
                 let counter = self.counter(weight);
@@ -154,10 +168,20 @@ impl Emitter<'_> {
         if counts_in_ecx {
             asm.bytes(&[0x89, 0xc9]); // mov ecx, ecx
         }
-        asm.load(R11, counter);
-        asm.add_r11_to_rcx(0);
-        asm.store(counter, RCX);
-        self.note(|point| point.repeating = None);
+        let count = |emitter: &mut Self| {
+            emitter.out.asm.load(R11, counter);
+            emitter.out.asm.add_r11_to_rcx(0);
+            emitter.out.asm.store(counter, RCX);
+            emitter.note(|point| point.repeating = None);
+        };
+        match self.instruments.stacks {
+            Some(stacking) => self.add_repetitions(
+                &stacking,
+                (counter - self.instruments.counters.base) as u32 / 8,
+                count,
+            ),
+            None => count(self),
+        }
         self.unspill(RCX);
         self.unspill(R11);
     }

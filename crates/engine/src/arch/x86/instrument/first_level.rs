@@ -119,6 +119,11 @@ impl FirstLevel {
         Logs { records, branches: take(&self.branches, &mut self.branches_end) }
     }
 
+    /// The addresses of the words that tell where the logs of branches and of records end.
+    pub(super) fn ends_at(&self) -> [u64; 2] {
+        [&raw const self.branches_end as u64, &raw const self.log_end as u64]
+    }
+
     fn code(&self) -> u64 {
         std::ptr::from_ref(self).wrapping_add(1) as u64
     }

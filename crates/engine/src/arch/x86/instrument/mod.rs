@@ -1,7 +1,7 @@
 //! The seam between the emitter and what a fragment does besides the guest's work.
 //!
 //! The emitter calls the `on_` hooks below and nothing else in this folder. A new instrument is a
-//! file beside [`count`] and [`models`], a field of [`Instruments`], and a line in the hooks that
+//! file beside [`count`], [`models`] and [`stacks`], a field of [`Instruments`], and a line in the hooks that
 //! it needs. A hook must leave the guest's registers and flags as they were, but for those that it
 //! is told are [`Free`], and must note every passing change, since a signal can come at any point.
 
@@ -9,17 +9,20 @@ mod count;
 mod first_level;
 mod models;
 mod plan;
+mod stacks;
 
 pub use count::Counters;
 pub use first_level::FirstLevel;
 pub use models::Modelling;
 pub use plan::MAX_REFERENCES;
+pub use stacks::Stacking;
 
-use super::asm::Asm;
+use super::asm::{Asm, R11, Reg};
 use super::emit::{Emitter, Free};
 use super::step::{Flow, Step};
 use super::trace::MAX_STEPS;
 use crate::arch::log::{INDIRECT, Reference};
+use crate::arch::stacks::Site;
 use crate::arch::{Cost, Entry};
 use crate::fixed::List;
 
@@ -28,6 +31,7 @@ use crate::fixed::List;
 pub struct Instruments<'a> {
     pub counters: Counters,
     pub models: Option<Modelling<'a>>,
+    pub stacks: Option<Stacking>,
 }
 
 impl Instruments<'_> {
@@ -44,6 +48,8 @@ pub struct Products {
     /// The new references and the addresses of the new branches, in the order of their numbers.
     pub references: List<Reference, MAX_REFERENCES>,
     pub branches: List<u64, { MAX_STEPS + 1 }>,
+    /// The new sites, with their numbers.
+    pub sites: List<(u32, Site), 2>,
     pub(super) slow_paths: Asm,
     plan: plan::Plan,
 }
@@ -53,6 +59,7 @@ impl Products {
         self.weights.clear();
         self.references.clear();
         self.branches.clear();
+        self.sites.clear();
         self.slow_paths.code.clear();
         self.plan.checks.clear();
     }
@@ -61,6 +68,7 @@ impl Products {
         self.weights.is_whole()
             && self.references.is_whole()
             && self.branches.is_whole()
+            && self.sites.is_whole()
             && self.slow_paths.code.is_whole()
             && self.plan.checks.is_whole()
     }
@@ -79,15 +87,25 @@ impl Products {
 pub(super) struct Progress {
     counting: count::Progress,
     models: models::Progress,
+    stacks: stacks::Progress,
 }
 
 impl Progress {
     pub fn new() -> Self {
-        Self { counting: count::Progress::new(), models: models::Progress::new() }
+        Self {
+            counting: count::Progress::new(),
+            models: models::Progress::new(),
+            stacks: stacks::Progress::new(),
+        }
     }
 }
 
 impl Emitter<'_> {
+    /// Whether an instrument has the guest's value of `reg` in its spill slot, and sees to it.
+    pub fn keeps_spilled(&self, reg: Reg) -> bool {
+        reg == R11 && self.instruments.reserve_r11() || self.progress.stacks.borrows(reg)
+    }
+
     /// The fragment starts, with the guest's registers in place.
     pub fn on_fragment(&mut self) {
         if let Some(models) = &self.instruments.models {
@@ -100,6 +118,16 @@ impl Emitter<'_> {
         self.weigh(block, edge);
         if let Some(models) = &self.instruments.models {
             self.plan_checks(models, block);
+        }
+    }
+
+    /// The source of the fragment is known to be as it was.
+    #[inline]
+    pub fn on_verified(&mut self) {
+        if let Some(stacking) =
+            self.instruments.stacks.filter(|_| self.trace.entry == Entry::Indirect)
+        {
+            self.land(&stacking);
         }
     }
 
@@ -119,7 +147,10 @@ impl Emitter<'_> {
         if let Some(models) = models {
             self.checks_before(models.first_level, block, index);
         }
-        self.count_before(index);
+        self.count_before(block, index);
+        if let Some(stacking) = self.instruments.stacks {
+            self.before_step(&stacking, step);
+        }
         if let Some(models) = models {
             self.prepare_step(models, step, index);
         }
@@ -146,7 +177,23 @@ impl Emitter<'_> {
 
     /// The emitter has something `free` here, on the one way through the block.
     pub fn on_scratch(&mut self, free: Free) {
-        self.count(free);
+        if self.instruments.stacks.is_none() {
+            self.count(free);
+        }
+    }
+
+    /// The guest has made a direct call or tail call, and is about to go to its target.
+    #[inline]
+    pub fn on_call(&mut self, step: &Step) {
+        if let Some(stacking) = self.instruments.stacks {
+            self.enter_directly(&stacking, step);
+        }
+    }
+
+    /// Where an indirect branch is to go in place of the jump table.
+    #[inline]
+    pub fn on_lookup(&self) -> Option<u64> {
+        self.detour()
     }
 
     /// A conditional jump that has only a short form has gone one way.

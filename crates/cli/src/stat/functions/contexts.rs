@@ -1,0 +1,116 @@
+//! Keeps the engine's counts by thread, calling context and place, until the command has ended and
+//! the places have their names.
+
+use std::hash::Hash;
+
+use hwtally::command::Events;
+use hwtally_engine::{Call, Count, Counts, Recorder};
+use rustc_hash::FxHashMap;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Thread {
+    pub pid: u32,
+    pub tid: u32,
+    pub name: String,
+    /// A place in its process's program.
+    pub program: Option<usize>,
+}
+
+/// Where something was counted.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Row {
+    pub thread: u32,
+    pub context: u32,
+    pub place: u32,
+}
+
+/// Items, each once, and their numbers.
+pub struct Numbered<T> {
+    pub all: Vec<T>,
+    numbers: FxHashMap<T, u32>,
+}
+
+impl<T: Clone + Eq + Hash> Numbered<T> {
+    fn new() -> Self {
+        Self { all: Vec::new(), numbers: FxHashMap::default() }
+    }
+
+    fn number(&mut self, item: T) -> u32 {
+        *self.numbers.entry(item).or_insert_with_key(|item| {
+            self.all.push(item.clone());
+            self.all.len() as u32 - 1
+        })
+    }
+}
+
+pub struct Contexts {
+    /// The parent of each, which comes before it, and the call from there. Context 0 has neither.
+    pub contexts: Numbered<(u32, Option<Call>)>,
+    pub threads: Numbered<Thread>,
+    thread: u32,
+    rows: Numbered<Row>,
+    /// Only these are kept of each row's counts, as there may be millions of rows.
+    kinds: Vec<Count>,
+    counts: Vec<u64>,
+    /// By thread and context.
+    pub calls: FxHashMap<(u32, u32), u64>,
+}
+
+impl Contexts {
+    pub fn new(events: &Events) -> Self {
+        let mut contexts = Numbered::new();
+        contexts.all.push((0, None));
+        let (threads, rows, kinds) = (Numbered::new(), Numbered::new(), events.counts());
+        Self {
+            contexts,
+            threads,
+            thread: 0,
+            rows,
+            kinds,
+            counts: Vec::new(),
+            calls: FxHashMap::default(),
+        }
+    }
+
+    pub fn rows(&self) -> &[Row] {
+        &self.rows.all
+    }
+
+    /// Adds the counts of the row at `index` to `sum`.
+    pub fn add_to(&self, sum: &mut Counts, index: usize) {
+        for (&kind, &count) in self.kinds.iter().zip(&self.counts[index * self.kinds.len()..]) {
+            sum[kind] = sum[kind].wrapping_add(count);
+        }
+    }
+}
+
+impl Recorder for Contexts {
+    fn thread(&mut self, pid: u32, tid: u32, name: &str, program: Option<usize>) {
+        let is_it = |known: &Thread| (known.pid, known.tid) == (pid, tid);
+        let earlier = program.is_none().then(|| self.threads.all.iter().rposition(is_it)).flatten();
+        let thread = || Thread { pid, tid, name: name.into(), program };
+        self.thread =
+            earlier.map_or_else(|| self.threads.number(thread()), |earlier| earlier as u32);
+    }
+
+    fn context(&mut self, parent: u32, call: Option<Call>) -> u32 {
+        self.contexts.number((parent, call))
+    }
+
+    fn add_calls(&mut self, context: u32, times: u64) {
+        *self.calls.entry((self.thread, context)).or_default() += times;
+    }
+
+    fn add(&mut self, place: usize, each: &Counts, runs: &[(u32, u64)]) {
+        let width = self.kinds.len();
+        for &(context, times) in
+            runs.iter().filter(|_| self.kinds.iter().any(|&kind| each[kind] != 0))
+        {
+            let row = self.rows.number(Row { thread: self.thread, context, place: place as u32 });
+            self.counts.resize(width * self.rows.all.len(), 0);
+            for (sum, &kind) in self.counts[width * row as usize..].iter_mut().zip(&self.kinds) {
+                *sum = sum.wrapping_add(each[kind].wrapping_mul(times));
+            }
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The launcher's side of an [annex](super::annex).
+//!
+//! Its thread may be running, and a stray pointer of the command may have written anything there.
+//! So no reference to the annex is ever made.
+
+use super::annex::{Annex, Definition, Entry, MAX_BOUNDARIES, ROOT, ROWS, Spot};
+use crate::fixed::{List, Volatile};
+use crate::locator::{Boundary, Moment};
+use crate::loss::Loss;
+use crate::os::memory::Mapping;
+use crate::os::sys::File;
+use crate::recorder::{Call, Recorder, Way};
+use crate::work::{Counts, ThreadCounts};
+
+pub struct AnnexView(Mapping);
+
+impl AnnexView {
+    /// Maps the annex at `offset` in the ledger's `file`.
+    pub fn new(file: &File, offset: u64) -> Result<Self, Loss> {
+        Mapping::shared(file.0, offset, size_of::<Annex>() as u64).map(Self)
+    }
+
+    fn annex(&self) -> *mut Annex {
+        self.0.start() as *mut Annex
+    }
+
+    /// For a thread that is waiting for it. If it does not fit, the list says so.
+    pub fn put_outline(&self, boundaries: &[Boundary]) {
+        // SAFETY: the annex is mapped, and the list is valid once it has been cleared.
+        let outline: &mut List<_, MAX_BOUNDARIES> = unsafe { &mut (*self.annex()).outline };
+        outline.clear();
+        outline.extend(boundaries);
+    }
+
+    /// A copy of all that it holds, or `None` if it has been overwritten. What its thread moves
+    /// meanwhile is left out.
+    pub fn copy(&self) -> Option<Contents> {
+        let annex = self.annex();
+        // SAFETY: the annex is mapped while `self` lives, and all these hold plain numbers.
+        unsafe {
+            let mut entries: Vec<_> = Volatile::of_list(&raw const (*annex).log)?.iter().collect();
+            let cells = &raw const (*annex).cells;
+            let cells = Volatile::new(cells.cast(), Annex::CELLS);
+            let first_tag = (&raw const (*annex).first_tag).read_volatile();
+            let entry =
+                |index: u32| Entry::of_cell(cells.get(index as usize)?, index as usize, first_tag);
+            entries.extend(Volatile::of_list(&raw const (*annex).filled)?.iter().filter_map(entry));
+            let definitions = Volatile::of_list(&raw const (*annex).definitions)?.iter().collect();
+            Some(Contents { entries, definitions })
+        }
+    }
+}
+
+pub struct Contents {
+    entries: Vec<Entry>,
+    definitions: Vec<Definition>,
+}
+
+/// Hands the counts of one annex to a recorder.
+pub struct Contexts<'a> {
+    recorder: &'a mut dyn Recorder,
+    /// The recorder's number for the context of each node.
+    numbers: Vec<u32>,
+    /// The contexts in which blocks have run, and how often, in the order of their counters.
+    runs: Vec<(u32, u64)>,
+    /// Where those of each counter start.
+    starts: Vec<usize>,
+    /// All that the recorder has been given.
+    pub total: Counts,
+}
+
+impl<'a> Contexts<'a> {
+    /// Tells `recorder` of the thread, its contexts and their calls. The table has so many `counters`.
+    pub fn new(
+        recorder: &'a mut dyn Recorder,
+        thread: &ThreadCounts,
+        Contents { entries, definitions }: &Contents,
+        counters: usize,
+        mut place: impl FnMut(Spot, Moment) -> usize,
+    ) -> Self {
+        let root = definitions.first().filter(|first| first.node == ROOT);
+        let program = root.map(|root| place(root.target, root.moment));
+        recorder.thread(thread.pid, thread.tid, &thread.name, program);
+        let (mut numbers, mut is_recursive) = (vec![0; ROWS], vec![false; ROWS]);
+        for definition in definitions.iter().filter(|definition| definition.node != ROOT) {
+            let Definition { site, target, moment, .. } = *definition;
+            let [node, parent] =
+                [definition.node, definition.parent].map(|node| node as usize % ROWS);
+            is_recursive[node] = definition.is_recursive != 0;
+            let call = Way::ALL.get(usize::from(definition.way)).map(|&way| Call {
+                way,
+                site: place(site, moment),
+                target: place(target, moment),
+                is_recursive: is_recursive[node],
+            });
+            numbers[node] = recorder.context(numbers[parent], call);
+        }
+
+        let mut starts = vec![0; counters + 1];
+        for &Entry { node, counter, times } in entries {
+            let node = node as usize % ROWS;
+            if counter == Entry::CALLS || counter == Entry::LOOPS && is_recursive[node] {
+                recorder.add_calls(numbers[node], times);
+            } else if (counter as usize) < counters {
+                starts[counter as usize] += 1;
+            }
+        }
+        (1..=counters).for_each(|counter| starts[counter] += starts[counter - 1]);
+        let mut runs = vec![(0, 0); starts[counters]];
+        for entry in entries.iter().filter(|entry| (entry.counter as usize) < counters) {
+            let start = &mut starts[entry.counter as usize];
+            *start -= 1;
+            runs[*start] = (numbers[entry.node as usize % ROWS], entry.times);
+        }
+        Self { recorder, numbers, runs, starts, total: Counts::ZERO }
+    }
+
+    /// Each execution of the block with this `counter` has counted `each` at `place`.
+    pub fn add_block(&mut self, counter: usize, place: usize, each: &Counts) {
+        let runs = &self.runs[self.starts[counter]..self.starts[counter + 1]];
+        self.recorder.add(place, each, runs);
+        let times = runs.iter().fold(0, |sum, &(_, times)| times.wrapping_add(sum));
+        self.total.add_times(each, times);
+    }
+
+    pub fn add(&mut self, node: u32, place: usize, counts: &Counts) {
+        self.recorder.add(place, counts, &[(self.numbers[node as usize % ROWS], 1)]);
+        self.total += counts;
+    }
+}

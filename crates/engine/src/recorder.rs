@@ -1,0 +1,75 @@
+//! How a launcher receives a command's counts by calling context.
+
+use std::sync::{Arc, Mutex};
+
+use crate::work::Counts;
+
+/// How a calling context is reached from its parent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Way {
+    /// By a call.
+    Call,
+    /// By a direct jump to another function.
+    TailCall,
+    /// By an indirect jump of a function that has nothing on the stack. In code that has no
+    /// outline, it may lead to the same function.
+    Jump,
+    /// By a signal, which has interrupted the site.
+    Signal,
+}
+
+impl Way {
+    /// In the order of their numbers.
+    pub const ALL: [Self; 4] = [Self::Call, Self::TailCall, Self::Jump, Self::Signal];
+
+    /// Whether the callee returns for its caller too.
+    pub fn is_tail(self) -> bool {
+        matches!(self, Self::TailCall | Self::Jump)
+    }
+}
+
+/// The last step to a calling context.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Call {
+    /// How it was made.
+    pub way: Way,
+    /// The place from which it was made.
+    pub site: usize,
+    /// The place that it led to.
+    pub target: usize,
+    /// The same call is further up the stack. Any others between that are too have been left out.
+    pub is_recursive: bool,
+}
+
+/// Which calling contexts the engine keeps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stacks {
+    /// None.
+    #[default]
+    None,
+    /// All, up to a limit.
+    All,
+    /// The same, but no call into code that the outlines say is wanted is ever folded.
+    Wanted,
+}
+
+/// Takes the counts of one thread after another, and gives contexts their numbers. A thread may come
+/// several times. Each begins in context 0, and places are the [locator's](crate::Locator).
+pub trait Recorder {
+    /// What follows is this thread's. `program` is a place in its process's program.
+    fn thread(&mut self, pid: u32, tid: u32, name: &str, program: Option<usize>);
+
+    /// The context to which `call` leads from `parent`. With no call, that of all the deeper ones
+    /// for which there was no room.
+    fn context(&mut self, parent: u32, call: Option<Call>) -> u32;
+
+    /// A context was entered so many `times`.
+    fn add_calls(&mut self, context: u32, times: u64);
+
+    /// `place` has counted `each`, so many times in each of some contexts. Arithmetic wraps, so a
+    /// correction may be negative.
+    fn add(&mut self, place: usize, each: &Counts, runs: &[(u32, u64)]);
+}
+
+/// A recorder is asked in the background too, as the command runs.
+pub type SharedRecorder = Arc<Mutex<dyn Recorder + Send>>;

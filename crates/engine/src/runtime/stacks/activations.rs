@@ -1,0 +1,221 @@
+//! A thread's calls that have not returned, and how it finds its caller when they are not the ones
+//! that it thought.
+//!
+//! Fragments pair a return with a call by the stack pointer. When the two differ, the guest has left
+//! frames by `longjmp` or an exception, or has gone to another stack. The engine cannot tell whether
+//! it will come back, so it *suspends* the activations: the process keeps each by its stack pointer,
+//! for whichever thread comes to return there.
+//!
+//! Invariant: the first activation is no call. It has the node that the thread's stack was begun or
+//! resumed in, and a stack pointer that none can reach.
+
+use super::tree::Tree;
+use crate::arch::abi::RETURN_ADDRESS_BYTES;
+use crate::arch::stacks::{Activation, Cursor};
+use crate::counts::annex::{Annex, ROOT};
+
+const ACTIVATIONS: usize = 1 << 20;
+const SUSPENSIONS: usize = 2 << 20;
+/// A stack pointer this near to that of the top activation is taken to be in the same function.
+const SMALL_FRAME: u64 = 4 << 10;
+/// One this far above that of an activation may still be its caller's.
+const LARGE_FRAME: u64 = 64 << 10;
+
+/// A call that may yet return.
+#[derive(Clone, Copy, Default)]
+struct Suspension {
+    stack: u64,
+    caller: u32,
+    callee: u32,
+}
+
+/// By their stack pointers. Those of two stacks may fall in one place, and then the older is lost.
+/// Zeroed memory is empty.
+pub struct Suspensions([Suspension; SUSPENSIONS]);
+
+impl Suspensions {
+    fn at(&mut self, stack: u64) -> &mut Suspension {
+        let word = stack / RETURN_ADDRESS_BYTES;
+        let shift = (word / SUSPENSIONS as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        &mut self.0[word.wrapping_add(shift) as usize % SUSPENSIONS]
+    }
+}
+
+/// Zeroed memory is valid, once it has been [begun](Stack::begin).
+pub struct Activations {
+    /// The stack pointer when the first was made.
+    begun_at: u64,
+    list: [Activation; ACTIVATIONS],
+}
+
+impl Activations {
+    pub fn last_address(&self) -> u64 {
+        &raw const self.list[ACTIVATIONS - 1] as u64
+    }
+}
+
+/// How the guest has come to a stack pointer that its top activation does not expect.
+#[derive(Clone, Copy)]
+pub struct Arrival {
+    pub stack: u64,
+    /// 0 if it is not known yet.
+    pub pc: u64,
+    /// It has jumped, and not to the start of a function. So it may be in the middle of a caller, as
+    /// at the handler of an exception.
+    pub may_be_unwinding: bool,
+}
+
+/// All that it takes to change a thread's activations.
+pub struct Stack<'a> {
+    pub activations: &'a mut Activations,
+    pub cursor: &'a mut Cursor,
+    pub annex: &'a Annex,
+    pub tree: &'a Tree,
+    pub suspensions: &'a mut Suspensions,
+}
+
+impl Stack<'_> {
+    fn top(&self) -> usize {
+        let offset = self.cursor.top.wrapping_sub(self.activations.list.as_ptr() as u64);
+        (offset as usize / size_of::<Activation>()).min(ACTIVATIONS - 1)
+    }
+
+    fn set_top(&mut self, top: usize) {
+        let activation = &self.activations.list[top];
+        (self.cursor.top, self.cursor.row) =
+            (std::ptr::from_ref(activation) as u64, activation.row);
+    }
+
+    fn node_at(&self, index: usize) -> u32 {
+        self.annex.node(self.activations.list[index].row)
+    }
+
+    pub fn node(&self) -> u32 {
+        self.node_at(self.top())
+    }
+
+    /// Has the top activation go on in `node`.
+    pub fn set_node(&mut self, node: u32) {
+        let top = self.top();
+        self.activations.list[top].row = self.annex.row(node);
+        self.set_top(top);
+    }
+
+    /// Moves the top by so many activations, which are still as they were.
+    pub fn shift(&mut self, activations: isize) {
+        self.set_top(self.top().saturating_add_signed(activations).min(ACTIVATIONS - 1));
+    }
+
+    /// Leaves only the first activation.
+    pub fn begin(&mut self, node: u32, stack: u64) {
+        self.activations.list[0] = Activation { stack: u64::MAX, row: self.annex.row(node) };
+        self.activations.begun_at = stack;
+        self.set_top(0);
+    }
+
+    /// Takes the activations of the thread whose stack this one is to run on.
+    pub fn copy(&mut self, activations: &Activations, cursor: &Cursor, annex: &Annex) {
+        let in_use =
+            activations.list.iter().take_while(|&it| std::ptr::from_ref(it) as u64 <= cursor.top);
+        for (index, &Activation { stack, row }) in in_use.enumerate() {
+            self.activations.list[index] =
+                Activation { stack, row: self.annex.row(annex.node(row)) };
+            self.set_top(index);
+        }
+        self.activations.begun_at = activations.begun_at;
+    }
+
+    pub fn make_room(&mut self, stack: u64) {
+        if self.top() == ACTIVATIONS - 1 {
+            self.switch(self.node(), stack);
+        }
+    }
+
+    /// Adds an activation in `node`, which ends when the stack pointer is back at `stack`.
+    pub fn push(&mut self, node: u32, stack: u64) {
+        self.make_room(stack);
+        let top = self.top() + 1;
+        self.activations.list[top] = Activation { stack, row: self.annex.row(node) };
+        self.set_top(top);
+    }
+
+    /// Whether the function that runs has nothing on the stack, as far as can be told.
+    pub fn is_at_entry(&self, stack: u64) -> bool {
+        self.top() == 0 || self.is_about_to_return(stack)
+    }
+
+    /// Whether the return address of the top activation is on top of the stack.
+    pub fn is_about_to_return(&self, stack: u64) -> bool {
+        self.activations.list[self.top()].stack == stack.wrapping_add(RETURN_ADDRESS_BYTES)
+    }
+
+    /// Suspends the activations above `index`.
+    fn unwind_to(&mut self, index: usize) {
+        for above in index + 1..=self.top() {
+            let stack = self.activations.list[above].stack;
+            let (caller, callee) = (self.node_at(above - 1), self.node_at(above));
+            *self.suspensions.at(stack) = Suspension { stack, caller, callee };
+        }
+        self.set_top(index);
+    }
+
+    fn switch(&mut self, node: u32, stack: u64) {
+        self.unwind_to(0);
+        self.begin(node, stack);
+    }
+
+    /// Finds the function that the guest has come to, by the surest sign that there is.
+    pub fn arrive(&mut self, Arrival { stack, pc, may_be_unwinding }: Arrival) {
+        let (top, tree) = (self.top(), self.tree);
+        let stack_at = |index: usize| self.activations.list[index].stack;
+        let latest = |is_it: &dyn Fn(usize) -> bool| (1..=top).rev().find(|&index| is_it(index));
+        let suspension = Some(*self.suspensions.at(stack)).filter(|found| found.stack == stack);
+        let is_return = |callee| pc != 0 && tree.may_return(callee, pc);
+        let is_in_caller = |index: usize| {
+            stack.wrapping_sub(stack_at(index)) < LARGE_FRAME && stack < stack_at(index - 1)
+        };
+        let is_near = match top {
+            0 => stack.abs_diff(self.activations.begun_at) < SMALL_FRAME,
+            _ => stack_at(top).wrapping_sub(stack) < SMALL_FRAME,
+        };
+
+        if let Some(index) = latest(&|index| stack_at(index) == stack) {
+            self.unwind_to(index - 1);
+        } else if let Some(found) = suspension.filter(|found| is_return(found.callee)) {
+            self.resume(found);
+        } else if may_be_unwinding
+            && let Some(index) = latest(&|index| index > 1 && is_in_caller(index))
+        {
+            self.unwind_to(index - 1);
+        } else if may_be_unwinding && let Some(found) = suspension {
+            self.resume(found);
+        } else if let Some(index) = latest(&|index| {
+            super::tree::unfolded(self.node_at(index)).is_none() && is_return(self.node_at(index))
+        })
+        .filter(|_| !is_near)
+        {
+            self.follow_move(index, stack);
+        } else if let Some(caller) = tree.caller(self.node(), pc) {
+            self.switch(caller, stack);
+        } else if may_be_unwinding && top > 0 && is_in_caller(1) {
+            self.unwind_to(0);
+        } else if !is_near {
+            self.switch(ROOT, stack);
+        }
+    }
+
+    fn resume(&mut self, Suspension { stack, caller, .. }: Suspension) {
+        *self.suspensions.at(stack) = Suspension::default();
+        self.switch(caller, stack);
+    }
+
+    /// The activation at `index` has returned to a copy of its stack, as after Go has grown one.
+    fn follow_move(&mut self, index: usize, stack: u64) {
+        let distance = stack.wrapping_sub(self.activations.list[index].stack);
+        for activation in &mut self.activations.list[1..index] {
+            activation.stack = activation.stack.wrapping_add(distance);
+        }
+        self.activations.begun_at = self.activations.begun_at.wrapping_add(distance);
+        self.set_top(index - 1);
+    }
+}

@@ -1,0 +1,404 @@
+//! Counts by calling context: what the runtime does where a fragment's own code cannot go on.
+//!
+//! Each block is counted in its counter as ever, and once more in the [`Annex`], for the node of the
+//! [tree](tree) that its thread is in.
+//!
+//! Invariant: a command counts so from its first instruction to its last, or not at all.
+
+mod activations;
+mod outlines;
+mod tree;
+
+use activations::{Activations, Arrival, Stack, Suspensions};
+use outlines::{Outline, Outlines};
+use tree::{Edge, Novelty, Tree};
+
+use super::{Context, Host, Process};
+use crate::arch::abi::RETURN_ADDRESS_BYTES;
+use crate::arch::stacks::{CELL_BYTES, Entering, Mark, Need, Site, SiteKind, Unfinished};
+use crate::arch::{Entry, Exit, Flow, Frame, Stacking};
+use crate::counts::annex::{self, Annex, Definition, ROOT, Spot};
+use crate::counts::table::COUNTERS;
+use crate::loss::Loss;
+use crate::os::memory::{Mapping, Owned};
+use crate::os::sys;
+use crate::recorder::Way;
+
+const MARKS: usize = 4096;
+/// So much of a generated function tells it from another at its address.
+const VERSION_BYTES: usize = 128;
+
+/// A process's part. Zeroed memory is valid.
+pub struct Shared {
+    tree: Tree,
+    suspensions: Suspensions,
+    outlines: Outlines,
+}
+
+/// A thread's part.
+pub struct Stacks {
+    own: Owned<Own>,
+    /// The host maps the annex of each of the thread's tables here.
+    pub annex: Owned<Annex>,
+    _mappings: [Mapping; 2],
+}
+
+/// Zeroed memory is valid.
+struct Own {
+    /// The latest branch that missed the jump table has entered a function.
+    has_entered: bool,
+    marks: [Mark; MARKS],
+    /// By their numbers.
+    sites: [Site; COUNTERS],
+    activations: Activations,
+}
+
+impl Stacks {
+    fn new() -> Result<Self, Loss> {
+        let own = Mapping::data(size_of::<Own>() as u64)?;
+        let annex = Mapping::data(size_of::<Annex>() as u64)?;
+        sys::prefer_small_pages(&(own.start()..own.end()));
+        // SAFETY: each is zeroed, and lasts as long as this.
+        let parts = unsafe { (Owned::new(own.start() as _), Owned::new(annex.start() as _)) };
+        Ok(Self { own: parts.0, annex: parts.1, _mappings: [own, annex] })
+    }
+
+    fn site(&self, number: u64) -> Site {
+        self.own.sites[number as usize % COUNTERS]
+    }
+
+    /// Gives the sites of a new fragment their numbers.
+    pub fn add_sites(&mut self, sites: &[(u32, Site)]) {
+        sites.iter().for_each(|&(number, site)| self.own.sites[number as usize % COUNTERS] = site);
+    }
+}
+
+impl<H: Host> Context<H> {
+    /// Has a new thread count by calling context. It `wants_all` of them, or those that the
+    /// outlines say.
+    pub fn start_stacks(&mut self, process: &mut Process<H>, wants_all: bool) -> Result<(), Loss> {
+        if process.stacks.is_none() {
+            let memory = Mapping::data(size_of::<Shared>() as u64)?;
+            sys::prefer_small_pages(&(memory.start()..memory.end()));
+            // SAFETY: it is zeroed, and stays mapped.
+            let shared = unsafe { Owned::<Shared>::new(memory.leak() as _) };
+            process.stacks.insert(shared).tree.start(wants_all);
+        }
+        let stacks = self.stacks.take().map_or_else(Stacks::new, Ok)?;
+        (self.cursor.site, self.cursor.marks_end) = (0, stacks.own.marks.as_ptr() as u64);
+        self.stacks = Some(stacks);
+        self.with_stack(process, |stack| stack.begin(ROOT, 0));
+        Ok(())
+    }
+
+    /// The process's program has been loaded, and has this `address`.
+    pub fn note_program(&mut self, process: &mut Process<H>, address: u64) {
+        process.stacks.iter_mut().for_each(|shared| shared.tree.note_program(address));
+    }
+
+    /// The thread is to go on in the calls of the one that starts it, as after `vfork`.
+    pub fn inherit_stack(&mut self, process: &mut Process<H>, parent: &Self) {
+        if let Some(Stacks { own, annex, .. }) = &parent.stacks {
+            self.with_stack(process, |stack| stack.copy(&own.activations, &parent.cursor, annex));
+        }
+    }
+
+    pub(super) fn stacking(&self) -> Option<Stacking> {
+        self.stacks.as_ref().map(|Stacks { own, .. }| Stacking {
+            cursor: &raw const self.cursor as u64,
+            last_activation: own.activations.last_address(),
+            marks_full: own.marks.as_ptr_range().end as u64,
+            miss: self.stubs.miss,
+        })
+    }
+
+    /// The node that the thread is in.
+    #[inline]
+    pub(super) fn node(&self) -> u32 {
+        self.stacks.as_ref().map_or(ROOT, |stacks| stacks.annex.node(self.cursor.row))
+    }
+
+    fn with_stack<T>(
+        &mut self,
+        process: &mut Process<H>,
+        work: impl FnOnce(&mut Stack) -> T,
+    ) -> Option<T> {
+        let (Stacks { own, annex, .. }, shared) =
+            (self.stacks.as_mut()?, &mut **process.stacks.as_mut()?);
+        let (cursor, Shared { tree, suspensions, .. }) = (&mut self.cursor, shared);
+        Some(work(&mut Stack {
+            activations: &mut own.activations,
+            cursor,
+            annex,
+            tree,
+            suspensions,
+        }))
+    }
+
+    /// The same, for work that may take the thread to another node.
+    fn change_node(&mut self, process: &mut Process<H>, change: impl FnOnce(&mut Stack)) {
+        self.drain();
+        self.with_stack(process, change);
+        self.define(process, self.node());
+    }
+
+    /// Ends the process's trace where the node may change, and notes whether it does.
+    pub(super) fn fit_stacks(&mut self, process: &mut Process<H>) {
+        let Some(stacks) = &mut self.stacks else { return };
+        let (has_entered, pc) = (std::mem::take(&mut stacks.own.has_entered), process.trace.pc);
+        process.trace.starts_function = process.trace.entry == Entry::Indirect
+            && (has_entered || self.outline(process, pc).starts_function(pc));
+        for index in 0..process.trace.steps.len() {
+            let step = process.trace.steps[index];
+            let [target, _] = step.ways_on();
+            let is_tail_call = matches!(step.flow, Flow::Jump | Flow::Conditional)
+                && self.outline(process, target).starts_function(target)
+                && self.outline(process, step.pc()).function(step.pc()) != Some(target);
+            if is_tail_call || step.flow == Flow::Call {
+                process.trace.ends_in_tail_call = is_tail_call;
+                return process.trace.truncate(index + 1);
+            }
+        }
+    }
+
+    /// Gives a fragment what it needs to go on.
+    #[inline]
+    pub(super) fn provide(&mut self, process: &mut Process<H>, need: Need, exit: &Exit) {
+        let (node, number, stack) = (self.node(), exit.pc, self.state.stack_pointer());
+        self.state.next = exit.jump_end;
+        if self.stacks.as_ref().is_some_and(|stacks| stacks.annex.is_full()) {
+            H::on_full_annex(self, process);
+        }
+        self.define(process, node);
+        let Some(stacks) = &mut self.stacks else { return };
+        match need {
+            Need::Block => stacks.annex.fill_block(node, number as usize),
+            Need::Callee => {
+                let Site { kind, target, .. } = stacks.site(number);
+                let from = (kind == SiteKind::Landing).then_some(self.cursor.site);
+                let site = from.map_or(number, |site| site / CELL_BYTES);
+                let callee = self.callee(process, site, target, stack).unwrap_or(node);
+                let fill = |stacks: &mut Stacks| {
+                    stacks.annex.fill_call(node, number as usize, from, callee)
+                };
+                self.stacks.iter_mut().for_each(fill);
+            }
+            Need::Room => _ = self.with_stack(process, |calls| calls.make_room(stack)),
+            Need::Return => {
+                // SAFETY: it is a plain word.
+                let pc = unsafe { sys::read::<u64>(stack) }.unwrap_or(0);
+                let stack = stack.wrapping_add(RETURN_ADDRESS_BYTES);
+                self.change_node(process, |calls| {
+                    calls.arrive(Arrival { stack, pc, may_be_unwinding: false });
+                    calls.push(node, stack);
+                });
+            }
+            Need::Unwinding => {
+                let arrival = Arrival { stack, pc: 0, may_be_unwinding: true };
+                self.change_node(process, |calls| calls.arrive(arrival));
+            }
+        }
+    }
+
+    /// The node to which the site with this number has led, if to a new one. The guest is at `target`.
+    fn callee(
+        &mut self,
+        process: &mut Process<H>,
+        site: u64,
+        target: u64,
+        stack: u64,
+    ) -> Option<u32> {
+        let Site { kind, pc, .. } = self.stacks.as_ref().filter(|_| site != 0)?.site(site);
+        let way = match kind {
+            SiteKind::Call => Way::Call,
+            SiteKind::TailCall => Way::TailCall,
+            SiteKind::Jump | SiteKind::Switch | SiteKind::Landing => {
+                let outline = self.outline(process, target);
+                let is_entry = outline.is_blank() || outline.starts_function(target);
+                (is_entry && outline.function(pc) != Some(target)).then_some(Way::Jump)?
+            }
+        };
+        // Otherwise it has jumped to a part of itself that the compiler has put elsewhere.
+        let is_call =
+            !way.is_tail() || self.with_stack(process, |calls| calls.is_at_entry(stack))?;
+        is_call.then(|| self.child(process, way, pc, target))
+    }
+
+    fn child(&mut self, process: &mut Process<H>, way: Way, site: u64, target: u64) -> u32 {
+        let [is_site_plain, is_plain] =
+            [site, target].map(|pc| process.regions.plain(pc).is_some());
+        let version = if is_plain { 0 } else { version(target) };
+        let edge = Edge { site, target, version, way, is_recursive: false };
+        let is_wanted = process.stacks.as_ref().is_some_and(|shared| !shared.tree.wants_all())
+            && [site, target].into_iter().any(|pc| self.outline(process, pc).is_wanted(pc));
+        let Process { stacks: Some(shared), lineage, .. } = process else { return ROOT };
+        let moment = || if is_site_plain && is_plain { Default::default() } else { lineage.now() };
+        let child =
+            shared.tree.child(self.node(), edge, || Novelty { moment: moment(), is_wanted });
+        if std::mem::take(&mut shared.tree.has_overflowed) {
+            self.host().on_loss(Loss::TooManyContexts);
+        }
+        self.define(process, child);
+        child
+    }
+
+    /// Does what the fragment would for a call or jump that has brought the guest to `pc`.
+    /// Returns whether that has entered a function.
+    fn enter(
+        &mut self,
+        process: &mut Process<H>,
+        entering: Entering,
+        pc: u64,
+        stack: u64,
+        is_counted: bool,
+    ) -> bool {
+        let Some(stacks) = &self.stacks else { return false };
+        let site = match entering {
+            Entering::Direct(number) => number.into(),
+            Entering::Indirect => std::mem::take(&mut self.cursor.site) / CELL_BYTES,
+        };
+        if site != 0 && stacks.site(site).kind == SiteKind::Switch {
+            let is_entry = self.outline(process, pc).starts_function(pc);
+            if !(is_entry
+                && self.with_stack(process, |calls| calls.is_about_to_return(stack)) == Some(true))
+            {
+                let arrival = Arrival { stack, pc, may_be_unwinding: !is_entry };
+                self.change_node(process, |calls| calls.arrive(arrival));
+                return false;
+            }
+        }
+        let Some(callee) = self.callee(process, site, pc, stack) else { return false };
+        self.go_into(process, callee, is_counted, |calls| calls.set_node(callee));
+        true
+    }
+
+    fn go_into(
+        &mut self,
+        process: &mut Process<H>,
+        callee: u32,
+        is_counted: bool,
+        change: impl FnOnce(&mut Stack),
+    ) {
+        let entry = annex::Entry::calls(self.node(), callee, 1);
+        self.stacks
+            .iter_mut()
+            .filter(|_| !is_counted)
+            .for_each(|stacks| stacks.annex.log.push(entry));
+        self.change_node(process, change);
+        if self.stacks.as_ref().is_some_and(|stacks| stacks.annex.is_full()) {
+            H::on_full_annex(self, process);
+        }
+    }
+
+    /// An indirect branch to `pc` has come to the engine before the fragment there has followed it.
+    #[inline]
+    pub(super) fn land(&mut self, process: &mut Process<H>, pc: u64) {
+        if self.stacks.is_some() {
+            let has_entered =
+                self.enter(process, Entering::Indirect, pc, self.state.stack_pointer(), false);
+            self.stacks.iter_mut().for_each(|stacks| stacks.own.has_entered = has_entered);
+        }
+    }
+
+    /// A signal has stopped the guest. This takes the thread back to the node of its last instruction.
+    pub(super) fn rewind_stacks(&mut self, process: &mut Process<H>, unfinished: &Unfinished) {
+        if self.with_stack(process, |calls| calls.shift(unfinished.activations.into())).is_some() {
+            self.define(process, self.node());
+        }
+    }
+
+    /// Then this does the rest, given that the guest goes on at `pc` and is as `frame` shows.
+    pub(super) fn finish_stacks(
+        &mut self,
+        process: &mut Process<H>,
+        unfinished: &Unfinished,
+        pc: u64,
+        frame: &Frame,
+    ) {
+        let Unfinished { entering, is_counted, lacking, .. } = *unfinished;
+        let node = self.node();
+        if let Some(((counter, times), stacks)) = lacking.zip(self.stacks.as_mut()) {
+            stacks.annex.log.push(annex::Entry { node, counter, times });
+        }
+        if let Some(entering) = entering {
+            self.enter(process, entering, pc, frame.stack_pointer(), is_counted);
+        }
+        self.cursor.site = 0;
+    }
+
+    /// The `handler` for `frame` is about to run.
+    pub(super) fn enter_handler(&mut self, process: &mut Process<H>, frame: &Frame, handler: u64) {
+        if self.stacks.is_some() {
+            let callee = self.child(process, Way::Signal, frame.pc, handler);
+            self.go_into(process, callee, false, |calls| {
+                calls.push(callee, frame.stack_after_handler())
+            });
+        }
+    }
+
+    /// Has the annex define `node`.
+    #[inline]
+    fn define(&mut self, process: &mut Process<H>, node: u32) {
+        if self.stacks.as_ref().is_some_and(|stacks| !stacks.annex.knows(node)) {
+            self.define_anew(process, node);
+        }
+    }
+
+    fn define_anew(&mut self, process: &mut Process<H>, node: u32) {
+        let Some(mut stacks) = self.stacks.take() else { return };
+        stacks.annex.define(node, |node| {
+            if let Some(parent) = tree::unfolded(node) {
+                return Some(Definition::folded(node, parent));
+            }
+            let tree::Node { edge, parent, moment, .. } = *process.stacks.as_ref()?.tree.node(node);
+            let [site, target] = [edge.site, edge.target]
+                .map(|address| Spot { address, mapping: self.mapping_of(process, address) });
+            let (way, is_recursive) = (edge.way as u8, edge.is_recursive.into());
+            Some(Definition { node, parent, site, target, moment, way, is_recursive })
+        });
+        self.stacks = Some(stacks);
+    }
+
+    /// The outline of the mapping that holds `address`.
+    fn outline<'a>(&mut self, process: &'a mut Process<H>, address: u64) -> Outline<'a> {
+        let number = self.mapping_of(process, address);
+        let mapped = self.table.origins.mappings.get(usize::from(number)).copied();
+        let (Some(mapped), Some(shared)) = (mapped, &mut process.stacks) else {
+            return Outline::default();
+        };
+        if !mapped.is_generated() && shared.outlines.lacks(mapped.version) {
+            let is_answered = H::ask_for_outline(self, number);
+            let answer =
+                self.stacks.as_ref().filter(|_| is_answered).map(|stacks| &stacks.annex.outline);
+            let has_room = shared.outlines.add(mapped.version, answer.map_or(&[], |answer| answer));
+            if !has_room || answer.is_some_and(|answer| !answer.is_whole()) {
+                self.host().on_loss(Loss::TooManyContexts);
+            }
+        }
+        shared.outlines.of(mapped.version, mapped.bias)
+    }
+
+    /// Takes the marks that divide the models' logs, and gives each with its node.
+    pub(super) fn take_marks<'a>(
+        stacks: &'a Option<Stacks>,
+        marks_end: &mut u64,
+    ) -> impl Iterator<Item = (u32, Mark)> + use<'a, H> {
+        let marks = stacks.as_ref().map(|Stacks { own, annex, .. }| {
+            let start = own.marks.as_ptr() as u64;
+            let length = (std::mem::replace(marks_end, start) - start) as usize / size_of::<Mark>();
+            own.marks.iter().take(length).map(|&mark| (annex.node(mark.row.into()), mark))
+        });
+        marks.into_iter().flatten()
+    }
+}
+
+/// A hash of the code at `address`.
+fn version(address: u64) -> u32 {
+    let mut code = [0_u64; VERSION_BYTES / 8];
+    let length = sys::readable_prefix(address, VERSION_BYTES);
+    // SAFETY: the bytes are readable. They are copied as another thread may be changing them.
+    unsafe { code.as_mut_ptr().cast::<u8>().copy_from(address as *const u8, length) };
+    let mix =
+        |hash: u64, word: u64| (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (code.into_iter().fold(0, mix) >> 32) as u32
+}

@@ -1,0 +1,206 @@
+//! A process's tree of calling contexts.
+//!
+//! Its threads share it, so that a coroutine keeps its stack when it moves from one to another. A
+//! node is a call from one site to one target, in its parent's context. The tree only grows, and in
+//! two ways stays small:
+//!
+//! - A *recursive* node stands for a call that is on its path already, and for all calls of that
+//!   kind that lie between. So the set of calls on a path is always right, and with it every inclusive count.
+//! - Once the tree is full, a new context is its parent's *folded* child, in which all deeper ones stay.
+
+use crate::counts::annex::{ROOT, ROWS};
+use crate::fixed::List;
+use crate::locator::Moment;
+use crate::recorder::Way;
+
+/// The folded child of a node has this added to its number, and takes no memory.
+const FOLDED: u32 = ROWS as u32 / 2;
+const NODES: usize = FOLDED as usize;
+/// A recursion is followed call by call while the tree is this small, and this shallow.
+const FEW_NODES: usize = 32 << 10;
+const SHALLOW: u16 = 128;
+/// Where only some functions are wanted, the others get no more nodes than this, and the last ones
+/// are kept for the calls that lead into them.
+const UNWANTED_NODES: usize = NODES / 2;
+const WANTED_NODES: usize = NODES - NODES / 16;
+/// An interpreter may jump from each of its functions to any other. After so many indirect jumps in
+/// a row, the next takes the place of the last.
+const JUMPS_IN_A_ROW: usize = 4;
+
+/// What tells a node from its siblings.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Edge {
+    pub site: u64,
+    pub target: u64,
+    /// A hash of the target's code if that is generated, as other code may come to that address.
+    pub version: u32,
+    pub way: Way,
+    pub is_recursive: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Node {
+    pub edge: Edge,
+    pub parent: u32,
+    /// The next in its bucket, or the root.
+    next: u32,
+    /// When it was first entered, if its site or target is generated code.
+    pub moment: Moment,
+    depth: u16,
+    /// It lies within a function that is wanted.
+    is_wanted: bool,
+}
+
+/// What must be known of an edge to add it.
+#[derive(Clone, Copy, Default)]
+pub struct Novelty {
+    pub moment: Moment,
+    pub is_wanted: bool,
+}
+
+/// Zeroed memory is valid, once it has been [started](Tree::start).
+pub struct Tree {
+    wants_all: bool,
+    /// A call into a wanted function has found no room.
+    pub has_overflowed: bool,
+    buckets: List<u32, NODES>,
+    nodes: List<Node, NODES>,
+}
+
+/// The parent of a folded node.
+pub fn unfolded(node: u32) -> Option<u32> {
+    node.checked_sub(FOLDED)
+}
+
+impl Tree {
+    pub fn start(&mut self, wants_all: bool) {
+        let edge = Edge { site: 0, target: 0, version: 0, way: Way::Call, is_recursive: false };
+        let (moment, is_wanted) = (Moment::default(), wants_all);
+        self.nodes.push(Node { edge, parent: ROOT, next: ROOT, moment, depth: 0, is_wanted });
+        self.wants_all = wants_all;
+        self.rehash();
+    }
+
+    pub fn note_program(&mut self, address: u64) {
+        self.nodes[ROOT as usize].edge =
+            Edge { site: address, target: address, ..self.node(ROOT).edge };
+    }
+
+    pub fn wants_all(&self) -> bool {
+        self.wants_all
+    }
+
+    /// For a folded node, its parent.
+    #[inline]
+    pub fn node(&self, node: u32) -> &Node {
+        self.nodes.get((node % FOLDED) as usize).unwrap_or(&self.nodes[ROOT as usize])
+    }
+
+    /// `node` and its ancestors, but for the root and any that are folded.
+    fn path(&self, node: u32) -> impl Iterator<Item = &Node> {
+        let path = std::iter::successors(Some(node), |&node| Some(self.node(node).parent));
+        path.take_while(|node| node % FOLDED != ROOT).map(|node| self.node(node))
+    }
+
+    /// The node to which `edge` leads from `parent`.
+    pub fn child(
+        &mut self,
+        mut parent: u32,
+        mut edge: Edge,
+        describe: impl FnOnce() -> Novelty,
+    ) -> u32 {
+        let is_folded = unfolded(parent).is_some();
+        if is_folded && self.node(parent).is_wanted {
+            return parent;
+        }
+        let jumps = || self.path(parent).take_while(|node| node.edge.way == Way::Jump).count();
+        if edge.way == Way::Jump && !is_folded && jumps() >= JUMPS_IN_A_ROW {
+            (edge.site, parent) = (self.node(parent).edge.site, self.node(parent).parent);
+        }
+        if let Some(child) = self.find(parent, &edge) {
+            return child;
+        }
+        let above = self.node(parent);
+        let is_cheap = self.nodes.len() < FEW_NODES && above.depth < SHALLOW && !edge.way.is_tail();
+        if !is_folded && !is_cheap && self.path(parent).any(|node| node.edge == edge) {
+            parent = if above.edge.is_recursive { above.parent } else { parent };
+            edge.is_recursive = true;
+            if let Some(child) = self.find(parent, &edge) {
+                return child;
+            }
+        }
+        self.add(parent, edge, describe)
+    }
+
+    fn add(&mut self, mut parent: u32, edge: Edge, describe: impl FnOnce() -> Novelty) -> u32 {
+        let is_inside = self.node(parent).is_wanted;
+        if is_inside && self.nodes.len() >= if self.wants_all { NODES } else { WANTED_NODES } {
+            return parent | FOLDED;
+        }
+        let Novelty { moment, is_wanted } = describe();
+        if !is_inside && self.nodes.len() >= UNWANTED_NODES {
+            if !is_wanted {
+                return parent | FOLDED;
+            }
+            parent = ROOT | FOLDED;
+            if let Some(child) = self.find(parent, &edge) {
+                return child;
+            }
+        }
+        if self.nodes.room() == 0 {
+            self.has_overflowed = true;
+            return parent;
+        }
+        let (depth, is_wanted) =
+            (self.node(parent).depth.saturating_add(1), is_wanted || is_inside);
+        let child = self.nodes.len() as u32;
+        self.nodes.push(Node { edge, parent, next: ROOT, moment, depth, is_wanted });
+        match self.nodes.len() > self.buckets.len() {
+            true => self.rehash(),
+            false => self.hash(child),
+        }
+        child
+    }
+
+    fn bucket(&self, parent: u32, edge: &Edge) -> usize {
+        let key = edge.site ^ edge.target.rotate_left(21) ^ u64::from(parent) << 40;
+        (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - self.buckets.len().ilog2())) as usize
+    }
+
+    fn find(&self, parent: u32, edge: &Edge) -> Option<u32> {
+        let first = self.buckets[self.bucket(parent, edge)];
+        std::iter::successors(Some(first), |&node| Some(self.node(node).next))
+            .take_while(|&node| node != ROOT)
+            .find(|&node| self.node(node).parent == parent && self.node(node).edge == *edge)
+    }
+
+    fn hash(&mut self, node: u32) {
+        let bucket = self.bucket(self.node(node).parent, &self.node(node).edge);
+        self.nodes[node as usize].next = std::mem::replace(&mut self.buckets[bucket], node);
+    }
+
+    fn rehash(&mut self) {
+        self.buckets.clear();
+        self.buckets.fill_to((4 * self.nodes.len()).next_power_of_two().max(1024), ROOT);
+        (1..self.nodes.len() as u32).for_each(|node| self.hash(node));
+    }
+
+    /// Whether the call in which `node` runs may return to `pc`.
+    pub fn may_return(&self, node: u32, pc: u64) -> bool {
+        let call = self.path(node).find(|node| !node.edge.way.is_tail());
+        unfolded(node).is_some() || call.is_some_and(|call| call.edge.may_return(pc))
+    }
+
+    /// The node that has made the latest call on the path of `node` that returns to `pc`.
+    pub fn caller(&self, node: u32, pc: u64) -> Option<u32> {
+        let returns = |call: &&Node| call.edge.way == Way::Call && call.edge.may_return(pc);
+        self.path(node).find(returns).map(|call| call.parent)
+    }
+}
+
+impl Edge {
+    fn may_return(&self, pc: u64) -> bool {
+        self.way == Way::Signal
+            || (1..=crate::arch::MAX_INSTRUCTION).contains(&pc.wrapping_sub(self.site))
+    }
+}
