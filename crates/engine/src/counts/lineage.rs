@@ -11,29 +11,45 @@ use crate::os::task;
 /// A process, and then those that it was forked from, whose generated code it may still run.
 /// Zeroed memory is empty.
 #[derive(Clone, Copy, Default)]
-pub struct Lineage([Process; 4]);
+pub struct Lineage {
+    processes: [Process; 4],
+    /// Not 0 once one of them has mapped a jitdump file.
+    jitdumps: u32,
+}
 
 impl Lineage {
     /// The calling process has just started its program, or been forked.
     pub fn begin(&mut self) {
         let (id, start) = (sys::pid(), self.now());
-        self.0.rotate_right(1);
-        self.0[0] = Process { id, start, old_map: old_map(id).unwrap_or_default() };
+        self.processes.rotate_right(1);
+        self.processes[0] = Process { id, start, old_map: old_map(id).unwrap_or_default() };
     }
 
     /// That of the process itself, or 0 if it has not begun.
     pub fn id(&self) -> u32 {
-        self.0[0].id
+        self.processes[0].id
     }
 
     pub fn processes(&self) -> Vec<Process> {
-        self.0.into_iter().take_while(|process| process.id != 0).collect()
+        self.processes.into_iter().take_while(|process| process.id != 0).collect()
+    }
+
+    pub fn note_jitdump(&mut self) {
+        self.jitdumps = 1;
+    }
+
+    pub fn names_its_code(&self) -> bool {
+        self.jitdumps != 0 || self.map().is_some()
+    }
+
+    fn map(&self) -> Option<libc::stat> {
+        sys::status(libc::AT_FDCWD, map_path(self.id()).c_str(), 0).ok()
     }
 
     /// This takes two system calls, so it is for generated code only.
     pub fn now(&self) -> Moment {
-        let map = sys::status(libc::AT_FDCWD, map_path(self.id()).c_str(), 0);
-        Moment { nanoseconds: task::now(), map_length: map.map_or(0, |map| map.st_size as u32) }
+        let map_length = self.map().map_or(0, |map| map.st_size as u32);
+        Moment { nanoseconds: task::now(), map_length }
     }
 }
 

@@ -171,11 +171,12 @@ impl Origins {
     }
 
     /// The open `file` is about to be mapped as code.
-    pub fn add_if_jitdump(&mut self, file: i32, lineage: &Lineage) {
+    pub fn add_if_jitdump(&mut self, file: i32, lineage: &mut Lineage) {
         let link = Text::<48>::format(format_args!("/proc/thread-self/fd/{file}"));
         let Ok(path) = sys::read_link::<PATH_MAX>(libc::AT_FDCWD, link.c_str()) else { return };
         let name = path.bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
         if name.starts_with(b"jit-") && name.ends_with(b".dump") && !self.is_full() {
+            lineage.note_jitdump();
             let (path, lineage) = (self.store(path.bytes()), *lineage);
             self.mappings.push(Mapped {
                 start: 0,

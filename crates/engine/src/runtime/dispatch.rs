@@ -144,6 +144,11 @@ impl<H: Host> Context<H> {
             entry = cache.fragment(index).entry;
             if !self.take_sample(process, exit.pc) {
                 process.caches.of(self).cache.remove(index);
+                if self.records_origins && process.lineage.names_its_code() {
+                    // It may be another function now, in which some blocks are as they were.
+                    let around = exit.pc.saturating_sub(256)..exit.pc.saturating_add(1024);
+                    process.caches.of(self).cache.forget(&around);
+                }
             }
         }
         self.go_by(process, None, exit.pc, entry);

@@ -80,6 +80,15 @@ int main(int argc, char **argv) {
             run(CODE);
             if (strcmp(job, "before")) name(CODE, names[nops], !strcmp(job, "after"));
         }
+    } else if (!strcmp(job, "same_loop")) {
+        /* Only the first block differs. It sets the rounds, and jumps to a loop with no no-op. */
+        open_map("w");
+        for (int number = 1; number <= 3; number++) {
+            memcpy(CODE, (unsigned char[]){0xbf, 10 * number, 0, 0, 0, 0x85, 0xff, 0x75, 0}, 9);
+            generate(CODE + 9, 0);
+            name(CODE, names[number], 0);
+            run(CODE);
+        }
     } else if (!strcmp(job, "jitdump")) {
         with_jitdump();
     } else if (!strcmp(job, "threads")) {

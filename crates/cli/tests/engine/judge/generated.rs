@@ -21,6 +21,7 @@ const CASES: &[(&str, &[(&str, u64)], Option<&str>)] = &[
     ("before", ALL, None),
     ("after", ALL, None),
     ("at_exit", ALL, None),
+    ("same_loop", &[("one", 24), ("two", 44), ("three", 64)], None),
     ("threads", ALL, None),
     ("fork", ALL, None),
     ("jitdump", &[("one", 2 * ONE), ("two", TWO)], None),

@@ -341,7 +341,7 @@ fn intercept(context: &mut Context, mut process: Guard, call: &Call) -> Outcome 
     match call.number {
         SYS_exit => spawn::exit_thread(context, process, call.arguments[0]),
         number if MAPPING_CALLS.contains(&number) => {
-            mappings::note_jitdump(context, &process, call);
+            mappings::note_jitdump(context, &mut process, call);
             mappings::intercept(context, process, call)
         }
         number if BLINDING_CALLS.contains(&number) => {

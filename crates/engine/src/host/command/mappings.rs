@@ -72,11 +72,11 @@ pub fn intercept(context: &Context, mut process: Guard, call: &Call) -> Outcome 
 }
 
 /// A JIT tells profilers of its jitdump file by mapping it as code.
-pub fn note_jitdump(context: &mut Context, process: &Process, call: &Call) {
+pub fn note_jitdump(context: &mut Context, process: &mut Process, call: &Call) {
     let [_, _, protection, flags, file, _] = call.arguments.map(|argument| argument as i32);
     let maps_code = call.number == SYS_mmap && protection & PROT_EXEC != 0;
     if context.records_origins && maps_code && flags & MAP_ANONYMOUS == 0 {
-        context.table.origins.add_if_jitdump(file, &process.lineage);
+        context.table.origins.add_if_jitdump(file, &mut process.lineage);
     }
 }
 
