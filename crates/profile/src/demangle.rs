@@ -42,9 +42,15 @@ pub fn demangle(symbol: &str) -> String {
     if let Ok(name) = rustc_demangle::try_demangle(symbol) {
         return format!("{name:#}");
     }
-    let cxx =
-        symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok());
-    cxx.flatten().unwrap_or_else(|| symbol.into())
+    symbol.starts_with("_Z").then(|| cxx(symbol)).flatten().unwrap_or_else(|| symbol.into())
+}
+
+/// GCC mangles some `enable_if` types in a way of its own. The name before those is still plain.
+fn cxx(symbol: &str) -> Option<String> {
+    let (parsed, rest) = cpp_demangle::Symbol::with_tail(symbol.as_bytes()).ok()?;
+    let options = cpp_demangle::DemangleOptions::new();
+    let options = if rest.is_empty() { options } else { options.no_params().no_return_type() };
+    parsed.demangle_with_options(&options).ok()
 }
 
 #[cfg(test)]
@@ -59,6 +65,10 @@ mod tests {
             ("_ZN5shape4areaEid", "shape::area(int, double)"),
             ("memcpy@@GLIBC_2.14", "memcpy"),
             ("main.(*Tree).Insert", "main.(*Tree).Insert"),
+            (
+                "_ZSt4swapISt6localeENSt9enable_ifIXsrSt6__and_IJSt6__not_ISt15__is_tuple_likeIT_EESt21is_move_constructibleIS5_ESt18is_move_assignableIS5_EEE5valueEvE4typeERS5_SF_",
+                "std::swap<std::locale>",
+            ),
             ("f", "f"),
             ("sum.constprop.0.isra.0.cold", "sum"),
             ("_ZN5shape4areaEid.part.0", "shape::area(int, double)"),

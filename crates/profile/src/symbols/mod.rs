@@ -12,11 +12,13 @@ mod range_map;
 mod table;
 mod unwind;
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use memchr::memmem::Finder;
 use object::{Object, ObjectSegment};
 
 use crate::demangle::{demangle, is_cold};
@@ -26,7 +28,7 @@ use faults::Faults;
 use range_map::RangeMap;
 pub use table::STUBS;
 use table::Table;
-use unwind::UnwindRanges;
+use unwind::{UnwindRange, UnwindRanges};
 
 /// The name of code that has none. If it has an unwind range, its address comes first.
 pub const NO_SYMBOL: &str = "(no symbol)";
@@ -160,7 +162,8 @@ impl Symbols {
         let address = base.saturating_add(offset - segment.start);
         let (named, mut around) = self.table.find(address);
         let symbol = named.map(Function::Named).or_else(|| {
-            let range = self.unwind_ranges.all(&self.faults).find(address, &mut around)?;
+            let range =
+                self.unwind_ranges.beside(&self.table, &self.faults).find(address, &mut around)?;
             Some(Function::Unnamed(range.start))
         });
         let (mut line, mut inlined) = (None, Vec::new());
@@ -199,7 +202,10 @@ impl Symbols {
 
     /// The offsets at which functions and stubs are entered, in order. A jump to one is a tail call.
     pub fn function_starts(&self) -> Vec<u64> {
-        let is_entered = |index| self.is_go || !is_cold(&self.table.name(index));
+        let dot = Finder::new(".");
+        let is_entered = |index| {
+            self.is_go || !self.table.mentions(index, &dot) || !is_cold(&self.table.name(index))
+        };
         let named = self.table.all().filter(|&(index, _)| is_entered(index)).map(|it| it.1);
         let unnamed = self.unnamed().filter(|(_, range)| !range.is_cold).map(|it| it.0);
         let functions = named.chain(unnamed).filter_map(|code| Some(self.offsets_of(code)?.start));
@@ -218,7 +224,8 @@ impl Symbols {
     /// `word` is in the last identifier of every such name, and may be empty. It saves demangling
     /// the rest.
     pub fn code_of(&self, word: &str, picks: impl Fn(&str) -> bool) -> Vec<Range<u64>> {
-        let named = self.table.all().filter(|&(index, _)| self.table.name(index).contains(word));
+        let finder = Finder::new(word);
+        let named = self.table.all().filter(|&(index, _)| self.table.mentions(index, &finder));
         let unnamed = self.unnamed().map(|(code, range)| (Function::Unnamed(range.start), code));
         let mut code: Vec<_> = (named.map(|(index, code)| (Function::Named(index), code)))
             .chain(unnamed)
@@ -237,7 +244,7 @@ impl Symbols {
     /// those that were only ever inlined. This is slow for a large file.
     pub fn names(&self) -> Vec<String> {
         let named = self.table.all().map(|(index, _)| self.demangle(&self.table.name(index)));
-        let mut names: std::collections::BTreeSet<_> = named.filter(|name| name != STUBS).collect();
+        let mut names: BTreeSet<_> = named.filter(|name| name != STUBS).collect();
         self.each_inlined("", |name, _| {
             if !names.contains(name) {
                 names.insert(name.into());
@@ -252,10 +259,8 @@ impl Symbols {
         }
     }
 
-    /// The unwind ranges whose start no symbol covers.
-    fn unnamed(&self) -> impl Iterator<Item = (Range<u64>, unwind::UnwindRange)> {
-        let all = self.unwind_ranges.all(&self.faults).iter();
-        all.filter(|(code, _)| self.table.find(code.start).0.is_none())
+    fn unnamed(&self) -> impl Iterator<Item = (Range<u64>, UnwindRange)> {
+        self.unwind_ranges.beside(&self.table, &self.faults).iter()
     }
 
     fn offsets_of(&self, addresses: Range<u64>) -> Option<Range<u64>> {

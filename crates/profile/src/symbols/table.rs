@@ -1,9 +1,9 @@
 //! The functions of an ELF file, as ranges of addresses with one name each.
 
 use std::borrow::Cow;
-use std::ffi::CStr;
 use std::ops::Range;
 
+use memchr::memmem::Finder;
 use object::read::elf::{ElfFile, FileHeader, SectionHeader, Sym};
 use object::{Architecture, Object, ObjectSection, ObjectSymbol, ReadRef, SectionKind};
 
@@ -124,13 +124,19 @@ impl Table {
         self.symbols.iter().map(|symbol| symbol.addresses.clone()).enumerate()
     }
 
+    /// Whether a symbol's name has `word` in it. That is much quicker to tell than the name.
+    pub fn mentions(&self, symbol: usize, word: &Finder) -> bool {
+        word.find(name_in(&self.names, self.symbols[symbol].name_at)).is_some()
+    }
+
     pub fn name(&self, symbol: usize) -> Cow<'_, str> {
         String::from_utf8_lossy(name_in(&self.names, self.symbols[symbol].name_at))
     }
 }
 
 fn name_in(names: &[u8], at: usize) -> &[u8] {
-    CStr::from_bytes_until_nul(names.get(at..).unwrap_or_default()).unwrap_or_default().to_bytes()
+    let rest = names.get(at..).unwrap_or_default();
+    &rest[..memchr::memchr(0, rest).unwrap_or(0)]
 }
 
 /// Arm's and RISC-V's assemblers mark where code and data alternate, with labels such as `$x`.

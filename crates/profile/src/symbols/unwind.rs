@@ -1,17 +1,20 @@
 //! The ranges of code that `.eh_frame` describes. Even a stripped file has one for each function.
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use gimli::{BaseAddresses, CallFrameInstruction, CieOrFde, EhFrame, UnwindSection};
+use gimli::{BaseAddresses, CallFrameInstruction, CieOrFde, EhFrame, Reader, UnwindSection};
 use object::{Object, ObjectSection};
 
 use super::elf::{Bytes, ElfFile};
 use super::faults::Faults;
 use super::range_map::RangeMap;
+use super::table::Table;
 
 pub struct UnwindRanges {
-    section: EhFrame<Bytes>,
+    section: Bytes,
+    address_size: u8,
     bases: BaseAddresses,
     ranges: OnceCell<RangeMap<UnwindRange>>,
 }
@@ -27,29 +30,49 @@ impl UnwindRanges {
     pub fn read(file: &ElfFile, faults: &Faults) -> Self {
         let elf = file.elf();
         let bytes = faults.check(".eh_frame", file.section(".eh_frame"));
-        let mut section = EhFrame::from(bytes.unwrap_or_else(|| file.empty()));
-        section.set_address_size(if elf.is_64() { 8 } else { 4 });
+        let (section, address_size) =
+            (bytes.unwrap_or_else(|| file.empty()), if elf.is_64() { 8 } else { 4 });
         let address = elf.section_by_name(".eh_frame").map_or(0, |section| section.address());
         let bases = BaseAddresses::default().set_eh_frame(address);
-        Self { section, bases, ranges: OnceCell::new() }
+        Self { section, address_size, bases, ranges: OnceCell::new() }
     }
 
-    pub fn all(&self, faults: &Faults) -> &RangeMap<UnwindRange> {
+    /// Those whose start no symbol of `table` covers.
+    pub fn beside(&self, table: &Table, faults: &Faults) -> &RangeMap<UnwindRange> {
         self.ranges.get_or_init(|| {
             let mut ranges = Vec::new();
-            faults.check(".eh_frame", self.parse(&mut ranges).ok());
+            faults.check(".eh_frame", self.parse(table, &mut ranges).ok());
             RangeMap::new(ranges)
         })
     }
 
-    fn parse(&self, ranges: &mut Vec<(Range<u64>, UnwindRange)>) -> gimli::Result<()> {
+    fn parse(
+        &self,
+        table: &Table,
+        ranges: &mut Vec<(Range<u64>, UnwindRange)>,
+    ) -> gimli::Result<()> {
         use CallFrameInstruction::{DefCfa, DefCfaExpression, DefCfaOffset, DefCfaRegister};
-        let mut entries = self.section.entries(&self.bases);
+        let mut section = EhFrame::new(&self.section, self.section.endian());
+        section.set_address_size(self.address_size);
+        // The few common parts, which all entries refer to.
+        let (mut entries, mut common) = (section.entries(&self.bases), BTreeMap::new());
         while let Some(entry) = entries.next()? {
-            let CieOrFde::Fde(entry) = entry else { continue };
-            let entry = entry.parse(EhFrame::cie_from_offset)?;
+            let entry = match entry {
+                CieOrFde::Cie(part) => {
+                    common.insert(part.offset(), part);
+                    continue;
+                }
+                CieOrFde::Fde(entry) => entry.parse(|section, bases, offset| {
+                    let known = common.get(&offset.0).cloned();
+                    known.map_or_else(|| section.cie_from_offset(bases, offset), Ok)
+                })?,
+            };
+            let start = entry.initial_address();
+            if table.find(start).0.is_some() {
+                continue;
+            }
             let is_cold = matches!(
-                entry.instructions(&self.section, &self.bases).next(),
+                entry.instructions(&section, &self.bases).next(),
                 Ok(Some(
                     DefCfa { .. }
                         | DefCfaOffset { .. }
@@ -57,7 +80,6 @@ impl UnwindRanges {
                         | DefCfaExpression { .. }
                 ))
             );
-            let start = entry.initial_address();
             ranges.push((start..entry.end_address(), UnwindRange { start, is_cold }));
         }
         Ok(())
