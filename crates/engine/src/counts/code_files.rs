@@ -29,6 +29,8 @@ struct Entry {
     stamp: AtomicU64,
     /// Odd while it is trusted, and 0 if it has been neither trusted nor written.
     generation: AtomicU32,
+    /// Where its path starts, plus one; or 0.
+    path: AtomicU32,
 }
 
 /// Zeroed memory is empty.
@@ -83,7 +85,7 @@ impl CodeFiles {
                 _ => return None,
             }
             if entry.stamp.load(Relaxed) == 0 {
-                self.add_path(file)?;
+                self.add_path(entry, file)?;
             }
             entry.stamp.store(hash(facts.stamp), Relaxed);
             let _ = entry.generation.compare_exchange(generation, generation + 1, AcqRel, Acquire);
@@ -122,7 +124,7 @@ impl CodeFiles {
     }
 
     /// Fails if there is no room. A file whose path cannot be told is not looked at again.
-    fn add_path(&self, file: i32) -> Option<()> {
+    fn add_path(&self, entry: &Entry, file: i32) -> Option<()> {
         let link = Text::<48>::format(format_args!("/proc/thread-self/fd/{file}"));
         let Ok(path) = sys::read_link::<PATH_MAX>(libc::AT_FDCWD, link.c_str()) else {
             return Some(());
@@ -132,7 +134,21 @@ impl CodeFiles {
         let start = self.paths_used.fetch_update(AcqRel, Acquire, take).ok()?;
         let places = self.paths[start as usize..].iter();
         places.zip(path.bytes()).for_each(|(place, &byte)| place.store(byte, Relaxed));
+        entry.path.store(start + 1, Release);
         Some(())
+    }
+
+    /// Whether the file of `version` has changed since, if its path still leads to it. The answer
+    /// holds only if that version [is current](CodeFiles::is_current) afterwards.
+    pub fn has_changed(&self, version: u64) -> Option<bool> {
+        let entry = &self.entries[version as usize % MAX_FILES];
+        let start = entry.path.load(Acquire).checked_sub(1)?;
+        let bytes = self.paths.get(start as usize..)?.iter().map(|byte| byte.load(Relaxed));
+        let mut path = Text::<PATH_MAX>::new();
+        bytes.take_while(|&byte| byte != 0).for_each(|byte| path.push(&[byte]));
+        let facts = Facts::of(libc::AT_FDCWD, path.c_str(), 0).ok()?;
+        (hash(facts.identity) == entry.key.load(Relaxed))
+            .then(|| hash(facts.stamp) != entry.stamp.load(Acquire))
     }
 
     /// For the launcher: whether any file has changed while it was trusted.

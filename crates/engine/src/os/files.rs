@@ -4,6 +4,7 @@ use std::ffi::CStr;
 
 use libc::*;
 
+use super::seccomp;
 use super::sys::{Errno, syscall};
 
 /// What the engine must know of a file.
@@ -17,9 +18,15 @@ pub struct Facts {
     pub owner: u32,
 }
 
+const BASIC_AND_BIRTH: u32 = 0xfff;
+
 impl Facts {
+    /// Whether the guest's filters let the engine ask for those of a path.
+    pub fn are_allowed() -> bool {
+        seccomp::allows(SYS_statx, &[AT_FDCWD as u64, 1, 0, BASIC_AND_BIRTH.into(), 1])
+    }
+
     pub fn of(directory: i32, path: &CStr, flags: i32) -> Result<Self, Errno> {
-        const BASIC_AND_BIRTH: u32 = 0xfff;
         const HAS_BIRTH: u64 = 0x800;
         // The kernel's `struct statx`, which not every C library declares.
         let mut words = [0_u64; 32];

@@ -138,6 +138,10 @@ fn page_is_readable(address: u64) -> bool {
     address >= PAGE && result == Err(libc::EINVAL)
 }
 
+pub fn may_ask_what_is_readable() -> bool {
+    seccomp::allows(libc::SYS_rt_sigprocmask, &[u64::MAX, PAGE, 0, SIGSET as u64])
+}
+
 /// Whether all of `addresses` can be read. The kernel tells for many at once, as it copies a byte
 /// from each; a sandbox may not let it.
 pub fn are_readable(addresses: &[u64]) -> bool {

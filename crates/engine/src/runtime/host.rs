@@ -84,6 +84,9 @@ pub trait Host: Copy + Sync + 'static {
     /// A signal has come, and the handler of `thunk` is about to run in the cache.
     fn on_signal(context: &mut Context<Self>, process: &mut Process<Self>, thunk: &Thunk);
 
+    /// A signal has come that ends the process.
+    fn on_crash(_context: &Context<Self>, _process: &mut Process<Self>) {}
+
     /// The code cache is about to be emptied, so the thread needs a table with no counters in use.
     fn on_flush(context: &mut Context<Self>, process: &mut Process<Self>) -> Result<(), Loss>;
 

@@ -51,14 +51,20 @@ impl Checksums {
         }
     }
 
-    /// Looks at the pages of `range` for the last time.
-    pub fn check(&mut self, range: &Range<u64>) {
-        let range = sys::page_down(range.start)..sys::page_up(range.end);
-        for (part, sum) in self.pages.within(&range) {
+    /// Looks at the pages of `range`, and says whether any page has ever differed.
+    fn look(&mut self, range: &Range<u64>) -> bool {
+        for (part, sum) in self.pages.within(range) {
             // SAFETY: the promise made to `add`.
             let differs = |page| unsafe { checksum(page) } != sum;
             self.has_differed |= part.step_by(PAGE as usize).any(differs);
         }
+        self.has_differed
+    }
+
+    /// Looks at them for the last time.
+    pub fn check(&mut self, range: &Range<u64>) {
+        let range = sys::page_down(range.start)..sys::page_up(range.end);
+        self.look(&range);
         self.pages.set(&range, None);
     }
 
@@ -69,19 +75,25 @@ impl Checksums {
 }
 
 impl<H: Host> Process<H> {
-    /// Whether code that has been copied was changed unseen, as far as can be told.
-    pub fn was_patched(&mut self) -> bool {
-        self.regions.checksums.check(&EVERYWHERE);
+    /// Whether code in the pages of `range` that has been copied was patched, as far as can be told.
+    pub fn was_patched(&mut self, range: &Range<u64>) -> bool {
+        let has_differed = self.regions.checksums.look(range);
         let space = &self.regions.space;
-        let files = space.areas.within(&EVERYWHERE).filter(|(_, area)| {
+        let files = space.areas.within(range).filter(|(_, area)| {
             let is_code = area.protection & PROT_EXEC != 0 && space.relies_on(area);
             is_code && area.is_pristine && area.backing != Backing::File(UNCHANGING)
         });
         let is_copied = |PrivatePage { start, is_exclusive }| {
             is_exclusive && self.caches.all().any(|code| code.cache.copies(&(start..start + PAGE)))
         };
-        self.regions.checksums.has_differed
+        has_differed
             || space.is_known()
                 && maps::any_private_page(files.map(|(range, _)| range), is_copied) == Some(true)
+    }
+
+    /// Whether any copy of fixed code in `range` differs from its source. This takes long.
+    pub fn has_stale_copies(&mut self, range: &Range<u64>) -> bool {
+        let Process { caches, trace, decoding, .. } = self;
+        caches.all().any(|code| code.cache.has_stale_copies(range, trace, decoding))
     }
 }

@@ -101,6 +101,7 @@ extern "C" fn deliver<H: Host>(context: &mut Context<H>, arrival: &Arrival) {
         H::on_interruption(context, &mut *first, first_thunk.signal);
         context.table.set_computing(fatal.is_none());
         if let Some((frame, signal)) = fatal {
+            H::on_crash(context, &mut process);
             drop(process);
             crash(&mut *frame, signal, Some(context));
         }

@@ -155,13 +155,24 @@ HELPER(under_a_busy_thread) {
     create(), load(), spawn(&thread, spin_in_a_thread), nap(10), overwrite(reopen()), join(&thread);
 }
 
-// Says that it is ready, and waits for the test to change the code.
+// Says that it is ready, and waits for the test to change the code. Its arguments say which code,
+// and what it does once that has run again.
+static int is_asked(const char *word) {
+    for (long i = 2; i < argc; i++) if (same(argv[i], word)) return 1;
+    return 0;
+}
 HELPER(waits_for_an_outsider) {
     char byte;
     long ready[2];
     create(), load(), ready[0] = sys(getpid), ready[1] = (long)library;
-    if (argc > 2) library = sealed(1), run(library), ready[1] = (long)library;
+    if (is_asked("generated")) library = sealed(1), run(library), ready[1] = (long)library;
     long pipe = sys(open, "ready", O_WRONLY);
     sys(write, pipe, ready, sizeof ready), sys(close, pipe);
     sys(read, sys(open, "go", O_RDONLY), &byte, 1), run(library);
+    if (is_asked("unmap")) sys(munmap, library, PAGE);
+    if (is_asked("discard")) sys(madvise, library, PAGE, MADV_DONTNEED);
+    if (is_asked("exit")) sys(exit, 0);
+    if (is_asked("crash")) __builtin_trap();
+    if (is_asked("abort")) signal_self(SIGABRT);
+    if (is_asked("kill")) sys(kill, sys(getpid), SIGKILL);
 }

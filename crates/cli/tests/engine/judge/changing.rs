@@ -22,8 +22,8 @@ pub fn trials() -> Vec<Trial> {
         racing("files", "under_a_busy_thread"),
         racing("files", "under_a_busy_process"),
         racing("files", "under_a_busy_process_with_a_handler"),
-        trial("files::patched_from_outside", || patched_from_outside(&[])),
-        trial("files::generated_and_patched_from_outside", || patched_from_outside(&["generated"])),
+        trial("files::patched_from_outside", || patched_from_outside("mapped")),
+        trial("files::generated_and_patched_from_outside", || patched_from_outside("generated")),
         trial("files::written_from_outside", written_from_outside),
         trial("protection::is_in_force", || {
             let guest = Guest::case("protection", "shows_its_rights");
@@ -49,8 +49,12 @@ fn racing(file: &'static str, case: &'static str) -> Trial {
 }
 
 /// Counts `guest`, and calls `change` with its process and the address of its function while it
-/// waits. Returns why the count is missing.
-fn changed_from_outside(guest: &Guest, change: impl FnOnce(u64, u64) + Send) -> Option<String> {
+/// waits. It must end with `status`. Returns why the count is missing.
+fn changed_from_outside(
+    guest: &Guest,
+    status: i32,
+    change: impl FnOnce(u64, u64) + Send,
+) -> Option<String> {
     let [ready, go] = ["ready", "go"].map(|name| guest.path(name));
     assert!(Command::new("mkfifo").args([&ready, &go]).status().unwrap().success());
     let counted = thread::scope(|scope| {
@@ -63,37 +67,61 @@ fn changed_from_outside(guest: &Guest, change: impl FnOnce(u64, u64) + Send) -> 
         guest.counted(&[])
     });
     [ready, go].iter().for_each(|pipe| fs::remove_file(pipe).unwrap());
-    assert_eq!(counted.outcome.status, 0);
+    assert_eq!(counted.outcome.status, status);
     counted.gave_up().then(|| event(&counted.report, "instructions")["reason"].to_string())
 }
 
+/// What the guest may do once the changed code has run, and its status then.
+const ENDINGS: [(&str, i32); 7] = [
+    ("return", 0),
+    ("unmap", 0),
+    ("discard", 0),
+    ("exit", 0),
+    ("crash", 128 + libc::SIGILL),
+    ("abort", 128 + libc::SIGABRT),
+    ("kill", 128 + libc::SIGKILL),
+];
+
+#[track_caller]
+fn assert_blames(reason: Option<String>, words: &str, ending: &str) {
+    assert!(reason.as_ref().is_some_and(|reason| reason.contains(words)), "{ending}: {reason:?}");
+}
+
 fn written_from_outside() -> Verdict {
-    let guest = Guest::case("files", "waits_for_an_outsider");
-    let library = guest.path("library");
-    let replace = |_, _| {
-        fs::copy(&library, guest.path("copy")).unwrap();
-        fs::rename(guest.path("copy"), &library).unwrap();
-    };
-    assert_eq!(changed_from_outside(&guest, replace), None);
-    let write = |_, _| File::options().write(true).open(&library).unwrap().write_all_at(&[2], 64);
-    let reason = changed_from_outside(&guest, |pid, address| write(pid, address).unwrap());
-    assert!(
-        reason.as_ref().is_some_and(|reason| reason.contains("changed in place")),
-        "{reason:?}"
-    );
+    for (ending, status) in ENDINGS {
+        let guest = Guest::case("files", "waits_for_an_outsider").arg(ending);
+        let [library, other] = ["library", "other"].map(|name| guest.path(name));
+        let replace = || {
+            fs::copy(&library, &other).unwrap();
+            fs::rename(&other, &library).unwrap();
+        };
+        let rename = || fs::rename(&library, &other).unwrap();
+        let remove = || fs::remove_file(&library).unwrap();
+        for afterwards in [&(|| ()) as &(dyn Fn() + Sync), &replace, &rename, &remove] {
+            assert_eq!(changed_from_outside(&guest, status, |_, _| afterwards()), None, "{ending}");
+            let write = |_, _| {
+                let file = File::options().write(true).open(&library).unwrap();
+                // The function's value follows a `nop` and an opcode, and the file grows too.
+                [2, 64].into_iter().for_each(|at| file.write_all_at(&[2], at).unwrap());
+                afterwards();
+            };
+            assert_blames(changed_from_outside(&guest, status, write), "changed in place", ending);
+        }
+    }
     Ok(())
 }
 
-fn patched_from_outside(arguments: &[&str]) -> Verdict {
-    let guest = arguments.iter().fold(Guest::case("files", "waits_for_an_outsider"), Guest::arg);
-    assert_eq!(changed_from_outside(&guest, |_, _| {}), None);
-    let mut written = Ok(());
-    let reason = changed_from_outside(&guest, |pid, address| {
-        let memory = File::options().write(true).open(format!("/proc/{pid}/mem"));
-        // The function's value follows a `nop` and an opcode.
-        written = memory.and_then(|memory| memory.write_all_at(&[2], address + 2));
-    });
-    require(written.is_ok(), "this kernel lets nobody write to another process's code")?;
-    assert!(reason.as_ref().is_some_and(|reason| reason.contains("patched")), "{reason:?}");
+fn patched_from_outside(code: &str) -> Verdict {
+    for (ending, status) in ENDINGS {
+        let guest = Guest::case("files", "waits_for_an_outsider").arg(code).arg(ending);
+        assert_eq!(changed_from_outside(&guest, status, |_, _| {}), None, "{ending}");
+        let mut written = Ok(());
+        let reason = changed_from_outside(&guest, status, |pid, address| {
+            let memory = File::options().write(true).open(format!("/proc/{pid}/mem"));
+            written = memory.and_then(|memory| memory.write_all_at(&[2], address + 2));
+        });
+        require(written.is_ok(), "this kernel lets nobody write to another process's code")?;
+        assert_blames(reason, "patched", ending);
+    }
     Ok(())
 }

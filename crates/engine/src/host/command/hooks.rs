@@ -19,8 +19,8 @@ use super::rings::{self, Rings};
 use super::room::{self, Usage};
 use super::writes::Target;
 use super::{
-    annexes, archives, charges, crash_stack, exec, notices, own_file, remote_writes, sandbox,
-    sleepers, spawn,
+    annexes, archives, charges, crash_stack, exec, notices, outsiders, own_file, remote_writes,
+    sandbox, sleepers, spawn,
 };
 use crate::arch::{Gate, Thunk};
 use crate::counts::ledger::{Lease, Ledger};
@@ -293,6 +293,10 @@ impl Host for Command {
         }
     }
 
+    fn on_crash(context: &Context, process: &mut Process) {
+        outsiders::before_end(context, process);
+    }
+
     /// The launcher may be reading the table, so it is replaced and not cleared.
     fn on_flush(context: &mut Context, process: &mut Process) -> Result<(), Loss> {
         let lease = context.host().ledger.lease()?;
@@ -339,7 +343,13 @@ fn intercept(context: &mut Context, mut process: Guard, call: &Call) -> Outcome 
         return spawn::clone(context, process, call, flags);
     }
     match call.number {
-        SYS_exit => spawn::exit_thread(context, process, call.arguments[0]),
+        SYS_exit => {
+            let slot = context.hosted.slot.map(|slot| &context.host().ledger.slots[slot as usize]);
+            if slot.is_some_and(|slot| slot.pid.load(Relaxed) == slot.tid.load(Relaxed)) {
+                outsiders::before_end(context, &mut process);
+            }
+            spawn::exit_thread(context, process, call.arguments[0])
+        }
         number if MAPPING_CALLS.contains(&number) => {
             mappings::note_jitdump(context, &mut process, call);
             mappings::intercept(context, process, call)
@@ -365,6 +375,7 @@ fn intercept(context: &mut Context, mut process: Guard, call: &Call) -> Outcome 
             remote_writes::intercept(context, call)
         }
         SYS_tgkill => {
+            outsiders::before_signal(context, &mut process, call);
             drop(process);
             runtime::crash::signal_thread(context, call)
         }
@@ -376,18 +387,21 @@ fn intercept(context: &mut Context, mut process: Guard, call: &Call) -> Outcome 
         }
         number if limits::CALLS.contains(&number) => limits::intercept(context, process, call),
         SYS_kill | SYS_pidfd_send_signal => {
+            if call.number == SYS_kill {
+                outsiders::before_signal(context, &mut process, call);
+            }
             if call.arguments[1] as i32 == SIGKILL {
                 context.host().ledger.starts.note_kill();
             }
             Outcome::Proceed
         }
         SYS_exit_group => {
-            reliance::look_for_patches(context, &mut process);
+            outsiders::before_end(context, &mut process);
             archives::finish(context, &mut process);
             Outcome::Proceed
         }
         SYS_execve | SYS_execveat => {
-            reliance::look_for_patches(context, &mut process);
+            outsiders::before_end(context, &mut process);
             archives::finish(context, &mut process);
             exec::intercept(context, process, call)
         }

@@ -9,7 +9,7 @@ use libc::*;
 
 use super::hooks::{Context, Guard, Process};
 use super::reliance::lose_track;
-use super::{rings, room};
+use super::{outsiders, rings, room};
 use crate::counts::ledger::Ledger;
 use crate::os::files::Facts;
 use crate::os::sys::{self, syscall};
@@ -20,6 +20,7 @@ use crate::runtime::syscall::{Call, Outcome};
 /// One of the calls that change mappings.
 #[allow(non_upper_case_globals)]
 pub fn intercept(context: &Context, mut process: Guard, call: &Call) -> Outcome {
+    outsiders::before_change(context, &mut process, call);
     let is_listed = process.forget_changed(call);
     if let Some(advice) = call.advice() {
         note_advice(&mut process, advice);

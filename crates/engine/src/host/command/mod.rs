@@ -24,6 +24,7 @@ mod limits;
 mod maker;
 mod mappings;
 mod notices;
+mod outsiders;
 mod own_file;
 mod phases;
 mod reliance;

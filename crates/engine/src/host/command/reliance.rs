@@ -1,10 +1,8 @@
-//! Gives up trust in code that may change unseen, and looks whether any has all the same.
+//! Gives up trust in code that may change unseen.
 
 use libc::*;
 
-use super::hooks::{Context, Process};
-use crate::loss::Loss;
-use crate::os::sys::syscall;
+use super::hooks::Process;
 use crate::runtime::address_space::{Area, EVERYWHERE, Reliance};
 use crate::runtime::syscall::Call;
 
@@ -12,23 +10,6 @@ use crate::runtime::syscall::Call;
 ///
 /// [`MAPPING_CALLS`]: crate::runtime::changes::MAPPING_CALLS
 pub const BLINDING_CALLS: &[c_long] = &[SYS_personality, SYS_userfaultfd];
-
-/// The program is about to end. One that has run only briefly, and at one go, gave nobody the
-/// time to patch it.
-pub fn look_for_patches(context: &Context, process: &mut Process) {
-    // SAFETY: the usage is plain data, which the kernel fills.
-    let usage = unsafe {
-        let mut usage: rusage = std::mem::zeroed();
-        syscall!(SYS_getrusage, RUSAGE_SELF, &raw mut usage).map(|_| usage)
-    };
-    let is_long = |time: timeval| time.tv_sec > 0 || time.tv_usec > 10_000;
-    let had_time = usage.ok().is_none_or(|usage| {
-        usage.ru_nvcsw + usage.ru_nivcsw > 0 || is_long(usage.ru_utime) || is_long(usage.ru_stime)
-    });
-    if had_time && !context.hosted.is_vfork_child && process.was_patched() {
-        context.host().ledger.lose(Loss::Patched);
-    }
-}
 
 /// One of [`BLINDING_CALLS`].
 #[allow(non_upper_case_globals)]

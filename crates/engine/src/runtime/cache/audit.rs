@@ -214,27 +214,51 @@ impl Cache {
         !self.fragments[first].has(PARKED) || self.compare_parked(first, trace, decoding)
     }
 
+    pub fn has_stale_copies(
+        &self,
+        range: &Range<u64>,
+        trace: &mut Trace,
+        decoding: &mut Decoding,
+    ) -> bool {
+        let mut readable_page = None;
+        self.fragments.iter().enumerate().any(|(index, fragment)| {
+            fragment.trust == Trust::Fixed
+                && fragment.copies(range)
+                && !self.is_true(index, trace, decoding, &mut readable_page)
+        })
+    }
+
+    /// Whether a fragment is still true to its source. It is left in `trace`.
+    fn is_true(
+        &self,
+        index: usize,
+        trace: &mut Trace,
+        decoding: &mut Decoding,
+        readable_page: &mut Option<u64>,
+    ) -> bool {
+        let fragment = self.fragments[index];
+        trace.start(fragment.pc, fragment.entry, fragment.trust);
+        trace.restore(self.saved_bytes(index), decoding);
+        trace.steps.iter().all(|step| {
+            let (pc, bytes) = (step.pc(), trace.bytes(step));
+            let is_readable = [pc, step.end() - 1].map(sys::page_down).into_iter().all(|page| {
+                readable_page.replace(page) == Some(page) || sys::readable_prefix(page, 1) == 1
+            });
+            // SAFETY: the bytes are readable.
+            is_readable
+                && unsafe { std::slice::from_raw_parts(pc as *const u8, bytes.len()) } == bytes
+        })
+    }
+
     fn compare_parked(&mut self, first: usize, trace: &mut Trace, decoding: &mut Decoding) -> bool {
         let glued = self.fragments[first + 1..].iter().take_while(|next| next.has(GLUED)).count();
         let mut readable_page = None;
         for index in (first..=first + glued).rev() {
             let fragment = self.fragments[index];
             if fragment.has(PARKED) && fragment.trust == Trust::Fixed {
-                trace.start(fragment.pc, fragment.entry, fragment.trust);
-                trace.restore(self.saved_bytes(index), decoding);
-                let is_true = trace.steps.iter().all(|step| {
-                    let (pc, bytes) = (step.pc(), trace.bytes(step));
-                    let is_readable =
-                        [pc, step.end() - 1].map(sys::page_down).into_iter().all(|page| {
-                            readable_page.replace(page) == Some(page)
-                                || sys::readable_prefix(page, 1) == 1
-                        });
-                    // SAFETY: the bytes are readable.
-                    is_readable
-                        && unsafe { std::slice::from_raw_parts(pc as *const u8, bytes.len()) }
-                            == bytes
-                });
-                if !is_true || !self.audit.has_room() {
+                if !self.is_true(index, trace, decoding, &mut readable_page)
+                    || !self.audit.has_room()
+                {
                     self.remove(index);
                     return false;
                 }
