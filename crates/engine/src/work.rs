@@ -53,9 +53,6 @@ counts! {
     Multiplies,
     /// Instructions that divide.
     Divides,
-    /// Floating-point products of AMX tiles. Their operations depend on the tiles' shapes at run
-    /// time, and are in no count.
-    TileProducts,
     /// System calls.
     Syscalls,
     /// Loads that missed the first-level cache.

@@ -81,8 +81,8 @@ impl Events {
         counts
     }
 
-    /// The value of each for a `part` of the command's counts, unless it is missing.
-    pub fn values(&self, part: &Counts) -> impl Iterator<Item = Option<u64>> {
+    /// The value of each for a `part` of the command's counts.
+    pub fn values(&self, part: &Counts) -> impl Iterator<Item = u64> {
         self.0.iter().map(|sum| sum.value(|count| part[count]))
     }
 }

@@ -35,10 +35,10 @@ impl Cost {
         self.0.iter().fold(0, |all, value| all | value) >= 128
     }
 
-    /// Splits a `rep` instruction into what counts once and what counts for each repetition.
-    pub fn split_repetition(mut self) -> (Cost, Cost) {
+    /// Splits it into the rest, and `counts`.
+    pub fn split(mut self, counts: [Count; 2]) -> (Cost, Cost) {
         let mut each = Cost::ZERO;
-        for count in [Count::Loads, Count::Stores] {
+        for count in counts {
             std::mem::swap(&mut each.0[count as usize], &mut self.0[count as usize]);
         }
         (self, each)

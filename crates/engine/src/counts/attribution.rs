@@ -316,10 +316,10 @@ impl<'a> Map<'a> {
         }
 
         // It has followed a call or has several lines, so it is taken apart again. A block has a
-        // counter, and so has each of its `rep` instructions, which counts no instruction.
+        // counter, and so has each `rep` instruction and tile product, which counts no instruction.
         self.restore(source, trace, decoding)?;
         for block in trace.steps.split_inclusive(|step| step.flow == Flow::Conditional) {
-            let mut repeats = block.iter().filter(|step| step.flow == Flow::Repeat).peekable();
+            let mut repeats = block.iter().filter(|step| step.has_counter()).peekable();
             for (counter, weight) in counters.by_ref().take(1 + repeats.clone().count()) {
                 if let Some(step) = repeats.next_if(|_| weight.0[Count::Instructions as usize] == 0)
                 {

@@ -94,12 +94,7 @@ impl Sum {
 
     /// `blank` with the value of this event, given that of each count.
     pub fn record(&self, mut blank: Record, count: impl Fn(Count) -> u64) -> Record {
-        let Some(value) = self.value(&count) else {
-            let what =
-                "the code multiplies AMX tiles, whose operations the counting engine cannot count";
-            let remedy = "keep the library off AMX, as with ONEDNN_MAX_CPU_ISA=AVX512_CORE_BF16";
-            return blank.missing(reason(Cause::NotCounted, what, remedy));
-        };
+        let value = self.value(&count);
         if count(LeftRunning) != 0 {
             blank.caveat(Caveat::Partial);
         }
@@ -114,36 +109,24 @@ impl Sum {
         self.plus.iter().any(|count| count.needs_models())
     }
 
-    /// Whether the operations of AMX's tile products would belong to it.
-    #[inline]
-    fn has_tile_flops(&self) -> bool {
-        self.plus.iter().any(|count| matches!(count, VectorFlops | SingleFlops))
-    }
-
     /// The counts that its value depends on.
     pub fn counts(&self) -> impl Iterator<Item = Count> {
-        self.plus
-            .iter()
-            .chain(self.minus)
-            .copied()
-            .chain(self.has_tile_flops().then_some(TileProducts))
+        self.plus.iter().chain(self.minus).copied()
     }
 
     /// The one count that is always its value, if there is one.
     pub fn only(&self) -> Option<Count> {
-        let is_plain = self.plus.len() == 1 && self.minus.is_empty() && !self.has_tile_flops();
-        is_plain.then(|| self.plus[0])
+        (self.plus.len() == 1 && self.minus.is_empty()).then(|| self.plus[0])
     }
 
-    /// Its value, given that of each count, unless it would lack the operations of tile products.
+    /// Its value, given that of each count.
     ///
     /// A command that is read as it runs may be inside a block, whose count is ahead of its work,
     /// so a short interval can come out below zero. It then reads zero.
     #[inline]
-    pub fn value(&self, count: impl Fn(Count) -> u64) -> Option<u64> {
+    pub fn value(&self, count: impl Fn(Count) -> u64) -> u64 {
         let total = |counts: &[Count]| counts.iter().map(|&c| count(c)).fold(0, u64::wrapping_add);
-        let value = total(self.plus).wrapping_sub(total(self.minus)).cast_signed().max(0);
-        (count(TileProducts) == 0 || !self.has_tile_flops()).then_some(value.cast_unsigned())
+        total(self.plus).wrapping_sub(total(self.minus)).cast_signed().max(0).cast_unsigned()
     }
 }
 
@@ -152,29 +135,4 @@ pub(crate) fn not_in_use() -> Kind {
     let what = "only the counting engine has this event, and a PMU is in use or was asked for";
     let remedy = "choose the source `emulated`, with --source or HWTALLY_SOURCE";
     Kind::Unavailable(Source::Emulated, reason(Cause::Unsupported, what, remedy))
-}
-
-#[cfg(test)]
-mod tests {
-    use hwtally_report::Scope;
-
-    use super::*;
-
-    #[test]
-    fn a_tile_product_takes_away_just_the_events_that_it_would_add_to() {
-        let missing = |tile_products| -> Vec<_> {
-            let count = |count| if count == TileProducts { tile_products } else { 7 };
-            let is_missing = |name: &&str| {
-                let sum = find(name).unwrap();
-                let record = sum.record(Record::blank(*name, Source::Emulated, Scope::User), count);
-                let why = record.reason.map(|reason| reason.to_string());
-                assert_eq!(why.is_some_and(|why| why.contains("AMX")), record.value.is_none());
-                assert!(record.value.is_some() || sum.only().is_none());
-                record.value.is_none()
-            };
-            all().filter(is_missing).collect()
-        };
-        assert!(missing(0).is_empty());
-        assert_eq!(missing(1), ["flops", "flops-single", "flops-vector"]);
-    }
 }

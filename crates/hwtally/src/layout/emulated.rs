@@ -28,7 +28,7 @@ impl Emulated {
     }
 
     pub fn count(&self, span: Span) -> Option<u64> {
-        self.sum.value(self.counts(span)?)
+        Some(self.sum.value(self.counts(span)?))
     }
 
     /// Each count over `span`, unless control was lost.

@@ -62,7 +62,7 @@ impl<'a> Recorder<'a> {
     /// Adds to a stack's own counts.
     pub fn add(&mut self, thread: ThreadId, stack: StackId, counts: &Counts) {
         self.values.clear();
-        self.values.extend(self.events.iter().flat_map(|events| events.values(counts)).flatten());
+        self.values.extend(self.events.iter().flat_map(|events| events.values(counts)));
         let has_all = self.values.len() == self.builder.events().len();
         match has_all {
             true => self.builder.add(thread, stack, &self.values),

@@ -76,7 +76,7 @@ fn classify(instruction: &Instruction, factory: &mut InstructionInfoFactory) -> 
         .or(name.starts_with("fpclass").then(|| instruction.memory_size().size()));
     match widest {
         Some(bytes) => count_simd(name, bytes, &mut cost),
-        None if uses_tile(instruction) => count_tile(name, &mut cost),
+        None if uses_tile(instruction) => count_tile(instruction, name, &mut cost),
         None => count_scalar(name, &mut cost),
     }
     cost
@@ -140,11 +140,18 @@ fn uses_tile(instruction: &Instruction) -> bool {
     (0..instruction.op_count()).any(|operand| instruction.op_register(operand).is_tmm())
 }
 
-fn count_tile(name: &str, cost: &mut Cost) {
-    let is_product = starts_with_any(name, &["tdp", "tcmm"]);
+/// Whether it multiplies tiles of floating-point numbers.
+pub(super) fn is_tile_product(instruction: &Instruction) -> bool {
+    use Mnemonic::*;
+    matches!(instruction.mnemonic(), Tdpbf16ps | Tdpfp16ps | Tcmmrlfp16ps | Tcmmimfp16ps)
+}
+
+/// The operations of a product depend on the tiles' shapes. Here it has one.
+fn count_tile(instruction: &Instruction, name: &str, cost: &mut Cost) {
     cost.set(Count::Vector, true);
-    cost.set(Count::Multiplies, is_product);
-    cost.set(Count::TileProducts, is_product && name.ends_with("ps"));
+    cost.set(Count::Multiplies, starts_with_any(name, &["tdp", "tcmm"]));
+    cost.set(Count::VectorFlops, is_tile_product(instruction));
+    cost.set(Count::SingleFlops, is_tile_product(instruction));
 }
 
 fn count_simd(name: &str, register_bytes: usize, cost: &mut Cost) {
@@ -222,6 +229,7 @@ mod tests {
     fn wide_instructions_count_by_lane() {
         use Count::*;
         type Case = (&'static [u8], &'static [(Count, u8)]);
+        const PRODUCT: &[(Count, u8)] = &[(VectorFlops, 1), (SingleFlops, 1), (Multiplies, 1)];
         let cases: [Case; _] = [
             // vaddps zmm0, zmm2, zmm1
             (&[0x62, 0xf1, 0x6c, 0x48, 0x58, 0xc1], &[(VectorFlops, 16), (SingleFlops, 16)]),
@@ -254,10 +262,10 @@ mod tests {
                 &[(VectorFlops, 128), (SingleFlops, 128), (Multiplies, 1), (Loads, 1)],
             ),
             // tdpbf16ps, tdpfp16ps, tcmmimfp16ps and tcmmrlfp16ps tmm0, tmm1, tmm2
-            (&[0xc4, 0xe2, 0x6a, 0x5c, 0xc1], &[(TileProducts, 1), (Multiplies, 1)]),
-            (&[0xc4, 0xe2, 0x6b, 0x5c, 0xc1], &[(TileProducts, 1), (Multiplies, 1)]),
-            (&[0xc4, 0xe2, 0x69, 0x6c, 0xc1], &[(TileProducts, 1), (Multiplies, 1)]),
-            (&[0xc4, 0xe2, 0x68, 0x6c, 0xc1], &[(TileProducts, 1), (Multiplies, 1)]),
+            (&[0xc4, 0xe2, 0x6a, 0x5c, 0xc1], PRODUCT),
+            (&[0xc4, 0xe2, 0x6b, 0x5c, 0xc1], PRODUCT),
+            (&[0xc4, 0xe2, 0x69, 0x6c, 0xc1], PRODUCT),
+            (&[0xc4, 0xe2, 0x68, 0x6c, 0xc1], PRODUCT),
             // tdpbssd tmm0, tmm1, tmm2
             (&[0xc4, 0xe2, 0x6b, 0x5e, 0xc1], &[(Multiplies, 1)]),
             // tileloadd tmm0, [rsi + rax]

@@ -28,6 +28,8 @@ pub struct Point {
     /// A `rep` instruction has begun and its repetitions are not counted yet: the cost of each, and
     /// the bits of RCX that count them.
     pub(super) repeating: Option<(Cost, u64)>,
+    /// A tile product's operations are counted and not done yet: the cost of each.
+    pub(super) multiplying: Option<Cost>,
     /// The pending counts: work that was done and not counted, less work that was counted and not
     /// done.
     pub pending: Counts,
@@ -89,6 +91,9 @@ impl Point {
         }
         if let Some((each, bits)) = self.repeating {
             each.add_to(&mut self.pending, repeat_from.wrapping_sub(registers[RCX]) & bits);
+        }
+        if let Some(each) = self.multiplying {
+            each.add_to(&mut self.pending, repeat_from.wrapping_neg());
         }
         pc
     }

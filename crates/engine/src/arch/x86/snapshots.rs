@@ -51,6 +51,7 @@ const CASES: &[Case] = &[
     case("an indirect jump that uses R11", "4989c3 41ff6308"),
     case("a short conditional jump", "e210"),
     case("a repeated move", "f3a4 cc"),
+    case("a product of tiles", "c4e26a5cd9 cc"),
     case("a gather", "c4e2ed910cd8 cc"),
     case("popf", "9d cc"),
     case("a system call", "b827000000 0f05"),
@@ -120,6 +121,7 @@ impl Bench {
             first_constant: ENGINE + 0x20_0000,
             spills: ENGINE + 0x30_0000,
             repeat_from: ENGINE + 0x30_0100,
+            tiles: ENGINE + 0x30_0140,
             intercept_all: ENGINE + 0x30_0200,
             countdown: ENGINE + 0x30_0090,
             syscall_filter: ENGINE + 0x31_0000,
@@ -166,6 +168,7 @@ impl Bench {
             (point.at_syscall.is_some(), ", at the call".into()),
             (point.after_syscall, ", after the call".into()),
             (point.repeating.is_some(), ", repeating".into()),
+            (point.multiplying.is_some(), ", multiplying".into()),
             (
                 uncounted(Count::Instructions) != 0,
                 format!(", {:+}", uncounted(Count::Instructions)),
@@ -262,4 +265,44 @@ fn what_does_not_fit_is_a_loss() {
     assert_eq!(bench.emit(0), Err(Loss::Overflow));
     bench.trace.fit_models();
     assert_eq!(bench.emit(0), Ok(()));
+}
+
+/// Few processors have AMX. So the copy runs without its two instructions for tiles, on a
+/// configuration that the test supplies.
+#[test]
+fn a_product_of_tiles_counts_by_their_shapes() {
+    if !is_x86_feature_detected!("bmi2") {
+        return eprintln!("skipped: this processor lacks BMI2");
+    }
+    const TILES: u64 = ENGINE + 0x30_0140;
+    const COUNTER: u64 = ENGINE + 0x50_0000 + 8 * 15;
+    // tdpbf16ps tmm3, tmm1, tmm2; int3
+    let (mut bench, source) = (Bench::new(Mode::default()), [0xc4, 0xe2, 0x6a, 0x5c, 0xd9, 0xcc]);
+    bench.scan(&case("", ""), &source).unwrap();
+    bench.emit(0).unwrap();
+    let mut code = bench.out.asm.code.to_vec();
+    for instruction in &mut iced_x86::Decoder::new(64, &code.clone(), 0) {
+        let bytes = &mut code[instruction.ip() as usize..][..instruction.len()];
+        match instruction.mnemonic() {
+            iced_x86::Mnemonic::Sttilecfg | iced_x86::Mnemonic::Tdpbf16ps => bytes.fill(0x90),
+            iced_x86::Mnemonic::Int3 => bytes.fill(0xc3),
+            _ => {}
+        }
+    }
+    let rights = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE;
+    // SAFETY: nothing is replaced, and the code keeps to this memory and changes no register.
+    unsafe {
+        assert_eq!(libc::mmap(ENGINE as _, 8 << 20, rights, flags, -1, 0) as u64, ENGINE);
+        (ENGINE as *mut u8).copy_from(code.as_ptr(), code.len());
+        for (rows, columns, pairs) in [(16, 16, 16), (3, 5, 2), (1, 1, 1)] {
+            let tiles = &mut *(TILES as *mut [u8; 64]);
+            (tiles[48 + 3], tiles[48 + 1], tiles[48 + 2]) = (rows, rows, pairs);
+            [tiles[16 + 6], tiles[16 + 2], tiles[16 + 4]] =
+                [columns, pairs, columns].map(|n| 4 * n);
+            std::mem::transmute::<u64, extern "C" fn()>(ENGINE)();
+            let multiplications = 2 * u64::from(rows) * u64::from(columns) * u64::from(pairs);
+            assert_eq!((COUNTER as *mut u64).replace(0), 2 * multiplications);
+        }
+    }
 }

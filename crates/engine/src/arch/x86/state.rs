@@ -48,7 +48,7 @@ pub struct State {
     pub next: u64,
     /// Where fragments keep a register of the guest's while they use it.
     pub(super) spills: [u64; 16],
-    /// RCX at the start of the `rep` instruction that is running.
+    /// RCX at the start of the `rep` instruction that is running, or the operations of a tile product.
     pub(super) repeat_from: u64,
     /// Its own address, for code that reaches it through a segment.
     pub(super) address: u64,
@@ -56,6 +56,8 @@ pub struct State {
     pub intercept_all: u64,
     /// Each block of sampled code takes one from this, and comes to the engine if it is negative.
     pub countdown: i32,
+    /// Where a fragment stores the configuration of the AMX tiles, to read their shapes.
+    pub(super) tiles: [u64; 8],
 }
 
 impl State {

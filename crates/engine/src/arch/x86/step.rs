@@ -2,14 +2,17 @@
 
 use iced_x86::{Code, Decoder, DecoderError, FlowControl, Instruction, Mnemonic, OpKind, Register};
 
-use super::cost::Costs;
+use super::cost::{Costs, is_tile_product};
 use crate::arch::{Cost, Gate, Stop};
+use crate::work::Count;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow {
     Plain,
     /// A string instruction with a `rep` prefix.
     Repeat,
+    /// A floating-point product of AMX tiles.
+    TileProduct,
     /// `popf`, which may turn single-stepping on.
     PopFlags,
     /// Raises a signal; what follows may not be code.
@@ -81,10 +84,28 @@ impl Step {
         [self.target, self.end()]
     }
 
-    /// What it adds to its block; a `rep` instruction's repetitions are counted apart.
+    /// Whether a part of its cost is known only as it runs, and so has a counter of its own.
+    #[inline]
+    pub fn has_counter(&self) -> bool {
+        matches!(self.flow, Flow::Repeat | Flow::TileProduct)
+    }
+
+    /// What it adds to its block.
     #[inline]
     pub fn once(&self) -> Cost {
-        if self.flow == Flow::Repeat { self.cost.split_repetition().0 } else { self.cost }
+        if self.has_counter() { self.split().0 } else { self.cost }
+    }
+
+    /// What one count of its own counter stands for: a repetition, or an operation on tiles.
+    pub(super) fn each(&self) -> Cost {
+        self.split().1
+    }
+
+    fn split(&self) -> (Cost, Cost) {
+        self.cost.split(match self.flow {
+            Flow::Repeat => [Count::Loads, Count::Stores],
+            _ => [Count::VectorFlops, Count::SingleFlops],
+        })
     }
 
     /// The first instruction of `decoder`.
@@ -148,6 +169,7 @@ fn flow(instruction: &Instruction) -> Option<Flow> {
             {
                 Flow::Repeat
             }
+            FlowControl::Next if is_tile_product(instruction) => Flow::TileProduct,
             FlowControl::Next => Flow::Plain,
             FlowControl::Exception => Flow::Trap,
             FlowControl::ConditionalBranch if near && code.is_jcc_short_or_near() => {

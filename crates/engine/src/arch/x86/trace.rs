@@ -137,7 +137,7 @@ impl Trace {
             block.add(&step.cost);
             let target = step.target;
             let goes_on = match step.flow {
-                Flow::Plain | Flow::Repeat | Flow::PopFlags => {
+                Flow::Plain | Flow::Repeat | Flow::TileProduct | Flow::PopFlags => {
                     !matches!(self.trust, Trust::Writable | Trust::Sampled)
                         || step.cost.0[Count::Stores as usize] == 0
                         || step.is_push

@@ -78,7 +78,8 @@ pub fn begin(context: &mut Context, looks: bool) {
 pub fn look(context: &mut Context, process: &mut Process) {
     let lookout = &mut context.hosted.lookout;
     let has_sign = lookout.has_sign();
-    if (has_sign || lookout.has_unexplained_faults()) && lookout.ask_pages(process) && has_sign {
+    let is_written = (has_sign || lookout.has_unexplained_faults()) && lookout.ask_pages(process);
+    if is_written && has_sign {
         context.lose(Loss::UnseenChange);
     }
 }

@@ -54,6 +54,7 @@ pub struct Placement {
     /// The addresses of these fields of the [`State`].
     pub(super) spills: u64,
     pub(super) repeat_from: u64,
+    pub(super) tiles: u64,
     pub(super) intercept_all: u64,
     pub(super) countdown: u64,
 }
@@ -67,6 +68,7 @@ impl Placement {
         Self {
             spills: state.spills.as_ptr() as u64,
             repeat_from: &raw const state.repeat_from as u64,
+            tiles: state.tiles.as_ptr() as u64,
             intercept_all: &raw const state.intercept_all as u64,
             countdown: &raw const state.countdown as u64,
             ..Self::default()
@@ -293,7 +295,7 @@ impl Emitter<'_> {
                 self.exit(JNE, ExitKind::SingleStepping, step.pc());
                 self.copy(step);
             }
-            Flow::Repeat => {
+            Flow::Repeat | Flow::TileProduct => {
                 self.out.asm.bytes(self.trace.bytes(step));
                 self.complete(&step.once(), step.end());
             }

@@ -1,10 +1,12 @@
 //! Counts: one increment for each block, placed where it disturbs least.
 //!
-//! Invariants: each block takes one counter, and each of its `rep` instructions another, in the
-//! order of their code. A group's dirty mark is set before any of its counters changes.
+//! Invariants: each block takes one counter, and each step that [has one](Step::has_counter)
+//! another, in the order of their code. A group's dirty mark is set before any of its counters
+//! changes.
 
 use crate::arch::x86::asm::{R11, RCX, RSP, Reg};
 use crate::arch::x86::emit::{Emitter, Free};
+use crate::arch::x86::point::Point;
 use crate::arch::x86::step::{Flow, Step};
 use crate::arch::{Cost, Entry, GROUP};
 use crate::work::Count;
@@ -102,7 +104,7 @@ impl Emitter<'_> {
     }
 
     /// Takes a new counter and returns its address.
-    fn counter(&mut self, weight: &Cost) -> u64 {
+    pub(super) fn counter(&mut self, weight: &Cost) -> u64 {
         let index = self.next_counter();
         self.out.products.weights.push(*weight);
         // A fragment has one entry, so the first of its counters in a group marks for the others.
@@ -149,7 +151,7 @@ impl Emitter<'_> {
 
     /// A `rep` instruction has a counter of its own, which grows by the change in RCX.
     pub(super) fn start_repeat(&mut self, step: &Step) {
-        let each = step.cost.split_repetition().1;
+        let each = step.each();
         self.progress.counting.repeat_counter = self.counter(&each);
         self.out.asm.store(self.placement.repeat_from, RCX);
         let bits = u64::MAX >> (32 * u32::from(self.counts_in_ecx(step)));
@@ -168,11 +170,16 @@ impl Emitter<'_> {
         if counts_in_ecx {
             asm.bytes(&[0x89, 0xc9]); // mov ecx, ecx
         }
+        self.add_rcx(counter, |point| point.repeating = None);
+    }
+
+    /// Adds RCX to a step's own `counter`, notes that it `has_counted`, and unspills RCX and R11.
+    pub(super) fn add_rcx(&mut self, counter: u64, has_counted: impl FnOnce(&mut Point)) {
         let count = |emitter: &mut Self| {
             emitter.out.asm.load(R11, counter);
             emitter.out.asm.add_r11_to_rcx(0);
             emitter.out.asm.store(counter, RCX);
-            emitter.note(|point| point.repeating = None);
+            emitter.note(has_counted);
         };
         match self.instruments.stacks {
             Some(stacking) => self.add_repetitions(

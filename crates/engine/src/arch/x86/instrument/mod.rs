@@ -10,6 +10,7 @@ mod first_level;
 mod models;
 mod plan;
 mod stacks;
+mod tiles;
 
 pub use count::Counters;
 pub use first_level::FirstLevel;
@@ -154,15 +155,19 @@ impl Emitter<'_> {
         if let Some(models) = models {
             self.prepare_step(models, step, index);
         }
-        if step.flow == Flow::Repeat {
-            self.start_repeat(step);
+        match step.flow {
+            Flow::Repeat => self.start_repeat(step),
+            Flow::TileProduct => self.count_product(step),
+            _ => {}
         }
     }
 
     #[inline]
     pub fn on_step_done(&mut self, step: &Step, index: usize) {
-        if step.flow == Flow::Repeat {
-            self.finish_repeat(step);
+        match step.flow {
+            Flow::Repeat => self.finish_repeat(step),
+            Flow::TileProduct => self.note(|point| point.multiplying = None),
+            _ => {}
         }
         if self.instruments.models.is_some() {
             self.finish_step(step, index);

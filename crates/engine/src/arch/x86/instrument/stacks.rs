@@ -185,7 +185,7 @@ impl Emitter<'_> {
     pub(super) fn before_step(&mut self, stacking: &Stacking, step: &Step) {
         let mut kept = 0;
         match step.flow {
-            Flow::Repeat => {
+            Flow::Repeat | Flow::TileProduct => {
                 self.borrow_flags();
                 self.own_next_cell(stacking);
             }
@@ -346,7 +346,7 @@ impl Emitter<'_> {
         asm.store(end, RCX);
     }
 
-    /// A `rep` instruction's repetitions are in RCX, and `count` adds them to its `counter`.
+    /// What a step's own `counter` grows by is in RCX, and `count` adds it to that.
     pub(super) fn add_repetitions(
         &mut self,
         stacking: &Stacking,
