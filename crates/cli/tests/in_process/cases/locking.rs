@@ -4,7 +4,8 @@ use super::Verdict;
 use super::support::{assert_counts, count, counter};
 
 cases! {
-    Alone: the_engine_starts_after_mlockall, mlockall_in_an_interval;
+    Alone: the_engine_starts_after_mlockall, mlockall_in_an_interval,
+        mlockall_between_intervals;
 }
 
 fn kilobytes(field: &str) -> u64 {
@@ -36,5 +37,20 @@ fn mlockall_in_an_interval() -> Verdict {
         (natively..natively + (4 << 10)).contains(&locked),
         "{locked} KB, and {natively} before"
     );
+    Ok(())
+}
+
+fn mlockall_between_intervals() -> Verdict {
+    lock_all(libc::MCL_CURRENT)?;
+    let natively = kilobytes("VmLck:");
+    let mut counter = counter();
+    assert_counts(&mut counter);
+    lock_all(libc::MCL_CURRENT).unwrap();
+    let locked = kilobytes("VmLck:");
+    assert!(
+        (natively..natively + (4 << 10)).contains(&locked),
+        "{locked} KB, and {natively} before"
+    );
+    assert_counts(&mut counter);
     Ok(())
 }

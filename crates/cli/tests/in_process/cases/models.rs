@@ -3,14 +3,17 @@
 use std::arch::naked_asm;
 use std::process::Command;
 
-use hwtally::{Counter, ErrorKind, SourceChoice, Status};
+use hwtally::{Counter, ErrorKind, SourceChoice, Status, Target};
 
 use super::command_line;
+use super::process::{Pool, settle};
 use super::support::{assert_counts, counter, measure};
 
 cases! {
     Shared: misses_follow_theory, a_thread_has_one_geometry_at_a_time, a_bad_geometry_is_refused;
-    Alone: a_modelled_command_shares_its_models;
+    Alone: a_modelled_command_shares_its_models, and_with_every_thread,
+        a_command_with_none_has_no_misses_of_other_threads;
+    Program: other_threads_lack_the_models;
 }
 
 const MISSES: &str = "L1-dcache-load-misses";
@@ -68,10 +71,34 @@ fn a_bad_geometry_is_refused() {
     assert_eq!(error.kind(), ErrorKind::InvalidSetting);
 }
 
-fn a_modelled_command_shares_its_models() {
+/// Runs the case `name` under `hwtally stat`, with `options`.
+fn passes_in_a_command(options: &str, name: &str) {
     let mut stat = Command::new(env!("CARGO_BIN_EXE_hwtally"));
-    stat.args("stat --source emulated -d --cache l1d=16K/4/64".split(' '));
-    let output =
-        stat.args(command_line("models::a_thread_has_one_geometry_at_a_time")).output().unwrap();
+    stat.args(["stat", "--source", "emulated"]).args(options.split(' '));
+    let output = stat.args(command_line(name)).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+fn a_modelled_command_shares_its_models() {
+    passes_in_a_command("-d --cache l1d=16K/4/64", "models::a_thread_has_one_geometry_at_a_time");
+}
+
+fn and_with_every_thread() {
+    passes_in_a_command("-d --cache l1d=16K/4/64", "process::every_thread_has_the_models");
+}
+
+fn a_command_with_none_has_no_misses_of_other_threads() {
+    passes_in_a_command("-e instructions", "models::other_threads_lack_the_models");
+}
+
+/// While they sleep, they have no misses to lack.
+fn other_threads_lack_the_models() {
+    let builder = Counter::builder().source(SourceChoice::Emulated).cache("l1d=16K/4/64");
+    let mut counter = builder.target(Target::ThisProcess).build([MISSES]).unwrap();
+    let pool = Pool::spinning(2);
+    settle();
+    assert_eq!(walks_miss(&mut counter), [true, true]);
+    let tally = measure(&mut counter, &mut || pool.run());
+    let reason = tally[MISSES].reason().map(ToString::to_string);
+    assert!(reason.is_some_and(|reason| reason.contains("a modelled event too")), "{tally}");
 }

@@ -12,6 +12,7 @@ mod attachment;
 mod code;
 mod dismissal;
 mod hooks;
+mod locking;
 mod models;
 mod patches;
 mod postponement;
