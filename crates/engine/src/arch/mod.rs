@@ -25,8 +25,8 @@ use x86 as native;
 #[cfg(feature = "dump")]
 pub use native::listing::Disassembler;
 pub use native::{
-    abi, bootstrap, builtins, call_site, cpu, departure, faults, gates, link, parking, probe,
-    segment, shadow_stack, simd, switch, tlbs,
+    abi, bootstrap, builtins, cpu, departure, faults, gates, link, parking, probe, segment,
+    shadow_stack, simd, switch, tlbs,
 };
 pub use native::{
     alternate_stack::AlternateStack,

@@ -15,12 +15,13 @@ use libc::*;
 
 use super::process::{TURNS, assert_missing, assert_turns, process_counter, settle};
 use super::signals::install;
-use super::support::{count, spin};
+use super::support::{Library, count, spin};
 
 cases! {
     Alone: sleeps_last_their_time, a_time_out_is_not_begun_again, waits_end_with_their_signal,
         transfers_are_whole, a_call_that_cannot_be_resumed_is_left_alone, registers_are_kept,
-        restless_sleepers_are_never_interrupted, sleepers_that_are_given_back_sleep_on;
+        restless_sleepers_are_never_interrupted, sleepers_that_are_given_back_sleep_on,
+        nor_are_those_that_use_syscall;
 }
 
 const NAP: timespec = timespec { tv_sec: 0, tv_nsec: 150_000_000 };
@@ -243,6 +244,31 @@ fn restless_sleepers_are_never_interrupted() {
     for round in 0..200 {
         count(&mut counter, || ());
         thread::sleep(Duration::from_micros(round * 10));
+    }
+    assert!(sleepers.iter().all(|sleeper| !sleeper.is_finished()));
+}
+
+/// They move on so often that some signals find them in another call than the engine saw.
+fn nor_are_those_that_use_syscall() {
+    const SOURCE: &str = "
+        #include <sys/syscall.h>
+        #include <time.h>
+        #include <unistd.h>
+        void sleep_until_disturbed(void) {
+            for (;;) {
+                struct timespec nap = {0, 100000};
+                if (syscall(SYS_nanosleep, &nap, 0) || syscall(SYS_ppoll, 0, 0, &nap, 0, 8)) return;
+            }
+        }";
+    let library = Library::compile("cc", "c", "restless", SOURCE).unwrap();
+    // SAFETY: the function has this type.
+    let sleep: extern "C" fn() =
+        unsafe { std::mem::transmute(library.open(c"sleep_until_disturbed").1) };
+    let sleepers = [(); 3].map(|()| thread::spawn(move || sleep()));
+    let mut counter = process_counter();
+    for round in 0..500 {
+        count(&mut counter, || ());
+        thread::sleep(Duration::from_micros(400 + round % 100));
     }
     assert!(sleepers.iter().all(|sleeper| !sleeper.is_finished()));
 }

@@ -2,23 +2,13 @@
 //! frame into the engine that does not pass through `rt_sigreturn`.
 
 use std::arch::asm;
-use std::ffi::c_long;
 
 use super::abi::SYSCALL_BYTES;
-use super::asm::{R8, R9, R10, RAX, RCX, RDI, RDX, RSI, Reg, SYSCALL};
+use super::asm::{R8, R9, R10, RAX, RCX, RDI, RDX, RSI, Reg};
 use super::frame::Frame;
 use super::state::{State, Vectors};
 
 const ARGUMENTS: [Reg; 6] = [RDI, RSI, RDX, R10, R8, R9];
-
-/// The bytes that load a system call's number and make the call, as far back as they are needed.
-pub type CallCode = [u8; 7];
-
-/// The number of the system call at the end of `code`, if it is set right there.
-pub fn number_in(code: CallCode) -> Option<c_long> {
-    let [opcode, a, b, c, d, call @ ..] = code;
-    (opcode == 0xb8 && call == SYSCALL).then(|| i32::from_le_bytes([a, b, c, d]).into())
-}
 
 fn set_call(registers: &mut [u64; 16], word: u64, arguments: [u64; 6]) {
     registers[RAX] = word;

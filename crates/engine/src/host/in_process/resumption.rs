@@ -10,9 +10,8 @@ use super::summons::{self, SIGNAL};
 use super::watch;
 use crate::arch::Frame;
 use crate::arch::abi::SYSCALL_BYTES;
-use crate::arch::call_site::{self, CallCode};
 use crate::os::signal;
-use crate::os::sys::{self, syscall};
+use crate::os::sys::{self, File, syscall};
 use crate::os::task::{self, LastRun, Sleep, Task};
 
 const BILLION: u64 = 1_000_000_000;
@@ -83,6 +82,23 @@ fn socket_option(file: u64, option: i32) -> [u64; 2] {
 
 fn has_time_out(file: u64, option: i32) -> bool {
     socket_option(file, option) != [0; 2]
+}
+
+/// Whether a transfer would block until it has done all.
+fn does_all(number: c_long, [file, _, _, flags, ..]: [u64; 6]) -> bool {
+    // SAFETY: only asks.
+    let mode = unsafe { syscall!(SYS_fcntl, file, F_GETFL) };
+    mode.is_ok_and(|mode| mode as i32 & O_NONBLOCK == 0)
+        && (number == SYS_write || flags as i32 & MSG_DONTWAIT == 0)
+        && File::borrow(file as i32).status().is_ok_and(|file| file.st_mode & S_IFMT != S_IFREG)
+}
+
+fn readable(address: u64, length: usize) -> &'static [u8] {
+    match sys::readable_prefix(address, length) {
+        0 => &[],
+        // SAFETY: it is code that the thread is in, or a word that such code reads.
+        length => unsafe { std::slice::from_raw_parts(address as *const u8, length) },
+    }
 }
 
 /// A thread in a call that can be resumed.
@@ -182,21 +198,17 @@ pub fn start(
     // The thread may have gone on to another call since it was looked at.
     let sleeper = sleeper
         .filter(|Sleeper { sleep, .. }| (sleep.next, sleep.arguments[0]) == (next, arguments[0]));
-    let written = || {
-        // SAFETY: plain bytes.
-        call_site::number_in(unsafe { sys::read(next - size_of::<CallCode>() as u64) }.ok()?)
-    };
     frame.is_after_call().then_some(())?;
-    let mut number = sleeper.map(|sleeper| sleeper.sleep.number).or_else(written)?;
+    // Any other answer shows that the call was not cut short.
+    let may_be_short = sys::from_answer(word).is_ok_and(|done| (1..arguments[2]).contains(&done));
+    (may_be_short || sys::from_answer(word) == Err(EINTR)).then_some(())?;
+    let seen = sleeper.filter(|sleeper| sleeper.sleep.arguments == arguments);
+    let written = || frame.call_number(readable).or(sleeper.map(|sleeper| sleeper.sleep.number));
+    let mut number = seen.map(|sleeper| sleeper.sleep.number).or_else(written)?;
     let way = way(number, arguments)?;
-    match sys::from_answer(word) {
-        Err(EINTR) => {}
-        Ok(done) if way == Way::Remainder && (1..arguments[2]).contains(&done) => {
-            // Only a call that blocks is bound to do all.
-            sleeper.filter(|sleeper| sleeper.sleep.arguments[..3] == arguments[..3])?;
-            call.done = done;
-        }
-        _ => return None,
+    if may_be_short {
+        (way == Way::Remainder && (seen.is_some() || does_all(number, arguments))).then_some(())?;
+        call.done = word;
     }
     let call = context.hosted.resumption.insert(call);
     let slept = || sleeper.and_then(|sleeper| sleeper.slept(sleeps)).unwrap_or(0);
