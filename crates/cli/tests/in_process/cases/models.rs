@@ -6,7 +6,7 @@ use std::process::Command;
 use hwtally::{Counter, ErrorKind, SourceChoice, Status, Target};
 
 use super::command_line;
-use super::process::{Pool, settle};
+use super::process::Pool;
 use super::support::{assert_counts, counter, measure};
 
 cases! {
@@ -91,13 +91,11 @@ fn a_command_with_none_has_no_misses_of_other_threads() {
     passes_in_a_command("-e instructions", "models::other_threads_lack_the_models");
 }
 
-/// While they sleep, they have no misses to lack.
 fn other_threads_lack_the_models() {
     let builder = Counter::builder().source(SourceChoice::Emulated).cache("l1d=16K/4/64");
     let mut counter = builder.target(Target::ThisProcess).build([MISSES]).unwrap();
-    let pool = Pool::spinning(2);
-    settle();
     assert_eq!(walks_miss(&mut counter), [true, true]);
+    let pool = Pool::spinning(2);
     let tally = measure(&mut counter, &mut || pool.run());
     let reason = tally[MISSES].reason().map(ToString::to_string);
     assert!(reason.is_some_and(|reason| reason.contains("a modelled event too")), "{tally}");

@@ -99,6 +99,7 @@ fn one_between_intervals_costs_nothing() {
     let child = unsafe { libc::fork() };
     if child == 0 {
         finish_child(|| {
+            nap(&mut counter);
             (0..4).for_each(|_| _ = call(&mut counter, own_function()));
             [2, 0].into_iter().for_each(|nops| store(&version(nops)));
             nap(&mut counter);
