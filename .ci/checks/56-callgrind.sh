@@ -25,7 +25,7 @@ done
 cat ours.errors
 [[ ! -s ours.errors && $(counts 'PROGRAM TOTALS' ours) == $(jq '.events[0].value' report.json) ]]
 for pattern in 'functions.c:by_rows( |$)' 'functions.c:by_columns( |$)' 'matrix.i / N' 'matrix.i % N'; do
-    ours=$(counts "$pattern" ours) theirs=$(counts "$pattern" theirs | grep -m1 .)
+    ours=$(counts "$pattern" ours | grep -m1 .) theirs=$(counts "$pattern" theirs | grep -m1 .)
     echo "$pattern: $ours instructions, and $theirs by Callgrind"
     [[ $ours -gt 262144 && $ours == "$theirs" ]]
 done
