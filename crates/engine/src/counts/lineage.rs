@@ -18,9 +18,10 @@ pub struct Lineage {
 }
 
 impl Lineage {
-    /// The calling process has just started its program, or been forked.
-    pub fn begin(&mut self) {
-        let (id, start) = (sys::pid(), self.now());
+    /// The calling process has just started its program, or been forked. Its parent must tell the
+    /// `start`, as that goes on writing its own map.
+    pub fn begin(&mut self, start: Moment) {
+        let id = sys::pid();
         self.processes.rotate_right(1);
         self.processes[0] = Process { id, start, old_map: old_map(id).unwrap_or_default() };
     }

@@ -18,6 +18,8 @@ use crate::os::sys::{self, PATH_MAX};
 use crate::work::{Count, Counts};
 
 const BUCKETS: usize = 32 << 10;
+/// Addresses are hashed into so many lines of 32 bytes.
+const LINES: usize = 4 << 10;
 /// With so many charges, a table hands them over.
 const MANY_CHARGES: usize = 128 << 10;
 
@@ -32,6 +34,9 @@ pub struct Origins {
     pub charges: List<Charge, { MANY_CHARGES + MOST_MISSES }>,
     /// Each is 0, or 1 more than the index of the first charge of a chain.
     buckets: [u32; BUCKETS],
+    /// By line: so many charges were there when generated code was last translated in it. Those may
+    /// be another function's, so nothing is added to them.
+    closed_charges: [u32; LINES],
     /// When generated code was last translated. It serves for any that has run since.
     pub latest: Moment,
     /// So many of the fragments came from another table.
@@ -138,6 +143,7 @@ impl Origins {
     pub fn drop_charges(&mut self) {
         self.charges.clear();
         self.buckets.fill(0);
+        self.closed_charges.fill(0);
     }
 
     fn store(&mut self, bytes: &[u8]) -> Stored {
@@ -196,7 +202,9 @@ impl Origins {
             ((pc << 6 | kind as u64) ^ u64::from(node) << 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let bucket = (hash >> (64 - BUCKETS.ilog2())) as usize;
         let mut id = self.buckets[bucket];
-        while let Some(charge) = self.charges.get_mut((id as usize).wrapping_sub(1)) {
+        while id > self.closed_charges[line_of(pc)]
+            && let Some(charge) = self.charges.get_mut(id as usize - 1)
+        {
             if charge.pc == pc && charge.node == node && usize::from(charge.kind) == kind {
                 charge.amount = charge.amount.wrapping_add(amount);
                 return;
@@ -231,6 +239,10 @@ impl Origins {
             self.charge(node, pc, kind, amount);
         }
     }
+}
+
+fn line_of(address: u64) -> usize {
+    (address / 32) as usize % LINES
 }
 
 /// The mappings in a table's [`Origins`] that are still as they were recorded: the start, end and
@@ -275,6 +287,10 @@ impl Origins {
         })
     }
 
+    pub fn is_generated(&self, mapping: u16) -> bool {
+        self.mappings.get(usize::from(mapping)).is_some_and(Mapped::is_generated)
+    }
+
     /// Records that `trace`, which lies in `mapping`, gets the counters from `first_counter` on.
     pub fn add_fragment(
         &mut self,
@@ -289,9 +305,12 @@ impl Origins {
         }
         let (code, first_counter) = (self.store(&trace.saved), first_counter as u32);
         let mut moment = Moment::default();
-        if self.mappings.get(usize::from(mapping)).is_some_and(Mapped::is_generated) {
+        if self.is_generated(mapping) {
             moment = lineage.now();
             self.latest = moment;
+            for step in trace.steps.iter() {
+                self.closed_charges[line_of(step.pc())] = self.charges.len() as u32;
+            }
         }
         self.fragments.push(Source { pc, code, first_counter, mapping, reach, moment });
     }

@@ -138,6 +138,11 @@ impl<H: Host> Context<H> {
     /// Adds the copy of `process.trace`. If it `glues`, that is to the cache's open end.
     fn add_fragment(&mut self, process: &mut Process<H>, glues: bool) -> Result<usize, Loss> {
         let mapping = self.records_origins.then(|| self.mapping_of(process, process.trace.pc));
+        if self.has_models() && mapping.is_some_and(|it| self.table.origins.is_generated(it)) {
+            // The misses so far may be those of other code at this address.
+            self.state.save_all_vectors();
+            self.drain();
+        }
         let Process { caches, regions, trace, decoding, output, lineage, .. } = process;
         let pc = trace.pc;
         let code = caches.of(self);

@@ -38,11 +38,13 @@ pub fn trials() -> Vec<Trial> {
             Ok(())
         })
     };
-    let lines = trial("generated::lines", || {
-        lines();
-        Ok(())
+    let others = [("lines", lines as fn()), ("misses", misses)].map(|(name, run)| {
+        trial(format!("generated::{name}"), move || {
+            run();
+            Ok(())
+        })
     });
-    CASES.iter().map(named).chain([lines]).collect()
+    CASES.iter().map(named).chain(others).collect()
 }
 
 fn counted(job: &str, options: &[&str]) -> Counted {
@@ -83,4 +85,12 @@ fn lines() {
         )
     });
     assert_eq!(Vec::from_iter(lines), [("one.src", 7, 2000), ("one.src", 8, 4002)]);
+}
+
+/// Three loops end at one address, each after more rounds than the last, so no end is foreseen.
+fn misses() {
+    let counted = counted("same_loop", &["--by", "function", "-e", "branch-misses"]);
+    let misses = |function| guest::event(function, "branch-misses")["value"].as_u64().unwrap();
+    let misses = Vec::from_iter(generated(&counted).map(|(_, function)| misses(function)));
+    assert!(misses.len() == 3 && !misses.contains(&0), "{misses:?}");
 }

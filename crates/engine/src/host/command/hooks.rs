@@ -116,7 +116,8 @@ impl Command {
         let mut context = Context::acquire(process, self.ledger.geometry.as_ref())?;
         context.records_origins = self.ledger.records_origins.load(Relaxed);
         if context.records_origins && process.lineage.id() == 0 {
-            process.lineage.begin();
+            let start = process.lineage.now();
+            process.lineage.begin(start);
         }
         // A nudge may interrupt any system call, which can then be made again.
         context.state.intercept_all |= u64::from(self.ledger.has_phases.load(Relaxed));

@@ -8,6 +8,7 @@ use super::room;
 use super::{census, mappings, notices};
 use crate::arch::switch;
 use crate::counts::ledger::Lease;
+use crate::locator::Moment;
 use crate::loss::Loss;
 use crate::os::memory::Owned;
 use crate::os::sys::{self, Errno};
@@ -46,6 +47,8 @@ struct Fork<'a> {
     context: &'a mut Context,
     call: &'a Call,
     held: Option<(Guard, Lease)>,
+    /// If origins are recorded.
+    moment: Option<Moment>,
 }
 
 /// A new table for the fragments that the cache of `context` has.
@@ -62,14 +65,14 @@ fn fork(
     mut process: Guard,
     call: &Call,
 ) -> Result<Result<u64, Errno>, Loss> {
-    extern "C" fn start(Fork { context, call, held }: &mut Fork, stack: u64) -> ! {
+    extern "C" fn start(Fork { context, call, held, moment }: &mut Fork, stack: u64) -> ! {
         context.host().ledger.note_new_process();
         if let Some((mut process, lease)) = held.take() {
             // SAFETY: a forked child has one thread. The others' tables are the parent's.
             unsafe { process.keep_only(context) };
             context.start_lessons();
-            if context.records_origins {
-                process.lineage.begin();
+            if let Some(moment) = *moment {
+                process.lineage.begin(moment);
             }
             change_table(context, lease);
             mappings::in_forked_child(&mut process);
@@ -88,7 +91,8 @@ fn fork(
     let ledger = context.host().ledger;
     let lease = lease_after(context)?;
     let (slot, stack) = (lease.slot, switch::below_frame());
-    let mut fork = Fork { context, call, held: Some((process, lease)) };
+    let moment = context.records_origins.then(|| process.lineage.now());
+    let mut fork = Fork { context, call, held: Some((process, lease)), moment };
     // SAFETY: the child has its own copy of everything, and the lock keeps that whole.
     let result = unsafe { call.spawn(stack, start, &raw mut fork) };
     drop(fork);
