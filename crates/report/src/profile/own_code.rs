@@ -118,8 +118,10 @@ impl Profile {
         let place = |frame: &Frame| {
             is_own[frame.function.index()].then_some(())?;
             let name = self.name(frame.function);
-            // A line is one place, whichever closures and instances it holds.
+            // A line is one place, whichever closures and instances it holds. A script's line may
+            // only tell where its function begins.
             Some(match (self.line(*frame), self.script(frame.function)) {
+                (Some((file, line)), Some(_)) => (Some(file), Some(line), name, ""),
                 (Some((file, line)), _) if is_own_source(file) => (Some(file), Some(line), "", ""),
                 (Some(_), _) => return None,
                 (None, Some(script)) => (Some(script), None, name, ""),
