@@ -3,6 +3,7 @@
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
+use super::fold::Spared;
 use super::measure::{Event, Flaw, Value};
 use super::tables::{Function, Rows, Stacks};
 use super::{Folding, Frame, Measure, Profile, StringId, Thread};
@@ -26,6 +27,7 @@ struct Unchecked {
     events: Vec<Event>,
     #[serde(default)]
     flaws: Vec<Flaw>,
+    spared: Option<Spared>,
 }
 
 impl<'de> Deserialize<'de> for Profile {
@@ -45,8 +47,15 @@ impl Profile {
         let lengths = events.iter().map(|event| event.counts.len());
         let mut lengths = lengths.chain([rows.thread.len(), rows.calls.len()]);
         let mut parents = stacks.parent.iter().enumerate();
+        let mut spared = self.spared.iter().flat_map(|spared| &spared.inclusive);
         let checks = [
             (self.runs > 0, "there are no runs"),
+            (
+                spared.all(|(function, counts, ..)| {
+                    function.index() < functions.len() && counts.len() <= events.len()
+                }),
+                "an inclusive count has a function or an event that is not there",
+            ),
             (
                 functions.iter().all(|&(name, object)| is_string(name) && is_string(object)),
                 "a function has a string that is not there",

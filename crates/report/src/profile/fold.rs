@@ -1,16 +1,34 @@
 //! Keeps a profile small, by folding its cheapest contexts into their parents.
 
-use super::{Builder, Cost, FOLDED, Folding, Frame, Profile, StackId, Thread, ThreadId};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
-/// The number of stacks past which `hwtally profile` folds. A file takes about 30 bytes for each.
-pub const MOST_STACKS: usize = 200_000;
+use super::{
+    Builder, Cost, FOLDED, Folding, Frame, FunctionId, Part, Profile, StackId, Thread, ThreadId,
+};
+
+/// The number of stacks past which `hwtally profile` folds. A file takes about 25 bytes for each.
+pub const MOST_STACKS: usize = 350_000;
+
+/// More than all the shares of a stack can add up to.
+const PRIORITY: f64 = 1000.0;
+
+/// What folding has kept of the whole profile. It does not hold for a part, or for a sum.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Spared {
+    own_code: bool,
+    pub inclusive: Vec<Inclusive>,
+}
+
+/// A function, its inclusive count of each event, their flaws, and whether they may be short.
+type Inclusive = (FunctionId, Vec<u64>, u64, bool);
 
 impl Profile {
     /// This profile with at most `most` stacks, or as few as its functions allow.
     ///
     /// The cheapest stacks lose their lines. The cheapest call paths become their parent, then
     /// [`FOLDED`], then their innermost function. If many threads have the same stacks, the cheapest
-    /// threads become one, with that name too. The totals stay exact, as do each function's own
+    /// threads become one, with that name too. The totals stay exact, as do each function's
     /// counts and calls, and the inclusive counts of the paths that are left.
     ///
     /// ```
@@ -23,14 +41,41 @@ impl Profile {
     /// assert_eq!(small.measures()[0].weight(&small.total()), 100.0);
     /// ```
     #[must_use]
-    pub fn folded(mut self, most: usize) -> Self {
-        if self.call_stacks && self.stacks().len() > most {
-            self = self.with_fewer_stacks(most);
+    pub fn folded(self, most: usize) -> Self {
+        let has_many_rows =
+            |it: &Self| it.rows().len() > most.saturating_mul(2) && it.threads.len() > 1;
+        let has_many_stacks = self.call_stacks && self.stacks().len() > most;
+        if !has_many_stacks && !has_many_rows(&self) {
+            return self;
         }
-        if self.rows().len() > most.saturating_mul(2) && self.threads.len() > 1 {
-            self = self.with_fewer_threads(most);
+        let (mut small, keeps_own_code) = match has_many_stacks {
+            true => self.with_fewer_stacks(most),
+            false => (self.clone(), true),
+        };
+        if has_many_rows(&small) {
+            small = small.with_fewer_threads(most);
         }
-        self
+        if small.is_folded() {
+            let own_code = keeps_own_code && self.has_all_own_code();
+            small.spared = Some(Spared { own_code, inclusive: self.inclusive_for(&small) });
+        }
+        small
+    }
+
+    /// Whether every stack that ended in the user's own code is still there, with its lines.
+    pub(super) fn has_all_own_code(&self) -> bool {
+        self.spared.as_ref().map_or(!self.is_folded(), |spared| spared.own_code)
+    }
+
+    /// Our inclusive counts of the functions of `other`.
+    fn inclusive_for(&self, other: &Self) -> Vec<Inclusive> {
+        let ids: FxHashMap<_, _> =
+            other.functions().map(|id| ((other.name(id), other.object(id)), id)).collect();
+        let spared = |Part { key, inclusive, .. }| {
+            let id = ids.get(&(self.name(key), self.object(key))).filter(|_| !self.is_fold(key))?;
+            Some((*id, inclusive.counts, inclusive.flaws, inclusive.may_be_short))
+        };
+        self.by_function().into_iter().filter_map(spared).collect()
     }
 
     /// The counts of the stacks that have [`FOLDED`].
@@ -51,7 +96,19 @@ impl Profile {
         shares
     }
 
-    fn with_fewer_stacks(&self, most: usize) -> Self {
+    /// The stacks that end in the user's own code, and their parents.
+    fn leading_to_own_code(&self) -> Vec<StackId> {
+        let (is_own, mut leads) = (self.own_functions(), vec![false; self.stacks().len()]);
+        let is_leading = |&stack: &StackId| {
+            let it_does = leads[stack.index()] || is_own[self.frame(stack).function.index()];
+            self.parent(stack).inspect(|parent| leads[parent.index()] |= it_does);
+            it_does
+        };
+        self.stacks().rev().filter(is_leading).collect()
+    }
+
+    /// Also tells whether all of the user's own code is kept.
+    fn with_fewer_stacks(&self, most: usize) -> (Self, bool) {
         let (path_of, paths) = self.paths();
         let (mut of_stack, mut of_path) = (vec![0.0; path_of.len()], vec![0.0; paths]);
         for (row, share) in self.rows().zip(self.shares()) {
@@ -65,6 +122,13 @@ impl Profile {
             self.parent(stack).inspect(|parent| of_stack[parent.index()] += share);
         }
 
+        // A small program on a large runtime loses nothing of its own.
+        let own = Some(self.leading_to_own_code()).filter(|own| own.len() <= most / 4);
+        for stack in own.iter().flatten() {
+            of_stack[stack.index()] += PRIORITY;
+            of_path[path_of[stack.index()]] += PRIORITY;
+        }
+
         // What a fold leaves behind takes room too, and only trying tells how much.
         let (mut ranked, mut kept) = (of_stack.clone(), most);
         loop {
@@ -75,7 +139,7 @@ impl Profile {
                 |stack| of_path[path_of[stack.index()]] > least,
             );
             if smaller.stacks().len() <= most || kept == 0 {
-                return smaller;
+                return (smaller, own.is_some() && least < PRIORITY);
             }
             kept = kept.min(2 * kept * most / smaller.stacks().len());
         }

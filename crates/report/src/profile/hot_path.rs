@@ -47,6 +47,8 @@ struct Pruner<'a> {
     is_own: Vec<bool>,
     /// By node.
     facts: Vec<Facts>,
+    /// Whether most of the counts are under the user's code or a script.
+    has_own: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -118,19 +120,26 @@ impl<'a> Pruner<'a> {
             let own_links = next.map_or(0, |&next| facts[next].own_links + own);
             facts[at] = Facts { weight, leads_on, is_link: next.is_some(), own_links };
         }
-        Self { profile, tree, is_own, facts }
+        let of_roots =
+            |part: fn(&Facts) -> f64| tree.roots.iter().map(|&at| part(&facts[at])).sum::<f64>();
+        let has_own = of_roots(|facts| facts.leads_on) > of_roots(|facts| facts.weight) / 2.0;
+        Self { profile, tree, is_own, facts, has_own }
     }
 
     /// What may be shown under `shown[parent]`, to which this adds its recursive calls.
     fn branches(&self, shown: &mut [Branch], parent: Option<usize>) -> Vec<Branch> {
-        let Self { profile, tree, is_own, facts } = self;
+        let Self { profile, tree, is_own, facts, has_own } = self;
         let callers = std::iter::successors(parent, |&at| shown[at].parent);
         let callers: Vec<_> = callers.map(|at| shown[at].step.function).collect();
         let is_in_own = callers.first().is_some_and(|caller| is_own[caller.index()]);
+        // Under a script, the first native function is only the interpreter.
+        let shows_entry = is_in_own && profile.script(callers[0]).is_none();
         let is_passed_over = |at: usize, function: FunctionId| {
             let (name, facts) = (profile.name(function), facts[at]);
             if callers.contains(&function) || name == RECURSION {
                 true
+            } else if profile.is_fold(function) {
+                false
             } else if is_own[function.index()] {
                 // Rust's `main` only calls the `main` that the user wrote.
                 let is_shim = name == "main"
@@ -143,7 +152,7 @@ impl<'a> Pruner<'a> {
             } else {
                 tree.nodes[at].is_inlined
                     || facts.leads_on > facts.weight / 2.0
-                    || !is_in_own && facts.is_link && name != "main"
+                    || !shows_entry && facts.is_link && name != "main"
             }
         };
 
@@ -170,11 +179,11 @@ impl<'a> Pruner<'a> {
             joined[number].1 |= is_indirect;
         }
 
-        let is_under_own = callers.iter().any(|caller| is_own[caller.index()]);
+        let is_beside_own = *has_own || callers.iter().any(|caller| is_own[caller.index()]);
         let branch =
             |((function, cost), (nodes, is_indirect)): ((FunctionId, _), (Vec<usize>, _))| {
                 let interest = match parent {
-                    Some(at) if is_under_own && !is_in_own && !is_own[function.index()] => {
+                    Some(at) if is_beside_own && !is_in_own && !is_own[function.index()] => {
                         shown[at].interest * INTO_LIBRARY
                     }
                     _ => 1.0,

@@ -60,6 +60,7 @@ pub use builder::Builder;
 pub use cost::Cost;
 pub use filter::{Filter, FilterError};
 pub use fold::MOST_STACKS;
+use fold::Spared;
 pub use hot_path::Step;
 pub use measure::Measure;
 use measure::{Event, Flaw, Value};
@@ -98,6 +99,8 @@ pub struct Profile {
     events: Vec<Event>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     flaws: Vec<Flaw>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    spared: Option<Spared>,
 }
 
 /// What was folded.
@@ -125,6 +128,7 @@ impl Default for Profile {
             rows: Rows::default(),
             events: Vec::new(),
             flaws: Vec::new(),
+            spared: None,
         }
     }
 }

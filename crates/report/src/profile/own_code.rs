@@ -114,7 +114,7 @@ impl Profile {
     /// assert_eq!(profile.measures()[0].weight(&valid.cost), 99.0);
     /// ```
     pub fn by_own_line(&self) -> Vec<OwnLine<'_>> {
-        let is_own = self.own_functions();
+        let (is_own, is_whole) = (self.own_functions(), self.has_all_own_code());
         let place = |frame: &Frame| {
             is_own[frame.function.index()].then_some(())?;
             let name = self.name(frame.function);
@@ -133,7 +133,12 @@ impl Profile {
         let mut numbers = vec![None; places.len()];
         let nearest = self.inherited(|outer: Option<Option<usize>>, stack| {
             let frame = self.frame_id(stack).index();
-            let Some(place) = places[frame] else { return outer.flatten() };
+            let Some(place) = places[frame] else {
+                // A fold may hide a nearer line.
+                return outer
+                    .flatten()
+                    .filter(|_| is_whole || !self.is_fold(self.frames[frame].function));
+            };
             let number = *numbers[frame].get_or_insert_with(|| sums.number(place));
             functions.resize(sums.list.len(), self.frames[frame].function);
             Some(number)
@@ -142,7 +147,7 @@ impl Profile {
             nearest[row.stack.index()].inspect(|&at| self.add_to(&mut sums.list[at].1, row));
         }
         let line = |(function, ((file, line, _, _), cost))| {
-            let cost = Cost { calls: 0, may_be_short: self.is_folded(), ..cost };
+            let cost = Cost { calls: 0, may_be_short: !is_whole, ..cost };
             OwnLine { function, file, line, cost }
         };
         functions.into_iter().zip(sums.list).map(line).collect()

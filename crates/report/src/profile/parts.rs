@@ -67,7 +67,15 @@ impl Profile {
     /// assert_eq!((count.weight(&fib.own), count.weight(&fib.inclusive)), (30.0, 35.0));
     /// ```
     pub fn by_function(&self) -> Vec<Part<FunctionId>> {
-        self.by_key(|stack| Some(self.frame(stack).function))
+        let mut parts = self.by_key(|stack| Some(self.frame(stack).function));
+        let spared = self.spared.iter().flat_map(|spared| &spared.inclusive);
+        let spared: FxHashMap<_, _> = spared.map(|entry| (entry.0, entry)).collect();
+        for Part { key, own, inclusive } in &mut parts {
+            if let Some((_, counts, flaws, may_be_short)) = spared.get(key).copied().cloned() {
+                *inclusive = Cost { counts, calls: own.calls, flaws, may_be_short };
+            }
+        }
+        parts
     }
 
     /// As [`Profile::by_function`], for each line that is known.

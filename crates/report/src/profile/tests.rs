@@ -153,14 +153,29 @@ fn folding_keeps_totals_and_own_counts_and_marks_what_it_shortens() {
             );
             for Part { key, inclusive, .. } in folded.by_function() {
                 let name = folded.name(key);
-                let is_whole = counts(&inclusive) == sum(samples, |sample| has(sample, name));
-                let is_partial =
-                    folded.measures()[0].record(&inclusive).caveats == [Caveat::Partial];
-                assert!(is_whole || is_partial || name == FOLDED, "{name}");
+                let expected = sum(samples, |sample| has(sample, name));
+                assert!(
+                    name == FOLDED
+                        || (counts(&inclusive), inclusive.may_be_short) == (expected, false)
+                );
                 let filter = Filter { functions: vec![name.into()], ..Filter::default() };
                 let part = folded.filtered(&filter).unwrap();
-                assert_eq!(part.events[0].caveats == [Caveat::Partial], is_partial);
+                let is_partial = part.events[0].caveats == [Caveat::Partial];
+                assert!(is_partial || counts(&part.total()) == expected || name == FOLDED);
             }
+            // A sum has only the stacks to go by.
+            let again = Profile::mean(&[&folded]);
+            for Part { key, inclusive, .. } in again.by_function() {
+                let name = again.name(key);
+                let is_whole = counts(&inclusive) == sum(samples, |sample| has(sample, name));
+                let is_partial =
+                    again.measures()[0].record(&inclusive).caveats == [Caveat::Partial];
+                assert!(is_whole || is_partial || name == FOLDED, "{name}");
+            }
+            assert_eq!(
+                open(report(folded.clone()).to_json()).unwrap().profile.as_ref(),
+                Some(&folded)
+            );
             let known: BTreeMap<_, _> = paths(&whole).into_iter().collect();
             for (path, cost) in paths(&folded).iter().filter(|(path, _)| !path.contains(&FOLDED)) {
                 assert_eq!(cost, &known[path], "{path:?}");
@@ -173,6 +188,19 @@ fn folding_keeps_totals_and_own_counts_and_marks_what_it_shortens() {
             assert_eq!(listed(&folded), listed(&whole));
         }
     });
+}
+
+#[test]
+fn folding_spares_a_little_own_code_on_a_large_library() {
+    let library = (0..100).map(|n| (format!("main;std::f{};std::g{}", n / 10, n % 10), 100 + n));
+    let stacks: Vec<_> = library.chain([("main;std::f0;cheap;std::g0".into(), 1)]).collect();
+    let stacks: Vec<_> = stacks.iter().map(|(stack, count)| (&**stack, *count)).collect();
+    let folded = Profile::of_stacks(&stacks).folded(60);
+    let line =
+        |line: OwnLine| (folded.name(line.function), line.cost.count(0), line.cost.may_be_short);
+    let lines: Vec<_> = folded.by_own_line().into_iter().map(line).collect();
+    assert!(folded.is_folded());
+    assert_eq!(lines, [("main", 14_950, false), ("cheap", 1, false)]);
 }
 
 #[test]

@@ -141,7 +141,7 @@ fn folding(cells: &Cells) -> String {
     let share = ranking.weight(&cells.profile.in_folds()) / ranking.weight(&cells.total).max(1.0);
     format!(
         "\n  folded: the cheapest stacks have no lines, and {:.1}% of {} have {FOLDED} for some \
-         callers;\n  a count with ≥ may be short by that, and a metric with ~ a little off\n",
+         callers;\n  any count with ≥ may be short, and any metric with ~ a little off\n",
         100.0 * share,
         printable(ranking.name())
     )
