@@ -270,7 +270,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
             let name: String =
-                (0..random.usize(..60)).map(|_| pieces[random.usize(..12)]).collect();
+                (0..random.usize(..60)).map(|_| pieces[random.usize(..pieces.len())]).collect();
             assert!(shortened(&name).chars().count() <= LONGEST, "{name}");
             assert!(name.is_empty() || is_named(&name, &name), "{name}");
             NoMatch::new(&name, [&name]);
