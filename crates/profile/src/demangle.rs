@@ -35,6 +35,11 @@ pub fn is_cold(symbol: &str) -> bool {
     split_suffixes(symbol).1.split('.').any(|suffix| matches!(suffix, "cold" | "__part"))
 }
 
+/// Whether it names what is left of a function whose start was split off, to be inlined.
+pub fn is_rest(symbol: &str) -> bool {
+    split_suffixes(symbol).1.split('.').any(|suffix| suffix == "part")
+}
+
 /// The name as the source has it, without what differs from build to build.
 pub fn demangle(symbol: &str) -> String {
     let (symbol, _) = split_suffixes(symbol.split_once('@').map_or(symbol, |(name, _)| name));

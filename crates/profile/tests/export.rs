@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 
 use hwtally_profile::Export;
-use hwtally_report::profile::{Builder, Thread};
+use hwtally_report::profile::{Builder, RECURSION, Thread};
 use hwtally_report::{Profile, Record, Scope, Source, Status};
 use serde_json::Value;
 
@@ -151,6 +151,24 @@ fn the_calls_to_a_function_add_up_to_its_inclusive_cost_in_any_recursion() {
             );
         }
     }
+}
+
+#[test]
+fn folded_recursion_adds_no_call() {
+    let event = Record::blank("instructions", Source::Emulated, Scope::User).exact(0);
+    let mut builder = Builder::new(&[event]);
+    let (thread, mut parent) = (builder.thread(Thread::default()), None);
+    for (name, calls) in [("even", 1), ("odd", 1), (RECURSION, 0), ("even", 0), ("odd", 9)] {
+        let frame = builder.frame(name, if name == RECURSION { "" } else { "app" }, None, false);
+        let stack = *parent.insert(builder.stack(parent, frame));
+        builder.add(thread, stack, &[10 * calls]);
+        builder.add_calls(thread, stack, calls);
+    }
+    let text = text(written(&builder.finish(), Export::write_callgrind));
+    let calls: Vec<_> = text.lines().filter(|line| line.starts_with("calls=")).collect();
+    assert_eq!(calls, ["calls=1 0", "calls=9 0"]);
+    let expected = [("even", [10, 0]), ("odd", [10, 100]), ("odd'2", [90, 90])];
+    assert_eq!(read_callgrind(&text), expected.map(|(name, costs)| (name.into(), costs)).into());
 }
 
 #[test]

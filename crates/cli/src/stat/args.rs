@@ -61,7 +61,7 @@ pub struct Args {
     /// Give the engine's counts for each function, or for each source line too
     #[arg(long, value_enum, value_name = "PLACE", conflicts_with_all = ["field_separator", "json_output"])]
     pub by: Option<By>,
-    /// Write the engine's counts by function and line to FILE, for KCachegrind or callgrind_annotate
+    /// Write the engine's counts by function, line and call to FILE, for KCachegrind or callgrind_annotate
     #[arg(long, value_name = "FILE", conflicts_with = "repeat")]
     pub callgrind: Option<PathBuf>,
 

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{self, Write};
 
 use hwtally_report::Profile;
-use hwtally_report::profile::{Cost, FunctionId};
+use hwtally_report::profile::{Cost, FunctionId, RECURSION, StackId};
 use hwtally_report::text::printable;
 
 use super::{Export, count};
@@ -147,8 +147,11 @@ impl Export<'_> {
     }
 }
 
-/// For each stack, the function that holds its innermost frame.
-fn levels(profile: &Profile, headings: &[Heading]) -> Vec<Level> {
+/// For each stack: the function that holds its innermost frame, and whether that frame is a call.
+///
+/// [`RECURSION`] is no call. Nor is the frame after it that only says where, in a function further
+/// out, the next call was made.
+fn levels(profile: &Profile, headings: &[Heading]) -> Vec<(Level, bool)> {
     let mut callees = vec![Vec::new(); profile.stacks().len()];
     // Each entry is a stack, and whether the walk is on its way back from it.
     let mut pending = Vec::new();
@@ -156,20 +159,39 @@ fn levels(profile: &Profile, headings: &[Heading]) -> Vec<Level> {
         let list = profile.parent(stack).map_or(&mut pending, |outer| &mut callees[outer.index()]);
         list.push((stack, false));
     }
-    let (mut levels, mut depths) = (vec![None; callees.len()], HashMap::<_, usize>::new());
+    let function = |stack| profile.frame(stack).function;
+    let is_recursion =
+        |stack| profile.is_marker(function(stack)) && profile.name(function(stack)) == RECURSION;
+    let with_calls = profile.rows().filter(|&row| profile.cost(row).calls() > 0);
+    let called: HashSet<_> =
+        with_calls.map(|row| (profile.parent(row.stack), function(row.stack))).collect();
+
+    let (mut levels, mut depths) = (vec![(None, false); callees.len()], HashMap::new());
     while let Some((stack, is_leaving)) = pending.pop() {
-        let frame = profile.frame(stack);
+        let (frame, parent) = (profile.frame(stack), profile.parent(stack));
         let Heading { file, name, .. } = &headings[frame.function.index()];
-        if let Some(holder) = profile.parent(stack).filter(|_| frame.is_inlined) {
-            levels[stack.index()] = levels[holder.index()];
-        } else if is_leaving {
-            *depths.entry((file, name)).or_default() -= 1;
-        } else {
-            let depth = depths.entry((file, name)).or_default();
-            *depth += 1;
-            levels[stack.index()] = Some((frame.function, *depth));
-            pending.push((stack, true));
+        let depth: &mut usize = depths.entry((file, name)).or_default();
+        if is_leaving {
+            *depth -= 1;
+            continue;
         }
+        levels[stack.index()] = match parent {
+            Some(outer) if frame.is_inlined || is_recursion(stack) => {
+                (levels[outer.index()].0, false)
+            }
+            Some(outer)
+                if is_recursion(outer)
+                    && *depth > 0
+                    && !called.contains(&(parent, frame.function)) =>
+            {
+                (Some((frame.function, *depth)), false)
+            }
+            _ => {
+                *depth += 1;
+                pending.push((stack, true));
+                (Some((frame.function, *depth)), true)
+            }
+        };
         pending.append(&mut callees[stack.index()]);
     }
     levels
@@ -177,19 +199,20 @@ fn levels(profile: &Profile, headings: &[Heading]) -> Vec<Level> {
 
 fn items<'a>(profile: &'a Profile, headings: &[Heading]) -> Items<'a> {
     let (levels, mut items) = (levels(profile, headings), Items::new());
+    let level = |stack: StackId| levels[stack.index()].0;
     let line = |stack| profile.line(profile.frame(stack));
     for row in profile.rows() {
-        let own = items.entry(levels[row.stack.index()]).or_default();
+        let own = items.entry(level(row.stack)).or_default();
         profile.add_to(&mut own.entry((line(row.stack), None)).or_default().cost, row);
     }
-    let calls = || profile.stacks().filter(|&stack| !profile.frame(stack).is_inlined);
+    let calls = || profile.stacks().filter(|stack| levels[stack.index()].1);
     let callees: HashSet<_> =
-        calls().filter_map(|stack| profile.parent(stack).map(|_| levels[stack.index()])).collect();
+        calls().filter(|&stack| profile.parent(stack).is_some()).map(level).collect();
     let inclusive = profile.inclusive_costs();
     for stack in calls() {
-        let (callee, cost) = (levels[stack.index()], &inclusive[stack.index()]);
+        let (callee, cost) = (level(stack), &inclusive[stack.index()]);
         let (caller, site) = match profile.parent(stack) {
-            Some(outer) => (levels[outer.index()], line(outer)),
+            Some(outer) => (level(outer), line(outer)),
             None if callees.contains(&callee) => (None, None),
             None => continue,
         };

@@ -21,7 +21,7 @@ use std::sync::Arc;
 use memchr::memmem::Finder;
 use object::{Object, ObjectSegment};
 
-use crate::demangle::{demangle, is_cold};
+use crate::demangle::{demangle, is_cold, is_rest};
 use dwarf::Dwarf;
 use elf::ElfFile;
 use faults::Faults;
@@ -198,6 +198,11 @@ impl Symbols {
     /// Whether `symbol` stands for the stubs through which code calls other objects.
     pub fn is_stub(&self, symbol: SymbolId) -> bool {
         matches!(symbol.0, Function::Named(index) if self.table.name(index) == STUBS)
+    }
+
+    /// Whether `symbol` is what is left of a function whose start was split off, as `sum.part.0` is.
+    pub fn is_rest(&self, symbol: SymbolId) -> bool {
+        matches!(symbol.0, Function::Named(index) if is_rest(&self.table.name(index)))
     }
 
     /// The offsets at which functions and stubs are entered, in order. A jump to one is a tail call.

@@ -130,11 +130,20 @@ impl Places {
 
     /// Whether a place is among the stubs through which code calls other objects.
     pub fn is_stub(&self, place: usize) -> bool {
+        self.has_symbol(place, Symbols::is_stub)
+    }
+
+    /// Whether it is in what is left of a function whose start was split off.
+    pub fn is_rest(&self, place: usize) -> bool {
+        self.has_symbol(place, Symbols::is_rest)
+    }
+
+    fn has_symbol(&self, place: usize, is_meant: fn(&Symbols, SymbolId) -> bool) -> bool {
         let Place { object, code: Code::InFile { symbol: Some(symbol), .. } } = self.places[place]
         else {
             return false;
         };
-        self.symbols(object).is_some_and(|symbols| symbols.is_stub(symbol))
+        self.symbols(object).is_some_and(|symbols| is_meant(symbols, symbol))
     }
 
     /// Those of an object, if it is a file that could be read.

@@ -20,7 +20,8 @@ struct Above {
     entry: Option<usize>,
     /// It is a stub, or the loader binding one, and only passes the call on.
     is_passage: bool,
-    /// It has come from its own function, by a jump that looked like a tail call.
+    /// It has come from its own function, by a jump that looked like a tail call or from its start
+    /// to its split-off rest.
     is_no_call: bool,
 }
 
@@ -74,7 +75,9 @@ impl Recorder<'_> {
         let Some(Call { way, site, target, is_recursive }) = call else {
             return Above { stack: Some(self.marked(parent, FOLDED)), ..Above::default() };
         };
-        let is_no_call = way == Way::Jump && self.are_in_one_function(site, target);
+        let is_no_call = way != Way::Signal
+            && self.are_in_one_function(site, target)
+            && (way == Way::Jump || self.places.is_rest(target) && !self.places.is_rest(site));
         let is_bound =
             |it: &Self, place| file_name(&it.places.frames(place)[0].object).starts_with("ld-");
         let is_from_stub = way.is_tail() && self.places.is_stub(site);

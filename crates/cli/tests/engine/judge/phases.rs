@@ -21,6 +21,7 @@ pub fn trials() -> Vec<Trial> {
         trial("phases::killed_afterwards", || has_count("killed_afterwards", 2000 + SWITCHING)),
         trial("phases::repeated", repeated),
         trial("phases::intervals_and_threads", intervals_and_threads),
+        trial("phases::stacks", stacks),
         trial("phases::with_models", with_models),
         trial("phases::spinner", spinner),
         trial("phases::no_nudge_ends_a_sleep", no_nudge_ends_a_sleep),
@@ -30,11 +31,16 @@ pub fn trials() -> Vec<Trial> {
     trials
 }
 
-fn counted(case: &str, thousands: usize, options: &[&str]) -> Counted {
+fn with_fifos(case: &str, thousands: usize) -> Guest {
     let guest = Guest::case("phases", case).arg("k".repeat(thousands));
     let fifos = Command::new("mkfifo").args(["ctl", "ack"].map(|name| guest.path(name))).status();
     assert!(fifos.unwrap().success());
-    guest.counted(&[&["-D", "-1", "--control", "fifo:ctl,ack"], options].concat())
+    guest
+}
+
+fn counted(case: &str, thousands: usize, options: &[&str]) -> Counted {
+    with_fifos(case, thousands)
+        .counted(&[&["-D", "-1", "--control", "fifo:ctl,ack"], options].concat())
 }
 
 fn has_count(case: &str, instructions: u64) -> Verdict {
@@ -84,6 +90,27 @@ fn intervals_and_threads() -> Verdict {
             assert_eq!((counts.len(), counts.iter().sum::<u64>()), (2, total));
         }
     }
+    Ok(())
+}
+
+/// They keep the callers from before the phase.
+fn stacks() -> Verdict {
+    let guest = with_fifos("process", 1);
+    let run = |words: &str| {
+        let mut hwtally = Command::new(env!("CARGO_BIN_EXE_hwtally"));
+        let output = hwtally.args(words.split(' ')).current_dir(guest.path(".")).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    std::os::unix::fs::symlink(guest::freestanding("phases"), guest.path("program")).unwrap();
+    run("profile -D -1 --control fifo:ctl,ack -o saved ./program process k");
+    let folded = run("report saved --format folded");
+    let working: Vec<_> = folded.lines().filter(|row| row.contains(";work ")).collect();
+    let ends_so = |row: &str| row.contains(";process;") && row.ends_with(";serve_one;work 2001");
+    assert!(matches!(working[..], [row] if ends_so(row)), "{folded}");
+    let count = |row: &str| row.rsplit(' ').next().unwrap().parse::<u64>().unwrap();
+    let total = counted("process", 1, &[]).count("instructions");
+    assert_eq!(folded.lines().map(count).sum::<u64>(), total);
     Ok(())
 }
 
