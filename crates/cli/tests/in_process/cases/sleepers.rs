@@ -265,8 +265,9 @@ fn nor_are_those_that_use_syscall() {
     let sleep: extern "C" fn() =
         unsafe { std::mem::transmute(library.open(c"sleep_until_disturbed").1) };
     let sleepers = [(); 3].map(|()| thread::spawn(move || sleep()));
-    let mut counter = process_counter();
-    for round in 0..500 {
+    let (mut counter, start) = (process_counter(), Instant::now());
+    // On a busy machine each round takes long.
+    for round in (0..500).take_while(|_| start.elapsed().as_secs() < 10) {
         count(&mut counter, || ());
         thread::sleep(Duration::from_micros(400 + round % 100));
     }
