@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 
 use super::seccomp;
-use crate::arch::abi::{self, PAGE};
+use crate::arch::abi::{self, HUGE_PAGE, PAGE};
 use crate::fixed::{List, Text};
 
 pub const PATH_MAX: usize = libc::PATH_MAX as usize;
@@ -84,6 +84,13 @@ pub unsafe fn discard(pages: &Range<u64>) {
 
 pub fn prefer_huge_pages(range: &Range<u64>) {
     advise(range, libc::MADV_HUGEPAGE);
+}
+
+/// Makes huge pages of those that hold `range`, where Linux can, since 6.1.
+pub fn collapse(range: &Range<u64>) {
+    const MADV_COLLAPSE: i32 = 25;
+    let start = range.start / HUGE_PAGE * HUGE_PAGE;
+    advise(&(start..range.end.next_multiple_of(HUGE_PAGE)), MADV_COLLAPSE);
 }
 
 pub fn prefer_small_pages(range: &Range<u64>) {

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize
 use super::cache::{Addresses, Cache, Layout};
 use super::dispatch::dispatch;
 use super::{Context, Guard, Host, Process};
-use crate::arch::abi::HUGE_PAGE;
+use crate::arch::abi::{HUGE_PAGE, PageAligned};
 use crate::arch::link::ExitStubs;
 use crate::arch::segment::Segment;
 use crate::arch::switch::STACK_ALIGNMENT;
@@ -34,7 +34,8 @@ pub const MAX_THREADS: usize = 12_000;
 const ALL_HUGE: usize = 4;
 const PARTLY_HUGE: usize = 64;
 /// The engine's stack. Unoptimised builds need a good deal.
-pub const STACK_BYTES: u64 = 512 << 10;
+/// With what follows it in the arena it fills whole pages, so that its top takes few of them.
+pub const STACK_BYTES: u64 = (512 << 10) - STACK_ALIGNMENT;
 
 /// The data of one thread. Its mapping goes on with what is executable: the cache's [`Layout`]
 /// and the models' first level. All is within 2 GB, so code needs no register to reach its data.
@@ -43,6 +44,7 @@ pub const STACK_BYTES: u64 = 512 << 10;
 pub struct Arena<H: Host> {
     /// Belongs to whoever holds the lock.
     code: UnsafeCell<Code>,
+    _new_page: PageAligned,
     /// Belongs to the thread.
     stack: UnsafeCell<[u8; STACK_BYTES as usize]>,
     mapping: ManuallyDrop<Mapping>,
@@ -70,7 +72,7 @@ impl<H: Host> Arena<H> {
     }
 
     pub fn stack_top(&self) -> u64 {
-        (self.stack.get() as u64 + STACK_BYTES) & !(STACK_ALIGNMENT - 1)
+        self.stack.get() as u64 + STACK_BYTES
     }
 
     pub fn note_detached(&self, pc: u64) {

@@ -63,8 +63,8 @@ impl<H: Host> Context<H> {
     }
 
     /// The thread is about to fork.
-    pub fn trim_cache(&self, process: &mut Process<H>) {
-        process.caches.of(self).cache.trim();
+    pub fn prepare_cache_for_fork(&self, process: &mut Process<H>) {
+        process.caches.of(self).cache.before_fork();
     }
 
     /// The part that a child may use while the parent's frames are above it.

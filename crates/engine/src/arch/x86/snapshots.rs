@@ -60,6 +60,7 @@ const CASES: &[Case] = &[
         pc: NEAR + 3,
         ..case("code that may change", "488907 31c0 90 c3")
     },
+    Case { trust: Trust::Watched, pc: FAR, ..case("the same, far from the cache", "90 c3") },
     Case { trust: Trust::Sampled, ..case("code that gives samples", "c3") },
     Case { trust: Trust::Writable, ..case("code that may change itself", "488907 31c0 c3") },
 ];

@@ -84,7 +84,7 @@ fn fork(
     mappings::before_fork(&mut process);
     context.stop_sharing(&mut process)?;
     context.learn_from_children(&mut process);
-    context.trim_cache(&mut process);
+    context.prepare_cache_for_fork(&mut process);
     // The child cannot fold the parent's table, which goes on changing.
     context.fold();
     context.block_signals();

@@ -18,7 +18,6 @@ use crate::arch::Stubs;
 use crate::arch::abi::HUGE_PAGE;
 use crate::arch::link::{JUMP_TABLE_ENTRIES, STUB_BYTES};
 use crate::os::invariant::invariant;
-use crate::os::sys;
 
 pub const CODE_BYTES: u64 = 32 << 20;
 const JUMP_TABLE_BYTES: u64 = 8 * JUMP_TABLE_ENTRIES as u64;
@@ -68,14 +67,8 @@ impl Layout {
         self.0 + HUGE_PAGE - FIRST_CODE_BYTES
     }
 
-    /// Frees the rest of each huge page, given what is in use, in order.
-    pub fn trim(self, used: impl IntoIterator<Item = Range<u64>>) {
-        let mut end = self.0 - Self::BELOW;
-        for next in used.into_iter().chain([self.later_lists().end..0]) {
-            // SAFETY: nothing is there.
-            unsafe { sys::discard(&(sys::page_up(end)..sys::page_down(next.start))) };
-            end = next.end;
-        }
+    pub fn all(self) -> Range<u64> {
+        self.0 - Self::BELOW..self.later_lists().end
     }
 
     fn later_lists(self) -> Range<u64> {
@@ -203,5 +196,33 @@ impl<T> DerefMut for Movable<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: as above.
         unsafe { std::slice::from_raw_parts_mut(self.extent.start as _, self.extent.length) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::os::memory::Mapping;
+
+    #[test]
+    fn lists_keep_their_items_as_they_move_apart() {
+        let memory = Mapping::data(Layout::BYTES + HUGE_PAGE).unwrap();
+        let layout = Layout::at(memory.start().next_multiple_of(HUGE_PAGE));
+        const MOST: usize = 300_000;
+        let (mut bytes, mut words) = (Movable::new(1, 3 * MOST, 3), Movable::new(1, MOST, 1));
+        for item in 0..MOST as u64 {
+            if bytes.extent.is_short() || words.extent.is_short() {
+                let lists = [&mut bytes.extent, &mut words.extent];
+                layout.spread(lists, |_, list| 2 * list.length + list.margin);
+            }
+            bytes.extend(&item.to_le_bytes()[..3]);
+            words.push(!item);
+        }
+        assert!(layout.later_lists().contains(&(bytes.as_ptr() as u64)));
+        for (item, (bytes, &word)) in (0_u64..).zip(bytes.chunks(3).zip(words.iter())) {
+            assert_eq!((bytes, word), (&item.to_le_bytes()[..3], !item));
+        }
+        layout.spread([&mut bytes.extent, &mut words.extent], |_, _| usize::MAX);
+        assert!(words.len() == MOST && words.extent.is_short());
     }
 }

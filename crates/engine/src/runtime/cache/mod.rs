@@ -13,6 +13,7 @@
 mod archive;
 mod audit;
 mod bounds;
+mod forks;
 mod index;
 mod layout;
 
@@ -21,6 +22,7 @@ use std::ops::Range;
 use archive::Archive;
 pub use archive::PARTS as ARCHIVE_PARTS;
 use audit::Audit;
+use forks::Forks;
 pub use layout::Layout;
 use layout::{CODE_BYTES, Extent, Movable};
 
@@ -138,8 +140,7 @@ pub struct Cache {
     code_used: u64,
     /// How many exits have stubs.
     stubs_written: u64,
-    /// What `code_used` was at the last [`Cache::trim`].
-    trimmed_at: u64,
+    forks: Forks,
     landing: Landing,
     /// Otherwise the audit is never touched, which saves its pages.
     is_audited: bool,
@@ -173,7 +174,7 @@ impl Cache {
     pub fn clear(&mut self) {
         let miss = self.addresses.miss;
         self.heads_mut().fill(miss);
-        (self.code_used, self.trimmed_at) = (0, 0);
+        (self.code_used, self.forks) = (0, Forks::default());
         self.bounds.truncate(0);
         self.fragments.truncate(0);
         self.links.truncate(0);
@@ -214,21 +215,6 @@ impl Cache {
         let layout = self.addresses.layout;
         layout.spread(self.lists(), |_, list| 2 * list.length + list.margin);
         !self.lists().iter().any(|list| list.is_short())
-    }
-
-    /// The process is about to fork, which takes time for each page. The first write after that
-    /// would split a huge page anyway.
-    pub fn trim(&mut self) {
-        if self.code_used > 2 * self.trimmed_at {
-            self.trimmed_at = self.code_used;
-            let layout = self.addresses.layout;
-            let stubs = self.stub(self.stubs_written as usize)..layout.jump_table().end;
-            let code = layout.stubs()..self.code() + self.code_used;
-            let [a, b, c, d, e, f, g] = self.lists().map(|list| list.image().0);
-            let mut used = [stubs, code, a, b, c, d, e, f, g];
-            used.sort_unstable_by_key(|part| part.start);
-            layout.trim(used);
-        }
     }
 
     /// Gives every exit its stub. They are written a page at a time, since a write near code that
