@@ -42,6 +42,18 @@ EXACT(children_teach_their_parent) {
     check(branch(7) == 7);
 }
 
+// Many forks go by between one new piece of code and the next, which runs while a child is alive.
+EXACT(a_cache_settles_between_forks) {
+    for (long i = 0; i < 3; i++) {
+        for (long forks = 0; forks < 24 << i; forks++) {
+            long child = sys(fork);
+            if (child == 0) quit(3);
+            if (forks == 0) check(branch(1 << i) == 1 << i);
+            check(wait_for(child) == 3 << 8);
+        }
+    }
+}
+
 static u64 words[2] = {0, 42};
 static void has_no_segment(void) {
     u64 base = 1;

@@ -35,6 +35,7 @@ pub fn trials() -> Vec<Trial> {
         trial("reuse::shared::full", || too_long_to_step("code", "+more_code_than_a_cache_holds")),
         trial("reuse::a_program_moves_between_runs", || judge(&runs_often("-static-pie"), 0)),
         trial("reuse::a_program_stays_between_runs", || judge(&runs_often("-static"), 0)),
+        trial("reuse::a_large_program_moves_between_runs", large_program),
         trial("reuse::a_program_is_rewritten_between_runs", rewritten_between_runs),
     ];
     late.chain(others).collect()
@@ -61,6 +62,18 @@ const PROGRAM: &str = "
 
 fn runs_often(flags: &str) -> Guest {
     Guest::assemble(PROGRAM, flags).started_by("reuse", "runs_five_times")
+}
+
+/// Its lists outgrow their first place, and its later calls prefetch from the jump table.
+fn large_program() -> Verdict {
+    const CALLS: u64 = 12_000;
+    let instructions = |calls: u64| {
+        let start = format!("_start: .rept {calls}; call function; .endr;");
+        let guest = Guest::assemble(&PROGRAM.replace("_start:", &start), "-static-pie");
+        behaves_natively(&guest.started_by("reuse", "runs_five_times"), 0).count("instructions")
+    };
+    assert_eq!(instructions(CALLS) - instructions(0), 5 * 3 * CALLS);
+    Ok(())
 }
 
 /// Nothing but its bytes tells the new program from the old.

@@ -10,7 +10,9 @@
 
 use std::ops::Range;
 
-use super::{ALIVE, BATCH, Bounds, CODE_BYTES, Cache, FIRST_FRAGMENTS, FRAGMENTS, LINKS, Movable};
+use super::{
+    ALIVE, BATCH, Bounds, CODE_BYTES, Cache, FIRST_FRAGMENTS, FRAGMENTS, LINKS, LISTS, Movable,
+};
 use crate::arch::abi::PAGE;
 use crate::arch::{
     Entry, ExitKind, Fixup, MAX_FIXUPS, Output, Placement, Trace, Trust, link, simd,
@@ -22,8 +24,6 @@ use crate::os::sys;
 const PIECE: u64 = 512;
 /// The stretches of memory that make up an archive.
 pub const PARTS: usize = LISTS + 5;
-/// The first so many are of the cache's movable lists.
-const LISTS: usize = 5;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Health {
@@ -281,13 +281,8 @@ impl Cache {
         if self.parts().iter().zip(lengths).any(|((_, most), length)| length > *most) {
             return false;
         }
-        let fragments = self.fragments.extent.items_in(lengths[0]);
-        let (layout, derived) = (self.addresses.layout, [fragments / BATCH + 1, 2 * fragments]);
         // The run will add a little.
-        layout.spread(self.lists(), |index, list| match index.checked_sub(LISTS) {
-            None => list.items_in(lengths[index] + lengths[index] / 16) + list.margin,
-            Some(index) => derived[index] + derived[index] / 16 + list.margin,
-        });
+        self.reserve(|index, list| list.items_in(lengths[index] + lengths[index] / 8));
         let parts = self.parts();
         if !read(std::array::from_fn(|part| {
             parts[part].0.start..parts[part].0.start + lengths[part]

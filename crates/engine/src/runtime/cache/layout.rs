@@ -22,7 +22,7 @@ use crate::os::invariant::invariant;
 pub const CODE_BYTES: u64 = 32 << 20;
 const JUMP_TABLE_BYTES: u64 = 8 * JUMP_TABLE_ENTRIES as u64;
 const FIRST_CODE_BYTES: u64 = 512 << 10;
-const LATER_LIST_BYTES: u64 = 34 << 20;
+const LATER_LIST_BYTES: u64 = 36 << 20;
 
 /// The memory of a cache, by the address of its first huge page.
 #[derive(Clone, Copy)]
@@ -86,8 +86,8 @@ impl Layout {
             list.capacity = wanted(index, list).clamp(list.capacity, list.most);
         }
         let room = |list: &Extent| (list.capacity * list.item_bytes).next_multiple_of(64) as u64;
+        invariant!(lists.iter().map(|list| list.image().1 + 64).sum::<u64>() <= LATER_LIST_BYTES);
         let bytes: u64 = lists.iter().map(|list| room(list)).sum();
-        invariant!(bytes <= LATER_LIST_BYTES);
         let first = self.jump_table().end;
         let fits = first + bytes <= self.stubs();
         let mut end = if fits { first } else { self.later_lists().start } + bytes;

@@ -42,6 +42,8 @@ const FRAGMENTS: usize = 256 << 10;
 pub const LINKS: usize = 512 << 10;
 /// The lists start with room for so many fragments, which fills their first place.
 const FIRST_FRAGMENTS: usize = 9 << 10;
+/// Of its movable lists, so many grow by themselves. The others follow from the fragments.
+const LISTS: usize = 5;
 /// A jump back by less than this may close a tight loop.
 const LOOP_BYTES: u64 = 128;
 /// Fragments per entry of [`Cache::bounds`]. Forgetting code looks only at the batches near it.
@@ -159,13 +161,13 @@ pub struct Cache {
 impl Cache {
     pub fn init(&mut self, addresses: Addresses) {
         self.addresses = addresses;
-        self.bounds = Movable::new(FIRST_FRAGMENTS / BATCH + 1, FRAGMENTS / BATCH + 1, 1);
-        self.buckets = Movable::new(1 << FIRST_FRAGMENTS.ilog2(), FRAGMENTS, 0);
+        self.bounds = Movable::new(0, FRAGMENTS / BATCH + 1, 1);
+        self.buckets = Movable::new(0, FRAGMENTS, 0);
         self.fragments = Movable::new(FIRST_FRAGMENTS, FRAGMENTS, 1);
         self.links = Movable::new(2 * FIRST_FRAGMENTS, LINKS, MAX_EXITS);
         self.saved = Movable::new(26 * FIRST_FRAGMENTS, 8 << 20, MAX_SAVED);
         self.archive.init();
-        addresses.layout.spread(self.lists(), |_, _| 0);
+        self.reserve(|_, _| 0);
         invariant!((self.buckets.as_ptr() as u64) < self.code());
         sys::populate(&addresses.layout.jump_table());
         self.clear();
@@ -187,9 +189,8 @@ impl Cache {
         self.rehash(0);
     }
 
-    /// Those that an archive has come first.
     #[inline]
-    fn lists(&mut self) -> [&mut Extent; 7] {
+    fn lists(&mut self) -> [&mut Extent; LISTS + 2] {
         [
             &mut self.fragments.extent,
             &mut self.links.extent,
@@ -212,9 +213,19 @@ impl Cache {
 
     #[cold]
     fn grow(&mut self) -> bool {
-        let layout = self.addresses.layout;
-        layout.spread(self.lists(), |_, list| 2 * list.length + list.margin);
+        self.reserve(|_, list| list.length + list.length / 2);
         !self.lists().iter().any(|list| list.is_short())
+    }
+
+    /// Gives each of the first [`LISTS`] room for so many `items`, and for one more fragment.
+    fn reserve(&mut self, items: impl Fn(usize, &Extent) -> usize) {
+        let fragments = items(0, &self.fragments.extent).max(FIRST_FRAGMENTS);
+        let (layout, others) =
+            (self.addresses.layout, [fragments / BATCH + 1, 1 << fragments.ilog2()]);
+        layout.spread(self.lists(), |index, list| {
+            list.margin
+                + index.checked_sub(LISTS).map_or_else(|| items(index, list), |at| others[at])
+        });
     }
 
     /// Gives every exit its stub. They are written a page at a time, since a write near code that
