@@ -20,7 +20,7 @@ cd "$work" || exit
 javac Pairs.java
 
 # names FUNCTION OBJECT FLAGS PROGRAM ARGUMENT...
-# The report advises FLAGS; with them, FUNCTION is on the stack for most of the instructions.
+# The report advises FLAGS; with them, FUNCTION of OBJECT is on the first screen, and on the stack for most of the instructions.
 names() {
     local function=$1 object=$2 flags=$3 program=$4
     shift 4
@@ -30,17 +30,15 @@ names() {
     "$hwtally" profile -e instructions -o named.json -- sh -c 'echo $$ >pid; exec "$@"' sh "$program" $flags "$@" >screen 2>&1
     rm "/tmp/perf-$(<pid).map"
     cat screen
-    grep -F "$function" screen >/dev/null
-    jq -e --arg name "$function" --arg object "$object" \
-        'any(.functions[]; .name == $name and (.object | endswith($object)))' named.json
+    grep -F "$function" screen | grep -F "$object" >/dev/null
     "$hwtally" report named.json --format folded | awk -v name="$function" \
         '{ all += $NF } index($0, name) { own += $NF } END { print name, own / all; exit own < all / 2 }'
 }
-names equalPairs /pairs.js '--perf-basic-prof --interpreted-frames-native-stack' node pairs.js
+names equalPairs pairs.js '--perf-basic-prof --interpreted-frames-native-stack' node pairs.js
 names 'long Pairs.equalPairs(int[])' '[generated code]' '-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit' java Pairs
 names equalPairs '[generated code]' '-d opcache.jit_debug=0x10' php \
-    -d opcache.enable_cli=1 -d opcache.jit_buffer_size=16M -d opcache.file_update_protection=0 pairs.php
-names equal_pairs /pairs.py '-X perf' "$python" pairs.py
+    -d opcache.enable_cli=1 -d opcache.jit=tracing -d opcache.jit_buffer_size=16M -d opcache.file_update_protection=0 pairs.php
+names equal_pairs pairs.py '-X perf' "$python" pairs.py
 
 # A jitdump file has the line of each instruction.
 "$hwtally" stat -e instructions --by line --format json -o lines.json -- node --perf-prof pairs.js

@@ -96,7 +96,7 @@ impl Profile {
                 && by_lines[function.index()].unwrap_or_else(|| {
                     // Code that is in no file is a runtime's, unless it is a method with a signature.
                     let is_named = !object.starts_with('[') && !object.is_empty()
-                        || name.ends_with(')') && !name.starts_with('(');
+                        || name.ends_with(')') && !name.starts_with('(') && !name.contains(" (");
                     is_named && !with_lines.contains(object) && !is_library_name(name)
                 })
         };
