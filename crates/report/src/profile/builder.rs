@@ -212,17 +212,22 @@ impl Builder {
     pub fn add(&mut self, thread: ThreadId, stack: StackId, counts: &[u64]) {
         if counts.iter().any(|&count| count != 0) {
             let row = self.row(thread, stack);
-            for (event, &count) in self.profile.events.iter_mut().zip(counts) {
-                event.counts[row] = event.counts[row].saturating_add(count);
-            }
+            self.add_counts(row, counts);
+        }
+    }
+
+    fn add_counts(&mut self, row: usize, counts: &[u64]) {
+        for (event, &count) in self.profile.events.iter_mut().zip(counts) {
+            event.counts[row] = event.counts[row].saturating_add(count);
         }
     }
 
     /// Adds a cost that has our events and flaws.
     pub(super) fn add_cost(&mut self, thread: ThreadId, stack: StackId, cost: &Cost) {
         let row = self.row(thread, stack);
-        self.add(thread, stack, &cost.counts);
-        self.add_calls(thread, stack, cost.calls);
+        self.add_counts(row, &cost.counts);
+        let calls = &mut self.profile.rows.calls[row];
+        *calls = calls.saturating_add(cost.calls);
         self.add_flaws(row, cost.flaws);
     }
 

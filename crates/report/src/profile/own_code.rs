@@ -34,7 +34,8 @@ const RUNTIMES: &[&str] = &[
 #[rustfmt::skip]
 const LIBRARY_NAMES: &[&str] = &[
     "_", "(PLT)", "std::", "core::", "alloc::", "hashbrown::", "operator new", "operator delete",
-    "runtime.", "java.", "jdk.", "sun.",
+    "runtime.", "java.", "jdk.", "sun.", "frame_dummy", "register_tm_clones",
+    "deregister_tm_clones",
 ];
 
 fn is_own_source(file: &str) -> bool {
