@@ -13,11 +13,14 @@ const ONE: u64 = 3001;
 const TWO: u64 = 4001;
 const THREE: u64 = 5001;
 
-const ALL: &[(&str, u64)] = &[("one", ONE), ("two", TWO), ("three", THREE)];
-const ONLY_TWO: &[(&str, u64)] = &[("(no symbol)", ONE), ("two", TWO)];
+/// The name and the instructions of each.
+type Functions = &'static [(&'static str, u64)];
+
+const ALL: Functions = &[("one", ONE), ("two", TWO), ("three", THREE)];
+const ONLY_TWO: Functions = &[("(no symbol)", ONE), ("two", TWO)];
 
 /// The guest's arguments, its functions, and a part of the problem with their names.
-const CASES: &[(&str, &[(&str, u64)], Option<&str>)] = &[
+const CASES: &[(&str, Functions, Option<&str>)] = &[
     ("before", ALL, None),
     ("after", ALL, None),
     ("at_exit", ALL, None),
@@ -63,7 +66,7 @@ fn generated(counted: &Counted) -> impl Iterator<Item = (&str, &serde_json::Valu
     generated.map(|function| (function["name"].as_str().unwrap(), function))
 }
 
-fn is_named(job: &str, functions: &[(&str, u64)], problem: Option<&str>) {
+fn is_named(job: &str, functions: Functions, problem: Option<&str>) {
     let counted = counted(job, &["--by", "function"]);
     let found = generated(&counted).map(|(name, function)| (name, exact(function, "instructions")));
     assert_eq!(BTreeMap::from_iter(found), functions.iter().copied().collect());

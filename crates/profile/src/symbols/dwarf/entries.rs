@@ -15,12 +15,12 @@ use crate::symbols::range_map::RangeMap;
 
 pub type Entry = DebuggingInformationEntry<Bytes>;
 
-/// How one entry names another.
+/// How one entry names another: by its offset in their unit, their file, or the supplement.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Reference {
-    InUnit(UnitOffset),
-    InFile(DebugInfoOffset),
-    InSupplement(DebugInfoOffset),
+    Unit(UnitOffset),
+    File(DebugInfoOffset),
+    Supplement(DebugInfoOffset),
 }
 
 impl Reference {
@@ -28,9 +28,9 @@ impl Reference {
     pub fn to_origin(entry: &Entry) -> Option<Self> {
         let origin = entry.attr_value(gimli::DW_AT_abstract_origin);
         match origin.or_else(|| entry.attr_value(gimli::DW_AT_specification))? {
-            AttributeValue::UnitRef(offset) => Some(Self::InUnit(offset)),
-            AttributeValue::DebugInfoRef(offset) => Some(Self::InFile(offset)),
-            AttributeValue::DebugInfoRefSup(offset) => Some(Self::InSupplement(offset)),
+            AttributeValue::UnitRef(offset) => Some(Self::Unit(offset)),
+            AttributeValue::DebugInfoRef(offset) => Some(Self::File(offset)),
+            AttributeValue::DebugInfoRefSup(offset) => Some(Self::Supplement(offset)),
             _ => None,
         }
     }

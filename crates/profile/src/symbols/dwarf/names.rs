@@ -107,14 +107,14 @@ impl Dwarf {
     ) -> Option<(&'a Entries, UnitOffset)> {
         let mut files = self.supplement.iter().chain([&self.main]);
         let (units, offset) = match reference {
-            Reference::InUnit(offset) => return Some((from, offset)),
-            Reference::InFile(offset) => {
+            Reference::Unit(offset) => return Some((from, offset)),
+            Reference::File(offset) => {
                 match files.find(|units| Arc::ptr_eq(&units.sections, &from.sections)) {
                     Some(units) => (units, offset),
                     None => return Some((from, offset.to_unit_offset(&from.unit().header)?)),
                 }
             }
-            Reference::InSupplement(offset) => (self.supplement.as_ref()?, offset),
+            Reference::Supplement(offset) => (self.supplement.as_ref()?, offset),
         };
         let unit = &units.all[units.index_of(offset)?];
         Some((self.entries(units, unit, faults)?, offset.to_unit_offset(&unit.header)?))
@@ -133,8 +133,7 @@ impl Dwarf {
             }
         });
         let scope = entries.scope_of(*offset, &of.faults).filter(|_| scopes > 0);
-        match scope
-            .and_then(|scope| self.declaration(entries, Reference::InUnit(scope), &of.faults))
+        match scope.and_then(|scope| self.declaration(entries, Reference::Unit(scope), &of.faults))
         {
             Some(scope) => format!("{}::{name}", self.qualified(&scope, scopes - 1, of)),
             None => name.into(),
