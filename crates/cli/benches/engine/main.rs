@@ -3,6 +3,7 @@
 //!     cargo bench -p hwtally-cli --bench engine -- [--models] [--no-peers] [WORD]...
 //!     cargo bench -p hwtally-cli --bench engine -- in-process
 //!     cargo bench -p hwtally-cli --bench engine -- by-function
+//!     cargo bench -p hwtally-cli --bench engine -- stacks
 //!
 //! `--models` turns on those of both tools. Words pick the workloads that have one of them in their name.
 
@@ -10,6 +11,7 @@ mod everyday;
 mod functions;
 mod in_process;
 mod measure;
+mod stacks;
 mod workloads;
 
 use std::path::Path;
@@ -56,6 +58,7 @@ fn main() -> ExitCode {
         ["--sqlite", "counted"] => everyday::sqlite(true),
         ["--start", library] => in_process::time_start(library),
         ["by-function", "--bench"] => functions::benchmark(),
+        ["stacks", "--bench"] => stacks::benchmark(),
         ["in-process", "--bench"] => in_process::benchmark(),
         // `cargo test --all-targets` runs this too, unoptimised.
         _ if !arguments.contains(&"--bench") => Ok(()),

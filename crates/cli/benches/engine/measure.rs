@@ -48,6 +48,9 @@ pub enum Tool {
     /// The two, with all their models.
     Models,
     CachegrindModels,
+    /// The two, with call stacks.
+    Profile,
+    Callgrind,
 }
 
 #[derive(Clone, Copy)]
@@ -85,6 +88,11 @@ impl Tool {
                 env!("CARGO_BIN_EXE_hwtally"),
                 "stat --source emulated --format json -o report.json -e instructions,branch-misses -dd --",
             ),
+            Tool::Profile => (env!("CARGO_BIN_EXE_hwtally"), "profile -o report.json --"),
+            Tool::Callgrind => (
+                "valgrind",
+                "--tool=callgrind --trace-children=yes --callgrind-out-file=callgrind.out.%p",
+            ),
             Tool::CachegrindModels => (
                 "valgrind",
                 "--tool=cachegrind --cache-sim=yes --branch-sim=yes --trace-children=yes --cachegrind-out-file=cachegrind.out",
@@ -109,7 +117,7 @@ pub fn compare(
         for (&tool, costs) in tools.iter().zip(&mut costs) {
             // These are too slow for every round.
             if round >= 1
-                && matches!(tool, Tool::Cachegrind | Tool::Models | Tool::CachegrindModels)
+                && matches!(tool, Tool::Cachegrind | Tool::Models | Tool::CachegrindModels | Tool::Callgrind)
                 || round >= 3 && tool == Tool::Release
             {
                 continue;
@@ -125,7 +133,7 @@ pub fn compare(
             if output != *expected.get_or_insert(output) {
                 return Err(format!("{command:?} prints something else under {tool:?}").into());
             }
-            if matches!(tool, Tool::Engine | Tool::Models) {
+            if matches!(tool, Tool::Engine | Tool::Models | Tool::Profile) {
                 require_exact(&folder.join("report.json"))?;
             }
         }
