@@ -219,6 +219,20 @@ impl<'a, T: Copy> Volatile<'a, T> {
         (start <= end && end <= self.length).then(part)
     }
 
+    /// The index of the first item that is not `is_before`, if they are in that order.
+    pub fn partition_point(self, is_before: impl Fn(T) -> bool) -> usize {
+        let (mut low, mut high) = (0, self.length);
+        while low < high {
+            let middle = low.midpoint(high);
+            (low, high) = if self.get(middle).is_some_and(&is_before) {
+                (middle + 1, high)
+            } else {
+                (low, middle)
+            };
+        }
+        low
+    }
+
     pub fn iter(self) -> impl ExactSizeIterator<Item = T> {
         // SAFETY: as in `get`.
         (0..self.length).map(move |index| unsafe { self.start.add(index).read_volatile() })

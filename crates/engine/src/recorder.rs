@@ -63,8 +63,8 @@ pub trait Recorder {
     /// for which there was no room.
     fn context(&mut self, parent: u32, call: Option<Call>) -> u32;
 
-    /// A context was entered so many `times`.
-    fn add_calls(&mut self, context: u32, times: u64);
+    /// The place `target` was called so many `times`, to run in `context`.
+    fn add_calls(&mut self, context: u32, target: usize, times: u64);
 
     /// `place` has counted `each`, so many times in each of some contexts. Arithmetic wraps, so a
     /// correction may be negative.

@@ -117,7 +117,10 @@ pub fn compare(
         for (&tool, costs) in tools.iter().zip(&mut costs) {
             // These are too slow for every round.
             if round >= 1
-                && matches!(tool, Tool::Cachegrind | Tool::Models | Tool::CachegrindModels | Tool::Callgrind)
+                && matches!(
+                    tool,
+                    Tool::Cachegrind | Tool::Models | Tool::CachegrindModels | Tool::Callgrind
+                )
                 || round >= 3 && tool == Tool::Release
             {
                 continue;

@@ -16,7 +16,9 @@ pub fn benchmark() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let folder = folder.path();
     workloads::write_inputs(folder)?;
-    println!("| Workload | Native | Profile | Callgrind | Saved | Shown in |\n|---|--:|--:|--:|--:|--:|");
+    println!(
+        "| Workload | Native | Profile | Callgrind | Saved | Shown in |\n|---|--:|--:|--:|--:|--:|"
+    );
     let (all, mut logarithms, mut most) = (workloads::all()?, [0.0; 2], [0.0_f64; 2]);
     for work in &all {
         let tools = [Tool::Native, Tool::Profile, Tool::Callgrind];
@@ -37,7 +39,14 @@ pub fn benchmark() -> Result<()> {
     println!("\n| Figure | Measured | Target | |\n|---|--:|---|---|");
     at_most("CPU time, geometric mean", ours, MEAN_TARGET, "x");
     let lead = theirs / ours;
-    print("Speed against Callgrind", lead, "at least", CALLGRIND_TARGET, "x", lead >= CALLGRIND_TARGET);
+    print(
+        "Speed against Callgrind",
+        lead,
+        "at least",
+        CALLGRIND_TARGET,
+        "x",
+        lead >= CALLGRIND_TARGET,
+    );
     at_most("The largest saved profile", most[0], MEGABYTES_TARGET, " MB");
     at_most("The longest wait for `report`", most[1], SECONDS_TARGET, " s");
     Ok(())

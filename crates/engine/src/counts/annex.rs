@@ -11,6 +11,7 @@ use crate::arch::abi::PageAligned;
 use crate::arch::stacks::{CELL_BYTES, Cell, ROW_BIAS, Use};
 use crate::fixed::List;
 use crate::locator::{Boundary, Moment};
+use crate::work::Counts;
 
 /// One for each node.
 pub const ROWS: usize = 1 << 20;
@@ -27,6 +28,11 @@ pub const MAX_BOUNDARIES: usize = 2 << 20;
 
 /// The node in which a thread starts.
 pub const ROOT: u32 = 0;
+/// Added to a node, this gives its *folded* child: that of all calls from there for which the tree
+/// has no room, and of all that they lead to.
+pub const FOLDED: u32 = ROWS as u32 / 2;
+/// The kind of a charge that stands for a call within a folded node, to its address.
+pub const FOLDED_CALL: usize = Counts::KINDS;
 
 /// Zeroed memory is empty.
 #[repr(C)]
@@ -60,6 +66,8 @@ impl Entry {
     pub const CALLS: u32 = u32::MAX;
     /// A site led from the node to itself, which is a call only if the node is recursive.
     pub const LOOPS: u32 = u32::MAX - 1;
+    /// Added to the number of a site or a landing: it was called in a folded node.
+    pub const FOLDED_CALLS: u32 = 1 << 30;
 
     pub fn calls(caller: u32, callee: u32, times: u64) -> Self {
         let counter = if caller == callee { Self::LOOPS } else { Self::CALLS };
@@ -72,12 +80,17 @@ impl Entry {
         let (row, rest) = (offset / CELL_BYTES as u32, offset % CELL_BYTES as u32);
         let (node, calls) = (node_of(row), u64::from(rest & 1) << 32 | u64::from(cell.calls));
         let callee = node_of(row.wrapping_add_signed(cell.value as i32 / CELL_BYTES as i32));
+        let (number, site) = ((index as u32).wrapping_sub(row), (cell.value >> 32) as u32);
         let entry = match rest & !1 {
             purpose if purpose == Use::Block as u32 => {
-                Self { node, counter: (index as u32).wrapping_sub(row), times: cell.value }
+                Self { node, counter: number, times: cell.value }
             }
             // A return has led to the start of a function.
-            purpose if purpose == Use::Landing as u32 && cell.value >> 32 == 0 => return None,
+            purpose if purpose == Use::Landing as u32 && site == 0 => return None,
+            _ if callee >= FOLDED => {
+                let number = number.wrapping_sub(site / CELL_BYTES as u32);
+                Self { node: callee, counter: number | Self::FOLDED_CALLS, times: calls }
+            }
             _ => Self::calls(node, callee, calls),
         };
         (entry.times != 0).then_some(entry)

@@ -10,8 +10,8 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::PoisonError;
 
-use super::annex::{ROOT, Spot};
-use super::contexts::{AnnexView, Contents, Contexts};
+use super::annex::{FOLDED_CALL, ROOT, Spot};
+use super::contexts::{AnnexView, Contents, Contexts, Places};
 use super::origins::{Charge, Mapped, Source};
 use super::view::{OriginLists, TableView};
 use crate::arch::{Cost, Decoding, Entry, Flow, Trace, Trust};
@@ -96,7 +96,8 @@ impl Attribution {
     /// The outline of the mapping with this number in `table`.
     pub fn outline(&mut self, table: &TableView, mapping: u16) -> Option<Vec<Boundary>> {
         let locator = &mut *self.locator.lock().unwrap_or_else(PoisonError::into_inner);
-        let object = Map::new(locator, table.origins()?).object(mapping)?;
+        let object = Map::new(locator, table.origins()?, &mut self.trace, &mut self.decoding)
+            .object(mapping)?;
         Some(locator.outline(object))
     }
 
@@ -109,16 +110,14 @@ impl Attribution {
         let (mut placed, mut recorded) = (Counts::ZERO, Counts::ZERO);
         places.iter().for_each(|counts| placed -= counts);
         if let Some((lists, origins)) = table.lists().zip(table.origins()) {
-            let mut map = Map::new(locator, origins);
-            map.announce_generated(trace, decoding);
+            let mut map = Map::new(locator, origins, trace, decoding);
+            map.announce_generated();
             let contexts =
                 recorder.as_mut().zip(snapshot.annex.as_ref()).map(|(recorder, annex)| {
-                    Contexts::new(&mut **recorder, thread, annex, counters.len(), |spot, at| {
-                        map.spot(spot, at)
-                    })
+                    Contexts::new(&mut **recorder, thread, annex, counters.len(), &mut map)
                 });
             let mut sums = Sums { counters, places, contexts, part: None };
-            map.add_table(snapshot, lists.weights, &mut sums, trace, decoding);
+            map.add_table(snapshot, lists.weights, &mut sums);
             sums.end_part();
             recorded = sums.contexts.map_or(Counts::ZERO, |contexts| contexts.total);
         }
@@ -174,6 +173,11 @@ impl Sums<'_> {
     }
 
     fn charge(&mut self, place: usize, charge: &Charge) {
+        if let Some(contexts) =
+            self.contexts.as_mut().filter(|_| usize::from(charge.kind) == FOLDED_CALL)
+        {
+            return contexts.add_calls(charge.node, place, charge.amount);
+        }
         let mut counts = Counts::ZERO;
         counts.0.get_mut(usize::from(charge.kind)).into_iter().for_each(|it| *it = charge.amount);
         *counts_of(self.places, place) += &counts;
@@ -192,6 +196,8 @@ fn counts_of(places: &mut Vec<Counts>, place: usize) -> &mut Counts {
 struct Map<'a> {
     locator: &'a mut (dyn Locator + Send),
     origins: OriginLists<'a>,
+    trace: &'a mut Trace,
+    decoding: &'a mut Decoding,
     /// The locator's number for the object of each mapping, once asked for.
     objects: Vec<Option<usize>>,
     /// The mapping and moment, addresses and place that were last found.
@@ -199,17 +205,24 @@ struct Map<'a> {
 }
 
 impl<'a> Map<'a> {
-    fn new(locator: &'a mut (dyn Locator + Send), origins: OriginLists<'a>) -> Self {
+    fn new(
+        locator: &'a mut (dyn Locator + Send),
+        origins: OriginLists<'a>,
+        trace: &'a mut Trace,
+        decoding: &'a mut Decoding,
+    ) -> Self {
         Self {
             locator,
             origins,
+            trace,
+            decoding,
             objects: vec![None; origins.mappings.len()],
             last: Default::default(),
         }
     }
 
     /// Tells the locator of jitdump files, and of each run of generated code that was translated.
-    fn announce_generated(&mut self, trace: &mut Trace, decoding: &mut Decoding) {
+    fn announce_generated(&mut self) {
         for (number, mapped) in self.origins.mappings.iter().enumerate() {
             if mapped.is_jitdump() {
                 self.object(number as u16);
@@ -218,9 +231,9 @@ impl<'a> Map<'a> {
         let fragments = self.origins.fragments.iter().skip(self.origins.inherited);
         for source in fragments.filter(|source| source.moment != Moment::default()) {
             let Some(object) = self.object(source.mapping) else { continue };
-            self.restore(&source, trace, decoding);
-            let mut code = &trace.saved[..];
-            for run in trace.steps.chunk_by(|step, _| !step.followed) {
+            self.restore(&source);
+            let mut code = &self.trace.saved[..];
+            for run in self.trace.steps.chunk_by(|step, _| !step.followed) {
                 let bytes;
                 (bytes, code) =
                     code.split_at(run.iter().map(|step| (step.end() - step.pc()) as usize).sum());
@@ -242,22 +255,15 @@ impl<'a> Map<'a> {
         *known
     }
 
-    /// Fills `trace` with the steps of a fragment.
-    fn restore(&self, source: &Source, trace: &mut Trace, decoding: &mut Decoding) -> Option<()> {
-        trace.start(source.pc, Entry::Direct, Trust::Fixed);
+    /// Fills the trace with the steps of a fragment.
+    fn restore(&mut self, source: &Source) -> Option<()> {
+        self.trace.start(source.pc, Entry::Direct, Trust::Fixed);
         let code: Vec<u8> = self.origins.bytes.part(source.code.range())?.iter().collect();
-        trace.restore(&code, decoding);
+        self.trace.restore(&code, self.decoding);
         Some(())
     }
 
-    fn add_table(
-        &mut self,
-        snapshot: &Snapshot,
-        weights: Volatile<Cost>,
-        sums: &mut Sums,
-        trace: &mut Trace,
-        decoding: &mut Decoding,
-    ) {
+    fn add_table(&mut self, snapshot: &Snapshot, weights: Volatile<Cost>, sums: &mut Sums) {
         let mut fragments = self.origins.fragments.iter().peekable();
         while let Some(source) = fragments.next() {
             let end = fragments.peek().map_or(usize::MAX, |next| next.first_counter as usize);
@@ -266,7 +272,7 @@ impl<'a> Map<'a> {
                 weights.part(range.clone()).zip(snapshot.counters.get(range))
                 && times.iter().any(|&times| times != 0)
             {
-                self.add_fragment(&source, weights, sums, trace, decoding);
+                self.add_fragment(&source, weights, sums);
             }
         }
         for charge in &snapshot.charges {
@@ -289,22 +295,11 @@ impl<'a> Map<'a> {
         Some(self.last.2)
     }
 
-    /// The same for the site or target of a call, of which only one may be generated code.
-    fn spot(&mut self, Spot { address, mapping }: Spot, moment: Moment) -> usize {
-        let is_generated =
-            self.origins.mappings.get(mapping.into()).is_some_and(|it| it.is_generated());
-        let place =
-            self.at(mapping, if is_generated { moment } else { Moment::default() }, address);
-        place.unwrap_or_else(|| unknown_place(self.locator))
-    }
-
     fn add_fragment(
         &mut self,
         source: &Source,
         weights: Volatile<Cost>,
         sums: &mut Sums,
-        trace: &mut Trace,
-        decoding: &mut Decoding,
     ) -> Option<()> {
         let Source { pc, mapping, moment, reach: (low, high), first_counter, .. } = *source;
         let mut counters = (first_counter as usize..).zip(weights.iter());
@@ -317,8 +312,9 @@ impl<'a> Map<'a> {
 
         // It has followed a call or has several lines, so it is taken apart again. A block has a
         // counter, and so has each `rep` instruction and tile product, which counts no instruction.
-        self.restore(source, trace, decoding)?;
-        for block in trace.steps.split_inclusive(|step| step.flow == Flow::Conditional) {
+        self.restore(source)?;
+        let steps = self.trace.steps.to_vec();
+        for block in steps.split_inclusive(|step| step.flow == Flow::Conditional) {
             let mut repeats = block.iter().filter(|step| step.has_counter()).peekable();
             for (counter, weight) in counters.by_ref().take(1 + repeats.clone().count()) {
                 if let Some(step) = repeats.next_if(|_| weight.0[Count::Instructions as usize] == 0)
@@ -337,5 +333,38 @@ impl<'a> Map<'a> {
             }
         }
         Some(())
+    }
+}
+
+impl Places for Map<'_> {
+    /// Of the site and the target of a call, one may be generated code and the other not.
+    fn of_spot(&mut self, Spot { address, mapping }: Spot, moment: Moment) -> usize {
+        let is_generated =
+            self.origins.mappings.get(mapping.into()).is_some_and(|it| it.is_generated());
+        let place =
+            self.at(mapping, if is_generated { moment } else { Moment::default() }, address);
+        place.unwrap_or_else(|| unknown_place(self.locator))
+    }
+
+    fn of_target(&mut self, number: u32) -> usize {
+        let fragments = self.origins.fragments;
+        let holder = fragments.partition_point(|source| source.first_counter <= number);
+        let source = fragments.get(holder.wrapping_sub(1));
+        let target = source.and_then(|source| {
+            // A landing has the first number of its fragment, and a direct call is the last step of its own.
+            if source.first_counter == number {
+                return Some((Spot { address: source.pc, mapping: source.mapping }, source.moment));
+            }
+            self.restore(&source)?;
+            let [address, _] = self.trace.steps.last()?.ways_on();
+            Some((
+                Spot { address, mapping: self.origins.mapping_near(address, source.mapping)? },
+                source.moment,
+            ))
+        });
+        match target {
+            Some((spot, moment)) => self.of_spot(spot, moment),
+            None => unknown_place(self.locator),
+        }
     }
 }

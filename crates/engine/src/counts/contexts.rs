@@ -56,6 +56,14 @@ pub struct Contents {
     definitions: Vec<Definition>,
 }
 
+/// Tells the places of one table.
+pub trait Places {
+    fn of_spot(&mut self, spot: Spot, moment: Moment) -> usize;
+
+    /// Where the site or landing with this number leads.
+    fn of_target(&mut self, number: u32) -> usize;
+}
+
 /// Hands the counts of one annex to a recorder.
 pub struct Contexts<'a> {
     recorder: &'a mut dyn Recorder,
@@ -76,12 +84,13 @@ impl<'a> Contexts<'a> {
         thread: &ThreadCounts,
         Contents { entries, definitions }: &Contents,
         counters: usize,
-        mut place: impl FnMut(Spot, Moment) -> usize,
+        places: &mut impl Places,
     ) -> Self {
         let root = definitions.first().filter(|first| first.node == ROOT);
-        let program = root.map(|root| place(root.target, root.moment));
+        let program = root.map(|root| places.of_spot(root.target, root.moment));
         recorder.thread(thread.pid, thread.tid, &thread.name, program);
-        let (mut numbers, mut is_recursive) = (vec![0; ROWS], vec![false; ROWS]);
+        let (mut numbers, mut targets, mut is_recursive) =
+            (vec![0; ROWS], vec![0; ROWS], vec![false; ROWS]);
         for definition in definitions.iter().filter(|definition| definition.node != ROOT) {
             let Definition { site, target, moment, .. } = *definition;
             let [node, parent] =
@@ -89,10 +98,11 @@ impl<'a> Contexts<'a> {
             is_recursive[node] = definition.is_recursive != 0;
             let call = Way::ALL.get(usize::from(definition.way)).map(|&way| Call {
                 way,
-                site: place(site, moment),
-                target: place(target, moment),
+                site: places.of_spot(site, moment),
+                target: places.of_spot(target, moment),
                 is_recursive: is_recursive[node],
             });
+            targets[node] = call.map_or(0, |call| call.target);
             numbers[node] = recorder.context(numbers[parent], call);
         }
 
@@ -100,7 +110,13 @@ impl<'a> Contexts<'a> {
         for &Entry { node, counter, times } in entries {
             let node = node as usize % ROWS;
             if counter == Entry::CALLS || counter == Entry::LOOPS && is_recursive[node] {
-                recorder.add_calls(numbers[node], times);
+                recorder.add_calls(numbers[node], targets[node], times);
+            } else if ((counter ^ Entry::FOLDED_CALLS) as usize) < counters {
+                recorder.add_calls(
+                    numbers[node],
+                    places.of_target(counter ^ Entry::FOLDED_CALLS),
+                    times,
+                );
             } else if (counter as usize) < counters {
                 starts[counter as usize] += 1;
             }
@@ -121,6 +137,10 @@ impl<'a> Contexts<'a> {
         self.recorder.add(place, each, runs);
         let times = runs.iter().fold(0, |sum, &(_, times)| times.wrapping_add(sum));
         self.total.add_times(each, times);
+    }
+
+    pub fn add_calls(&mut self, node: u32, target: usize, times: u64) {
+        self.recorder.add_calls(self.numbers[node as usize % ROWS], target, times);
     }
 
     pub fn add(&mut self, node: u32, place: usize, counts: &Counts) {

@@ -71,6 +71,10 @@ pub struct Mapped {
 }
 
 impl Mapped {
+    pub fn holds(&self, address: u64) -> bool {
+        (self.start..self.end).contains(&address)
+    }
+
     pub fn is_generated(&self) -> bool {
         self.lineage.id() != 0 && !self.is_jitdump()
     }
@@ -216,8 +220,7 @@ impl Origins {
 
     #[cold]
     fn add_charge(&mut self, bucket: usize, node: u32, pc: u64, kind: u8, amount: u64) {
-        let holds = |mapped: &Mapped| (mapped.start..mapped.end).contains(&pc);
-        if let Some(mapping) = self.mappings.iter().rposition(holds)
+        if let Some(mapping) = self.mappings.iter().rposition(|mapped| mapped.holds(pc))
             && self.charges.room() > 0
         {
             let (mapping, next) = (mapping as u16, self.buckets[bucket]);

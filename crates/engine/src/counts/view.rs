@@ -74,6 +74,15 @@ impl TableView {
     }
 }
 
+impl OriginLists<'_> {
+    /// The mapping that holds `address`, which is mostly the `likely` one.
+    pub fn mapping_near(&self, address: u64, likely: u16) -> Option<u16> {
+        let holds =
+            |&number: &u16| self.mappings.get(number.into()).is_some_and(|it| it.holds(address));
+        [likely].into_iter().chain((0..self.mappings.len() as u16).rev()).find(holds)
+    }
+}
+
 impl Lists<'_> {
     /// `total`, plus what these values of the counters stand for.
     pub fn weigh(&self, counters: impl Iterator<Item = u64>, mut total: Counts) -> Counts {

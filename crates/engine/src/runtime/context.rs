@@ -252,6 +252,11 @@ impl<H: Host> Context<H> {
         if let Some(client) = &mut self.client {
             client.totals().counts += counts;
         }
+        self.limit_charges();
+    }
+
+    #[inline]
+    pub(super) fn limit_charges(&mut self) {
         if self.records_origins && self.table.origins.has_many_charges() {
             H::on_many_charges(self);
         }

@@ -52,8 +52,8 @@ pub struct Contexts {
     /// Only these are kept of each row's counts, as there may be millions of rows.
     kinds: Vec<Count>,
     counts: Vec<u64>,
-    /// By thread and context.
-    pub calls: FxHashMap<(u32, u32), u64>,
+    /// Their places are those that were called.
+    pub calls: FxHashMap<Row, u64>,
 }
 
 impl Contexts {
@@ -97,8 +97,11 @@ impl Recorder for Contexts {
         self.contexts.number((parent, call))
     }
 
-    fn add_calls(&mut self, context: u32, times: u64) {
-        *self.calls.entry((self.thread, context)).or_default() += times;
+    fn add_calls(&mut self, context: u32, target: usize, times: u64) {
+        *self
+            .calls
+            .entry(Row { thread: self.thread, context, place: target as u32 })
+            .or_default() += times;
     }
 
     fn add(&mut self, place: usize, each: &Counts, runs: &[(u32, u64)]) {

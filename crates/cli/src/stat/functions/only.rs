@@ -102,6 +102,9 @@ impl Selection {
             .iter()
             .filter(|row| selection.has(row))
             .for_each(|row| leads_in[row.context as usize] = true);
+        for context in all.calls.keys().map(|row| row.context as usize) {
+            leads_in[context] |= selection.has_context(context);
+        }
         for (context, &(parent, _)) in tree.iter().enumerate().rev() {
             leads_in[parent as usize] |= leads_in[context];
         }

@@ -58,13 +58,12 @@ impl Recorder<'_> {
             let thread = thread(&mut self, row.thread);
             self.add(thread, stack, &counts);
         }
-        for (&(number, context), &calls) in &contexts.calls {
-            if let Above { stack, entry: Some(entry), is_no_call: false, .. } =
-                above[context as usize]
-                && selection.has_context(context as usize)
-            {
-                let (frame, thread) = (self.frames(entry).chain[0], thread(&mut self, number));
-                let stack = self.builder.stack(stack, frame);
+        for (row, &calls) in &contexts.calls {
+            let Above { stack, is_no_call, .. } = above[row.context as usize];
+            if selection.has_context(row.context as usize) && !is_no_call {
+                let frame = self.frames(row.place as usize).chain[0];
+                let (stack, thread) =
+                    (self.builder.stack(stack, frame), thread(&mut self, row.thread));
                 self.builder.add_calls(thread, stack, calls);
             }
         }

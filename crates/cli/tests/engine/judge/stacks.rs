@@ -320,7 +320,7 @@ fn too_many_contexts_fold() {
     let profile = profile(&program(""), "-e flops ./program crowd");
     assert!(profile.functions().any(|function| profile.name(function) == FOLDED));
     assert_eq!(function(&profile, "crowd", "flops"), (1_001_013, 1));
-    assert_eq!(function(&profile, "leaf", "flops").0, 1_001_007);
+    assert_eq!(function(&profile, "leaf", "flops"), (1_001_007, 1_000_002));
 }
 
 fn only_some_functions() {

@@ -17,7 +17,7 @@ use super::{Context, Host, Process};
 use crate::arch::abi::RETURN_ADDRESS_BYTES;
 use crate::arch::stacks::{CELL_BYTES, Entering, Mark, Need, Site, SiteKind, Unfinished};
 use crate::arch::{Entry, Exit, Flow, Frame, Stacking};
-use crate::counts::annex::{self, Annex, Definition, ROOT, Spot};
+use crate::counts::annex::{self, Annex, Definition, FOLDED, FOLDED_CALL, ROOT, Spot};
 use crate::counts::table::COUNTERS;
 use crate::loss::Loss;
 use crate::os::memory::{Mapping, Owned};
@@ -268,22 +268,28 @@ impl<H: Host> Context<H> {
             }
         }
         let Some(callee) = self.callee(process, site, pc, stack) else { return false };
-        self.go_into(process, callee, is_counted, |calls| calls.set_node(callee));
+        self.go_into(process, (callee, pc), is_counted, |calls| calls.set_node(callee));
         true
     }
 
+    /// Counts a call of `target`, unless that `is_counted`, and has `change` take the thread to its node.
     fn go_into(
         &mut self,
         process: &mut Process<H>,
-        callee: u32,
+        (callee, target): (u32, u64),
         is_counted: bool,
         change: impl FnOnce(&mut Stack),
     ) {
         let entry = annex::Entry::calls(self.node(), callee, 1);
-        self.stacks
-            .iter_mut()
-            .filter(|_| !is_counted)
-            .for_each(|stacks| stacks.annex.log.push(entry));
+        match &mut self.stacks {
+            _ if is_counted => {}
+            Some(stacks) if callee < FOLDED => stacks.annex.log.push(entry),
+            _ => {
+                self.mapping_of(process, target);
+                self.table.origins.charge(callee, target, FOLDED_CALL, 1);
+                self.limit_charges();
+            }
+        }
         self.change_node(process, change);
         if self.stacks.as_ref().is_some_and(|stacks| stacks.annex.is_full()) {
             H::on_full_annex(self, process);
@@ -330,7 +336,7 @@ impl<H: Host> Context<H> {
     pub(super) fn enter_handler(&mut self, process: &mut Process<H>, frame: &Frame, handler: u64) {
         if self.stacks.is_some() {
             let callee = self.child(process, Way::Signal, frame.pc, handler);
-            self.go_into(process, callee, false, |calls| {
+            self.go_into(process, (callee, handler), false, |calls| {
                 calls.push(callee, frame.stack_after_handler())
             });
         }

@@ -8,13 +8,12 @@
 //!   kind that lie between. So the set of calls on a path is always right, and with it every inclusive count.
 //! - Once the tree is full, a new context is its parent's *folded* child, in which all deeper ones stay.
 
-use crate::counts::annex::{ROOT, ROWS};
+use crate::counts::annex::{FOLDED, ROOT};
 use crate::fixed::List;
 use crate::locator::Moment;
 use crate::recorder::Way;
 
-/// The folded child of a node has this added to its number, and takes no memory.
-const FOLDED: u32 = ROWS as u32 / 2;
+/// A folded node takes no memory.
 const NODES: usize = FOLDED as usize;
 /// A recursion is followed call by call while the tree is this small, and this shallow.
 const FEW_NODES: usize = 32 << 10;
