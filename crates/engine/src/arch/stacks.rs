@@ -90,6 +90,7 @@ pub enum SiteKind {
 #[derive(Clone, Copy)]
 pub struct Site {
     pub kind: SiteKind,
+    /// Its last byte, which a return address tells too.
     pub pc: u64,
     /// 0 for an indirect branch.
     pub target: u64,

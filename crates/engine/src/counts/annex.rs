@@ -31,6 +31,9 @@ pub const ROOT: u32 = 0;
 /// Added to a node, this gives its *folded* child: that of all calls from there for which the tree
 /// has no room, and of all that they lead to.
 pub const FOLDED: u32 = ROWS as u32 / 2;
+/// The cell of a call into a folded node starts with so many, and so runs out after 1,024 more. That
+/// tells the runtime where folded code is busy.
+const FOLDED_HEAD_START: u32 = 1024_u32.wrapping_neg();
 /// The kind of a charge that stands for a call within a folded node, to its address.
 pub const FOLDED_CALL: usize = Counts::KINDS;
 
@@ -89,12 +92,20 @@ impl Entry {
             purpose if purpose == Use::Landing as u32 && site == 0 => return None,
             _ if callee >= FOLDED => {
                 let number = number.wrapping_sub(site / CELL_BYTES as u32);
-                Self { node: callee, counter: number | Self::FOLDED_CALLS, times: calls }
+                let times = calls.wrapping_sub(FOLDED_HEAD_START.into());
+                Self { node: callee, counter: number | Self::FOLDED_CALLS, times }
             }
             _ => Self::calls(node, callee, calls),
         };
         (entry.times != 0).then_some(entry)
     }
+}
+
+/// The number of a direct call's site; or that of a landing, and the site that it was reached `from`.
+#[derive(Clone, Copy)]
+pub struct CallSite {
+    pub number: usize,
+    pub from: Option<u64>,
 }
 
 /// An address, and the number of its mapping in the table's origins.
@@ -170,13 +181,24 @@ impl Annex {
         }
     }
 
-    /// Has the cell at `number` lead from `node` to `callee`. That of a landing is for one `site`.
-    pub fn fill_call(&mut self, node: u32, number: usize, site: Option<u64>, callee: u32) {
-        let (row, purpose) = (self.row(node), site.map_or(Use::Call, |_| Use::Landing));
-        let site = site.unwrap_or(0);
-        let value = site << 32 | u64::from(self.row(callee).wrapping_sub(row) as u32);
+    /// The index of the cell for a call from `node`, and that cell with no callee.
+    fn call(&self, node: u32, CallSite { number, from }: CallSite) -> (usize, Cell) {
+        let (purpose, site) = from.map_or((Use::Call, 0), |site| (Use::Landing, site));
         let index = row_of(node) + number + (site / CELL_BYTES) as usize;
-        self.fill(index, Cell { value, ..Cell::empty(row, purpose) });
+        (index, Cell { value: site << 32, ..Cell::empty(self.row(node), purpose) })
+    }
+
+    /// Whether that cell was the node's until it had counted all the calls that it can.
+    pub fn has_run_out(&self, node: u32, site: CallSite) -> bool {
+        let (index, own) = self.call(node, site);
+        self.cells.get(index).is_some_and(|cell| cell.tag == own.tag + 1)
+    }
+
+    pub fn fill_call(&mut self, node: u32, site: CallSite, callee: u32) {
+        let (index, mut cell) = self.call(node, site);
+        cell.value |= u64::from(self.row(callee).wrapping_sub(self.row(node)) as u32);
+        cell.calls = if callee >= FOLDED { FOLDED_HEAD_START } else { 0 };
+        self.fill(index, cell);
     }
 
     #[inline]

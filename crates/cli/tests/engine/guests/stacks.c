@@ -150,12 +150,15 @@ FUNCTION void strides(void) { for (long i = 0; i < 50000; i++) near(), far(i); }
 FAN(fan1, leaf(1)) FAN(fan2, fan1()) FAN(fan3, fan2()) FAN(fan4, fan3()) FAN(fan5, fan4()) FAN(fan6, fan5())
 FUNCTION void late(void) { dear(); inner(); }
 FUNCTION void crowd(void) { fan6(); late(); STAY; }
+FUNCTION void toil(void) { for (int i = 0; i < 1000000; i++) cheap(); }
+FUNCTION void afterwards(void) { toil(); STAY; }
+FUNCTION void busy_after_a_crowd(void) { fan5(); afterwards(); STAY; }
 
 #define CASE(name) if (!strcmp(argv[1], #name)) name()
 int main(int argc, char **argv) {
     (void)argc, arguments = argv;
     CASE(callers); CASE(shallow); CASE(deep); CASE(recursions); CASE(tail_calls); CASE(tail_loop);
     CASE(through_a_stub); CASE(long_jumps); CASE(signals); CASE(ticking); CASE(coroutines);
-    CASE(processes); CASE(cheap); CASE(strides); CASE(crowd);
+    CASE(processes); CASE(cheap); CASE(strides); CASE(crowd); CASE(busy_after_a_crowd);
     return 0;
 }

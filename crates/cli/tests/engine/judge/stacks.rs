@@ -104,6 +104,7 @@ pub fn trials() -> Vec<Trial> {
         ("threads_and_processes_are_told_apart", threads_and_processes_are_told_apart),
         ("misses_go_to_their_context", misses_go_to_their_context),
         ("too_many_contexts_fold", too_many_contexts_fold),
+        ("busy_code_gets_out_of_a_fold", busy_code_gets_out_of_a_fold),
         ("only_some_functions", only_some_functions),
         ("only_a_name_that_matches_nothing", only_a_name_that_matches_nothing),
     ];
@@ -321,6 +322,14 @@ fn too_many_contexts_fold() {
     assert!(profile.functions().any(|function| profile.name(function) == FOLDED));
     assert_eq!(function(&profile, "crowd", "flops"), (1_001_013, 1));
     assert_eq!(function(&profile, "leaf", "flops"), (1_001_007, 1_000_002));
+}
+
+fn busy_code_gets_out_of_a_fold() {
+    let profile = profile(&program(""), "-e flops ./program busy_after_a_crowd");
+    let (flops, _) =
+        stacks(&profile, "flops", is_own)["busy_after_a_crowd;afterwards;toil;cheap;leaf"];
+    assert!((9_500_000..10_000_000).contains(&flops), "{flops}");
+    assert_eq!(function(&profile, "leaf", "flops"), (10_100_000, 1_100_000));
 }
 
 fn only_some_functions() {

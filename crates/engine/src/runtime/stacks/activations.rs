@@ -9,6 +9,8 @@
 //! Invariant: the first activation is no call. It has the node that the thread's stack was begun or
 //! resumed in, and a stack pointer that none can reach.
 
+use std::ops::Range;
+
 use super::tree::Tree;
 use crate::arch::abi::RETURN_ADDRESS_BYTES;
 use crate::arch::stacks::{Activation, Cursor};
@@ -147,6 +149,24 @@ impl Stack<'_> {
     /// Whether the return address of the top activation is on top of the stack.
     pub fn is_about_to_return(&self, stack: u64) -> bool {
         self.activations.list[self.top()].stack == stack.wrapping_add(RETURN_ADDRESS_BYTES)
+    }
+
+    /// The activations below the top that are in its folded node, with the node of the one below them.
+    pub fn folded_callers(&self) -> (Range<usize>, u32) {
+        let (top, node) = (self.top(), self.node());
+        let first = (1..top).rev().take_while(|&index| self.node_at(index) == node).last();
+        let first = first.unwrap_or(top);
+        (first..top, self.node_at(first.saturating_sub(1)))
+    }
+
+    /// Where the return address of an activation is.
+    pub fn return_slot(&self, index: usize) -> u64 {
+        self.activations.list[index].stack.wrapping_sub(RETURN_ADDRESS_BYTES)
+    }
+
+    /// Has an activation below the top go on in `node`.
+    pub fn set_caller(&mut self, index: usize, node: u32) {
+        self.activations.list[index].row = self.annex.row(node);
     }
 
     /// Suspends the activations above `index`.

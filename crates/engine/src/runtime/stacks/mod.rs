@@ -17,7 +17,7 @@ use super::{Context, Host, Process};
 use crate::arch::abi::RETURN_ADDRESS_BYTES;
 use crate::arch::stacks::{CELL_BYTES, Entering, Mark, Need, Site, SiteKind, Unfinished};
 use crate::arch::{Entry, Exit, Flow, Frame, Stacking};
-use crate::counts::annex::{self, Annex, Definition, FOLDED, FOLDED_CALL, ROOT, Spot};
+use crate::counts::annex::{self, Annex, CallSite, Definition, FOLDED, FOLDED_CALL, ROOT, Spot};
 use crate::counts::table::COUNTERS;
 use crate::loss::Loss;
 use crate::os::memory::{Mapping, Owned};
@@ -27,6 +27,9 @@ use crate::recorder::Way;
 const MARKS: usize = 4096;
 /// So much of a generated function tells it from another at its address.
 const VERSION_BYTES: usize = 128;
+
+/// With its site and its target.
+type Call = (Way, u64, u64);
 
 /// A process's part. Zeroed memory is valid.
 pub struct Shared {
@@ -176,12 +179,19 @@ impl<H: Host> Context<H> {
             Need::Callee => {
                 let Site { kind, target, .. } = stacks.site(number);
                 let from = (kind == SiteKind::Landing).then_some(self.cursor.site);
+                let cell = CallSite { number: number as usize, from };
+                let is_busy = stacks.annex.has_run_out(node, cell)
+                    && process.stacks.as_mut().is_some_and(|shared| shared.tree.is_busy_enough());
+                if is_busy && node >= FOLDED {
+                    self.unfold_callers(process);
+                }
                 let site = from.map_or(number, |site| site / CELL_BYTES);
-                let callee = self.callee(process, site, target, stack).unwrap_or(node);
-                let fill = |stacks: &mut Stacks| {
-                    stacks.annex.fill_call(node, number as usize, from, callee)
-                };
-                self.stacks.iter_mut().for_each(fill);
+                let call = self.call(process, site, target, stack);
+                let callee = call
+                    .map_or(node, |call| self.child(process, node, call, is_busy && node < FOLDED));
+                self.stacks
+                    .iter_mut()
+                    .for_each(|stacks| stacks.annex.fill_call(node, cell, callee));
             }
             Need::Room => _ = self.with_stack(process, |calls| calls.make_room(stack)),
             Need::Return => {
@@ -200,14 +210,41 @@ impl<H: Host> Context<H> {
         }
     }
 
-    /// The node to which the site with this number has led, if to a new one. The guest is at `target`.
-    fn callee(
+    /// Gives nodes to the folded calls that have led to the top activation. Their return addresses
+    /// tell their sites, and the next site the function that each has come to.
+    fn unfold_callers(&mut self, process: &mut Process<H>) -> Option<()> {
+        let (callers, mut parent) = self.with_stack(process, |calls| calls.folded_callers())?;
+        let (tree, folded_in) = (&process.stacks.as_ref()?.tree, tree::unfolded(self.node())?);
+        let mut tail_call =
+            tree.is_beyond(folded_in, parent).then(|| tree.node(folded_in).edge.target);
+        if tail_call.is_some() {
+            parent = folded_in;
+        }
+        for index in callers {
+            let slots = self
+                .with_stack(process, |calls| [index, index + 1].map(|at| calls.return_slot(at)))?;
+            // SAFETY: they are plain words.
+            let [site, next] =
+                slots.map(|slot| unsafe { sys::read::<u64>(slot) }.ok()?.checked_sub(1));
+            let (way, site) =
+                tail_call.take().map_or((Way::Call, site?), |site| (Way::TailCall, site));
+            let next = next.filter(|&next| process.regions.find(next).is_some())?;
+            let target = self.outline(process, next).function(next).unwrap_or(next);
+            parent = Some(self.child(process, parent, (way, site, target), true))
+                .filter(|&it| it < FOLDED)?;
+            self.with_stack(process, |calls| calls.set_caller(index, parent));
+        }
+        Some(())
+    }
+
+    /// The call that the site with this number has made, if any. The guest is at `target`.
+    fn call(
         &mut self,
         process: &mut Process<H>,
         site: u64,
         target: u64,
         stack: u64,
-    ) -> Option<u32> {
+    ) -> Option<Call> {
         let Site { kind, pc, .. } = self.stacks.as_ref().filter(|_| site != 0)?.site(site);
         let way = match kind {
             SiteKind::Call => Way::Call,
@@ -221,10 +258,20 @@ impl<H: Host> Context<H> {
         // Otherwise it has jumped to a part of itself that the compiler has put elsewhere.
         let is_call =
             !way.is_tail() || self.with_stack(process, |calls| calls.is_at_entry(stack))?;
-        is_call.then(|| self.child(process, way, pc, target))
+        is_call.then_some((way, pc, target))
     }
 
-    fn child(&mut self, process: &mut Process<H>, way: Way, site: u64, target: u64) -> u32 {
+    fn child(
+        &mut self,
+        process: &mut Process<H>,
+        parent: u32,
+        (way, site, target): Call,
+        is_busy: bool,
+    ) -> u32 {
+        if parent >= FOLDED && process.stacks.as_ref().is_some_and(|shared| shared.tree.wants_all())
+        {
+            return parent;
+        }
         let [is_site_plain, is_plain] =
             [site, target].map(|pc| process.regions.plain(pc).is_some());
         let version = if is_plain { 0 } else { version(target) };
@@ -234,7 +281,7 @@ impl<H: Host> Context<H> {
         let Process { stacks: Some(shared), lineage, .. } = process else { return ROOT };
         let moment = || if is_site_plain && is_plain { Default::default() } else { lineage.now() };
         let child =
-            shared.tree.child(self.node(), edge, || Novelty { moment: moment(), is_wanted });
+            shared.tree.child(parent, edge, is_busy, || Novelty { moment: moment(), is_wanted });
         if std::mem::take(&mut shared.tree.has_overflowed) {
             self.host().on_loss(Loss::TooManyContexts);
         }
@@ -267,7 +314,8 @@ impl<H: Host> Context<H> {
                 return false;
             }
         }
-        let Some(callee) = self.callee(process, site, pc, stack) else { return false };
+        let Some(call) = self.call(process, site, pc, stack) else { return false };
+        let callee = self.child(process, self.node(), call, false);
         self.go_into(process, (callee, pc), is_counted, |calls| calls.set_node(callee));
         true
     }
@@ -335,7 +383,7 @@ impl<H: Host> Context<H> {
     /// The `handler` for `frame` is about to run.
     pub(super) fn enter_handler(&mut self, process: &mut Process<H>, frame: &Frame, handler: u64) {
         if self.stacks.is_some() {
-            let callee = self.child(process, Way::Signal, frame.pc, handler);
+            let callee = self.child(process, self.node(), (Way::Signal, frame.pc, handler), false);
             self.go_into(process, (callee, handler), false, |calls| {
                 calls.push(callee, frame.stack_after_handler())
             });

@@ -6,7 +6,8 @@
 //!
 //! - A *recursive* node stands for a call that is on its path already, and for all calls of that
 //!   kind that lie between. So the set of calls on a path is always right, and with it every inclusive count.
-//! - Once the tree is full, a new context is its parent's *folded* child, in which all deeper ones stay.
+//! - Once there are many nodes, a new context is its parent's *folded* child, in which all deeper ones
+//!   stay. Only one that proves *busy* there gets a node, from then on.
 
 use crate::counts::annex::{FOLDED, ROOT};
 use crate::fixed::List;
@@ -15,13 +16,15 @@ use crate::recorder::Way;
 
 /// A folded node takes no memory.
 const NODES: usize = FOLDED as usize;
+/// So many nodes are given for the asking; and as many again within the wanted functions.
+const FREE_NODES: usize = 50_000;
+/// The rest are kept for the calls that lead into wanted functions.
+const MOST_NODES: usize = NODES - NODES / 8;
+/// With so many more busy nodes, it takes one more sign to get another.
+const BUSY_NODES_PER_SIGN: usize = 256;
 /// A recursion is followed call by call while the tree is this small, and this shallow.
-const FEW_NODES: usize = 32 << 10;
+const FEW_NODES: usize = 8 << 10;
 const SHALLOW: u16 = 128;
-/// Where only some functions are wanted, the others get no more nodes than this, and the last ones
-/// are kept for the calls that lead into them.
-const UNWANTED_NODES: usize = NODES / 2;
-const WANTED_NODES: usize = NODES - NODES / 16;
 /// An interpreter may jump from each of its functions to any other. After so many indirect jumps in
 /// a row, the next takes the place of the last.
 const JUMPS_IN_A_ROW: usize = 4;
@@ -29,6 +32,7 @@ const JUMPS_IN_A_ROW: usize = 4;
 /// What tells a node from its siblings.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Edge {
+    /// The last byte of the call or jump, or the instruction that a signal has interrupted.
     pub site: u64,
     pub target: u64,
     /// A hash of the target's code if that is generated, as other code may come to that address.
@@ -62,6 +66,11 @@ pub struct Tree {
     wants_all: bool,
     /// A call into a wanted function has found no room.
     pub has_overflowed: bool,
+    /// The nodes that were given for the asking, outside and within the wanted functions.
+    free_nodes: [usize; 2],
+    busy_nodes: usize,
+    /// Those that folded code has given of being busy, since it last got nodes.
+    signs: usize,
     buckets: List<u32, NODES>,
     nodes: List<Node, NODES>,
 }
@@ -101,11 +110,27 @@ impl Tree {
         path.take_while(|node| node % FOLDED != ROOT).map(|node| self.node(node))
     }
 
+    /// Folded code has given a sign of being busy. Returns whether it is to get nodes now.
+    pub fn is_busy_enough(&mut self) -> bool {
+        self.signs += 1;
+        let is_due =
+            self.signs > self.busy_nodes / BUSY_NODES_PER_SIGN && self.nodes.len() < MOST_NODES;
+        self.signs *= usize::from(!is_due);
+        is_due
+    }
+
+    /// Whether `node` may have come from a call of `caller`'s, by tail calls.
+    pub fn is_beyond(&self, node: u32, caller: u32) -> bool {
+        let rank = |node| (self.node(node).is_wanted, self.node(node).depth);
+        rank(node) > rank(caller)
+    }
+
     /// The node to which `edge` leads from `parent`.
     pub fn child(
         &mut self,
         mut parent: u32,
         mut edge: Edge,
+        is_busy: bool,
         describe: impl FnOnce() -> Novelty,
     ) -> u32 {
         let is_folded = unfolded(parent).is_some();
@@ -128,24 +153,34 @@ impl Tree {
                 return child;
             }
         }
-        self.add(parent, edge, describe)
+        self.add(parent, edge, is_busy, describe)
     }
 
-    fn add(&mut self, mut parent: u32, edge: Edge, describe: impl FnOnce() -> Novelty) -> u32 {
-        let is_inside = self.node(parent).is_wanted;
-        if is_inside && self.nodes.len() >= if self.wants_all { NODES } else { WANTED_NODES } {
+    fn add(
+        &mut self,
+        mut parent: u32,
+        edge: Edge,
+        is_busy: bool,
+        describe: impl FnOnce() -> Novelty,
+    ) -> u32 {
+        let (is_inside, is_crowded) = (self.node(parent).is_wanted, self.nodes.len() >= MOST_NODES);
+        let is_free = self.free_nodes[usize::from(is_inside)] < FREE_NODES;
+        let has_room = (is_free || is_busy) && !is_crowded;
+        if is_inside && !has_room {
             return parent | FOLDED;
         }
         let Novelty { moment, is_wanted } = describe();
-        if !is_inside && self.nodes.len() >= UNWANTED_NODES {
-            if !is_wanted {
-                return parent | FOLDED;
-            }
+        if !has_room && !is_wanted {
+            return parent | FOLDED;
+        }
+        if is_crowded {
             parent = ROOT | FOLDED;
             if let Some(child) = self.find(parent, &edge) {
                 return child;
             }
         }
+        self.free_nodes[usize::from(is_inside)] += usize::from(is_free);
+        self.busy_nodes += usize::from(is_busy);
         if self.nodes.room() == 0 {
             self.has_overflowed = true;
             return parent;
@@ -199,7 +234,6 @@ impl Tree {
 
 impl Edge {
     fn may_return(&self, pc: u64) -> bool {
-        self.way == Way::Signal
-            || (1..=crate::arch::MAX_INSTRUCTION).contains(&pc.wrapping_sub(self.site))
+        self.way == Way::Signal || pc == self.site.wrapping_add(1)
     }
 }

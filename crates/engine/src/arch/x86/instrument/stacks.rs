@@ -96,7 +96,7 @@ impl Emitter<'_> {
     }
 
     fn add_site(&mut self, kind: SiteKind, step: &Step) -> u32 {
-        let (number, pc) = (self.next_counter() as u32, step.pc());
+        let (number, pc) = (self.next_counter() as u32, step.end() - 1);
         let target = if step.flow.is_direct() { step.target } else { 0 };
         self.out.products.weights.push(Cost::ZERO);
         self.out.products.sites.push((number, Site { kind, pc, target }));
