@@ -105,6 +105,8 @@ pub enum Need {
     Callee,
     /// Room for another activation.
     Room,
+    /// The guest has loaded the stack pointer, and is about to make a call there.
+    Leaving,
     /// The top activation must be the one that this return ends.
     Return,
     /// The stack pointer has passed the top activation.

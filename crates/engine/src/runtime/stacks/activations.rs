@@ -27,6 +27,8 @@ const LARGE_FRAME: u64 = 64 << 10;
 #[derive(Clone, Copy, Default)]
 struct Suspension {
     stack: u64,
+    /// That of the call in which the caller runs, or 0.
+    below: u64,
     caller: u32,
     callee: u32,
 }
@@ -41,12 +43,20 @@ impl Suspensions {
         let shift = (word / SUSPENSIONS as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
         &mut self.0[word.wrapping_add(shift) as usize % SUSPENSIONS]
     }
+
+    fn find(&mut self, stack: u64) -> Option<Suspension> {
+        Some(*self.at(stack)).filter(|found| found.stack == stack && stack != 0)
+    }
 }
 
 /// Zeroed memory is valid, once it has been [begun](Stack::begin).
 pub struct Activations {
     /// The stack pointer when the first was made.
     begun_at: u64,
+    /// The stack pointers of two suspensions, or 0: that in which the first runs, and the latest
+    /// that the thread has left by a call on another stack.
+    below: u64,
+    left: u64,
     list: [Activation; ACTIVATIONS],
 }
 
@@ -111,7 +121,7 @@ impl Stack<'_> {
     /// Leaves only the first activation.
     pub fn begin(&mut self, node: u32, stack: u64) {
         self.activations.list[0] = Activation { stack: u64::MAX, row: self.annex.row(node) };
-        self.activations.begun_at = stack;
+        (self.activations.begun_at, self.activations.below) = (stack, 0);
         self.set_top(0);
     }
 
@@ -129,8 +139,20 @@ impl Stack<'_> {
 
     pub fn make_room(&mut self, stack: u64) {
         if self.top() == ACTIVATIONS - 1 {
-            self.switch(self.node(), stack);
+            self.leave(stack);
         }
+    }
+
+    /// The function that runs goes on at another `stack`, and any thread may return to its callers.
+    pub fn leave(&mut self, stack: u64) {
+        let left = self.stack_of(self.top());
+        self.switch(self.node(), stack);
+        (self.activations.below, self.activations.left) = (left, left);
+    }
+
+    /// The stack pointer by which an activation is kept, once it is suspended.
+    fn stack_of(&self, index: usize) -> u64 {
+        if index == 0 { self.activations.below } else { self.activations.list[index].stack }
     }
 
     /// Adds an activation in `node`, which ends when the stack pointer is back at `stack`.
@@ -172,9 +194,9 @@ impl Stack<'_> {
     /// Suspends the activations above `index`.
     fn unwind_to(&mut self, index: usize) {
         for above in index + 1..=self.top() {
-            let stack = self.activations.list[above].stack;
+            let (stack, below) = (self.stack_of(above), self.stack_of(above - 1));
             let (caller, callee) = (self.node_at(above - 1), self.node_at(above));
-            *self.suspensions.at(stack) = Suspension { stack, caller, callee };
+            *self.suspensions.at(stack) = Suspension { stack, below, caller, callee };
         }
         self.set_top(index);
     }
@@ -189,7 +211,7 @@ impl Stack<'_> {
         let (top, tree) = (self.top(), self.tree);
         let stack_at = |index: usize| self.activations.list[index].stack;
         let latest = |is_it: &dyn Fn(usize) -> bool| (1..=top).rev().find(|&index| is_it(index));
-        let suspension = Some(*self.suspensions.at(stack)).filter(|found| found.stack == stack);
+        let [suspension, left] = [stack, self.activations.left].map(|at| self.suspensions.find(at));
         let is_return = |callee| pc != 0 && tree.may_return(callee, pc);
         let is_in_caller = |index: usize| {
             stack.wrapping_sub(stack_at(index)) < LARGE_FRAME && stack < stack_at(index - 1)
@@ -207,14 +229,11 @@ impl Stack<'_> {
             && let Some(index) = latest(&|index| index > 1 && is_in_caller(index))
         {
             self.unwind_to(index - 1);
+        } else if may_be_unwinding && let Some(left) = left.filter(|left| is_return(left.callee)) {
+            let moved = self.follow_move(left, stack);
+            self.resume(moved);
         } else if may_be_unwinding && let Some(found) = suspension {
             self.resume(found);
-        } else if let Some(index) = latest(&|index| {
-            super::tree::unfolded(self.node_at(index)).is_none() && is_return(self.node_at(index))
-        })
-        .filter(|_| !is_near)
-        {
-            self.follow_move(index, stack);
         } else if let Some(caller) = tree.caller(self.node(), pc) {
             self.switch(caller, stack);
         } else if may_be_unwinding && top > 0 && is_in_caller(1) {
@@ -224,18 +243,26 @@ impl Stack<'_> {
         }
     }
 
-    fn resume(&mut self, Suspension { stack, caller, .. }: Suspension) {
+    fn resume(&mut self, Suspension { stack, below, caller, .. }: Suspension) {
         *self.suspensions.at(stack) = Suspension::default();
         self.switch(caller, stack);
+        (self.activations.below, self.activations.left) = (below, 0);
     }
 
-    /// The activation at `index` has returned to a copy of its stack, as after Go has grown one.
-    fn follow_move(&mut self, index: usize, stack: u64) {
-        let distance = stack.wrapping_sub(self.activations.list[index].stack);
-        for activation in &mut self.activations.list[1..index] {
-            activation.stack = activation.stack.wrapping_add(distance);
+    /// The call that the thread has `left` returns to a copy of its stack, as after Go has grown one.
+    /// Moves it there, with those below it.
+    fn follow_move(&mut self, left: Suspension, stack: u64) -> Suspension {
+        let distance = stack.wrapping_sub(left.stack);
+        let moved = |old: Suspension| {
+            let below = if old.below == 0 { 0 } else { old.below.wrapping_add(distance) };
+            Suspension { stack: old.stack.wrapping_add(distance), below, ..old }
+        };
+        let mut next = Some(left);
+        while let Some(old) = next {
+            *self.suspensions.at(old.stack) = Suspension::default();
+            next = self.suspensions.find(old.below).filter(|below| below.stack > old.stack);
+            *self.suspensions.at(moved(old).stack) = moved(old);
         }
-        self.activations.begun_at = self.activations.begun_at.wrapping_add(distance);
-        self.set_top(index - 1);
+        moved(left)
     }
 }

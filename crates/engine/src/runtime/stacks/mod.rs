@@ -194,6 +194,7 @@ impl<H: Host> Context<H> {
                     .for_each(|stacks| stacks.annex.fill_call(node, cell, callee));
             }
             Need::Room => _ = self.with_stack(process, |calls| calls.make_room(stack)),
+            Need::Leaving => _ = self.with_stack(process, |calls| calls.leave(stack)),
             Need::Return => {
                 // SAFETY: it is a plain word.
                 let pc = unsafe { sys::read::<u64>(stack) }.unwrap_or(0);

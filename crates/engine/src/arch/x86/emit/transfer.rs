@@ -144,7 +144,7 @@ impl Emitter<'_> {
             _ => {}
         }
         self.note(|point| *point = Point::in_lookup());
-        match self.on_lookup() {
+        match self.on_lookup(step) {
             Some(detour) => self.out.asm.jump(JMP, detour),
             None => self.out.asm.jump_through(self.placement.jump_table),
         }

@@ -197,8 +197,8 @@ impl Emitter<'_> {
 
     /// Where an indirect branch is to go in place of the jump table.
     #[inline]
-    pub fn on_lookup(&self) -> Option<u64> {
-        self.detour()
+    pub fn on_lookup(&self, step: &Step) -> Option<u64> {
+        self.detour(step)
     }
 
     /// A conditional jump that has only a short form has gone one way.

@@ -45,6 +45,7 @@ pub struct Progress {
     borrowed: u16,
     /// The number of the fragment's site.
     site: u32,
+    /// Its block loads the stack pointer, and then calls or jumps.
     is_switch: bool,
 }
 
@@ -106,8 +107,9 @@ impl Emitter<'_> {
 
     /// The step before which the block is best counted, and whether the flags are dead there.
     pub(super) fn plan_stacks(&mut self, block: &[Step]) -> (usize, Free) {
-        self.progress.stacks.is_switch = block.last().map(|step| step.flow)
-            == Some(Flow::IndirectJump)
+        let may_leave =
+            |step: &Step| matches!(step.flow, Flow::IndirectJump | Flow::Call | Flow::IndirectCall);
+        self.progress.stacks.is_switch = block.last().is_some_and(may_leave)
             && block.iter().any(|step| self.loads_stack_pointer(step));
         let may_destroy = |step: &Step| {
             step.overwrites_flags
@@ -136,6 +138,14 @@ impl Emitter<'_> {
 
     /// Leaving a frame by its frame pointer does not count.
     fn loads_stack_pointer(&self, step: &Step) -> bool {
+        let may_name_it = match *self.without_prefixes(step) {
+            [0x87 | 0x89 | 0x8b, modrm, ..] => modrm & 0x38 == 0x20 || modrm & 0xc7 == 0xc4,
+            [opcode, ..] => matches!(opcode, 0x5c | 0x94),
+            [] => false,
+        };
+        if !may_name_it {
+            return false;
+        }
         let instruction = self.trace.instruction(step, self.decoding);
         let operands = [instruction.op0_register(), instruction.op1_register()];
         match instruction.mnemonic() {
@@ -220,11 +230,9 @@ impl Emitter<'_> {
     }
 
     /// Where an indirect branch goes in place of the jump table, if anywhere.
-    pub(super) fn detour(&self) -> Option<u64> {
-        self.instruments
-            .stacks
-            .filter(|_| self.progress.stacks.is_switch)
-            .map(|stacking| stacking.miss)
+    pub(super) fn detour(&self, step: &Step) -> Option<u64> {
+        let is_detour = self.progress.stacks.is_switch && step.flow == Flow::IndirectJump;
+        self.instruments.stacks.filter(|_| is_detour).map(|stacking| stacking.miss)
     }
 
     /// Adds an activation, which is in the caller's row for now.
@@ -234,6 +242,9 @@ impl Emitter<'_> {
         let (top, last) = (stacking.cursor + TOP, stacking.last_activation as u32);
         self.out.asm.relative(&[0x81, 0x3d], top, &last.to_le_bytes()); // cmp dword
         self.need(JE, Need::Room, 0);
+        if self.progress.stacks.is_switch {
+            self.need(JMP, Need::Leaving, 0);
+        }
         let asm = &mut self.out.asm;
         asm.load(RCX, top);
         asm.load(RDX, stacking.cursor + ROW);
