@@ -1,14 +1,15 @@
 //! The saved form of a result. `docs/reference/formats.md` describes it; keys may be added, never
 //! removed.
 
+use std::borrow::Cow;
 use std::fmt;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use crate::os;
-use crate::profile::Profile;
+use crate::profile::{Function, Profile};
 use crate::rank::Rank;
-use crate::value::Record;
+use crate::value::{Record, without_spare_room};
 
 /// The version of the format that this release writes, and the newest that it reads.
 pub const FORMAT: u32 = 1;
@@ -87,11 +88,6 @@ fn one() -> u32 {
     1
 }
 
-/// Reads a list into a vector of just its length. One that grows starts with room for four, and a report has very many of one large record.
-fn without_spare_room<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Record>, D::Error> {
-    Ok(Box::<[Record]>::deserialize(from)?.into())
-}
-
 impl Default for Report {
     fn default() -> Self {
         Self {
@@ -122,6 +118,22 @@ impl Report {
     /// The first total of this name, among the events and then the metrics.
     pub fn get(&self, name: &str) -> Option<&Record> {
         self.events.iter().chain(&self.metrics).find(|record| record.name == name)
+    }
+
+    /// [`Report::functions`]; or where there is only a profile, its functions without their lines.
+    pub fn function_list(&self) -> Cow<'_, [Function]> {
+        match &self.profile {
+            Some(profile) if self.functions.is_empty() => profile.function_list(false).into(),
+            _ => Cow::Borrowed(&self.functions),
+        }
+    }
+
+    /// Gives a report that only lists its functions, as those of earlier releases do, the profile
+    /// of the same counts. It has no call stacks.
+    pub fn migrate(&mut self) {
+        if self.profile.is_none() && !self.functions.is_empty() {
+            self.profile = Some(Profile::of_function_list(&self.functions, self.runs.max(1)));
+        }
     }
 
     /// The saved form. It is indented unless it has a profile, whose lists are long.
@@ -184,33 +196,6 @@ pub struct Region {
     /// The regions within, in order of first appearance.
     #[serde(default)]
     pub children: Vec<Region>,
-}
-
-/// One function's share, without that of the functions it calls.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Function {
-    /// The demangled symbol.
-    pub name: String,
-    /// The program or library that holds it.
-    pub object: String,
-    /// What it counted.
-    #[serde(deserialize_with = "without_spare_room")]
-    pub events: Vec<Record>,
-    /// The same line by line, as far as there is debug information.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub lines: Vec<Line>,
-}
-
-/// One source line's share of a function. Inlined code has the line that it was written on.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Line {
-    /// The path of the source file.
-    pub file: String,
-    /// Its number there, from 1.
-    pub line: u32,
-    /// What it counted.
-    #[serde(deserialize_with = "without_spare_room")]
-    pub events: Vec<Record>,
 }
 
 /// One thread's share.

@@ -76,7 +76,8 @@ pub use {
     combine::merge::Merger,
     error::LoadError,
     features::cpu_features,
-    format::{FORMAT, Function, Interval, Line, Process, Region, Report, Thread},
+    format::{FORMAT, Interval, Process, Region, Report, Thread},
     load::Saved,
     profile::Profile,
+    profile::{Function, Line},
 };

@@ -10,7 +10,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::error::Category;
 
 use crate::error::LoadError;
-use crate::format::{FORMAT, Function, Region, Report};
+use crate::format::{FORMAT, Region, Report};
+use crate::profile::Function;
 use crate::text::{decode, in_words};
 use crate::value::{Record, Status};
 use crate::whole_file;

@@ -3,9 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 
-use crate::format::{Function, Line, Region, Report};
+use crate::format::{Region, Report};
 use crate::matching::Matcher;
 use crate::profile::Profile;
+use crate::profile::{Function, Line};
 use crate::value::{Cause, Number, Record, Spread, Status, reason, sample_variance};
 
 /// The mean of `runs`, as `hwtally stat -r` gives it: each value with its samples and their standard

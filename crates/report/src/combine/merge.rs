@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::paths::{Paths, ROOT};
 use super::sum::{RegionSums, Sums};
-use crate::format::{Function, Line, Region, Report};
+use crate::format::{Region, Report};
 use crate::profile::{Builder, MOST_STACKS};
+use crate::profile::{Function, Line};
 
 type Lines = BTreeMap<(String, u32), Sums>;
 

@@ -1,20 +1,47 @@
 //! Format 1's list of functions, which spells out every value: from a profile, and back.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
 
 use super::builder::leaves;
 use super::parts::Sums;
 use super::{Builder, Cost, FunctionId, Profile, Thread};
-use crate::format::{Function, Line, Report};
-use crate::value::{Number, Record};
+use crate::value::{Number, Record, without_spare_room};
 
 /// No run has more events than this, and a profile takes room for each in every row.
 const MOST_VALUES: usize = 256;
 
+/// One function's share, without that of the functions it calls.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Function {
+    /// The demangled symbol.
+    pub name: String,
+    /// The program or library that holds it.
+    pub object: String,
+    /// What it counted.
+    #[serde(deserialize_with = "without_spare_room")]
+    pub events: Vec<Record>,
+    /// The same line by line, as far as there is debug information.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lines: Vec<Line>,
+}
+
+/// One source line's share of a function. Inlined code has the line that it was written on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Line {
+    /// The path of the source file.
+    pub file: String,
+    /// Its number there, from 1.
+    pub line: u32,
+    /// What it counted.
+    #[serde(deserialize_with = "without_spare_room")]
+    pub events: Vec<Record>,
+}
+
 impl Profile {
-    /// The own counts of each function, the costliest first, as [`Report::functions`] lists them:
+    /// The own counts of each function, the costliest first, as [`Report::functions`](crate::Report::functions) lists them:
     /// inlined code belongs to the function that holds it, and to the line that it was written on.
     pub fn function_list(&self, with_lines: bool) -> Vec<Function> {
         let holders = self.inherited(|outer: Option<FunctionId>, stack| {
@@ -51,25 +78,11 @@ impl Profile {
         };
         all.into_iter().map(function).collect()
     }
-}
 
-impl Report {
-    /// [`Report::functions`]; or where there is only a profile, its functions without their lines.
-    pub fn function_list(&self) -> Cow<'_, [Function]> {
-        match &self.profile {
-            Some(profile) if self.functions.is_empty() => profile.function_list(false).into(),
-            _ => Cow::Borrowed(&self.functions),
-        }
-    }
-
-    /// Gives a report that only lists its functions, as those of earlier releases do, the profile
-    /// of the same counts. It has no call stacks.
-    pub fn migrate(&mut self) {
-        if self.profile.is_some() || self.functions.is_empty() {
-            return;
-        }
+    /// The profile of the counts that `functions` lists as the means of so many `runs`.
+    pub(crate) fn of_function_list(functions: &[Function], runs: u32) -> Self {
         let (mut values, mut known) = (Vec::new(), rustc_hash::FxHashSet::default());
-        for record in self.functions.iter().flat_map(|function| &function.events) {
+        for record in functions.iter().flat_map(|function| &function.events) {
             let adds_up = |leaf: &&Record| leaf.value.is_some() && !leaf.is_metric;
             if values.len() < MOST_VALUES
                 && leaves(record).iter().all(adds_up)
@@ -78,10 +91,9 @@ impl Report {
                 values.push(record.clone());
             }
         }
-        let runs = self.runs.max(1);
         let mut builder = Builder::new(&values).without_call_stacks().mean_of(runs);
         let thread = builder.thread(Thread::default());
-        for Function { name, object, events, lines } in &self.functions {
+        for Function { name, object, events, lines } in functions {
             let mut add = |line, records: &[Record]| {
                 let frame = builder.frame(name, object, line, false);
                 let stack = builder.stack(None, frame);
@@ -102,7 +114,7 @@ impl Report {
                 add(None, &rest);
             }
         }
-        self.profile = Some(builder.finish());
+        builder.finish()
     }
 }
 

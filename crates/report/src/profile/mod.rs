@@ -62,6 +62,7 @@ pub use filter::{Filter, FilterError};
 pub use fold::MOST_STACKS;
 use fold::Spared;
 pub use hot_path::Step;
+pub use listing::{Function, Line};
 pub use measure::Measure;
 use measure::{Event, Flaw, Value};
 pub use own_code::OwnLine;

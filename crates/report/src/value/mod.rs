@@ -174,3 +174,12 @@ impl Value {
         self.0.reason.as_ref()
     }
 }
+
+/// Reads a list into a vector of just its length. One that grows starts with room for four, and a
+/// report has very many of one large record.
+#[cfg(feature = "saved")]
+pub(crate) fn without_spare_room<'de, D: serde::Deserializer<'de>>(
+    from: D,
+) -> Result<Vec<Record>, D::Error> {
+    Ok(<Box<[Record]> as serde::Deserialize>::deserialize(from)?.into())
+}
