@@ -18,10 +18,10 @@ cd "$work" || exit
 
 # A collection could shrink the stacks of goroutines that wait.
 GOGC=off GOMAXPROCS=3 "$hwtally" profile -e flops -o saved.json -- ./goroutines 2>/dev/null
-"$hwtally" report saved.json --format folded >folded
+"$hwtally" report saved.json --format folded >rows
 for known in producer=60000 send=60000 consumer=600000 spinner=300000000 diver=3000; do
     awk -v name="main.${known%=*};" -v known="${known#*=}" \
-        'index($0, name) && /main\.leaf [0-9]+$/ { sum += $NF } END { print name, sum; exit sum != known }' folded
+        'index($0, name) && /main\.leaf [0-9]+$/ { sum += $NF } END { print name, sum; exit sum != known }' rows
 done
 
 for source in splitter.cpp ranks.rs; do

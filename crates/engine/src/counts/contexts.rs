@@ -106,17 +106,16 @@ impl<'a> Contexts<'a> {
             numbers[node] = recorder.context(numbers[parent], call);
         }
 
-        let mut starts = vec![0; counters + 1];
+        let (mut starts, mut callees) = (vec![0; counters + 1], vec![None; counters]);
         for &Entry { node, counter, times } in entries {
             let node = node as usize % ROWS;
             if counter == Entry::CALLS || counter == Entry::LOOPS && is_recursive[node] {
                 recorder.add_calls(numbers[node], targets[node], times);
             } else if ((counter ^ Entry::FOLDED_CALLS) as usize) < counters {
-                recorder.add_calls(
-                    numbers[node],
-                    places.of_target(counter ^ Entry::FOLDED_CALLS),
-                    times,
-                );
+                let number = counter ^ Entry::FOLDED_CALLS;
+                let target =
+                    callees[number as usize].get_or_insert_with(|| places.of_target(number));
+                recorder.add_calls(numbers[node], *target, times);
             } else if (counter as usize) < counters {
                 starts[counter as usize] += 1;
             }

@@ -120,8 +120,8 @@ impl Recorder<'_> {
     /// jump that the engine could not tell for a tail call. But a JIT may just have renamed its code.
     fn stack_in(&mut self, above: Above, place: usize) -> StackId {
         let is_elsewhere = above.entry.is_some_and(|entry| {
-            !self.are_in_one_function(entry, place)
-                && !(self.places.is_generated(entry) && self.places.is_generated(place))
+            let are_generated = self.places.is_generated(entry) && self.places.is_generated(place);
+            !are_generated && !self.are_in_one_function(entry, place)
         });
         let parent = if is_elsewhere { self.callee(above) } else { above.stack };
         self.stack(parent, place)

@@ -14,7 +14,7 @@ use std::ops::Range;
 use super::tree::Tree;
 use crate::arch::abi::RETURN_ADDRESS_BYTES;
 use crate::arch::stacks::{Activation, Cursor};
-use crate::counts::annex::{Annex, ROOT};
+use crate::counts::annex::{Annex, FOLDED, ROOT};
 
 const ACTIVATIONS: usize = 1 << 20;
 const SUSPENSIONS: usize = 2 << 20;
@@ -72,9 +72,10 @@ pub struct Arrival {
     pub stack: u64,
     /// 0 if it is not known yet.
     pub pc: u64,
-    /// It has jumped, and not to the start of a function. So it may be in the middle of a caller, as
-    /// at the handler of an exception.
-    pub may_be_unwinding: bool,
+    /// It has jumped, and not returned.
+    pub is_jump: bool,
+    /// A function starts at `pc`.
+    pub is_entry: bool,
 }
 
 /// All that it takes to change a thread's activations.
@@ -207,7 +208,9 @@ impl Stack<'_> {
     }
 
     /// Finds the function that the guest has come to, by the surest sign that there is.
-    pub fn arrive(&mut self, Arrival { stack, pc, may_be_unwinding }: Arrival) {
+    pub fn arrive(&mut self, Arrival { stack, pc, is_jump, is_entry }: Arrival) {
+        // Then it may be in the middle of a caller, as at the handler of an exception.
+        let may_be_unwinding = is_jump && !is_entry;
         let (top, tree) = (self.top(), self.tree);
         let stack_at = |index: usize| self.activations.list[index].stack;
         let latest = |is_it: &dyn Fn(usize) -> bool| (1..=top).rev().find(|&index| is_it(index));
@@ -216,15 +219,24 @@ impl Stack<'_> {
         let is_in_caller = |index: usize| {
             stack.wrapping_sub(stack_at(index)) < LARGE_FRAME && stack < stack_at(index - 1)
         };
+        // Some interpreters make calls by pushing an address, and return there from further down.
+        let near = if is_jump || is_entry { SMALL_FRAME } else { LARGE_FRAME };
         let is_near = match top {
-            0 => stack.abs_diff(self.activations.begun_at) < SMALL_FRAME,
-            _ => stack_at(top).wrapping_sub(stack) < SMALL_FRAME,
+            0 => stack.abs_diff(self.activations.begun_at) < near,
+            _ => stack_at(top).wrapping_sub(stack) < near,
         };
+        // A JIT's function may drop its arguments, or be called through code that moves them.
+        let ends_top = top > 0 && stack.abs_diff(stack_at(top)) < SMALL_FRAME && !is_entry;
 
         if let Some(index) = latest(&|index| stack_at(index) == stack) {
             self.unwind_to(index - 1);
         } else if let Some(found) = suspension.filter(|found| is_return(found.callee)) {
             self.resume(found);
+        } else if ends_top
+            && is_return(self.node())
+            && (self.node() < FOLDED || stack > stack_at(top))
+        {
+            self.unwind_to(top - 1);
         } else if may_be_unwinding
             && let Some(index) = latest(&|index| index > 1 && is_in_caller(index))
         {

@@ -199,13 +199,15 @@ impl<H: Host> Context<H> {
                 // SAFETY: it is a plain word.
                 let pc = unsafe { sys::read::<u64>(stack) }.unwrap_or(0);
                 let stack = stack.wrapping_add(RETURN_ADDRESS_BYTES);
+                let is_entry = process.regions.plain(pc).is_some()
+                    && self.outline(process, pc).starts_function(pc);
                 self.change_node(process, |calls| {
-                    calls.arrive(Arrival { stack, pc, may_be_unwinding: false });
+                    calls.arrive(Arrival { stack, pc, is_jump: false, is_entry });
                     calls.push(node, stack);
                 });
             }
             Need::Unwinding => {
-                let arrival = Arrival { stack, pc: 0, may_be_unwinding: true };
+                let arrival = Arrival { stack, pc: 0, is_jump: true, is_entry: false };
                 self.change_node(process, |calls| calls.arrive(arrival));
             }
         }
@@ -310,7 +312,7 @@ impl<H: Host> Context<H> {
             if !(is_entry
                 && self.with_stack(process, |calls| calls.is_about_to_return(stack)) == Some(true))
             {
-                let arrival = Arrival { stack, pc, may_be_unwinding: !is_entry };
+                let arrival = Arrival { stack, pc, is_jump: true, is_entry };
                 self.change_node(process, |calls| calls.arrive(arrival));
                 return false;
             }

@@ -17,11 +17,11 @@ use crate::recorder::Way;
 /// A folded node takes no memory.
 const NODES: usize = FOLDED as usize;
 /// So many nodes are given for the asking; and as many again within the wanted functions.
-const FREE_NODES: usize = 50_000;
+const FREE_NODES: usize = 40_000;
 /// The rest are kept for the calls that lead into wanted functions.
 const MOST_NODES: usize = NODES - NODES / 8;
 /// With so many more busy nodes, it takes one more sign to get another.
-const BUSY_NODES_PER_SIGN: usize = 256;
+const BUSY_NODES_PER_SIGN: usize = 32;
 /// A recursion is followed call by call while the tree is this small, and this shallow.
 const FEW_NODES: usize = 8 << 10;
 const SHALLOW: u16 = 128;
