@@ -5,7 +5,7 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 
 use super::measure::{Derived, Event, Flaw, Value};
-use super::tables::Function;
+use super::tables::FunctionNames;
 use super::{
     Cost, FOLDED, Folding, Frame, FrameId, FunctionId, Profile, StackId, StringId, Thread, ThreadId,
 };
@@ -24,7 +24,7 @@ const ROOM: usize = if cfg!(test) { 20_000 } else { 6_000_000 };
 pub struct Builder {
     pub(super) profile: Profile,
     strings: FxHashMap<String, StringId>,
-    functions: FxHashMap<Function, usize>,
+    functions: FxHashMap<FunctionNames, usize>,
     frames: FxHashMap<Frame, usize>,
     threads: FxHashMap<Thread, usize>,
     stacks: FxHashMap<(Option<StackId>, FrameId), StackId>,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::fold::Spared;
 use super::measure::{Event, Flaw, Value};
-use super::tables::{Function, Rows, Stacks};
+use super::tables::{FunctionNames, Rows, Stacks};
 use super::{Folding, Frame, Measure, Profile, StringId, Thread};
 use crate::value::Status;
 
@@ -20,7 +20,7 @@ struct Unchecked {
     values: Vec<Value>,
     threads: Vec<Thread>,
     strings: Vec<String>,
-    functions: Vec<Function>,
+    functions: Vec<FunctionNames>,
     frames: Vec<Frame>,
     stacks: Stacks,
     rows: Rows,

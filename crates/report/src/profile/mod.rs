@@ -68,7 +68,7 @@ use measure::{Event, Flaw, Value};
 pub use own_code::OwnLine;
 pub use parts::{Neighbours, Part, SourceLine};
 pub use tables::{Frame, FrameId, FunctionId, Row, StackId, StringId, Thread, ThreadId};
-use tables::{Function, Rows, Stacks};
+use tables::{FunctionNames, Rows, Stacks};
 pub use tree::{Node, Tree};
 
 use crate::value::{Record, Scope, Source};
@@ -93,7 +93,7 @@ pub struct Profile {
     values: Vec<Value>,
     threads: Vec<Thread>,
     strings: Vec<String>,
-    functions: Vec<Function>,
+    functions: Vec<FunctionNames>,
     frames: Vec<Frame>,
     stacks: Stacks,
     rows: Rows,

@@ -35,7 +35,7 @@ ids! {
 }
 
 /// A name and an object.
-pub(super) type Function = (StringId, StringId);
+pub(super) type FunctionNames = (StringId, StringId);
 
 /// A place in a function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
