@@ -5,7 +5,11 @@ use std::hash::Hash;
 
 use hwtally::command::Events;
 use hwtally_engine::{Call, Count, Counts, Recorder};
+use hwtally_report::profile::FOLDED;
 use rustc_hash::FxHashMap;
+
+/// From so many rows on, further threads are kept as one. A build runs one compiler many times.
+const MANY_ROWS: usize = 4_000_000;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Thread {
@@ -48,6 +52,7 @@ pub struct Contexts {
     pub contexts: Numbered<(u32, Option<Call>)>,
     pub threads: Numbered<Thread>,
     thread: u32,
+    most_rows: usize,
     rows: Numbered<Row>,
     /// Only these are kept of each row's counts, as there may be millions of rows.
     kinds: Vec<Count>,
@@ -57,7 +62,8 @@ pub struct Contexts {
 }
 
 impl Contexts {
-    pub fn new(events: &Events) -> Self {
+    /// Unless it `keeps_all_threads` apart, it does so only until there are many rows.
+    pub fn new(events: &Events, keeps_all_threads: bool) -> Self {
         let mut contexts = Numbered::new();
         contexts.all.push((0, None));
         let (threads, rows, kinds) = (Numbered::new(), Numbered::new(), events.counts());
@@ -65,6 +71,7 @@ impl Contexts {
             contexts,
             threads,
             thread: 0,
+            most_rows: if keeps_all_threads { usize::MAX } else { MANY_ROWS },
             rows,
             kinds,
             counts: Vec::new(),
@@ -88,9 +95,11 @@ impl Recorder for Contexts {
     fn thread(&mut self, pid: u32, tid: u32, name: &str, program: Option<usize>) {
         let is_it = |known: &Thread| (known.pid, known.tid) == (pid, tid);
         let earlier = program.is_none().then(|| self.threads.all.iter().rposition(is_it)).flatten();
-        let thread = || Thread { pid, tid, name: name.into(), program };
-        self.thread =
-            earlier.map_or_else(|| self.threads.number(thread()), |earlier| earlier as u32);
+        let mut thread = Thread { pid, tid, name: name.into(), program };
+        if self.rows.all.len() >= self.most_rows && !self.threads.all.iter().any(is_it) {
+            thread = Thread { pid: 0, tid: 0, name: FOLDED.into(), program: None };
+        }
+        self.thread = earlier.map_or_else(|| self.threads.number(thread), |earlier| earlier as u32);
     }
 
     fn context(&mut self, parent: u32, call: Option<Call>) -> u32 {
@@ -115,5 +124,33 @@ impl Recorder for Contexts {
                 *sum = sum.wrapping_add(each[kind].wrapping_mul(times));
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn late_threads_are_kept_as_one_and_lose_no_count() {
+        let reading = hwtally::Counter::new(["wall-time"]).unwrap().reading();
+        let kinds = vec![Count::Instructions];
+        let mut all =
+            Contexts { most_rows: 2, kinds, ..Contexts::new(&Events::of(&reading), false) };
+        let mut one = Counts::ZERO;
+        one[Count::Instructions] = 1;
+        for tid in [1, 2, 3, 4, 1] {
+            all.thread(1, tid, "worker", Some(0));
+            all.add(0, &one, &[(0, tid.into())]);
+        }
+        let count = |(index, row): (usize, &Row)| {
+            let mut sum = Counts::ZERO;
+            all.add_to(&mut sum, index);
+            (all.threads.all[row.thread as usize].tid, sum[Count::Instructions])
+        };
+        assert_eq!(
+            all.rows().iter().enumerate().map(count).collect::<Vec<_>>(),
+            [(1, 2), (2, 2), (0, 7)]
+        );
     }
 }

@@ -36,6 +36,8 @@ pub struct Attribution {
     is_listed: bool,
     callgrind: Option<callgrind::Output>,
     wants_stacks: bool,
+    /// The totals are wanted by thread.
+    per_thread: bool,
     /// Those of the run that is under way.
     contexts: Option<Arc<Mutex<Contexts>>>,
     /// The profile of each run, with its functions and problems. `None` if its counts were lost.
@@ -61,6 +63,7 @@ impl Attribution {
             is_listed: args.profile.is_none(),
             callgrind,
             wants_stacks: args.wants_stacks(),
+            per_thread: args.per_thread(),
             contexts: None,
             runs: Vec::new(),
         }))
@@ -68,7 +71,8 @@ impl Attribution {
 
     /// Call it before each run.
     pub fn watch(&mut self, counters: &Counters) {
-        let contexts = || Arc::new(Mutex::new(Contexts::new(&Events::of(counters.latest()))));
+        let contexts =
+            || Arc::new(Mutex::new(Contexts::new(&Events::of(counters.latest()), self.per_thread)));
         self.contexts = self.wants_stacks.then(contexts);
         let recorder = self.contexts.clone().map(|contexts| contexts as SharedRecorder);
         counters.session().inspect(|session| session.attribute(self.places.clone(), recorder));

@@ -1,9 +1,12 @@
-//! What the launcher has told a process of the files whose code it runs.
+//! What the launcher has told a process of the files whose code it runs, and so where its tail calls are.
 
 use std::ops::Range;
 
+use crate::arch::{Entry, Flow};
 use crate::fixed::List;
 use crate::locator::Boundary;
+use crate::loss::Loss;
+use crate::runtime::{Context, Host, Process};
 
 /// Zeroed memory is empty.
 pub struct Outlines {
@@ -74,5 +77,45 @@ impl Outline<'_> {
 
     pub fn is_wanted(&self, address: u64) -> bool {
         self.before(address).next().is_some_and(Boundary::is_wanted)
+    }
+}
+
+impl<H: Host> Context<H> {
+    /// Ends the process's trace where the node may change, and notes whether it does.
+    pub(in crate::runtime) fn fit_stacks(&mut self, process: &mut Process<H>) {
+        let Some(stacks) = &mut self.stacks else { return };
+        let (has_entered, pc) = (std::mem::take(&mut stacks.own.has_entered), process.trace.pc);
+        process.trace.starts_function = process.trace.entry == Entry::Indirect
+            && (has_entered || self.outline(process, pc).starts_function(pc));
+        for index in 0..process.trace.steps.len() {
+            let step = process.trace.steps[index];
+            let [target, _] = step.ways_on();
+            let is_tail_call = matches!(step.flow, Flow::Jump | Flow::Conditional)
+                && self.outline(process, target).starts_function(target)
+                && self.outline(process, step.pc()).function(step.pc()) != Some(target);
+            if is_tail_call || step.flow == Flow::Call {
+                process.trace.ends_in_tail_call = is_tail_call;
+                return process.trace.truncate(index + 1);
+            }
+        }
+    }
+
+    /// The outline of the mapping that holds `address`.
+    pub(super) fn outline<'a>(&mut self, process: &'a mut Process<H>, address: u64) -> Outline<'a> {
+        let number = self.mapping_of(process, address);
+        let mapped = self.table.origins.mappings.get(usize::from(number)).copied();
+        let (Some(mapped), Some(shared)) = (mapped, &mut process.stacks) else {
+            return Outline::default();
+        };
+        if !mapped.is_generated() && shared.outlines.lacks(mapped.version) {
+            let is_answered = H::ask_for_outline(self, number);
+            let answer =
+                self.stacks.as_ref().filter(|_| is_answered).map(|stacks| &stacks.annex.outline);
+            let has_room = shared.outlines.add(mapped.version, answer.map_or(&[], |answer| answer));
+            if !has_room || answer.is_some_and(|answer| !answer.is_whole()) {
+                self.host().on_loss(Loss::TooManyContexts);
+            }
+        }
+        shared.outlines.of(mapped.version, mapped.bias)
     }
 }
