@@ -5,9 +5,11 @@ use std::fs;
 use libtest_mimic::Trial;
 
 use super::guest::{self, Guest, with_caveats};
-use super::{Verdict, WITH_MODELS, behaves_natively, judge, trial};
+use super::{Verdict, WITH_MODELS, behaves_natively, equals_steps, judge, trial};
 
 const APPROXIMATE: &[&str] = &["approximate"];
+/// Their filters deny the calls by which the engine learns where code comes from.
+const HIDE_NEW_CODE: &[&str] = &["generated_code_under_a_list", "many_threads_under_a_list"];
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = vec![
@@ -60,9 +62,20 @@ fn declared(file: &'static str, line: &str) -> Option<Trial> {
         let guest = Guest::case(file, &case);
         match &*kind {
             "KILLED" => exact_but_for_the_last_block(&guest, status),
+            _ if HIDE_NEW_CODE.contains(&&*case) => is_exact_but_not_placed(&guest),
             _ => judge(&guest, status),
         }
     }))
+}
+
+fn is_exact_but_not_placed(guest: &Guest) -> Verdict {
+    let counted = behaves_natively(guest, 0);
+    let by_function = guest.counted(&["--by", "function"]);
+    by_function.outcome.assert_same_as(&counted.outcome);
+    assert!(by_function.gave_up(), "{}", by_function.report);
+    let (outcome, steps) = guest.stepped()?;
+    [counted, guest.counted(WITH_MODELS)].iter().for_each(|it| equals_steps(it, &outcome, &steps));
+    Ok(())
 }
 
 /// The guest behaves as it does natively, and has no counts, for a reason that has these `words`.

@@ -71,7 +71,9 @@ fn hwtally_counts_itself() -> Verdict {
     let words = "stat --source emulated -e instructions --format json -o inner.json --";
     let outer = words.split(' ').fold(Guest::new(env!("CARGO_BIN_EXE_hwtally")), Guest::arg);
     let outer = outer.arg(&program).arg("nothing");
-    assert!(outer.counted(&[]).count("instructions") > alone);
+    // A thread of the inner one may be at work as that exits, and then the total has a caveat.
+    let total = guest::event(&outer.counted(&[]).report, "instructions")["value"].as_u64();
+    assert!(total.unwrap() > alone);
     let inner = serde_json::from_slice(&fs::read(outer.path("inner.json")).unwrap()).unwrap();
     assert_eq!(guest::exact(&inner, "instructions"), alone);
     Ok(())
