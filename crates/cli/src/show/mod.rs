@@ -17,7 +17,7 @@ pub fn interval(Interval { time, elapsed, events, threads }: &Interval) -> Strin
     let ratios = ratios(events);
     let table = Table::new(events.iter().chain(&ratios), Some(*elapsed)).without_reasons();
     let seconds = *time as f64 / 1e9;
-    format!("\nat {seconds:.3} s\n{table}{}", thread_tables(threads, *elapsed))
+    format!("\nat {seconds:.3} s\n{table}{}", thread_tables(threads, Some(*elapsed)))
 }
 
 /// The events, and then the metrics.
@@ -27,12 +27,12 @@ pub fn totals(report: &Report) -> Vec<Record> {
 
 /// Everything but the intervals.
 pub fn tables(report: &Report, view: &View) -> String {
-    let mut text = thread_tables(&report.threads, report.elapsed);
+    let mut text = thread_tables(&report.threads, time_for_rates(report));
     text += &format!("\n{}\n", printable(&title(report)));
     let events = &totals(report);
     if !events.is_empty() {
         let ratios = ratios(events);
-        let table = Table::new(events.iter().chain(&ratios), Some(report.elapsed));
+        let table = Table::new(events.iter().chain(&ratios), time_for_rates(report));
         let model =
             report.model.as_ref().map(|model| format!("  modelled: with {}\n", printable(model)));
         let notes = engine_note(events) + &model.unwrap_or_default();
@@ -46,6 +46,16 @@ pub fn tables(report: &Report, view: &View) -> String {
         text.extend(report.profile.as_ref().map(|profile| profile::render(profile, view)));
     }
     text + &regions(report) + "\n"
+}
+
+/// How the phase of a report starts that was counted only in some functions.
+pub const INSIDE: &str = "inside ";
+
+/// Following calls takes several times as long as the program does, so that time gives no rate.
+fn time_for_rates(report: &Report) -> Option<u64> {
+    let has_stacks = report.profile.as_ref().is_some_and(|profile| profile.has_call_stacks());
+    let is_inside = report.phase.as_ref().is_some_and(|phase| phase.starts_with(INSIDE));
+    (!has_stacks && !is_inside).then_some(report.elapsed)
 }
 
 /// How the totals of a merged report differ between its processes.
@@ -76,9 +86,9 @@ fn engine_note(events: &[Record]) -> String {
     format!("\n  emulated: counted by hwtally's engine, with no PMU{more}\n")
 }
 
-fn thread_tables(threads: &[Thread], elapsed: u64) -> String {
+fn thread_tables(threads: &[Thread], elapsed: Option<u64>) -> String {
     let tables = |Thread { name, tid, events, regions }: &Thread| {
-        let table = Table::new(events, Some(elapsed)).without_reasons();
+        let table = Table::new(events, elapsed).without_reasons();
         format!("\nthread {tid} ({})\n{table}{}", printable(name), RegionTable(regions))
     };
     threads.iter().map(tables).collect()

@@ -131,7 +131,11 @@ impl<'a> Phases<'a> {
             late.filter(|request| !matches!(request, Request::Unknown(_)))
                 .for_each(|_| control.acknowledge());
         }
-        report.phase = self.args.phases.in_words();
+        let Self { args, .. } = self;
+        let inside = (!args.only.is_empty())
+            .then(|| format!("{}{}", crate::show::INSIDE, args.only.join(" or ")));
+        let phases = inside.into_iter().chain(args.phases.in_words());
+        report.phase = phases.reduce(|inside, phase| format!("{inside}, {phase}"));
         report.problems.extend(self.unknown.take().map(|text| {
             format!(
                 "--control ignored `{text}`, which is no command or event; send enable or disable"

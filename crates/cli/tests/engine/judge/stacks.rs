@@ -352,6 +352,7 @@ fn only_some_functions() {
             ["--only"].into_iter().chain(only.split(' ')).chain(["-e", "page-faults"]).collect();
         let counted = program("").arg(case).counted(&options);
         assert_eq!(counted.count("flops"), flops, "{only} in {case}");
+        assert_eq!(counted.report["phase"], format!("inside {}", only.replace("--only", "or")));
         assert_eq!(event(&counted.report, "page-faults")["status"], "missing");
     }
     let profile = profile(&program(""), "-e flops --only dear ./program callers");

@@ -187,9 +187,10 @@ impl Stack<'_> {
         self.activations.list[index].stack.wrapping_sub(RETURN_ADDRESS_BYTES)
     }
 
-    /// Has an activation below the top go on in `node`.
-    pub fn set_caller(&mut self, index: usize, node: u32) {
-        self.activations.list[index].row = self.annex.row(node);
+    /// Has some activations below the top go on in `node`.
+    pub fn set_callers(&mut self, callers: Range<usize>, node: u32) {
+        let row = self.annex.row(node);
+        self.activations.list[callers].iter_mut().for_each(|caller| caller.row = row);
     }
 
     /// Suspends the activations above `index`.

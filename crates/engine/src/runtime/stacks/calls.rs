@@ -74,28 +74,31 @@ impl<H: Host> Context<H> {
     }
 
     /// Gives nodes to the folded calls that have led to the top activation. Their return addresses
-    /// tell their sites, and the next site the function that each has come to.
+    /// tell their sites, and the next site the function that each has come to. One whose address a
+    /// JIT has moved becomes part of its caller.
     fn unfold_callers(&mut self, process: &mut Process<H>) -> Option<()> {
         let (callers, mut parent) = self.with_stack(process, |calls| calls.folded_callers())?;
         let (tree, folded_in) = (&process.stacks.as_ref()?.tree, tree::unfolded(self.node())?);
-        let mut tail_call =
-            tree.is_beyond(folded_in, parent).then(|| tree.node(folded_in).edge.target);
-        if tail_call.is_some() {
-            parent = folded_in;
+        // The latest call whose target is still to be found, and the first activation in it.
+        let (mut open, mut first, mut sites) = (None, callers.start, callers.start..=callers.end);
+        if tree.is_beyond(folded_in, parent) {
+            (open, parent) = (Some((Way::TailCall, tree.node(folded_in).edge.target)), folded_in);
+            sites.next();
         }
-        for index in callers {
-            let slots = self
-                .with_stack(process, |calls| [index, index + 1].map(|at| calls.return_slot(at)))?;
-            // SAFETY: they are plain words.
-            let [site, next] =
-                slots.map(|slot| unsafe { sys::read::<u64>(slot) }.ok()?.checked_sub(1));
-            let (way, site) =
-                tail_call.take().map_or((Way::Call, site?), |site| (Way::TailCall, site));
-            let next = next.filter(|&next| process.regions.find(next).is_some())?;
-            let target = self.outline(process, next).function(next).unwrap_or(next);
-            parent = Some(self.child(process, parent, (way, site, target), true))
-                .filter(|&it| it < FOLDED)?;
-            self.with_stack(process, |calls| calls.set_caller(index, parent));
+        for index in sites {
+            let slot = self.with_stack(process, |calls| calls.return_slot(index))?;
+            // SAFETY: it is a plain word.
+            let site = unsafe { sys::read::<u64>(slot) }.unwrap_or(0).wrapping_sub(1);
+            if process.regions.find(site).is_none() {
+                continue;
+            }
+            if let Some((way, from)) = open.replace((Way::Call, site)) {
+                let target = self.outline(process, site).function(site).unwrap_or(site);
+                parent = self.child(process, parent, (way, from, target), true);
+            }
+            (parent < FOLDED).then_some(())?;
+            self.with_stack(process, |calls| calls.set_callers(first..index, parent));
+            first = index;
         }
         Some(())
     }
