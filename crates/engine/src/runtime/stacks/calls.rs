@@ -75,7 +75,7 @@ impl<H: Host> Context<H> {
 
     /// Gives nodes to the folded calls that have led to the top activation. Their return addresses
     /// tell their sites, and the next site the function that each has come to. One whose address a
-    /// JIT has moved becomes part of its caller.
+    /// JIT has moved becomes part of its caller, and those that are suspended stay folded.
     fn unfold_callers(&mut self, process: &mut Process<H>) -> Option<()> {
         let (callers, mut parent) = self.with_stack(process, |calls| calls.folded_callers())?;
         let (tree, folded_in) = (&process.stacks.as_ref()?.tree, tree::unfolded(self.node())?);
@@ -95,8 +95,8 @@ impl<H: Host> Context<H> {
             if let Some((way, from)) = open.replace((Way::Call, site)) {
                 let target = self.outline(process, site).function(site).unwrap_or(site);
                 parent = self.child(process, parent, (way, from, target), true);
+                (parent < FOLDED).then_some(())?;
             }
-            (parent < FOLDED).then_some(())?;
             self.with_stack(process, |calls| calls.set_callers(first..index, parent));
             first = index;
         }
@@ -134,7 +134,9 @@ impl<H: Host> Context<H> {
         (way, site, target): Call,
         is_busy: bool,
     ) -> u32 {
-        if parent >= FOLDED && process.stacks.as_ref().is_some_and(|shared| shared.tree.wants_all())
+        if parent >= FOLDED
+            && !is_busy
+            && process.stacks.as_ref().is_some_and(|shared| shared.tree.wants_all())
         {
             return parent;
         }

@@ -134,7 +134,7 @@ impl Tree {
         describe: impl FnOnce() -> Novelty,
     ) -> u32 {
         let is_folded = unfolded(parent).is_some();
-        if is_folded && self.node(parent).is_wanted {
+        if is_folded && !is_busy && self.node(parent).is_wanted {
             return parent;
         }
         let jumps = || self.path(parent).take_while(|node| node.edge.way == Way::Jump).count();
