@@ -34,12 +34,13 @@ names() {
     "$hwtally" report named.json --format folded | awk -v name="$function" \
         '{ all += $NF } index($0, name) { own += $NF } END { print name, own / all; exit own < all / 2 }'
 }
-names equalPairs pairs.js '--perf-basic-prof --interpreted-frames-native-stack' node pairs.js
-names 'long Pairs.equalPairs(int[])' '[generated code]' '-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit' java Pairs
+# They compile on the thread that waits for the code, so that a busy machine changes no share.
+names equalPairs pairs.js '--perf-basic-prof --interpreted-frames-native-stack' node --single-threaded pairs.js
+names 'long Pairs.equalPairs(int[])' '[generated code]' '-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit' java -Xbatch Pairs
 names equalPairs '[generated code]' '-d opcache.jit_debug=0x10' php \
     -d opcache.enable_cli=1 -d opcache.jit=tracing -d opcache.jit_buffer_size=16M -d opcache.file_update_protection=0 pairs.php
 names equal_pairs pairs.py '-X perf' "$python" pairs.py
 
 # A jitdump file has the line of each instruction.
-"$hwtally" stat -e instructions --by line --format json -o lines.json -- node --perf-prof pairs.js
+"$hwtally" stat -e instructions --by line --format json -o lines.json -- node --single-threaded --perf-prof pairs.js
 jq -e '.functions[0] | .name == "equalPairs" and (.lines | max_by(.events[0].value).line | . == 5 or . == 6)' lines.json
