@@ -31,6 +31,8 @@ pub struct Geometry {
     pub(crate) dtlb: Level,
     /// The branch predictor's counters.
     pub(crate) counters: u32,
+    /// The version of the generic core whose cycles are estimated, or 0 if none are.
+    pub(crate) core: u32,
 }
 
 impl Level {
@@ -96,7 +98,16 @@ impl Geometry {
         itlb: Level::new(1536, 12, PAGE),
         dtlb: Level::new(1536, 12, PAGE),
         counters: 1 << 16,
+        core: 0,
     };
+
+    /// The generic core, with its own caches and TLBs. It is the same on every machine.
+    pub const GENERIC: Self = Self { core: 1, ..Self::COMMON };
+
+    /// Whether cycles are estimated.
+    pub fn has_core(&self) -> bool {
+        self.core != 0
+    }
 
     /// The bytes in a line of the first-level data cache, and in one of the last-level cache.
     pub fn data_lines(&self) -> [u32; 2] {
@@ -122,9 +133,15 @@ impl Geometry {
         Ok(self)
     }
 
-    fn set(&mut self, name: &str, numbers: &str) -> Result<(), String> {
-        let numbers = || numbers.split_terminator('/').map(number).collect::<Result<Vec<_>, _>>();
+    fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
+        let numbers = || value.split_terminator('/').map(number).collect::<Result<Vec<_>, _>>();
         match name {
+            "core" if value.trim() == CoreName(Self::GENERIC.core).to_string() => {
+                self.core = Self::GENERIC.core
+            }
+            "core" => {
+                return Err(format!("this version has only {}", CoreName(Self::GENERIC.core)));
+            }
             "l1i" => self.l1i = Level::cache(&numbers()?, true)?,
             "l1d" => self.l1d = Level::cache(&numbers()?, true)?,
             "l2" => self.l2 = Level::cache(&numbers()?, false)?,
@@ -137,7 +154,7 @@ impl Geometry {
                 }
                 _ => return Err("the counters must be a power of two up to 64K".into()),
             },
-            _ => return Err("the parts are l1i, l1d, l2, llc, itlb, dtlb and branch".into()),
+            _ => return Err("the parts are l1i, l1d, l2, llc, itlb, dtlb, branch and core".into()),
         }
         Ok(())
     }
@@ -169,9 +186,17 @@ impl fmt::Display for Size {
     }
 }
 
+struct CoreName(u32);
+
+impl fmt::Display for CoreName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "generic-{}", self.0)
+    }
+}
+
 impl fmt::Display for Geometry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { l1i, l1d, l2, llc, itlb, dtlb, counters } = self;
+        let Self { l1i, l1d, l2, llc, itlb, dtlb, counters, core } = self;
         for (name, cache) in [("l1i", l1i), ("l1d", l1d), ("l2", l2), ("llc", llc)] {
             let size = Size(cache.entries() * u64::from(cache.line));
             write!(f, "{name}={size}/{}/{},", cache.ways, cache.line)?;
@@ -179,7 +204,8 @@ impl fmt::Display for Geometry {
         for (name, tlb) in [("itlb", itlb), ("dtlb", dtlb)] {
             write!(f, "{name}={}/{}/{},", tlb.entries(), tlb.ways, Size(tlb.line.into()))?;
         }
-        write!(f, "branch={}", Size((*counters).into()))
+        write!(f, "branch={}", Size((*counters).into()))?;
+        if self.has_core() { write!(f, ",core={}", CoreName(*core)) } else { Ok(()) }
     }
 }
 
@@ -192,6 +218,7 @@ mod tests {
         let text = "l1i=64K/4/128,l1d=48K/12/64,l2=1280K/10/64,llc=36608K/11/64,\
             itlb=128/8/4K,dtlb=32/32/2M,branch=4K";
         assert_eq!(Geometry::COMMON.with(text).unwrap().to_string(), text);
+        assert_eq!(Geometry::COMMON.with(&Geometry::GENERIC.to_string()), Ok(Geometry::GENERIC));
         let machine = Geometry::with_own_tlbs();
         assert_eq!(Geometry::COMMON.with(&machine.to_string()), Ok(machine));
         assert_eq!(Geometry::COMMON.with(" L1D = 32KiB/8/64, dtlb=1536/12"), Ok(Geometry::COMMON));
@@ -216,6 +243,7 @@ mod tests {
             ("dtlb=64/4/1K", "the page must"),
             ("l1i=2M/8/64", "at most 1M"),
             ("branch=3000", "the counters must"),
+            ("core=generic-0", "has only generic-"),
             ("l2=1M/8/64,l2=2M/8/64", "given twice"),
         ] {
             let error = Geometry::COMMON.with(text).unwrap_err();

@@ -83,6 +83,22 @@ counts! {
     ConditionalMisses,
     /// Indirect jumps and calls that were mispredicted.
     IndirectMisses,
+    /// Changed lines that the first-level cache gave up.
+    L1WriteBacks,
+    /// Changed lines that the second-level cache gave up.
+    L2WriteBacks,
+    /// Changed lines that the last-level cache gave up.
+    LlcWriteBacks,
+    /// Cycles that the modelled core takes if nothing makes it wait.
+    ExecutionCycles,
+    /// Cycles that it waits for results which depend on each other.
+    ChainCycles,
+    /// Cycles that it loses to mispredicted branches.
+    SpeculationCycles,
+    /// Cycles that it waits for code.
+    FetchCycles,
+    /// Cycles that it waits for data which is not in the first-level cache.
+    MemoryCycles,
     /// Threads of a command that were killed, or left running, outside of a system call. The block
     /// that each was in is counted whole or not at all.
     CutShort,
@@ -98,6 +114,11 @@ impl Count {
     /// Whether it is counted only while the models are on.
     pub fn needs_models(self) -> bool {
         (EXACT_KINDS..Count::CutShort as usize).contains(&(self as usize))
+    }
+
+    /// Whether it is counted only while the models [have a core](crate::Geometry::has_core).
+    pub fn needs_core(self) -> bool {
+        (Count::ExecutionCycles as usize..Count::CutShort as usize).contains(&(self as usize))
     }
 }
 

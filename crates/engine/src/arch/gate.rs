@@ -57,6 +57,7 @@ const LAYOUT: &[usize] = &[
     offset_of!(Geometry, itlb),
     offset_of!(Geometry, dtlb),
     offset_of!(Geometry, counters),
+    offset_of!(Geometry, core),
     offset_of!(Level, sets),
     offset_of!(Level, ways),
     offset_of!(Level, line),
