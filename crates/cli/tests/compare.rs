@@ -330,3 +330,54 @@ fn a_functions_ratio_is_neither_summed_nor_taken_for_zero() {
     assert_eq!(functions.as_array().unwrap().len(), 1, "{functions}");
     assert_eq!((&functions[0]["percent"], &functions[0]["share"]), (&json!(50.0), &Value::Null));
 }
+
+/// An estimate with these parts: execution, chains, speculation, fetch and memory.
+fn estimate(parts: [u64; 5]) -> Value {
+    let modelled = |name: &str, count| with(event(name, count), json!({"status": "modelled"}));
+    let names = ["execution", "chain", "speculation", "fetch", "memory"];
+    let names = names.map(|kind| format!("estimated-{kind}-cycles"));
+    let inputs: Vec<_> = names.iter().zip(parts).map(|(name, part)| modelled(name, part)).collect();
+    let formula = format!("count(\"{}\")", names.join("\" + \""));
+    let whole = modelled("estimated-cycles", parts.iter().sum());
+    with(whole, json!({"formula": formula, "inputs": inputs}))
+}
+
+fn estimated(walk: [u64; 5], hash: [u64; 5], core: &str) -> Value {
+    let function =
+        |name, parts| json!({"name": name, "object": "app", "events": [estimate(parts)]});
+    let total = estimate(std::array::from_fn(|kind| walk[kind] + hash[kind]));
+    let functions = [function("walk", walk), function("hash", hash)];
+    with(report([total]), json!({"functions": functions, "model": format!("branch=4K{core}")}))
+}
+
+#[test]
+fn an_estimate_past_its_limit_names_the_function_and_the_kind_of_cost() {
+    let base = estimated([300, 0, 0, 0, 100], [100, 500, 0, 0, 0], ",core=generic-1");
+    let new = estimated([200, 0, 0, 0, 700], [100, 600, 0, 0, 0], ",core=generic-1");
+    let answer =
+        |format| compare(&base, &new, &format!("-l estimated-cycles=2% --format {format}"));
+    for format in ["table", "markdown"] {
+        let Answer { exit, out, .. } = answer(format);
+        let conclusion = "Past the limit: estimated-cycles +60.00% (data memory in walk).";
+        assert!(exit == 1 && out.contains(conclusion) && out.contains("by kind of cost"), "{out}");
+    }
+    let json = answer("json").json();
+    let costs = [&json["changes"][0], &json["functions"][0], &json["functions"][1]];
+    assert_eq!(costs.map(|it| &it["cost"]), ["data memory", "data memory", "dependency chains"]);
+    let parts = json["changes"][0]["parts"].as_array().unwrap().iter();
+    let differences: Vec<_> = parts.map(|part| part["difference"].as_i64().unwrap()).collect();
+    assert_eq!(differences, [-100, 100, 0, 0, 600]);
+    let csv = answer("csv").out;
+    let row = |start| csv.lines().find(|row| row.starts_with(start)).expect(&csv);
+    assert!(row("function,estimated-cycles,,hash,").ends_with(",dependency chains"));
+    assert!(row("part,estimated-memory-cycles,,,,100,700,600,").ends_with(",data memory"));
+}
+
+#[test]
+fn an_estimate_is_not_judged_across_two_cores() {
+    let of = |core| estimated([1; 5], [1; 5], core);
+    let judge = |base, new| compare(&of(base), &of(new), "-l estimated-cycles=2%");
+    judge(",core=generic-1", ",core=generic-1").expect(0, "");
+    judge(",core=generic-1", ",core=generic-2").expect(2, "two versions of the core: generic-1 in");
+    judge("", "").expect(2, "which version of the core");
+}

@@ -93,6 +93,11 @@ pub mod thread {
         Paused(std::marker::PhantomData)
     }
 
+    /// Never grows here.
+    pub fn modelled_visits() -> u64 {
+        0
+    }
+
     impl Drop for Paused {
         #[inline(always)]
         fn drop(&mut self) {}

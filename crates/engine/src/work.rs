@@ -53,8 +53,20 @@ counts! {
     Multiplies,
     /// Instructions that divide.
     Divides,
+    /// Instructions that do floating-point operations.
+    FloatInstructions,
+    /// Those of them that work on several 32-bit lanes.
+    VectorSingle,
+    /// Those of them that work on several 64-bit lanes.
+    VectorDouble,
+    /// Those of them that multiply and add in one step.
+    FusedMultiplyAdds,
     /// System calls.
     Syscalls,
+    /// Bytes in the memory operands read.
+    BytesLoaded,
+    /// Bytes in the memory operands written.
+    BytesStored,
     /// Loads that missed the first-level cache.
     L1LoadMisses,
     /// Stores that missed the first-level cache.
@@ -108,7 +120,7 @@ counts! {
 
 pub(crate) const KINDS: usize = Count::LeftRunning as usize + 1;
 /// The number of kinds that follow from the code alone. The misses come from the models.
-pub(crate) const EXACT_KINDS: usize = Count::Syscalls as usize + 1;
+pub(crate) const EXACT_KINDS: usize = Count::BytesStored as usize + 1;
 
 impl Count {
     /// Whether it is counted only while the models are on.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use hwtally_engine::Geometry;
+use hwtally_engine::{Geometry, PRESENT, Reach};
 use hwtally_report::{Reason, Scope};
 
 use crate::error::{Error, ErrorKind, error};
@@ -26,12 +26,16 @@ pub(crate) struct Settings {
     pub pass: Option<usize>,
     pub is_unlabelled: bool,
     pub is_unwatched: bool,
+    /// The events have the estimate of cycles, and the engine can give it.
+    pub estimates: bool,
 }
 
 /// The geometry of the engine's models of the caches, TLBs and branch predictor.
 #[derive(Clone, Copy)]
 pub(crate) struct ModelChoice {
     pub geometry: Geometry,
+    /// The generic core with the same changes, which will do if the thread has that already.
+    pub generic: Geometry,
     /// The user chose it.
     pub is_explicit: bool,
 }
@@ -44,12 +48,41 @@ impl Settings {
     /// Whether the engine, rather than a PMU, is to count.
     pub fn chooses_engine(&self) -> Result<bool, Error> {
         Ok(match self.source()? {
-            SourceChoice::Auto => self.machine.health() != Health::Sound,
+            SourceChoice::Auto => self.estimates || self.machine.health() != Health::Sound,
             choice => choice == SourceChoice::Emulated,
         })
     }
 
-    /// The machine's geometry, with the changes that the builder or the environment asks for.
+    /// Whether an estimate of cycles, which no PMU has, would bring in the engine.
+    pub fn allows_estimate(&self) -> Result<bool, Error> {
+        let is_allowed = match self.source()? {
+            SourceChoice::Auto => !self.is_unlabelled,
+            choice => choice == SourceChoice::Emulated,
+        };
+        Ok(is_allowed && PRESENT && self.engine_serves_target())
+    }
+
+    pub fn engine_serves_target(&self) -> bool {
+        self.cpus.is_none() && (self.reach().is_some() || self.launch().is_some())
+    }
+
+    /// Whose work the engine counts from inside this process, if that is the target's.
+    pub fn reach(&self) -> Option<Reach> {
+        match self.target {
+            Target::ThisThread => Some(Reach::Thread),
+            Target::ThisProcess => Some(Reach::Process),
+            Target::Threads(_) | Target::Processes(_) if self.papi.inherits => Some(Reach::Family),
+            _ => None,
+        }
+    }
+
+    /// How the command is to be run, if the target is one.
+    pub fn launch(&self) -> Option<&Launch> {
+        self.launch.as_ref().filter(|_| self.target == Target::Children)
+    }
+
+    /// The machine's geometry, or for an estimate the generic core's, with the changes that the
+    /// builder or the environment asks for.
     pub fn models(&self) -> Result<ModelChoice, Error> {
         let from_environment = || {
             let text = std::env::var_os("HWTALLY_CACHE").filter(|text| !text.is_empty())?;
@@ -57,11 +90,17 @@ impl Settings {
         };
         let text = self.cache.clone().or_else(from_environment);
         let own = self.machine.caches().iter().fold(Geometry::with_own_tlbs(), with_cache);
-        let geometry = text.as_ref().map_or(Ok(own), |text| own.with(text)).map_err(|what| {
-            let help = format!("--cache and HWTALLY_CACHE change parts of this machine's {own}");
-            error(ErrorKind::InvalidSetting, what).help(help)
-        })?;
-        Ok(ModelChoice { geometry, is_explicit: text.is_some() })
+        let changed = |base: Geometry, whose| {
+            text.as_ref().map_or(Ok(base), |text| base.with(text)).map_err(|what| {
+                let help = format!("--cache and HWTALLY_CACHE change parts of {whose} {base}");
+                error(ErrorKind::InvalidSetting, what).help(help)
+            })
+        };
+        let own = (!self.estimates).then(|| changed(own, "this machine's")).transpose()?;
+        let generic = changed(Geometry::GENERIC, "the generic core's")?;
+        // A core that is asked for by name comes with its own caches too.
+        let geometry = own.filter(|own| !own.has_core()).unwrap_or(generic);
+        Ok(ModelChoice { geometry, generic, is_explicit: text.is_some() })
     }
 }
 

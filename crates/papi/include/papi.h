@@ -1029,7 +1029,8 @@ int PAPI_flips_rate(int event, float *real, float *cpu, long long *count, float 
 int PAPI_flops_rate(int event, float *real, float *cpu, long long *count, float *rate);
 
 /**
- * Instructions, with real and CPU seconds, and instructions in a cycle. It needs a PMU.
+ * Instructions, with real and CPU seconds, and instructions in a cycle. It needs a PMU, or else
+ * `HWTALLY_SOURCE=emulated` for estimated cycles; the seconds are then NaN.
  */
 int PAPI_ipc(float *real, float *cpu, long long *count, float *rate);
 

@@ -68,7 +68,7 @@ impl IntegerCounter {
             "hwtally: counting by emulation, not with a PMU: the counts are exact, and times include the emulation\n",
         );
         static MODELLED: OneTimeWarning = OneTimeWarning::new(
-            "hwtally: cache, TLB and branch-miss events come from models, not from this processor\n",
+            "hwtally: cycles and misses come from models, not from this processor; those slow the program, so hwtally gives no times, and the program's own are too long\n",
         );
         EMULATED.print_if(self.is_emulated);
         MODELLED.print_if(self.is_modelled);

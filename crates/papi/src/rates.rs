@@ -2,6 +2,8 @@
 
 use std::ffi::{c_int, c_longlong};
 
+use hwtally::embed::modelled_visits;
+
 use crate::abi::*;
 use crate::clocks;
 use crate::counter::{IntegerCounter, Merge};
@@ -15,13 +17,14 @@ pub struct Rate {
     counter: IntegerCounter,
     real: c_longlong,
     cpu: c_longlong,
+    modelled_visits: u64,
 }
 
-/// The nanoseconds and counts between two rate calls.
+/// The nanoseconds and counts between two rate calls. Times under the models are NaN.
 #[derive(Default)]
 pub struct Interval {
-    pub real: c_longlong,
-    pub cpu: c_longlong,
+    pub real: f64,
+    pub cpu: f64,
     /// `PAPI_ENOEVNT` for an event that is not counted.
     pub counts: [c_longlong; 3],
 }
@@ -35,7 +38,7 @@ impl Rate {
         }?;
         let (events, real, cpu) = (events.to_vec(), clocks::real_time(), clocks::cpu_time());
         counter.start()?;
-        Ok(Self { events, counter, real, cpu })
+        Ok(Self { events, counter, real, cpu, modelled_visits: modelled_visits() })
     }
 
     pub fn empty_interval(&self) -> Interval {
@@ -47,9 +50,11 @@ impl Rate {
     pub fn interval(&mut self) -> Result<Interval> {
         self.counter.refresh()?;
         let (real, cpu) = (clocks::real_time(), clocks::cpu_time());
-        let mut interval =
-            Interval { real: real - self.real, cpu: cpu - self.cpu, ..self.empty_interval() };
-        (self.real, self.cpu) = (real, cpu);
+        let visits = modelled_visits();
+        let time = |ns| if visits == self.modelled_visits { ns as f64 } else { f64::NAN };
+        let mut interval = self.empty_interval();
+        (interval.real, interval.cpu) = (time(real - self.real), time(cpu - self.cpu));
+        (self.real, self.cpu, self.modelled_visits) = (real, cpu, visits);
         self.counter.restart();
         self.counter.merge_into(&mut interval.counts[..self.counter.length], Merge::Replace)?;
         Ok(interval)

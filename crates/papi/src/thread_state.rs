@@ -53,6 +53,12 @@ impl ThreadState {
         });
     }
 
+    /// Closes the counters of stopped sets that keep the models on. Those would slow every other
+    /// set, and their geometry may not be the one that it needs.
+    pub fn close_idle_models(&mut self) {
+        self.open_sets.retain(|set| set.is_running() || set.counter.inner.model().is_none());
+    }
+
     /// Changes a stopped set. If that fails, the set keeps its old configuration.
     pub fn change_set(
         &mut self,
@@ -73,6 +79,7 @@ impl ThreadState {
         self.close_stale(&mut library.session()?.sets);
         // The old counters may hold what the new ones need, such as the debug registers.
         self.open_sets.retain(|open_set| open_set.revision != revision);
+        self.close_idle_models();
         // Opening counters is slow, so other threads may have the lock meanwhile.
         drop(library);
         let set = EventSet::new(config);

@@ -40,7 +40,8 @@ pub struct Report {
     /// The command's exit status, or 128 plus the signal that killed it. A program that reports
     /// on itself does not know it.
     pub exit: Option<u8>,
-    /// Wall-clock nanoseconds for which counting was enabled.
+    /// Wall-clock nanoseconds for which counting was enabled, or 0 if the only run was under the
+    /// engine's models.
     #[serde(default)]
     pub elapsed: u64,
     /// The number of runs of which the values are the mean.
@@ -118,6 +119,11 @@ impl Report {
     /// The first total of this name, among the events and then the metrics.
     pub fn get(&self, name: &str) -> Option<&Record> {
         self.events.iter().chain(&self.metrics).find(|record| record.name == name)
+    }
+
+    /// The version of the core whose cycles were estimated, such as `generic-1`.
+    pub fn core(&self) -> Option<&str> {
+        Some(self.model.as_ref()?.split_once("core=")?.1)
     }
 
     /// [`Report::functions`]; or where there is only a profile, its functions without their lines.

@@ -7,6 +7,7 @@ use hwtally_report::{Number, Record, Region, Report};
 use serde::Serialize;
 
 use super::noise::{self, Runs};
+use super::parts::{self, Breakdown};
 
 /// One event or metric, among the totals or in a region.
 #[derive(Serialize)]
@@ -31,6 +32,8 @@ pub struct Change<'a> {
     #[serde(skip)]
     pub margin: Option<f64>,
     pub limits: Vec<Judgement>,
+    #[serde(flatten)]
+    pub breakdown: Breakdown,
 }
 
 /// Counts stay whole, so that one event in 2^60 shows.
@@ -124,6 +127,7 @@ impl<'a> Change<'a> {
             interval: None,
             margin: None,
             limits: Vec::new(),
+            breakdown: Breakdown::default(),
         };
         if let (Some(base), Some(new)) = (base, new)
             && let (Some(before), Some(after)) = (base.value, new.value)
@@ -134,6 +138,7 @@ impl<'a> Change<'a> {
             let share = |offset: f64| percent(difference.as_f64() + offset, before.as_f64().abs());
             change.difference = Some(difference);
             change.percent = share(0.0);
+            change.breakdown = Breakdown::between(parts::of(base), parts::of(new));
             change.margin = noise::margin(Runs::of(base), Runs::of(new));
             change.interval = change.margin.and_then(|m| Some([share(-m)?, share(m)?]));
         }

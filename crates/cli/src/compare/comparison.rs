@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::change::{self, Change, Judgement, Verdict};
 use super::functions::{self, FunctionChange};
 use super::limit::Limit;
+use super::parts;
 use super::paths::{self, PathChange};
 
 #[derive(Serialize)]
@@ -84,10 +85,22 @@ impl<'a> Comparison<'a> {
                 self.errors.push(format!("{what}; mend it and measure again"));
             }
         }
-        if !change::have_alike_models(base.report, new.report) {
+        if let [Some(before), Some(after)] = [base, new].map(|run| run.report.core())
+            && before != after
+        {
+            let cores = self.contrast(before, after);
+            let what = format!("the estimates are of two versions of the core: {cores}");
+            self.errors.push(format!("{what}; measure both with one version of hwtally"));
+        } else if !change::have_alike_models(base.report, new.report) {
             let [before, after] = [base, new].map(|run| run.report.model.as_deref().unwrap_or(""));
             let what = format!("the models differ: {}", self.contrast(before, after));
-            self.errors.push(format!("{what}; give both runs the same --cache"));
+            let remedy = match base.report.core() == new.report.core() {
+                true => "give both runs the same --cache",
+                false => {
+                    "count estimated-cycles in both runs or in neither, as it has caches of its own"
+                }
+            };
+            self.errors.push(format!("{what}; {remedy}"));
         }
         let sources = self.changes.iter().find_map(|change| {
             let source = |record: Option<&Record>| record?.value.and(record.map(|r| r.source));
@@ -170,6 +183,16 @@ impl<'a> Comparison<'a> {
             if can_judge {
                 self.warnings.extend(doubts(change, verdict));
             }
+            let has_no_functions =
+                [&self.base, &self.new].iter().all(|run| run.report.functions.is_empty());
+            if verdict == Verdict::Exceeded
+                && change.breakdown.cost.is_some()
+                && change.region.is_empty()
+                && has_no_functions
+            {
+                let remedy = "measure both with --by function to see which changed";
+                self.warnings.push(format!("the reports have no functions; {remedy}"));
+            }
             self.errors.extend(obstacles);
             self.changes[index].limits.push(Judgement { percent: limit.percent, verdict });
         }
@@ -185,7 +208,7 @@ impl<'a> Comparison<'a> {
     /// Why a limit on `change` cannot be judged.
     fn obstacles(&self, change: &Change) -> Vec<String> {
         let title = change.title();
-        let of_one = |(record, file): (Option<&Record>, &str)| match record {
+        let of_one = |(record, Run { file, report, .. }): (Option<&Record>, &Run)| match record {
             None => Some(format!("{file} does not have {title}; count it in both runs")),
             Some(Record { value: None, reason, .. }) => {
                 let reason = reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
@@ -193,11 +216,16 @@ impl<'a> Comparison<'a> {
             }
             Some(record) if record.caveats.contains(&Caveat::Perturbed) => Some(format!(
                 "{title} is perturbed in {file}: it includes the engine's work; \
-                 count it in a run of its own, without the engine's events"
+                 count it in a run of its own, without the engine's events, or add --rerun"
             )),
+            Some(record) if parts::is_estimated(record) && report.core().is_none() => {
+                Some(format!(
+                    "{file} does not say which version of the core {title} is of; measure again"
+                ))
+            }
             Some(_) => None,
         };
-        let sides = [(change.base, &self.base.file[..]), (change.new, &self.new.file[..])];
+        let sides = [(change.base, &self.base), (change.new, &self.new)];
         let mut obstacles: Vec<_> = sides.into_iter().filter_map(of_one).collect();
         if let (Some(base), Some(new), true) = (change.base, change.new, obstacles.is_empty()) {
             // Where the sources differ, so do the scopes as a rule, and that has been said.

@@ -7,6 +7,7 @@ use hwtally_report::{Function, Number, Record, Report};
 use serde::Serialize;
 
 use super::change::{Change, Difference, percent};
+use super::parts::{self, Breakdown, Parts};
 use crate::show::functions::file_name;
 
 /// One function's part in the change of one event.
@@ -22,6 +23,8 @@ pub struct FunctionChange<'a> {
     pub percent: Option<f64>,
     /// Of the change in the total, in percent; unknown if there is none, and for a metric.
     pub share: Option<f64>,
+    #[serde(flatten)]
+    pub breakdown: Breakdown,
 }
 
 /// For each total that both reports break down, the `top` functions that changed most.
@@ -47,8 +50,18 @@ pub fn most_changed<'a>(
             let difference = Difference::between(base, new);
             let of = |whole| percent(difference.as_f64(), whole);
             let (percent, share) = (of(base.as_f64()), of(total.as_f64()).filter(|_| !is_metric));
-            let share =
-                FunctionChange { event, name, object, base, new, difference, percent, share };
+            let breakdown = Breakdown::between(sums[0].parts, sums[1].parts);
+            let share = FunctionChange {
+                event,
+                name,
+                object,
+                base,
+                new,
+                difference,
+                percent,
+                share,
+                breakdown,
+            };
             let size = difference.as_f64().abs();
             (size != 0.0).then_some((size, share))
         };
@@ -83,6 +96,8 @@ struct Pairs<'a> {
 struct Sum {
     /// `None` if one of theirs is missing.
     value: Option<Number>,
+    /// `None` unless the event is an estimate.
+    parts: Option<Parts>,
     entries: usize,
 }
 
@@ -106,12 +121,15 @@ impl<'a> Pairs<'a> {
     }
 
     fn sums(&self, reports: [&Report; 2], event: &str) -> Vec<[Sum; 2]> {
-        let nothing = Sum { value: Some(Number::Count(0)), entries: 0 };
+        let nothing =
+            Sum { value: Some(Number::Count(0)), parts: Some([Number::Count(0); _]), entries: 0 };
         let mut sums = vec![[nothing; 2]; self.functions.len()];
         for (side, report) in reports.into_iter().enumerate() {
             for (function, &place) in report.functions.iter().zip(&self.places[side]) {
                 let Some(record) = find(function, event) else { continue };
-                let Sum { value, entries } = &mut sums[place][side];
+                let Sum { value, parts, entries } = &mut sums[place][side];
+                *parts =
+                    parts.zip(parts::of(record)).and_then(|(sums, more)| add_parts(sums, more));
                 (*value, *entries) = (add(*value, record.value), *entries + 1);
             }
         }
@@ -121,6 +139,13 @@ impl<'a> Pairs<'a> {
 
 fn find<'a>(function: &'a Function, event: &str) -> Option<&'a Record> {
     function.events.iter().find(|record| record.name == event)
+}
+
+fn add_parts(mut sums: Parts, more: Parts) -> Option<Parts> {
+    for (sum, more) in sums.iter_mut().zip(more) {
+        *sum = add(Some(*sum), Some(more))?;
+    }
+    Some(sums)
 }
 
 fn add(a: Option<Number>, b: Option<Number>) -> Option<Number> {

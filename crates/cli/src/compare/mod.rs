@@ -6,6 +6,7 @@ mod functions;
 mod limit;
 mod markdown;
 mod noise;
+mod parts;
 mod paths;
 mod render;
 mod table;
@@ -23,6 +24,7 @@ use limit::Limit;
 
 const EXAMPLES: &str = "\
 Limits:
+  estimated-cycles=2%           the estimate of cycles may rise by 2%
   instructions=1%               the total may rise by 1%
   ipc=-5%                       the total may fall by 5%
   instructions@parse/lex=2%     in the region lex within parse

@@ -8,6 +8,7 @@ use hwtally_report::{Number, Profile};
 use serde::Serialize;
 
 use super::change::{Change, Difference, percent};
+use super::parts::{self, Breakdown};
 
 /// A path is followed if it has so much of the largest change of any path.
 const NOTABLE: f64 = 0.1;
@@ -31,6 +32,8 @@ pub struct PathChange<'a> {
     pub calls: [u64; 2],
     /// Whether folding may have hidden some of either count.
     pub partial: bool,
+    #[serde(flatten)]
+    pub breakdown: Breakdown,
     /// The path for people: the user's own functions if it has any, and the last.
     #[serde(skip)]
     pub outline: String,
@@ -75,6 +78,7 @@ pub fn most_changed<'a>(
             let difference = Difference::between(base, new);
             let mut steps: Vec<_> = callers(&paths, at).collect();
             steps.reverse();
+            let parts = |side: usize| parts::of(&measures[side].record(&costs[side]));
             Some(PathChange {
                 event: change.name,
                 path: steps.iter().map(|step| step.name).collect(),
@@ -86,6 +90,7 @@ pub fn most_changed<'a>(
                 share: percent(difference.as_f64(), total.as_f64()),
                 calls: *calls,
                 partial: costs.iter().any(Cost::may_be_short),
+                breakdown: Breakdown::between(parts(0), parts(1)),
                 outline: outline(&steps),
             })
         };

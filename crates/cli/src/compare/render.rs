@@ -7,6 +7,7 @@ use hwtally_report::text::{Columns, printable};
 use super::change::{Change, Difference, Judgement};
 use super::comparison::Comparison;
 use super::functions::FunctionChange;
+use super::parts::PartChange;
 use super::paths::PathChange;
 use super::table::{Content, conclusion, origin, tables};
 use crate::output::{self, cell};
@@ -33,7 +34,7 @@ pub fn table(comparison: &Comparison) -> String {
     blocks.join("\n")
 }
 
-const HEADER: [&str; 19] = [
+const HEADER: [&str; 20] = [
     "kind",
     "name",
     "region",
@@ -53,6 +54,7 @@ const HEADER: [&str; 19] = [
     "source",
     "caveats",
     "cgroup",
+    "cost",
 ];
 
 pub fn csv(comparison: &Comparison) -> String {
@@ -67,7 +69,10 @@ pub fn csv(comparison: &Comparison) -> String {
     let path_rows = paths.iter().filter_map(|share| {
         Some(path_row(share, changes.iter().find(|total| total.name == share.event)?))
     });
-    let rows = value_rows.chain(function_rows).chain(path_rows);
+    let part_rows = changes
+        .iter()
+        .flat_map(|whole| whole.breakdown.parts.iter().map(move |part| part_row(part, whole)));
+    let rows = value_rows.chain(function_rows).chain(path_rows).chain(part_rows);
     output::csv([HEADER.map(String::from)].into_iter().chain(rows))
 }
 
@@ -78,7 +83,7 @@ fn number(difference: Difference) -> String {
     }
 }
 
-fn value_row(change: &Change, limit: Option<&Judgement>) -> [String; 19] {
+fn value_row(change: &Change, limit: Option<&Judgement>) -> [String; 20] {
     let Record { unit, source, cgroup, .. } = change.record();
     let records = change.base.into_iter().chain(change.new);
     let mut caveats: Vec<_> = records.flat_map(|r| &r.caveats).map(ToString::to_string).collect();
@@ -104,11 +109,23 @@ fn value_row(change: &Change, limit: Option<&Judgement>) -> [String; 19] {
         source.to_string(),
         caveats.join(" "),
         cell(cgroup.as_ref()),
+        cell(change.breakdown.cost),
     ]
 }
 
+/// A part of an estimate has the region and the pedigree of the `whole`.
+fn part_row(part: &PartChange, whole: &Change) -> [String; 20] {
+    let mut row = value_row(whole, None);
+    let [kind, name, _, _, _, base, new, difference, percent, low, high, .., cost] = &mut row;
+    (*kind, *name, *cost) = ("part".into(), part.event.into(), part.cost.into());
+    (*base, *new) = (part.base.to_string(), part.new.to_string());
+    (*difference, *percent) = (number(part.difference), cell(part.percent));
+    (*low, *high) = Default::default();
+    row
+}
+
 /// A function's counts have the pedigree of their `total`.
-fn function_row(share: &FunctionChange, total: &Change) -> [String; 19] {
+fn function_row(share: &FunctionChange, total: &Change) -> [String; 20] {
     let own = [
         "function".into(),
         share.event.into(),
@@ -124,17 +141,28 @@ fn function_row(share: &FunctionChange, total: &Change) -> [String; 19] {
     ];
     let mut row = value_row(total, None);
     row[..own.len()].clone_from_slice(&own);
+    let [.., cost] = &mut row;
+    *cost = cell(share.breakdown.cost);
     row
 }
 
 /// As a function's row, with the whole path for a name.
-fn path_row(share: &PathChange, total: &Change) -> [String; 19] {
+fn path_row(share: &PathChange, total: &Change) -> [String; 20] {
     let PathChange { event, object, base, new, difference, percent, share: part, .. } = *share;
-    let name = &share.path.join(";");
-    let function =
-        FunctionChange { event, name, object, base, new, difference, percent, share: part };
+    let (name, breakdown) = (&share.path.join(";"), share.breakdown.clone());
+    let function = FunctionChange {
+        event,
+        name,
+        object,
+        base,
+        new,
+        difference,
+        percent,
+        share: part,
+        breakdown,
+    };
     let mut row = function_row(&function, total);
-    let [kind, .., caveats, _] = &mut row;
+    let [kind, .., caveats, _, _] = &mut row;
     *kind = "path".into();
     if share.partial && !caveats.contains("partial") {
         *caveats = format!("{caveats} partial").trim_start().into();

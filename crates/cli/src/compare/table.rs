@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use hwtally_report::profile::names::file_name;
+use hwtally_report::profile::names::{file_name, shortened};
 use hwtally_report::table::pedigree;
 use hwtally_report::text::{Align, grouped};
 use hwtally_report::tree::shown;
@@ -11,6 +11,7 @@ use hwtally_report::{Number, Record};
 use super::change::{Change, Difference, Verdict};
 use super::comparison::{Comparison, Run};
 use super::functions::FunctionChange;
+use super::parts::PartChange;
 use super::paths::PathChange;
 
 pub struct Table {
@@ -62,7 +63,7 @@ impl Table {
     }
 }
 
-/// The values, then the call paths and functions of the events with a limit, or else of the first that has any.
+/// The values, the kinds of cost of estimates, then the call paths and functions of the events with a limit, or else of the first that has any.
 pub fn tables(comparison: &Comparison) -> Vec<Table> {
     use Content::{Functions, Names, Numbers, Verdicts, Words};
     let Comparison { changes, functions, paths, .. } = comparison;
@@ -78,6 +79,24 @@ pub fn tables(comparison: &Comparison) -> Vec<Table> {
         ("obtained", Words),
     ];
     let mut tables = vec![Table::new(None, columns, changes.iter().map(value_row).collect())];
+
+    let columns = [
+        ("base", Numbers),
+        ("new", Numbers),
+        ("change", Numbers),
+        ("%", Numbers),
+        ("share", Numbers),
+        ("cost", Words),
+    ];
+    // Regions are many, so only those that fail are divided.
+    let is_divided = |change: &&Change| {
+        let fails = change.limits.iter().any(|limit| limit.verdict == Verdict::Exceeded);
+        change.breakdown.cost.is_some() && (change.region.is_empty() || fails)
+    };
+    for change in changes.iter().filter(is_divided) {
+        let rows = change.breakdown.parts.iter().map(part_row).collect();
+        tables.push(Table::new(Some(format!("{} by kind of cost", change.title())), columns, rows));
+    }
 
     let changed =
         functions.iter().map(|share| share.event).chain(paths.iter().map(|path| path.event));
@@ -95,6 +114,7 @@ pub fn tables(comparison: &Comparison) -> Vec<Table> {
         ("change", Numbers),
         ("%", Numbers),
         ("share", Numbers),
+        ("mostly", Words),
         ("object", Names),
         ("function", Functions),
     ];
@@ -104,6 +124,7 @@ pub fn tables(comparison: &Comparison) -> Vec<Table> {
         ("change", Numbers),
         ("%", Numbers),
         ("share", Numbers),
+        ("mostly", Words),
         ("calls", Numbers),
         ("call path", Names),
     ];
@@ -157,26 +178,43 @@ fn remarks(change: &Change) -> String {
     remarks.join("; ")
 }
 
-fn function_row(share: &FunctionChange) -> [String; 7] {
+fn part_row(share: &PartChange) -> [String; 6] {
     [
         amount(share.base, None),
         amount(share.new, None),
         signed(share.difference, None),
         relative(share.percent),
-        share.share.map(|share| format!("{share:.1}%")).unwrap_or_default(),
+        portion(share.share),
+        share.cost.into(),
+    ]
+}
+
+fn portion(share: Option<f64>) -> String {
+    share.map(|share| format!("{share:.1}%")).unwrap_or_default()
+}
+
+fn function_row(share: &FunctionChange) -> [String; 8] {
+    [
+        amount(share.base, None),
+        amount(share.new, None),
+        signed(share.difference, None),
+        relative(share.percent),
+        portion(share.share),
+        share.breakdown.cost.unwrap_or_default().into(),
         file_name(share.object).to_owned(),
         share.name.to_owned(),
     ]
 }
 
-fn path_row(share: &PathChange) -> [String; 7] {
+fn path_row(share: &PathChange) -> [String; 8] {
     let mark = if share.partial { "≥" } else { "" };
     [
         format!("{mark}{}", amount(share.base, None)),
         format!("{mark}{}", amount(share.new, None)),
         signed(share.difference, None),
         relative(share.percent),
-        share.share.map(|share| format!("{share:.1}%")).unwrap_or_default(),
+        portion(share.share),
+        share.breakdown.cost.unwrap_or_default().into(),
         match share.calls {
             [0, 0] => String::new(),
             [base, new] if base == new => grouped(new),
@@ -225,11 +263,28 @@ pub fn notes(comparison: &Comparison) -> Vec<String> {
     warnings.chain(comparison.errors.iter().map(|error| format!("error: {error}"))).collect()
 }
 
+/// For an estimate, the kind of cost and the function that most of its change is due to.
+fn culprit(comparison: &Comparison, change: &Change) -> Option<String> {
+    let cost = change.breakdown.cost?;
+    let is_culprit = |function: &&FunctionChange| {
+        change.region.is_empty() && function.event == change.name && function.share > Some(0.0)
+    };
+    Some(match comparison.functions.iter().find(is_culprit) {
+        Some(FunctionChange { name, breakdown, .. }) => {
+            format!(" ({} in {})", breakdown.cost.unwrap_or(cost), shortened(name))
+        }
+        None => format!(" ({cost})"),
+    })
+}
+
 /// The verdict, in a sentence.
 pub fn conclusion(comparison: &Comparison) -> String {
     let with = |verdict| {
         let has = |change: &&Change| change.limits.iter().any(|limit| limit.verdict == verdict);
-        let words = |change: &Change| format!("{} {}", change.title(), relative(change.percent));
+        let words = |change: &Change| {
+            let culprit = culprit(comparison, change).unwrap_or_default();
+            format!("{} {}{culprit}", change.title(), relative(change.percent))
+        };
         comparison.changes.iter().filter(has).map(words).collect::<Vec<_>>().join(", ")
     };
     match comparison.verdict {

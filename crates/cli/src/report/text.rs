@@ -13,7 +13,8 @@ use crate::show;
 pub fn tables(results: &Results, view: &show::View) -> String {
     let mut text = String::new();
     if let Some(report) = &results.report {
-        text.extend(report.intervals.iter().map(show::interval));
+        let has_rates = report.model.is_none();
+        text.extend(report.intervals.iter().map(|interval| show::interval(interval, has_rates)));
         text += &show::tables(report, view);
         if let Some(origin) = origin(report, results.reports) {
             text.insert_str(0, &format!("{}\n", printable(&origin)));

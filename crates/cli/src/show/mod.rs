@@ -13,11 +13,13 @@ use hwtally_report::tree::{ACROSS_PROCESSES, RegionTable, across_processes, prob
 use hwtally_report::{Interval, Record, Report, Thread, ratios};
 pub use view::{View, choose_events};
 
-pub fn interval(Interval { time, elapsed, events, threads }: &Interval) -> String {
+/// Under the models, an interval's length gives no rates.
+pub fn interval(Interval { time, elapsed, events, threads }: &Interval, has_rates: bool) -> String {
+    let elapsed = has_rates.then_some(*elapsed);
     let ratios = ratios(events);
-    let table = Table::new(events.iter().chain(&ratios), Some(*elapsed)).without_reasons();
+    let table = Table::new(events.iter().chain(&ratios), elapsed).without_reasons();
     let seconds = *time as f64 / 1e9;
-    format!("\nat {seconds:.3} s\n{table}{}", thread_tables(threads, Some(*elapsed)))
+    format!("\nat {seconds:.3} s\n{table}{}", thread_tables(threads, elapsed))
 }
 
 /// The events, and then the metrics.
@@ -106,7 +108,8 @@ pub fn title(report: &Report) -> String {
         facts.push(format!("mean of {} runs", grouped(report.runs)));
     }
     facts.extend(report.passes.map(|passes| format!("in {passes} passes")));
-    if !report.events.iter().any(|record| record.name == "wall-time") {
+    let is_untimed = report.model.is_some() && report.elapsed == 0;
+    if !is_untimed && !report.events.iter().any(|record| record.name == "wall-time") {
         facts.push(format!("{:.4} s", report.elapsed as f64 / 1e9));
     }
     if let Some(exit @ 1..) = report.exit {

@@ -17,6 +17,7 @@ const EVENTS_HELP: &str = "\
 Events:
   cycles, instructions, branch-misses, L1-dcache-load-misses, ...   perf's hardware names
   loads, stores, calls, flops, syscalls, ...                        the counting engine's
+  estimated-cycles                                                  follows time, and needs no PMU
   task-clock, page-faults, context-switches, cpu-migrations, ...    the kernel's own
   wall-time, user-time, system-time, tsc                            clocks
   l2_rqsts.miss, L2_RQSTS:MISS:c=2, ...                             this processor's: hwtally list
@@ -31,19 +32,19 @@ Events:
 #[command(after_help = EVENTS_HELP)]
 #[command(group = ArgGroup::new("layout").args(["format", "field_separator", "json_output"]))]
 #[command(group = ArgGroup::new("tasks").args(["pid", "tid"]).conflicts_with_all(["all_cpus", "cpu", "cgroup"]))]
-#[command(group = ArgGroup::new("attribution").args(["by", "callgrind", "only"]).multiple(true).conflicts_with_all(["rerun", "tasks", "all_cpus", "cpu", "cgroup"]))]
+#[command(group = ArgGroup::new("attribution").args(["by", "callgrind", "only"]).multiple(true).conflicts_with_all(["tasks", "all_cpus", "cpu", "cgroup"]))]
 #[command(mut_arg("per_thread", |flag| flag.conflicts_with_all(["repeat", "cpu", "cgroup"])))]
 pub struct Args {
     /// Events to count, with commas between
     #[arg(short, long, value_name = "EVENTS")]
     pub event: Vec<String>,
-    /// Metrics, groups (cache, tlb, branch, flops, topdown, stalls) or 'name = formula', with commas between
+    /// Metrics, groups (cache, tlb, branch, flops, traffic, topdown, stalls) or 'name = formula', with commas between
     #[arg(short = 'M', long, value_name = "METRICS")]
     pub metrics: Vec<String>,
     /// Take metrics of your own from a TOML file, after those of HWTALLY_DEFINITIONS
     #[arg(long, value_name = "FILE")]
     pub definitions: Vec<PathBuf>,
-    /// If the events do not fit the PMU at once, run the command once for each pass
+    /// Run the command again for what one run cannot count: natively for times beside the engine, or in passes of the PMU
     #[arg(long, requires = "command", conflicts_with_all = ["interval_print", "per_thread"])]
     pub rerun: bool,
     /// Add data cache events; -dd adds the instruction cache and TLBs, -ddd prefetches
@@ -80,7 +81,7 @@ pub struct Args {
         long,
         value_name = "FUNCTION",
         help_heading = "Only a phase",
-        conflicts_with = "interval_print"
+        conflicts_with_all = ["interval_print", "rerun"]
     )]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub only: Vec<String>,

@@ -21,6 +21,7 @@ const SPARE_DESCRIPTORS: usize = 8;
 
 pub struct Counters {
     parts: Vec<Part>,
+    pass: usize,
     /// The names of the threads that were attached to, taken while they still live.
     names: BTreeMap<u32, String>,
     per_thread: bool,
@@ -70,8 +71,9 @@ impl Counters {
         if args.profile.is_some() {
             profile::check_events(&parts[0].latest)?;
         }
-        let uses_engine = parts[0].counter.uses_engine();
-        if args.cache.is_some() && !args.builder().chooses_engine()? {
+        // A later pass is native, but the first has been through these checks.
+        let uses_engine = parts[0].counter.uses_engine() || pass > 0;
+        if args.cache.is_some() && !uses_engine && !args.builder().chooses_engine()? {
             return Err(Failure::usage(
                 "--cache changes the engine's models, and a PMU is in use or was asked for",
                 "add --source emulated, or drop --cache",
@@ -102,6 +104,7 @@ impl Counters {
         Ok(Self {
             names,
             parts,
+            pass,
             per_thread: args.per_thread(),
             enabled_since: None,
             elapsed: Duration::ZERO,
@@ -114,6 +117,10 @@ impl Counters {
     pub fn passes(&self, args: &Args) -> usize {
         let each = self.parts.iter().map(|part| part.counter.passes());
         each.max().filter(|_| args.rerun).unwrap_or(1)
+    }
+
+    pub fn pass(&self) -> usize {
+        self.pass
     }
 
     /// Where the command is to run, if not natively.

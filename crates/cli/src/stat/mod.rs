@@ -33,6 +33,9 @@ use sink::Sink;
 const OUTLIVED: &str = "the command left a process running, whose further work is in no count; \
                         have the command wait for it";
 
+const OTHER_ENDING: &str = "the native run of --rerun ended otherwise than the counted one, and so \
+                            supplies nothing; have the command do the same each time";
+
 pub fn run(args: &Args) -> Outcome {
     if args.repeat > 1 && args.interval_print.is_some() {
         return Err(Failure::usage("-r and -I do not go together", "drop one of them"));
@@ -45,11 +48,16 @@ pub fn run(args: &Args) -> Outcome {
     let signals = Signals::catch()?;
     // A bad event or target must be found before the output file is touched.
     let mut counters = Counters::open(args, 0)?;
+    let has_native_passes = counters.session().is_some() && counters.passes(args) > 1;
+    if has_native_passes && args.phases.have_timer() {
+        let message = "-D goes by the clock, so the native run of --rerun would time other work than the engine counted";
+        return Err(Failure::usage(message, "mark the phase with -D -1 and --control"));
+    }
     let profile = Attribution::new(args)?;
     let sink = Sink::open(args)?;
     let files = args.profile.as_ref().map(profile::Files::open).transpose()?;
     let input = Input::new(args.repeat > 1 || counters.passes(args) > 1)?;
-    let mut series = Series { args, signals, phases, profile, sink, input };
+    let mut series = Series { args, has_native_passes, signals, phases, profile, sink, input };
     let progress = (args.repeat > 1).then(|| progress_bar(args.repeat));
 
     let mut runs = Vec::new();
@@ -95,6 +103,8 @@ fn progress_bar(runs: u32) -> ProgressBar {
 /// What lasts from one run of the command to the next.
 struct Series<'a> {
     args: &'a Args,
+    /// The first pass runs in the engine, and others follow.
+    has_native_passes: bool,
     signals: Signals,
     profile: Option<Attribution>,
     phases: Phases<'a>,
@@ -106,9 +116,17 @@ impl Series<'_> {
     /// Runs the command once, or with `--rerun` once for each pass. Also tells whether that was cut
     /// short, so that no run may follow.
     fn run_passes(&mut self, mut counters: Counters) -> Result<(Report, bool), Failure> {
-        let (passes, mut reports) = (counters.passes(self.args), Vec::new());
+        let (passes, mut reports) = (counters.passes(self.args), Vec::<Report>::new());
         loop {
-            let (report, ending) = self.run_once(counters)?;
+            let (mut report, ending) = self.run_once(counters)?;
+            if let Some(first) = reports.first_mut().filter(|_| self.has_native_passes) {
+                if first.exit != report.exit {
+                    first.problems.push(OTHER_ENDING.into());
+                    report = Report { exit: report.exit, ..Report::default() };
+                } else if self.input.is_repeatable() {
+                    first.elapsed = report.elapsed;
+                }
+            }
             if self.input.is_repeatable() || reports.is_empty() {
                 reports.push(report);
             }
@@ -121,12 +139,15 @@ impl Series<'_> {
     }
 
     fn run_once(&mut self, mut counters: Counters) -> Result<(Report, Ending), Failure> {
-        let Self { args, signals, phases, profile, sink, input } = self;
+        let Self { args, has_native_passes, signals, phases, profile, sink, input } = self;
+        let mut profile = profile.as_mut().filter(|_| counters.pass() == 0);
+        let model = counters.model();
         let period = args.interval_print.map(|ms| Duration::from_millis(ms.into()));
         let mut intervals: Vec<Interval> = Vec::new();
         let mut previous = 0;
 
-        let regions = Regions::expect(args, counters.session().is_some());
+        let pass = has_native_passes.then_some(counters.pass());
+        let regions = Regions::expect(args, counters.session().is_some(), pass);
         profile.iter_mut().for_each(|profile| profile.watch(&counters));
         let stdin = input.begin_run()?;
         let start = Instant::now();
@@ -143,7 +164,7 @@ impl Series<'_> {
                 let time = start.elapsed().as_nanos() as u64;
                 let (events, threads) = counters.since_last_read();
                 let interval = Interval { time, elapsed: time - previous, events, threads };
-                match render::interval(args, &interval, previous == 0) {
+                match render::interval(args, &interval, previous == 0, model.is_none()) {
                     Some(text) => sink.write(&text),
                     None => intervals.push(interval),
                 }
@@ -178,13 +199,13 @@ impl Series<'_> {
             command,
             target,
             exit,
-            elapsed: counters.elapsed(),
+            elapsed: if model.is_some() { 0 } else { counters.elapsed() },
+            model,
             events,
             threads,
             intervals,
             ..Report::default()
         };
-        report.model = counters.model();
         profile.iter_mut().try_for_each(|profile| profile.add(&counters, &mut report))?;
         phases.end_run(&mut report);
         if hwtally::command::was_outlived(counters.latest()) {

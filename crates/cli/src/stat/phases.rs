@@ -35,6 +35,11 @@ impl Args {
         self.delay.unwrap_or(0) == 0
     }
 
+    /// Whether the clock decides when counting starts.
+    pub fn have_timer(&self) -> bool {
+        self.delay > Some(0)
+    }
+
     /// The part of a run that is counted, in words, unless that is all of it.
     fn in_words(&self) -> Option<String> {
         match (self.delay, &self.control) {

@@ -18,7 +18,7 @@ use crate::show::View;
 const EVENTS_HELP: &str = "\
 Events:
   instructions, branches, loads, stores, calls, flops, syscalls, ...   counted exactly
-  branch-misses, L1-dcache-load-misses, cache-misses, ...              modelled
+  estimated-cycles, branch-misses, L1-dcache-load-misses, ...          modelled
   l1d_mpki, branch_miss_ratio, ...                                     metrics of those";
 
 #[derive(clap::Args)]
@@ -27,7 +27,7 @@ pub struct Args {
     /// The engine's events to count, with commas between [default: instructions]
     #[arg(short, long, value_name = "EVENTS")]
     event: Vec<String>,
-    /// Metrics, groups (cache, tlb, branch, flops) or 'name = formula', with commas between
+    /// Metrics, groups (cache, tlb, branch, flops, traffic, topdown) or 'name = formula', with commas between
     #[arg(short = 'M', long, value_name = "METRICS")]
     metrics: Vec<String>,
     /// Take metrics of your own from a TOML file, after those of HWTALLY_DEFINITIONS

@@ -16,9 +16,13 @@ pub struct Regions {
 
 impl Regions {
     /// Makes ready for one run of the command, if there is one.
-    pub fn expect(args: &Args, in_engine: bool) -> Option<Self> {
+    ///
+    /// There is a `pass` if native runs follow that in the engine. All ask for the same values.
+    pub fn expect(args: &Args, in_engine: bool, pass: Option<usize>) -> Option<Self> {
         args.command.first()?;
+        let in_engine = in_engine || pass.is_some();
         let mut request = Request::default();
+        request.pass = pass;
         request.definitions = args.definitions.iter().flat_map(std::path::absolute).collect();
         request.events.clone_from(&args.event);
         request.metrics.clone_from(&args.metrics);

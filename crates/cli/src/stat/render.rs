@@ -7,7 +7,12 @@ use crate::output::Format;
 use crate::show::{self, csv};
 
 /// The text of an interval that has just ended. `None` if the format keeps it for the report.
-pub fn interval(args: &Args, interval: &Interval, is_first: bool) -> Option<String> {
+pub fn interval(
+    args: &Args,
+    interval: &Interval,
+    is_first: bool,
+    has_rates: bool,
+) -> Option<String> {
     let Interval { time, elapsed, events, threads } = interval;
     match args.format {
         _ if args.uses_perf_layout() => {
@@ -16,7 +21,7 @@ pub fn interval(args: &Args, interval: &Interval, is_first: bool) -> Option<Stri
         Format::Json => None,
         Format::Csv if is_first => Some(csv::header() + &csv::interval(interval)),
         Format::Csv => Some(csv::interval(interval)),
-        Format::Table => Some(show::interval(interval)),
+        Format::Table => Some(show::interval(interval, has_rates)),
     }
 }
 

@@ -28,6 +28,7 @@ crate::tests! {
     stat_collects_the_regions_of_all_processes,
     stat_and_regions_both_count_instructions needs instructions,
     stat_gives_the_mean_of_regions_over_runs,
+    regions_under_the_models_have_times_only_from_a_native_run needs engine,
 }
 
 pub fn program(name: &str, events: &str) -> Command {
@@ -330,4 +331,17 @@ fn stat_gives_the_mean_of_regions_over_runs() {
     let zebra = &report["regions"][0]["children"][0];
     assert_region(zebra, 3, 900, 900);
     assert_eq!(zebra["events"][0]["samples"].as_array().unwrap().len(), 3);
+}
+
+fn regions_under_the_models_have_times_only_from_a_native_run() {
+    let time = |flags: &str| {
+        let flags = format!("--source emulated --format json -d {flags}");
+        let report = json(&under_stat(&flags, "spins").output().unwrap());
+        let values = report["regions"][0]["events"].as_array().unwrap();
+        assert!(values[0]["value"].as_u64() > Some(0), "{report}");
+        values[1].clone()
+    };
+    let (slowed, native) = (time(""), time("--rerun"));
+    assert!(slowed["reason"].as_str().unwrap().contains("--rerun"), "{slowed}");
+    assert!(native["value"].as_u64() > Some(0) && native["caveats"][0].is_null(), "{native}");
 }

@@ -12,7 +12,7 @@ use crate::work::{Count, Counts, Totals};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gate {
-    /// Asks whether this thread is counted as part of a command.
+    /// Asks whether this thread is counted as part of a command, and has the models on there.
     Detect,
     /// The library's own work ends. Starts adding to its [`Totals`], if it has an interval open.
     Enter,
@@ -40,7 +40,7 @@ impl Census {
 }
 
 /// Raise it when a gate changes its meaning or its registers, which no layout shows.
-const PROTOCOL: usize = 2;
+const PROTOCOL: usize = 3;
 
 const LAYOUT: &[usize] = &[
     PROTOCOL,

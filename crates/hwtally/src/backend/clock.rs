@@ -23,6 +23,7 @@ enum Timer {
     Wall { since: Instant },
     Timestamp,
     Usage(Who),
+    ModelledVisits,
 }
 
 impl Reader {
@@ -36,6 +37,7 @@ impl Reader {
         match self.timer {
             Timer::Wall { since } => words[self.at] = since.elapsed().as_nanos() as u64,
             Timer::Timestamp => words[self.at] = register::timestamp(),
+            Timer::ModelledVisits => words[self.at] = hwtally_engine::thread::modelled_visits(),
             Timer::Usage(who) => {
                 // A child's usage appears all at once, when it has been waited for.
                 let known = who != Who::Children || moment == Moment::Edge;
@@ -92,7 +94,7 @@ impl Clocks {
                 })
             }
         };
-        Entry { blank: Record { scope, unit, ..blank(event, Source::Clock) }, recipe }
+        Entry::new(Record { scope, unit, ..blank(event, Source::Clock) }, recipe)
     }
 
     /// Takes a `missing` kernel event from the usage accounts, where they have it.
@@ -115,7 +117,12 @@ impl Clocks {
         if counts_faults && self.who == Some(Who::Children) {
             blank.caveat(Caveat::Approximate);
         }
-        Entry { blank, recipe }
+        Entry::new(blank, recipe)
+    }
+
+    /// Where the word is that grows when the thread runs under the engine's models.
+    pub fn modelled_visits(&mut self, layout: &mut Layout) -> usize {
+        self.place(Timer::ModelledVisits, 1, layout)
     }
 
     fn word(&mut self, timer: Timer, layout: &mut Layout) -> Recipe {

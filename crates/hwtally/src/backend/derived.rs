@@ -13,5 +13,5 @@ pub(super) fn entry(event: &Event, compound: &Compound) -> Entry {
         None => (Source::Mixed, Recipe::Formula(derived)),
     };
     let formula = Some(compound.derived.formula.to_string());
-    Entry { blank: Record { unit, formula, is_metric, ..blank(event, source) }, recipe }
+    Entry::new(Record { unit, formula, is_metric, ..blank(event, source) }, recipe)
 }

@@ -17,7 +17,7 @@ use hwtally_report::{Caveat, Record, Scope, Source};
 use crate::error::Error;
 use crate::event::{Event, Kind, Modes};
 use crate::layout::fast_path::FastPath;
-use crate::layout::{Entry, Layout, Recipe};
+use crate::layout::{Entry, Layout, Recipe, times};
 use crate::settings::Settings;
 use crate::target::Target;
 
@@ -28,7 +28,7 @@ pub(crate) fn open(events: &[Event], settings: &Settings) -> Result<(Layout, Rea
     let events = &mut events.to_vec();
     narrow(events, settings.papi.scope);
     engine::claim(events, settings)?;
-    layout.passes = perf::passes::arrange(events, settings);
+    layout.passes = arrange_passes(events, settings);
     let models = engine::models(events, settings)?;
     let engine = engine::open(events, settings, models, &mut layout);
     let kernel = perf::open(events, settings, &mut layout)?;
@@ -62,15 +62,14 @@ pub(crate) fn open(events: &[Event], settings: &Settings) -> Result<(Layout, Rea
         layout.entries.push(entry);
     }
     layout.visible = events.iter().filter(|event| !event.is_hidden).count();
+    withhold_slowed_times(settings, &mut clocks, &mut layout);
     layout.fast_paths = layout.entries.iter().map(FastPath::of).collect();
 
     let watch = dropped::open(events, settings, &mut clocks, &mut layout);
     let engine = engine.ok().flatten();
     if engine.is_some() {
         engine::mark_perturbed(&mut layout);
-    } else if crate::sys::has_engine()
-        && matches!(settings.target, Target::ThisThread | Target::ThisProcess)
-    {
+    } else if may_meet_engine(settings) {
         layout.engine_visits = Some(layout.reserve(1));
     }
     let readers = Readers::new(
@@ -81,6 +80,32 @@ pub(crate) fn open(events: &[Event], settings: &Settings) -> Result<(Layout, Rea
         layout.engine_visits,
     );
     Ok((layout, readers))
+}
+
+/// Tells how many passes it takes to count everything.
+fn arrange_passes(events: &mut Vec<Event>, settings: &Settings) -> usize {
+    let needs_native_run = events.iter().any(|e| matches!(e.kind, Kind::Clock(_) | Kind::Perf(_)));
+    let of_engine = engine::take_first_pass(events, settings);
+    // In the engine's pass, none of the PMU's is chosen.
+    let chosen = settings.pass.map(|pass| pass.checked_sub(of_engine).unwrap_or(usize::MAX));
+    let native = perf::passes::arrange(events, chosen, settings);
+    if needs_native_run { of_engine + native } else { 1 }
+}
+
+/// Whether someone else's use of the engine can reach the target.
+fn may_meet_engine(settings: &Settings) -> bool {
+    crate::sys::has_engine() && matches!(settings.target, Target::ThisThread | Target::ThisProcess)
+}
+
+/// Makes the times missing: always under the counter's own models, or else in the intervals that
+/// meet someone else's.
+fn withhold_slowed_times(settings: &Settings, clocks: &mut clock::Clocks, layout: &mut Layout) {
+    if layout.model.is_some() {
+        layout.times().for_each(|time| time.recipe = Recipe::Missing(times::slowed()));
+    } else if may_meet_engine(settings) && layout.times().next().is_some() {
+        let at = clocks.modelled_visits(layout);
+        layout.times().for_each(|time| time.modelled_visits = Some(at));
+    }
 }
 
 /// Gives `scope` to the events that name none and can tell the levels apart.

@@ -53,7 +53,7 @@ impl Builder {
 
     /// Changes the caches, TLBs and branch predictor behind [modelled](crate::Status::Modelled)
     /// values, which are this machine's unless the environment variable `HWTALLY_CACHE` says
-    /// otherwise. A cache is `SIZE/WAYS/LINE`; the parts are `l1i`, `l1d`, `l2` and `llc`, then
+    /// otherwise; beside `estimated-cycles`, they are those of its generic core. A cache is `SIZE/WAYS/LINE`; the parts are `l1i`, `l1d`, `l2` and `llc`, then
     /// `itlb` and `dtlb` as `ENTRIES/WAYS/PAGE`, and `branch` as `COUNTERS`. An impossible
     /// geometry is an error of [`build`](Self::build).
     ///
@@ -110,7 +110,8 @@ impl Builder {
     }
 
     /// Counts only the PMU's events of one pass, so that none is multiplexed. The first is 0, and
-    /// [`Counter::passes`] tells how many there are.
+    /// [`Counter::passes`] tells how many there are. The engine's events have the first to themselves,
+    /// so that the others are counted natively.
     pub fn pass(mut self, pass: usize) -> Self {
         self.settings.pass = Some(pass);
         self
@@ -157,7 +158,7 @@ impl Builder {
     /// # Errors
     /// If an event is ill-formed or unknown.
     pub fn check(&self, list: &str) -> Result<(), Error> {
-        event::request([list], &self.settings).map(drop)
+        event::request([list], &mut self.settings.clone()).map(drop)
     }
 
     /// Opens a counter. Each string is one event or a list, as `hwtally stat -e` takes it.
@@ -165,8 +166,8 @@ impl Builder {
     /// # Errors
     /// If an event is ill-formed or unknown, or the target does not exist. An event that cannot
     /// be counted here is no error: its value will be missing, with the reason.
-    pub fn build(self, events: impl IntoIterator<Item: AsRef<str>>) -> Result<Counter, Error> {
+    pub fn build(mut self, events: impl IntoIterator<Item: AsRef<str>>) -> Result<Counter, Error> {
         let _paused = pause();
-        Counter::open(event::request(events, &self.settings)?, self.settings)
+        Counter::open(event::request(events, &mut self.settings)?, self.settings)
     }
 }

@@ -7,19 +7,20 @@ use crate::machine::{Machine, online_cpus};
 use crate::sys;
 
 /// `docs/reference/metrics.md` says what each is.
-const NAMES: [&str; 8] = [
+const NAMES: [&str; 9] = [
     "#num_cpus",
     "#num_cores",
     "#smt_on",
     LINES[0],
     LINES[1],
+    LINES[2],
     "#page_size",
     "#slots",
     "#false_stalls",
 ];
 
 /// The engine answers these from its models.
-pub(super) const LINES: [&str; 2] = ["#cache_line", "#last_cache_line"];
+pub(super) const LINES: [&str; 3] = ["#cache_line", "#l2_cache_line", "#last_cache_line"];
 
 /// The usual spelling of a constant's name.
 ///
@@ -50,6 +51,7 @@ pub(super) fn value(name: &str, machine: &Machine) -> Option<u64> {
         }
         "#smt_on" => read("smt/active")?.parse().ok(),
         "#cache_line" => Some(machine.caches().first()?.line),
+        "#l2_cache_line" => Some(machine.caches().iter().find(|cache| cache.level == 2)?.line),
         "#last_cache_line" => Some(machine.caches().last()?.line),
         #[cfg(unix)]
         "#page_size" => Some(sys::page_size() as u64),

@@ -34,12 +34,18 @@ const NAMES: &[(&str, Sum)] = &[
     ("indirect-branches", of(&[Indirect])),
     ("loads", of(&[Loads])),
     ("stores", of(&[Stores])),
+    ("bytes-loaded", of(&[BytesLoaded])),
+    ("bytes-stored", of(&[BytesStored])),
     ("flops", of(&[ScalarFlops, VectorFlops])),
     ("flops-single", of(&[SingleFlops])),
     ("flops-double", of(&[DoubleFlops])),
     ("flops-scalar", of(&[ScalarFlops])),
     ("flops-vector", of(&[VectorFlops])),
     ("vector-instructions", of(&[Vector])),
+    ("float-instructions", of(&[FloatInstructions])),
+    ("vector-single-instructions", of(&[VectorSingle])),
+    ("vector-double-instructions", of(&[VectorDouble])),
+    ("fma-instructions", of(&[FusedMultiplyAdds])),
     ("multiplies", of(&[Multiplies])),
     ("divides", of(&[Divides])),
     ("syscalls", of(&[Syscalls])),
@@ -63,6 +69,9 @@ const NAMES: &[(&str, Sum)] = &[
     ("LLC-fetch-misses", model(&[LlcFetchMisses])),
     ("cache-references", model(&[L2LoadMisses, L2StoreMisses, L2FetchMisses])),
     ("cache-misses", model(&[LlcLoadMisses, LlcStoreMisses, LlcFetchMisses])),
+    ("L1-dcache-writebacks", model(&[L1WriteBacks])),
+    ("L2-writebacks", model(&[L2WriteBacks])),
+    ("LLC-writebacks", model(&[LlcWriteBacks])),
     ("dTLB-loads", model(&[Loads])),
     ("dTLB-load-misses", model(&[TlbLoadMisses])),
     ("dTLB-stores", model(&[Stores])),
@@ -74,7 +83,19 @@ const NAMES: &[(&str, Sum)] = &[
     ("branch-load-misses", model(&[ConditionalMisses, IndirectMisses])),
     ("conditional-branch-misses", model(&[ConditionalMisses])),
     ("indirect-branch-misses", model(&[IndirectMisses])),
+    (
+        ESTIMATE,
+        model(&[ExecutionCycles, ChainCycles, SpeculationCycles, FetchCycles, MemoryCycles]),
+    ),
+    ("estimated-execution-cycles", model(&[ExecutionCycles])),
+    ("estimated-chain-cycles", model(&[ChainCycles])),
+    ("estimated-speculation-cycles", model(&[SpeculationCycles])),
+    ("estimated-fetch-cycles", model(&[FetchCycles])),
+    ("estimated-memory-cycles", model(&[MemoryCycles])),
 ];
+
+/// It is counted as the preset of this name, a formula, so that its parts are saved with it.
+pub(crate) const ESTIMATE: &str = "estimated-cycles";
 
 /// Looks a name up, ignoring case, and with perf's other spellings of cache events.
 pub(crate) fn find(name: &str) -> Option<Sum> {
@@ -107,6 +128,11 @@ impl Sum {
     /// Accesses to the first level are known without the models.
     pub fn needs_models(&self) -> bool {
         self.plus.iter().any(|count| count.needs_models())
+    }
+
+    /// Whether it is the estimate of cycles, or a part of that.
+    pub fn is_estimate(&self) -> bool {
+        self.plus.iter().any(|count| count.needs_core())
     }
 
     /// The counts that its value depends on.

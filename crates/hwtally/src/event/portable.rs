@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind, error};
 use crate::event::emulated;
 use crate::machine::Core;
 use crate::machine::no_pmu;
-use crate::settings::Settings;
+use crate::settings::{Settings, SourceChoice};
 
 /// Turns the names in formulas into events.
 pub(super) struct Lookup<'a> {
@@ -41,6 +41,18 @@ impl<'a> Lookup<'a> {
         let in_engine = emulated::find(name).is_some();
         let is_hardware = |name: &&str| matches!(names::find(name), Some(Generic::Hardware(..)));
         let generic = preset.names().find(is_hardware);
+        let is_cycles = generic == Some("cycles");
+        if preset.name == emulated::ESTIMATE
+            || is_cycles && self.settings.source()? == SourceChoice::Emulated
+        {
+            return self.on_engine(preset, scope);
+        }
+        if is_cycles && self.resolver.machine.core_pmus().is_empty() && hwtally_engine::PRESENT {
+            let remedy = "for the engine's estimate, choose its source with --source emulated or HWTALLY_SOURCE=emulated";
+            let why = reason(Cause::NoPmu, no_pmu().what(), remedy);
+            let kind = Kind::Unavailable(Source::Hardware, why);
+            return Ok(Some(self.add(preset.name, scope, kind).into()));
+        }
         // The kernel knows these two on every processor, and may have a counter set aside for each.
         if let Some(generic @ ("instructions" | "cycles")) = generic {
             return self.input(generic, scope).map(Some);
@@ -185,9 +197,9 @@ impl<'a> Lookup<'a> {
         if let Some(level) = level
             && self.settings.chooses_engine()?
         {
-            return Ok(Formula::number(
-                self.settings.models()?.geometry.data_lines()[level].into(),
-            ));
+            let geometry = self.settings.models()?.geometry;
+            let [first, last] = geometry.data_lines();
+            return Ok(Formula::number([first, geometry.second_line(), last][level].into()));
         }
         Ok(match constants::value(name, self.resolver.machine) {
             Some(value) => Formula::number(value as f64),

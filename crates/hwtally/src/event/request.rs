@@ -14,12 +14,20 @@ use crate::error::{Error, ErrorKind, error};
 use crate::settings::Settings;
 
 /// The events of `lists` and of the settings' metrics, in order, and then the hidden ones that
-/// only formulas need.
+/// only formulas need. Notes in `settings` whether they have the estimate of cycles.
 pub(crate) fn request(
     lists: impl IntoIterator<Item: AsRef<str>>,
-    settings: &Settings,
+    settings: &mut Settings,
 ) -> Result<Vec<Event>, Error> {
     let lists: Vec<_> = lists.into_iter().collect();
+    let events = events_of(&lists, settings)?;
+    let is_estimate = |event: &Event| event.emulation.is_some_and(|sum| sum.is_estimate());
+    settings.estimates = events.iter().any(is_estimate) && settings.allows_estimate()?;
+    // That decides the source and the geometry, and so what presets and constants are.
+    if settings.estimates { events_of(&lists, settings) } else { Ok(events) }
+}
+
+fn events_of(lists: &[impl AsRef<str>], settings: &Settings) -> Result<Vec<Event>, Error> {
     let lists = lists.iter().map(|list| (list.as_ref(), false));
     let lists: Vec<_> = lists.chain(settings.metrics.iter().map(|list| (&**list, true))).collect();
     let definitions = definitions(settings, lists.iter().map(|(list, _)| *list))?;

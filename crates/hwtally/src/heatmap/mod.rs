@@ -62,8 +62,8 @@ impl Builder {
         events: impl IntoIterator<Item: AsRef<str>>,
     ) -> Result<HeatMap, Error> {
         let paused = &pause();
-        let settings = self.target(Target::ThisThread).settings;
-        let events = event::request(events, &settings)?;
+        let mut settings = self.target(Target::ThisThread).settings;
+        let events = event::request(events, &mut settings)?;
         let meter = TileMeter::open(&events, &settings, paused)?;
         let layout = Arc::clone(meter.layout());
         let cells = Cells::new(width, height, &layout)?;

@@ -48,7 +48,8 @@ impl Dropped {
             && self.ends(Word::Running, span).1 == 0
             && self.ends(Word::Gone, span).1 == self.ends(Word::Dropped, span).1;
         let counted = entry.number(span).map_or(0.0, |(number, _)| number.as_f64());
-        let accounted = self.stand_ins[index].as_ref()?.number(span);
+        let accounted =
+            self.stand_ins[index].as_ref().filter(|_| !entry.was_slowed(span))?.number(span);
         accounted.filter(|(number, _)| all_were_waited_for && number.as_f64() >= counted)
     }
 
@@ -68,7 +69,7 @@ impl Dropped {
             _ if !self.is_short(entry, span) => entry.record(span),
             Some(stand_in) if self.stand_in(index, entry, span).is_some() => {
                 let blank = Record { scope: stand_in.blank.scope, ..entry.blank.clone() };
-                Entry { blank, recipe: stand_in.recipe.clone() }.record(span)
+                Entry { blank, recipe: stand_in.recipe.clone(), ..*entry }.record(span)
             }
             _ => {
                 let name = &span.end[self.at + Word::Name as usize..][..2];

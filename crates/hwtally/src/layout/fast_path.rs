@@ -20,15 +20,20 @@ enum Condition {
     None,
     /// The counter ran for all the time that this word tells.
     RanThroughout(usize),
-    /// This word, the engine's number of losses, has not changed.
-    NoLoss(usize),
+    /// This word has not changed: the engine's number of losses, or of visits under the models.
+    Unchanged(usize),
 }
 
 impl FastPath {
     pub fn of(entry: &Entry) -> Self {
         let closed = Self { value: usize::MAX, condition: Condition::None, status: Status::Exact };
         match &entry.recipe {
-            Recipe::Word { at, .. } => Self { value: *at, ..closed },
+            Recipe::Word { at, .. } => {
+                let condition = entry.modelled_visits.map_or(Condition::None, Condition::Unchanged);
+                Self { value: *at, condition, ..closed }
+            }
+            // It has two conditions, and takes a system call to read anyway.
+            Recipe::Counted(_) if entry.modelled_visits.is_some() => closed,
             Recipe::Counted(counted) => counted.plain_slot().map_or(closed, |slot| Self {
                 value: slot.value,
                 condition: Condition::RanThroughout(slot.times),
@@ -36,7 +41,7 @@ impl FastPath {
             }),
             Recipe::Emulated(event) => event.words().map_or(closed, |(value, losses)| Self {
                 value,
-                condition: Condition::NoLoss(losses),
+                condition: Condition::Unchanged(losses),
                 status: event.status(),
             }),
             _ => closed,
@@ -52,7 +57,7 @@ impl FastPath {
         let time = match self.condition {
             Condition::None => 0,
             Condition::RanThroughout(at) => growth(at).filter(|&t| growth(at + 1) == Some(t))?,
-            Condition::NoLoss(at) => growth(at).filter(|&losses| losses == 0)?,
+            Condition::Unchanged(at) => growth(at).filter(|&growth| growth == 0)?,
         };
         // This rules out a word that is unknown at either end, and one that has gone back.
         let is_sound = (start[self.value] | value | time).cast_signed() >= 0;

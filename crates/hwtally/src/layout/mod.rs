@@ -11,6 +11,7 @@ mod phases;
 pub(crate) mod scale;
 #[cfg(feature = "report")]
 mod sums;
+pub(crate) mod times;
 pub(crate) mod turns;
 
 use hwtally_report::{Cause, Number, Reason, Record, Status, evaluate, reason};
@@ -107,6 +108,8 @@ pub(crate) struct Entry {
     /// What is known before any reading: name, source, scope, unit and caveats.
     pub blank: Record,
     pub recipe: Recipe,
+    /// For a time, the word that grows when the thread runs under someone else's models.
+    pub modelled_visits: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -157,14 +160,19 @@ pub(crate) fn unread() -> Reason {
 }
 
 impl Entry {
+    pub fn new(blank: Record, recipe: Recipe) -> Self {
+        Self { blank, recipe, modelled_visits: None }
+    }
+
     pub fn missing(blank: Record, reason: Reason) -> Self {
-        Self { blank, recipe: Recipe::Missing(reason) }
+        Self::new(blank, Recipe::Missing(reason))
     }
 
     /// The value, unless it is missing or a formula's. Allocates nothing.
     #[inline(never)]
     pub fn number(&self, span: Span) -> Option<(Number, Status)> {
         match &self.recipe {
+            _ if self.was_slowed(span) => None,
             Recipe::Missing(_) | Recipe::Formula(_) => None,
             Recipe::Word { at, .. } => Some((Number::Count(span.growth(*at)?), Status::Exact)),
             Recipe::Counted(counted) => counted.number(span),
@@ -176,6 +184,7 @@ impl Entry {
     pub fn record(&self, span: Span) -> Record {
         let blank = self.blank.clone();
         match &self.recipe {
+            _ if self.was_slowed(span) => blank.missing(times::slowed()),
             Recipe::Missing(reason) => blank.missing(reason.clone()),
             Recipe::Word { at, if_unknown } => match span.growth(*at) {
                 Some(count) => blank.exact(count),
@@ -203,6 +212,6 @@ impl Entry {
             Recipe::Missing(_) => self.recipe.clone(),
             Recipe::Counted(counted) => Recipe::Counted(counted.at(site)),
         };
-        Some(Self { blank: self.blank.clone(), recipe })
+        Some(Self { blank: self.blank.clone(), recipe, ..*self })
     }
 }

@@ -15,6 +15,7 @@ impl Entry {
     /// What it counted, in the form that adds up: scaling waits for the sum.
     pub fn sample(&self, span: Span) -> Option<Sample> {
         match &self.recipe {
+            _ if self.was_slowed(span) => None,
             Recipe::Counted(counted) => {
                 let mut sum = Sample::default();
                 for part in &counted.parts {
@@ -60,7 +61,8 @@ impl Layout {
     /// apart and can be scaled apart.
     pub fn add_entries_for_parts(&mut self) {
         for index in 0..self.entries.len() {
-            let Entry { blank, recipe: Recipe::Counted(mut counted) } = self.entries[index].clone()
+            let Entry { blank, recipe: Recipe::Counted(mut counted), .. } =
+                self.entries[index].clone()
             else {
                 continue;
             };
@@ -72,7 +74,7 @@ impl Layout {
                 let recipe =
                     Recipe::Counted(Counted { parts: vec![part.clone()], ..alone.clone() });
                 part.entry = Some(self.entries.len());
-                self.entries.push(Entry { blank: blank.clone(), recipe });
+                self.entries.push(Entry::new(blank.clone(), recipe));
             }
             self.entries[index].recipe = Recipe::Counted(counted);
         }

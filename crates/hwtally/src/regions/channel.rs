@@ -42,6 +42,9 @@ pub struct Request {
     pub source: Option<String>,
     /// The geometry of the models, as `stat --cache` takes it.
     pub cache: Option<String>,
+    /// Which [pass](crate::Builder::pass) this is, if the first runs in the engine and the others
+    /// natively.
+    pub pass: Option<usize>,
 }
 
 /// Receives the regions of the programs that this process starts, and of their descendants, as

@@ -154,12 +154,13 @@ impl Registry {
             });
         }
         threads.retain(|thread| !thread.regions.is_empty());
+        let model = state.threads.values().find_map(|thread| thread.layout.model.clone());
         Report {
             command: std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
-            elapsed: self.began.elapsed().as_nanos() as u64,
+            elapsed: if model.is_some() { 0 } else { self.began.elapsed().as_nanos() as u64 },
             cpu_features: cpu_features(),
             processes: vec![Process::this()],
-            model: state.threads.values().find_map(|thread| thread.layout.model.clone()),
+            model,
             regions: state.paths.trees(ROOT, &mut |path| sums.take(path)),
             threads,
             problems: state.problems(last),

@@ -20,7 +20,7 @@ const DEFAULT_EVENTS: &str = "instructions,cycles,wall-time,task-clock,page-faul
 static CHOSEN: OnceLock<Option<Vec<String>>> = OnceLock::new();
 
 pub(super) fn choose(events: Vec<String>) -> Result<(), Error> {
-    event::request(&events, &Builder::default().settings)?;
+    event::request(&events, &mut Builder::default().settings)?;
     if CHOSEN.get_or_init(|| Some(events.clone())).as_ref() == Some(&events) {
         return Ok(());
     }
@@ -49,14 +49,16 @@ impl Settings {
         let variable =
             |name| std::env::var_os(name).filter(|text| !text.is_empty() && !sys::is_privileged());
         let (stat, request) = channel::find().unzip();
-        let Request { events: of_stat, metrics, overrules_program, source, cache, definitions } =
-            request.unwrap_or_default();
+        let request = request.unwrap_or_default();
+        let Request { events: of_stat, metrics, overrules_program, source, .. } = request;
+        let Request { definitions, cache, pass, .. } = request;
         let mut problems = Vec::new();
         let source = source.map_or_else(SourceChoice::from_environment, |text| text.parse());
         let source = source.map_err(|why| problems.push(why.in_one_line())).unwrap_or_default();
         let builder =
             definitions.into_iter().fold(Builder::default(), Builder::definitions).source(source);
         let builder = cache.into_iter().fold(builder, Builder::cache);
+        let builder = pass.into_iter().fold(builder, Builder::pass);
 
         let of_stat =
             Some((of_stat, metrics)).filter(|(events, metrics)| events.len() + metrics.len() > 0);
@@ -73,16 +75,20 @@ impl Settings {
             let passed_over = |why: Error| {
                 problems.push(format!("the events of {who} were not used: {}", why.in_one_line()));
             };
-            event::request(events, &builder.clone().metrics(metrics).settings)
-                .map_err(passed_over)
-                .ok()
+            let mut builder = builder.clone().metrics(metrics);
+            Some((
+                event::request(events, &mut builder.settings).map_err(passed_over).ok()?,
+                builder,
+            ))
         });
         let is_default = chosen.is_none();
+        let (events, builder) = chosen.unwrap_or_else(|| {
+            let events = event::resolve([DEFAULT_EVENTS], &builder.settings.machine);
+            (events.unwrap_or_default(), builder.source(SourceChoice::Hardware))
+        });
         Self {
-            events: chosen
-                .or_else(|| event::resolve([DEFAULT_EVENTS], &builder.settings.machine).ok())
-                .unwrap_or_default(),
-            builder: if is_default { builder.source(SourceChoice::Hardware) } else { builder },
+            events,
+            builder,
             is_default,
             // The program may change its directory before it ends.
             output: variable("HWTALLY_OUTPUT").map(|to| path::absolute(&to).unwrap_or(to.into())),

@@ -158,8 +158,8 @@ fn sums_of_short_intervals_are_scaled_by_core_type_too() {
     use crate::layout::scale::Sample;
 
     boot(alder_lake);
-    let (settings, paused) = (Counter::builder().settings, &hwtally_engine::thread::pause());
-    let events = crate::event::request([EIGHT], &settings).unwrap();
+    let (mut settings, paused) = (Counter::builder().settings, &hwtally_engine::thread::pause());
+    let events = crate::event::request([EIGHT], &mut settings).unwrap();
     let mut meter =
         crate::backend::meter::Meter::open(&events, &settings, paused).unwrap().for_sums();
     let layout = meter.layout.clone();

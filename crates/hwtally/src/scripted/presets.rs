@@ -153,3 +153,22 @@ fn a_generic_event_that_counts_something_else_gives_way_to_the_preset() {
     let tally = interval(&mut Counter::new(["bus-cycles"]).unwrap(), &[]);
     assert_missing(&tally["bus-cycles"], Cause::Unsupported, "in which the bus carries data");
 }
+
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn an_estimate_takes_the_engine_and_leaves_the_pmu_to_a_native_pass() {
+    const EVENTS: [&str; 1] = ["estimated-cycles,instructions,cycles"];
+    boot_intel(SKYLAKE, x86);
+    let tally = interval(&mut Counter::new(EVENTS).unwrap(), &[]);
+    assert_eq!(tally["estimated-cycles"].status(), Status::Modelled);
+    assert_eq!(tally["instructions"].source(), crate::Source::Emulated);
+    assert_missing(&tally["cycles"], Cause::DoesNotFit, "--rerun");
+
+    let pass = |pass| {
+        let counter = Counter::builder().pass(pass).build(EVENTS).unwrap();
+        (counter.passes(), counter.uses_engine(), configs())
+    };
+    assert_eq!([pass(0), pass(1)], [(2, true, vec![]), (2, false, vec![(0, 0)])]);
+    let others = Counter::builder().metrics(["topdown"]).build(["PAPI_TOT_CYC"]).unwrap();
+    assert!(!others.uses_engine());
+}

@@ -38,6 +38,7 @@ fn start(state: &mut ThreadState, handle: c_int) -> Result {
     }
     let reusable = state.open_sets.iter().position(|open_set| open_set.handle == handle);
     let reusable = reusable.map(|index| state.open_sets.swap_remove(index));
+    state.close_idle_models();
     let mut open_set = match reusable.filter(|reusable| reusable.counter.has_target_of(&options)) {
         Some(reusable) => reusable,
         None => OpenSet::new(handle, set)?,

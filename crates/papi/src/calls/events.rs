@@ -15,6 +15,7 @@ use crate::failure::{Failure, Result};
 use crate::library;
 use crate::options::Options;
 use crate::pointers::{Buffer, NULL, Text, copy_text, put};
+use crate::thread_state::ThreadState;
 
 /// The code of a preset, or of any single event that `hwtally stat -e` or PAPI's `perf::` names.
 #[unsafe(no_mangle)]
@@ -43,7 +44,8 @@ pub extern "C" fn PAPI_event_code_to_name(event: c_int, mut name: Buffer) -> c_i
     })
 }
 
-fn query(event: c_int) -> Result {
+fn query(state: &mut ThreadState, event: c_int) -> Result {
+    state.close_idle_models();
     let mut library = library::lock();
     let name = library.events()?.hwtally_name(event)?;
     let domain = library.session()?.defaults.domain;
@@ -55,15 +57,15 @@ fn query(event: c_int) -> Result {
 /// `PAPI_OK` if the event can be counted here, which is found out by opening it.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_query_event(event: c_int) -> c_int {
-    call(|_| query(event))
+    call(|state| query(state, event))
 }
 
 /// Like `PAPI_query_event`, by name.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_query_named_event(name: Text) -> c_int {
-    call(|_| {
+    call(|state| {
         let event = library::lock().events()?.code(name.get()?)?;
-        query(event)
+        query(state, event)
     })
 }
 

@@ -36,14 +36,15 @@ impl Outputs {
             None => {
                 // The old counters may hold what the new ones need.
                 state.rate = None;
+                state.close_idle_models();
                 let started = start(state, events)?;
                 state.rate.insert(started).empty_interval()
             }
         };
         let [first, second, _] = interval.counts;
-        let per = if events.len() > 1 { second as f64 } else { interval.cpu as f64 / 1e3 };
-        real.put((interval.real as f64 / 1e9) as f32)?;
-        cpu.put((interval.cpu as f64 / 1e9) as f32)?;
+        let per = if events.len() > 1 { second as f64 } else { interval.cpu / 1e3 };
+        real.put((interval.real / 1e9) as f32)?;
+        cpu.put((interval.cpu / 1e9) as f32)?;
         count.put(first)?;
         rate.put(if first == 0 { 0.0 } else { (first as f64 / per) as f32 })?;
         Ok(interval)
@@ -84,7 +85,8 @@ pub extern "C" fn PAPI_flops_rate(
     Outputs(real, cpu, count, rate).per_microsecond(event, [FP_OPS, SP_OPS, DP_OPS])
 }
 
-/// Instructions, with real and CPU seconds, and instructions in a cycle. It needs a PMU.
+/// Instructions, with real and CPU seconds, and instructions in a cycle. It needs a PMU, or else
+/// `HWTALLY_SOURCE=emulated` for estimated cycles; the seconds are then NaN.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_ipc(
     real: FloatOut,

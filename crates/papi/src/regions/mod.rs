@@ -7,6 +7,7 @@ use std::ffi::c_int;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use hwtally::Reading;
+use hwtally::embed::modelled_visits;
 
 use crate::abi::*;
 use crate::counter::IntegerCounter;
@@ -55,6 +56,7 @@ pub struct Recorder {
 struct OpenRegion {
     record: usize,
     clocks: [i64; 2],
+    modelled_visits: u64,
     reading: Reading,
 }
 
@@ -93,7 +95,12 @@ impl Recorder {
         log.push(RegionRecord { name: name.into(), parent, reads: Vec::new(), total: None });
         drop(log);
         // The counters are read last, so that the region does not count this bookkeeping.
-        self.open.push(OpenRegion { record, clocks: clocks(), reading });
+        self.open.push(OpenRegion {
+            record,
+            clocks: clocks(),
+            modelled_visits: modelled_visits(),
+            reading,
+        });
         let innermost = self.open.len() - 1;
         Ok(counter.inner.read_into(&mut self.open[innermost].reading)?)
     }
@@ -108,7 +115,10 @@ impl Recorder {
             self.open.iter().rposition(|open| *log[open.record].name == name).ok_or(NO_REGION)?;
         let open = &self.open[depth];
         let interval = counter.reading.since(&open.reading);
-        let times = now.iter().zip(open.clocks).map(|(now, then)| u64::try_from(now - then).ok());
+        let was_slowed = modelled_visits() != open.modelled_visits;
+        let time =
+            |(now, then): (&i64, i64)| u64::try_from(now - then).ok().filter(|_| !was_slowed);
+        let times = now.iter().zip(open.clocks).map(time);
         let counts = self.settings.events.iter().enumerate().map(|(index, event)| {
             integers::count(if event.is_instant { &counter.reading } else { &interval }, index).ok()
         });

@@ -58,6 +58,9 @@ fn every_preset_and_metric_resolves_and_schedules() {
         }
         assert!(metric("ipc", defined).is_some() && defined.contains_key("PAPI_BR_INS"), "{cpu}");
     }
+    let on_engine = Preset::all().filter_map(|p| Some((p.name, p.on(Platform::Engine)?))).collect();
+    metrics_in_use
+        .extend(Metric::all().map(|m| m.name).filter(|m| metric(m, &on_engine).is_some()));
     assert_eq!(metrics_in_use.len(), Metric::all().count());
     println!("{scheduled} scheduled");
 }

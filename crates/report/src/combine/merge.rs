@@ -116,6 +116,12 @@ impl Merger {
         if merged.model.is_none() {
             merged.model = report.model;
         } else if report.model.is_some() && report.model != merged.model {
+            // The sum is of neither core, and so must not be compared as if it were of the first.
+            if let Some(core) = report.core().filter(|&core| merged.core() != Some(core))
+                && let Some(model) = merged.model.as_mut().filter(|model| !model.contains(core))
+            {
+                *model += &format!(" and core={core}");
+            }
             let problem = "its models have another geometry than those of the first report";
             self.problems.entry(problem.into()).or_insert((whose, 0));
         }

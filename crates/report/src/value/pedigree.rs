@@ -86,7 +86,7 @@ words! {
         NoPermission = "no-permission",
         /// This processor, kernel or target does not have the event.
         Unsupported = "unsupported",
-        /// There are too few counters for it and the events that it must run with.
+        /// It cannot be counted together with the other events, as when there are too few counters.
         DoesNotFit = "does-not-fit",
         /// A limit on descriptors or memory was reached.
         Limit = "limit",

@@ -2,7 +2,7 @@
 
 use hwtally_report::table::pedigree;
 use hwtally_report::tree::{in_unit_of, shown};
-use hwtally_report::{Interval, Record};
+use hwtally_report::{Interval, Record, Status};
 
 use super::element::{Html, tag, tag_with};
 
@@ -16,20 +16,24 @@ pub fn charts(timelines: &[(String, Vec<Interval>)]) -> Html {
             html += tag("h3", &**name);
         }
         let values = intervals.first().map_or(0, |first| first.events.len());
+        let mut records = intervals.iter().flat_map(|interval| &interval.events);
+        let is_modelled = records.any(|record| record.status == Status::Modelled);
         html += tag(
             "div class=charts",
-            (0..values).filter_map(|index| chart(intervals, index)).collect::<Html>(),
+            (0..values).filter_map(|index| chart(intervals, index, is_modelled)).collect::<Html>(),
         );
     }
     html
 }
 
-/// Intervals differ in length, so a count stands as high as its rate. `None` if it never had one.
-fn chart(intervals: &[Interval], index: usize) -> Option<Html> {
+/// Intervals differ in length, so a count stands as high as its rate. Under the models there is no
+/// true rate, and it stands as high as itself. `None` if it never had a value.
+fn chart(intervals: &[Interval], index: usize, is_modelled: bool) -> Option<Html> {
     let record = |interval: &Interval| interval.events.get(index).cloned();
     let height = |interval: &Interval| {
         let Record { value, is_metric, .. } = record(interval)?;
-        let seconds = if is_metric { 1.0 } else { interval.elapsed.max(1) as f64 / 1e9 };
+        let seconds =
+            if is_metric || is_modelled { 1.0 } else { interval.elapsed.max(1) as f64 / 1e9 };
         Some(value?.as_f64() / seconds)
     };
     let top = intervals.iter().filter_map(height).reduce(f64::max)?.max(0.0);
@@ -61,7 +65,7 @@ fn chart(intervals: &[Interval], index: usize) -> Option<Html> {
     let peak = format!(
         "peak {}{}",
         in_unit_of(&first, top),
-        if first.is_metric { "" } else { " a second" }
+        if first.is_metric || is_modelled { "" } else { " a second" }
     );
     let bars: Html = intervals.iter().filter_map(bar).collect();
     let svg = tag_with(

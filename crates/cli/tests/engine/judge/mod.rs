@@ -12,6 +12,7 @@ mod launching;
 mod limits;
 mod locking;
 mod models;
+mod numerical;
 mod options;
 mod outliving;
 mod phases;
@@ -22,6 +23,7 @@ mod soak;
 mod stacks;
 mod starting;
 mod stepper;
+mod times;
 
 use std::collections::BTreeMap;
 
@@ -58,7 +60,9 @@ pub fn trials() -> Vec<Trial> {
         random::trials,
         reuse::trials,
         known::trials,
+        numerical::trials,
         models::trials,
+        times::trials,
         functions::trials,
         generated::trials,
         stacks::trials,

@@ -10,10 +10,13 @@ use super::process::Pool;
 use super::support::{assert_counts, counter, measure};
 
 cases! {
-    Shared: misses_follow_theory, a_thread_has_one_geometry_at_a_time, a_bad_geometry_is_refused;
+    Shared: misses_follow_theory, a_thread_has_one_geometry_at_a_time, a_bad_geometry_is_refused,
+        misses_share_the_models_of_an_estimate, an_estimate_after_misses_says_why_not,
+        only_times_under_the_models_are_missing;
     Alone: a_modelled_command_shares_its_models, and_with_every_thread,
-        a_command_with_none_has_no_misses_of_other_threads;
-    Program: other_threads_lack_the_models;
+        a_command_with_none_has_no_misses_of_other_threads, a_command_with_no_core_has_no_estimate,
+        a_modelled_command_has_no_times;
+    Program: other_threads_lack_the_models, the_estimate_is_missing, times_are_missing;
 }
 
 const MISSES: &str = "L1-dcache-load-misses";
@@ -99,4 +102,64 @@ fn other_threads_lack_the_models() {
     let tally = measure(&mut counter, &mut || pool.run());
     let reason = tally[MISSES].reason().map(ToString::to_string);
     assert!(reason.is_some_and(|reason| reason.contains("a modelled event too")), "{tally}");
+}
+
+const ESTIMATE: &str = "estimated-cycles";
+
+fn emulating(events: &str) -> Counter {
+    Counter::builder().source(SourceChoice::Emulated).build([events]).unwrap()
+}
+
+#[track_caller]
+fn assert_missing(counter: &mut Counter, words: &str) {
+    let tally = measure(counter, &mut || ());
+    for value in tally.iter() {
+        assert!(value.reason().is_some_and(|why| why.to_string().contains(words)), "{tally}");
+    }
+}
+
+fn misses_share_the_models_of_an_estimate() {
+    let (mut estimate, mut misses) = (Counter::new([ESTIMATE]).unwrap(), emulating(MISSES));
+    assert!(estimate.model().is_some_and(|model| model.contains("core=generic-")));
+    assert_eq!(misses.model(), estimate.model());
+    assert_eq!(walks_miss(&mut misses), [true, true]);
+    assert_eq!(measure(&mut estimate, &mut || ())[ESTIMATE].status(), Status::Modelled);
+}
+
+fn an_estimate_after_misses_says_why_not() {
+    let _misses = emulating(MISSES);
+    the_estimate_is_missing();
+}
+
+fn the_estimate_is_missing() {
+    assert_missing(&mut emulating(ESTIMATE), "ask that for estimated-cycles too");
+}
+
+fn a_command_with_no_core_has_no_estimate() {
+    passes_in_a_command("-d", "models::the_estimate_is_missing");
+}
+
+fn only_times_under_the_models_are_missing() {
+    let mut clock = emulating("wall-time,task-clock");
+    let mut misses = emulating(&format!("{MISSES},wall-time"));
+    assert_eq!(measure(&mut misses, &mut || ())["wall-time"].status(), Status::Missing);
+    assert_eq!(measure(&mut clock, &mut || ())["wall-time"].status(), Status::Exact);
+    let (_, tally) = clock.measure(|| measure(&mut misses, &mut || ())).unwrap();
+    assert!(tally.iter().all(|time| time.status() == Status::Missing), "{tally}");
+    misses.measure(times_are_missing).unwrap();
+    drop(misses);
+    assert_eq!(measure(&mut clock, &mut || ())["task-clock"].status(), Status::Exact);
+}
+
+fn times_are_missing() {
+    let mut clock = emulating("wall-time,task-clock");
+    assert_missing(&mut clock, "models slow");
+    let mut reading = clock.reading();
+    clock.begin().unwrap();
+    clock.end_into(&mut reading).unwrap();
+    assert_eq!([reading.count(0), reading.count(1)], [None; 2]);
+}
+
+fn a_modelled_command_has_no_times() {
+    passes_in_a_command("-d", "models::times_are_missing");
 }

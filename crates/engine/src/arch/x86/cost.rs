@@ -1,8 +1,8 @@
 //! What one instruction counts as. `docs/reference/engine.md` states these rules for users.
 
 use iced_x86::{
-    Decoder, FlowControl, Instruction, InstructionInfoFactory, InstructionInfoOptions, Mnemonic,
-    OpAccess, OpKind, Register,
+    Decoder, FlowControl, Instruction, InstructionInfoFactory, InstructionInfoOptions, MemorySize,
+    Mnemonic, OpAccess, OpKind, Register, UsedMemory,
 };
 
 use crate::arch::Cost;
@@ -13,10 +13,16 @@ use crate::work::Count;
 const MOST_OPERANDS: &[u8] = &[0xc8, 0, 0, 31];
 const MOST_REGISTERS: &[u8] = &[0x0f, 0x01, 0xde];
 
+/// The part of the area of `xsave` that is always there: the x87 and SSE state, and the header.
+const SAVED_STATE_BYTES: usize = 576;
+/// A whole AMX tile.
+const TILE_BYTES: usize = 1024;
+
 /// Works out costs, and remembers them by opcode.
 pub struct Costs {
     pub factory: InstructionInfoFactory,
-    /// By opcode and whether it has a memory operand: 0, or 1 more than an index in `distinct`.
+    /// By opcode, and whether it has no memory operand, a plain one or a broadcast one: 0, or 1 more
+    /// than an index in `distinct`.
     known: [u8; 1 << 14],
     distinct: List<Cost, 255>,
 }
@@ -33,7 +39,8 @@ impl Costs {
 
     #[inline]
     pub fn of(&mut self, instruction: &Instruction, has_memory: bool) -> Cost {
-        let key = instruction.code() as usize * 2 + usize::from(has_memory);
+        let operand = usize::from(has_memory) + usize::from(instruction.is_broadcast());
+        let key = instruction.code() as usize * 3 + operand;
         match self.known.get(key) {
             Some(&index @ 1..) => self.distinct[usize::from(index) - 1],
             _ => self.learn(instruction, key),
@@ -79,6 +86,12 @@ fn classify(instruction: &Instruction, factory: &mut InstructionInfoFactory) -> 
         None if uses_tile(instruction) => count_tile(instruction, name, &mut cost),
         None => count_scalar(name, &mut cost),
     }
+    let has = |count: Count| cost.0[count as usize] != 0;
+    let [scalar, vector, single, double] =
+        [Count::ScalarFlops, Count::VectorFlops, Count::SingleFlops, Count::DoubleFlops].map(has);
+    cost.set(Count::FloatInstructions, scalar || vector);
+    cost.set(Count::VectorSingle, vector && single);
+    cost.set(Count::VectorDouble, vector && double);
     cost
 }
 
@@ -109,7 +122,7 @@ fn count_memory(
     let each = instruction.vsib().map_or(1, |wide_index| {
         let data = instruction.op_register(u32::from(instruction.op0_kind() == OpKind::Memory));
         let indices = instruction.memory_index().size() / if wide_index { 8 } else { 4 };
-        indices.min(data.size() / instruction.memory_size().size().max(1)) as u8
+        indices.min(data.size() / instruction.memory_size().size().max(1)) as u16
     });
     let info = factory.info_options(instruction, InstructionInfoOptions::NO_REGISTER_USAGE);
     for memory in info.used_memory() {
@@ -119,8 +132,22 @@ fn count_memory(
             OpAccess::ReadWrite | OpAccess::ReadCondWrite => (each, each),
             _ => (0, 0),
         };
-        cost.0[Count::Loads as usize] += loads;
-        cost.0[Count::Stores as usize] += stores;
+        let bytes = width(instruction, memory) as u16;
+        cost.add_one_kind(Count::Loads, loads);
+        cost.add_one_kind(Count::Stores, stores);
+        cost.add_one_kind(Count::BytesLoaded, loads * bytes);
+        cost.add_one_kind(Count::BytesStored, stores * bytes);
+    }
+}
+
+/// The bytes of one access: of one repetition, or of one lane of a gather or scatter.
+fn width(instruction: &Instruction, memory: &UsedMemory) -> usize {
+    match memory.memory_size() {
+        _ if uses_tile(instruction) => TILE_BYTES,
+        MemorySize::Xsave | MemorySize::Xsave64 => SAVED_STATE_BYTES,
+        // As it is with `rep`.
+        MemorySize::Unknown => instruction.memory_size().size(),
+        size => size.size(),
     }
 }
 
@@ -177,11 +204,13 @@ fn count_simd(name: &str, register_bytes: usize, cost: &mut Cost) {
     };
     // A complex number takes two lanes, even in a scalar instruction.
     let complex = matches!(operation, "fmulc" | "fcmulc" | "fmaddc" | "fcmaddc");
+    let is_fused = operation == "fcmaddc"
+        || starts_with_any(operation, &["fmadd", "fmsub", "fnm", "4fmadd", "4fnmadd"]);
     let each = match operation {
         "fmulc" | "fcmulc" => 3,
         "fmaddc" | "fcmaddc" | "dpbf16" => 4,
         "4fmadd" | "4fnmadd" => 8,
-        _ if operation == "dp" || starts_with_any(operation, &["fmadd", "fmsub", "fnm"]) => 2,
+        _ if operation == "dp" || is_fused => 2,
         "add" | "sub" | "addsub" | "hadd" | "hsub" | "mul" | "div" | "sqrt" | "min" | "max" => 1,
         _ => u8::from(starts_with_any(operation, &["rcp", "rsqrt"])),
     };
@@ -193,6 +222,7 @@ fn count_simd(name: &str, register_bytes: usize, cost: &mut Cost) {
     }
     cost.set(Count::Multiplies, each > 1 || operation == "mul");
     cost.set(Count::Divides, operation == "div");
+    cost.set(Count::FusedMultiplyAdds, is_fused);
 }
 
 fn starts_with_any(name: &str, prefixes: &[&str]) -> bool {
@@ -280,12 +310,54 @@ mod tests {
                 .iter()
                 .chain(&[(Vector, 1)])
                 .for_each(|&(count, value)| expected.set(count, value));
-            assert_eq!(
-                classify(&instruction, &mut Costs::new().factory),
-                expected,
-                "{:?}",
-                instruction.code()
-            );
+            let cost = classify(&instruction, &mut Costs::new().factory);
+            assert_eq!(cost.split(&NUMERICAL).0, expected, "{:?}", instruction.code());
         }
+    }
+
+    const NUMERICAL: [Count; 6] = [
+        Count::BytesLoaded,
+        Count::BytesStored,
+        Count::FloatInstructions,
+        Count::VectorSingle,
+        Count::VectorDouble,
+        Count::FusedMultiplyAdds,
+    ];
+
+    /// One `Costs` serves all, so a broadcast must not be taken for the plain form before it.
+    #[test]
+    fn wide_instructions_have_their_bytes_and_kinds() {
+        let cases: [(&[u8], [u64; 6]); _] = [
+            // vdivps zmm0, zmm2, [rsi]; and with {1to16}
+            (&[0x62, 0xf1, 0x6c, 0x48, 0x5e, 0x06], [64, 0, 1, 1, 0, 0]),
+            (&[0x62, 0xf1, 0x6c, 0x58, 0x5e, 0x06], [4, 0, 1, 1, 0, 0]),
+            // vfmadd231pd zmm0, zmm2, [rsi]
+            (&[0x62, 0xf2, 0xed, 0x48, 0xb8, 0x06], [64, 0, 1, 0, 1, 1]),
+            // vfmadd231ph zmm0, zmm2, zmm1
+            (&[0x62, 0xf6, 0x6d, 0x48, 0xb8, 0xc1], [0, 0, 1, 0, 0, 1]),
+            // vmovups [rdi]{k1}, zmm0
+            (&[0x62, 0xf1, 0x7c, 0x49, 0x11, 0x07], [0, 64, 0, 0, 0, 0]),
+            // vgatherdps zmm0{k1}, [rsi + zmm1 * 4]
+            (&[0x62, 0xf2, 0x7d, 0x49, 0x92, 0x04, 0x8e], [64, 0, 0, 0, 0, 0]),
+            // vpscatterqq [rdi + zmm1 * 8]{k1}, zmm0
+            (&[0x62, 0xf2, 0xfd, 0x49, 0xa1, 0x04, 0xcf], [0, 64, 0, 0, 0, 0]),
+            // tdpbf16ps tmm0, tmm1, tmm2
+            (&[0xc4, 0xe2, 0x6a, 0x5c, 0xc1], [0, 0, 1, 1, 0, 0]),
+            // tileloadd tmm0, [rsi + rax]; tilestored [rdi + rax], tmm0
+            (&[0xc4, 0xe2, 0x7b, 0x4b, 0x04, 0x06], [1024, 0, 0, 0, 0, 0]),
+            (&[0xc4, 0xe2, 0x7a, 0x4b, 0x04, 0x07], [0, 1024, 0, 0, 0, 0]),
+            // xsavec [rdi]; xrstor [rdi]
+            (&[0x0f, 0xc7, 0x27], [0, 576, 0, 0, 0, 0]),
+            (&[0x0f, 0xae, 0x2f], [576, 0, 0, 0, 0, 0]),
+        ];
+        let mut costs = Costs::new();
+        for (bytes, expected) in cases {
+            let instruction = Decoder::new(64, bytes, 0).decode();
+            let has_memory = (0..4).any(|operand| instruction.op_kind(operand) == OpKind::Memory);
+            let mut counts = crate::Counts::ZERO;
+            costs.of(&instruction, has_memory).add_to(&mut counts, 1);
+            assert_eq!(NUMERICAL.map(|count| counts[count]), expected, "{:?}", instruction.code());
+        }
+        assert!(3 * Code::values().len() <= costs.known.len());
     }
 }

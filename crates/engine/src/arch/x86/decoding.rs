@@ -213,4 +213,21 @@ mod tests {
         }
         assert!(looked_up > 1_500_000, "{looked_up}");
     }
+
+    /// A form that finds no room is decoded the slow way each time.
+    #[test]
+    fn there_is_room_for_every_form() {
+        let mut decoding = Decoding::for_vendor(false);
+        let prefixes: [&[u8]; 4] = [&[], &[0x66], &[0xf2], &[0xf3]];
+        for (prefix, rex) in prefixes.into_iter().flat_map(|p| [(p, 0x40), (p, 0x48)]) {
+            for (opcode, field) in (0..512).flat_map(|opcode| (0..16).map(move |f| (opcode, f))) {
+                let mut code = [prefix, &[rex]].concat();
+                code.extend((opcode >= ESCAPED).then_some(0x0f));
+                code.extend([opcode as u8, (field >> 3) * 0xc0 + (field & 7) * 8]);
+                code.resize(16, 0);
+                _ = decoding.step(&code, 0, &mut std::mem::MaybeUninit::uninit());
+            }
+        }
+        assert!(decoding.models.room() > 0);
+    }
 }

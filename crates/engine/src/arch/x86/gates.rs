@@ -18,13 +18,19 @@ use crate::work::Totals;
 /// Passes [`Gate::Detect`], and says whether an engine obeyed.
 #[inline]
 pub fn detect() -> bool {
-    let native: u64;
-    // SAFETY: it sets one register.
+    detect_models().is_some()
+}
+
+/// The same, with whether that engine has the models on for this thread.
+#[inline]
+pub fn detect_models() -> Option<bool> {
+    let (native, has_models): (u64, u64);
+    // SAFETY: natively this sets R11; an engine also sets RCX.
     unsafe {
         asm!("movabs r11, {}", const Gate::Detect.number(), out("r11") native,
-            options(nostack, preserves_flags));
+            out("rcx") has_models, options(nostack, preserves_flags));
     }
-    native == 0
+    (native == 0).then_some(has_models != 0)
 }
 
 /// Passes [`Gate::Leave`], and says whether an engine obeyed.
@@ -131,6 +137,11 @@ impl State {
     /// At [`Gate::Models`]: the address of the geometry, and whether the library insists on it.
     pub fn models_request(&self) -> (u64, bool) {
         (self.registers[RDI], self.registers[RSI] != 0)
+    }
+
+    /// At [`Gate::Detect`].
+    pub fn tell_of_models(&mut self, has_models: bool) {
+        self.registers[RCX] = has_models.into();
     }
 
     pub fn refuse_models(&mut self, loss: Loss) {

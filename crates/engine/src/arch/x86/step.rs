@@ -103,8 +103,8 @@ impl Step {
 
     fn split(&self) -> (Cost, Cost) {
         self.cost.split(match self.flow {
-            Flow::Repeat => [Count::Loads, Count::Stores],
-            _ => [Count::VectorFlops, Count::SingleFlops],
+            Flow::Repeat => &[Count::Loads, Count::Stores, Count::BytesLoaded, Count::BytesStored],
+            _ => &[Count::VectorFlops, Count::SingleFlops],
         })
     }
 

@@ -265,7 +265,10 @@ impl Host for Command {
         context.add_one(next - 1, Count::Instructions);
         context.client = client;
         match gate {
-            Gate::Detect => {}
+            Gate::Detect => {
+                let has_models = context.has_models();
+                context.state.tell_of_models(has_models);
+            }
             Gate::Enter => {
                 let totals;
                 (totals, next) = context.state.enter_request();

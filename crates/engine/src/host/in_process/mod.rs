@@ -35,7 +35,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::compiler_fence;
 
 use hooks::Context;
-pub use models::Models;
+pub use models::{Models, modelled_visits};
 use roster::{Place, Seat};
 
 use crate::arch::{Census, cpu, gates, shadow_stack};
@@ -57,6 +57,8 @@ struct Local {
     pauses: Cell<u32>,
     /// What [`Paused::visits`] gives.
     visits: Cell<u64>,
+    /// Its own part of what [`modelled_visits`] gives.
+    modelled_visits: Cell<u64>,
 }
 
 thread_local! {
@@ -69,6 +71,7 @@ thread_local! {
             open: Cell::new(0),
             pauses: Cell::new(0),
             visits: Cell::new(0),
+            modelled_visits: Cell::new(0),
         }
     };
 }
@@ -123,6 +126,7 @@ fn left(mut obeyed: bool) {
         compiler_fence(SeqCst);
         local.visits.update(|visits| visits + 1);
         local.with_context(|context| {
+            local.modelled_visits.update(|visits| visits + u64::from(context.has_models()));
             seat.fold(context);
             if !obeyed {
                 let loss = context.reattach().unwrap_or(Loss::LeftByHandler);

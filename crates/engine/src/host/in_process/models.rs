@@ -1,12 +1,27 @@
 //! Keeps the models on for the calling thread.
 
 use std::marker::PhantomData;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::{Paused, pause, whole, with_local};
 use crate::arch::gates;
 use crate::geometry::Geometry;
 use crate::loss::Loss;
 use crate::reach::Reach;
+
+/// How many intervals have begun that take every thread through the models.
+static PROCESS_INTERVALS: AtomicU64 = AtomicU64::new(0);
+
+/// A number that grows from one call to the next if the thread ran under the models in between.
+/// Only for a thread that is paused.
+#[inline]
+pub fn modelled_visits() -> u64 {
+    let is_on = gates::detect_models() == Some(true);
+    let own = with_local(|local| {
+        local.modelled_visits.replace(local.modelled_visits.get() + u64::from(is_on))
+    });
+    own + PROCESS_INTERVALS.load(Relaxed)
+}
 
 /// The thread's intervals go through the models while one of these lives. They start empty, and
 /// keep their contents from one interval to the next.
@@ -46,7 +61,11 @@ impl Models {
     /// For after [`Paused::open`], which gives a thread that is ending a new context.
     #[inline]
     pub fn keep_on(&self, _: &Paused) {
+        if self.reach != Reach::Thread {
+            PROCESS_INTERVALS.fetch_add(1, Relaxed);
+        }
         with_local(|local| {
+            local.modelled_visits.update(|visits| visits + 1);
             local.with_context(|context| {
                 if !context.has_models()
                     && let Err(loss) = context.hold_models(&mut context.lock(), &self.geometry)

@@ -13,9 +13,8 @@ use crate::error::Error;
 use crate::event::emulated::Sum;
 use crate::event::{Event, Kind};
 use crate::layout::emulated::{Emulated, WORDS, explain};
-use crate::layout::{Entry, Layout, Recipe};
-use crate::settings::{Launch, ModelChoice, Settings, SourceChoice};
-use crate::target::Target;
+use crate::layout::{Entry, Layout, Recipe, times};
+use crate::settings::{ModelChoice, Settings, SourceChoice};
 
 /// If the engine is to be the source, takes the events that it counts from the PMU.
 pub(super) fn claim(events: &mut [Event], settings: &Settings) -> Result<(), Error> {
@@ -25,13 +24,23 @@ pub(super) fn claim(events: &mut [Event], settings: &Settings) -> Result<(), Err
         return Ok(());
     }
     let is_unlabelled = settings.is_unlabelled && !is_forced;
-    let perturbed = events.iter().find(|event| is_perturbable(event)).map(|e| e.name.clone());
+    let has_native_pass = settings.pass.is_some();
+    let perturbed = events.iter().find(|event| is_perturbable(event) && !has_native_pass);
+    let perturbed = perturbed.map(|event| event.name.clone());
     for event in events {
         let on_pmu = is_on_pmu(event);
         let Some(sum) = event.emulation else {
             if on_pmu && is_forced {
                 let what = "the counting engine does not have this event";
                 let why = reason(Cause::Unsupported, what, "count it with a PMU");
+                event.kind = Kind::Unavailable(Source::Hardware, why);
+            } else if on_pmu
+                && settings.estimates
+                && !has_native_pass
+                && matches!(event.kind, Kind::Perf(_))
+            {
+                let what = "the estimate of cycles takes the counting engine, whose work the PMU would count";
+                let why = reason(Cause::DoesNotFit, what, times::REMEDY);
                 event.kind = Kind::Unavailable(Source::Hardware, why);
             }
             continue;
@@ -84,14 +93,12 @@ fn needs_label(sum: Sum, perturbed: Option<&str>) -> Option<Reason> {
 
 /// Why the engine cannot count `event`.
 fn obstacle(event: &Event, settings: &Settings) -> Option<Reason> {
-    let is_served =
-        settings.cpus.is_none() && (reach(settings).is_some() || launch(settings).is_some());
     let unsupported = |what, remedy| Some(reason(Cause::Unsupported, what, remedy));
     if !PRESENT {
         Some(explain(Loss::Absent))
     } else if event.scope.is_some_and(|scope| scope != Scope::User) {
         unsupported("the counting engine sees user mode only", "drop :k, or count it with a PMU")
-    } else if !is_served {
+    } else if !settings.engine_serves_target() {
         let what = "the counting engine serves only the calling thread or process, or the command of `hwtally stat`";
         unsupported(what, "count other targets with a PMU")
     } else {
@@ -99,18 +106,16 @@ fn obstacle(event: &Event, settings: &Settings) -> Option<Reason> {
     }
 }
 
-/// Whose work the engine counts from inside this process, if that is the target's.
-fn reach(settings: &Settings) -> Option<Reach> {
-    match settings.target {
-        Target::ThisThread => Some(Reach::Thread),
-        Target::ThisProcess => Some(Reach::Process),
-        Target::Threads(_) | Target::Processes(_) if settings.papi.inherits => Some(Reach::Family),
-        _ => None,
+/// With passes, the engine has the first to itself. Tells how many it takes, and leaves its events
+/// out of the others.
+pub(super) fn take_first_pass(events: &mut [Event], settings: &Settings) -> usize {
+    let mut own = events.iter_mut().filter(|e| matches!(e.kind, Kind::Emulated(_))).peekable();
+    let passes = usize::from(settings.pass.is_some() && own.peek().is_some());
+    for event in own.filter(|_| settings.pass > Some(0)) {
+        let why = reason(Cause::NotCounted, "its pass did not run", "let every run finish");
+        event.kind = Kind::Unavailable(Source::Emulated, why);
     }
-}
-
-fn launch(settings: &Settings) -> Option<&Launch> {
-    settings.launch.as_ref().filter(|_| settings.target == Target::Children)
+    passes
 }
 
 /// The models that `events` need, if any. A geometry given to the builder is checked even if not.
@@ -133,12 +138,16 @@ pub(super) fn open(
     if !events.iter().any(|event| matches!(event.kind, Kind::Emulated(_))) {
         return Ok(None);
     }
-    let (launch, reach) = (launch(settings), reach(settings).unwrap_or(Reach::Thread));
+    let (launch, reach) = (settings.launch(), settings.reach().unwrap_or(Reach::Thread));
     if launch.is_none() {
         pause().attach()?;
     }
     let own = choice.filter(|_| launch.is_none());
-    let models = own.map(|choice| pause().models(reach, choice.geometry, choice.is_explicit));
+    let models = own.map(|ModelChoice { geometry, generic, is_explicit }| {
+        let hold = |geometry| pause().models(reach, geometry, is_explicit);
+        hold(geometry)
+            .or_else(|loss| if loss == Loss::OtherGeometry { hold(generic) } else { Err(loss) })
+    });
     let geometry = match &models {
         Some(held) => held.as_ref().ok().map(|models| models.geometry),
         None => choice.map(|choice| choice.geometry),
@@ -158,12 +167,15 @@ pub(super) fn open(
 pub(super) fn entry(event: &Event, sum: Sum, engine: &Result<Option<Reader>, Loss>) -> Entry {
     let blank = Record::blank(&event.name, Source::Emulated, Scope::User);
     match engine {
+        Ok(Some(reader)) if sum.is_estimate() && reader.lacks_core() => {
+            let what = "this thread's models are already those of another counter or of `hwtally stat`, with no estimate or with other caches";
+            let remedy = "ask that for estimated-cycles too, with the same --cache; or make this counter first";
+            Entry::missing(blank, reason(Cause::DoesNotFit, what, remedy))
+        }
         Ok(Some(Reader { models: Some(Err(loss)), .. })) if sum.needs_models() => {
             Entry::missing(blank, explain(*loss))
         }
-        Ok(Some(reader)) => {
-            Entry { blank, recipe: Recipe::Emulated(Emulated { at: reader.at, sum }) }
-        }
+        Ok(Some(reader)) => Entry::new(blank, Recipe::Emulated(Emulated { at: reader.at, sum })),
         Ok(None) => Entry::missing(blank, explain(Loss::Absent)),
         Err(loss) => Entry::missing(blank, explain(*loss)),
     }
@@ -190,6 +202,15 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
+    /// Whether the thread has someone else's models, which cannot give this counter's estimate.
+    fn lacks_core(&self) -> bool {
+        match &self.models {
+            Some(Ok(models)) => !models.geometry.has_core(),
+            Some(Err(loss)) => *loss == Loss::OtherGeometry,
+            None => false,
+        }
+    }
+
     #[inline]
     pub fn start(&self, paused: &Paused) {
         if self.command.is_none() && !self.is_open.replace(true) {

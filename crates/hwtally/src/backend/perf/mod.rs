@@ -149,7 +149,7 @@ impl Opened {
             evidence: may_be_filtered.then(|| first.encoding.evidence()),
             scale: perf.scale,
         };
-        Entry { blank, recipe: Recipe::Counted(counted) }
+        Entry::new(blank, Recipe::Counted(counted))
     }
 
     pub fn into_groups(self) -> impl Iterator<Item = Group> {

@@ -1,6 +1,6 @@
 //! Shares a core PMU's events out among passes, so that a formula's inputs are counted together.
 //!
-//! Each pass becomes a group. The groups take turns, unless the settings choose one of them.
+//! Each pass becomes a group. The groups take turns, unless one of them is chosen.
 
 use hwtally_report::{Cause, Source, reason};
 
@@ -11,11 +11,15 @@ use crate::settings::Settings;
 /// Gives each such event its group, and tells how many there are.
 ///
 /// An input that formulas in several passes need is copied, so that each pass counts it once.
-pub(in crate::backend) fn arrange(events: &mut Vec<Event>, settings: &Settings) -> usize {
+pub(in crate::backend) fn arrange(
+    events: &mut Vec<Event>,
+    chosen: Option<usize>,
+    settings: &Settings,
+) -> usize {
     let mut formulas: Vec<_> =
         (0..events.len()).map(|index| (index, inputs_on_core(events, index))).collect();
     formulas.retain(|(_, inputs)| inputs.len() > 1);
-    if formulas.is_empty() && settings.pass.is_none() {
+    if formulas.is_empty() && chosen.is_none() {
         return 1;
     }
     formulas.sort_by_key(|(_, inputs)| std::cmp::Reverse(inputs.len()));
@@ -41,9 +45,9 @@ pub(in crate::backend) fn arrange(events: &mut Vec<Event>, settings: &Settings) 
             }
         }
     }
-    if settings.pass.is_some() {
+    if chosen.is_some() {
         let why = reason(Cause::NotCounted, "its pass did not run", "let every run finish");
-        for event in events.iter_mut().filter(|e| is_on_core(e) && e.group != settings.pass) {
+        for event in events.iter_mut().filter(|e| is_on_core(e) && e.group != chosen) {
             event.kind = Kind::Unavailable(Source::Hardware, why.clone());
         }
     }
