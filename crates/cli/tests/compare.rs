@@ -236,9 +236,9 @@ Past the limit: instructions +2.00%.
     assert_eq!(
         compare(&base, &new, "--top 1 -l instructions=1% --format csv").out,
         "kind,name,region,function,object,base,new,difference,percent,low,high,limit,verdict,\
-         unit,base_status,new_status,source,caveats,cgroup\n\
-         event,instructions,,,,10000,10200,200,2,,,1,exceeded,,exact,exact,emulated,,\n\
-         function,instructions,,parse,/b/new,1000,1180,180,18,,,,,,exact,exact,emulated,,\n"
+         unit,base_status,new_status,source,caveats,cgroup,cost\n\
+         event,instructions,,,,10000,10200,200,2,,,1,exceeded,,exact,exact,emulated,,,\n\
+         function,instructions,,parse,/b/new,1000,1180,180,18,,,,,,exact,exact,emulated,,,\n"
     );
     compare(&counting(10_000), &new, "").expect(0, "only new.json has functions");
 }

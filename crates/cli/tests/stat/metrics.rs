@@ -156,9 +156,12 @@ fn the_table_adds_the_ratios_that_its_events_allow() {
     let row = table.lines().find(|line| line.contains("branch_fraction"));
     assert!(row.is_some_and(|row| row.contains("0.4993")) && !table.contains("ipc"), "{table}");
     let report =
-        json(&of_known_program("--source emulated --format json -M branch_taken_ratio,flops"));
+        json(&of_known_program("--source emulated --format json -M branch_taken_ratio,flop_rate"));
     assert_eq!(values(&report["metrics"])[..2], [Some(0.999), Some(0.0)], "{report}");
     assert_eq!(report["metrics"][1]["caveats"][0], "perturbed", "its time includes the engine's");
+    let report = json(&of_known_program("--source emulated --format json -M flops --rerun"));
+    let rate = &report["metrics"][0];
+    assert_eq!((rate["value"].as_f64(), &rate["caveats"][0]), (Some(0.0), &Value::Null), "{rate}");
 }
 
 fn presets_and_metrics_of_a_known_program() {

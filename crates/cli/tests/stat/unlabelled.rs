@@ -60,8 +60,8 @@ fn regions_do_not_start_the_engine_either() {
 
 fn a_named_source_gives_everything() {
     for (flag, variable) in [("--source emulated", ""), ("", "emulated")] {
-        let (rows, notes) = rows(&format!("-e wall-time,cache-misses {flag}"), variable);
-        assert_eq!(counted(&rows), ["wall-time", "cache-misses"]);
+        let (rows, notes) = rows(&format!("-e page-faults,cache-misses {flag}"), variable);
+        assert_eq!(counted(&rows), ["page-faults", "cache-misses"]);
         assert!(notes.contains("perturbed") && notes.contains("modelled"), "{notes}");
     }
 }

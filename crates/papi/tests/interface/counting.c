@@ -87,12 +87,36 @@ TEST(modelled_events_must_be_asked_for, ENGINE | NO_PMU) {
     TRUE(strstr(hwtally_last_error(), "HWTALLY_SOURCE=emulated"));
 }
 
-TEST(cycles_are_never_invented, ENGINE) {
+TEST(cycles_are_estimated_on_request_and_come_with_no_times, ENGINE) {
+    float real, cpu, rate;
+    long long count, values[2];
+    hwtally_value_info_t info;
+    int misses = set_of("PAPI_L1_DCM", NULL), set = set_of("PAPI_L1_DCM", "PAPI_TOT_CYC");
+    for (int round = 0; round < 2; round++) {
+        OK(PAPI_start(misses));
+        OK(PAPI_stop(misses, values));
+        OK(PAPI_start(set));
+        spin(100000);
+        OK(PAPI_stop(set, values));
+    }
+    OK(hwtally_value_info(set, 1, &info));
+    SAME(info.status, "modelled");
+    IS(PAPI_add_named_event(set, "perf::TASK-CLOCK"), PAPI_ECNFLCT);
+    IS(PAPI_query_named_event("cycles"), PAPI_ENOEVNT);
+    OK(PAPI_ipc(&real, &cpu, &count, &rate));
+    spin(100000);
+    OK(PAPI_ipc(&real, &cpu, &count, &rate));
+    WITHIN(count, 200000, 205000);
+    TRUE(real != real && cpu != cpu);
+}
+
+TEST(cycles_are_never_invented, ENGINE | NO_PMU) {
     float real, cpu, rate;
     long long count;
+    unsetenv("HWTALLY_SOURCE");
     IS(PAPI_query_event(PAPI_TOT_CYC), PAPI_ENOEVNT);
     IS(PAPI_add_event(set_of(NULL, NULL), PAPI_TOT_CYC), PAPI_ENOEVNT);
-    TRUE(strstr(hwtally_last_error(), "PAPI_TOT_CYC"));
+    TRUE(strstr(hwtally_last_error(), "PAPI_TOT_CYC") && strstr(hwtally_last_error(), "HWTALLY_SOURCE=emulated"));
     IS(PAPI_ipc(&real, &cpu, &count, &rate), PAPI_ENOEVNT);
 }
 

@@ -126,6 +126,20 @@ fn regions_say_which_events_are_perturbed() -> Result<(), Skip> {
     Ok(())
 }
 
+fn regions_have_times_or_the_estimate() -> Result<(), Skip> {
+    if !cfg!(target_arch = "x86_64") {
+        return Err("the engine needs x86-64".into());
+    }
+    let keys = |events| -> Result<_, Skip> {
+        let environment = [("HWTALLY_SOURCE", "emulated"), ("PAPI_EVENTS", events)];
+        let (_, report) = &run(REGIONS, &environment)?.reports("papi_hl_output")[0];
+        let region = &report["threads"]["0"]["regions"]["0"];
+        Ok(["real_time_nsec", "cycles", "PAPI_TOT_CYC"].map(|key| region.get(key).is_some()))
+    };
+    assert_eq!([keys("")?, keys("PAPI_TOT_CYC")?], [[true, true, false], [false, false, true]]);
+    Ok(())
+}
+
 fn regions_that_cannot_be_saved_go_to_stderr() -> Result<(), Skip> {
     let environment = [("PAPI_OUTPUT_DIRECTORY", "/dev/null/x"), ("PAPI_REPORT", "1")];
     let Run { stdout, stderr, .. } = run(REGIONS, &environment)?;
@@ -176,6 +190,7 @@ pub fn main() -> ExitCode {
         a_heat_maps_cells_hold_their_tiles_work,
         regions_are_saved_in_papis_layout,
         regions_say_which_events_are_perturbed,
+        regions_have_times_or_the_estimate,
         regions_that_cannot_be_saved_go_to_stderr,
         an_earlier_runs_regions_are_set_aside
     ];

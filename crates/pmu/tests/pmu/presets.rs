@@ -141,7 +141,7 @@ fn top_down_is_defined_where_promised_and_its_shares_make_the_whole() {
                 .any(|n| cpu.name().starts_with(n)),
         };
         let shares: Option<Vec<_>> =
-            Metric::group("topdown").iter().map(|share| metric(share.name, defined)).collect();
+            Metric::group("topdown")[..4].iter().map(|share| metric(share.name, defined)).collect();
         assert_eq!(shares.is_some(), is_promised, "{cpu}");
         // Zen and Goldmont count each share and the whole apart, so only real counts add up.
         let is_by_construction = !cpu.name().starts_with("amd") && !cpu.name().starts_with("gold");

@@ -11,11 +11,10 @@ use super::support::{assert_counts, counter, measure};
 
 cases! {
     Shared: misses_follow_theory, a_thread_has_one_geometry_at_a_time, a_bad_geometry_is_refused,
-        misses_share_the_models_of_an_estimate, an_estimate_after_misses_says_why_not,
-        only_times_under_the_models_are_missing;
+        misses_share_the_models_of_an_estimate, an_estimate_after_misses_says_why_not;
     Alone: a_modelled_command_shares_its_models, and_with_every_thread,
         a_command_with_none_has_no_misses_of_other_threads, a_command_with_no_core_has_no_estimate,
-        a_modelled_command_has_no_times;
+        only_times_under_the_models_are_missing, a_modelled_command_has_no_times;
     Program: other_threads_lack_the_models, the_estimate_is_missing, times_are_missing;
 }
 

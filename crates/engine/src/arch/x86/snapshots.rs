@@ -212,10 +212,12 @@ impl Bench {
         for Exit { kind, pc, jump_end } in out.exits.iter() {
             writeln!(text, "exit at {jump_end:x}: {kind:?} {pc:x}").unwrap();
         }
-        out.products
-            .weights
-            .iter()
-            .for_each(|weight| writeln!(text, "weight {:?}", weight.0).unwrap());
+        for weight in out.products.weights.iter() {
+            // Bytes and the kinds of floating-point instruction tell nothing more of the code.
+            let (first, syscalls) = (..=Count::Divides as usize, Count::Syscalls as usize);
+            let shown = [&weight.0[first], &[weight.0[syscalls]]].concat();
+            writeln!(text, "weight {shown:?}").unwrap();
+        }
         text + "\n"
     }
 }
