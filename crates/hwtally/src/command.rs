@@ -21,6 +21,7 @@ use hwtally_report::Record;
 
 use crate::counter::Reading;
 use crate::event::emulated::Sum;
+use crate::layout::times;
 pub use crate::settings::Launch;
 
 /// Whether the engine kept control of the command up to `reading`, and counted something.
@@ -53,6 +54,19 @@ pub fn records_of(reading: &Reading, part: &Counts) -> Vec<Record> {
     let mut part = *part;
     part[Count::LeftRunning] = was_outlived(reading).into();
     reading.layout.records_of_counts(&part)
+}
+
+/// Makes missing the times among `records`, and what is computed from them. It is for a command
+/// that has turned on the models by itself, as for its regions.
+pub fn withhold_times(records: &mut [Record]) {
+    for record in records {
+        withhold_times(&mut record.inputs);
+        if record.formula.is_some() {
+            record.recompute();
+        } else if record.value.is_some() && times::is_time(record) {
+            *record = record.clone().missing(times::slowed());
+        }
+    }
 }
 
 /// Some of the engine's events. It works out their values far more quickly than [`records_of`].

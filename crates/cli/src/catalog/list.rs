@@ -187,7 +187,8 @@ pub fn run(args: &Args) -> Outcome {
     }
     let natives = || all.iter().filter(|listed| listed.native.is_some());
     let is_open_search = args.kind.is_none() && args.counter.is_none() && !words.trim().is_empty();
-    let generic = if is_open_search { generic_names(&search) } else { Vec::new() };
+    let mut generic = if is_open_search { generic_names(&search) } else { Vec::new() };
+    generic.retain(|name| all.iter().all(|listed| listed.name != *name));
     match natives().next().and_then(|listed| listed.reason.as_ref()) {
         _ if all.is_empty() => output::note(format_args!("no event of {} matches", models[0])),
         Some(reason) if natives().all(|listed| listed.reason.as_ref() == Some(reason)) => {

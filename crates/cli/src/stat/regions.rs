@@ -66,6 +66,9 @@ impl Regions {
         let whole = merger.finish();
         report.regions = whole.regions;
         report.problems.extend(whole.problems);
-        report.model = report.model.take().or(whole.model);
+        if report.model.is_none() && whole.model.is_some() {
+            (report.model, report.elapsed) = (whole.model, 0);
+            hwtally::command::withhold_times(&mut report.events);
+        }
     }
 }

@@ -29,6 +29,7 @@ crate::tests! {
     stat_and_regions_both_count_instructions needs instructions,
     stat_gives_the_mean_of_regions_over_runs,
     regions_under_the_models_have_times_only_from_a_native_run needs engine,
+    regions_with_models_of_their_own_leave_stat_no_times needs engine,
 }
 
 pub fn program(name: &str, events: &str) -> Command {
@@ -344,4 +345,12 @@ fn regions_under_the_models_have_times_only_from_a_native_run() {
     let (slowed, native) = (time(""), time("--rerun"));
     assert!(slowed["reason"].as_str().unwrap().contains("--rerun"), "{slowed}");
     assert!(native["value"].as_u64() > Some(0) && native["caveats"][0].is_null(), "{native}");
+}
+
+fn regions_with_models_of_their_own_leave_stat_no_times() {
+    let mut stat = under_stat("--source emulated --format json", "spins");
+    let report = json(&stat.env("HWTALLY_EVENTS", "cache-misses").output().unwrap());
+    let time = &report["events"][0];
+    assert!(time["name"] == "task-clock" && time["value"].is_null(), "{report}");
+    assert_eq!(report["elapsed"], 0);
 }

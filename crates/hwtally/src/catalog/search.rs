@@ -227,14 +227,18 @@ fn presets_and_metrics(definitions: &Definitions) -> impl Iterator<Item = Entry>
 }
 
 /// The names that need no catalogue and have all the words of `search`: the clocks, and the events
-/// of the kernel and of the engine, less those that are presets.
+/// of the kernel and of the engine, less those that are presets of some processor.
 ///
 /// ```
 /// use hwtally::catalog::{Search, generic_names};
 ///
 /// assert_eq!(generic_names(&Search::new("wall time")), ["wall-time"]);
+/// assert_eq!(generic_names(&Search::new("estimated-cycles")), ["estimated-cycles"]);
 /// ```
 pub fn generic_names(search: &Search) -> Vec<String> {
     let all: BTreeSet<_> = names::all().chain(emulated::all().map(String::from)).collect();
-    all.into_iter().filter(|name| search.matches(name) && Preset::find(name).is_none()).collect()
+    let is_the_engines =
+        |preset: Preset| preset.rules().all(|rule| Some(rule) == preset.rule(Platform::Engine));
+    let is_generic = |name: &str| Preset::find(name).is_none_or(is_the_engines);
+    all.into_iter().filter(|name| search.matches(name) && is_generic(name)).collect()
 }

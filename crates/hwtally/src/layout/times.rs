@@ -1,6 +1,6 @@
 //! Times, which mean nothing under the engine's models.
 
-use hwtally_report::{Cause, Reason, Source, reason};
+use hwtally_report::{Cause, Reason, Record, Source, reason};
 
 use super::{Entry, Layout, Recipe, Span};
 
@@ -12,12 +12,17 @@ pub(crate) fn slowed() -> Reason {
     reason(Cause::DoesNotFit, "the engine's models slow the program many times over", REMEDY)
 }
 
+/// Whether it is in nanoseconds, or in a clock's ticks.
+pub(crate) fn is_time(record: &Record) -> bool {
+    record.is_time() || record.source == Source::Clock
+}
+
 impl Layout {
     /// The entries that measure time.
     pub fn times(&mut self) -> impl Iterator<Item = &mut Entry> {
         self.entries.iter_mut().filter(|Entry { blank, recipe, .. }| {
             let is_measured = matches!(recipe, Recipe::Word { .. } | Recipe::Counted(_));
-            is_measured && (blank.is_time() || blank.source == Source::Clock)
+            is_measured && is_time(blank)
         })
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use super::measure::Value;
 use super::names::{NoMatch, file_name, is_named};
 use super::{FOLDED, FunctionId, Profile, Row, Thread};
 use crate::value::Caveat;
@@ -169,7 +170,10 @@ impl Profile {
     /// If it lacks one.
     pub fn with_measures(mut self, names: &[String]) -> Result<Self, FilterError> {
         let find = |name: &String| {
-            self.values.iter().find(|value| value.name(&self) == name).cloned().ok_or_else(|| {
+            // An input of a formula will do too, such as a part of an estimate.
+            let mut all =
+                self.values.iter().cloned().chain((0..self.events.len()).map(Value::Event));
+            all.find(|value| value.name(&self) == name).ok_or_else(|| {
                 let known: Vec<_> = self.values.iter().map(|value| value.name(&self)).collect();
                 let message = format!("`{name}` is not in the profile");
                 FilterError { message, help: format!("it has {}", known.join(", ")) }

@@ -29,7 +29,7 @@ pub const EVENTS: &[&str] = &[
     "syscalls",
 ];
 
-const ROUNDS: u64 = 3;
+pub const ROUNDS: u64 = 3;
 
 pub fn trials() -> Vec<Trial> {
     let table = fs::read_to_string(guest::source("known.txt")).unwrap();
@@ -100,19 +100,28 @@ fn across_the_kernel() -> Vec<Trial> {
     rows.map(row).into()
 }
 
-fn check(feature: &str, code: &str, tags: &str) -> Verdict {
+/// A program that runs `code` [`ROUNDS`] times.
+pub fn in_a_loop(code: &str) -> Guest {
     let program = format!(
         ".globl _start; _start: mov ${ROUNDS}, %r15d
          again: lea data(%rip), %rsi; lea 256(%rsi), %rdi
          {code}
          dec %r15d; jnz again
          mov $60, %eax; xor %edi, %edi; syscall
-         .data; .balign 64; data: .skip 1024\n"
+         .data; .balign 64; data: .skip 2048\n"
     );
-    let guest = Guest::assemble(&program, "-static");
+    Guest::assemble(&program, "-static")
+}
+
+pub fn has(feature: &str) -> Verdict {
     let cpu = fs::read_to_string("/proc/cpuinfo").unwrap();
     let present = cpu.split_whitespace().any(|word| word == feature);
-    require(present, &format!("this processor lacks {feature}"))?;
+    require(present, &format!("this processor lacks {feature}"))
+}
+
+fn check(feature: &str, code: &str, tags: &str) -> Verdict {
+    let guest = in_a_loop(code);
+    has(feature)?;
 
     let mut expected: Counts = EVENTS.iter().map(|&event| (event, 0)).collect();
     let statements = code.split(';').filter(|statement| !statement.ends_with(':')).count();

@@ -1,12 +1,12 @@
 //! The events of numerical work: bytes, and the kinds of floating-point instruction.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::process::Command;
 
 use libtest_mimic::Trial;
 
 use super::guest::{self, Guest};
+use super::known::{ROUNDS, has, in_a_loop};
 use super::{Verdict, WITH_MODELS, WITH_STACKS, require, trial};
 
 const EVENTS: [&str; 6] =
@@ -80,12 +80,6 @@ pub fn trials() -> Vec<Trial> {
     known.chain(compiled).collect()
 }
 
-fn has(feature: &str) -> Verdict {
-    let cpu = fs::read_to_string("/proc/cpuinfo").unwrap();
-    let is_present = cpu.split_whitespace().any(|word| word == feature);
-    require(is_present, &format!("this processor lacks {feature}"))
-}
-
 #[track_caller]
 fn assert_counts(guest: &Guest, expected: [u64; 6]) {
     for instruments in [&[], WITH_MODELS, WITH_STACKS] {
@@ -95,17 +89,9 @@ fn assert_counts(guest: &Guest, expected: [u64; 6]) {
 }
 
 fn known(feature: &str, code: &str, counts: [u64; 6]) -> Verdict {
-    let program = format!(
-        ".globl _start; _start: mov $3, %r15d
-         again: lea data(%rip), %rsi; lea 256(%rsi), %rdi
-         {code}
-         dec %r15d; jnz again
-         mov $60, %eax; xor %edi, %edi; syscall
-         .data; .balign 64; data: .skip 2048\n"
-    );
-    let guest = Guest::assemble(&program, "-static");
+    let guest = in_a_loop(code);
     has(feature)?;
-    assert_counts(&guest, counts.map(|count| 3 * count));
+    assert_counts(&guest, counts.map(|count| ROUNDS * count));
     Ok(())
 }
 
