@@ -30,6 +30,7 @@ pub use native::{
 };
 pub use native::{
     alternate_stack::AlternateStack,
+    dataflow::{CORE, OPCODES, mnemonic},
     decoding::Decoding,
     emit::{MAX_CODE, MAX_EXITS, MAX_FIXUPS, Output, Placement, emit},
     frame::{Action, Frame},

@@ -56,7 +56,7 @@ pub struct Activation {
 #[repr(C)]
 pub struct Mark {
     pub row: u32,
-    pub branches_end: u32,
+    pub blocks_end: u32,
     pub records_end: u32,
 }
 

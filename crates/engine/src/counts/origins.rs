@@ -9,7 +9,6 @@
 use std::ops::Range;
 
 use super::lineage::Lineage;
-use crate::arch::log::MOST_MISSES;
 use crate::arch::{Entry, MAX_SAVED, Step, Trace};
 use crate::fixed::{List, Text};
 use crate::locator::{Moment, Object};
@@ -22,6 +21,8 @@ const BUCKETS: usize = 32 << 10;
 const LINES: usize = 4 << 10;
 /// With so many charges, a table hands them over.
 const MANY_CHARGES: usize = 128 << 10;
+/// More than an interruption adds before the table is next looked at.
+const SPARE_CHARGES: usize = 8 << 10;
 
 /// Part of a table. Zeroed memory is empty.
 #[repr(C)]
@@ -31,7 +32,7 @@ pub struct Origins {
     pub fragments: List<Source, { 192 << 10 }>,
     /// The paths of the mappings and the code of the fragments.
     pub bytes: List<u8, { 4 << 20 }>,
-    pub charges: List<Charge, { MANY_CHARGES + MOST_MISSES }>,
+    pub charges: List<Charge, { MANY_CHARGES + SPARE_CHARGES }>,
     /// Each is 0, or 1 more than the index of the first charge of a chain.
     buckets: [u32; BUCKETS],
     /// By line: so many charges were there when generated code was last translated in it. Those may
@@ -128,7 +129,7 @@ impl Origins {
             || self.bytes.room() < 4 * PATH_MAX + MAX_SAVED
     }
 
-    /// Whether the misses of another drain might find no room.
+    /// Whether it is time to hand the charges over.
     #[inline]
     pub fn has_many_charges(&self) -> bool {
         self.charges.len() >= MANY_CHARGES

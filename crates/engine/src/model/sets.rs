@@ -3,11 +3,24 @@
 use crate::arch::simd::{self, LANES, Wide};
 use crate::geometry::Level;
 
+/// A tag is the number of a line among those of its set, and below that these two bits.
+const VALID: u32 = 2;
+const CHANGED: u32 = 1;
+/// Addresses are folded to so many bits, so that a tag tells its line.
+const ADDRESS_BITS: u32 = 36;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Found {
+    Hit,
+    /// With the address of the line that has made room, if that was changed.
+    Miss {
+        changed: Option<u64>,
+    },
+}
+
 pub struct Sets {
     tags: *mut u32,
     sets: u64,
-    /// `sets - 1`, or none if that is no mask.
-    mask: Option<u32>,
     shift: u32,
     ways: usize,
     /// The ways, padded to whole vectors.
@@ -20,47 +33,82 @@ impl Sets {
     }
 
     /// # Safety
-    /// `tags` must be [`Sets::bytes`] of memory for this alone. Zeroes are an empty cache.
+    /// `tags` must be [`Sets::bytes`] of memory for such sets alone. Zeroes are an empty cache.
     pub unsafe fn new(level: &Level, tags: *mut u32) -> Self {
         Self {
             tags,
             sets: level.sets.into(),
-            mask: level.sets.is_power_of_two().then(|| level.sets - 1),
             shift: level.line.ilog2(),
             ways: level.ways as usize,
             stride: (level.ways as usize).next_multiple_of(LANES),
         }
     }
 
-    /// The set of `address`, and its tag, which is never 0. Lines that are 2^31 or more apart share
-    /// a tag only by a chance too small to show.
+    /// The set of `address`, and its tag. Memory that is 64 GB or more apart shares tags only by a
+    /// chance too small to show, and is moved by multiples of 64 MB for that.
     #[inline(always)]
-    fn place(&self, address: u64) -> (*mut u32, u32) {
-        let line = address >> self.shift;
-        let set = self.mask.map_or_else(|| line % self.sets, |mask| line & u64::from(mask));
-        let tag = line as u32 ^ ((line >> 31) as u32).wrapping_mul(0x9e37_79b1);
-        (self.tags.wrapping_add(set as usize * self.stride), tag | 1 << 31)
+    fn place(&self, address: u64) -> (u64, u32) {
+        let moved = (address >> ADDRESS_BITS).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54 << 26;
+        let line = (address.wrapping_add(moved) % (1 << ADDRESS_BITS)) >> self.shift;
+        let (number, set) = match self.sets.is_power_of_two() {
+            true => (line >> self.sets.trailing_zeros(), line & (self.sets - 1)),
+            false => (line / self.sets, line % self.sets),
+        };
+        (set, (number as u32) << 2 | VALID)
+    }
+
+    /// Another thread may be using them too, so no reference to them is made.
+    #[inline(always)]
+    fn ways(&self, set: u64) -> impl Iterator<Item = *mut u32> + use<> {
+        let first = self.tags.wrapping_add(set as usize * self.stride);
+        (0..self.ways).map(move |way| first.wrapping_add(way))
     }
 
     #[inline(always)]
     pub fn prefetch(&self, address: u64) {
-        simd::prefetch(self.place(address).0);
+        simd::prefetch(self.tags.wrapping_add(self.place(address).0 as usize * self.stride));
     }
 
-    /// Uses `address`, and says whether it was there.
+    /// Uses `address`.
     #[inline(always)]
-    pub fn touch(&mut self, address: u64, wide: Option<Wide>) -> bool {
+    pub fn touch(&mut self, address: u64, wide: Option<Wide>) -> Found {
         let (set, tag) = self.place(address);
-        if let Some(wide) = wide {
-            // SAFETY: the set is in `tags`, in whole vectors.
-            return unsafe { wide.move_to_front(set, self.ways, tag) };
+        let first = self.tags.wrapping_add(set as usize * self.stride);
+        // SAFETY: the set is in `tags`, in whole vectors.
+        unsafe {
+            if first.read() & !CHANGED == tag {
+                return Found::Hit;
+            }
+            let mut dropped = tag;
+            match wide {
+                Some(wide) => dropped = wide.move_to_front(first, self.ways, tag, CHANGED),
+                None => {
+                    _ = self.ways(set).any(|way| {
+                        dropped = way.replace(dropped);
+                        dropped & !CHANGED == tag
+                    })
+                }
+            }
+            if dropped == tag | CHANGED {
+                first.write(dropped);
+            }
+            let line = || (u64::from(dropped >> 2) * self.sets + set) << self.shift;
+            match dropped & !CHANGED == tag {
+                true => Found::Hit,
+                false => Found::Miss { changed: (dropped & CHANGED != 0).then(line) },
+            }
         }
-        let mut carried = tag;
+    }
+
+    /// Notes that the line of `address` has been changed, and says whether it is there.
+    #[inline(always)]
+    pub fn mark_changed(&mut self, address: u64) -> bool {
+        let (set, tag) = self.place(address);
         // SAFETY: the set is in `tags`.
-        unsafe { std::slice::from_raw_parts_mut(set, self.ways) }.iter_mut().any(|way| {
-            carried = std::mem::replace(way, carried);
-            carried == tag
-        })
+        unsafe {
+            let found = self.ways(set).find(|way| way.read() & !CHANGED == tag);
+            found.inspect(|way| way.write(tag | CHANGED)).is_some()
+        }
     }
 }
 
@@ -86,9 +134,9 @@ mod tests {
                 let hits = distance.is_some_and(|distance| distance < ways as usize);
                 used.retain(|&other| other != line);
                 used.push(line);
-                assert_eq!(plain.touch(line * 64 + 63, None), hits);
+                assert_eq!(plain.touch(line * 64 + 63, None) == Found::Hit, hits);
                 simd::with_widest(&mut fast, line * 64, hits, |sets, address, hits, wide| {
-                    assert_eq!(sets.touch(address, wide), hits);
+                    assert_eq!(sets.touch(address, wide) == Found::Hit, hits);
                 });
             }
         }

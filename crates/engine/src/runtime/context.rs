@@ -276,6 +276,9 @@ impl<H: Host> Context<H> {
     #[inline]
     pub fn fold(&mut self) {
         self.drain();
+        if let Some(models) = self.models.as_mut().filter(|_| self.client.is_some()) {
+            self.first_level.begin(models.begin_run());
+        }
         if !self.marks_dirty {
             if !self.is_read {
                 return;

@@ -4,12 +4,10 @@
 //! forgets them all. It is made while the thread is outside its cache.
 
 use super::{Context, Host, Process};
-use crate::arch::log::Logs;
 use crate::arch::{FirstLevel, Instruments, Modelling, State};
 use crate::geometry::Geometry;
 use crate::loss::Loss;
-use crate::model::Models;
-use crate::work::Counts;
+use crate::model::{Charge, LastLevel, Models};
 
 impl<H: Host> Context<H> {
     #[inline]
@@ -23,11 +21,11 @@ impl<H: Host> Context<H> {
 
     /// What the next fragment gets.
     pub(super) fn instruments(&self) -> Instruments<'_> {
-        let models = self.models.as_ref().map(Models::next_numbers);
-        let models = models.map(|(first_reference, first_branch)| Modelling {
+        let models = self.models.as_ref().map(|models| Modelling {
             first_level: &self.first_level,
-            first_reference,
-            first_branch,
+            first_reference: models.next_reference(),
+            first_block: models.next_block(),
+            has_core: models.geometry().has_core(),
             drains_at_syscalls: H::IS_READ_FROM_OUTSIDE,
         });
         Instruments { counters: self.counters(), models, stacks: self.stacking() }
@@ -35,6 +33,9 @@ impl<H: Host> Context<H> {
 
     fn reset_first_level(&mut self, geometry: &Geometry) {
         self.first_level.reset(geometry, &raw const self.state.exit as u64, self.stubs.leave);
+        if let Some(models) = &mut self.models {
+            self.first_level.begin(models.begin_run());
+        }
     }
 
     /// Gets the models ready for a new thread, which keeps those of `geometry` on for good.
@@ -64,7 +65,8 @@ impl<H: Host> Context<H> {
             Some(models) if models.geometry() != geometry => return Err(Loss::OtherGeometry),
             Some(_) => {}
             None => {
-                self.models = Some(Models::new(geometry)?);
+                let last_level = LastLevel::share(&mut process.last_level, &geometry.llc)?;
+                self.models = Some(Models::new(geometry, last_level)?);
                 process.caches.of(self).cache.forget_all();
                 self.reset_first_level(geometry);
             }
@@ -91,7 +93,7 @@ impl<H: Host> Context<H> {
         self.first_level().filter(|_| is_draining).map(|first_level| first_level.after_drain)
     }
 
-    /// Runs the logs through the models and counts their misses. It needs no lock.
+    /// Runs the logs through the models and counts what they find. It needs no lock.
     #[inline]
     pub(super) fn drain(&mut self) {
         if self.has_models() {
@@ -101,22 +103,23 @@ impl<H: Host> Context<H> {
 
     #[inline(never)]
     fn drain_logs(&mut self) {
-        let node = self.node();
-        let Some(models) = &mut self.models else { return };
-        let mut origins = self.records_origins.then_some(&mut self.table.origins);
-        let (mut misses, mut logs) = (Counts::ZERO, self.first_level.take_logs());
-        let mut replay = |logs: Logs, node: u32| {
-            models.drain(logs, |pc, count| {
-                misses[count] += 1;
-                if let Some(origins) = &mut origins {
-                    origins.charge(node, pc, count as usize, 1);
-                }
-            });
-        };
-        for (node, mark) in Self::take_marks(&self.stacks, &mut self.cursor.marks_end) {
-            replay(logs.take_until(&mark), node);
+        let Some(models) = &self.models else { return };
+        // SAFETY: placing a charge touches neither the models nor the first level.
+        let (mut tables, first_level) = unsafe { (models.lend(), &*self.first_level.as_ptr()) };
+        let mut logs = first_level.logs();
+        tables.set_itemized(self.records_origins);
+        for index in 0..self.take_marks() {
+            let Some((node, mark)) = self.mark(index) else { break };
+            tables.replay(logs.take_until(&mark), node, &mut |charge| self.place(charge));
         }
-        replay(logs, node);
-        self.add_counts(&misses);
+        tables.replay(logs, self.node(), &mut |charge| self.place(charge));
+        let (counts, next) = tables.settle(&mut |charge| self.place(charge));
+        self.first_level.begin(next);
+        self.add_counts(&counts);
+    }
+
+    fn place(&mut self, Charge { node, pc, count, amount }: Charge) {
+        self.table.origins.charge(node, pc, count as usize, amount);
+        self.limit_charges();
     }
 }

@@ -14,6 +14,7 @@ use super::{Host, stacks};
 use crate::arch::{Decoding, Output, Trace, cpu, simd};
 use crate::counts::lineage::Lineage;
 use crate::loss::Loss;
+use crate::model::LastLevel;
 use crate::os::lock::{Held, Lock};
 use crate::os::memory::{Mapping, Owned};
 
@@ -46,6 +47,8 @@ pub struct Process<H: Host> {
     /// For counts by calling context.
     pub(super) stacks: Option<Owned<stacks::Shared>>,
     pub(super) caches: Caches<H>,
+    /// The modelled cache that the next thread is to share.
+    pub(super) last_level: Option<LastLevel>,
     /// The room in which one fragment at a time is translated.
     pub(super) decoding: Box<Decoding>,
     pub(super) trace: Trace,
@@ -101,6 +104,7 @@ impl<H: Host> Runtime<H> {
             (&raw mut (*process).handlers).write(handlers);
             (&raw mut (*process).hosted).write(H::PerProcess::default());
             (&raw mut (*process).decoding).write(tools.decoding);
+            (&raw mut (*process).last_level).write(None);
             #[cfg(feature = "dump")]
             (&raw mut (*process).dump).write(tools.dump);
             set_up(&mut *process);

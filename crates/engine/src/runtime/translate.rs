@@ -128,8 +128,8 @@ impl<H: Host> Context<H> {
             trace.stop_at_serializing();
         }
         H::on_trace(trace)?;
-        if self.has_models() {
-            trace.fit_models();
+        if let Some(geometry) = self.geometry() {
+            trace.fit_models(geometry.has_core());
         }
         self.fit_stacks(process);
         Ok(())
@@ -173,7 +173,7 @@ impl<H: Host> Context<H> {
         self.stacks.iter_mut().for_each(|stacks| stacks.add_sites(&products.sites));
         let (fragment, first_link) = code.cache.add(trace, &placement, &counters, glues, output);
         if let Some(models) = &mut self.models {
-            models.add_code(&products.references, &products.branches);
+            models.add_code(&products.described);
             for (next, exit) in self.after_drain[first_link..].iter_mut().zip(output.exits.iter()) {
                 *next = if exit.kind == ExitKind::Drain { exit.jump_end } else { 0 };
             }

@@ -190,8 +190,11 @@ EXACT(alternate_stack_with_no_byte_to_spare) {
     u8 *guard = (u8 *)stack.ss_sp - PAGE;
     sys(sigaltstack, &stack), on(SIGUSR1, note_stack, SA_ONSTACK), signal_self(SIGUSR1);
     stack.ss_size -= (lowest - (u64)stack.ss_sp) & -64;
+    // The kernel takes no stack below 2,048 bytes, though a frame may be smaller. The rest is then in the guard.
+    u8 *start = stack.ss_sp;
+    if (stack.ss_size < 2048) stack.ss_sp = start - (2048 - stack.ss_size), stack.ss_size = 2048;
     sys(mprotect, guard, PAGE, PROT_NONE), check(sys(sigaltstack, &stack) == 0);
-    for (int i = 0; i < 2; i++) signal_self(SIGUSR1), check(lowest - (u64)stack.ss_sp < 64);
+    for (int i = 0; i < 2; i++) signal_self(SIGUSR1), check(lowest - (u64)start < 64);
 }
 
 EXACT(no_alternate_stack_at_first) {

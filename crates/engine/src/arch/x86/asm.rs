@@ -10,6 +10,7 @@ pub type Reg = usize;
 pub const RAX: Reg = 0;
 pub const RCX: Reg = 1;
 pub const RDX: Reg = 2;
+pub const RBX: Reg = 3;
 pub const RSP: Reg = 4;
 pub const RBP: Reg = 5;
 pub const RSI: Reg = 6;
@@ -149,16 +150,24 @@ impl<const N: usize> Asm<N> {
         self.bytes(&offset.to_le_bytes()[..if is_short { 1 } else { 4 }]);
     }
 
-    /// `and r11d, mask`, which changes the flags.
-    pub fn mask_r11(&mut self, mask: u32) {
-        self.bytes(&[0x41, 0x81, 0xe3]);
-        self.word(mask);
+    /// `opcode` on whole registers: `reg`, or the bits in its place, and `other`.
+    pub fn between(&mut self, opcode: u8, reg: Reg, other: Reg) {
+        self.bytes(&[
+            0x48 | high(reg) << 2 | high(other),
+            opcode,
+            0xc0 | low(reg) << 3 | low(other),
+        ]);
     }
 
-    /// `cmp r11, value`
-    pub fn compare_r11(&mut self, value: u32) {
+    /// `opcode` on a whole register and `[r11]`.
+    pub fn with_r11(&mut self, opcode: u8, reg: Reg) {
+        self.based(&[0x49 | high(reg) << 2, opcode], reg, R11, 0);
+    }
+
+    /// The arithmetic `operation`, as the ModRM byte numbers it, on `reg` and `value`. It changes the flags.
+    pub fn operate(&mut self, operation: Reg, reg: Reg, value: u32) {
         let (opcode, length) = if value < 0x80 { (0x83, 1) } else { (0x81, 4) };
-        self.bytes(&[0x49, opcode, 0xfb]);
+        self.between(opcode, operation, reg);
         self.bytes(&value.to_le_bytes()[..length]);
     }
 

@@ -23,6 +23,7 @@ mod call_number;
 mod call_site;
 mod cost;
 pub mod cpu;
+pub mod dataflow;
 pub mod decoding;
 pub mod departure;
 pub mod emit;

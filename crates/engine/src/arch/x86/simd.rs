@@ -44,28 +44,30 @@ pub fn with_widest<A, B, C>(a: A, b: B, c: C, work: impl FnOnce(A, B, C, Option<
 }
 
 impl Wide {
-    /// Puts `tag` first in a set of so many `ways`, and says whether it was there. If it was not,
-    /// the last tag is dropped.
+    /// Puts `tag` first in a set of so many `ways`, and returns what that drops: the same tag with
+    /// or without `marks`, or else the last one.
     ///
     /// # Safety
     /// `set` must point to the ways, padded to a multiple of [`LANES`].
     #[inline(always)]
-    pub unsafe fn move_to_front(self, mut set: *mut u32, ways: usize, tag: u32) -> bool {
+    pub unsafe fn move_to_front(self, mut set: *mut u32, ways: usize, tag: u32, marks: u32) -> u32 {
         // SAFETY: the caller's promise; and `self` proves AVX2.
         unsafe {
             let wanted = _mm256_set1_epi32(tag as i32);
             let (mut carried, mut ways) = (wanted, ways);
             loop {
                 let old = _mm256_loadu_si256(set.cast());
+                let tags = _mm256_andnot_si256(_mm256_set1_epi32(marks as i32), old);
                 let found =
-                    _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(old, wanted)));
+                    _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(tags, wanted)));
                 let dropped =
                     (found | 0x80 | 1i32.wrapping_shl((ways - 1).min(7) as u32)).trailing_zeros();
                 let order = _mm256_loadu_si256(WITHOUT[dropped as usize].as_ptr().cast());
+                let dropped = set.add(dropped as usize).read();
                 let moved = _mm256_permutevar8x32_epi32(old, order);
                 _mm256_storeu_si256(set.cast(), _mm256_blend_epi32(moved, carried, 1));
                 if found != 0 || ways <= LANES {
-                    return found != 0;
+                    return dropped;
                 }
                 carried = _mm256_permutevar8x32_epi32(old, _mm256_set1_epi32(7));
                 (set, ways) = (set.add(LANES), ways - LANES);

@@ -109,7 +109,7 @@ impl Bench {
         self.trace.start(case.pc, case.entry, case.trust);
         self.trace.scan(code, case.pc, case.entry == Entry::Direct, &mut self.decoding)?;
         if self.mode.models.is_some() {
-            self.trace.fit_models();
+            self.trace.fit_models(false);
         }
         Ok(())
     }
@@ -143,7 +143,8 @@ impl Bench {
         let models = models.map(|first_level| Modelling {
             first_level,
             first_reference: 0,
-            first_branch: 0,
+            first_block: 0,
+            has_core: false,
             drains_at_syscalls: !in_process,
         });
         let Self { trace, decoding, out, .. } = self;
@@ -201,10 +202,10 @@ impl Bench {
             writeln!(text, "{line}").unwrap();
         }
         let out = &self.out;
-        // The last four bytes of each are data.
+        // The last five bytes of each are data.
         for (index, path) in (0..).zip(out.products.slow_paths.code.chunks(32)) {
-            let end = path[..28].iter().rposition(|&byte| byte != 0xcc).unwrap();
-            writeln!(text, "slow path, back by {:02x?}", &path[28..]).unwrap();
+            let end = path[..27].iter().rposition(|&byte| byte != 0xcc).unwrap();
+            writeln!(text, "slow path, at {}, back by {:02x?}", path[27], &path[28..]).unwrap();
             disassembler
                 .list(out.products.slow_paths.origin + 32 * index, &path[..=end], &mut text)
                 .unwrap();
@@ -266,7 +267,7 @@ fn what_does_not_fit_is_a_loss() {
     bench.trace.start(NEAR, Entry::Direct, Trust::Fixed);
     bench.trace.scan(&moves, NEAR, false, &mut bench.decoding).unwrap();
     assert_eq!(bench.emit(0), Err(Loss::Overflow));
-    bench.trace.fit_models();
+    bench.trace.fit_models(false);
     assert_eq!(bench.emit(0), Ok(()));
 }
 

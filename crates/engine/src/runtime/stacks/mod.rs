@@ -155,16 +155,16 @@ impl<H: Host> Context<H> {
         self.stacks = Some(stacks);
     }
 
-    /// Takes the marks that divide the models' logs, and gives each with its node.
-    pub(super) fn take_marks<'a>(
-        stacks: &'a Option<Stacks>,
-        marks_end: &mut u64,
-    ) -> impl Iterator<Item = (u32, Mark)> + use<'a, H> {
-        let marks = stacks.as_ref().map(|Stacks { own, annex, .. }| {
-            let start = own.marks.as_ptr() as u64;
-            let length = (std::mem::replace(marks_end, start) - start) as usize / size_of::<Mark>();
-            own.marks.iter().take(length).map(|&mark| (annex.node(mark.row.into()), mark))
-        });
-        marks.into_iter().flatten()
+    /// Takes the marks that divide the models' logs, and returns how many they are.
+    pub(super) fn take_marks(&mut self) -> usize {
+        let Some(Stacks { own, .. }) = &self.stacks else { return 0 };
+        let start = own.marks.as_ptr() as u64;
+        (std::mem::replace(&mut self.cursor.marks_end, start) - start) as usize / size_of::<Mark>()
+    }
+
+    /// One of those marks, with its node.
+    pub(super) fn mark(&self, index: usize) -> Option<(u32, Mark)> {
+        let Stacks { own, annex, .. } = self.stacks.as_ref()?;
+        own.marks.get(index).map(|&mark| (annex.node(mark.row.into()), mark))
     }
 }

@@ -52,12 +52,12 @@ impl Emitter<'_> {
                 let taken = self.out.asm.short_jump(bytes[bytes.len() - 2]);
                 self.complete(&step.cost, next);
                 self.note_not_taken(1);
-                self.on_short_branch(step, false);
+                self.on_short_branch(false);
                 self.exit(JMP, ExitKind::To(Entry::FallThrough), next);
                 self.out.asm.land(taken);
                 self.note_not_taken(-1);
                 self.note(|point| point.pc = target);
-                self.on_short_branch(step, true);
+                self.on_short_branch(true);
                 self.exit(JMP, ExitKind::To(Entry::Direct), target);
             }
             Flow::Jump | Flow::Call => {
@@ -129,7 +129,7 @@ impl Emitter<'_> {
         self.spill(R11);
         if step.flow != Flow::Return {
             self.load_target(step);
-            self.on_indirect_target(step);
+            self.on_indirect_target();
         }
         self.on_scratch(Free::Register(R11));
         match step.flow {

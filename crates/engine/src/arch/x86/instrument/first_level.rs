@@ -1,10 +1,10 @@
 //! The part of the models that runs as emitted code: the first-level caches, and the logs of what
-//! they miss and of the branches.
+//! they miss and of the blocks.
 //!
-//! A fragment checks inline that a reference changes nothing. Otherwise it jumps to that
-//! reference's *slow path*, which puts a tag in [`FirstLevel::tag`] and an address in R11, and goes
-//! on to one of the routines in `routines.s`. Those need no stack, and may destroy the flags and
-//! R11.
+//! Nearly every reference hits, so a fragment sees to that inline: it finds the line's [`Entry`] by
+//! its address, and notes the time there. Otherwise it jumps to that reference's *slow path*, which
+//! puts a tag in [`FirstLevel::tag`] and an address in R11, and goes on to one of the routines in
+//! `routines.s`. Those need no stack, and may destroy the flags and R11.
 //!
 //! Invariant: the routines and the slow paths lie right after the [`FirstLevel`], in executable
 //! memory, so that they reach it by RIP-relative addresses.
@@ -12,56 +12,76 @@
 use std::arch::naked_asm;
 use std::mem::offset_of;
 
-use crate::arch::log::{Kind, Logs, REFERENCES, Record, SIZE_BITS};
+use crate::arch::log::{Logs, REFERENCES, Record, Stretch};
 use crate::arch::x86::abi::{self, PAGE};
-use crate::arch::x86::asm::{RAX, RCX, RDX, Reg};
+use crate::arch::x86::asm::{R8, RAX, RBX, RCX, RDI, RDX, RSI, Reg};
 use crate::arch::x86::frame::Frame;
 use crate::arch::x86::state::State;
 use crate::arch::x86::trace::MAX_STEPS;
 use crate::geometry::{Geometry, LARGEST_FIRST_LEVEL, Level};
 
-/// A slow path's last four bytes are the distance from it to where its fragment goes on.
+/// A slow path's last four bytes are the distance from it to where its fragment goes on, and the
+/// one before them is what its reference adds to the clock.
 pub const SLOW_PATH_BYTES: u64 = 32;
+/// A tag is the number of a reference, then this bit if it changes its operand, then its size less one.
+pub const CHANGES: u32 = 1 << (Record::FLAG_BITS - 1);
+/// Each block moves the clock on by so much, and its references count from there.
+pub const BLOCK_TIME: u8 = 128;
 
-/// The logs are full at these lengths. A fragment checks for room before its first branch.
-const RECORDS: usize = 8192;
-pub const BRANCHES: usize = 32768;
-// A record may miss three levels.
-const _: () =
-    assert!(3 * (RECORDS + 1) + BRANCHES + 2 * MAX_STEPS <= crate::arch::log::MOST_MISSES);
-const SAVED: [Reg; 3] = [RAX, RCX, RDX];
+/// The logs are full at these lengths. A fragment checks for room before it logs its first block.
+const RECORDS: usize = 4096;
+pub const BLOCKS: usize = 16384;
+const SAVED: [Reg; 7] = [RAX, RCX, RDX, RBX, RSI, RDI, R8];
+pub const ENTRIES: usize = 16 << 10;
 
-/// A first-level cache. Each set has its lines' negated addresses, the last used first, so that
-/// adding one to an address gives an offset in the line just if the address is in it.
+/// A line that is in the cache, or 0.
+#[repr(C)]
+pub struct Entry {
+    line: u64,
+    pub used: u32,
+    pub is_changed: u32,
+}
+
+#[repr(C)]
+struct Way {
+    /// Where the entry of its line is, from the start of the [`Side`].
+    entry: u32,
+    /// Holds that while another line of the cache has the same place among the entries.
+    spare: Entry,
+}
+
+/// A first-level cache.
 #[repr(C)]
 pub struct Side {
-    /// The set of an address is at `first_set + (address & set_mask) * stretch`.
-    pub first_set: u64,
-    pub set_mask: u32,
-    pub stretch: u32,
+    /// What an empty way has.
+    none: Entry,
+    /// Where fragments look for the entries. While hits are logged, they find no line there.
+    pub table: u64,
+    logs_hits: u32,
+    /// The TLB is so large that the hits of this cache are taken to hit there too.
+    pub is_shielded: bool,
     pub line: u64,
     line_mask: u64,
-    /// The line, or 0 if the TLB is so small that it must see every access. Otherwise it does not
-    /// see those to the two latest lines of a set.
-    pub shortcut: u64,
-    page_mask: u64,
-    /// A set ends where these bits of its address are 0.
-    stride_mask: u32,
-    pages_mask: u32,
-    /// The last page used in each set of the TLB, or in each group of them.
-    pages: [u64; 256],
+    pub shift: u32,
+    set_mask: u32,
+    set_bytes: u32,
+    entries: [Entry; ENTRIES],
+    ways: [Way; LARGEST_FIRST_LEVEL as usize / 16],
 }
 
 #[repr(C, align(4096))]
 pub struct FirstLevel {
-    ways: [[u8; LARGEST_FIRST_LEVEL as usize]; 2],
-    /// Where the next branch goes.
-    pub(super) branches_end: u64,
+    /// Where the log of blocks starts, and where the next entry goes.
+    blocks_start: u64,
+    pub(super) blocks_end: u64,
+    pub(super) clock: u32,
     pub(super) tag: u32,
-    kind: u32,
-    kind_again: u32,
+    /// The flags of the next record, and whether the reference logs its hits.
+    flags: u32,
+    logs_hits: u32,
     pub(super) address: u64,
     last_address: u64,
+    ways_end: u64,
     saved: [u64; SAVED.len()],
     /// Where the next record goes, and from where on the log must be drained.
     log_end: u64,
@@ -74,7 +94,8 @@ pub struct FirstLevel {
     pub(super) scratch: [u64; 8],
     /// For data and for code.
     pub(super) sides: [Side; 2],
-    pub(super) branches: [u32; BRANCHES + 2 * MAX_STEPS],
+    no_entries: [Entry; ENTRIES],
+    pub(super) blocks: [u32; BLOCKS + 2 * MAX_STEPS],
     log: [Record; RECORDS + 1],
 }
 
@@ -101,27 +122,43 @@ impl FirstLevel {
             abi::syscall(libc::SYS_madvise as u64, &advice);
             (self.code() as *mut u8).copy_from(routines as *const u8, offset(4) as usize);
         }
-        self.branches_end = self.branches.as_ptr() as u64;
         (self.log_end, self.log_full) =
             (self.log.as_ptr() as u64, &raw const self.log[RECORDS] as u64);
         (self.exit, self.leave) = (exit, leave);
-        self.sides[0].set_up(&geometry.l1d, &geometry.dtlb, self.ways[0].as_ptr() as u64);
-        self.sides[1].set_up(&geometry.l1i, &geometry.itlb, self.ways[1].as_ptr() as u64);
+        self.sides[0].set_up(&geometry.l1d, &geometry.dtlb);
+        self.sides[1].set_up(&geometry.l1i, &geometry.itlb);
     }
 
-    /// Empties the logs, and returns what they held.
-    pub fn take_logs(&mut self) -> Logs<'_> {
-        fn take<'a, T>(log: &'a [T], end: &mut u64) -> &'a [T] {
-            let start = log.as_ptr() as u64;
-            &log[..(std::mem::replace(end, start) - start) as usize / size_of::<T>()]
+    /// What the logs hold.
+    pub fn logs(&self) -> Logs<'_> {
+        fn part<T>(log: &[T], start: u64, end: u64) -> &[T] {
+            let index = |address: u64| (address - log.as_ptr() as u64) as usize / size_of::<T>();
+            &log[index(start)..index(end)]
         }
-        let records = take(&self.log, &mut self.log_end);
-        Logs { records, branches: take(&self.branches, &mut self.branches_end) }
+        let records = part(&self.log, self.log.as_ptr() as u64, self.log_end);
+        Logs { records, blocks: part(&self.blocks, self.blocks_start, self.blocks_end) }
     }
 
-    /// The addresses of the words that tell where the logs of branches and of records end.
+    /// Empties the logs for the next `stretch`.
+    pub fn begin(&mut self, stretch: Stretch) {
+        self.blocks_start = &raw const self.blocks[BLOCKS.saturating_sub(stretch.blocks)] as u64;
+        (self.blocks_end, self.log_end) = (self.blocks_start, self.log.as_ptr() as u64);
+        for (side, has_hits) in self.sides.iter_mut().zip([stretch.has_hits, false]) {
+            let logs_hits = has_hits || !side.is_shielded;
+            side.logs_hits = logs_hits.into();
+            side.table = if logs_hits { &self.no_entries } else { &side.entries }.as_ptr() as u64;
+        }
+        // The clock goes back before it can wrap. Only the order of lines that have long been idle is lost.
+        const BACK: u32 = 1 << 30;
+        if self.clock >= 2 * BACK {
+            self.clock -= BACK;
+            self.sides.iter_mut().for_each(|side| side.age(BACK));
+        }
+    }
+
+    /// The addresses of the words that tell where the logs of blocks and of records end.
     pub(super) fn ends_at(&self) -> [u64; 2] {
-        [&raw const self.branches_end as u64, &raw const self.log_end as u64]
+        [&raw const self.blocks_end as u64, &raw const self.log_end as u64]
     }
 
     fn code(&self) -> u64 {
@@ -147,7 +184,7 @@ impl FirstLevel {
                 SAVED.into_iter().zip(self.saved).for_each(|(reg, saved)| registers[reg] = saved);
                 frame.set_registers(&registers);
             }
-            self.slow_path(self.tag >> SIZE_BITS)
+            self.slow_path(self.tag >> Record::FLAG_BITS)
         } else {
             (self.slow_path(0)..self.slow_path(REFERENCES as u32))
                 .contains(&address)
@@ -160,20 +197,25 @@ impl FirstLevel {
 }
 
 impl Side {
-    fn set_up(&mut self, cache: &Level, tlb: &Level, ways: u64) {
-        let stride = (8 * cache.ways).next_power_of_two().max(cache.line);
-        self.first_set = ways + u64::from(stride - 8 * cache.ways);
-        (self.set_mask, self.stretch) = ((cache.sets - 1) * cache.line, stride / cache.line);
+    fn set_up(&mut self, cache: &Level, tlb: &Level) {
+        self.is_shielded = cache.shields(tlb);
         (self.line, self.line_mask) = (cache.line.into(), !u64::from(cache.line - 1));
-        self.shortcut = if tlb.entries() >= 4 * u64::from(cache.sets) { self.line } else { 0 };
-        (self.page_mask, self.stride_mask) = (!u64::from(tlb.line - 1), stride - 1);
-        let set_bits = (1_u64 << tlb.sets.trailing_zeros()) - 1;
-        self.pages_mask = (set_bits * (u64::from(tlb.line) / PAGE)) as u8 as u32;
+        (self.shift, self.set_mask) = (cache.line.ilog2(), cache.sets - 1);
+        self.set_bytes = cache.ways * size_of::<Way>() as u32;
     }
 
-    /// Where the latest line of the set of `address` is.
-    pub fn set_of(&self, address: u64) -> u64 {
-        self.first_set + u64::from((address as u32 & self.set_mask) * self.stretch)
+    /// Where the entry for `address` is among the others, in bytes, and the entry itself.
+    pub fn entry(&self, address: u64) -> (u32, &Entry) {
+        let index = (address >> self.shift) as usize % ENTRIES;
+        ((index * size_of::<Entry>()) as u32, &self.entries[index])
+    }
+
+    fn age(&mut self, time: u32) {
+        let ways = (self.set_mask as usize + 1) * self.set_bytes as usize / size_of::<Way>();
+        let spares = self.ways[..ways].iter_mut().map(|way| &mut way.spare);
+        for entry in spares.chain(&mut self.entries).filter(|entry| entry.used != 0) {
+            entry.used = entry.used.saturating_sub(time);
+        }
     }
 }
 
@@ -191,16 +233,22 @@ extern "C" fn routines() {
         first_level_bytes = const size_of::<FirstLevel>(),
         slow_paths = const PAGE,
         slow_path_bytes = const SLOW_PATH_BYTES,
-        size_bits = const SIZE_BITS,
+        flag_bits = const Record::FLAG_BITS,
+        changes = const CHANGES,
+        missed = const Record::MISSED,
+        further = const Record::FURTHER,
         drained = const State::DRAINING,
-        miss = const Kind::Miss as u32,
-        miss_again = const Kind::MissAgain as u32,
-        page = const Kind::Page as u32,
+        entry_count = const ENTRIES,
+        way_bytes = const size_of::<Way>(),
+        record_bytes = const size_of::<Record>(),
+        blocks_end = const offset_of!(FirstLevel, blocks_end),
+        clock = const offset_of!(FirstLevel, clock),
         tag = const offset_of!(FirstLevel, tag),
-        kind = const offset_of!(FirstLevel, kind),
-        kind_again = const offset_of!(FirstLevel, kind_again),
+        flags = const offset_of!(FirstLevel, flags),
+        logs_hits = const offset_of!(FirstLevel, logs_hits),
         address = const offset_of!(FirstLevel, address),
         last_address = const offset_of!(FirstLevel, last_address),
+        ways_end = const offset_of!(FirstLevel, ways_end),
         saved = const offset_of!(FirstLevel, saved),
         log_end = const offset_of!(FirstLevel, log_end),
         log_full = const offset_of!(FirstLevel, log_full),
@@ -209,15 +257,16 @@ extern "C" fn routines() {
         after_drain = const offset_of!(FirstLevel, after_drain),
         data = const offset_of!(FirstLevel, sides),
         code = const offset_of!(FirstLevel, sides) + size_of::<Side>(),
-        first_set = const offset_of!(Side, first_set),
-        set_mask = const offset_of!(Side, set_mask),
-        stretch = const offset_of!(Side, stretch),
+        side_logs_hits = const offset_of!(Side, logs_hits),
         line = const offset_of!(Side, line),
         line_mask = const offset_of!(Side, line_mask),
-        shortcut = const offset_of!(Side, shortcut),
-        page_mask = const offset_of!(Side, page_mask),
-        stride_mask = const offset_of!(Side, stride_mask),
-        pages_mask = const offset_of!(Side, pages_mask),
-        pages = const offset_of!(Side, pages),
+        shift = const offset_of!(Side, shift),
+        set_mask = const offset_of!(Side, set_mask),
+        set_bytes = const offset_of!(Side, set_bytes),
+        entries = const offset_of!(Side, entries),
+        ways = const offset_of!(Side, ways),
+        used = const offset_of!(Entry, used),
+        is_changed = const offset_of!(Entry, is_changed),
+        spare = const offset_of!(Way, spare),
     )
 }

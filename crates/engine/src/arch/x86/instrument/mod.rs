@@ -22,7 +22,7 @@ use super::asm::{Asm, R11, Reg};
 use super::emit::{Emitter, Free};
 use super::step::{Flow, Step};
 use super::trace::MAX_STEPS;
-use crate::arch::log::{INDIRECT, Reference};
+use crate::arch::log::{Described, INDIRECT};
 use crate::arch::stacks::Site;
 use crate::arch::{Cost, Entry};
 use crate::fixed::List;
@@ -46,9 +46,7 @@ impl Instruments<'_> {
 pub struct Products {
     /// What one count of each new counter stands for.
     pub weights: List<Cost, { 2 * MAX_STEPS }>,
-    /// The new references and the addresses of the new branches, in the order of their numbers.
-    pub references: List<Reference, MAX_REFERENCES>,
-    pub branches: List<u64, { MAX_STEPS + 1 }>,
+    pub described: Described,
     /// The new sites, with their numbers.
     pub sites: List<(u32, Site), 2>,
     pub(super) slow_paths: Asm,
@@ -58,8 +56,7 @@ pub struct Products {
 impl Products {
     pub(super) fn clear(&mut self) {
         self.weights.clear();
-        self.references.clear();
-        self.branches.clear();
+        self.described.clear();
         self.sites.clear();
         self.slow_paths.code.clear();
         self.plan.checks.clear();
@@ -67,8 +64,7 @@ impl Products {
 
     pub(super) fn are_whole(&self) -> bool {
         self.weights.is_whole()
-            && self.references.is_whole()
-            && self.branches.is_whole()
+            && self.described.is_whole()
             && self.sites.is_whole()
             && self.slow_paths.code.is_whole()
             && self.plan.checks.is_whole()
@@ -146,7 +142,7 @@ impl Emitter<'_> {
     pub fn on_step(&mut self, block: &[Step], index: usize) {
         let (step, models) = (&block[index], &self.instruments.models);
         if let Some(models) = models {
-            self.checks_before(models.first_level, block, index);
+            self.checks_before(models, block, index);
         }
         self.count_before(block, index);
         if let Some(stacking) = self.instruments.stacks {
@@ -176,7 +172,7 @@ impl Emitter<'_> {
 
     pub fn on_block_done(&mut self, block: &[Step]) {
         if let Some(models) = &self.instruments.models {
-            self.checks_before(models.first_level, block, block.len());
+            self.checks_before(models, block, block.len());
         }
     }
 
@@ -202,13 +198,13 @@ impl Emitter<'_> {
     }
 
     /// A conditional jump that has only a short form has gone one way.
-    pub fn on_short_branch(&mut self, step: &Step, is_taken: bool) {
-        self.log_branch(step, is_taken.into(), |_| {});
+    pub fn on_short_branch(&mut self, is_taken: bool) {
+        self.log_block(is_taken.into(), |_| {});
     }
 
     /// The target of an indirect jump or call is in RCX, and R11 is free.
-    pub fn on_indirect_target(&mut self, step: &Step) {
-        self.log_branch(step, INDIRECT, |asm| asm.bytes(&[0x41, 0x89, 0x4b, 4])); // mov [r11 + 4], ecx
+    pub fn on_indirect_target(&mut self) {
+        self.log_block(INDIRECT, |asm| asm.bytes(&[0x41, 0x89, 0x4b, 4])); // mov [r11 + 4], ecx
     }
 
     /// The very next instruction makes a system call.

@@ -1,21 +1,31 @@
-//! Writes the checks by which a fragment works the models' [`FirstLevel`], and logs its branches.
+//! Writes the checks by which a fragment works the models' [`FirstLevel`], and logs its blocks.
 //!
 //! Invariant: with the models on, the guest's R11 lives in its spill slot, and the register is the
 //! fragments'. It is loaded only for an instruction that uses it.
 
+use std::mem::offset_of;
+
 use iced_x86::Register;
 
-use super::first_level::{BRANCHES, FirstLevel, Routine, SLOW_PATH_BYTES, Side};
+use super::Products;
+use super::first_level::{
+    self, BLOCK_TIME, BLOCKS, CHANGES, ENTRIES, FirstLevel, Routine, SLOW_PATH_BYTES, Side,
+};
 use super::plan::{Address, Check, Shape};
-use crate::arch::log::{Access, INDIRECT, Reference, SIZE_BITS};
+use crate::arch::log::{Access, INDIRECT, OTHER, Record, Reference};
 use crate::arch::x86::asm::{Asm, JMP, JNE, R11, RAX, RDI, RSI, Reg};
 use crate::arch::x86::emit::Emitter;
 use crate::arch::x86::step::{Flow, Step};
 use crate::arch::{Entry, ExitKind};
-use crate::fixed::List;
 
 const JA: &[u8] = &[0x0f, 0x87];
 const JNS: &[u8] = &[0x0f, 0x89];
+/// Operations, for [`Asm::operate`].
+const ADD: Reg = 0;
+const AND: Reg = 4;
+const CMP: Reg = 7;
+/// The registers that may hold an address while it is checked. No other instrument borrows them.
+const SCRATCH: [Reg; 11] = [3, 5, 6, 7, 8, 9, 10, 12, 13, 14, 15];
 
 /// Where a thread's models are.
 #[derive(Clone, Copy)]
@@ -23,22 +33,35 @@ pub struct Modelling<'a> {
     pub first_level: &'a FirstLevel,
     /// The first free numbers.
     pub first_reference: u32,
-    pub first_branch: u32,
+    pub first_block: u32,
+    /// Cycles are estimated.
+    pub has_core: bool,
     /// Drain the logs before each system call, after which the thread may never run again.
     pub drains_at_syscalls: bool,
 }
 
 /// What the checks of a fragment so far have left behind.
 pub struct Progress {
-    /// Lines of code that are known to be the latest of their sets.
-    fetched: List<u64, 8>,
+    /// The line of code that was fetched last.
+    fetched: Option<u64>,
     next_check: usize,
+    /// What the block's next fetch, and its next check of data, adds to the clock.
+    times: [u8; 2],
+    has_moved_clock: bool,
     saved_flags: bool,
+    scratch: Option<Reg>,
 }
 
 impl Progress {
     pub fn new() -> Self {
-        Self { fetched: List::new(), next_check: 0, saved_flags: false }
+        Self {
+            fetched: None,
+            next_check: 0,
+            times: [0; 2],
+            has_moved_clock: false,
+            saved_flags: false,
+            scratch: None,
+        }
     }
 }
 
@@ -50,53 +73,67 @@ impl Emitter<'_> {
     /// A fragment that is reached by falling through a jump has just fetched that jump's line.
     pub(super) fn start_fetching(&mut self, first_level: &FirstLevel) {
         if self.trace.entry == Entry::FallThrough {
-            self.progress
-                .models
-                .fetched
-                .push((self.trace.pc - 1) & !(first_level.sides[1].line - 1));
+            self.progress.models.fetched =
+                Some((self.trace.pc - 1) & !(first_level.sides[1].line - 1));
         }
     }
 
     pub(super) fn plan_checks(&mut self, models: &Modelling, block: &[Step]) {
-        self.out.products.plan.block(
-            self.trace,
-            block,
-            models.first_level.sides[0].line,
-            self.decoding,
-        );
-        self.out.products.slow_paths.origin = models.first_level.slow_path(models.first_reference);
-        self.progress.models.next_check = 0;
+        let Products { plan, described, slow_paths, .. } = &mut self.out.products;
+        let last = block.last().map_or(0, Step::pc);
+        described.blocks.push((last, described.instructions.len(), described.references.len()));
+        plan.block(self.trace, block, models, self.decoding, &mut described.instructions);
+        slow_paths.origin = models.first_level.slow_path(models.first_reference);
+        let progress = &mut self.progress.models;
+        (progress.next_check, progress.times, progress.has_moved_clock) = (0, [0; 2], false);
     }
 
     /// Writes the checks that the plan puts before the step at `index`.
-    pub(super) fn checks_before(&mut self, first_level: &FirstLevel, block: &[Step], index: usize) {
+    pub(super) fn checks_before(&mut self, models: &Modelling, block: &[Step], index: usize) {
+        use Flow::*;
+        let first_level = models.first_level;
+        let branches = |step: &Step| {
+            matches!(step.flow, Conditional | ShortConditional | IndirectJump | IndirectCall)
+        };
         if index == self.out.products.plan.anchor {
             block.iter().for_each(|step| self.fetch(first_level, step, index));
-            let is_logged = |step: &Step| {
-                use Flow::*;
-                matches!(step.flow, Conditional | ShortConditional | IndirectJump | IndirectCall)
-            };
-            if self.out.products.branches.is_empty() && block.last().is_some_and(is_logged) {
-                self.make_room_for_branches(first_level, index);
+            let is_logged = models.has_core || block.last().is_some_and(branches);
+            if self.out.products.described.blocks.len() == 1 && is_logged {
+                self.make_room_for_blocks(first_level, index);
             }
         }
-        while let Some(&check) = self
-            .out
-            .products
-            .plan
-            .checks
-            .get(self.progress.models.next_check)
-            .filter(|check| check.at == index)
+        while let Some(&check) = self.out.products.plan.checks.get(self.progress.models.next_check)
+            && check.at == index
         {
-            self.free_flags(index);
+            self.start_check(first_level, index);
             self.check(first_level, &check);
             self.progress.models.next_check += 1;
+        }
+        let (step, is_last) = (block.get(index), index + 1 == block.len());
+        // The copy of a RIP-relative instruction may spill a register itself.
+        let is_simple = step.is_some_and(|step| step.flow == Plain && step.displacement_at == 0);
+        let used = self.out.products.plan.before[index].used;
+        let is_needed = |reg: &mut Reg| is_last || !is_simple || used >> *reg & 1 != 0;
+        if let Some(scratch) = self.progress.models.scratch.take_if(is_needed) {
+            self.unspill(scratch);
+        }
+        if models.has_core && is_last && !step.is_some_and(branches) {
+            self.log_block(OTHER, |_| {});
         }
         if std::mem::take(&mut self.progress.models.saved_flags) {
             // Adding 0x7f overflows just if AL is 1.
             self.out.asm.bytes(&[0x41, 0x89, 0xc3, 0x41, 0x80, 0xc3, 0x7f, 0x9e]); // mov r11d, eax; add r11b, 0x7f; sahf
             self.note(|point| point.flags_in_rax = false);
             self.unspill(RAX);
+        }
+    }
+
+    /// Gets ready for a check before the step at `index`.
+    fn start_check(&mut self, first_level: &FirstLevel, index: usize) {
+        self.free_flags(index);
+        if !std::mem::replace(&mut self.progress.models.has_moved_clock, true) {
+            let time = [BLOCK_TIME.wrapping_neg()];
+            self.out.asm.relative(&[0x83, 0x2d], at(&first_level.clock), &time); // sub dword
         }
     }
 
@@ -116,14 +153,14 @@ impl Emitter<'_> {
         match step.flow {
             Flow::Conditional => {
                 let condition = self.condition(step);
-                self.log_branch(step, 0, |asm| asm.bytes(&[0x41, 0x0f, 0x90 | condition, 0x03])); // setcc [r11]
+                self.log_block(0, |asm| asm.bytes(&[0x41, 0x0f, 0x90 | condition, 0x03])); // setcc [r11]
             }
             Flow::Repeat => [RSI, RDI]
                 .into_iter()
                 .for_each(|reg| self.out.asm.store(at(&first_level.scratch[reg]), reg)),
             Flow::Syscall if models.drains_at_syscalls => _ = self.exit(JMP, ExitKind::Drain, 0),
             Flow::Syscall | Flow::Gate(_) => {}
-            _ if before.reads_r11 => {
+            _ if before.used >> R11 & 1 != 0 => {
                 self.out.asm.load(R11, self.placement.spills + 8 * R11 as u64);
                 let changes_r11 = self.changes_r11(step, index);
                 self.note(|point| point.spilled &= !(u16::from(changes_r11) << R11));
@@ -141,7 +178,7 @@ impl Emitter<'_> {
 
     fn changes_r11(&self, step: &Step, index: usize) -> bool {
         matches!(step.flow, Flow::Plain | Flow::Trap)
-            && self.out.products.plan.before[index].writes_r11
+            && self.out.products.plan.before[index].written >> R11 & 1 != 0
     }
 
     /// For when the guest has a new value in R11.
@@ -152,201 +189,228 @@ impl Emitter<'_> {
         }
     }
 
-    /// Logs a branch, keeping the flags. With R11 at its entry, `finish` may change the `outcome`.
-    pub(super) fn log_branch(&mut self, step: &Step, outcome: u8, finish: impl FnOnce(&mut Asm)) {
-        let Some(Modelling { first_level, first_branch, .. }) = self.instruments.models else {
+    /// Logs the block, keeping the flags. With R11 at its entry, `finish` may change the `outcome`.
+    pub(super) fn log_block(&mut self, outcome: u8, finish: impl FnOnce(&mut Asm)) {
+        let Some(Modelling { first_level, first_block, .. }) = self.instruments.models else {
             return;
         };
-        let number = first_branch + self.out.products.branches.len() as u32;
-        self.out.products.branches.push(step.pc);
+        let number = first_block + self.out.products.described.blocks.len() as u32 - 1;
         let asm = &mut self.out.asm;
-        asm.load(R11, at(&first_level.branches_end));
+        asm.load(R11, at(&first_level.blocks_end));
         asm.bytes(&[0x41, 0xc7, 0x03]); // mov dword [r11]
         asm.word(number << 8 | u32::from(outcome));
         finish(asm);
         asm.sum(R11, Some(R11), None, if outcome == INDIRECT { 8 } else { 4 });
-        asm.store(at(&first_level.branches_end), R11);
+        asm.store(at(&first_level.blocks_end), R11);
     }
 
-    /// Jumps to a new slow path, which `prepare`s R11 for `routine`.
+    fn make_room_for_blocks(&mut self, first_level: &FirstLevel, index: usize) {
+        self.free_flags(index);
+        let full = (at(&first_level.blocks[BLOCKS]) as u32).to_le_bytes();
+        self.out.asm.relative(&[0x81, 0x3d], at(&first_level.blocks_end), &full); // cmp dword
+        self.exit(JNS, ExitKind::Drain, 0);
+    }
+
+    /// Jumps to a new slow path, which `prepare`s R11 for `routine`. It comes back after the code
+    /// that `on_hit` writes, given what the reference adds to the clock.
     fn slow_path(
         &mut self,
         first_level: &FirstLevel,
         jump: &[u8],
-        (reference, size): (Reference, u32),
+        operand: Operand,
         routine: Routine,
         prepare: impl FnOnce(&mut Asm),
+        on_hit: impl FnOnce(&mut Asm, u8),
     ) {
+        let references = &mut self.out.products.described.references;
         let first = self.instruments.models.map_or(0, |models| models.first_reference);
-        let tag = (first + self.out.products.references.len() as u32) << SIZE_BITS | (size - 1);
-        self.out.products.references.push(reference);
+        let number = first + references.len() as u32;
+        let tag = number << Record::FLAG_BITS
+            | (u32::from(operand.changes) * CHANGES)
+            | (operand.size - 1);
+        references.push(operand.reference);
+        let next =
+            &mut self.progress.models.times[usize::from(operand.reference.access != Access::Fetch)];
+        let time = std::mem::replace(next, (*next + 1).min(BLOCK_TIME - 1));
+
         let (asm, slow_paths) = (&mut self.out.asm, &mut self.out.products.slow_paths);
         let start = slow_paths.here();
         asm.jump(jump, start);
+        if jump != JMP {
+            on_hit(asm, time);
+        }
         prepare(slow_paths);
         slow_paths.store_word(at(&first_level.tag), tag);
         slow_paths.jump(JMP, first_level.routine(routine));
-        slow_paths.bytes(
-            &[0xcc; SLOW_PATH_BYTES as usize]
-                [..(start + SLOW_PATH_BYTES - 4 - slow_paths.here()) as usize],
-        );
+        let unused = (start + SLOW_PATH_BYTES - 5 - slow_paths.here()) as usize;
+        slow_paths.bytes(&[0xcc; SLOW_PATH_BYTES as usize][..unused]);
+        slow_paths.bytes(&[time]);
         slow_paths.word(asm.here().wrapping_sub(start) as u32);
     }
 
     fn fetch(&mut self, first_level: &FirstLevel, step: &Step, index: usize) {
-        let (pc, side) = (step.pc, &first_level.sides[1]);
-        for line in [pc, step.end() - 1].map(|address| address & !(side.line - 1)) {
-            let same_set =
-                |other: &&mut u64| side.shortcut == 0 || side.set_of(**other) == side.set_of(line);
-            match self.progress.models.fetched.iter_mut().find(same_set) {
-                Some(other) if *other == line => continue,
-                Some(other) => *other = line,
-                None => self.progress.models.fetched.push(line),
+        let side = &first_level.sides[1];
+        for line in [step.pc, step.end() - 1].map(|address| address & !(side.line - 1)) {
+            if self.progress.models.fetched.replace(line) != Some(line) {
+                let (pc, access) = (step.pc, Access::Fetch);
+                let reference =
+                    Reference { pc, access, loaded_by: None, stored_by: None, repetition: None };
+                self.start_check(first_level, index);
+                self.check_known(
+                    first_level,
+                    side,
+                    line,
+                    Operand { reference, size: 1, changes: false },
+                );
             }
-            self.free_flags(index);
-            self.known_address(
-                first_level,
-                side,
-                line,
-                (Reference { pc, access: Access::Fetch }, 1),
-                Routine::Code,
-            );
         }
     }
 
-    fn known_address(
+    /// Checks an operand whose `address` is the same in every run.
+    fn check_known(
         &mut self,
         first_level: &FirstLevel,
         side: &Side,
         address: u64,
-        (reference, size): (Reference, u32),
-        routine: Routine,
+        operand: Operand,
     ) {
-        let line = address & !(side.line - 1);
-        let is_simple = address - line + u64::from(size) <= side.shortcut;
-        if is_simple {
-            // Lines that are a multiple of 4 GB apart are too rare to pay for the upper half.
-            let negated = (line as u32).wrapping_neg().to_le_bytes();
-            self.out.asm.relative(&[0x81, 0x3d], side.set_of(address), &negated); // cmp dword
+        let (line, (place, entry)) = (address & !(side.line - 1), side.entry(address));
+        let is_code = operand.reference.access == Access::Fetch;
+        let may_hit = side.is_shielded && address - line + u64::from(operand.size) <= side.line;
+        // Lines that are a multiple of 4 GB apart are too rare to pay for the upper half.
+        let (asm, low) = (&mut self.out.asm, (line as u32).to_le_bytes());
+        if may_hit && is_code {
+            asm.relative(&[0x81, 0x3d], at(entry), &low); // cmp dword
+        } else if may_hit {
+            asm.load(R11, at(&side.table));
+            asm.based(&[0x41, 0x81], CMP, R11, place); // dword
+            asm.bytes(&low);
         }
-        self.slow_path(
-            first_level,
-            if is_simple { JNE } else { JMP },
-            (reference, size),
-            routine,
-            |asm| asm.set(R11, address),
-        );
+        let note_use = |asm: &mut Asm, time| {
+            read_clock(asm, first_level, R11, time);
+            asm.relative(&[0x44, 0x89, 0x1d], at(&entry.used), &[]); // mov [...], r11d
+            if operand.changes {
+                asm.store_word(at(&entry.is_changed), 1);
+            }
+        };
+        let routine = if is_code { Routine::Code } else { Routine::Data };
+        let jump = if may_hit { JNE } else { JMP };
+        self.slow_path(first_level, jump, operand, routine, |asm| asm.set(R11, address), note_use);
     }
 
-    fn make_room_for_branches(&mut self, first_level: &FirstLevel, index: usize) {
-        self.free_flags(index);
-        let full = (at(&first_level.branches[BRANCHES]) as u32).to_le_bytes();
-        self.out.asm.relative(&[0x81, 0x3d], at(&first_level.branches_end), &full); // cmp dword
-        self.exit(JNS, ExitKind::Drain, 0);
-    }
-
-    fn check(
-        &mut self,
-        first_level: &FirstLevel,
-        &Check { address, shape, reference, .. }: &Check,
-    ) {
-        let (side, [base, index]) =
-            (&first_level.sides[0], [address.base, address.index].map(number));
+    fn check(&mut self, first_level: &FirstLevel, check: &Check) {
+        let Check { address, shape, reference, changes, .. } = *check;
+        let (side, registers) = (&first_level.sides[0], [address.base, address.index].map(number));
+        let operand = |size| Operand { reference, size, changes };
         let (size, lane) = match shape {
-            Shape::Operand { size } if (base, index) == (None, None) => {
-                return self.known_address(
-                    first_level,
-                    side,
-                    address.offset,
-                    (reference, size),
-                    Routine::Data,
-                );
+            Shape::Operand { size } if registers == [None; 2] => {
+                return self.check_known(first_level, side, address.offset, operand(size));
             }
             Shape::Operand { size } => (size, None),
             Shape::Lane { size, lane, wide } => (size, Some((lane, wide))),
             Shape::Range => {
-                let moved = base.unwrap_or(RDI);
+                let moved = registers[0].unwrap_or(RDI);
                 self.out.asm.load(R11, at(&first_level.scratch[moved]));
                 self.out.asm.store(at(&first_level.address), R11);
-                self.slow_path(first_level, JMP, (reference, 1), Routine::Range, |asm| {
-                    asm.sum(R11, Some(moved), None, 0)
-                });
-                return;
+                let prepare = |asm: &mut Asm| asm.sum(R11, Some(moved), None, 0);
+                return self.slow_path(
+                    first_level,
+                    JMP,
+                    operand(1),
+                    Routine::Range,
+                    prepare,
+                    |_, _| {},
+                );
             }
         };
-        let offset = address.offset as u32;
-        let index = index.map(|index| (index, address.scale));
-        let registers = [base, index.map(|index| index.0)];
-        let is_plain = lane.is_none()
-            && registers.iter().all(|&reg| reg.and_then(|reg| self.slot_of(reg)).is_none());
-        if is_plain {
-            self.out.asm.sum(R11, base, index, offset);
-        } else {
-            self.compute(first_level, &address, lane);
-            self.out.asm.store(at(&first_level.address), R11);
-        }
-        let room = side.shortcut.checked_sub(size.into());
-        if let Some(room) = room {
-            let asm = &mut self.out.asm;
-            asm.mask_r11(side.set_mask);
-            if side.stretch > 1 {
-                asm.bytes(&[0x41, 0xc1, 0xe3, side.stretch.ilog2() as u8]); // shl r11d
+        let scratch = self.borrow_scratch(check.at, registers);
+        self.compute(first_level, scratch, &address, lane);
+        let asm = &mut self.out.asm;
+        asm.between(0x8b, R11, scratch); // mov
+        asm.between(0xc1, 5, R11); // shr
+        asm.bytes(&[(side.shift - size_of::<first_level::Entry>().ilog2()) as u8]);
+        asm.operate(AND, R11, ((ENTRIES - 1) * size_of::<first_level::Entry>()) as u32);
+        asm.relative(&[0x4c, 0x03, 0x1d], at(&side.table), &[]); // add r11
+        asm.with_r11(0x2b, scratch); // sub
+        let room = side.line.checked_sub(size.into());
+        room.inspect(|&room| asm.operate(CMP, scratch, room as u32));
+        let prepare = |asm: &mut Asm| {
+            asm.with_r11(0x03, scratch); // add
+            asm.between(0x8b, R11, scratch); // mov
+        };
+        let note_use = |asm: &mut Asm, time| {
+            read_clock(asm, first_level, scratch, time);
+            let store = [0x41 | (scratch as u8 >> 3) << 2, 0x89]; // mov
+            asm.based(&store, scratch, R11, offset_of!(first_level::Entry, used) as u32);
+            if changes {
+                asm.based(&[0x41, 0xc6], 0, R11, offset_of!(first_level::Entry, is_changed) as u32); // mov byte
+                asm.bytes(&[1]);
             }
-            asm.relative(&[0x4c, 0x03, 0x1d], at(&side.first_set), &[]); // add r11
-            asm.bytes(&[0x4d, 0x8b, 0x1b]); // mov r11, [r11]
-            if !is_plain {
-                asm.relative(&[0x4c, 0x03, 0x1d], at(&first_level.address), &[]); // add r11
-            } else if let (Some(base), Some(_)) = (base, index) {
-                asm.sum(R11, Some(base), Some((R11, 1)), 0);
-                asm.sum(R11, Some(R11), index, offset);
-            } else {
-                asm.sum(R11, base.or(Some(R11)), index.or(Some((R11, 1))), offset);
-            }
-            asm.compare_r11(room as u32);
-        }
-        self.slow_path(
-            first_level,
-            if room.is_some() { JA } else { JMP },
-            (reference, size),
-            Routine::Data,
-            |asm| match is_plain {
-                true => asm.sum(R11, base, index, offset),
-                false => asm.load(R11, at(&first_level.address)),
-            },
-        );
+        };
+        let jump = if room.is_some() { JA } else { JMP };
+        self.slow_path(first_level, jump, operand(size), Routine::Data, prepare, note_use);
     }
 
-    /// Where the guest's value of `reg` is, if not in the register.
-    fn slot_of(&self, reg: Reg) -> Option<u64> {
-        (reg == R11 || reg == RAX && self.progress.models.saved_flags)
-            .then_some(self.placement.spills + 8 * reg as u64)
+    /// Borrows the register that the guest does without for longest from `step` on, but for those `excepted`.
+    fn borrow_scratch(&mut self, step: usize, excepted: [Option<Reg>; 2]) -> Reg {
+        let is_free = |reg: &Reg| !excepted.contains(&Some(*reg));
+        if let Some(taken) = self.progress.models.scratch.take_if(|reg| !is_free(reg)) {
+            self.unspill(taken);
+        }
+        self.progress.models.scratch.unwrap_or_else(|| {
+            let later = &self.out.products.plan.before[step..];
+            let idle = |&reg: &Reg| later.iter().take_while(|it| it.used >> reg & 1 == 0).count();
+            let scratch = SCRATCH.into_iter().filter(is_free).max_by_key(idle).unwrap_or_default();
+            self.spill(scratch);
+            *self.progress.models.scratch.insert(scratch)
+        })
     }
 
-    /// Puts in R11 an address whose parts are not all in registers.
-    fn compute(&mut self, first_level: &FirstLevel, address: &Address, lane: Option<(u8, bool)>) {
-        let [base, index] = [address.base, address.index].map(number);
-        let [base_slot, index_slot] = [base, index].map(|reg| self.slot_of(reg?));
+    /// Puts `address` in `scratch`, with the help of R11.
+    fn compute(
+        &mut self,
+        first_level: &FirstLevel,
+        scratch: Reg,
+        address: &Address,
+        lane: Option<(u8, bool)>,
+    ) {
+        let mut fetch = |register, into: Reg| {
+            let reg = number(register)?;
+            if reg != R11 && (reg != RAX || !self.progress.models.saved_flags) {
+                return Some(reg);
+            }
+            self.out.asm.load(into, self.placement.spills + 8 * reg as u64);
+            Some(into)
+        };
+        let (base, mut index) = (fetch(address.base, scratch), fetch(address.index, R11));
         let (asm, lanes) = (&mut self.out.asm, at(&first_level.scratch));
-        match (lane, index_slot, index) {
-            (Some((lane, wide)), ..) => {
-                if lane == 0 {
-                    asm.address(R11, lanes);
-                    asm.store_vector(R11, address.index);
-                }
-                let (opcode, width) = if wide { (0x8b, 8) } else { (0x63, 4) }; // mov or movsxd
-                asm.relative(&[0x4c, opcode, 0x1d], lanes + width * u64::from(lane), &[]);
+        if let Some((lane, wide)) = lane {
+            if lane == 0 {
+                asm.address(R11, lanes);
+                asm.store_vector(R11, address.index);
             }
-            (_, Some(slot), _) => asm.load(R11, slot),
-            (_, _, Some(index)) => asm.sum(R11, Some(index), None, 0),
-            _ => asm.set(R11, 0),
+            let (opcode, width) = if wide { (0x8b, 8) } else { (0x63, 4) }; // mov or movsxd
+            asm.relative(&[0x4c, opcode, 0x1d], lanes + width * u64::from(lane), &[]);
+            index = Some(R11);
         }
-        asm.sum(
-            R11,
-            base.filter(|_| base_slot.is_none()),
-            Some((R11, address.scale)),
-            address.offset as u32,
-        );
-        base_slot.inspect(|&slot| asm.relative(&[0x4c, 0x03, 0x1d], slot, &[])); // add r11
+        asm.sum(scratch, base, index.map(|index| (index, address.scale)), address.offset as u32);
+    }
+}
+
+/// A reference, with what its slow path must know.
+#[derive(Clone, Copy)]
+struct Operand {
+    reference: Reference,
+    size: u32,
+    changes: bool,
+}
+
+/// Puts in the low half of `reg` the clock, and so much more `time`.
+fn read_clock(asm: &mut Asm, first_level: &FirstLevel, reg: Reg, time: u8) {
+    let load = [0x40 | (reg as u8 >> 3) << 2, 0x8b, (reg as u8 & 7) << 3 | 5]; // mov
+    asm.relative(&load, at(&first_level.clock), &[]);
+    if time > 0 {
+        asm.operate(ADD, reg, time.into());
     }
 }
 

@@ -8,8 +8,10 @@ use iced_x86::{
     UsedMemory,
 };
 
-use crate::arch::log::{Access, Reference};
-use crate::arch::x86::asm::{R11, RSP};
+use super::Modelling;
+use crate::arch::log::{Access, Instruction as Described, Reference, Repetition};
+use crate::arch::x86::asm::RSP;
+use crate::arch::x86::dataflow;
 use crate::arch::x86::decoding::Decoding;
 use crate::arch::x86::step::{Flow, Step};
 use crate::arch::x86::trace::{MAX_STEPS, Trace};
@@ -62,6 +64,7 @@ pub struct Check {
     pub address: Address,
     pub shape: Shape,
     pub reference: Reference,
+    pub changes: bool,
 }
 
 /// Consecutive accesses through the same unchanged registers, all within a line's length.
@@ -71,14 +74,17 @@ struct Run {
     high: i64,
     /// The end that the last check has moved, if that check can give way to one further out.
     open_end: Option<i64>,
+    /// All its lines have been changed.
+    changes: bool,
 }
 
 /// What is known just before a step.
 #[derive(Clone, Copy)]
 pub struct Before {
     pub flags_are_live: bool,
-    pub reads_r11: bool,
-    pub writes_r11: bool,
+    /// A bit for each general register that the step uses, and for each that it may write.
+    pub used: u16,
+    pub written: u16,
     /// The arithmetic flags that the step reads, and that it is sure to set.
     flags_read: u32,
     flags_set: u32,
@@ -89,8 +95,8 @@ pub struct Before {
 /// After the last step.
 const END: Before = Before {
     flags_are_live: true,
-    reads_r11: false,
-    writes_r11: false,
+    used: 0,
+    written: 0,
     flags_read: ARITHMETIC_FLAGS,
     flags_set: 0,
     stack: 0,
@@ -101,13 +107,16 @@ pub struct Plan {
     pub checks: List<Check, MAX_ACCESSES>,
     /// For each step, and for the end.
     pub before: List<Before, { MAX_STEPS + 1 }>,
-    /// Where to check fetches and branches, which need no address.
+    /// Where to do what needs no address. No check comes before it.
     pub anchor: usize,
 }
 
 impl Trace {
     /// Cuts it short before it has more loads and stores than the models can check in one fragment.
-    pub fn fit_models(&mut self) {
+    /// For the core each jump and call ends a block, so that its time does not depend on which are followed.
+    pub fn fit_models(&mut self, has_core: bool) {
+        let jumps = |step: &Step| has_core && matches!(step.flow, Flow::Jump | Flow::Call);
+        self.truncate(self.steps.iter().position(jumps).map_or(MAX_STEPS, |last| last + 1));
         let mut total = 0;
         let is_over = |step: &Step| {
             total += accesses(step);
@@ -125,7 +134,14 @@ fn accesses(step: &Step) -> usize {
 }
 
 impl Plan {
-    pub fn block(&mut self, trace: &Trace, block: &[Step], line: u64, decoding: &mut Decoding) {
+    pub fn block(
+        &mut self,
+        trace: &Trace,
+        block: &[Step],
+        models: &Modelling,
+        decoding: &mut Decoding,
+        described: &mut List<Described, MAX_STEPS>,
+    ) {
         self.checks.truncate(0);
         self.before.truncate(0);
         let (mut run, mut stack) = (None, 0);
@@ -135,13 +151,15 @@ impl Plan {
             let instruction = &trace.instruction(step, decoding);
             let info = decoding.info(instruction);
             let (used, written) = registers(info);
-            let [reads_r11, writes_r11] = [used, written].map(|set| set >> R11 & 1 != 0);
+            if models.has_core {
+                described.push(dataflow::describe(step, instruction, info));
+            }
             let flags_read = instruction.rflags_read() & ARITHMETIC_FLAGS;
             let flags_set = if step.overwrites_flags { instruction.rflags_modified() } else { 0 };
-            self.before.push(Before { reads_r11, writes_r11, flags_read, flags_set, stack, ..END });
+            self.before.push(Before { used, written, flags_read, flags_set, stack, ..END });
             // A hint, such as a prefetch, has an operand and no access.
             for memory in info.used_memory().iter().take(accesses(step)) {
-                let Some(mut check) = check(index, instruction, memory) else { continue };
+                let Some(mut check) = check(index, step, instruction, memory) else { continue };
                 let registers =
                     [check.address.base, check.address.index].into_iter().filter(|r| r.is_gpr());
                 check.earliest =
@@ -163,7 +181,7 @@ impl Plan {
                         };
                         self.checks.push(Check { earliest: index, shape, ..check });
                     }),
-                    _ => run = self.operand(check, run, line),
+                    _ => run = self.operand(check, run, models),
                 }
             }
             let moved = stack_movement(instruction);
@@ -184,7 +202,8 @@ impl Plan {
         (check.address.offset as i64).wrapping_add(stack)
     }
 
-    fn operand(&mut self, check: Check, run: Option<Run>, line: u64) -> Option<Run> {
+    fn operand(&mut self, check: Check, run: Option<Run>, models: &Modelling) -> Option<Run> {
+        let (line, changes) = (models.first_level.sides[0].line, check.changes);
         let Shape::Operand { size } = check.shape else { return None };
         let first = self.position(&check);
         let last = first.wrapping_add(i64::from(size) - 1);
@@ -193,12 +212,24 @@ impl Plan {
                 && previous.earliest == check.earliest
                 && Address { offset: check.address.offset, ..previous.address } == check.address
         });
-        let joined = run
-            .zip(previous)
-            .filter(|(run, _)| run.high.max(last).abs_diff(run.low.min(first)) < line);
+        if let Some((previous, last)) = previous.zip(self.checks.len().checked_sub(1))
+            && (self.position(&previous), previous.shape) == (first, check.shape)
+            && check.reference.access == Access::Store
+        {
+            let update = &mut self.checks[last];
+            (update.changes, update.reference.stored_by) = (true, check.reference.stored_by);
+            return run.map(|run| Run { open_end: None, ..run });
+        }
+        // The core must know when each load has its data.
+        let is_optional = |check: &Check| !models.has_core || check.reference.loaded_by.is_none();
+        let joined = run.zip(previous).filter(|(run, _)| {
+            run.high.max(last).abs_diff(run.low.min(first)) < line
+                && is_optional(&check)
+                && (run.changes || !changes)
+        });
         let Some((run, previous)) = joined else {
             self.checks.push(check);
-            return Some(Run { low: first, high: last, open_end: None });
+            return Some(Run { low: first, high: last, open_end: None, changes });
         };
         let (passed, end) = match (first < run.low, last > run.high) {
             (false, false) => return Some(run),
@@ -209,7 +240,7 @@ impl Plan {
         // Whichever line the last check was for, the run's first or this one is for too.
         if passed.is_some()
             && passed == run.open_end
-            && previous.reference.access == check.reference.access
+            && (previous.reference.access, previous.changes) == (check.reference.access, changes)
         {
             self.checks.truncate(self.checks.len() - 1);
         }
@@ -218,6 +249,7 @@ impl Plan {
             low: run.low.min(first),
             high: run.high.max(last),
             open_end: end.filter(|_| size <= 8),
+            changes,
         })
     }
 
@@ -244,7 +276,9 @@ impl Plan {
             (self.checks[index].at, floor) = (at, Some(at));
         }
         let dead = self.before.iter().position(|before| !before.flags_are_live);
-        self.anchor = dead.or(self.checks.first().map(|check| check.at)).unwrap_or(0);
+        let first = self.checks.first().map(|check| check.at);
+        let last = self.before.len().saturating_sub(2);
+        self.anchor = dead.into_iter().chain(first).min().unwrap_or(0).min(last);
     }
 }
 
@@ -270,14 +304,14 @@ fn stack_movement(instruction: &Instruction) -> i64 {
     }
 }
 
-fn check(at: usize, instruction: &Instruction, memory: &UsedMemory) -> Option<Check> {
+fn check(at: usize, step: &Step, instruction: &Instruction, memory: &UsedMemory) -> Option<Check> {
     /// The start of the area, which is all that is sure to be used.
     const SAVED_STATE: u32 = 512;
-    let access = match memory.access() {
-        OpAccess::Write | OpAccess::CondWrite => Access::Store,
-        OpAccess::None | OpAccess::NoMemAccess => return None,
-        // What changes an operand is one access, which misses as a load.
-        _ => Access::Load,
+    let (loads, changes) = match memory.access() {
+        OpAccess::Read | OpAccess::CondRead => (true, false),
+        OpAccess::Write | OpAccess::CondWrite => (false, true),
+        OpAccess::ReadWrite | OpAccess::ReadCondWrite => (true, true),
+        _ => return None,
     };
     let size = match memory.memory_size().size() {
         0 if instruction.is_save_restore_instruction() => SAVED_STATE,
@@ -292,6 +326,18 @@ fn check(at: usize, instruction: &Instruction, memory: &UsedMemory) -> Option<Ch
         scale: memory.scale() as u8,
         offset: memory.displacement().wrapping_add(if has_base { SEGMENT_BASE } else { 0 }),
     };
-    let reference = Reference { pc: instruction.ip(), access };
-    Some(Check { at, earliest: 0, address, shape: Shape::Operand { size }, reference })
+    let repetition = (step.flow == Flow::Repeat).then(|| match instruction.rflags_modified() {
+        0 => Repetition::Moves,
+        _ => Repetition::Compares { element: instruction.memory_size().size() as u8 },
+    });
+    let is_top = instruction.is_stack_instruction() && memory.base() == Register::RSP;
+    let by = |does: bool| (does && !is_top && repetition.is_none()).then_some(at as u8);
+    let reference = Reference {
+        pc: instruction.ip(),
+        access: if loads { Access::Load } else { Access::Store },
+        loaded_by: by(loads),
+        stored_by: by(changes),
+        repetition,
+    };
+    Some(Check { at, earliest: 0, address, shape: Shape::Operand { size }, reference, changes })
 }

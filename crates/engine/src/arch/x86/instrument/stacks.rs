@@ -347,9 +347,9 @@ impl Emitter<'_> {
         let (end, full) = (stacking.cursor + MARKS_END, stacking.marks_full as u32);
         self.out.asm.relative(&[0x81, 0x3d], end, &full.to_le_bytes()); // cmp dword
         self.exit(JE, ExitKind::Drain, 0);
-        let (asm, [branches_end, records_end]) = (&mut self.out.asm, models.first_level.ends_at());
+        let (asm, [blocks_end, records_end]) = (&mut self.out.asm, models.first_level.ends_at());
         asm.load(RCX, end);
-        for (index, word) in (0..).zip([stacking.cursor + ROW, branches_end, records_end]) {
+        for (index, word) in (0..).zip([stacking.cursor + ROW, blocks_end, records_end]) {
             asm.load(R11, word);
             asm.based(&[0x44, 0x89], R11, RCX, 4 * index); // mov
         }

@@ -1,0 +1,109 @@
+//! The core's branch predictor: a small TAGE, for directions and targets alike.
+//!
+//! A branch that always goes one way is predicted to, and stays out of the history. Any other is
+//! predicted by the longest history after which it has gone one way twice.
+
+use std::hint::select_unpredictable;
+
+/// The bits of history that each table goes by.
+const LENGTHS: [u32; 2] = [12, 52];
+const ENTRIES: usize = 8 << 10;
+const BRANCHES: usize = 16 << 10;
+const SURE: u8 = 3;
+
+#[derive(Clone, Copy)]
+#[repr(C, align(4))]
+struct Entry {
+    outcome: u16,
+    tag: u8,
+    confidence: u8,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C, align(4))]
+struct Habit {
+    outcome: u16,
+    confidence: u8,
+    /// So many more times it must go the usual way to be taken for steady again.
+    doubt: u8,
+}
+
+/// Zeroed memory has seen no branch, and expects none to be taken.
+pub struct Predictor {
+    /// A replay keeps it in a register.
+    pub history: u64,
+    habits: [Habit; BRANCHES],
+    tables: [[Entry; ENTRIES]; LENGTHS.len()],
+}
+
+/// A two-bit counter: a wrong outcome takes over once the confidence is gone.
+#[inline(always)]
+fn train(outcome: &mut u16, confidence: &mut u8, actual: u16) {
+    let (raised, lowered) = ((*confidence + 1).min(SURE), confidence.saturating_sub(1));
+    let new = select_unpredictable(*outcome == actual, raised, lowered);
+    *outcome = select_unpredictable(*confidence == 0, actual, *outcome);
+    *confidence = new;
+}
+
+impl Predictor {
+    /// Whether the branch with `key` was expected to have this outcome.
+    #[inline(always)]
+    pub fn predicts(
+        &mut self,
+        key: u32,
+        outcome: u16,
+        is_indirect: bool,
+        recent: &mut u64,
+    ) -> bool {
+        let habit = &mut self.habits[key as usize % BRANCHES];
+        if habit.doubt == 0 && habit.outcome == outcome {
+            return true;
+        }
+        let history = *recent;
+        // Only the low bits of a target are the same in every run.
+        let target = u64::from(outcome & 0xfff).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 60;
+        *recent =
+            if is_indirect { history << 4 ^ target } else { history << 1 | u64::from(outcome) };
+        let places = LENGTHS.map(|length| {
+            let hash = (history & u64::MAX >> (64 - length) ^ u64::from(key) << 12)
+                .wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            ((hash >> (64 - ENTRIES.ilog2())) as usize, (hash >> 40) as u8)
+        });
+        let is_usual = habit.outcome == outcome;
+        habit.doubt = select_unpredictable(is_usual, habit.doubt.wrapping_sub(1), u8::MAX);
+        let mut best = Entry { outcome: habit.outcome, tag: 0, confidence: habit.confidence };
+        for (table, (place, tag)) in self.tables.iter().zip(places) {
+            best = select_unpredictable(table[place].tag == tag, table[place], best);
+        }
+        (best.outcome == outcome) & (best.confidence == SURE) || self.learn(key, outcome, places)
+    }
+
+    /// The same for a branch that it was not sure of, given its place and tag in each table.
+    #[cold]
+    #[inline(never)]
+    fn learn(&mut self, key: u32, outcome: u16, places: [(usize, u8); LENGTHS.len()]) -> bool {
+        let habit = &mut self.habits[key as usize % BRANCHES];
+        let (mut predicted, mut matched) = (habit.outcome, 0);
+        train(&mut habit.outcome, &mut habit.confidence, outcome);
+        let mut is_known = false;
+        for (index, (table, (place, tag))) in self.tables.iter_mut().zip(places).enumerate() {
+            let entry = &mut table[place % ENTRIES];
+            if entry.tag == tag {
+                predicted = select_unpredictable(entry.confidence > 0, entry.outcome, predicted);
+                (matched, is_known) = (index + 1, entry.outcome == outcome);
+                train(&mut entry.outcome, &mut entry.confidence, outcome);
+            }
+        }
+        if predicted != outcome
+            && !is_known
+            && let Some(&(place, tag)) = places.get(matched)
+        {
+            let entry = &mut self.tables[matched][place % ENTRIES];
+            match entry.confidence {
+                0 => *entry = Entry { outcome, tag, confidence: 0 },
+                _ => entry.confidence -= 1,
+            }
+        }
+        predicted == outcome
+    }
+}
