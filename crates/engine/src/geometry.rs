@@ -107,7 +107,12 @@ impl Geometry {
     };
 
     /// The generic core, with its own caches and TLBs. It is the same on every machine.
-    pub const GENERIC: Self = Self { core: 1, ..Self::COMMON };
+    pub const GENERIC: Self = Self {
+        l2: Level::new(512 * K / 64, 8, 64),
+        llc: Level::new(16 * K * K / 64, 16, 64),
+        core: 1,
+        ..Self::COMMON
+    };
 
     /// Whether cycles are estimated.
     pub fn has_core(&self) -> bool {

@@ -1,7 +1,7 @@
 //! The TLBs, and the caches beyond the first level.
 
-use super::sets::{Found, Sets};
-use crate::arch::log::{Access, Record};
+use super::sets::{Folded, Found, Sets};
+use crate::arch::log::Access;
 use crate::arch::simd::Wide;
 use crate::geometry::Geometry;
 
@@ -10,8 +10,8 @@ pub struct Outcome {
     /// How many of the three levels it missed.
     pub depth: usize,
     pub misses_tlb: bool,
-    /// The changed lines that each level gave up for it.
-    pub write_backs: [u8; 3],
+    /// The changed lines that have gone to memory for it.
+    pub written: u64,
 }
 
 pub struct Caches {
@@ -40,42 +40,52 @@ impl Caches {
         (self.l2, self.llc) = (l2, llc);
     }
 
-    /// Gets ready for a record of `address`.
+    /// For a line that the first level has missed or has logged anyway: whether its page misses the TLB.
     #[inline(always)]
-    pub fn prefetch(&self, address: u64) {
-        self.l2.prefetch(address);
-    }
-
-    /// Takes a line on from the first level.
-    #[inline(always)]
-    pub fn follow(&mut self, record: &Record, access: Access, wide: Option<Wide>) -> Outcome {
-        let (address, is_miss) = (record.address, record.tag & Record::MISSED != 0);
+    pub fn misses_tlb(
+        &mut self,
+        address: Folded,
+        access: Access,
+        is_miss: bool,
+        wide: Option<Wide>,
+    ) -> bool {
         let (tlb, is_shielded) = &mut self.tlbs[usize::from(access == Access::Fetch)];
-        let misses_tlb = (is_miss || !*is_shielded) && tlb.touch(address, wide) != Found::Hit;
-        let mut outcome = Outcome { depth: 0, misses_tlb, write_backs: [0; 3] };
-        if !is_miss {
-            return outcome;
-        }
-        let mut evicted = [Some(record.changed).filter(|&line| line != 0), None, None];
-        outcome.depth = 1;
-        if let Found::Miss { changed } = self.l2.touch(address, wide) {
-            (outcome.depth, evicted[1]) = (2, changed);
-            if let Found::Miss { changed } = self.llc.touch(address, wide) {
-                (outcome.depth, evicted[2]) = (3, changed);
-            }
-        }
-        if evicted.iter().any(Option::is_some) {
-            outcome.write_backs = self.write_back(evicted);
-        }
-        outcome
+        (is_miss || !*is_shielded) && tlb.touch(address, wide) != Found::Hit
     }
 
-    /// Passes the changed line that each level has given up down to the next that still has it.
+    /// Fetches a line that the first level has missed, and returns how many levels it has missed in all.
+    /// It tells `write_back` of each level that a changed line leaves for it.
     #[inline(always)]
-    fn write_back(&mut self, [first, second, last]: [Option<u64>; 3]) -> [u8; 3] {
-        let past_l2 = [first.filter(|&line| !self.l2.mark_changed(line)), second];
-        let past_llc = past_l2.map(|line| line.filter(|&line| !self.llc.mark_changed(line)));
-        let count = |lines: &[Option<u64>]| lines.iter().flatten().count() as u8;
-        [count(&[first]), count(&past_l2), count(&past_llc) + count(&[last])]
+    pub fn fill(
+        &mut self,
+        address: Folded,
+        wide: Option<Wide>,
+        mut write_back: impl FnMut(usize),
+    ) -> usize {
+        let Found::Miss { changed } = self.l2.touch(address, wide) else { return 1 };
+        let found = self.llc.touch(address, wide);
+        if let Some(line) = changed {
+            self.write_back_from_l2(line, &mut write_back);
+        }
+        let Found::Miss { changed } = found else { return 2 };
+        changed.inspect(|_| write_back(2));
+        3
+    }
+
+    /// Passes a changed line of the first level down to the next that still has it.
+    #[inline(always)]
+    pub fn write_back(&mut self, line: Folded, mut write_back: impl FnMut(usize)) {
+        write_back(0);
+        if !self.l2.mark_changed(line) {
+            self.write_back_from_l2(line, &mut write_back);
+        }
+    }
+
+    #[inline(always)]
+    fn write_back_from_l2(&mut self, line: Folded, write_back: &mut impl FnMut(usize)) {
+        write_back(1);
+        if !self.llc.mark_changed(line) {
+            write_back(2);
+        }
     }
 }

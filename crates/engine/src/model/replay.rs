@@ -4,7 +4,9 @@ use std::hint::cold_path;
 
 use super::Tables;
 use super::account::Itemize;
+use super::caches::Outcome;
 use super::code::Site;
+use super::sets::Folded;
 use crate::arch::log::{Access, INDIRECT, Logs, OTHER, Record, length_until};
 use crate::arch::simd::{self, Wide};
 use crate::work::Count::{self, *};
@@ -32,15 +34,18 @@ impl Tables {
             return self.replay_records::<UNTIMED>(records, itemize);
         }
         if !self.state.core.schedule.advance(blocks.len()) {
-            self.time::<PRICED>(blocks, itemize);
+            match self.state.account.is_itemized {
+                true => self.time::<PRICED, true>(blocks, itemize),
+                false => self.time::<PRICED, false>(blocks, itemize),
+            }
             return self.replay_records::<PRICED>(records, itemize);
         }
         for run in records.chunk_by(|one, next| one.position == next.position) {
             let before = blocks.split_off(..length_until(blocks, run[0].position));
-            self.time::<SIMULATED>(before.unwrap_or_default(), itemize);
+            self.time::<SIMULATED, true>(before.unwrap_or_default(), itemize);
             self.replay_records::<SIMULATED>(run, itemize);
         }
-        self.time::<SIMULATED>(blocks, itemize);
+        self.time::<SIMULATED, true>(blocks, itemize);
     }
 
     /// Replays blocks without the core.
@@ -66,10 +71,13 @@ impl Tables {
 
     /// Replays blocks with the core.
     #[inline(never)]
-    fn time<const WAY: u8>(&mut self, blocks: &[u32], itemize: &mut Itemize) {
+    fn time<const WAY: u8, const MAY_ITEMIZE: bool>(
+        &mut self,
+        blocks: &[u32],
+        itemize: &mut Itemize,
+    ) {
         let (mut log, mut sums) = (blocks.iter(), [0; 2]);
-        let (mut history, is_itemized) =
-            (self.state.core.predictor.history, self.state.account.is_itemized);
+        let mut history = self.state.core.predictor.history;
         while let Some(&entry) = log.next() {
             let (number, outcome, state) = (entry as usize >> 8, entry as u8, &mut self.state);
             // SAFETY: only blocks that were added are logged.
@@ -80,7 +88,7 @@ impl Tables {
                 ticks[1] = state.core.end(number, ticks[0], &self.code.timings);
                 block.chains.learn(ticks[1]);
             }
-            match is_itemized {
+            match MAY_ITEMIZE && state.account.is_itemized {
                 true => state.bill.add_debt(
                     number,
                     ticks,
@@ -125,11 +133,7 @@ impl Tables {
             itemize,
             #[inline(always)]
             |this, records, itemize, wide| {
-                for (index, record) in records.iter().enumerate() {
-                    // The tags of a set are mostly not in the real first-level cache.
-                    if let Some(later) = records.get(index + 8) {
-                        this.state.caches.prefetch(later.address);
-                    }
+                for record in records {
                     this.replay_record::<WAY>(record, itemize, wide);
                 }
             },
@@ -147,23 +151,29 @@ impl Tables {
         let number = (record.tag >> Record::FLAG_BITS) as usize;
         let Some(site) = self.code.sites.get_mut(number) else { return };
         let Site { pc, access, repetition, .. } = *site;
-        let outcome = state.caches.follow(record, access, wide);
-        if outcome.misses_tlb {
-            state.account.charge(pc, TLB_MISSES[access as usize], 1, itemize);
+        let (address, is_miss) = (Folded::new(record.address), record.tag & Record::MISSED != 0);
+        let misses_tlb = state.caches.misses_tlb(address, access, is_miss, wide);
+        let (mut outcome, account) =
+            (Outcome { depth: 0, misses_tlb, written: 0 }, &mut state.account);
+        if misses_tlb {
+            account.charge(pc, TLB_MISSES[access as usize], 1, itemize);
+        }
+        if is_miss {
+            let mut write_back = |level: usize| {
+                outcome.written += u64::from(level == 2);
+                account.charge(pc, WRITE_BACKS[level], 1, itemize);
+            };
+            outcome.depth = state.caches.fill(address, wide, &mut write_back);
+            if record.changed != 0 {
+                state.caches.write_back(Folded::new(record.changed), &mut write_back);
+            }
         }
         // An operand that lies in two lines misses each level at most once.
         let is_further = record.tag & Record::FURTHER != 0;
         let counted = if is_further && repetition.is_none() { state.depth } else { 0 };
         state.depth = counted.max(outcome.depth);
-        for (level, misses) in MISSES.iter().enumerate() {
-            if (counted..outcome.depth).contains(&level) {
-                state.account.charge(pc, misses[access as usize], 1, itemize);
-            }
-        }
-        if outcome.write_backs != [0; 3] {
-            for (count, lines) in WRITE_BACKS.into_iter().zip(outcome.write_backs) {
-                state.account.charge(pc, count, lines.into(), itemize);
-            }
+        for misses in &MISSES[counted..state.depth] {
+            account.charge(pc, misses[access as usize], 1, itemize);
         }
         if WAY == UNTIMED {
             return;

@@ -1,6 +1,6 @@
 //! One cache or TLB: sets of tags, each in the order of their last use.
 
-use crate::arch::simd::{self, LANES, Wide};
+use crate::arch::simd::{LANES, Wide};
 use crate::geometry::Level;
 
 /// A tag is the number of a line among those of its set, and below that these two bits.
@@ -14,13 +14,28 @@ pub enum Found {
     Hit,
     /// With the address of the line that has made room, if that was changed.
     Miss {
-        changed: Option<u64>,
+        changed: Option<Folded>,
     },
+}
+
+/// An address as the sets take it. Memory that is 64 GB or more apart is moved by multiples of 64 MB,
+/// and then shares addresses only by a chance too small to show.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Folded(u64);
+
+impl Folded {
+    #[inline(always)]
+    pub fn new(address: u64) -> Self {
+        let moved = (address >> ADDRESS_BITS).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54 << 26;
+        Self(address.wrapping_add(moved) % (1 << ADDRESS_BITS))
+    }
 }
 
 pub struct Sets {
     tags: *mut u32,
     sets: u64,
+    /// The bits of a set's number, if they are a power of two.
+    set_bits: Option<u32>,
     shift: u32,
     ways: usize,
     /// The ways, padded to whole vectors.
@@ -38,21 +53,20 @@ impl Sets {
         Self {
             tags,
             sets: level.sets.into(),
+            set_bits: level.sets.is_power_of_two().then(|| level.sets.ilog2()),
             shift: level.line.ilog2(),
             ways: level.ways as usize,
             stride: (level.ways as usize).next_multiple_of(LANES),
         }
     }
 
-    /// The set of `address`, and its tag. Memory that is 64 GB or more apart shares tags only by a
-    /// chance too small to show, and is moved by multiples of 64 MB for that.
+    /// The set of `address`, and its tag.
     #[inline(always)]
-    fn place(&self, address: u64) -> (u64, u32) {
-        let moved = (address >> ADDRESS_BITS).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54 << 26;
-        let line = (address.wrapping_add(moved) % (1 << ADDRESS_BITS)) >> self.shift;
-        let (number, set) = match self.sets.is_power_of_two() {
-            true => (line >> self.sets.trailing_zeros(), line & (self.sets - 1)),
-            false => (line / self.sets, line % self.sets),
+    fn place(&self, Folded(address): Folded) -> (u64, u32) {
+        let line = address >> self.shift;
+        let (number, set) = match self.set_bits {
+            Some(bits) => (line >> bits, line & (self.sets - 1)),
+            None => (line / self.sets, line % self.sets),
         };
         (set, (number as u32) << 2 | VALID)
     }
@@ -64,14 +78,9 @@ impl Sets {
         (0..self.ways).map(move |way| first.wrapping_add(way))
     }
 
-    #[inline(always)]
-    pub fn prefetch(&self, address: u64) {
-        simd::prefetch(self.tags.wrapping_add(self.place(address).0 as usize * self.stride));
-    }
-
     /// Uses `address`.
     #[inline(always)]
-    pub fn touch(&mut self, address: u64, wide: Option<Wide>) -> Found {
+    pub fn touch(&mut self, address: Folded, wide: Option<Wide>) -> Found {
         let (set, tag) = self.place(address);
         let first = self.tags.wrapping_add(set as usize * self.stride);
         // SAFETY: the set is in `tags`, in whole vectors.
@@ -92,7 +101,7 @@ impl Sets {
             if dropped == tag | CHANGED {
                 first.write(dropped);
             }
-            let line = || (u64::from(dropped >> 2) * self.sets + set) << self.shift;
+            let line = || Folded((u64::from(dropped >> 2) * self.sets + set) << self.shift);
             match dropped & !CHANGED == tag {
                 true => Found::Hit,
                 false => Found::Miss { changed: (dropped & CHANGED != 0).then(line) },
@@ -102,7 +111,7 @@ impl Sets {
 
     /// Notes that the line of `address` has been changed, and says whether it is there.
     #[inline(always)]
-    pub fn mark_changed(&mut self, address: u64) -> bool {
+    pub fn mark_changed(&mut self, address: Folded) -> bool {
         let (set, tag) = self.place(address);
         // SAFETY: the set is in `tags`.
         unsafe {
@@ -115,6 +124,7 @@ impl Sets {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::arch::simd;
 
     /// A line hits just if fewer than `ways` others of its set were used since it last was.
     #[test]
@@ -134,9 +144,9 @@ mod tests {
                 let hits = distance.is_some_and(|distance| distance < ways as usize);
                 used.retain(|&other| other != line);
                 used.push(line);
-                assert_eq!(plain.touch(line * 64 + 63, None) == Found::Hit, hits);
+                assert_eq!(plain.touch(Folded::new(line * 64 + 63), None) == Found::Hit, hits);
                 simd::with_widest(&mut fast, line * 64, hits, |sets, address, hits, wide| {
-                    assert_eq!(sets.touch(address, wide) == Found::Hit, hits);
+                    assert_eq!(sets.touch(Folded::new(address), wide) == Found::Hit, hits);
                 });
             }
         }

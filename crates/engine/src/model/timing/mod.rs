@@ -19,7 +19,7 @@ pub use prices::{Discount, Mean};
 
 use parameters::TICKS;
 use predictor::Predictor;
-use prefetcher::Prefetcher;
+use prefetcher::{Pattern, Prefetcher};
 use prices::Schedule;
 
 use super::caches::Outcome;
@@ -156,16 +156,19 @@ impl Core {
         let Some(level) = outcome.depth.checked_sub(1) else {
             return Miss { latency: walk, interval: 0 };
         };
-        let more = walks * parameters.walk_interval
-            + u64::from(outcome.write_backs[2]) * parameters.write_back;
-        let (latency, interval) = match access {
-            Access::Fetch => (walk + parameters.fetch_latency[level], 0),
-            _ if self.prefetcher.foresees(reference, address, line, parameters.stride) => {
-                (0, parameters.stream_interval[level] + more)
-            }
-            _ => (walk + parameters.miss_latency[level], parameters.miss_interval[level] + more),
-        };
-        Miss { latency, interval }
+        let more = walks * parameters.walk_interval + outcome.written * parameters.write_back;
+        if access == Access::Fetch {
+            return Miss { latency: walk + parameters.fetch_latency[level], interval: 0 };
+        }
+        let (latency, interval) =
+            match self.prefetcher.pattern(reference, address, line, parameters.stride) {
+                Pattern::Stream => (0, parameters.stream_interval[level]),
+                Pattern::Stride => (0, parameters.miss_interval[level]),
+                Pattern::None => {
+                    (walk + parameters.miss_latency[level], parameters.miss_interval[level])
+                }
+            };
+        Miss { latency, interval: interval + more }
     }
 
     /// The ticks that are lost to a miss. If it was simulated, that is what has been `paid`.

@@ -6,7 +6,8 @@
 use std::hint::select_unpredictable;
 
 /// The bits of history that each table goes by.
-const LENGTHS: [u32; 2] = [12, 52];
+const SHORT: u32 = 12;
+const LONG: u32 = 52;
 const ENTRIES: usize = 8 << 10;
 const BRANCHES: usize = 16 << 10;
 const SURE: u8 = 3;
@@ -15,8 +16,15 @@ const SURE: u8 = 3;
 #[repr(C, align(4))]
 struct Entry {
     outcome: u16,
-    tag: u8,
     confidence: u8,
+    tag: u8,
+}
+
+impl Entry {
+    #[inline(always)]
+    fn word(self) -> u32 {
+        u32::from(self.outcome) | u32::from(self.confidence) << 16 | u32::from(self.tag) << 24
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -33,7 +41,7 @@ pub struct Predictor {
     /// A replay keeps it in a register.
     pub history: u64,
     habits: [Habit; BRANCHES],
-    tables: [[Entry; ENTRIES]; LENGTHS.len()],
+    tables: [[Entry; ENTRIES]; 2],
 }
 
 /// A two-bit counter: a wrong outcome takes over once the confidence is gone.
@@ -64,24 +72,30 @@ impl Predictor {
         let target = u64::from(outcome & 0xfff).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 60;
         *recent =
             if is_indirect { history << 4 ^ target } else { history << 1 | u64::from(outcome) };
-        let places = LENGTHS.map(|length| {
-            let hash = (history & u64::MAX >> (64 - length) ^ u64::from(key) << 12)
-                .wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            ((hash >> (64 - ENTRIES.ilog2())) as usize, (hash >> 40) as u8)
-        });
+        let long =
+            (history % (1 << LONG) ^ u64::from(key) << 24).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let places = [
+            ((history as usize % (1 << SHORT) ^ (key >> 8) as usize) % ENTRIES, (key >> 24) as u8),
+            ((long >> (64 - ENTRIES.ilog2())) as usize, (long >> 40) as u8),
+        ];
         let is_usual = habit.outcome == outcome;
         habit.doubt = select_unpredictable(is_usual, habit.doubt.wrapping_sub(1), u8::MAX);
-        let mut best = Entry { outcome: habit.outcome, tag: 0, confidence: habit.confidence };
-        for (table, (place, tag)) in self.tables.iter().zip(places) {
-            best = select_unpredictable(table[place].tag == tag, table[place], best);
-        }
-        (best.outcome == outcome) & (best.confidence == SURE) || self.learn(key, outcome, places)
+        let usual = Entry { outcome: habit.outcome, confidence: habit.confidence, tag: 0 }.word();
+        // Where the tag is the right one, this clears it.
+        let [short, long] = [0, 1].map(|table| {
+            self.tables[table][places[table].0].word() ^ u32::from(places[table].1) << 24
+        });
+        let best = select_unpredictable(short < 1 << 24, short, usual);
+        let best = select_unpredictable(long < 1 << 24, long, best);
+        best == Entry { outcome, confidence: SURE, tag: 0 }.word()
+            || self.learn(key, outcome, places[0], places[1])
     }
 
     /// The same for a branch that it was not sure of, given its place and tag in each table.
     #[cold]
     #[inline(never)]
-    fn learn(&mut self, key: u32, outcome: u16, places: [(usize, u8); LENGTHS.len()]) -> bool {
+    fn learn(&mut self, key: u32, outcome: u16, short: (usize, u8), long: (usize, u8)) -> bool {
+        let places = [short, long];
         let habit = &mut self.habits[key as usize % BRANCHES];
         let (mut predicted, mut matched) = (habit.outcome, 0);
         train(&mut habit.outcome, &mut habit.confidence, outcome);

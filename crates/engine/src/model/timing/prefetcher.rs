@@ -3,6 +3,15 @@
 const STRIDES: usize = 1 << 10;
 const LINES: usize = 1 << 7;
 
+/// A miss is prefetched if it is the third or later of a pattern.
+pub enum Pattern {
+    /// Neighbouring lines, whichever references miss them.
+    Stream,
+    /// One reference's, with one distance between them.
+    Stride,
+    None,
+}
+
 /// Zeroed memory is valid.
 pub struct Prefetcher {
     /// For each reference: where it last missed, and how far that was from the time before.
@@ -16,29 +25,34 @@ fn slot(line: u64) -> usize {
 }
 
 impl Prefetcher {
-    /// Whether a miss is the third or later of a reference's with one stride, of at most `reach`
-    /// bytes, or of a run of neighbouring lines.
+    /// A stride is followed if it has at most `reach` bytes.
     #[inline(always)]
-    pub fn foresees(
+    pub fn pattern(
         &mut self,
         reference: usize,
         address: u64,
         line_bytes: u64,
         reach: u64,
-    ) -> bool {
+    ) -> Pattern {
         let latest = &mut self.strides[reference % STRIDES];
         let stride = address.wrapping_sub(latest.0);
-        let repeats = (stride == latest.1) & ((stride as i64).unsigned_abs() <= reach);
+        let (repeats, distance) = (stride == latest.1, (stride as i64).unsigned_abs());
         *latest = (address, stride);
-
-        let (line, mut follows, mut continues) =
-            (address >> line_bytes.trailing_zeros(), false, false);
-        for neighbour in [-2, -1, 1].map(|step| line.wrapping_add_signed(step)) {
+        let line = address >> line_bytes.trailing_zeros();
+        if repeats && distance <= line_bytes {
+            return Pattern::Stream;
+        }
+        let (mut follows, mut continues) = (false, false);
+        for neighbour in [line.wrapping_sub(1), line.wrapping_add(1)] {
             let (known, followed) = self.lines[slot(neighbour)];
             follows |= known == neighbour;
             continues |= (known == neighbour) & followed;
         }
         self.lines[slot(line)] = (line, follows);
-        repeats | continues
+        match continues {
+            true => Pattern::Stream,
+            false if repeats && distance <= reach => Pattern::Stride,
+            false => Pattern::None,
+        }
     }
 }

@@ -9,9 +9,9 @@ use crate::arch::log::Stretch;
 
 /// In blocks: how much is simulated whole, and the length of a window after that.
 const AT_FIRST: usize = 1 << 20;
-const WINDOW: usize = 512;
+const WINDOW: usize = 256;
 /// The windows grow rarer, up to one in so many.
-const RAREST: usize = 48;
+const RAREST: usize = 96;
 
 /// Chooses the windows, alike in every run. Zeroed memory is at the start.
 #[derive(Default)]
@@ -27,7 +27,7 @@ impl Schedule {
     pub fn next(&mut self) -> Stretch {
         if self.replayed >= self.window_start + WINDOW {
             let end = self.replayed;
-            let mean_gap = WINDOW * (end / AT_FIRST).min(RAREST - 1);
+            let mean_gap = WINDOW * (end / AT_FIRST * 2).min(RAREST - 1);
             // Gaps of one length might keep step with a loop.
             let random = end.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
             self.window_start = end + mean_gap / 2 + random % (mean_gap + 1);
@@ -77,6 +77,8 @@ impl Mean {
 pub struct Discount {
     paid: u32,
     full: u32,
+    /// The one by the other, in 256ths.
+    share: u32,
 }
 
 /// The ticks that something costs whose price is `full`: what has been `paid` for it, if it was
@@ -101,12 +103,12 @@ impl Discount {
             (paid, sum) = (paid - paid / 8, sum - sum / 8);
         }
         (self.paid, self.full) = (paid.min(u32::MAX.into()) as u32, sum as u32);
+        self.share = ((paid << 8) / sum).min(1 << 16) as u32;
     }
 
     /// What one more will cost, if it has seen enough to tell.
     #[inline(always)]
     fn quote(&self, full: u64) -> Option<u64> {
-        (u64::from(self.full) > 4 * full)
-            .then(|| full * u64::from(self.paid) / u64::from(self.full))
+        (u64::from(self.full) > 4 * full).then(|| (full * u64::from(self.share)) >> 8)
     }
 }
