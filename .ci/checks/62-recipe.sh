@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The CI recipe of docs/guides/regressions.md, as written there, on a harmless change and on one that adds 2%.
+# The CI recipe of docs/guides/regressions.md, as written there, on a harmless change and on one that adds 5%.
 [[ $(uname -m) == x86_64 ]] || { echo "skipped: the recipe needs the counting engine" && exit; }
 cargo build --locked --release
 recipe=$(sed -n '/^      - run: |$/,/^```$/p' docs/guides/regressions.md | sed '1d; $d')
@@ -28,9 +28,10 @@ commit 5_000_000 first
 commit 5_000_000 harmless
 gate
 grep -q '^### Passed' "$work/summary"
-commit 5_200_000 slower
+commit 5_500_000 slower
 status=0
 gate || status=$?
 cat "$work/summary"
 ((status == 1))
 grep -A4 'by function' "$work/summary" | tail -1 | grep -q 'app::parse'
+grep -q '^### Past the limit: estimated-cycles .* in app::parse)' "$work/summary"

@@ -208,6 +208,9 @@ fn cache_presets_follow_a_sweep_through_the_modelled_levels() {
                 ("L3_TCM", l3),
                 ("TLB_DM", if kibibytes > 256 { kibibytes / 4 } else { 0 }),
                 ("x = count(memory_bytes / 128)", l3),
+                ("to_l2 = count(l2_traffic / 128)", l1 * (1 + written)),
+                ("to_llc = count(llc_traffic / 128)", l2 * (1 + written)),
+                ("to_memory = count(memory_traffic / 128)", l3 * (1 + written)),
             ];
             let builder = Counter::builder().source(SourceChoice::Emulated).cache(GEOMETRY);
             let mut counter = builder.build(expected.map(|(name, _)| name)).unwrap();

@@ -98,6 +98,7 @@ TEST(cycles_are_estimated_on_request_and_come_with_no_times, ENGINE) {
         OK(PAPI_start(set));
         spin(100000);
         OK(PAPI_stop(set, values));
+        WITHIN(values[1], 50000, 300000);
     }
     OK(hwtally_value_info(set, 1, &info));
     SAME(info.status, "modelled");
@@ -107,6 +108,7 @@ TEST(cycles_are_estimated_on_request_and_come_with_no_times, ENGINE) {
     spin(100000);
     OK(PAPI_ipc(&real, &cpu, &count, &rate));
     WITHIN(count, 200000, 205000);
+    TRUE(rate > 0.5 && rate < 4);
     TRUE(real != real && cpu != cpu);
 }
 

@@ -19,6 +19,7 @@ mod phases;
 mod random;
 mod reuse;
 mod sanitizers;
+mod slowdowns;
 mod soak;
 mod stacks;
 mod starting;
@@ -63,6 +64,7 @@ pub fn trials() -> Vec<Trial> {
         numerical::trials,
         models::trials,
         times::trials,
+        slowdowns::trials,
         functions::trials,
         generated::trials,
         stacks::trials,
