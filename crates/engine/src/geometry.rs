@@ -124,6 +124,11 @@ impl Geometry {
         [self.l1d.line, self.llc.line]
     }
 
+    /// The bytes in a line of the second-level cache.
+    pub fn second_line(&self) -> u32 {
+        self.l2.line
+    }
+
     /// This geometry with the changes in `text`, such as `l1d=32K/8/64,llc=8M/16/64`.
     ///
     /// # Errors

@@ -70,10 +70,3 @@ pub use work::{Count, Counts, ThreadCounts, Totals};
 
 /// Whether this build has an engine.
 pub const PRESENT: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));
-
-impl Geometry {
-    /// The bytes in a line of the second-level cache.
-    pub fn second_line(&self) -> u32 {
-        self.l2.line
-    }
-}

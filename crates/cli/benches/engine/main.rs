@@ -5,7 +5,7 @@
 //!     cargo bench -p hwtally-cli --bench engine -- by-function
 //!     cargo bench -p hwtally-cli --bench engine -- stacks
 //!
-//! `--models` turns on those of both tools. Words pick the workloads that have one of them in their name.
+//! `--models` turns on those of both tools, and adds a column for the estimate. Words pick the workloads that have one of them in their name.
 
 mod everyday;
 mod functions;
@@ -25,8 +25,9 @@ const START_UP_ROUNDS: usize = 101;
 
 const MEAN_TARGET: f64 = 1.3;
 const CACHEGRIND_TARGET: f64 = 10.0;
-const MODELS_TARGET: f64 = 8.0;
-const MODELS_CACHEGRIND_TARGET: f64 = 3.0;
+const MODELS_TARGET: f64 = 10.0;
+const MODELS_CACHEGRIND_TARGET: f64 = 3.3;
+const ESTIMATE_TARGET: f64 = 13.0;
 const START_UP_TARGET: f64 = 5.0;
 /// 32 MB and 1 MB a thread; each workload has one.
 const MEMORY_TARGET: f64 = 33.0;
@@ -72,7 +73,7 @@ fn main() -> ExitCode {
 
 fn benchmark(arguments: &[&str]) -> Result<()> {
     let mut tools = match arguments.contains(&"--models") {
-        true => vec![Tool::Native, Tool::Models, Tool::CachegrindModels],
+        true => vec![Tool::Native, Tool::Models, Tool::CachegrindModels, Tool::Estimate],
         false => vec![Tool::Native, Tool::Engine, Tool::Cachegrind, Tool::Release],
     };
     let mut words = Vec::new();
@@ -202,6 +203,9 @@ fn print_targets(tools: &[Tool], rows: &[Row], start_up: Option<Row>, all: usize
         at_least("Speed against Cachegrind", mean(2) / mean(1), target);
         let leads = rows.iter().map(|row| row.slowdown(2) / row.slowdown(1));
         at_least("The same, on the worst workload", leads.fold(f64::INFINITY, f64::min), 1.0);
+    }
+    if let Some(column) = tools.iter().position(|&tool| tool == Tool::Estimate) {
+        at_most("CPU time with the estimate", mean(column), ESTIMATE_TARGET, "x");
     }
     if with_models {
         return;

@@ -48,6 +48,8 @@ pub enum Tool {
     /// The two, with all their models.
     Models,
     CachegrindModels,
+    /// The models with the core.
+    Estimate,
     /// The two, with call stacks.
     Profile,
     Callgrind,
@@ -63,7 +65,7 @@ pub struct Cost {
 
 impl Tool {
     pub fn has_launcher(self) -> bool {
-        matches!(self, Tool::Engine | Tool::Models | Tool::Release)
+        matches!(self, Tool::Engine | Tool::Models | Tool::Estimate | Tool::Release)
     }
 
     fn words(self) -> Vec<&'static str> {
@@ -87,6 +89,10 @@ impl Tool {
             Tool::Models => (
                 env!("CARGO_BIN_EXE_hwtally"),
                 "stat --source emulated --format json -o report.json -e instructions,branch-misses -dd --",
+            ),
+            Tool::Estimate => (
+                env!("CARGO_BIN_EXE_hwtally"),
+                "stat --source emulated --format json -o report.json -e instructions,estimated-cycles --",
             ),
             Tool::Profile => (env!("CARGO_BIN_EXE_hwtally"), "profile -o report.json --"),
             Tool::Callgrind => (
@@ -119,7 +125,11 @@ pub fn compare(
             if round >= 1
                 && matches!(
                     tool,
-                    Tool::Cachegrind | Tool::Models | Tool::CachegrindModels | Tool::Callgrind
+                    Tool::Cachegrind
+                        | Tool::Models
+                        | Tool::Estimate
+                        | Tool::CachegrindModels
+                        | Tool::Callgrind
                 )
                 || round >= 3 && tool == Tool::Release
             {
@@ -136,7 +146,7 @@ pub fn compare(
             if output != *expected.get_or_insert(output) {
                 return Err(format!("{command:?} prints something else under {tool:?}").into());
             }
-            if matches!(tool, Tool::Engine | Tool::Models | Tool::Profile) {
+            if matches!(tool, Tool::Engine | Tool::Models | Tool::Estimate | Tool::Profile) {
                 require_exact(&folder.join("report.json"))?;
             }
         }

@@ -50,8 +50,8 @@ impl Cost {
     /// tiles or saved states.
     #[inline]
     pub fn is_nearly_full(&self) -> bool {
-        let high_bytes = self.1.map(|value| (value >> 8) as u8);
-        self.0.iter().chain(&high_bytes).fold(0, |all, value| all | value) >= 128
+        let [loaded, stored] = self.1;
+        self.0.iter().fold(((loaded | stored) >> 8) as u8, |all, value| all | value) >= 128
     }
 
     /// Splits it into the rest, and `counts`.

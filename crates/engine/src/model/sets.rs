@@ -139,6 +139,7 @@ mod tests {
             for _ in 0..3000 {
                 random = random.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1);
                 let line = (random >> 33) % u64::from(sets * ways) + (random >> 63 << 40);
+                let line = Folded::new(line * 64).0 / 64;
                 let same_set = |other: &&u64| *other % u64::from(sets) == line % u64::from(sets);
                 let distance = used.iter().rev().filter(same_set).position(|&other| other == line);
                 let hits = distance.is_some_and(|distance| distance < ways as usize);

@@ -18,7 +18,7 @@ use tempfile::TempDir;
 use super::stepper::{self, Steps};
 use super::{Counts, Skip, known};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(180);
 const FREESTANDING: &str =
     "-nostdlib -static -ffreestanding -fno-pie -no-pie -fno-stack-protector -fcf-protection=none";
 

@@ -3,6 +3,7 @@
 mod cases;
 mod changing;
 mod cores;
+mod estimate;
 mod extensions;
 mod functions;
 mod generated;
@@ -35,6 +36,8 @@ use stepper::Steps;
 
 /// Small caches, so that the slow paths run often.
 const WITH_MODELS: &[&str] = &["-e", "cache-misses", "--cache", "l1i=256/2/32,l1d=256/2/32"];
+/// With the core, blocks are shorter, and at first each load and store leaves its fragment.
+const WITH_CORE: &[&str] = &["-e", "estimated-cycles"];
 
 const WITH_STACKS: &[&str] = &["--callgrind", "/dev/null"];
 
@@ -63,6 +66,7 @@ pub fn trials() -> Vec<Trial> {
         known::trials,
         numerical::trials,
         models::trials,
+        estimate::trials,
         times::trials,
         slowdowns::trials,
         functions::trials,
@@ -108,6 +112,7 @@ fn equals_stepping(counted: &Counted, guest: &Guest) -> Verdict {
     equals_steps(counted, &outcome, &steps);
     // The models change nearly all the code that the engine writes.
     equals_steps(&guest.counted(WITH_MODELS), &outcome, &steps);
+    equals_steps(&guest.counted(WITH_CORE), &outcome, &steps);
     // So do call stacks.
     equals_steps(&guest.counted(WITH_STACKS), &outcome, &steps);
     Ok(())

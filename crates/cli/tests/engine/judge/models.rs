@@ -11,7 +11,7 @@ const L1: [&str; 2] = ["L1-dcache-load-misses", "L1-dcache-store-misses"];
 const LEVELS: [&str; 3] = [L1[0], "L2-load-misses", "LLC-load-misses"];
 const GEOMETRY: &str =
     "l1i=4K/2/64,l1d=32K/8/64,l2=256K/4/64,llc=1536K/12/64,itlb=16/4/4K,dtlb=512/4/4K,branch=64K";
-const ROUNDS: u64 = 5;
+pub const ROUNDS: u64 = 5;
 
 pub fn trials() -> Vec<Trial> {
     let cases = [
@@ -28,6 +28,8 @@ pub fn trials() -> Vec<Trial> {
         ("presets_of_code", presets_of_code),
         ("presets_of_branches", presets_of_branches),
         ("each_thread_has_its_own", each_thread_has_its_own),
+        ("threads_share_the_last_level", threads_share_the_last_level),
+        ("changed_lines_are_written_back", changed_lines_are_written_back),
         ("repeatable", repeatable),
         ("asking_and_reporting", asking_and_reporting),
     ];
@@ -38,7 +40,7 @@ pub fn trials() -> Vec<Trial> {
 }
 
 /// `body`, [`ROUNDS`] times. RBX starts each at 64 MB of data, aligned to 16 MB; R15 is taken.
-fn program(body: &str) -> Guest {
+pub fn program(body: &str) -> Guest {
     let text = format!(
         ".globl _start; _start: mov ${ROUNDS}, %r15d
          again: mov $data + 0xffffff, %ebx; and $-0x1000000, %ebx
@@ -60,14 +62,14 @@ fn misses<const N: usize>(guest: &Guest, changes: &str, events: [&str; N]) -> [u
     events.map(|name| modelled(&counted, name))
 }
 
-fn modelled(counted: &Counted, name: &str) -> u64 {
+pub fn modelled(counted: &Counted, name: &str) -> u64 {
     let event = event(&counted.report, name);
     assert_eq!([&event["status"], &event["source"]], ["modelled", "emulated"], "{event}");
     event["value"].as_u64().unwrap()
 }
 
 /// Makes `access` to so many places, `stride` apart.
-fn walk(access: &str, places: u64, stride: u64) -> Guest {
+pub fn walk(access: &str, places: u64, stride: u64) -> Guest {
     program(&format!("mov ${places}, %ecx; 1: {access}; add ${stride}, %rbx; dec %ecx; jnz 1b"))
 }
 
@@ -92,8 +94,11 @@ fn conflicts() -> Verdict {
     for (cache, ways) in
         [("32K/8/64", 8), ("4K/1/64", 1), ("8K/2/16", 2), ("48K/12/64", 12), ("4K/32/128", 32)]
     {
-        let count = |lines| misses(&loads(lines, 4096), &format!("l1d={cache}"), [L1[0]])[0];
-        assert_eq!([count(ways), count(ways + 1)], [ways, ROUNDS * (ways + 1)], "{cache}");
+        // Lines that are so far apart also compete for the place where the engine looks for them.
+        for stride in [4096, 2 << 20] {
+            let count = |lines| misses(&loads(lines, stride), &format!("l1d={cache}"), [L1[0]])[0];
+            assert_eq!([count(ways), count(ways + 1)], [ways, ROUNDS * (ways + 1)], "{cache}");
+        }
     }
     Ok(())
 }
@@ -124,7 +129,7 @@ fn pages() -> Verdict {
 }
 
 /// The program has one more line than its jumps, at each end.
-fn jumps(count: u64, apart: u64) -> Guest {
+pub fn jumps(count: u64, apart: u64) -> Guest {
     program(&format!(".rept {count}; jmp 1f; .balign {apart}; 1:; .endr"))
 }
 
@@ -257,6 +262,41 @@ fn each_thread_has_its_own() -> Verdict {
     Ok(())
 }
 
+/// A thread finds there what another has brought in, and loses it to what that brings in next.
+fn threads_share_the_last_level() -> Verdict {
+    let touch = |offset, lines| {
+        format!(
+            "lea {offset}(%rbx), %rsi; mov ${lines}, %ecx; 3: add (%rsi), %eax; add $64, %rsi; loop 3b"
+        )
+    };
+    let count = |offset, lines| {
+        let (flags, exit) =
+            (libc::CLONE_VM | libc::CLONE_VFORK, "mov $60, %eax; xor %edi, %edi; syscall");
+        let start = format!(
+            "mov ${flags}, %edi; xor %esi, %esi; mov $56, %eax; syscall; test %eax, %eax; jnz 1f"
+        );
+        let body = format!("{}; {start}; {}; {exit}; 1:", touch(0, 16_000), touch(offset, lines));
+        misses(&program(&body), "", [LEVELS[2]])[0]
+    };
+    assert_eq!(count(0, 16_000), 16_000);
+    assert_eq!(count(8 << 20, 16_000), ROUNDS * 32_000);
+    Ok(())
+}
+
+/// Each changed line leaves each level that it outgrows, but for those that are there at the end.
+fn changed_lines_are_written_back() -> Verdict {
+    const EVENTS: [&str; 3] = ["L1-dcache-writebacks", "L2-writebacks", "LLC-writebacks"];
+    let count = |access, lines| misses(&walk(access, lines, 64), "", EVENTS);
+    assert_eq!(count("mov (%rbx), %eax", 65_536), [0; 3]);
+    for access in ["mov %eax, (%rbx)", "incl (%rbx)", "mov (%rbx), %eax; mov %eax, 8(%rbx)"] {
+        assert_eq!(count(access, 512), [0; 3], "{access}");
+        assert_eq!(count(access, 2048), [ROUNDS * 2048 - 512, 0, 0], "{access}");
+        let all = [512, 4096, 24_576].map(|kept| ROUNDS * 65_536 - kept);
+        assert_eq!(count(access, 65_536), all, "{access}");
+    }
+    Ok(())
+}
+
 fn repeatable() -> Verdict {
     // SAFETY: this asks for the current personality and changes nothing.
     require(unsafe { libc::personality(0xffff_ffff) } != -1, "personality(2) is denied")?;
@@ -306,9 +346,10 @@ fn simulated(seed: u64) -> Verdict {
     let random = &mut fastrand::Rng::with_seed(seed);
     let (sets, ways, line) = (1 << random.u32(1..4), random.usize(1..6), 16 << random.u32(..3));
     const NAMES: [&str; 4] = ["rsp", "rax", "r11", "r12"];
-    let mut offsets = [0x1000_i64; 4];
-    let mut body =
-        NAMES.map(|name| format!("lea 0x1000(%rbx), %{name}\n")).concat() + "mov $3, %r13d\n";
+    // Two are as far from the others as lines that share an entry of the engine's table.
+    let mut offsets = [0x1000_i64, 0x1000, 0x1000 + (line << 14), 0x1000 + (line << 14)];
+    let starts = NAMES.iter().zip(offsets).map(|(name, at)| format!("lea {at}(%rbx), %{name}\n"));
+    let mut body = starts.collect::<String>() + "mov $3, %r13d\n";
     let (mut accesses, mut base) = (Vec::new(), 0);
     for _ in 0..400 {
         base = if random.u8(..3) == 0 { random.usize(..4) } else { base };
@@ -317,7 +358,7 @@ fn simulated(seed: u64) -> Verdict {
         let (code, access) = match random.u8(..13) {
             0 | 1 => (format!("mov {here}, %rdx"), Some((at, 8, 0))),
             2 => (format!("mov %dl, {here}"), Some((at, 1, 1))),
-            3 => (format!("adc %edx, {here}"), Some((at, 4, 0))),
+            3 => (format!("adc %edx, {here}"), Some((at, 4, 2))),
             4 => (format!("movups %xmm0, {here}"), Some((at, 16, 1))),
             5 => (format!("cmp {near}(%{name},%r13,8), %dx"), Some((at + 24, 2, 0))),
             6 if base > 0 => (format!("mov {near}(%r13,%{name}), %dl"), Some((at + 3, 1, 0))),
@@ -337,27 +378,26 @@ fn simulated(seed: u64) -> Verdict {
         writeln!(body, "{code}").unwrap();
     }
 
-    let (mut cache, mut expected) = (vec![Vec::new(); sets as usize], [0; 2]);
-    let mut lines_missed = 0;
+    // The kinds are loads, stores and updates. Each line has whether it was changed.
+    let (mut cache, mut expected) = (vec![Vec::<(i64, bool)>::new(); sets as usize], [0; 3]);
     for &(at, size, kind) in (0..ROUNDS).flat_map(|_| &accesses) {
-        let mut misses = |number: i64| {
-            let set: &mut Vec<i64> = &mut cache[number.rem_euclid(sets) as usize];
-            let found = set.iter().position(|&other| other == number).map(|way| set.remove(way));
-            set.insert(0, number);
-            set.truncate(ways);
-            u64::from(found.is_none())
-        };
-        let missed: u64 =
-            (at.div_euclid(line)..=(at + size - 1).div_euclid(line)).map(&mut misses).sum();
-        expected[kind] += missed.min(1);
-        lines_missed += missed;
+        let mut misses = false;
+        for number in at.div_euclid(line)..=(at + size - 1).div_euclid(line) {
+            let set = &mut cache[number.rem_euclid(sets) as usize];
+            let found = set.iter().position(|other| other.0 == number).map(|way| set.remove(way));
+            set.insert(0, (number, kind > 0 || found.is_some_and(|found| found.1)));
+            expected[2] += set.drain(ways.min(set.len())..).filter(|old| old.1).count() as u64;
+            misses |= found.is_none();
+        }
+        expected[kind % 2] += u64::from(misses);
     }
-    let geometry = format!("l1d={}/{ways}/{line}", sets * ways as i64 * line);
-    assert!(lines_missed > 0);
-    assert_eq!(
-        misses(&program(&format!("add $1 << 20, %rbx\n{body}")), &geometry, L1),
-        expected,
-        "{geometry}"
-    );
+    assert!(expected[0] + expected[1] > 0);
+    let guest = program(&format!("add $1 << 20, %rbx\n{body}"));
+    // With the core, every hit goes the long way.
+    for core in ["", ",core=generic-1"] {
+        let geometry = format!("l1d={}/{ways}/{line}{core}", sets * ways as i64 * line);
+        let events = [L1[0], L1[1], "L1-dcache-writebacks"];
+        assert_eq!(misses(&guest, &geometry, events), expected, "{geometry}");
+    }
     Ok(())
 }

@@ -12,7 +12,7 @@ use super::{Verdict, trial};
 /// top-down metric.
 const JOBS: [(&str, &str, &str); 5] = [
     ("walk", "data memory", "backend_bound_memory"),
-    ("hash", "dependency chains", "backend_bound_chains"),
+    ("hash", "execution", "retiring"),
     ("chase", "data memory", "backend_bound_memory"),
     ("clear", "data memory", "backend_bound_memory"),
     ("choose", "bad speculation", "bad_speculation"),
@@ -69,5 +69,9 @@ fn fails_the_gate(job: &str, cost: &str, metric: &str) -> Verdict {
     }
     let (status, answer, _) = compare("base.json again.json", "estimated-cycles=1%");
     assert!(status == 0 && answer["changes"][0]["difference"] == 0, "{answer:#}");
+    let (_, answer, _) = compare("base.json fast.json", "estimated-cycles=1%");
+    let [by_function, by_stack] =
+        ["base", "new"].map(|side| answer["changes"][0][side]["value"].as_f64().unwrap());
+    assert!((by_stack / by_function - 1.0).abs() < 0.002, "{answer:#}");
     Ok(())
 }

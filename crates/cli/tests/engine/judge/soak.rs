@@ -6,7 +6,7 @@ use std::env;
 use libtest_mimic::Trial;
 
 use super::guest::{self, Guest};
-use super::{Skip, Verdict, WITH_MODELS, trial};
+use super::{Skip, Verdict, WITH_CORE, WITH_MODELS, trial};
 
 const JITS: [(&str, &str); 3] =
     [("node", "shapes.js"), ("java", "Shapes.java"), ("luajit", "shapes.lua")];
@@ -49,7 +49,7 @@ fn soak(case: &str) -> Verdict {
     };
     let (one, two) = (stepped(1)?, stepped(2)?);
     for time in 0..times {
-        let counted = guest(size).counted([&[], WITH_MODELS][time % 2]);
+        let counted = guest(size).counted([&[], WITH_MODELS, WITH_CORE][time % 3]);
         assert_eq!(counted.outcome.status, 0, "{:?}", counted.outcome);
         let count = counted.count("instructions") - counted.outcome.variable;
         assert_eq!(count, one + (size - 1) * (two - one), "in run {time}");

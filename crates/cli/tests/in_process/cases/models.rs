@@ -11,7 +11,7 @@ use super::support::{assert_counts, counter, measure};
 
 cases! {
     Shared: misses_follow_theory, a_thread_has_one_geometry_at_a_time, a_bad_geometry_is_refused,
-        misses_share_the_models_of_an_estimate, an_estimate_after_misses_says_why_not;
+        each_interval_has_its_own_estimate, misses_share_the_models_of_an_estimate, an_estimate_after_misses_says_why_not;
     Alone: a_modelled_command_shares_its_models, and_with_every_thread,
         a_command_with_none_has_no_misses_of_other_threads, a_command_with_no_core_has_no_estimate,
         only_times_under_the_models_are_missing, a_modelled_command_has_no_times;
@@ -114,6 +114,21 @@ fn assert_missing(counter: &mut Counter, words: &str) {
     let tally = measure(counter, &mut || ());
     for value in tally.iter() {
         assert!(value.reason().is_some_and(|why| why.to_string().contains(words)), "{tally}");
+    }
+}
+
+/// Each turn is a chain of six cycles.
+#[unsafe(naked)]
+extern "C" fn multiply(times: u64) {
+    naked_asm!("2:", "imul rax, rax", "imul rax, rax", "dec rdi", "jnz 2b", "ret")
+}
+
+fn each_interval_has_its_own_estimate() {
+    let mut counter = emulating(ESTIMATE);
+    for times in [2_000_000, 10_000, 100_000] {
+        let tally = measure(&mut counter, &mut || multiply(times));
+        let cycles = tally[ESTIMATE].count().unwrap();
+        assert!((6 * times - 1000..6 * times + 10_000).contains(&cycles), "{times}: {tally}");
     }
 }
 

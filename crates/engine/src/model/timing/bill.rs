@@ -70,7 +70,8 @@ impl Bill {
             self.share_out(block, timings, account, itemize);
         }
         let debt = &mut self.debts[block];
-        (debt.ticks, debt.node) = ([0, 1].map(|kind| debt.ticks[kind] + ticks[kind]), account.node);
+        debt.ticks = [debt.ticks[0] + ticks[0], debt.ticks[1] + ticks[1]];
+        debt.node = account.node;
         if !std::mem::replace(&mut debt.is_listed, true) {
             self.debtors.push(block as u32);
         }

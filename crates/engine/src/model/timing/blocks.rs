@@ -43,6 +43,9 @@ pub struct Role {
     pub block: u32,
     /// The one that loads its data.
     pub load: Option<u16>,
+    /// By how much the chains from that one outlast the block's execution. If it misses, they are
+    /// late for that reason.
+    pub overhang: u32,
     /// The one before which it stores, and where the data then is.
     pub store: Option<(u16, Place)>,
 }
@@ -105,17 +108,25 @@ impl Timings {
             let (wait, first) = (instruction.has_load.then_some(wait), graph.uops.len() as u16);
             let data = graph.add(instruction, class, wait);
             let store = (instruction.stores > 0).then(|| (graph.read(data), data));
-            roles.push(Role { block: self.blocks.len() as u32, load: wait.map(|_| first), store });
+            roles.push(Role {
+                block: self.blocks.len() as u32,
+                load: wait.map(|_| first),
+                overhang: 0,
+                store,
+            });
             let latency = class.latency + wait.unwrap_or(0);
             self.shares.push(Share { pc: instruction.pc, weights: [work as u32, latency.into()] });
         }
+        let (first_uop, condition) = (self.uops.len() as u32, graph.finish(&roles));
+        let (ticks, tails) = (demand.ticks(), graph.tails());
         for (reference, role) in references {
             let of = |instruction: Option<u8>| roles.get(usize::from(instruction?));
             role.block = self.blocks.len() as u32;
             role.load = of(reference.loaded_by).and_then(|role| role.load);
+            let tail = role.load.and_then(|uop| tails.get(usize::from(uop)));
+            role.overhang = tail.map_or(0, |tail| tail.saturating_sub(ticks[1]));
             role.store = of(reference.stored_by).and_then(|role| role.store);
         }
-        let (first_uop, condition) = (self.uops.len() as u32, graph.finish(&roles));
         self.uops.extend(&graph.uops);
         self.blocks.push(Timing {
             first_uop,
@@ -125,7 +136,7 @@ impl Timings {
             condition,
             mispredictions: Discount::default(),
         });
-        demand.ticks()
+        ticks
     }
 }
 
@@ -259,6 +270,20 @@ impl Graph {
     fn read(&mut self, place: Place) -> u16 {
         self.unread[usize::from(place)] = None;
         self.uops.len() as u16
+    }
+
+    /// For each micro-operation, the longest chain that starts with it.
+    fn tails(&self) -> List<u32, { MOST_UOPS * MAX_STEPS }> {
+        let (mut tails, mut after) = (List::new(), [0; FLAGS as usize + 1]);
+        for uop in self.uops.iter().rev() {
+            let tail = uop.latency + std::mem::take(&mut after[usize::from(uop.result)]);
+            for place in uop.sources {
+                after[usize::from(place)] = tail.max(after[usize::from(place)]);
+            }
+            tails.push(tail);
+        }
+        tails.reverse();
+        tails
     }
 
     /// Returns what the branch depends on. A last comparison matters only if that is mispredicted.

@@ -68,6 +68,12 @@ pub struct Miss {
 }
 
 impl Core {
+    /// When something can start that needs these two values.
+    #[inline(always)]
+    fn start(&self, [first, second]: [Place; 2], earliest: u64) -> u64 {
+        self.ready[usize::from(second)].max(earliest).max(self.ready[usize::from(first)])
+    }
+
     /// Runs the micro-operations of `block` up to that one.
     #[inline(always)]
     fn run_to(&mut self, block: usize, uop: u16, timings: &Timings) {
@@ -79,8 +85,7 @@ impl Core {
         }
         let (mut earliest, mut done) = (self.earliest.max(dispatch), self.done);
         for uop in timings.uops.get(self.next_uop..end).unwrap_or_default() {
-            let [first, second] = uop.sources.map(|place| self.ready[usize::from(place)]);
-            let ready = second.max(earliest).max(first) + u64::from(uop.latency);
+            let ready = self.start(uop.sources, earliest) + u64::from(uop.latency);
             self.ready[usize::from(uop.result)] = ready;
             (earliest, done) = (dispatch, done.max(ready));
         }
@@ -122,8 +127,7 @@ impl Core {
     pub fn recover(&mut self, block: usize, is_simulated: bool, timings: &mut Timings) -> u64 {
         let (timing, full) = (&mut timings.blocks[block], timings.parameters.misprediction);
         let ticks = is_simulated.then(|| {
-            let [first, second] = timing.condition.map(|place| self.ready[usize::from(place)]);
-            self.dispatch = self.dispatch.max(first).max(second) + full;
+            self.dispatch = self.start(timing.condition, self.dispatch) + full;
             self.stall_until(self.dispatch)
         });
         prices::learn_or_quote([&mut timing.mispredictions, &mut self.mispredictions], ticks, full)
@@ -194,7 +198,7 @@ impl Core {
             self.dispatch += miss.latency;
             return self.stall_until(self.dispatch);
         }
-        let (Role { block, load, store }, parameters) = (site.role, &timings.parameters);
+        let (Role { block, load, overhang, store }, parameters) = (site.role, &timings.parameters);
         let slot = |address: u64| (address ^ address >> 8) as usize % RECENT;
         self.busy_until = self.busy_until.max(self.dispatch) + miss.interval;
         let mut until = self.busy_until.saturating_sub(parameters.queue);
@@ -202,10 +206,10 @@ impl Core {
             self.run_to(block as usize, uop, timings);
             let line = address >> line.trailing_zeros();
             if miss.latency > 0 {
-                let sources = timings.uops[self.next_uop].sources;
-                let [base, index] = sources.map(|place| self.ready[usize::from(place)]);
-                until = self.busy_until.max(self.dispatch.max(base).max(index) + miss.latency);
-                self.arrivals[slot(line)] = (line, until);
+                let asked = self.start(timings.uops[self.next_uop].sources, self.dispatch);
+                let arrival = self.busy_until.max(asked + miss.latency);
+                (self.arrivals[slot(line)], until) =
+                    ((line, arrival), arrival + u64::from(overhang));
             }
             let time_of = |(key, time), wanted| if key == wanted { time } else { 0 };
             // The load's own latency is yet to come.

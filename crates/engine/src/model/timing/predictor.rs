@@ -82,9 +82,11 @@ impl Predictor {
         habit.doubt = select_unpredictable(is_usual, habit.doubt.wrapping_sub(1), u8::MAX);
         let usual = Entry { outcome: habit.outcome, confidence: habit.confidence, tag: 0 }.word();
         // Where the tag is the right one, this clears it.
-        let [short, long] = [0, 1].map(|table| {
-            self.tables[table][places[table].0].word() ^ u32::from(places[table].1) << 24
-        });
+        let look_up = |table: &[Entry; ENTRIES], (place, tag): (usize, u8)| {
+            table[place].word() ^ u32::from(tag) << 24
+        };
+        let (short, long) =
+            (look_up(&self.tables[0], places[0]), look_up(&self.tables[1], places[1]));
         let best = select_unpredictable(short < 1 << 24, short, usual);
         let best = select_unpredictable(long < 1 << 24, long, best);
         best == Entry { outcome, confidence: SURE, tag: 0 }.word()
