@@ -29,8 +29,8 @@ pub const CHANGES: u32 = 1 << (Record::FLAG_BITS - 1);
 pub const BLOCK_TIME: u8 = 128;
 
 /// The logs are full at these lengths. A fragment checks for room before it logs its first block.
-const RECORDS: usize = 4096;
-pub const BLOCKS: usize = 16384;
+const RECORDS: usize = 2048;
+pub const BLOCKS: usize = 8192;
 const SAVED: [Reg; 7] = [RAX, RCX, RDX, RBX, RSI, RDI, R8];
 pub const ENTRIES: usize = 16 << 10;
 
