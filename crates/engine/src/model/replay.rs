@@ -1,7 +1,5 @@
 //! Runs the logs through the models. Each loop here does only what nearly every entry needs.
 
-use std::hint::cold_path;
-
 use super::Tables;
 use super::account::Itemize;
 use super::caches::Outcome;
@@ -84,7 +82,6 @@ impl Tables {
             let block = unsafe { self.code.blocks.get_unchecked_mut(number) };
             let mut ticks = [block.ticks[usize::from(outcome & 1)].into(), block.chains.ticks()];
             if WAY == SIMULATED || !block.chains.is_known() {
-                cold_path();
                 ticks[1] = state.core.end(number, ticks[0], &self.code.timings);
                 block.chains.learn(ticks[1]);
             }

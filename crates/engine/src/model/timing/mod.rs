@@ -1,13 +1,15 @@
 //! The generic core, which estimates cycles.
 //!
 //! It is an interval model with two clocks. Blocks are *dispatched* in order, no faster than the
-//! core can execute them and at most a window ahead of retirement. Each result is ready a latency
+//! core can execute them and only so far ahead of retirement. Each result is ready a latency
 //! after its sources, and a block *retires* when all of its own are. So whatever does not depend
 //! on a slow result overlaps with it. Each tick by which the clock of retirement moves is charged
 //! at once to whatever has held it up.
 
 mod bill;
 mod blocks;
+mod demand;
+mod graph;
 mod parameters;
 mod predictor;
 mod prefetcher;
@@ -109,7 +111,8 @@ impl Core {
             last -= GROUP;
             self.retired[group(last)] = self.retire;
         }
-        let oldest = self.retired[group(self.instructions.wrapping_sub(timings.parameters.window))];
+        let oldest =
+            self.retired[group(self.instructions.wrapping_sub(timings.parameters.in_flight))];
         self.dispatch = (self.dispatch + ticks).max(oldest);
         chains
     }

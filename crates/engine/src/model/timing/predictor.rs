@@ -73,9 +73,12 @@ impl Predictor {
         *recent =
             if is_indirect { history << 4 ^ target } else { history << 1 | u64::from(outcome) };
         let long =
-            (history % (1 << LONG) ^ u64::from(key) << 24).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            ((history % (1 << LONG)) ^ (u64::from(key) << 24)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let places = [
-            ((history as usize % (1 << SHORT) ^ (key >> 8) as usize) % ENTRIES, (key >> 24) as u8),
+            (
+                ((history as usize % (1 << SHORT)) ^ (key >> 8) as usize) % ENTRIES,
+                (key >> 24) as u8,
+            ),
             ((long >> (64 - ENTRIES.ilog2())) as usize, (long >> 40) as u8),
         ];
         let is_usual = habit.outcome == outcome;

@@ -5,6 +5,7 @@
 //! it needs. A hook must leave the guest's registers and flags as they were, but for those that it
 //! is told are [`Free`], and must note every passing change, since a signal can come at any point.
 
+mod checks;
 mod count;
 mod first_level;
 mod models;
