@@ -44,11 +44,6 @@ impl Level {
         u64::from(self.sets) * u64::from(self.ways)
     }
 
-    /// Whether `tlb` is so large that the hits of this cache may be taken to hit there too.
-    pub fn shields(&self, tlb: &Level) -> bool {
-        2 * tlb.entries() >= self.entries()
-    }
-
     fn checked(entries: u64, ways: u64, line: u64) -> Result<Self, String> {
         if !(1..=MOST_WAYS).contains(&ways) {
             Err(format!("the ways must number from 1 to {MOST_WAYS}"))

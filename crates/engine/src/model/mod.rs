@@ -29,7 +29,7 @@ use timing::{Bill, Core};
 use crate::arch::abi::PageAligned;
 use crate::arch::log::{Described, Stretch};
 use crate::arch::tlbs;
-use crate::geometry::Geometry;
+use crate::geometry::{Geometry, Level};
 use crate::loss::Loss;
 use crate::os::memory::{Mapping, Owned};
 use crate::os::sys::{self, syscall};
@@ -39,6 +39,13 @@ impl Geometry {
     /// Common caches, and this processor's largest TLBs for small pages.
     pub fn with_own_tlbs() -> Self {
         tlbs::describe().and_then(|text| Self::COMMON.with(&text).ok()).unwrap_or(Self::COMMON)
+    }
+}
+
+impl Level {
+    /// Whether `tlb` is so large that the hits of this cache may be taken to hit there too.
+    pub fn shields(&self, tlb: &Level) -> bool {
+        2 * tlb.entries() >= self.entries()
     }
 }
 
