@@ -22,7 +22,7 @@ def matches(shown: str, printed: str) -> bool:
         ours, theirs = (float(re.sub("[,%]", "", number)) for number in (word, other))
         return "task-clock" in shown or abs(ours - theirs) <= max(0.02 * abs(ours), 0.2)
 
-    words, others = shown.split(), printed.split()
+    words, others = shown.rstrip(".").split(), printed.rstrip(".").split()
     return len(words) == len(others) and all(map(is_same, words, others))
 
 
