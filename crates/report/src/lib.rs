@@ -68,8 +68,8 @@ pub mod whole_file;
 pub use map::{SavedLayer, SavedMap};
 pub use matching::Matcher;
 pub use value::{
-    Cause, Caveat, Number, Reason, Record, Scope, Source, Spread, Status, Tally, Value, evaluate,
-    modifiers, ratios, reason, sample_variance,
+    Cause, Caveat, Number, Reason, Record, Sampling, Scope, Source, Spread, Status, Tally, Value,
+    evaluate, modifiers, ratios, reason, sample_variance,
 };
 #[cfg(feature = "saved")]
 pub use {

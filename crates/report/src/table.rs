@@ -168,9 +168,10 @@ pub fn quantity(record: &Record) -> (String, &str) {
     }
 }
 
-/// The standard deviation of several runs, as a share of their mean.
+/// The standard deviation of several runs, or else the error of sampling, as a share of the value.
 pub fn spread(record: &Record) -> Option<String> {
-    let (mean, stddev) = (record.value?.as_f64().abs(), record.stddev?);
+    let error = record.sampling.map(|sampling| sampling.error);
+    let (mean, stddev) = (record.value?.as_f64().abs(), record.stddev.or(error)?);
     Some(format!("± {:.1}%", if mean > 0.0 { 100.0 * stddev / mean } else { 0.0 }))
 }
 

@@ -139,7 +139,9 @@ impl<'a> Change<'a> {
             change.difference = Some(difference);
             change.percent = share(0.0);
             change.breakdown = Breakdown::between(parts::of(base), parts::of(new));
-            change.margin = noise::margin(Runs::of(base), Runs::of(new));
+            let of_runs = noise::margin(Runs::of(base), Runs::of(new));
+            let of_samples = noise::sampling([base.sampling, new.sampling]).map(|own| own.error);
+            change.margin = of_runs.into_iter().chain(of_samples).reduce(f64::max);
             change.interval = change.margin.and_then(|m| Some([share(-m)?, share(m)?]));
         }
         change

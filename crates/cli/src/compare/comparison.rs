@@ -134,6 +134,13 @@ impl<'a> Comparison<'a> {
             let numbers = self.contrast(before, after);
             self.warnings.push(format!("the numbers of merged reports differ: {numbers}"));
         }
+        let is_sampled = |report: &Report| report.profile.as_ref().is_some_and(Profile::is_sampled);
+        if is_sampled(base) && is_sampled(new) && self.functions.is_empty() && self.paths.is_empty()
+        {
+            let what = "no function changed by more than the error of sampling";
+            self.warnings
+                .push(format!("{what}; longer runs or a higher -F would show smaller changes"));
+        }
         let both_have_stacks = self.base.stacks().and(self.new.stacks()).is_some();
         for (run, other) in [(&self.base, new), (&self.new, base)] {
             let Run { file, report, .. } = run;

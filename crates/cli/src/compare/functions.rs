@@ -3,10 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use hwtally_report::profile::names::across_builds;
-use hwtally_report::{Function, Number, Record, Report};
+use hwtally_report::{Function, Number, Record, Report, Sampling};
 use serde::Serialize;
 
 use super::change::{Change, Difference, percent};
+use super::noise;
 use super::parts::{self, Breakdown, Parts};
 use crate::show::functions::file_name;
 
@@ -23,11 +24,15 @@ pub struct FunctionChange<'a> {
     pub percent: Option<f64>,
     /// Of the change in the total, in percent; unknown if there is none, and for a metric.
     pub share: Option<f64>,
+    /// If either side is sampled, the samples of both and the error of the difference.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sampling: Option<Sampling>,
     #[serde(flatten)]
     pub breakdown: Breakdown,
 }
 
-/// For each total that both reports break down, the `top` functions that changed most.
+/// For each total that both reports break down, the `top` functions that changed most, and by more
+/// than sampling would explain.
 pub fn most_changed<'a>(
     reports: [&'a Report; 2],
     changes: &[Change<'a>],
@@ -42,6 +47,9 @@ pub fn most_changed<'a>(
         let Some(total) = change.difference.filter(|_| reports.iter().all(has_event)) else {
             continue;
         };
+        // A function with no sample may still have run.
+        let unseen = reports
+            .map(|report| report.profile.as_ref()?.measure(event)?.sampling(&Default::default()));
         let share = |(function, sums): (&&'a Function, [Sum; 2])| {
             let (name, object) = (across_builds(&function.name), &function.object);
             // Ratios do not add up, and a function that did not run has none.
@@ -51,6 +59,7 @@ pub fn most_changed<'a>(
             let of = |whole| percent(difference.as_f64(), whole);
             let (percent, share) = (of(base.as_f64()), of(total.as_f64()).filter(|_| !is_metric));
             let breakdown = Breakdown::between(sums[0].parts, sums[1].parts);
+            let sides = [0, 1].map(|side| sums[side].sampling.or(unseen[side]));
             let share = FunctionChange {
                 event,
                 name,
@@ -60,10 +69,12 @@ pub fn most_changed<'a>(
                 difference,
                 percent,
                 share,
+                sampling: noise::sampling(sides),
                 breakdown,
             };
             let size = difference.as_f64().abs();
-            (size != 0.0).then_some((size, share))
+            let is_chance = noise::is_chance(size, sides, pairs.functions.len());
+            (size != 0.0 && !is_chance).then_some((size, share))
         };
         let mut shares: Vec<_> =
             pairs.functions.iter().zip(pairs.sums(reports, event)).filter_map(share).collect();
@@ -98,6 +109,7 @@ struct Sum {
     value: Option<Number>,
     /// `None` unless the event is an estimate.
     parts: Option<Parts>,
+    sampling: Option<Sampling>,
     entries: usize,
 }
 
@@ -121,13 +133,18 @@ impl<'a> Pairs<'a> {
     }
 
     fn sums(&self, reports: [&Report; 2], event: &str) -> Vec<[Sum; 2]> {
-        let nothing =
-            Sum { value: Some(Number::Count(0)), parts: Some([Number::Count(0); _]), entries: 0 };
+        let nothing = Sum {
+            value: Some(Number::Count(0)),
+            parts: Some([Number::Count(0); _]),
+            sampling: None,
+            entries: 0,
+        };
         let mut sums = vec![[nothing; 2]; self.functions.len()];
         for (side, report) in reports.into_iter().enumerate() {
             for (function, &place) in report.functions.iter().zip(&self.places[side]) {
                 let Some(record) = find(function, event) else { continue };
-                let Sum { value, parts, entries } = &mut sums[place][side];
+                let Sum { value, parts, sampling, entries } = &mut sums[place][side];
+                *sampling = noise::sampling([*sampling, record.sampling]);
                 *parts =
                     parts.zip(parts::of(record)).and_then(|(sums, more)| add_parts(sums, more));
                 (*value, *entries) = (add(*value, record.value), *entries + 1);

@@ -1,6 +1,6 @@
 //! How much of a difference between two means may be chance.
 
-use hwtally_report::{Record, sample_variance};
+use hwtally_report::{Record, Sampling, sample_variance};
 
 /// The values of one event over the runs of a report.
 #[derive(Clone, Copy)]
@@ -35,6 +35,16 @@ pub fn margin(base: Option<Runs>, new: Option<Runs>) -> Option<f64> {
         }
     };
     Some(if variance > 0.0 { student(freedom) * variance.sqrt() } else { 0.0 })
+}
+
+/// The error of the difference of two values, if either is sampled.
+pub fn sampling(sides: [Option<Sampling>; 2]) -> Option<Sampling> {
+    sides.into_iter().flatten().reduce(Sampling::and)
+}
+
+/// Whether sampling alone could make this `difference` in one of so many `parts` of a profile.
+pub fn is_chance(difference: f64, sides: [Option<Sampling>; 2], parts: usize) -> bool {
+    sampling(sides).is_some_and(|sampling| difference.abs() <= sampling.error_among(parts))
 }
 
 /// The 97.5% quantile of Student's t.

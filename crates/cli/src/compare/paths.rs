@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use hwtally_report::profile::names::{across_builds, shortened};
 use hwtally_report::profile::{Cost, Measure, RECURSION};
-use hwtally_report::{Number, Profile};
+use hwtally_report::{Number, Profile, Sampling};
 use serde::Serialize;
 
 use super::change::{Change, Difference, percent};
+use super::noise;
 use super::parts::{self, Breakdown};
 
 /// A path is followed if it has so much of the largest change of any path.
@@ -28,6 +29,9 @@ pub struct PathChange<'a> {
     pub percent: Option<f64>,
     /// Of the change in the total, in percent; unknown if there is none.
     pub share: Option<f64>,
+    /// If either side is sampled, the samples of both and the error of the difference.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sampling: Option<Sampling>,
     /// Of the last function, in the two reports.
     pub calls: [u64; 2],
     /// Whether folding may have hidden some of either count.
@@ -88,6 +92,7 @@ pub fn most_changed<'a>(
                 difference,
                 percent: percent(difference.as_f64(), base.as_f64()),
                 share: percent(difference.as_f64(), total.as_f64()),
+                sampling: noise::sampling(sampling(&measures, costs)),
                 calls: *calls,
                 partial: costs.iter().any(Cost::may_be_short),
                 breakdown: Breakdown::between(parts(0), parts(1)),
@@ -146,16 +151,23 @@ fn callers<'p, 'a>(paths: &'p [Path<'a>], at: usize) -> impl Iterator<Item = &'p
     outward.take_while(|&at| at != ROOT).map(|at| &paths[at])
 }
 
+fn sampling(measures: &[Measure; 2], costs: &[Cost; 2]) -> [Option<Sampling>; 2] {
+    [0, 1].map(|side| measures[side].sampling(&costs[side]))
+}
+
 /// Follows the change down from the root for as long as it keeps together, and no further into a
 /// library than the function that the user's code called. Gives the paths at which it stops.
 fn culprits(paths: &[Path], measures: &[Measure; 2]) -> Vec<usize> {
     let change =
         |Path { costs, .. }: &Path| measures[1].weight(&costs[1]) - measures[0].weight(&costs[0]);
     let changes: Vec<_> = paths.iter().map(change).collect();
+    let is_real = |at: usize| {
+        !noise::is_chance(changes[at], sampling(measures, &paths[at].costs), paths.len())
+    };
     // Work that moved from one callee to another changes nothing in their caller.
     let mut largest = vec![0.0_f64; paths.len()];
     for (at, path) in paths.iter().enumerate().skip(1).rev().filter(|(_, path)| !path.is_fold) {
-        largest[at] = largest[at].max(changes[at].abs());
+        largest[at] = largest[at].max(if is_real(at) { changes[at].abs() } else { 0.0 });
         largest[path.parent] = largest[path.parent].max(largest[at]);
     }
     let least = (NOTABLE * largest[ROOT]).max(f64::MIN_POSITIVE);
@@ -166,7 +178,8 @@ fn culprits(paths: &[Path], measures: &[Measure; 2]) -> Vec<usize> {
         let is_entry = is_under_own && !(path.is_own || path.leads_to_own || path.is_inlined);
         let followed = path.children.iter().filter(|&&child| largest[child] >= least && !is_entry);
         let rest = changes[at] - followed.clone().map(|&child| changes[child]).sum::<f64>();
-        if at != ROOT && rest.abs() >= least {
+        let is_chance = || noise::is_chance(rest, sampling(measures, &path.costs), paths.len());
+        if at != ROOT && rest.abs() >= least && is_real(at) && !is_chance() {
             found.push((rest, at));
         }
         pending.extend(followed.map(|&child| (child, is_under_own || path.is_own)));
@@ -175,6 +188,7 @@ fn culprits(paths: &[Path], measures: &[Measure; 2]) -> Vec<usize> {
     // the change is last nearly whole.
     if found.is_empty() {
         let notable = (1..paths.len())
+            .filter(|&at| is_real(at))
             .rfind(|&at| changes[at].abs() >= (largest[ROOT] * (1.0 - NOTABLE)).max(least));
         found.extend(notable.map(|at| (changes[at], at)));
     }

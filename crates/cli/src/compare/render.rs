@@ -1,10 +1,10 @@
 //! A comparison as a table, and as CSV.
 
-use hwtally_report::Record;
 use hwtally_report::profile::names::shortened;
 use hwtally_report::text::{Columns, printable};
+use hwtally_report::{Record, Sampling, Status};
 
-use super::change::{Change, Difference, Judgement};
+use super::change::{Change, Difference, Judgement, percent};
 use super::comparison::Comparison;
 use super::functions::FunctionChange;
 use super::parts::PartChange;
@@ -124,7 +124,7 @@ fn part_row(part: &PartChange, whole: &Change) -> [String; 20] {
     row
 }
 
-/// A function's counts have the pedigree of their `total`.
+/// A function's counts have the pedigree of their `total`, unless they are sampled.
 fn function_row(share: &FunctionChange, total: &Change) -> [String; 20] {
     let own = [
         "function".into(),
@@ -141,8 +141,13 @@ fn function_row(share: &FunctionChange, total: &Change) -> [String; 20] {
     ];
     let mut row = value_row(total, None);
     row[..own.len()].clone_from_slice(&own);
-    let [.., cost] = &mut row;
+    let [.., low, high, _, _, _, base_status, new_status, _, _, _, cost] = &mut row;
     *cost = cell(share.breakdown.cost);
+    if let Some(Sampling { error, .. }) = share.sampling {
+        let end = |by: f64| cell(percent(share.difference.as_f64() + by, share.base.as_f64()));
+        (*low, *high) = (end(-error), end(error));
+        (*base_status, *new_status) = (Status::Sampled.to_string(), Status::Sampled.to_string());
+    }
     row
 }
 
@@ -159,6 +164,7 @@ fn path_row(share: &PathChange, total: &Change) -> [String; 20] {
         difference,
         percent,
         share: part,
+        sampling: share.sampling,
         breakdown,
     };
     let mut row = function_row(&function, total);

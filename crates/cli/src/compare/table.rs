@@ -6,7 +6,7 @@ use hwtally_report::profile::names::{file_name, shortened};
 use hwtally_report::table::pedigree;
 use hwtally_report::text::{Align, grouped};
 use hwtally_report::tree::shown;
-use hwtally_report::{Number, Record};
+use hwtally_report::{Number, Record, Sampling};
 
 use super::change::{Change, Difference, Verdict};
 use super::comparison::{Comparison, Run};
@@ -193,11 +193,16 @@ fn portion(share: Option<f64>) -> String {
     share.map(|share| format!("{share:.1}%")).unwrap_or_default()
 }
 
+fn error(sampling: Option<Sampling>) -> String {
+    let shown = |error: f64| amount(Number::Real(error), None);
+    sampling.map(|own| format!(" ± {} (sampled)", shown(own.error))).unwrap_or_default()
+}
+
 fn function_row(share: &FunctionChange) -> [String; 8] {
     [
         amount(share.base, None),
         amount(share.new, None),
-        signed(share.difference, None),
+        signed(share.difference, None) + &error(share.sampling),
         relative(share.percent),
         portion(share.share),
         share.breakdown.cost.unwrap_or_default().into(),
@@ -211,7 +216,7 @@ fn path_row(share: &PathChange) -> [String; 8] {
     [
         format!("{mark}{}", amount(share.base, None)),
         format!("{mark}{}", amount(share.new, None)),
-        signed(share.difference, None),
+        signed(share.difference, None) + &error(share.sampling),
         relative(share.percent),
         portion(share.share),
         share.breakdown.cost.unwrap_or_default().into(),

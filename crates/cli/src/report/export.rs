@@ -46,7 +46,8 @@ pub fn print(report: Option<Report>, form: Form, names: &[String]) -> Result<(),
 }
 
 /// Folded stacks cannot say how a count was obtained, so one that needs a label must have been asked
-/// for. To ask `profile` for a modelled event is enough; a caveat could not be foreseen there.
+/// for. To ask `profile` for a modelled event is enough; a caveat could not be foreseen there. What a
+/// sampled one lacks has rows of its own.
 fn tell_label(export: &Export, is_named: bool) -> Result<(), Failure> {
     let record = export.events[0].record(&export.profile.total());
     let is_plain = record.status == Status::Exact;
@@ -55,7 +56,8 @@ fn tell_label(export: &Export, is_named: bool) -> Result<(), Failure> {
     }
     let message =
         format!("the counts are of {}, and this format cannot say so", export.labels()[0]);
-    let was_asked_for = record.caveats.is_empty() && export.profile.measure(&record.name).is_some();
+    let is_foreseen = record.caveats.is_empty() || record.status == Status::Sampled;
+    let was_asked_for = is_foreseen && export.profile.measure(&record.name).is_some();
     if !is_named && !was_asked_for {
         let help = format!("accept that with -e {}, or use another format", record.name);
         return Err(Failure::usage(message, help));
@@ -77,6 +79,9 @@ pub fn prepare<'a>(
     }
     if profile.is_folded() {
         notes.push("the cheapest stacks are folded, so inclusive counts may be short".into());
+    }
+    if profile.is_sampled() {
+        notes.push("sampled, so counts are estimates and calls are not counted".into());
     }
     notes.extend(report.model.iter().map(|model| format!("modelled with {model}")));
     notes.extend(report.problems.iter().cloned());

@@ -9,7 +9,7 @@ use crate::output::{self, cell};
 const HEADER: &str = "name,value,unit,status,source,scope,caveats,coverage,raw,stddev,reason,\
     cgroup,time,tid,thread,region,depth,calls,exclusive,call_min,call_mean,call_max,call_stddev,\
     process_min,process_mean,process_max,greatest_in,function,object,file,line,\
-    process,pid,inclusive,inclusive_caveats\n";
+    process,pid,inclusive,inclusive_caveats,samples,error,inclusive_samples,inclusive_error\n";
 
 /// What a value is the value of. A total has none of these.
 #[derive(Clone, Copy, Default)]
@@ -73,7 +73,7 @@ fn profile(profile: &Profile) -> String {
         }))
     };
     let of_function = |function, line: Option<_>, own: Cost, inclusive| {
-        let calls = Some(profile.calls(&own)).filter(|_| profile.has_call_stacks());
+        let calls = Some(profile.calls(&own)).filter(|_| profile.has_calls());
         let function = Some((profile.name(function), profile.object(function)));
         let context = Context {
             function,
@@ -81,7 +81,7 @@ fn profile(profile: &Profile) -> String {
             calls: calls.filter(|_| line.is_none()),
             ..Context::default()
         };
-        (context, own, calls.and(Some(inclusive)))
+        (context, own, profile.has_call_stacks().then_some(inclusive))
     };
     let threads = profile.by_thread().into_iter().map(|(thread, cost)| {
         let (process, pid) = (thread.part.as_deref(), Some(thread.pid));
@@ -162,5 +162,8 @@ fn row(
         cell(inclusive.and_then(|record| record.value)),
         cell(inclusive.map(caveats)),
     ]);
+    for sampling in [record.sampling, inclusive.and_then(|record| record.sampling)] {
+        row.extend([cell(sampling.map(|own| own.samples)), cell(sampling.map(|own| own.error))]);
+    }
     row
 }

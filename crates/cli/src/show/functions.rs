@@ -9,6 +9,7 @@ use hwtally_report::text::{Align, Columns, grouped};
 use hwtally_report::{Function, Line, Record};
 
 use super::grid::{Grid, grids};
+use super::sampling;
 
 /// Without `--top`, a row is shown if it has so much of any event.
 const NOTABLE: f64 = 0.01;
@@ -51,9 +52,9 @@ fn lines_and_rest(mut rows: Vec<Row>) -> Vec<Row> {
 }
 
 /// A count and its percentage of `total`.
-fn count_cells(count: f64, total: f64) -> [String; 2] {
+fn count_cells(of: &Record, count: f64, total: f64) -> [String; 2] {
     let percent = (total > 0.0).then(|| format!("{:.1}%", 100.0 * count / total));
-    [grouped(count.round()), percent.unwrap_or_default()]
+    [sampling::amount(count, of.is_time()), percent.unwrap_or_default()]
 }
 
 fn dash() -> [String; 2] {
@@ -74,13 +75,21 @@ impl<'a> Row<'a> {
         // A function's metrics are not those of what its lines leave of it.
         let is_remainder = self.place.is_none() && !self.function.lines.is_empty();
         let pair = |(cell, (&weight, &total)): (Option<&Record>, (&f64, &f64))| match cell {
-            Some(Record { value: Some(_), is_metric: false, .. }) => count_cells(weight, total),
+            Some(of @ Record { value: Some(_), is_metric: false, .. }) => {
+                count_cells(of, weight, total)
+            }
             Some(Record { value: Some(value), .. }) if !is_remainder => {
                 [grouped(format!("{:.3}", value.as_f64())), String::new()]
             }
             _ => dash(),
         };
-        self.cells.iter().copied().zip(self.weights.iter().zip(totals)).flat_map(pair).collect()
+        let with_sampling = |column @ (cell, (_, &total)): (Option<&Record>, _)| {
+            let sampled = cell.filter(|_| !is_remainder).and_then(|cell| cell.sampling);
+            let total = cell.filter(|cell| !cell.is_metric).map(|_| total);
+            [pair(column), sampling::cells(sampled, total)].concat()
+        };
+        let columns = self.cells.iter().copied().zip(self.weights.iter().zip(totals));
+        columns.flat_map(with_sampling).collect()
     }
 }
 
@@ -129,8 +138,11 @@ fn table(columns: &[&Record], mut rows: Vec<Row>, top: Option<usize>) -> String 
     });
 
     let mut table =
-        Columns::new([Align::Right].repeat(2 * columns.len()).into_iter().chain([Align::Left; 3]));
-    let headings = columns.iter().flat_map(|record| [&record.name, ""]);
+        Columns::new([Align::Right].repeat(4 * columns.len()).into_iter().chain([Align::Left; 3]));
+    let headings = columns.iter().flat_map(|record| {
+        let [error, samples] = sampling::headings(record.sampling.is_some());
+        [&record.name, "", error, samples]
+    });
     table.row(headings.chain(["object", if by_line { "line" } else { "" }, "function"]));
     for row @ Row { function, place, .. } in &shown {
         let place = place.as_deref().map_or(if by_line { "-" } else { "" }, file_name);
@@ -140,7 +152,8 @@ fn table(columns: &[&Record], mut rows: Vec<Row>, top: Option<usize>) -> String 
     if !others.is_empty() {
         let numbers =
             columns.iter().zip(sum(&others)).zip(totals).flat_map(|((column, sum), total)| {
-                if column.is_metric { dash() } else { count_cells(sum, total) }
+                let pair = if column.is_metric { dash() } else { count_cells(column, sum, total) };
+                [pair, Default::default()].concat()
             });
         let words = [String::new(), String::new(), format!("({} more)", grouped(others.len()))];
         table.row(numbers.chain(words));

@@ -4,6 +4,7 @@ pub mod csv;
 pub mod functions;
 pub mod grid;
 mod profile;
+mod sampling;
 mod view;
 
 use hwtally::{Caveat, Source};
@@ -40,6 +41,7 @@ pub fn tables(report: &Report, view: &View) -> String {
         let notes = engine_note(events) + &model.unwrap_or_default();
         text += &format!("\n{table}{notes}{}", imbalance(events));
     }
+    text += &sampling::summary(report);
     text.extend(report.profile.as_ref().map(profile::selection));
     if view.focus.is_none() {
         text += &functions::render(&report.functions, view.top);
@@ -55,9 +57,9 @@ pub const INSIDE: &str = "inside ";
 
 /// Following calls takes several times as long as the program does, so that time gives no rate.
 fn time_for_rates(report: &Report) -> Option<u64> {
-    let has_stacks = report.profile.as_ref().is_some_and(|profile| profile.has_call_stacks());
+    let has_calls = report.profile.as_ref().is_some_and(|profile| profile.has_calls());
     let is_inside = report.phase.as_ref().is_some_and(|phase| phase.starts_with(INSIDE));
-    (!has_stacks && !is_inside).then_some(report.elapsed)
+    (!has_calls && !is_inside).then_some(report.elapsed)
 }
 
 /// How the totals of a merged report differ between its processes.

@@ -7,7 +7,7 @@ use crate::format::{Region, Report};
 use crate::matching::Matcher;
 use crate::profile::Profile;
 use crate::profile::{Function, Line};
-use crate::value::{Cause, Number, Record, Spread, Status, reason, sample_variance};
+use crate::value::{Cause, Number, Record, Sampling, Spread, Status, reason, sample_variance};
 
 /// The mean of `runs`, as `hwtally stat -r` gives it: each value with its samples and their standard
 /// deviation. What has no mean, such as the command and the exit status, is the first run's.
@@ -123,6 +123,7 @@ fn zero(like: &Record) -> Record {
     let inputs = like.inputs.iter().map(zero).collect();
     let mut zero = Record { inputs, per_call: None, coverage: None, raw: None, ..like.clone() };
     zero.value = like.value.and(Some(Number::Count(0)));
+    zero.sampling = like.sampling.map(|_| Sampling::default());
     zero.recompute();
     zero
 }
@@ -150,6 +151,8 @@ pub fn mean_value(runs: &[&Record]) -> Record {
         None => Number::Real(reals.iter().sum::<f64>() / n),
     });
     record.stddev = sample_variance(&reals).map(f64::sqrt);
+    let sampling = runs.iter().filter_map(|run| run.sampling).reduce(Sampling::and);
+    record.sampling = sampling.map(|sum| sum.per_run(n));
     record.running = record.running.map(|_| whole_mean(runs.iter().filter_map(|run| run.running)));
     if runs.iter().any(|run| run.coverage.is_some()) {
         record.coverage = Some(runs.iter().map(|run| run.coverage.unwrap_or(1.0)).sum::<f64>() / n);

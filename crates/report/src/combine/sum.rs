@@ -2,7 +2,9 @@
 
 use crate::format::Region;
 use crate::matching::Matcher;
-use crate::value::{Cause, Caveat, Number, Record, Scope, Source, Spread, Status, reason};
+use crate::value::{
+    Cause, Caveat, Number, Record, Sampling, Scope, Source, Spread, Status, reason,
+};
 
 /// The sum of lists of records, matched by name.
 #[derive(Clone, Default)]
@@ -96,6 +98,7 @@ fn add(sum: &mut Record, part: &Record) {
         let least = either(sum.coverage, part.coverage, f64::min);
         sum.coverage = both(running, enabled, |running, enabled| running / enabled).or(least);
     }
+    sum.sampling = either(sum.sampling, part.sampling, Sampling::and);
     sum.running = both(sum.running, part.running, u64::saturating_add);
     sum.value =
         both(sum.value, part.value, |a, b| match both(a.count(), b.count(), u64::checked_add) {

@@ -102,6 +102,7 @@ impl Builder {
                 caveats: record.caveats.clone(),
                 unit: record.unit.clone(),
                 counts: Vec::new(),
+                sampling: None,
             })),
         }
     }
@@ -118,6 +119,7 @@ impl Builder {
         event.source = if event.source == other.source { other.source } else { Source::Mixed };
         event.scope = if event.scope == other.scope { other.scope } else { Scope::Mixed };
         other.caveats.iter().for_each(|&caveat| event.caveat(caveat));
+        other.sampling.iter().for_each(|sampling| self.set_period(number, sampling.period));
         number
     }
 
@@ -203,7 +205,10 @@ impl Builder {
             rows.thread.push(thread);
             rows.stack.push(stack);
             rows.calls.push(0);
-            events.iter_mut().for_each(|event| event.counts.push(0));
+            for Event { counts, sampling, .. } in events {
+                counts.push(0);
+                sampling.iter_mut().for_each(|sampling| sampling.samples.push(0));
+            }
             rows.stack.len() as u32 - 1
         }) as usize
     }
@@ -226,6 +231,11 @@ impl Builder {
     pub(super) fn add_cost(&mut self, thread: ThreadId, stack: StackId, cost: &Cost) {
         let row = self.row(thread, stack);
         self.add_counts(row, &cost.counts);
+        for (event, &samples) in self.profile.events.iter_mut().zip(&cost.samples) {
+            if let Some(sum) = event.sampling.as_mut().map(|own| &mut own.samples[row]) {
+                *sum = sum.saturating_add(samples);
+            }
+        }
         let calls = &mut self.profile.rows.calls[row];
         *calls = calls.saturating_add(cost.calls);
         self.add_flaws(row, cost.flaws);

@@ -45,11 +45,17 @@ impl Profile {
         let Self { functions, frames, stacks, rows, events, flaws, .. } = self;
         let is_string = |string: StringId| string.index() < self.strings.len();
         let lengths = events.iter().map(|event| event.counts.len());
+        let sampled = || events.iter().flat_map(|event| &event.sampling);
+        let lengths = lengths.chain(sampled().map(|sampling| sampling.samples.len()));
         let mut lengths = lengths.chain([rows.thread.len(), rows.calls.len()]);
         let mut parents = stacks.parent.iter().enumerate();
         let mut spared = self.spared.iter().flat_map(|spared| &spared.inclusive);
         let checks = [
             (self.runs > 0, "there are no runs"),
+            (
+                sampled().all(|sampling| (1.0..=u64::MAX as f64).contains(&sampling.period)),
+                "an event has an impossible period",
+            ),
             (
                 spared.all(|(function, counts, ..)| {
                     function.index() < functions.len() && counts.len() <= events.len()

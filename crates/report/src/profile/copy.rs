@@ -96,9 +96,11 @@ impl Builder {
             for (&event, count) in events.iter().zip(cost.counts) {
                 counts[event] = factor(count);
             }
+            let mut samples = vec![0; if cost.samples.is_empty() { 0 } else { all }];
+            events.iter().zip(cost.samples).for_each(|(&event, own)| samples[event] = own);
             let own = flaws.iter().enumerate().filter(|(bit, _)| cost.flaws >> bit & 1 == 1);
             let flaws = own.fold(lacking_there, |bits, (_, bit)| bits | bit);
-            Cost { counts, calls: factor(cost.calls), flaws, ..cost }
+            Cost { counts, samples, calls: factor(cost.calls), flaws, ..cost }
         };
         let thread = |thread: ThreadId| {
             let thread = other.threads[thread.index()].clone();

@@ -10,10 +10,12 @@ use super::{Profile, Row};
 pub struct Cost {
     /// For each event, as far as the list goes.
     pub(super) counts: Vec<u64>,
+    /// For each event, if the profile is sampled.
+    pub(super) samples: Vec<u64>,
     pub(super) calls: u64,
     /// A bit for each of the profile's flaws that a row had.
     pub(super) flaws: u64,
-    /// Whether folding may have hidden rows that belong in it.
+    /// Whether folds or cuts may have hidden rows that belong in it.
     pub(super) may_be_short: bool,
 }
 
@@ -28,7 +30,7 @@ impl Cost {
         self.flaws == 0 && self.counts.iter().all(|&count| count == 0)
     }
 
-    /// Whether folding may have hidden some of it. Its values then have the caveat `partial`.
+    /// Whether folds or cuts may have hidden some of it. Its values then have the caveat `partial`.
     pub fn may_be_short(&self) -> bool {
         self.may_be_short
     }
@@ -47,20 +49,21 @@ impl Cost {
         *self += callee;
         self.calls = calls;
     }
+}
 
-    fn add_counts(&mut self, counts: impl ExactSizeIterator<Item = u64>) {
-        if self.counts.len() < counts.len() {
-            self.counts.resize(counts.len(), 0);
-        }
-        for (sum, count) in self.counts.iter_mut().zip(counts) {
-            *sum = sum.saturating_add(count);
-        }
+fn add_each(sums: &mut Vec<u64>, numbers: impl ExactSizeIterator<Item = u64>) {
+    if sums.len() < numbers.len() {
+        sums.resize(numbers.len(), 0);
+    }
+    for (sum, number) in sums.iter_mut().zip(numbers) {
+        *sum = sum.saturating_add(number);
     }
 }
 
 impl AddAssign<&Cost> for Cost {
     fn add_assign(&mut self, other: &Cost) {
-        self.add_counts(other.counts.iter().copied());
+        add_each(&mut self.counts, other.counts.iter().copied());
+        add_each(&mut self.samples, other.samples.iter().copied());
         self.add_calls(other);
         self.flaws |= other.flaws;
         self.may_be_short |= other.may_be_short;
@@ -77,7 +80,11 @@ impl Profile {
 
     /// Adds a row's own cost to `sum`.
     pub fn add_to(&self, sum: &mut Cost, Row { index, .. }: Row) {
-        sum.add_counts(self.events.iter().map(|event| event.counts[index]));
+        add_each(&mut sum.counts, self.events.iter().map(|event| event.counts[index]));
+        if self.is_sampled() {
+            let each = self.events.iter().map(|event| event.sampling.as_ref());
+            add_each(&mut sum.samples, each.map(|own| own.map_or(0, |own| own.samples[index])));
+        }
         sum.calls = sum.calls.saturating_add(self.rows.calls[index]);
         sum.flaws |= self.rows.flaws.get(index).unwrap_or(&0);
     }

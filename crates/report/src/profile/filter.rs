@@ -118,7 +118,7 @@ impl Profile {
         }
     }
 
-    /// The part that `filter` keeps. Its counts are partial if folding may have hidden some of it.
+    /// The part that `filter` keeps. Its counts are partial if folds or cuts may have hidden some of it.
     ///
     /// # Errors
     /// If one of the names matches nothing.
@@ -158,7 +158,7 @@ impl Profile {
             is_folded[stack] && !passes[stack]
                 || self.threads[thread].name == FOLDED && !(of_thread[thread] && of_process[thread])
         };
-        if self.rows().any(may_belong) {
+        if self.rows().any(may_belong) || !functions.is_empty() && self.is_notably_cut() {
             part.events.iter_mut().for_each(|event| event.caveat(Caveat::Partial));
         }
         Ok(part)

@@ -20,8 +20,9 @@ pub(super) struct Spared {
     pub inclusive: Vec<Inclusive>,
 }
 
-/// A function, its inclusive count of each event, their flaws, and whether they may be short.
-type Inclusive = (FunctionId, Vec<u64>, u64, bool);
+/// A function, its inclusive count of each event, their flaws, whether they may be short, and their
+/// samples.
+type Inclusive = (FunctionId, Vec<u64>, u64, bool, Vec<u64>);
 
 impl Profile {
     /// This profile with at most `most` stacks, or as few as its functions allow.
@@ -73,17 +74,20 @@ impl Profile {
             other.functions().map(|id| ((other.name(id), other.object(id)), id)).collect();
         let spared = |Part { key, inclusive, .. }| {
             let id = ids.get(&(self.name(key), self.object(key))).filter(|_| !self.is_fold(key))?;
-            Some((*id, inclusive.counts, inclusive.flaws, inclusive.may_be_short))
+            Some((
+                *id,
+                inclusive.counts,
+                inclusive.flaws,
+                inclusive.may_be_short,
+                inclusive.samples,
+            ))
         };
         self.by_function().into_iter().filter_map(spared).collect()
     }
 
     /// The counts of the stacks that have [`FOLDED`].
     pub fn in_folds(&self) -> Cost {
-        let (is_folded, mut sum) = (self.passing_through(|f| self.is_fold(f)), Cost::default());
-        let rows = self.rows().filter(|row| is_folded[row.stack.index()]);
-        rows.for_each(|row| self.add_to(&mut sum, row));
-        sum
+        self.under_marker(FOLDED)
     }
 
     /// How much each row matters: the sum of its shares of the events.

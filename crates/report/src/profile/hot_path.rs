@@ -138,7 +138,7 @@ impl<'a> Pruner<'a> {
             let (name, facts) = (profile.name(function), facts[at]);
             if callers.contains(&function) || name == RECURSION {
                 true
-            } else if profile.is_fold(function) {
+            } else if profile.is_marker(function) {
                 false
             } else if is_own[function.index()] {
                 // Rust's `main` only calls the `main` that the user wrote.

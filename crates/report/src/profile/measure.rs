@@ -4,8 +4,9 @@ use hwtally_pmu::formula::Formula;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
+use super::samples::Samples;
 use super::{Cost, Profile};
-use crate::value::{Caveat, Number, Reason, Record, Scope, Source, Status, evaluate};
+use crate::value::{Caveat, Number, Reason, Record, Sampling, Scope, Source, Status, evaluate};
 
 /// Something that was counted, with its count in each row.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,13 +19,16 @@ pub(super) struct Event {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unit: Option<String>,
     pub counts: Vec<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sampling: Option<Samples>,
 }
 
 impl Event {
     /// The same pedigree, with so many counts of 0.
     pub fn with_rows(&self, rows: usize) -> Self {
         let (name, caveats, unit) = (self.name.clone(), self.caveats.clone(), self.unit.clone());
-        Self { name, caveats, unit, counts: vec![0; rows], ..*self }
+        let sampling = self.sampling.as_ref().map(|own| Samples { samples: vec![0; rows], ..*own });
+        Self { name, caveats, unit, counts: vec![0; rows], sampling, ..*self }
     }
 
     pub fn caveat(&mut self, caveat: Caveat) {
@@ -145,6 +149,15 @@ impl<'a> Measure<'a> {
         matches!(self.recipe, Recipe::Derived(Derived { metric: true, .. }, ..))
     }
 
+    /// Whether its values are in nanoseconds.
+    pub fn is_time(&self) -> bool {
+        let unit = match self.recipe {
+            Recipe::Event(event) => &self.profile.events[event].unit,
+            Recipe::Derived(derived, ..) => &derived.unit,
+        };
+        unit.as_deref() == Some("ns")
+    }
+
     /// Its number for `cost`, unless that is missing. Allocates nothing.
     pub fn value(&self, cost: &Cost) -> Option<Number> {
         match &self.recipe {
@@ -170,6 +183,17 @@ impl<'a> Measure<'a> {
             Recipe::Derived(_, _, inputs) if self.is_metric() => inputs[0].weight(cost),
             Recipe::Derived(..) => self.value(cost).map_or(0.0, Number::as_f64),
         }
+    }
+
+    /// The samples behind its value for `cost`, and that value's error, if it is sampled.
+    pub fn sampling(&self, cost: &Cost) -> Option<Sampling> {
+        let &Recipe::Event(event) = &self.recipe else {
+            return self.profile.is_sampled().then(|| self.record(cost).sampling)?;
+        };
+        let period = self.profile.events[event].sampling.as_ref()?.period;
+        let samples = cost.samples.get(event).copied().unwrap_or(0);
+        let of_sum = Sampling::of(cost.count(event) as f64, samples, period);
+        Some(of_sum.per_run(self.profile.runs.into()))
     }
 
     /// Its value for `cost` with the pedigree, or the reason why it has none.
@@ -198,6 +222,7 @@ impl<'a> Measure<'a> {
         }
         let mut record =
             Record { value: self.value(cost), status: *status, caveats: caveats.clone(), ..blank };
+        record.sampling = self.sampling(cost);
         let of_rows = self.flaws(event, cost).filter_map(|flaw| flaw.caveat);
         for caveat in of_rows.chain(cost.may_be_short.then_some(Caveat::Partial)) {
             record.caveat(caveat);

@@ -47,6 +47,7 @@ mod measure;
 pub mod names;
 mod own_code;
 mod parts;
+mod samples;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -67,6 +68,7 @@ pub use measure::Measure;
 use measure::{Event, Flaw, Value};
 pub use own_code::OwnLine;
 pub use parts::{Neighbours, Part, SourceLine};
+pub use samples::{CUT, KERNEL, LOST, THROTTLED};
 pub use tables::{Frame, FrameId, FunctionId, Row, StackId, StringId, Thread, ThreadId};
 use tables::{FunctionNames, Rows, Stacks};
 pub use tree::{Node, Tree};
@@ -151,7 +153,7 @@ impl Profile {
         builder.finish()
     }
 
-    /// Whether stacks have callers and calls. Otherwise each is one function and those inlined into
+    /// Whether stacks have callers. Otherwise each is one function and those inlined into
     /// it, as `hwtally stat --by` gives them.
     pub fn has_call_stacks(&self) -> bool {
         self.call_stacks
@@ -187,9 +189,11 @@ impl Profile {
         self.string(self.functions[function.index()].1)
     }
 
-    /// Whether it is [`RECURSION`] or [`FOLDED`], and no function of the program.
+    /// Whether it is [`RECURSION`], [`FOLDED`], [`CUT`], [`LOST`] or [`THROTTLED`], and no function
+    /// of the program.
     pub fn is_marker(&self, function: FunctionId) -> bool {
-        self.object(function).is_empty() && [RECURSION, FOLDED].contains(&self.name(function))
+        let markers = [RECURSION, FOLDED, CUT, LOST, THROTTLED];
+        self.object(function).is_empty() && markers.contains(&self.name(function))
     }
 
     /// Whether it is [`FOLDED`].

@@ -71,8 +71,10 @@ impl Profile {
         let spared = self.spared.iter().flat_map(|spared| &spared.inclusive);
         let spared: FxHashMap<_, _> = spared.map(|entry| (entry.0, entry)).collect();
         for Part { key, own, inclusive } in &mut parts {
-            if let Some((_, counts, flaws, may_be_short)) = spared.get(key).copied().cloned() {
-                *inclusive = Cost { counts, calls: own.calls, flaws, may_be_short };
+            if let Some((_, counts, flaws, may_be_short, samples)) =
+                spared.get(key).copied().cloned()
+            {
+                *inclusive = Cost { counts, samples, calls: own.calls, flaws, may_be_short };
             }
         }
         parts
@@ -85,7 +87,8 @@ impl Profile {
             frame.line.map(|(file, line)| (frame.function, file, line))
         });
         for Part { own, inclusive, .. } in &mut lines {
-            (own.may_be_short, inclusive.may_be_short) = (self.is_folded(), self.is_folded());
+            own.may_be_short = self.is_folded();
+            inclusive.may_be_short |= self.is_folded();
         }
         lines
     }
@@ -117,8 +120,9 @@ impl Profile {
             parts[number].inclusive.include(&costs[stack]);
             folds_below[number] += folds[stack];
         }
+        let is_cut = self.is_notably_cut();
         for (part, below) in parts.iter_mut().zip(folds_below) {
-            part.inclusive.may_be_short = below < all_folds;
+            part.inclusive.may_be_short = is_cut || below < all_folds;
         }
         parts
     }
@@ -199,10 +203,11 @@ impl Profile {
                 callees.of(Some(last(row.stack))).add_calls(&cost);
             }
         }
+        let is_short = self.is_folded() || self.is_notably_cut();
         for (other, cost) in &mut callees.list {
-            cost.may_be_short = self.is_folded() && other.is_some();
+            cost.may_be_short = is_short && other.is_some();
         }
-        callers.list.iter_mut().for_each(|(_, cost)| cost.may_be_short = self.is_folded());
+        callers.list.iter_mut().for_each(|(_, cost)| cost.may_be_short = is_short);
         Neighbours { callers: callers.list, callees: callees.list }
     }
 }

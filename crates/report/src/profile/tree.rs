@@ -72,6 +72,10 @@ impl Profile {
         if self.folding == Some(Folding::Anywhere) {
             self.mark_beside_folds(&mut nodes, &roots);
         }
+        if self.is_notably_cut() {
+            let functions = nodes.iter_mut().filter(|node| !self.is_marker(node.function));
+            functions.for_each(|node| node.inclusive.may_be_short = true);
+        }
         Tree { nodes, roots }
     }
 

@@ -2,7 +2,7 @@
 
 use hwtally_pmu::formula::Formula;
 
-use super::{Cause, Number, Reason, Record, Scope, Source, Status, reason};
+use super::{Cause, Number, Reason, Record, Sampling, Scope, Source, Status, reason};
 
 /// The value of `formula` and the weakest status of its inputs. Allocates nothing.
 #[inline]
@@ -50,6 +50,7 @@ impl Record {
         };
         (self.value, self.status, self.reason) = (Some(number), status, None);
         self.coverage = inputs.iter().filter_map(|input| input.coverage).reduce(f64::min);
+        self.sampling = sampling(formula, inputs, number.as_f64());
         let caveats: Vec<_> = inputs.iter().flat_map(|input| &input.caveats).copied().collect();
         caveats.into_iter().for_each(|caveat| self.caveat(caveat));
     }
@@ -57,8 +58,26 @@ impl Record {
     /// Unlike [`Record::missing`], keeps what a later [`Record::recompute`] needs.
     fn withdraw(&mut self, reason: Reason) {
         (self.value, self.status, self.reason) = (None, Status::Missing, Some(reason));
-        (self.coverage, self.stddev) = (None, None);
+        (self.coverage, self.stddev, self.sampling) = (None, None, None);
     }
+}
+
+/// What the errors of sampled `inputs` do to the `value` of `formula`, each on its own.
+fn sampling(formula: &Formula, inputs: &[Record], value: f64) -> Option<Sampling> {
+    let of_input = |(moved, input): (usize, &Record)| {
+        let Sampling { samples, error } = input.sampling?;
+        let effect = |shift: f64| {
+            let shifted = formula.evaluate(|index| {
+                let own = inputs[index].value.map_or(0.0, Number::as_f64);
+                if index == moved { own + shift } else { own }
+            });
+            shifted.map_or(0.0, |shifted| (shifted - value).abs())
+        };
+        // A count that may be 0 is halved, so that a ratio to it keeps a finite error.
+        let fall = error.min(input.value?.as_f64() / 2.0);
+        Some(Sampling { samples, error: effect(error).max(effect(-fall)) })
+    };
+    inputs.iter().enumerate().filter_map(of_input).reduce(Sampling::and)
 }
 
 /// The one value that all have.

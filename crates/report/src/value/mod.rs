@@ -6,6 +6,7 @@ mod pedigree;
 mod ratios;
 mod reason;
 mod record;
+mod sampling;
 mod spread;
 
 use std::{ops, slice};
@@ -15,6 +16,7 @@ pub use pedigree::{Cause, Caveat, Scope, Source, Status};
 pub use ratios::ratios;
 pub use reason::{Reason, reason};
 pub use record::{Number, Record};
+pub use sampling::Sampling;
 pub use spread::{Spread, sample_variance};
 
 /// What a counter found in one interval, in the order it was asked for.

@@ -28,6 +28,8 @@ words! {
         Exact = "exact",
         /// Counted for part of the interval and extrapolated to the whole.
         Scaled = "scaled",
+        /// Estimated from samples, to within the error of its [`Sampling`](crate::Sampling).
+        Sampled = "sampled",
         /// From a model of the caches or the branch predictor, not from the silicon.
         Modelled = "modelled",
         /// There is no number, and a [`Reason`](crate::Reason) says why.

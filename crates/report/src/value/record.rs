@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Caveat, Reason, Scope, Source, Spread, Status};
+use super::{Caveat, Reason, Sampling, Scope, Source, Spread, Status};
 
 /// A count stays an integer, since a float holds only 53 bits of one.
 ///
@@ -96,6 +96,9 @@ pub struct Record {
     /// The count from which a scaled value was extrapolated.
     #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub raw: Option<u64>,
+    /// For a sampled value, its number of samples and its error.
+    #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
+    pub sampling: Option<Sampling>,
     /// The nanoseconds for which its counter ran.
     #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub running: Option<u64>,
@@ -145,6 +148,7 @@ impl Record {
             unit: None,
             coverage: None,
             raw: None,
+            sampling: None,
             running: None,
             cgroup: None,
             stddev: None,

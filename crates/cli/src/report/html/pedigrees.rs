@@ -10,9 +10,10 @@ use hwtally_report::tree::flatten;
 use super::element::{Html, table, tag};
 use crate::report::Results;
 
-const MEANINGS: [(&str, &str); 11] = [
+const MEANINGS: [(&str, &str); 12] = [
     ("exact", "counted for the whole interval"),
     ("scaled", "it shared a counter, and is extrapolated from the time that it had"),
+    ("sampled", "estimated from samples, to within an error that holds 19 times in 20"),
     ("modelled", "from a model of the caches or the branch predictor, not from the silicon"),
     ("hardware", "counted by the processor's performance monitoring unit"),
     ("kernel", "counted by Linux"),

@@ -5,6 +5,8 @@ use hwtally_report::profile::{Cost, FunctionId, Measure};
 use hwtally_report::text::{Align, Columns, grouped};
 use hwtally_report::{Number, Profile};
 
+use crate::show::sampling;
+
 /// Without `--top`, a table has at most so many rows for the first event,
 pub const ROWS: usize = 10;
 /// and so many more for each other event,
@@ -37,16 +39,28 @@ impl<'a> Cells<'a> {
 
     /// An empty table: the columns of [`Cells::numbers`], then these of numbers, then of words.
     pub fn table(&self, numbers: &[&str], words: &[&str]) -> Columns {
-        let right = [Align::Right].repeat(2 * self.measures.len() + numbers.len());
+        let right = [Align::Right].repeat(4 * self.measures.len() + numbers.len());
         let mut table = Columns::new(right.into_iter().chain(words.iter().map(|_| Align::Left)));
-        let names = self.measures.iter().flat_map(|measure| [measure.name(), ""]);
+        let names = self.measures.iter().flat_map(|measure| {
+            let [error, samples] = sampling::headings(measure.sampling(&self.total).is_some());
+            [measure.name(), "", error, samples]
+        });
         table.row(names.chain([numbers, words].concat()));
         table
     }
 
-    /// Each value of `cost`, with its percentage.
+    /// The heading of [`Cells::calls`], unless there are none.
+    pub fn calls_heading(&self) -> &'static str {
+        if self.profile.has_calls() { "calls" } else { "" }
+    }
+
+    /// Each value of `cost`, with its percentage and any error and samples.
     pub fn numbers(&self, cost: &Cost) -> impl Iterator<Item = String> {
-        self.measures.iter().flat_map(|measure| self.pair(measure, cost))
+        self.measures.iter().flat_map(|measure| {
+            let total = (!measure.is_metric()).then(|| measure.weight(&self.total));
+            let sampled = sampling::cells(measure.sampling(cost), total);
+            self.pair(measure, cost).into_iter().chain(sampled)
+        })
     }
 
     pub fn pair(&self, measure: &Measure, cost: &Cost) -> [String; 2] {
@@ -57,8 +71,8 @@ impl<'a> Cells<'a> {
                 let ratio = grouped(format!("{:.3}", value.as_f64()));
                 return [format!("{}{ratio}", mark("~")), String::new()];
             }
-            Number::Count(count) => grouped(count),
-            Number::Real(mean) => grouped(mean.round()),
+            Number::Count(count) if !measure.is_time() => grouped(count),
+            _ => sampling::amount(value.as_f64(), measure.is_time()),
         };
         let total = measure.weight(&self.total);
         let percent = (total > 0.0).then(|| format!("{:.1}%", 100.0 * value.as_f64() / total));

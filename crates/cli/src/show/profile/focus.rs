@@ -37,7 +37,7 @@ fn function(cells: &Cells, part: &Part<FunctionId>, lines: &[Part<SourceLine>]) 
     let profile = cells.profile;
     let (name, object) = (profile.name(part.key), profile.object(part.key));
     let mut text = format!("\n{}  in {}\n", printable(name), printable(file_name(object)));
-    let mut table = cells.table(&["calls"], &[""]);
+    let mut table = cells.table(&[cells.calls_heading()], &[""]);
     let with = if profile.has_call_stacks() { "inclusive" } else { "with inlined functions" };
     table.row(cells.numbers(&part.inclusive).chain([cells.calls(&part.own), with.into()]));
     table.row(cells.numbers(&part.own).chain([String::new(), "own".into()]));
@@ -60,7 +60,7 @@ fn neighbours(cells: &Cells, title: &str, all: Vec<(Option<FunctionId>, Cost)>) 
         return String::new();
     }
     let (shown, rest) = cells.costliest(all, |(_, cost)| cost);
-    let mut table = cells.table(&["calls"], &["object", "function"]);
+    let mut table = cells.table(&[cells.calls_heading()], &["object", "function"]);
     for (other, cost) in shown {
         let words = [cells.calls(&cost), cells.object(other).into(), cells.name(other)];
         table.row(cells.numbers(&cost).chain(words));

@@ -54,7 +54,7 @@ fn hot_path(cells: &Cells, title: &str, rows: usize) -> String {
         return String::new();
     }
     let steps = cells.profile.hot_path(cells.ranking(), rows);
-    let mut table = cells.table(&["calls"], &["function"]);
+    let mut table = cells.table(&[cells.calls_heading()], &["function"]);
     // For each caller of the row: its object, and the rule that runs down past its callees.
     let mut callers: Vec<(&str, &str)> = Vec::new();
     for (at, Step { depth, function, is_inlined, is_indirect, cost }) in steps.iter().enumerate() {
@@ -116,7 +116,7 @@ fn functions(cells: &Cells) -> String {
     all.retain(|part| !part.own.is_zero());
     let (parts, rest) = cells.costliest(all, |part| &part.own);
     let has_stacks = cells.profile.has_call_stacks();
-    let headings = if has_stacks { ["inclusive", "", "calls"] } else { [""; 3] };
+    let headings = if has_stacks { ["inclusive", "", cells.calls_heading()] } else { [""; 3] };
     let mut table = cells.table(&headings, &["object", "function"]);
     for part in parts {
         let [inclusive, percent] = cells.pair(cells.ranking(), &part.inclusive);
