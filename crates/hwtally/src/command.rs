@@ -100,3 +100,18 @@ impl Events {
         self.0.iter().map(|sum| sum.value(|count| part[count]))
     }
 }
+
+/// Has the programs that this process starts from now on run at the same addresses each time.
+/// Returns whether the system allows that. It is safe between `fork` and `exec`.
+pub fn fix_layout() -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        const QUERY: libc::c_ulong = 0xffff_ffff;
+        // SAFETY: it takes no pointers.
+        unsafe {
+            libc::personality((libc::personality(QUERY) | libc::ADDR_NO_RANDOMIZE) as _) != -1
+        }
+    }
+    #[cfg(not(target_os = "linux"))]
+    false
+}

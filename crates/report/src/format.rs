@@ -2,6 +2,7 @@
 //! removed.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -28,9 +29,15 @@ pub const FORMAT: u32 = 1;
 pub struct Report {
     /// The version of this format.
     pub format: u32,
+    /// Its name in a [`Suite`](crate::Suite).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub benchmark: Option<String>,
     /// The command that was run, if one was.
     #[serde(default)]
     pub command: Vec<String>,
+    /// Under `--repeatable` or `--env`, the [digests](crate::environment::digests) of its settings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<BTreeMap<String, String>>,
     /// What was counted, if not the command.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<String>,
@@ -44,7 +51,7 @@ pub struct Report {
     /// engine's models.
     #[serde(default)]
     pub elapsed: u64,
-    /// The number of runs of which the values are the mean.
+    /// The number of runs, or of a benchmark's iterations, of which the values are the mean.
     #[serde(default = "one")]
     pub runs: u32,
     /// How many times the command was started for each run, if more than once.
@@ -83,6 +90,9 @@ pub struct Report {
     /// The totals by thread and stack.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<Profile>,
+    /// The reports of a [`Suite`](crate::Suite), if it only holds those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub benchmarks: Vec<Report>,
 }
 
 fn one() -> u32 {
@@ -93,7 +103,9 @@ impl Default for Report {
     fn default() -> Self {
         Self {
             format: FORMAT,
+            benchmark: None,
             command: Vec::new(),
+            environment: None,
             target: None,
             phase: None,
             exit: None,
@@ -111,6 +123,7 @@ impl Default for Report {
             intervals: Vec::new(),
             problems: Vec::new(),
             profile: None,
+            benchmarks: Vec::new(),
         }
     }
 }

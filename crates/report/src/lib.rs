@@ -30,6 +30,7 @@
 //! |---|---|
 //! | read a number and its pedigree | [`Record`] in a [`Report`], [`Value`] in a [`Tally`] |
 //! | open a file | [`Report::load`], or [`Saved`] if it may be a heat map |
+//! | open or save the reports of many benchmarks | [`Suite`] |
 //! | add up processes, or average runs | [`Merger`], [`combine`] |
 //! | find the functions and call paths that cost most | [`profile`] |
 //! | print | [`table`] for values, [`tree`] for regions |
@@ -40,11 +41,15 @@
 #[cfg(feature = "saved")]
 pub mod combine;
 #[cfg(feature = "saved")]
+pub mod environment;
+#[cfg(feature = "saved")]
 mod error;
 #[cfg(feature = "saved")]
 mod features;
 #[cfg(feature = "saved")]
 mod format;
+#[cfg(feature = "saved")]
+mod hash;
 #[cfg(feature = "saved")]
 mod load;
 #[cfg(feature = "heat-map")]
@@ -56,6 +61,8 @@ mod os;
 pub mod profile;
 #[cfg(feature = "saved")]
 pub mod rank;
+#[cfg(feature = "saved")]
+mod suite;
 pub mod table;
 pub mod text;
 #[cfg(feature = "saved")]
@@ -80,4 +87,5 @@ pub use {
     load::Saved,
     profile::Profile,
     profile::{Function, Line},
+    suite::{Suite, benchmark_key},
 };

@@ -52,14 +52,7 @@ impl<'a> Saved<'a> {
             let is_text = !bytes.windows(4).any(|four| four == [0; 4]);
             file.take(if is_text { LARGEST } else { 0 }).read_to_end(&mut bytes)
         });
-        if let Err(why) = read {
-            let message = format!("cannot read `{}`: {}", path.display(), in_words(&why));
-            return Err(LoadError {
-                is_io: true,
-                message,
-                help: "check the name and the permissions",
-            });
-        }
+        read.map_err(|why| unreadable(path, &why))?;
         if bytes.len() as u64 > LARGEST {
             return Err(too_large());
         }
@@ -157,7 +150,12 @@ impl Report {
 
 const SAVE: &str = "save one with `hwtally stat --format json -o FILE`, or with HWTALLY_OUTPUT";
 
-fn invalid(path: &Path, what: impl Display, help: &'static str) -> LoadError {
+pub(crate) fn unreadable(path: &Path, why: &io::Error) -> LoadError {
+    let message = format!("cannot read `{}`: {}", path.display(), in_words(why));
+    LoadError { is_io: true, message, help: "check the name and the permissions" }
+}
+
+pub(crate) fn invalid(path: &Path, what: impl Display, help: &'static str) -> LoadError {
     LoadError { is_io: false, message: format!("`{}` {what}", path.display()), help }
 }
 
@@ -197,4 +195,5 @@ fn contradiction(report: &Report) -> Option<&Record> {
         })
         .or_else(|| intervals.iter().find_map(|interval| among(&interval.events)))
         .or_else(|| threads.find_map(|thread| among(&thread.events).or(within(&thread.regions))))
+        .or_else(|| report.benchmarks.iter().find_map(contradiction))
 }

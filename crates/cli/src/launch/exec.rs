@@ -6,16 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use hwtally::command::Session;
+use hwtally::command::{Session, fix_layout};
 
-/// The whole environment under `--repeatable`.
-const FIXED_ENVIRONMENT: [&str; 5] = [
-    "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-    "LANG=C.UTF-8",
-    "TZ=UTC",
-    "PYTHONHASHSEED=0",
-    "PERL_HASH_SEED=0",
-];
+use super::Conditions;
+
 const SHELL: &CStr = c"/bin/sh";
 
 unsafe extern "C" {
@@ -37,9 +31,10 @@ impl Strings {
     }
 }
 
-/// Where a program may be, by our own `PATH`.
-pub fn candidates(program: &OsStr) -> Vec<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or("/bin:/usr/bin".into());
+/// Where a program may be, by the `PATH` that it is to have.
+pub fn candidates(program: &OsStr, conditions: &Conditions) -> Vec<PathBuf> {
+    let given = conditions.environment().and_then(|mut all| all.remove(OsStr::new("PATH")));
+    let path = given.or_else(|| std::env::var_os("PATH")).unwrap_or("/bin:/usr/bin".into());
     match program.is_empty() || program.as_bytes().contains(&b'/') {
         true => vec![program.into()],
         false => std::env::split_paths(&path).map(|folder| folder.join(program)).collect(),
@@ -52,30 +47,34 @@ pub struct Exec {
     /// The command, after a spare place for a shell.
     arguments: Strings,
     environment: Option<Strings>,
+    conditions: Conditions,
     session: Option<Arc<Session>>,
 }
 
 impl Exec {
     pub fn new(
         command: &[OsString],
-        repeatable: bool,
+        conditions: &Conditions,
         session: Option<Arc<Session>>,
     ) -> io::Result<Self> {
-        let candidates = candidates(&command[0]);
+        let candidates = candidates(&command[0], conditions);
         let candidates = candidates.iter().map(|path| CString::new(path.as_os_str().as_bytes()));
         let shell = OsStr::from_bytes(SHELL.to_bytes());
+        let assignment = |(name, value)| [name, value].join(OsStr::new("="));
+        let environment = conditions.environment().map(|all| all.into_iter().map(assignment));
         Ok(Self {
             candidates: candidates.collect::<Result<_, _>>()?,
             arguments: Strings::new([shell].into_iter().chain(command.iter().map(AsRef::as_ref)))?,
-            environment: repeatable.then(|| Strings::new(FIXED_ENVIRONMENT)).transpose()?,
+            environment: environment.map(Strings::new).transpose()?,
+            conditions: conditions.clone(),
             session,
         })
     }
 
     /// Does what `execvp` does.
     pub fn run(&mut self) -> io::Error {
-        #[cfg(target_os = "linux")]
-        if self.environment.is_some() && !fix_layout() {
+        let Conditions { repeatable, accepts_any_layout, .. } = self.conditions;
+        if repeatable && !fix_layout() && !accepts_any_layout && cfg!(target_os = "linux") {
             return io::Error::from_raw_os_error(LAYOUT_NOT_FIXED);
         }
         let mut failure = libc::ENOENT;
@@ -111,10 +110,3 @@ impl Exec {
 
 /// What [`Exec::run`] fails with if a sandbox forbids `--repeatable`. No exec does.
 pub const LAYOUT_NOT_FIXED: i32 = libc::ENOPROTOOPT;
-
-#[cfg(target_os = "linux")]
-fn fix_layout() -> bool {
-    const QUERY: libc::c_ulong = 0xffff_ffff;
-    // SAFETY: it takes no pointers.
-    unsafe { libc::personality((libc::personality(QUERY) | libc::ADDR_NO_RANDOMIZE) as _) != -1 }
-}

@@ -3,6 +3,7 @@
 //! The command gets the signals, limits and input that it would have got from the shell.
 
 mod child;
+pub mod conditions;
 mod exec;
 mod inherited;
 mod input;
@@ -12,6 +13,7 @@ pub mod privileged;
 mod running;
 mod signals;
 
+pub use conditions::Conditions;
 pub use input::Input;
 pub use running::{Ending, Running};
 pub use signals::Signals;

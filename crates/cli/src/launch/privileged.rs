@@ -11,13 +11,14 @@ use std::os::unix::fs::MetadataExt;
 use hwtally::{Cause, Reason};
 use hwtally_report::reason;
 
+use super::Conditions;
 use super::exec::candidates;
 
 /// Why counters would not count `program`, if they would not.
-pub fn refusal(program: &OsStr) -> Option<Reason> {
+pub fn refusal(program: &OsStr, conditions: &Conditions) -> Option<Reason> {
     // SAFETY: the path ends in a zero.
     let may = |path: &CStr, access| unsafe { libc::access(path.as_ptr(), access) } == 0;
-    let (path, file) = candidates(program).into_iter().find_map(|path| {
+    let (path, file) = candidates(program, conditions).into_iter().find_map(|path| {
         let file = fs::metadata(&path).ok().filter(fs::Metadata::is_file)?;
         let path = CString::new(path.as_os_str().as_bytes()).ok()?;
         may(&path, libc::X_OK).then_some((path, file))

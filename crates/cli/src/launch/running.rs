@@ -12,8 +12,8 @@ use hwtally::command::Session;
 
 use super::child::Child;
 use super::exec::{Exec, LAYOUT_NOT_FIXED};
-use super::open_files;
 use super::signals::Signals;
+use super::{Conditions, open_files};
 use crate::failure::{Failure, in_words};
 use crate::startup;
 
@@ -47,17 +47,17 @@ impl Running {
         Self::Watching { pids: pids.to_vec(), tids: tids.to_vec() }
     }
 
-    /// Starts the program `words[0]`, in the engine if there is a `session`. A `repeatable` run has
-    /// fixed addresses and a fixed environment. With no `stdin` it gets ours.
+    /// Starts the program `words[0]`, in the engine if there is a `session`. With no `stdin` it
+    /// gets ours.
     pub fn start(
         words: &[OsString],
-        repeatable: bool,
+        conditions: &Conditions,
         stdin: Option<OwnedFd>,
         session: Option<Arc<Session>>,
         signals: &Signals,
     ) -> Result<Self, Failure> {
         let program = words.first().expect("a command has a program");
-        let child = Exec::new(words, repeatable, session.clone()).and_then(|mut exec| {
+        let child = Exec::new(words, conditions, session.clone()).and_then(|mut exec| {
             let inherited = signals.inherited();
             let in_child = move || {
                 if let Some(stdin) = &stdin {

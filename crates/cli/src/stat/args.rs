@@ -10,6 +10,7 @@ use hwtally::{Builder, Counter, Machine, SourceChoice, Target};
 use super::functions::By;
 use super::{phases, profile};
 use crate::cpu_list::{CpuList, cpu_list};
+use crate::launch::Conditions;
 use crate::output::Format;
 use crate::show::View;
 
@@ -33,6 +34,7 @@ Events:
 #[command(group = ArgGroup::new("layout").args(["format", "field_separator", "json_output"]))]
 #[command(group = ArgGroup::new("tasks").args(["pid", "tid"]).conflicts_with_all(["all_cpus", "cpu", "cgroup"]))]
 #[command(group = ArgGroup::new("attribution").args(["by", "callgrind", "only"]).multiple(true).conflicts_with_all(["tasks", "all_cpus", "cpu", "cgroup"]))]
+#[command(mut_group("conditions", |group| group.requires("command")))]
 #[command(mut_arg("per_thread", |flag| flag.conflicts_with_all(["repeat", "cpu", "cgroup"])))]
 pub struct Args {
     /// Events to count, with commas between
@@ -72,9 +74,8 @@ pub struct Args {
     /// Change the modelled caches: l1d=32K/8/64,llc=8M/16/64 (size, ways, line); also l1i, l2, itlb, dtlb, branch
     #[arg(long, value_name = "GEOMETRY")]
     pub cache: Option<String>,
-    /// Run the command with a fixed address layout and a fixed, small environment
-    #[arg(long, requires = "command")]
-    pub repeatable: bool,
+    #[command(flatten)]
+    pub conditions: Conditions,
 
     /// Count only inside this function, and in what it calls; this takes the engine
     #[arg(

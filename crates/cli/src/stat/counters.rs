@@ -257,13 +257,13 @@ fn withheld(mut record: Record, why: &Reason) -> Record {
 
 fn launch(args: &Args) -> Launch {
     let mut launch = Launch::default();
-    (launch.repeatable, launch.per_thread) = (args.repeatable, args.per_thread());
+    (launch.repeatable, launch.per_thread) = (args.conditions.repeatable, args.per_thread());
     if args.wants_stacks() {
         launch.stacks = if args.only.is_empty() { Stacks::All } else { Stacks::Wanted };
     }
     #[cfg(target_os = "linux")]
     if let Some(program) = args.command.first() {
-        launch.refusal = crate::launch::privileged::refusal(program);
+        launch.refusal = crate::launch::privileged::refusal(program, &args.conditions);
     }
     launch
 }

@@ -155,7 +155,7 @@ impl Series<'_> {
         let mut running = match args.command.is_empty() {
             true => Running::watch(&args.pid, &args.tid),
             false => {
-                Running::start(&args.command, args.repeatable, stdin, counters.session(), signals)?
+                Running::start(&args.command, &args.conditions, stdin, counters.session(), signals)?
             }
         };
         phases.begin_run();
@@ -197,6 +197,7 @@ impl Series<'_> {
         let (target, exit) = (args.target_in_words(), Some(ending.exit));
         let mut report = Report {
             command,
+            environment: args.conditions.digests(),
             target,
             exit,
             elapsed: if model.is_some() { 0 } else { counters.elapsed() },

@@ -13,6 +13,7 @@ use super::functions::By;
 use super::output_file::{Mode, OutputFile};
 use super::phases;
 use crate::failure::{Failure, Outcome, cannot_write};
+use crate::launch::Conditions;
 use crate::show::View;
 
 const EVENTS_HELP: &str = "\
@@ -39,9 +40,8 @@ pub struct Args {
     /// Change the modelled caches: l1d=32K/8/64,llc=8M/16/64 (size, ways, line); also l1i, l2, itlb, dtlb, branch
     #[arg(long, value_name = "GEOMETRY")]
     cache: Option<String>,
-    /// Run the command with a fixed address layout and a fixed, small environment
-    #[arg(long)]
-    repeatable: bool,
+    #[command(flatten)]
+    conditions: Conditions,
 
     /// Count only inside this function, and in what it calls
     #[arg(long, value_name = "FUNCTION", help_heading = "Only a phase", value_parser = clap::builder::NonEmptyStringValueParser::new())]
@@ -94,7 +94,7 @@ pub fn run(args: Args) -> Outcome {
         definitions: args.definitions,
         source: Some(SourceChoice::Emulated),
         cache: args.cache,
-        repeatable: args.repeatable,
+        conditions: args.conditions,
         phases: args.phases,
         only: args.only,
         repeat: 1,

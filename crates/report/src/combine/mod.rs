@@ -6,12 +6,14 @@
 //! | runs of the same work | [`mean()`] | the mean, with its standard deviation |
 //! | passes that each counted some of the events | [`join_passes`] | that of the pass which counted it |
 
+mod iterations;
 mod mean;
 pub(crate) mod merge;
 mod passes;
 mod paths;
 mod sum;
 
+pub use iterations::per_iteration;
 pub use mean::{mean, mean_value};
 pub use passes::join_passes;
 pub use paths::{Paths, ROOT};
