@@ -1,5 +1,6 @@
 //! The `hwtally` program.
 
+mod bench;
 mod catalog;
 mod compare;
 mod cpu_list;
@@ -32,6 +33,10 @@ enum Command {
     Stat(Box<stat::Args>),
     /// Find the call stacks and source lines in which a command does its work
     Profile(Box<stat::profile::Args>),
+    /// Time and count several commands, and show them side by side
+    Bench(Box<bench::Args>),
+    /// Count each benchmark of Criterion, pytest or a program's regions, for compare
+    Suite(Box<stat::suite::Args>),
     /// Show what can be counted here, and prove it with known answers
     Doctor(doctor::Args),
     /// List the processors that are known
@@ -46,7 +51,7 @@ enum Command {
     Plan(catalog::plan::Args),
     /// Show or merge saved results, as tables or as a web page
     Report(report::Args),
-    /// Show what changed between two reports, and fail past a limit
+    /// Show what changed between two reports or suites, and fail past a limit
     Compare(compare::Args),
     /// Export counters and metrics to Prometheus
     Serve(serve::Args),
@@ -64,6 +69,8 @@ fn run() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Stat(args) => stat::run(&args),
         Command::Profile(args) => stat::profile::run(*args),
+        Command::Bench(args) => bench::run(&args),
+        Command::Suite(args) => stat::suite::run(&args),
         Command::Doctor(args) => doctor::run(&args),
         Command::Cpus(args) => catalog::cpus::run(&args),
         Command::List(args) => catalog::list::run(&args),

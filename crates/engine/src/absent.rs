@@ -119,6 +119,8 @@ pub mod thread {
             words.into_iter().for_each(|words| self.write_totals(reach, words));
         }
 
+        pub fn enter_benchmark(&self, _key: u64, _: Reach) {}
+
         pub fn visits(&self) -> u64 {
             0
         }

@@ -77,7 +77,7 @@ losses! {
     ThreadAsleep => "a thread of the process was in a system call that the counting engine cannot interrupt unnoticed, and then ran natively", "start it inside the interval, count the calling thread alone, or use `hwtally stat`",
     FleetingThreads => "threads of the process started and ended faster than the counting engine could take them over", "begin the interval before they start, or use `hwtally stat`",
     UnlistedThreads => "the counting engine could not read about the process's threads in /proc, which is absent, or closed to a process that is not dumpable, or needs a free descriptor", "mount /proc, set PR_SET_DUMPABLE or raise ulimit -n; or count the calling thread alone",
-    UnmodelledThreads => "other threads of the process ran without this counter's cache models, as `hwtally stat` has none", "give `hwtally stat` a modelled event too, or count the calling thread alone",
+    UnmodelledThreads => "another thread of the process computed without this counter's cache models, as `hwtally stat` has none", "give `hwtally stat` a modelled event too, or count the calling thread alone",
     ChildProcess => "the process has had a child process in the interval, which the counting engine cannot count from inside it", "count the whole command with `hwtally stat`, or leave children out with PAPI_GRN_PROC",
     LeftByHandler => "the thread left the counting engine unseen, by a jump out of a signal handler that it had not met yet or through another copy of hwtally", "measure again, with one copy",
     ThreadEnding => "the interval outlasted the thread's stay in the counting engine", "end it before the destructors of pthread keys run",

@@ -16,11 +16,14 @@ pub enum Way {
     Jump,
     /// By a signal, which has interrupted the site.
     Signal,
+    /// By the start of a benchmark. No [`Call`] is of this kind.
+    Benchmark,
 }
 
 impl Way {
     /// In the order of their numbers.
-    pub const ALL: [Self; 4] = [Self::Call, Self::TailCall, Self::Jump, Self::Signal];
+    pub const ALL: [Self; 5] =
+        [Self::Call, Self::TailCall, Self::Jump, Self::Signal, Self::Benchmark];
 
     /// Whether the callee returns for its caller too.
     pub fn is_tail(self) -> bool {
@@ -51,6 +54,9 @@ pub enum Stacks {
     All,
     /// The same, but no call into code that the outlines say is wanted is ever folded.
     Wanted,
+    /// Only those within the benchmarks that the program names. Each starts at the function that
+    /// runs as its benchmark begins, and has the limit to itself.
+    Benchmarks,
 }
 
 /// Takes the counts of one thread after another, and gives contexts their numbers. A thread may come
@@ -62,6 +68,11 @@ pub trait Recorder {
     /// The context to which `call` leads from `parent`. With no call, that of all the deeper ones
     /// for which there was no room.
     fn context(&mut self, parent: u32, call: Option<Call>) -> u32;
+
+    /// The context in which the benchmark with this `key` starts.
+    fn benchmark(&mut self, _key: u64) -> u32 {
+        0
+    }
 
     /// The place `target` was called so many `times`, to run in `context`.
     fn add_calls(&mut self, context: u32, target: usize, times: u64);

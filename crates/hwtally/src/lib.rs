@@ -41,6 +41,8 @@ pub mod regions;
 #[cfg(all(test, target_os = "linux"))]
 mod scripted;
 mod settings;
+#[cfg(feature = "report")]
+pub mod suite;
 mod sys;
 mod target;
 pub mod workload;

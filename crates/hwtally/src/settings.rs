@@ -175,12 +175,14 @@ impl SourceChoice {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Launch {
-    /// Under the engine, every program gets the same random bytes from the kernel at its start.
+    /// Under the engine, every program gets the same seeds for its hash tables, and the same stack.
     pub repeatable: bool,
     /// The engine keeps each thread's counts apart.
     pub per_thread: bool,
     /// The calling contexts that the engine keeps.
     pub stacks: hwtally_engine::Stacks,
+    /// The models run only where the command's own counters hold them, so its totals lack the rest.
+    pub leaves_models_off: bool,
     /// Why the kernel would not count the command, if that is known beforehand.
     pub refusal: Option<Reason>,
 }

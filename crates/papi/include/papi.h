@@ -942,6 +942,23 @@ int PAPI_is_initialized(void);
 void PAPI_shutdown(void);
 
 /**
+ * Counts this thread's work under `name`, inside the regions that are open. Regions are summed by
+ * path, and reported when the program ends. No other call need come first.
+ */
+int hwtally_region_begin(const char *name);
+
+/**
+ * Ends this thread's innermost open region called `name`, and any that are open within it. If there
+ * is none, the report says so.
+ */
+int hwtally_region_end(const char *name);
+
+/**
+ * Chooses the events of all regions, before the first: a list as `hwtally stat -e` takes it.
+ */
+int hwtally_regions_count(const char *events);
+
+/**
  * With `PAPI_VERB_ECONT` or `PAPI_VERB_ESTOP`, a failure prints its cause. Neither ends the program.
  */
 int PAPI_set_debug(int level);
@@ -1279,3 +1296,17 @@ const struct PAPI_shlib_info_t *PAPI_get_shared_lib_info(void);
 #endif  // __cplusplus
 
 #endif  /* HWTALLY_PAPI_H */
+
+#if defined(__cplusplus) && !defined(HWTALLY_REGION_CLASS)
+#define HWTALLY_REGION_CLASS
+/** A region that ends with its scope. `name` must last as long. */
+class hwtally_region {
+  const char *name;
+  hwtally_region(const hwtally_region &);
+  void operator=(const hwtally_region &);
+
+public:
+  explicit hwtally_region(const char *region_name) : name(region_name) { hwtally_region_begin(name); }
+  ~hwtally_region() { hwtally_region_end(name); }
+};
+#endif

@@ -8,6 +8,7 @@ mod error;
 mod heat_map;
 mod local;
 mod regions;
+mod suite;
 mod tally;
 
 #[pyo3::pymodule]
@@ -20,6 +21,8 @@ mod _native {
     use crate::heat_map::{Cells, OpenTile, Picture};
     #[pymodule_export]
     use crate::regions::{NamedRegion, begin, count, end, region, snapshot};
+    #[pymodule_export]
+    use crate::suite::{Benchmark, Counted, Suite, fix_layout, repeatable_defaults};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -14,6 +14,18 @@ use super::limit::Limit;
 use super::parts;
 use super::paths::{self, PathChange};
 
+pub const REMOVAL_REMEDY: &str = "bring it back, or accept that with --allow-removed";
+
+/// What the flags ask of a comparison.
+#[derive(Clone, Copy)]
+pub struct Rules<'a> {
+    pub limits: &'a [Limit],
+    /// How many functions and paths are kept for each event.
+    pub top: usize,
+    /// A region or benchmark under a limit may be gone.
+    pub allows_removed: bool,
+}
+
 #[derive(Serialize)]
 pub struct Comparison<'a> {
     format: u32,
@@ -51,7 +63,7 @@ impl<'a> Run<'a> {
 }
 
 impl<'a> Comparison<'a> {
-    pub fn new([base, new]: [Run<'a>; 2], limits: &[Limit], top: usize) -> Self {
+    pub fn new([base, new]: [Run<'a>; 2], Rules { limits, top, allows_removed }: Rules) -> Self {
         let changes = change::all(base.report, new.report);
         let functions = functions::most_changed([base.report, new.report], &changes, top);
         let paths = match [base.stacks(), new.stacks()] {
@@ -64,7 +76,7 @@ impl<'a> Comparison<'a> {
         this.find_obstacles();
         this.find_doubts();
         let is_hopeless = !this.errors.is_empty();
-        limits.iter().for_each(|limit| this.apply(limit, is_hopeless));
+        limits.iter().for_each(|limit| this.apply(limit, is_hopeless, allows_removed));
 
         for notes in [&mut this.errors, &mut this.warnings] {
             let mut seen = HashSet::new();
@@ -116,10 +128,18 @@ impl<'a> Comparison<'a> {
     /// What may explain a change, other than the code.
     fn find_doubts(&mut self) {
         let (base, new) = (self.base.report, self.new.report);
-        if base.command != new.command {
+        // A harness is in another file in each build.
+        let are_benchmarks = base.benchmark.is_some() && base.benchmark == new.benchmark;
+        if base.command != new.command && !are_benchmarks {
             let [before, after] = [base, new].map(|run| format!("`{}`", run.command.join(" ")));
             self.warnings.push(format!("the commands differ: {}", self.contrast(before, after)));
         }
+        let has_samples = base.events.iter().any(|record| !record.samples.is_empty());
+        if are_benchmarks && base.runs != new.runs && !has_samples {
+            let numbers = self.contrast(base.runs, new.runs);
+            self.warnings.push(format!("the numbers of iterations differ: {numbers}"));
+        }
+        self.warnings.extend(self.other_settings());
         if base.phase != new.phase {
             let [before, after] =
                 [base, new].map(|r| r.phase.as_deref().unwrap_or("the whole run"));
@@ -152,8 +172,7 @@ impl<'a> Comparison<'a> {
                 self.warnings.push(format!("{what}; libraries choose their code by them"));
             }
             if !report.functions.is_empty() && other.functions.is_empty() {
-                let remedy = "measure both with --by function to see which changed";
-                self.warnings.push(format!("only {file} has functions; {remedy}"));
+                self.warnings.push(format!("only {file} has functions; {}", for_functions(report)));
             }
             if run.stacks().is_some() && !other.functions.is_empty() && !both_have_stacks {
                 let remedy = "measure both with hwtally profile to see which path changed";
@@ -166,24 +185,53 @@ impl<'a> Comparison<'a> {
         }
     }
 
+    /// Names the variables that differ. Their values are in no report.
+    fn other_settings(&self) -> Option<String> {
+        let (Some(base), Some(new)) = (&self.base.report.environment, &self.new.report.environment)
+        else {
+            let Run { file, .. } =
+                [&self.base, &self.new].into_iter().find(|run| run.report.environment.is_some())?;
+            return Some(format!(
+                "only {file} has a fixed environment; give both runs the same --repeatable and --env"
+            ));
+        };
+        let names = base.keys().chain(new.keys().filter(|name| !base.contains_key(*name)));
+        let words = |name: &String| match (base.get(name), new.get(name)) {
+            (Some(base), Some(new)) => (base != new).then(|| name.clone()),
+            (Some(_), None) => Some(format!("{name} (only in {})", self.base.file)),
+            _ => Some(format!("{name} (only in {})", self.new.file)),
+        };
+        let names = Vec::from_iter(names.filter_map(words)).join(", ");
+        (!names.is_empty()).then(|| format!("the environments differ in {names}"))
+    }
+
     fn contrast(&self, base: impl Display, new: impl Display) -> String {
         format!("{base} in {}, {new} in {}", self.base.file, self.new.file)
     }
 
-    fn apply(&mut self, limit: &Limit, is_hopeless: bool) {
+    fn apply(&mut self, limit: &Limit, is_hopeless: bool, allows_removed: bool) {
         let mut is_used = false;
         for index in 0..self.changes.len() {
             let change = &self.changes[index];
             if !limit.is_on(change.name, &change.region) {
                 continue;
             }
-            if limit.is_on_every_region() && change.calls.is_some_and(|calls| calls.contains(&0)) {
+            let is_added = matches!(change.calls, Some([0, _]));
+            let is_removed = !is_added && matches!(change.calls, Some([_, 0]));
+            if is_added && limit.is_on_every_region() || is_removed && allows_removed {
                 let what = format!("{} is not judged", change.title());
                 self.warnings.push(format!("{what}: the region ran in only one of the reports"));
+                is_used |= is_removed && !limit.is_on_every_region();
                 continue;
             }
             is_used = true;
-            let obstacles = self.obstacles(change);
+            let obstacles = match is_removed {
+                true => {
+                    let what = format!("{} does not have {}", self.new.file, change.title());
+                    vec![format!("{what}, as the region is gone; {REMOVAL_REMEDY}")]
+                }
+                false => self.obstacles(change),
+            };
             let can_judge = obstacles.is_empty() && !is_hopeless;
             let verdict =
                 if can_judge { change.verdict(limit.percent) } else { Verdict::CannotJudge };
@@ -197,7 +245,7 @@ impl<'a> Comparison<'a> {
                 && change.region.is_empty()
                 && has_no_functions
             {
-                let remedy = "measure both with --by function to see which changed";
+                let remedy = for_functions(self.new.report);
                 self.warnings.push(format!("the reports have no functions; {remedy}"));
             }
             self.errors.extend(obstacles);
@@ -248,6 +296,14 @@ impl<'a> Comparison<'a> {
             }
         }
         obstacles
+    }
+}
+
+/// How to get the functions of a report like this.
+fn for_functions(report: &Report) -> &'static str {
+    match report.benchmark.is_some() && report.elapsed == 0 {
+        true => "measure both with --stacks, or pytest's --hwtally-stacks, to see which changed",
+        false => "measure both with --by function to see which changed",
     }
 }
 

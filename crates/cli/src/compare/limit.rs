@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use hwtally_report::Report;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Limit {
     /// `NAME`, `NAME@PATH` or `NAME@*`. Names may hold any character, so it is never taken apart.
@@ -22,6 +24,40 @@ impl Limit {
 
     pub fn is_on_every_region(&self) -> bool {
         self.subject.ends_with("@*")
+    }
+
+    /// What it means for the `reports` of the benchmark `name`. In a suite a path starts with the
+    /// name of a benchmark, or with the start of some and a star; with none, it is on the totals of all.
+    pub fn in_benchmark<'a>(
+        &self,
+        name: &str,
+        reports: impl Iterator<Item = &'a Report> + Clone,
+    ) -> Vec<Self> {
+        let on = |subject: String| Self { subject, percent: self.percent };
+        let mut values =
+            reports.clone().flat_map(|report| report.events.iter().chain(&report.metrics));
+        let parts = values.find_map(|it| {
+            Some((&it.name, self.subject.strip_prefix(&it.name)?.strip_prefix('@')?))
+        });
+        let Some((value, path)) = parts else {
+            // A benchmark that lacks the value must not pass for that.
+            let subject = self
+                .subject
+                .strip_suffix("@*")
+                .or(Some(&self.subject).filter(|it| !it.contains('@')).map(|it| &it[..]));
+            return Vec::from_iter(subject.map(|subject| on(subject.into())));
+        };
+        if path == name {
+            return vec![on(value.clone())];
+        }
+        if path.strip_suffix('*').is_some_and(|start| name.starts_with(start)) {
+            let has_regions = reports.take(1).any(|report| !report.regions.is_empty());
+            let regions = has_regions.then(|| on(format!("{value}@*")));
+            return [on(value.clone())].into_iter().chain(regions).collect();
+        }
+        let within = path.strip_prefix(name).and_then(|rest| rest.strip_prefix('/'));
+        let has_regions = reports.into_iter().any(|report| !report.regions.is_empty());
+        Vec::from_iter(within.filter(|_| has_regions).map(|within| on(format!("{value}@{within}"))))
     }
 }
 

@@ -19,7 +19,7 @@ pub fn page(comparison: &Comparison) -> String {
     blocks.join("\n")
 }
 
-fn markdown(Table { columns, rows, .. }: &Table) -> String {
+pub fn markdown(Table { columns, rows, .. }: &Table) -> String {
     let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
     let rule =
         |column: &Column| if column.content == Content::Numbers { "--:" } else { ":--" }.into();
@@ -35,7 +35,7 @@ fn markdown(Table { columns, rows, .. }: &Table) -> String {
 }
 
 /// Running text in which nothing is markup.
-fn text(words: &str) -> String {
+pub fn text(words: &str) -> String {
     let mut text = String::new();
     for c in printable(words).chars() {
         if "\\`*_[]<>&|~#$".contains(c) {

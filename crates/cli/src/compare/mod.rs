@@ -1,26 +1,29 @@
-//! `hwtally compare`: what changed between two reports, and whether it is past a limit.
+//! `hwtally compare`: what changed between two reports or two suites, and whether it is past a limit.
 
 mod change;
 mod comparison;
 mod functions;
 mod limit;
 mod markdown;
-mod noise;
+pub mod noise;
 mod parts;
 mod paths;
 mod render;
+mod suite;
 mod table;
 
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
-use hwtally_report::Report;
 use hwtally_report::text::printable;
+use hwtally_report::{Report, Suite};
 
 use crate::failure::{Failure, Outcome};
 use crate::output;
-use comparison::{Comparison, Run};
+use change::Verdict;
+use comparison::{Comparison, Rules, Run};
 use limit::Limit;
+use suite::SuiteComparison;
 
 const EXAMPLES: &str = "\
 Limits:
@@ -30,6 +33,10 @@ Limits:
   instructions@parse/lex=2%     in the region lex within parse
   instructions@*=2%             in every region
 
+In suites, a limit holds for each benchmark, unless it names some:
+  instructions@sort/1000=2%     in the benchmark sort/1000
+  instructions@sort/*=2%        in those whose names start so
+
 Exit status:
   0  no limit is exceeded
   1  a limit is exceeded
@@ -38,13 +45,16 @@ Exit status:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The report from before the change, as `hwtally stat --format json` or `hwtally profile -o` writes it
+    /// The report from before the change, or the folder of a suite
     base: PathBuf,
-    /// The report from after it
+    /// The same from after it
     new: PathBuf,
     /// Fail if this event or metric changes by more; give the flag once for each
     #[arg(short, long, value_name = "EVENT=PERCENT%")]
     limit: Vec<Limit>,
+    /// Pass over a benchmark or region under a limit that NEW no longer has
+    #[arg(long)]
+    allow_removed: bool,
     /// How many functions and call paths to show for each event
     #[arg(long, value_name = "N", default_value_t = 10)]
     top: usize,
@@ -62,30 +72,68 @@ enum Format {
     Markdown,
 }
 
-/// A report, with its functions listed if it has a profile.
-fn load(file: &Path) -> Result<Report, Failure> {
-    let mut report = Report::load(file)?;
+/// Lists the functions of a report that has a profile.
+fn list_functions(report: &mut Report) {
     if report.functions.is_empty() {
         report.functions = report.function_list().into_owned();
     }
-    Ok(report)
+}
+
+/// `None` if it is a suite.
+fn load_one(path: &Path) -> Result<Option<Report>, Failure> {
+    let report = (!path.is_dir()).then(|| Report::load(path)).transpose()?;
+    Ok(report.filter(|report| report.benchmarks.is_empty()))
 }
 
 pub fn run(args: &Args) -> Outcome {
-    let (base, new) = (load(&args.base)?, load(&args.new)?);
-    let runs = [Run::new(&args.base, &base), Run::new(&args.new, &new)];
-    let comparison = Comparison::new(runs, &args.limit, args.top);
+    let rules = Rules { limits: &args.limit, top: args.top, allows_removed: args.allow_removed };
+    match (load_one(&args.base)?, load_one(&args.new)?) {
+        (Some(base), Some(new)) => of_reports(args, [base, new], rules),
+        _ => of_suites(args, [Suite::load(&args.base)?, Suite::load(&args.new)?], rules),
+    }
+}
+
+fn of_reports(args: &Args, mut reports: [Report; 2], rules: Rules) -> Outcome {
+    reports.iter_mut().for_each(list_functions);
+    let runs = [Run::new(&args.base, &reports[0]), Run::new(&args.new, &reports[1])];
+    let comparison = Comparison::new(runs, rules);
     output::print(&match args.format {
         Format::Table => render::table(&comparison),
         Format::Json => output::json(&comparison),
         Format::Csv => render::csv(&comparison),
         Format::Markdown => markdown::page(&comparison),
     })?;
-    // The log of a job must say why it failed, wherever the answer was sent.
-    let mut notes = table::notes(&comparison);
-    if args.format != Format::Table && comparison.verdict.exit() != 0 {
-        notes.push(table::conclusion(&comparison));
+    Ok(conclude(
+        args,
+        comparison.verdict,
+        table::notes(&comparison),
+        table::conclusion(&comparison),
+    ))
+}
+
+fn of_suites(args: &Args, mut suites: [Suite; 2], rules: Rules) -> Outcome {
+    use suite::render;
+    suites.iter_mut().flat_map(Suite::reports_mut).for_each(list_functions);
+    let comparison = SuiteComparison::new([&args.base, &args.new], suites.each_ref(), rules);
+    output::print(&match args.format {
+        Format::Table => render::table(&comparison),
+        Format::Json => output::json(&comparison),
+        Format::Csv => render::csv(&comparison),
+        Format::Markdown => render::markdown(&comparison),
+    })?;
+    Ok(conclude(
+        args,
+        comparison.verdict,
+        render::notes(&comparison),
+        render::conclusion(&comparison),
+    ))
+}
+
+/// Gives the exit status. The log of a job must say why it failed, wherever the answer was sent.
+fn conclude(args: &Args, verdict: Verdict, mut notes: Vec<String>, conclusion: String) -> u8 {
+    if args.format != Format::Table && verdict.exit() != 0 {
+        notes.push(conclusion);
     }
     notes.iter().for_each(|note| output::note(printable(note)));
-    Ok(comparison.verdict.exit())
+    verdict.exit()
 }

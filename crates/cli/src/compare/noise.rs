@@ -15,6 +15,11 @@ impl Runs {
         Self::new(&record.samples.iter().flatten().map(|value| value.as_f64()).collect::<Vec<_>>())
     }
 
+    /// Half the width of the 95% confidence interval of their mean.
+    pub fn margin_of_mean(self) -> f64 {
+        student(self.count - 1.0) * (self.variance / self.count).sqrt()
+    }
+
     fn new(values: &[f64]) -> Option<Self> {
         Some(Self { count: values.len() as f64, variance: sample_variance(values)? })
     }

@@ -9,7 +9,7 @@ use super::comparison::Comparison;
 use super::functions::FunctionChange;
 use super::parts::PartChange;
 use super::paths::PathChange;
-use super::table::{Content, conclusion, origin, tables};
+use super::table::{Content, Table, conclusion, origin, tables};
 use crate::output::{self, cell};
 
 pub fn table(comparison: &Comparison) -> String {
@@ -17,24 +17,26 @@ pub fn table(comparison: &Comparison) -> String {
     let title = format!("{} → {}", origin(&comparison.base), origin(&comparison.new));
     let mut blocks = vec![line(title)];
     for table in tables(comparison) {
-        blocks.extend(table.title.map(line));
-        let mut columns = Columns::new(table.columns.iter().map(|column| column.align()));
-        columns.row(table.columns.iter().map(|column| column.heading));
-        for row in &table.rows {
-            columns.row(row.iter().zip(&table.columns).map(
-                |(cell, column)| match column.content {
-                    Content::Functions => shortened(cell),
-                    _ => cell.into(),
-                },
-            ));
-        }
-        blocks.push(columns.to_string());
+        blocks.extend(table.title.clone().map(line));
+        blocks.push(columns(&table));
     }
     blocks.push(line(conclusion(comparison)));
     blocks.join("\n")
 }
 
-const HEADER: [&str; 20] = [
+pub fn columns(table: &Table) -> String {
+    let mut columns = Columns::new(table.columns.iter().map(|column| column.align()));
+    columns.row(table.columns.iter().map(|column| column.heading));
+    for row in &table.rows {
+        columns.row(row.iter().zip(&table.columns).map(|(cell, column)| match column.content {
+            Content::Functions => shortened(cell),
+            _ => cell.into(),
+        }));
+    }
+    columns.to_string()
+}
+
+pub const HEADER: [&str; 20] = [
     "kind",
     "name",
     "region",
@@ -58,6 +60,10 @@ const HEADER: [&str; 20] = [
 ];
 
 pub fn csv(comparison: &Comparison) -> String {
+    output::csv([HEADER.map(String::from)].into_iter().chain(rows(comparison)))
+}
+
+pub fn rows(comparison: &Comparison) -> Vec<[String; 20]> {
     let Comparison { changes, functions, paths, .. } = comparison;
     let value_rows = changes.iter().flat_map(|change| {
         let unjudged = change.limits.is_empty().then_some(None);
@@ -72,8 +78,7 @@ pub fn csv(comparison: &Comparison) -> String {
     let part_rows = changes
         .iter()
         .flat_map(|whole| whole.breakdown.parts.iter().map(move |part| part_row(part, whole)));
-    let rows = value_rows.chain(function_rows).chain(path_rows).chain(part_rows);
-    output::csv([HEADER.map(String::from)].into_iter().chain(rows))
+    value_rows.chain(function_rows).chain(path_rows).chain(part_rows).collect()
 }
 
 fn number(difference: Difference) -> String {

@@ -46,7 +46,7 @@ impl Column {
 
 impl Table {
     /// Leaves out the columns that are empty.
-    fn new<const N: usize>(
+    pub fn new<const N: usize>(
         title: Option<String>,
         columns: [(&'static str, Content); N],
         rows: Vec<[String; N]>,
@@ -139,7 +139,7 @@ pub fn tables(comparison: &Comparison) -> Vec<Table> {
     tables
 }
 
-fn value_row(change: &Change) -> [String; 9] {
+pub fn value_row(change: &Change) -> [String; 9] {
     let value = |record: Option<&Record>| match record {
         None => "absent".into(),
         Some(Record { value: None, .. }) => "missing".into(),
@@ -163,11 +163,16 @@ fn value_row(change: &Change) -> [String; 9] {
     ]
 }
 
-fn remarks(change: &Change) -> String {
+/// How the two values were obtained.
+pub fn pedigrees(change: &Change) -> String {
     let records = change.base.into_iter().chain(change.new).filter(|r| r.value.is_some());
     let mut pedigrees: Vec<_> = records.map(pedigree).collect();
     pedigrees.dedup();
-    let mut remarks = vec![pedigrees.join(" → ")];
+    pedigrees.join(" → ")
+}
+
+fn remarks(change: &Change) -> String {
+    let mut remarks = vec![pedigrees(change)];
     if let Some([base, new]) = change.calls.filter(|[base, new]| base != new) {
         remarks.push(format!("{} → {} calls", grouped(base), grouped(new)));
     }
@@ -242,7 +247,7 @@ fn signed(difference: Difference, unit: Option<&str>) -> String {
     }
 }
 
-fn relative(change: Option<f64>) -> String {
+pub fn relative(change: Option<f64>) -> String {
     change.map_or("from 0".into(), percent)
 }
 
@@ -264,8 +269,12 @@ pub fn origin(run: &Run) -> String {
 }
 
 pub fn notes(comparison: &Comparison) -> Vec<String> {
-    let warnings = comparison.warnings.iter().map(|warning| format!("warning: {warning}"));
-    warnings.chain(comparison.errors.iter().map(|error| format!("error: {error}"))).collect()
+    labelled(&comparison.warnings, &comparison.errors)
+}
+
+pub fn labelled(warnings: &[String], errors: &[String]) -> Vec<String> {
+    let warnings = warnings.iter().map(|warning| format!("warning: {warning}"));
+    warnings.chain(errors.iter().map(|error| format!("error: {error}"))).collect()
 }
 
 /// For an estimate, the kind of cost and the function that most of its change is due to.

@@ -52,17 +52,22 @@ impl Child {
         self.0
     }
 
-    /// How it has ended, if it has.
-    pub fn try_wait(&self) -> io::Result<Option<ExitStatus>> {
+    /// How it has ended, if it has, and the most bytes that one of its processes had in memory.
+    pub fn try_wait(&self) -> io::Result<Option<(ExitStatus, u64)>> {
         self.wait(libc::WNOHANG)
     }
 
-    fn wait(&self, flags: libc::c_int) -> io::Result<Option<ExitStatus>> {
-        let mut status = 0;
-        // SAFETY: `status` is valid for writing.
-        match unsafe { libc::waitpid(self.0, &mut status, flags) } {
+    fn wait(&self, flags: libc::c_int) -> io::Result<Option<(ExitStatus, u64)>> {
+        const UNIT: u64 = if cfg!(target_os = "macos") { 1 } else { 1024 };
+        // SAFETY: both are plain numbers, and valid for writing.
+        let (pid, status, usage) = unsafe {
+            let (mut status, mut usage) = (0, std::mem::zeroed::<libc::rusage>());
+            (libc::wait4(self.0, &mut status, flags, &mut usage), status, usage)
+        };
+        match pid {
             -1 => Err(io::Error::last_os_error()),
-            pid => Ok((pid != 0).then(|| ExitStatus::from_raw(status))),
+            0 => Ok(None),
+            _ => Ok(Some((ExitStatus::from_raw(status), usage.ru_maxrss as u64 * UNIT))),
         }
     }
 }

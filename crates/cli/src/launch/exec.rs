@@ -41,6 +41,11 @@ pub fn candidates(program: &OsStr, conditions: &Conditions) -> Vec<PathBuf> {
     }
 }
 
+/// Whether there is a file for `program`.
+pub fn exists(program: &OsStr, conditions: &Conditions) -> bool {
+    candidates(program, conditions).iter().any(|path| path.is_file())
+}
+
 /// All that the exec needs, made before the fork, since the child may not allocate.
 pub struct Exec {
     candidates: Vec<CString>,

@@ -14,6 +14,7 @@ mod running;
 mod signals;
 
 pub use conditions::Conditions;
+pub use exec::exists;
 pub use input::Input;
-pub use running::{Ending, Running};
+pub use running::{Ending, Running, Start};
 pub use signals::Signals;

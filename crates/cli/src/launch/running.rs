@@ -27,6 +27,18 @@ pub struct Ending {
     pub exit: u8,
     /// The command was killed, or we were asked to stop.
     pub by_signal: bool,
+    /// The most bytes that one of the command's processes had in memory.
+    pub peak_memory: u64,
+}
+
+/// How a command is started.
+pub struct Start {
+    /// Its standard input, output and error, where those are not ours.
+    pub streams: [Option<OwnedFd>; 3],
+    /// The engine to run it in.
+    pub session: Option<Arc<Session>>,
+    /// It must not start out in our memory, whose peak Linux would take for its own.
+    pub has_own_memory: bool,
 }
 
 pub enum Running {
@@ -56,23 +68,36 @@ impl Running {
         session: Option<Arc<Session>>,
         signals: &Signals,
     ) -> Result<Self, Failure> {
+        let start = Start { streams: [stdin, None, None], session, has_own_memory: false };
+        Self::start_with(words, conditions, start, signals)
+    }
+
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    pub fn start_with(
+        words: &[OsString],
+        conditions: &Conditions,
+        Start { streams, session, has_own_memory }: Start,
+        signals: &Signals,
+    ) -> Result<Self, Failure> {
         let program = words.first().expect("a command has a program");
         let child = Exec::new(words, conditions, session.clone()).and_then(|mut exec| {
             let inherited = signals.inherited();
             let in_child = move || {
-                if let Some(stdin) = &stdin {
-                    // SAFETY: it takes no pointers.
-                    unsafe { libc::dup2(stdin.as_raw_fd(), libc::STDIN_FILENO) };
-                }
                 open_files::restore_limit();
                 startup::restore_in_child();
+                for (number, stream) in (0..).zip(&streams) {
+                    // SAFETY: it takes no pointers.
+                    stream
+                        .iter()
+                        .for_each(|stream| _ = unsafe { libc::dup2(stream.as_raw_fd(), number) });
+                }
                 inherited.restore();
                 exec.run()
             };
             // SAFETY: the hook allocates nothing and takes no lock, and only the engine maps memory.
             unsafe {
                 #[cfg(target_os = "linux")]
-                if session.is_none() {
+                if session.is_none() && !has_own_memory {
                     return Child::vfork(in_child);
                 }
                 Child::fork(in_child)
@@ -83,6 +108,16 @@ impl Running {
             child: child.map_err(|error| cannot_start(program, &error))?,
             interrupted: false,
         })
+    }
+
+    /// Waits for the end of the run.
+    pub fn finish(&mut self, signals: &Signals) -> Result<Ending, Failure> {
+        Ok(self.wait(signals, None, None)?.expect("it waits for nothing else"))
+    }
+
+    /// Whether we were asked to stop while the command ran.
+    pub fn was_interrupted(&self) -> bool {
+        matches!(self, Self::Command { interrupted: true, .. })
     }
 
     /// Waits for the end of the run, or gives `None` at `deadline`. With a descriptor to watch
@@ -112,8 +147,11 @@ impl Running {
                     let any_alive = pids.iter().any(|&pid| has_live_thread(pid))
                         || tids.iter().any(|&tid| is_alive(tid));
                     let is_endless = pids.is_empty() && tids.is_empty();
-                    (by_signal || !any_alive && !is_endless)
-                        .then_some(Ending { exit: 0, by_signal })
+                    (by_signal || !any_alive && !is_endless).then_some(Ending {
+                        exit: 0,
+                        by_signal,
+                        peak_memory: 0,
+                    })
                 }
             };
             if ending.is_some()
@@ -126,9 +164,9 @@ impl Running {
     }
 }
 
-fn ending(status: ExitStatus, interrupted: bool) -> Ending {
+fn ending((status, peak_memory): (ExitStatus, u64), interrupted: bool) -> Ending {
     let exit = status.signal().map(|signal| 128 + signal).or(status.code()).unwrap_or(125) as u8;
-    Ending { exit, by_signal: interrupted || status.signal().is_some() }
+    Ending { exit, by_signal: interrupted || status.signal().is_some(), peak_memory }
 }
 
 fn cannot_start(program: &OsStr, error: &io::Error) -> Failure {

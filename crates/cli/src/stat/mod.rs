@@ -13,6 +13,7 @@ mod regions;
 mod render;
 mod repeat;
 mod sink;
+pub mod suite;
 
 use std::time::{Duration, Instant};
 
@@ -23,7 +24,7 @@ use crate::failure::{Failure, Outcome};
 use crate::launch::{Ending, Input, Running, Signals};
 use crate::output::Format;
 use crate::show;
-pub use args::Args;
+pub use args::{Args, source_parser};
 use counters::Counters;
 use functions::Attribution;
 use phases::Phases;

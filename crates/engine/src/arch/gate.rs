@@ -22,6 +22,8 @@ pub enum Gate {
     Models,
     /// Makes a request about all threads of the process.
     Census,
+    /// Names the benchmark under which calling contexts go from the next `Enter` on.
+    Benchmark,
 }
 
 /// The requests of [`Gate::Census`].
@@ -40,7 +42,7 @@ impl Census {
 }
 
 /// Raise it when a gate changes its meaning or its registers, which no layout shows.
-const PROTOCOL: usize = 3;
+const PROTOCOL: usize = 4;
 
 const LAYOUT: &[usize] = &[
     PROTOCOL,
@@ -64,7 +66,8 @@ const LAYOUT: &[usize] = &[
 ];
 
 impl Gate {
-    pub const ALL: [Gate; 5] = [Gate::Detect, Gate::Enter, Gate::Leave, Gate::Models, Gate::Census];
+    pub const ALL: [Gate; 6] =
+        [Gate::Detect, Gate::Enter, Gate::Leave, Gate::Models, Gate::Census, Gate::Benchmark];
 
     /// It has its top bit set, so it is never 0 and never an address.
     pub const fn number(self) -> u64 {

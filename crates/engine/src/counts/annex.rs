@@ -31,6 +31,8 @@ pub const ROOT: u32 = 0;
 /// Added to a node, this gives its *folded* child: that of all calls from there for which the tree
 /// has no room, and of all that they lead to.
 pub const FOLDED: u32 = ROWS as u32 / 2;
+/// Where only the contexts of benchmarks are kept, the node of all the rest.
+pub const OUTSIDE: u32 = ROOT | FOLDED;
 /// The cell of a call into a folded node starts with so many, and so runs out after 1,024 more. That
 /// tells the runtime where folded code is busy.
 const FOLDED_HEAD_START: u32 = 1024_u32.wrapping_neg();
@@ -134,6 +136,11 @@ impl Definition {
         let (site, target, moment) = Default::default();
         Self { node, parent, site, target, moment, way: u8::MAX, is_recursive: 0 }
     }
+}
+
+/// Where only the contexts of benchmarks are kept, whether `node` is one.
+pub fn is_in_benchmark(node: u32) -> bool {
+    node != ROOT && node != OUTSIDE
 }
 
 fn row_of(node: u32) -> usize {

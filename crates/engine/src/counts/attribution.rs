@@ -10,14 +10,14 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::PoisonError;
 
-use super::annex::{FOLDED_CALL, ROOT, Spot};
+use super::annex::{FOLDED_CALL, ROOT, Spot, is_in_benchmark};
 use super::contexts::{AnnexView, Contents, Contexts, Places};
 use super::origins::{Charge, Mapped, Source};
 use super::view::{OriginLists, TableView};
 use crate::arch::{Cost, Decoding, Entry, Flow, Trace, Trust};
 use crate::fixed::Volatile;
 use crate::locator::{Boundary, Locator, Moment, Object, SharedLocator};
-use crate::recorder::SharedRecorder;
+use crate::recorder::{SharedRecorder, Stacks};
 use crate::work::{Count, Counts, ThreadCounts};
 
 /// A table, with a copy of all in it that its thread may still change.
@@ -42,11 +42,22 @@ impl Snapshot {
             ThreadCounts { counts: lists.weigh(counters.iter().copied(), extra), ..thread };
         Some(Self { table, counters, charges, annex, thread })
     }
+
+    /// The part that lies within benchmarks, if any does. The rest need not be named.
+    fn of_benchmarks(mut self) -> Option<Self> {
+        self.annex
+            .as_mut()
+            .filter(|annex| annex.has_benchmarks())?
+            .keep_benchmarks(&mut self.counters);
+        self.charges.retain(|charge| is_in_benchmark(charge.node));
+        Some(self)
+    }
 }
 
 pub struct Attribution {
     locator: SharedLocator,
     recorder: Option<SharedRecorder>,
+    stacks: Stacks,
     decoding: Decoding,
     trace: Trace,
     held: Vec<Snapshot>,
@@ -57,10 +68,14 @@ pub struct Attribution {
 }
 
 impl Attribution {
-    pub fn new(locator: SharedLocator, recorder: Option<SharedRecorder>) -> Box<Self> {
+    pub fn new(
+        locator: SharedLocator,
+        recorder: Option<SharedRecorder>,
+        stacks: Stacks,
+    ) -> Box<Self> {
         let (decoding, trace) = (Decoding::new(), Trace::new());
         let (held, places, unrecorded) = Default::default();
-        Box::new(Self { locator, recorder, decoding, trace, held, places, unrecorded })
+        Box::new(Self { locator, recorder, stacks, decoding, trace, held, places, unrecorded })
     }
 
     /// The total of the `table` of `thread`, all of which [`Attribution::settle`] adds to the places.
@@ -70,8 +85,13 @@ impl Attribution {
         annex: Option<AnnexView>,
         thread: ThreadCounts,
     ) -> Option<Counts> {
-        self.held.push(Snapshot::new(table, annex, thread)?);
-        self.held.last().map(|snapshot| snapshot.thread.counts)
+        let snapshot = Snapshot::new(table, annex, thread)?;
+        let total = snapshot.thread.counts;
+        match self.stacks {
+            Stacks::Benchmarks => self.held.extend(snapshot.of_benchmarks()),
+            _ => self.held.push(snapshot),
+        }
+        Some(total)
     }
 
     /// This takes time, and must come before the tables are freed.

@@ -3,7 +3,7 @@
 //! Its thread may be running, and a stray pointer of the command may have written anything there.
 //! So no reference to the annex is ever made.
 
-use super::annex::{Annex, Definition, Entry, MAX_BOUNDARIES, ROOT, ROWS, Spot};
+use super::annex::{Annex, Definition, Entry, MAX_BOUNDARIES, ROOT, ROWS, Spot, is_in_benchmark};
 use crate::fixed::{List, Volatile};
 use crate::locator::{Boundary, Moment};
 use crate::loss::Loss;
@@ -56,6 +56,23 @@ pub struct Contents {
     definitions: Vec<Definition>,
 }
 
+impl Contents {
+    /// Drops what was counted outside the benchmarks, and leaves the rest in the table's `counters`.
+    pub fn keep_benchmarks(&mut self, counters: &mut [u64]) {
+        self.entries.retain(|entry| is_in_benchmark(entry.node));
+        counters.fill(0);
+        for entry in &self.entries {
+            if let Some(counter) = counters.get_mut(entry.counter as usize) {
+                *counter = counter.wrapping_add(entry.times);
+            }
+        }
+    }
+
+    pub fn has_benchmarks(&self) -> bool {
+        self.definitions.iter().any(|definition| definition.way == Way::Benchmark as u8)
+    }
+}
+
 /// Tells the places of one table.
 pub trait Places {
     fn of_spot(&mut self, spot: Spot, moment: Moment) -> usize;
@@ -95,6 +112,10 @@ impl<'a> Contexts<'a> {
             let Definition { site, target, moment, .. } = *definition;
             let [node, parent] =
                 [definition.node, definition.parent].map(|node| node as usize % ROWS);
+            if definition.way == Way::Benchmark as u8 {
+                numbers[node] = recorder.benchmark(target.address);
+                continue;
+            }
             is_recursive[node] = definition.is_recursive != 0;
             let call = Way::ALL.get(usize::from(definition.way)).map(|&way| Call {
                 way,

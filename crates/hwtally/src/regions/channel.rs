@@ -12,6 +12,7 @@ use hwtally_report::{LoadError, Report, Saved, whole_file};
 use serde::{Deserialize, Serialize};
 
 use crate::sys::process;
+use crate::{Builder, Error, SourceChoice};
 
 const NAME: &std::ffi::CStr = c"hwtally-regions";
 /// An ancestor may be a server with a great many.
@@ -45,6 +46,28 @@ pub struct Request {
     /// Which [pass](crate::Builder::pass) this is, if the first runs in the engine and the others
     /// natively.
     pub pass: Option<usize>,
+    /// Whether [benchmarks](crate::suite) are wanted, of which each outermost region is one.
+    pub is_suite: bool,
+    /// Whether their call stacks are kept, so that a runtime should name its functions.
+    pub wants_stacks: bool,
+}
+
+impl Request {
+    /// Its settings, but for the events and metrics.
+    ///
+    /// # Errors
+    /// If its source, or else that of `HWTALLY_SOURCE`, is unknown.
+    pub fn builder(&self) -> Result<Builder, Error> {
+        let source =
+            self.source.as_ref().map_or_else(SourceChoice::from_environment, |it| it.parse());
+        Ok(self.builder_for(source?))
+    }
+
+    pub(super) fn builder_for(&self, source: SourceChoice) -> Builder {
+        let builder = self.definitions.iter().fold(Builder::default(), Builder::definitions);
+        let builder = self.cache.iter().fold(builder.source(source), Builder::cache);
+        self.pass.into_iter().fold(builder, Builder::pass)
+    }
 }
 
 /// Receives the regions of the programs that this process starts, and of their descendants, as
@@ -92,10 +115,10 @@ fn line(value: &impl Serialize) -> Vec<u8> {
 }
 
 /// The way to the collector. It holds no descriptor, since programs close those that they do not know.
-pub(super) struct Sender(PathBuf);
+pub(crate) struct Sender(PathBuf);
 
 /// The nearest collector among this process's ancestors.
-pub(super) fn find() -> Option<(Sender, Request)> {
+pub(crate) fn find() -> Option<(Sender, Request)> {
     let sender = process::ancestors_of_this_user().find_map(|pid| {
         let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten();
         descriptors

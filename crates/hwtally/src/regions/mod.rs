@@ -18,7 +18,7 @@
 //! `hwtally stat` that runs it. No misuse stops the program: it is named in the report.
 
 mod call_counts;
-mod channel;
+pub(crate) mod channel;
 mod destination;
 mod output;
 mod recorder;
@@ -102,6 +102,14 @@ pub fn end(name: &str) {
 pub fn count(events: impl IntoIterator<Item: AsRef<str>>) -> Result<(), Error> {
     let _paused = pause();
     settings::choose(events.into_iter().map(|event| event.as_ref().to_owned()).collect())
+}
+
+/// Whether anyone waits for this program's regions: a [`Collector`], or the file of `HWTALLY_OUTPUT`.
+/// It settles their events, as the first region does.
+pub fn are_wanted() -> bool {
+    let _paused = pause();
+    let settings = settings::get();
+    settings.stat.is_some() || settings.output.is_some()
 }
 
 /// The calls that have ended so far, on every thread. Counting goes on.

@@ -6,7 +6,9 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use hwtally_engine::Reach;
 use hwtally_engine::thread::Paused;
+use hwtally_report::benchmark_key;
 use hwtally_report::combine::ROOT;
 use rustc_hash::FxHashMap;
 
@@ -50,6 +52,7 @@ pub(super) struct Recorder {
     /// The frames at the bottom that began before a fork. They give a path, and count nothing.
     inherited: usize,
     too_deep: usize,
+    is_suite: bool,
 }
 
 struct Node {
@@ -94,6 +97,7 @@ impl Recorder {
             serial: 0,
             inherited: 0,
             too_deep: 0,
+            is_suite: settings.is_suite,
         })
     }
 
@@ -130,7 +134,12 @@ impl Recorder {
         node.totals.is_open.store(true, Relaxed);
         let start = &mut self.starts[depth * self.end.len()..][..self.end.len()];
         match depth == self.inherited {
-            true => self.meter.start(start, paused),
+            true => {
+                if self.is_suite {
+                    paused.enter_benchmark(benchmark_key(name, 1), Reach::Thread);
+                }
+                self.meter.start(start, paused)
+            }
             false => self.meter.read(start, paused),
         }
         Call::Counted(self.serial)
@@ -251,7 +260,12 @@ impl Recorder {
     fn read_end(&mut self, depth: usize, paused: &Paused) {
         self.too_deep = 0;
         match depth <= self.inherited {
-            true => self.meter.stop(&mut self.end, paused),
+            true => {
+                self.meter.stop(&mut self.end, paused);
+                if self.is_suite {
+                    paused.enter_benchmark(0, Reach::Thread);
+                }
+            }
             false => self.meter.read(&mut self.end, paused),
         }
     }

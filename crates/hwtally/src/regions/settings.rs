@@ -33,6 +33,8 @@ pub(super) struct Settings {
     pub builder: Builder,
     /// Nobody chose the events, so the engine must not start.
     pub is_default: bool,
+    /// Each outermost region is a benchmark.
+    pub is_suite: bool,
     pub output: Option<PathBuf>,
     pub stat: Option<channel::Sender>,
     /// Why a choice of events was passed over.
@@ -50,15 +52,12 @@ impl Settings {
             |name| std::env::var_os(name).filter(|text| !text.is_empty() && !sys::is_privileged());
         let (stat, request) = channel::find().unzip();
         let request = request.unwrap_or_default();
-        let Request { events: of_stat, metrics, overrules_program, source, .. } = request;
-        let Request { definitions, cache, pass, .. } = request;
         let mut problems = Vec::new();
-        let source = source.map_or_else(SourceChoice::from_environment, |text| text.parse());
-        let source = source.map_err(|why| problems.push(why.in_one_line())).unwrap_or_default();
-        let builder =
-            definitions.into_iter().fold(Builder::default(), Builder::definitions).source(source);
-        let builder = cache.into_iter().fold(builder, Builder::cache);
-        let builder = pass.into_iter().fold(builder, Builder::pass);
+        let builder = request.builder().unwrap_or_else(|why| {
+            problems.push(why.in_one_line());
+            request.builder_for(SourceChoice::default())
+        });
+        let Request { events: of_stat, metrics, overrules_program, is_suite, .. } = request;
 
         let of_stat =
             Some((of_stat, metrics)).filter(|(events, metrics)| events.len() + metrics.len() > 0);
@@ -90,6 +89,7 @@ impl Settings {
             events,
             builder,
             is_default,
+            is_suite,
             // The program may change its directory before it ends.
             output: variable("HWTALLY_OUTPUT").map(|to| path::absolute(&to).unwrap_or(to.into())),
             stat,

@@ -6,6 +6,7 @@ mod errors;
 mod events;
 mod heatmap;
 mod init;
+mod native_regions;
 mod options;
 mod overflow;
 mod rates;

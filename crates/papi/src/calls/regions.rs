@@ -1,6 +1,9 @@
 //! The high-level calls, which measure named regions and save them when the program ends.
+//! Under `hwtally stat` or `suite`, or with `HWTALLY_OUTPUT`, each is a native region too.
 
 use std::ffi::{CStr, c_int};
+
+use hwtally::regions;
 
 use crate::abi::*;
 use crate::boundary::call;
@@ -46,7 +49,11 @@ pub extern "C" fn PAPI_hl_region_begin(name: Text) -> c_int {
     call(|state| {
         let name = name.get()?.to_string_lossy();
         let recorder = state.regions.take().map_or_else(|| new_recorder(state), Ok)?;
-        state.regions.insert(recorder).begin(&name)
+        state.regions.insert(recorder).begin(&name)?;
+        if regions::are_wanted() {
+            regions::begin(&name);
+        }
+        Ok(())
     })
 }
 
@@ -59,7 +66,13 @@ pub extern "C" fn PAPI_hl_read(name: Text) -> c_int {
 /// Ends a region.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_hl_region_end(name: Text) -> c_int {
-    call(|state| state.regions.as_mut().ok_or(NO_REGION)?.measure(name, true))
+    call(|state| {
+        state.regions.as_mut().ok_or(NO_REGION)?.measure(name, true)?;
+        if regions::are_wanted() {
+            regions::end(&name.get()?.to_string_lossy());
+        }
+        Ok(())
+    })
 }
 
 /// Frees the counters of this thread's regions, until its next one.

@@ -1,6 +1,8 @@
 """Count what your code makes the processor do.
 
 Every value says how it was obtained, and a missing one says why.
+
+PYTEST_DONT_REWRITE: the package has a plugin for pytest, but no assertions for it.
 """
 
 from . import catalog, regions

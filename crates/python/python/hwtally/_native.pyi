@@ -6,11 +6,14 @@ from ._results import Cpu, Encoding, Entry, Placement, Snapshot, Tally, Value
 
 __all__ = [
     "VERSION",
+    "Benchmark",
     "Cells",
+    "Counted",
     "Counter",
     "NamedRegion",
     "OpenTile",
     "Picture",
+    "Suite",
     "begin",
     "count",
     "cpus",
@@ -18,13 +21,16 @@ __all__ = [
     "encode",
     "encode_all",
     "end",
+    "fix_layout",
     "plan",
     "region",
+    "repeatable_defaults",
     "search",
     "snapshot",
 ]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Result = TypeVar("_Result")
 _Path = str | PathLike[str]
 _Source = Literal["auto", "hardware", "emulated"]
 
@@ -96,6 +102,36 @@ class Picture:
     def save(self, path: _Path) -> None: ...
     def _repr_png_(self) -> bytes: ...
 
+@final
+class Counted: ...
+
+@final
+class Benchmark:
+    def start_run(self, iterations: int | None) -> None: ...
+    def count(
+        self,
+        function: Callable[..., _Result],
+        arguments: tuple[Any, ...],
+        keywords: dict[str, Any],
+        calls: int,
+    ) -> _Result: ...
+    def iterations_wanted(self) -> int: ...
+    def report(self) -> Counted | None: ...
+
+@final
+class Suite:
+    def __new__(cls, events: Sequence[str]) -> Suite: ...
+    @property
+    def has_launcher(self) -> bool: ...
+    @property
+    def wants_stacks(self) -> bool: ...
+    def check(self, folder: _Path) -> None: ...
+    def benchmark(self, name: str) -> Benchmark: ...
+    def add(self, report: Counted, has_failed: bool, problems: Sequence[str]) -> None: ...
+    def save(self, folder: _Path) -> str | None: ...
+
+def fix_layout() -> bool: ...
+def repeatable_defaults() -> dict[str, str]: ...
 def cpus() -> tuple[Cpu, ...]: ...
 def search(words: str = "", *, cpu: str | None = None) -> tuple[Entry, ...]: ...
 def encode(event: str, *, cpu: str | None = None) -> Encoding: ...

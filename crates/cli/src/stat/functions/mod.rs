@@ -1,5 +1,6 @@
 //! `profile`, `--only`, `--by` and `--callgrind`: the engine's counts, divided among the places of the code.
 
+mod benchmarks;
 mod callgrind;
 mod contexts;
 mod only;
@@ -17,6 +18,7 @@ use hwtally_report::{Report, combine};
 
 use super::{Args, Counters};
 use crate::failure::Failure;
+pub use benchmarks::BenchmarkStacks;
 use contexts::Contexts;
 use only::{Only, Selection};
 use places::Places;

@@ -13,6 +13,7 @@ use super::trace::Trace;
 use crate::arch::{Census, Gate};
 use crate::geometry::Geometry;
 use crate::loss::Loss;
+use crate::reach::Reach;
 use crate::work::Totals;
 
 /// Passes [`Gate::Detect`], and says whether an engine obeyed.
@@ -72,13 +73,14 @@ pub fn stay_native() -> u64 {
 
 /// Passes [`Gate::Models`], to hold those of `geometry` or, with none, to release them. Unless
 /// `insist`, the models of the command will do, and their geometry is written back.
-pub fn models(geometry: Option<&mut Geometry>, insist: bool) -> Result<(), Loss> {
-    let mut refusal = usize::MAX;
+pub fn models(geometry: Option<&mut Geometry>, insist: bool, reach: Reach) -> Result<(), Loss> {
+    let (mut refusal, flags) =
+        (usize::MAX, u64::from(insist) | u64::from(reach != Reach::Thread) << 1);
     let geometry = geometry.map_or(std::ptr::null_mut(), std::ptr::from_mut);
     // SAFETY: natively this sets R11; an engine may also change the geometry and RCX.
     unsafe {
         asm!("movabs r11, {}", const Gate::Models.number(), out("r11") _, inout("rcx") refusal,
-            in("rdi") geometry, in("rsi") u64::from(insist), options(nostack, preserves_flags));
+            in("rdi") geometry, in("rsi") flags, options(nostack, preserves_flags));
     }
     Loss::ALL.get(refusal).map_or(Ok(()), |&loss| Err(loss))
 }
@@ -92,6 +94,16 @@ pub fn census(request: Census, totals: *mut Totals) -> bool {
             in("rdi") totals, in("rsi") request as u64, options(nostack, preserves_flags));
     }
     native == 0
+}
+
+/// Passes [`Gate::Benchmark`].
+#[inline]
+pub fn benchmark(key: u64, reach: Reach) {
+    // SAFETY: this sets R11.
+    unsafe {
+        asm!("movabs r11, {}", const Gate::Benchmark.number(), out("r11") _, in("rdi") key,
+            in("rsi") u64::from(reach != Reach::Thread), options(nostack, preserves_flags));
+    }
 }
 
 impl Trace {
@@ -134,8 +146,14 @@ impl State {
         (Census::ALL.get(self.registers[RSI] as usize).copied(), self.registers[RDI] as *mut Totals)
     }
 
-    /// At [`Gate::Models`]: the address of the geometry, and whether the library insists on it.
-    pub fn models_request(&self) -> (u64, bool) {
+    /// At [`Gate::Models`]: the address of the geometry, whether the library insists on it, and
+    /// whether it is for all threads.
+    pub fn models_request(&self) -> (u64, bool, bool) {
+        (self.registers[RDI], self.registers[RSI] & 1 != 0, self.registers[RSI] & 2 != 0)
+    }
+
+    /// At [`Gate::Benchmark`]: its key, and whether it is for all threads.
+    pub fn benchmark_request(&self) -> (u64, bool) {
         (self.registers[RDI], self.registers[RSI] != 0)
     }
 

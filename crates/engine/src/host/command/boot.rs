@@ -229,14 +229,14 @@ extern "C" fn enter(context: &mut Context, loaded: &Loaded) {
     let bootstrap = maker::bootstrap_pages();
     // SAFETY: the bootstrap has done its work.
     drop(unsafe { Mapping::from_raw(bootstrap.start, bootstrap.end - bootstrap.start) });
-    let random = host.ledger.repeatable.then_some(*b"repeatable run..");
-    let stack = stack.lay_out(Description::is_possible(), random, |key| match key {
-        AT_PHDR => Some(program.headers),
-        AT_PHNUM => Some(loaded.header_count),
-        AT_ENTRY => Some(program.entry),
-        AT_BASE => Some(interpreter.as_ref().map_or(0, |image| image.bias)),
-        _ => None,
-    });
+    let stack =
+        stack.lay_out(Description::is_possible(), host.ledger.repeatable, |key| match key {
+            AT_PHDR => Some(program.headers),
+            AT_PHNUM => Some(loaded.header_count),
+            AT_ENTRY => Some(program.entry),
+            AT_BASE => Some(interpreter.as_ref().map_or(0, |image| image.bias)),
+            _ => None,
+        });
     let mut process = context.lock();
     let description = Description::new(program, loaded.fixed_address, &stack);
     let (file, ledger) = (File(hand_over.program), File(hand_over.ledger));

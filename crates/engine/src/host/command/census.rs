@@ -18,7 +18,8 @@ pub struct Sums {
     open: u32,
     settled: Totals,
     pub children: Children,
-    /// The work of the threads that lack the reader's models, at the last reading.
+    /// The models of the last reading, and the work then of the threads that lack them.
+    geometry: Option<Geometry>,
     unmodelled: Counts,
 }
 
@@ -33,6 +34,28 @@ pub fn set_aside(context: &mut Context, process: &mut Process, is_aside: bool) {
             false => process.hosted.sums.settled.counts -= &total,
         }
     }
+}
+
+/// Runs `change`. What the thread has done so far then neither joins nor leaves the work that was
+/// done without the reader's models.
+pub fn while_models_change(
+    context: &mut Context,
+    process: &mut Process,
+    change: impl FnOnce(&mut Context, &mut Process),
+) {
+    let unmodelled = |context: &mut Context, process: &mut Process| {
+        let reader = process.hosted.sums.geometry;
+        match reader.is_some() && reader != context.geometry() {
+            // SAFETY: it is a context of the pool.
+            true => total(unsafe { Peer::new(context) }, process),
+            false => Counts::ZERO,
+        }
+    };
+    let before = unmodelled(context, process);
+    change(context, process);
+    let after = unmodelled(context, process);
+    process.hosted.sums.unmodelled += &after;
+    process.hosted.sums.unmodelled -= &before;
 }
 
 fn total(peer: Peer<Command>, process: &mut Process) -> Counts {
@@ -76,6 +99,7 @@ fn sum(geometry: Option<Geometry>, process: &mut Process) -> Totals {
         peer.detached().inspect(|&loss| process.hosted.sums.settled.lose(loss));
     }
     let sums = &mut process.hosted.sums;
+    sums.geometry = geometry.or(sums.geometry);
     if geometry.is_some() && std::mem::replace(&mut sums.unmodelled, unmodelled) != unmodelled {
         sums.settled.lose(Loss::UnmodelledThreads);
     }

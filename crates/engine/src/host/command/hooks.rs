@@ -19,12 +19,11 @@ use super::rings::{self, Rings};
 use super::room::{self, Usage};
 use super::writes::Target;
 use super::{
-    annexes, archives, charges, crash_stack, exec, notices, outsiders, own_file, remote_writes,
-    sandbox, sleepers, spawn,
+    annexes, archives, benchmarks, charges, crash_stack, exec, notices, outsiders, own_file,
+    random, remote_writes, sandbox, sleepers, spawn,
 };
 use crate::arch::{Gate, Thunk};
 use crate::counts::ledger::{Lease, Ledger};
-use crate::geometry::Geometry;
 use crate::loss::Loss;
 use crate::os::memory::{Mapping, Owned};
 use crate::os::seccomp::Chain;
@@ -70,6 +69,8 @@ pub struct PerThread {
     pub exec_scratch: Option<Mapping>,
     /// Those of a `vfork` child, once it has looked at them.
     pub limits: Option<Kept>,
+    pub benchmarks: benchmarks::PerThread,
+    pub random: random::Sequence,
 }
 
 pub struct PerProcess {
@@ -86,6 +87,7 @@ pub struct PerProcess {
     /// The last of the ledger's notices that it has acted on.
     pub notices_read: u32,
     pub sums: Sums,
+    pub benchmarks: benchmarks::PerProcess,
 }
 
 impl Default for PerProcess {
@@ -100,6 +102,7 @@ impl Default for PerProcess {
             filters: 0,
             kept_ledger: None,
             sums: Sums::default(),
+            benchmarks: Default::default(),
         }
     }
 }
@@ -123,7 +126,7 @@ impl Command {
         context.state.intercept_all |= u64::from(self.ledger.has_phases.load(Relaxed));
         context.hosted.exec_scratch = None;
         if self.ledger.stacks != Stacks::None
-            && let Err(loss) = context.start_stacks(process, self.ledger.stacks == Stacks::All)
+            && let Err(loss) = context.start_stacks(process, self.ledger.stacks)
         {
             context.release();
             return Err(loss);
@@ -207,6 +210,7 @@ impl Host for Command {
         SYS_utimes,
         SYS_futimesat,
         SYS_utimensat,
+        SYS_getrandom,
     ];
     const LEAVES_AT_GATE: bool = false;
     const IS_READ_FROM_OUTSIDE: bool = true;
@@ -225,10 +229,17 @@ impl Host for Command {
         if tables::is_due(context) {
             tables::renew(context, process);
         }
+        benchmarks::follow(context, process);
+        benchmarks::remind(context, process);
+    }
+
+    fn on_notice(context: &mut Context, process: &mut Process) {
+        benchmarks::follow_models(context, process);
     }
 
     fn on_syscall(context: &mut Context, mut process: Guard, call: &Call) -> Outcome {
         let is_disarmed = context.prepare_call(&mut process, call);
+        let is_behind = benchmarks::is_behind(context, &process);
         let outcome = if let Some(outcome) = sandbox::intercept(context, &mut process, call) {
             drop(process);
             outcome
@@ -248,6 +259,13 @@ impl Host for Command {
         if matches!(outcome, Outcome::Done(_)) && notices::are_waiting(context) {
             notices::attend(context, &mut context.lock());
         }
+        match outcome {
+            Outcome::Proceed if is_behind => notices::leave_own(context),
+            Outcome::Done(_) if is_behind => {
+                benchmarks::follow_models(context, &mut context.lock())
+            }
+            _ => {}
+        }
         if let Outcome::Detach(loss) = outcome {
             room::before_detaching(context, call, loss);
         }
@@ -260,6 +278,7 @@ impl Host for Command {
         if gate == Gate::Leave {
             context.fold();
             census::set_aside(context, process, true);
+            benchmarks::follow(context, process);
         }
         let client = context.client.take();
         context.add_one(next - 1, Count::Instructions);
@@ -281,10 +300,11 @@ impl Host for Command {
             Gate::Leave => context.client = None,
             Gate::Census => census::obey(context, process),
             Gate::Models => {
-                if let Err(loss) = switch_models(context, process) {
+                if let Err(loss) = benchmarks::switch_models(context, process) {
                     context.state.refuse_models(loss);
                 }
             }
+            Gate::Benchmark => benchmarks::switch(context, process),
         }
         next
     }
@@ -354,6 +374,10 @@ fn intercept(context: &mut Context, mut process: Guard, call: &Call) -> Outcome 
             }
             spawn::exit_thread(context, process, call.arguments[0])
         }
+        SYS_getrandom | SYS_mmap if random::is_fixed(context, call) => {
+            random::answer(context, call)
+        }
+        SYS_getrandom => Outcome::Proceed,
         number if MAPPING_CALLS.contains(&number) => {
             mappings::note_jitdump(context, &mut process, call);
             mappings::intercept(context, process, call)
@@ -414,17 +438,4 @@ fn intercept(context: &mut Context, mut process: Guard, call: &Call) -> Outcome 
         }
         _ => handle(context, process, call),
     }
-}
-
-fn switch_models(context: &mut Context, process: &mut Process) -> Result<(), Loss> {
-    let (place, insists) = context.state.models_request();
-    // SAFETY: a geometry is plain numbers.
-    let Ok(wanted) = (unsafe { sys::read::<Geometry>(place) }) else {
-        context.release_models(process);
-        return Ok(());
-    };
-    let geometry = context.host().ledger.geometry.filter(|_| !insists).unwrap_or(wanted);
-    // SAFETY: the library has lent it for this.
-    unsafe { (place as *mut Geometry).write_unaligned(geometry) };
-    context.hold_models(process, &geometry)
 }

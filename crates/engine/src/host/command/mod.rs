@@ -10,6 +10,7 @@
 
 mod annexes;
 mod archives;
+mod benchmarks;
 mod boot;
 mod census;
 mod charges;
@@ -27,6 +28,7 @@ mod notices;
 mod outsiders;
 mod own_file;
 mod phases;
+mod random;
 mod reliance;
 mod remote_writes;
 mod rings;

@@ -34,6 +34,8 @@ pub enum Notice {
     Written = 8,
     /// The launcher has enabled or disabled counting.
     Phase = 16,
+    /// Another thread of its process has changed the benchmark or the models.
+    Benchmark = 32,
 }
 
 /// Tells the threads for which `is_for` holds, the caller's too. The lock must not be held.

@@ -105,7 +105,7 @@ impl Session {
     /// Has the counts divided among the places of `locator`, and given to `recorder` by calling
     /// context if those are kept. Call it before the command starts.
     pub fn attribute(&self, locator: SharedLocator, recorder: Option<SharedRecorder>) {
-        *self.0.attribution() = Some(Attribution::new(locator, recorder));
+        *self.0.attribution() = Some(Attribution::new(locator, recorder, self.0.ledger().stacks));
         self.0.ledger().records_origins.store(true, Release);
     }
 

@@ -16,6 +16,8 @@ use crate::fixed::List;
 use crate::os::sys;
 
 const WORD: u64 = size_of::<u64>() as u64;
+/// In a repeatable run, what the kernel left counts as a multiple of this.
+const ROOM: u64 = 16 << 10;
 
 pub type Auxiliary = List<[u64; 2], 64>;
 
@@ -97,10 +99,13 @@ impl Given {
     /// Lays the program's stack out to the byte, since the work of string functions depends on
     /// alignment. It replaces this one if it `may_move` the strings, and otherwise goes below it.
     /// `change` gives the program's own values of the auxiliary vector.
+    ///
+    /// In a `repeatable` run the name, the environment and the arguments each start a page. So the
+    /// length of one, as of a folder's name in it, moves neither the others nor the stack.
     pub fn lay_out(
         self,
         may_move: bool,
-        random: Option<[u8; 16]>,
+        repeatable: bool,
         change: impl Fn(u64) -> Option<u64>,
     ) -> Laid {
         let strings = self.word(if self.arguments == 0 { 2 } else { 1 })..self.hand_over();
@@ -109,24 +114,36 @@ impl Given {
         let name = name.as_ptr() as u64..name.as_ptr_range().end as u64;
         let mut auxiliary = Auxiliary::new();
         self.vector().chain([[AT_NULL, 0]]).for_each(|pair| auxiliary.push(pair));
-        let mut stack = Stack(if may_move { self.top() } else { sys::page_down(old_pointer) });
+        let (top, may_move) = (self.top(), may_move && !repeatable);
+        let mut stack = Stack(match may_move {
+            true => top,
+            false if repeatable => top - (top - old_pointer).next_multiple_of(ROOM),
+            false => sys::page_down(old_pointer),
+        });
         // SAFETY: the stack is the program's now. What moves goes up, the highest part first, or to
         // a place of its own.
         unsafe {
-            let random = random.unwrap_or_else(|| *(self.auxiliary(AT_RANDOM) as *const [u8; 16]));
+            let given = *(self.auxiliary(AT_RANDOM) as *const [u8; 16]);
+            let random = if repeatable { *b"repeatable run.." } else { given };
             stack.push(&[0_u64]);
-            let name_at = stack.push_from(name.clone());
-            let arguments_at = stack.push_from(strings.clone());
-            let variables_at = arguments_at + (variables - strings.start);
+            let parts = [name.clone(), variables..strings.end, strings.start..variables];
+            let [name_at, environment, arguments] = parts.map(|part| {
+                let length = part.end - part.start;
+                if repeatable {
+                    stack.0 = sys::page_down(stack.0 - length.max(1)) + length;
+                }
+                let start = stack.push_from(part);
+                start..start + length
+            });
             let clear = |bytes: Range<u64>| {
                 (bytes.start as *mut u8).write_bytes(0, (bytes.end - bytes.start) as usize);
             };
-            clear(if may_move { old_pointer..arguments_at } else { strings.end..name.end });
+            clear(if may_move { old_pointer..arguments.start } else { strings.end..name.end });
             stack.0 &= !15;
             let (platform, random) = (stack.push(PLATFORM), stack.push(&random));
             for [key, value] in auxiliary.iter_mut() {
                 *value = match *key {
-                    AT_EXECFN => name_at,
+                    AT_EXECFN => name_at.start,
                     AT_PLATFORM => platform,
                     AT_RANDOM => random,
                     key => change(key).unwrap_or(*value),
@@ -134,13 +151,15 @@ impl Given {
             }
             let words = 3 + self.arguments + self.variables + 2 * auxiliary.len();
             let pointer = (stack.0 - WORD * words as u64) & !15;
-            let (mut word, mut string) = (pointer as *mut u64, arguments_at);
+            let mut word = pointer as *mut u64;
             let mut append = |value| {
                 word.write(value);
                 word = word.add(1);
             };
             append(self.arguments as u64);
-            for count in [self.arguments, self.variables] {
+            for (count, mut string) in
+                [(self.arguments, arguments.start), (self.variables, environment.start)]
+            {
                 for _ in 0..count {
                     append(string);
                     string += CStr::from_ptr(string as *const c_char).count_bytes() as u64 + 1;
@@ -148,7 +167,6 @@ impl Given {
                 append(0);
             }
             auxiliary.as_flattened().iter().copied().for_each(append);
-            let (arguments, environment) = (arguments_at..variables_at, variables_at..name_at);
             Laid { pointer, arguments, environment, auxiliary }
         }
     }

@@ -221,6 +221,13 @@ impl Paused {
         });
     }
 
+    /// Where a launcher keeps the calling contexts of benchmarks, has those of the threads of this
+    /// `reach` go under the one with this `key`, or with 0 under none.
+    #[inline]
+    pub fn enter_benchmark(&self, key: u64, reach: Reach) {
+        gates::benchmark(key, reach);
+    }
+
     /// A number that grows from one call to the next if the thread was in an engine in between.
     #[inline]
     pub fn visits(&self) -> u64 {

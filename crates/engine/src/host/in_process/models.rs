@@ -52,7 +52,7 @@ impl Paused {
                 shared.inspect_err(|_| context.release_models(&mut process))
             })
         })
-        .unwrap_or_else(|| gates::models(Some(&mut geometry), insist))?;
+        .unwrap_or_else(|| gates::models(Some(&mut geometry), insist, reach))?;
         Ok(Models { geometry, reach, _stays_on_its_thread: PhantomData })
     }
 }
@@ -92,6 +92,6 @@ impl Drop for Models {
                 }
             })
         })
-        .unwrap_or_else(|| _ = gates::models(None, false));
+        .unwrap_or_else(|| _ = gates::models(None, false, self.reach));
     }
 }

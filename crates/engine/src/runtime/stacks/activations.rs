@@ -114,6 +114,12 @@ impl Stack<'_> {
         self.set_top(top);
     }
 
+    /// Has every activation go on in `node`.
+    pub fn set_all(&mut self, node: u32) {
+        self.set_callers(0..self.top(), node);
+        self.set_node(node);
+    }
+
     /// Moves the top by so many activations, which are still as they were.
     pub fn shift(&mut self, activations: isize) {
         self.set_top(self.top().saturating_add_signed(activations).min(ACTIVATIONS - 1));

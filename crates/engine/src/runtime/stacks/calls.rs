@@ -41,6 +41,7 @@ impl<H: Host> Context<H> {
                 let from = (kind == SiteKind::Landing).then_some(self.cursor.site);
                 let cell = CallSite { number: number as usize, from };
                 let is_busy = stacks.annex.has_run_out(node, cell)
+                    && !self.is_outside()
                     && process.stacks.as_mut().is_some_and(|shared| shared.tree.is_busy_enough());
                 if is_busy && node >= FOLDED {
                     self.unfold_callers(process);
@@ -268,9 +269,14 @@ impl<H: Host> Context<H> {
     }
 
     /// Has `change` work on the activations, which may take the thread to another node.
-    fn change_node(&mut self, process: &mut Process<H>, change: impl FnOnce(&mut Stack)) {
+    pub(super) fn change_node(
+        &mut self,
+        process: &mut Process<H>,
+        change: impl FnOnce(&mut Stack),
+    ) {
         self.drain();
         self.with_stack(process, change);
+        self.stay_in_benchmark(process);
         self.define(process, self.node());
     }
 }

@@ -6,11 +6,13 @@
 //! Invariant: a command counts so from its first instruction to its last, or not at all.
 
 mod activations;
+mod benchmarks;
 mod calls;
 mod outlines;
 mod tree;
 
 use activations::{Activations, Stack, Suspensions};
+use benchmarks::Benchmark;
 use outlines::Outlines;
 use tree::Tree;
 
@@ -22,6 +24,7 @@ use crate::counts::table::COUNTERS;
 use crate::loss::Loss;
 use crate::os::memory::{Mapping, Owned};
 use crate::os::sys;
+use crate::recorder::{self, Way};
 
 const MARKS: usize = 4096;
 
@@ -44,6 +47,7 @@ pub struct Stacks {
 struct Own {
     /// The latest branch that missed the jump table has entered a function.
     has_entered: bool,
+    benchmark: Benchmark,
     marks: [Mark; MARKS],
     /// By their numbers.
     sites: [Site; COUNTERS],
@@ -71,17 +75,21 @@ impl Stacks {
 }
 
 impl<H: Host> Context<H> {
-    /// Has a new thread count by calling context. It `wants_all` of them, or those that the
-    /// outlines say.
-    pub fn start_stacks(&mut self, process: &mut Process<H>, wants_all: bool) -> Result<(), Loss> {
+    /// Has a new thread count by calling context, and keep those that are `wanted`.
+    pub fn start_stacks(
+        &mut self,
+        process: &mut Process<H>,
+        wanted: recorder::Stacks,
+    ) -> Result<(), Loss> {
         if process.stacks.is_none() {
             let memory = Mapping::data(size_of::<Shared>() as u64)?;
             sys::prefer_small_pages(&(memory.start()..memory.end()));
             // SAFETY: it is zeroed, and stays mapped.
             let shared = unsafe { Owned::<Shared>::new(memory.leak() as _) };
-            process.stacks.insert(shared).tree.start(wants_all);
+            process.stacks.insert(shared).tree.start(wanted != recorder::Stacks::Wanted);
         }
-        let stacks = self.stacks.take().map_or_else(Stacks::new, Ok)?;
+        let mut stacks = self.stacks.take().map_or_else(Stacks::new, Ok)?;
+        stacks.own.benchmark = Benchmark::default();
         (self.cursor.site, self.cursor.marks_end) = (0, stacks.own.marks.as_ptr() as u64);
         self.stacks = Some(stacks);
         self.with_stack(process, |stack| stack.begin(ROOT, 0));
@@ -147,8 +155,10 @@ impl<H: Host> Context<H> {
                 return Some(Definition::folded(node, parent));
             }
             let tree::Node { edge, parent, moment, .. } = *process.stacks.as_ref()?.tree.node(node);
-            let [site, target] = [edge.site, edge.target]
-                .map(|address| Spot { address, mapping: self.mapping_of(process, address) });
+            let [site, target] = [edge.site, edge.target].map(|address| match edge.way {
+                Way::Benchmark => Spot { address, mapping: 0 },
+                _ => Spot { address, mapping: self.mapping_of(process, address) },
+            });
             let (way, is_recursive) = (edge.way as u8, edge.is_recursive.into());
             Some(Definition { node, parent, site, target, moment, way, is_recursive })
         });

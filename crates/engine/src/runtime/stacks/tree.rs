@@ -110,6 +110,24 @@ impl Tree {
         path.take_while(|node| node % FOLDED != ROOT).map(|node| self.node(node))
     }
 
+    /// The child of the root that `node` is, or lies below.
+    pub fn top_of(&self, node: u32) -> u32 {
+        let path = std::iter::successors(Some(node % FOLDED), |&node| {
+            Some(self.node(node).parent % FOLDED)
+        });
+        path.take_while(|&node| node != ROOT).last().unwrap_or(node)
+    }
+
+    /// The node of the benchmark with this `key`, if there is room. A new one has nodes for the asking again.
+    pub fn benchmark(&mut self, key: u64) -> Option<u32> {
+        let edge =
+            Edge { site: key, target: key, version: 0, way: Way::Benchmark, is_recursive: false };
+        self.find(ROOT, &edge).or_else(|| {
+            self.free_nodes = [0; 2];
+            (self.nodes.room() > 0).then(|| self.push(ROOT, edge, Moment::default(), true))
+        })
+    }
+
     /// Folded code has given a sign of being busy. Returns whether it is to get nodes now.
     pub fn is_busy_enough(&mut self) -> bool {
         self.signs += 1;
@@ -185,8 +203,11 @@ impl Tree {
             self.has_overflowed = true;
             return parent;
         }
-        let (depth, is_wanted) =
-            (self.node(parent).depth.saturating_add(1), is_wanted || is_inside);
+        self.push(parent, edge, moment, is_wanted || is_inside)
+    }
+
+    fn push(&mut self, parent: u32, edge: Edge, moment: Moment, is_wanted: bool) -> u32 {
+        let depth = self.node(parent).depth.saturating_add(1);
         let child = self.nodes.len() as u32;
         self.nodes.push(Node { edge, parent, next: ROOT, moment, depth, is_wanted });
         match self.nodes.len() > self.buckets.len() {

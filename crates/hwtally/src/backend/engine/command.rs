@@ -18,6 +18,7 @@ pub(crate) struct Command {
 impl Command {
     pub fn new(launch: &Launch, models: Option<Geometry>) -> Self {
         let session = Session::new(launch.repeatable, launch.per_thread, launch.stacks);
+        let models = models.filter(|_| !launch.leaves_models_off);
         let session = session.map(|session| Arc::new(session.with_models(models)));
         Self { session, totals: Totals::ZERO, threads: None }
     }

@@ -1,5 +1,7 @@
 //! The reports of several benchmarks, each under its name.
 
+mod table;
+
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};

@@ -19,6 +19,12 @@
 //! }
 //! criterion_main!(benches);
 //! ```
+//!
+//! Under `hwtally suite -o FOLDER -- cargo bench` the same benchmarks are counted once each, with
+//! the events of the suite, and saved for `hwtally compare`.
+
+mod driver;
+mod samples;
 
 use std::cell::RefCell;
 
@@ -28,6 +34,7 @@ use hwtally_engine::thread::pause;
 
 use crate::error::{Error, ErrorKind, error};
 use crate::{Cause, Counter, Reading, Status, Target, Value};
+use samples::Samples;
 
 /// A [`Measurement`] of one event, on all threads of the benchmark's process.
 ///
@@ -36,8 +43,14 @@ use crate::{Cause, Counter, Reading, Status, Target, Value};
 /// the reason.
 #[derive(Debug)]
 pub struct Count {
-    counting: RefCell<(Counter, Reading)>,
+    counting: RefCell<Counting>,
     units: Units,
+}
+
+#[derive(Debug)]
+enum Counting {
+    ForCriterion(Box<(Counter, Reading)>),
+    ForSuite(Box<Samples>),
 }
 
 impl Count {
@@ -46,14 +59,35 @@ impl Count {
     /// # Errors
     /// As for [`Count::with_counter`] and [`Builder::build`](crate::Builder::build).
     pub fn new(event: &str) -> Result<Self, Error> {
-        Self::with_counter(Counter::builder().target(Target::ThisProcess).build([event])?)
+        let own = || Self::alone(Counter::builder().target(Target::ThisProcess).build([event])?);
+        Self::of_suite().map_or_else(own, Ok)
     }
 
     /// Uses a counter with other settings, such as a fixed source or the calling thread alone.
     ///
     /// # Errors
     /// If it has not exactly one event, or that cannot be counted here.
-    pub fn with_counter(mut counter: Counter) -> Result<Self, Error> {
+    pub fn with_counter(counter: Counter) -> Result<Self, Error> {
+        Self::of_suite().map_or_else(|| Self::alone(counter), Ok)
+    }
+
+    fn of_suite() -> Option<Self> {
+        let counting = RefCell::new(Counting::ForSuite(Box::new(Samples::of_suite()?)));
+        Some(Self {
+            counting,
+            units: Units { plain: "", per_bit: "", per_byte: "", per_element: "" },
+        })
+    }
+
+    /// `None` unless it counts for a suite.
+    fn with_samples(&self, work: impl FnOnce(&mut Samples)) -> Option<()> {
+        match &mut *self.counting.borrow_mut() {
+            Counting::ForSuite(samples) => Some(work(samples)),
+            Counting::ForCriterion(_) => None,
+        }
+    }
+
+    fn alone(mut counter: Counter) -> Result<Self, Error> {
         let ((), tally) = counter.measure(|| ())?;
         let refusal = |message: String| error(ErrorKind::InvalidEvent, message);
         let [value] = tally.iter().as_slice() else {
@@ -65,7 +99,10 @@ impl Count {
             return Err(refusal(format!("{} cannot be counted: {reason}", value.name())));
         }
         let (units, reading) = (Units::of(value), counter.reading());
-        Ok(Self { counting: RefCell::new((counter, reading)), units })
+        Ok(Self {
+            counting: RefCell::new(Counting::ForCriterion(Box::new((counter, reading)))),
+            units,
+        })
     }
 }
 
@@ -76,27 +113,43 @@ impl Measurement for Count {
     #[inline]
     fn start(&self) {
         let _paused = pause();
-        self.counting.borrow_mut().0.begin().expect("Criterion ends each sample");
+        match &mut *self.counting.borrow_mut() {
+            Counting::ForCriterion(own) => own.0.begin().expect("Criterion ends each sample"),
+            Counting::ForSuite(samples) => samples.start(),
+        }
     }
 
     #[inline]
     fn end(&self, (): ()) -> f64 {
         let _paused = pause();
-        let (counter, reading) = &mut *self.counting.borrow_mut();
-        counter.end_into(reading).expect("Criterion starts each sample");
-        reading.as_f64(0).unwrap_or_else(|| panic!("a sample is missing\n{}", reading.tally()))
+        match &mut *self.counting.borrow_mut() {
+            Counting::ForCriterion(own) => {
+                let (counter, reading) = &mut **own;
+                counter.end_into(reading).expect("Criterion starts each sample");
+                reading
+                    .as_f64(0)
+                    .unwrap_or_else(|| panic!("a sample is missing\n{}", reading.tally()))
+            }
+            Counting::ForSuite(samples) => {
+                samples.end();
+                0.0
+            }
+        }
     }
 
     fn add(&self, first: &f64, second: &f64) -> f64 {
+        self.with_samples(|samples| samples.set_adding(true));
         first + second
     }
 
     fn zero(&self) -> f64 {
+        self.with_samples(|samples| samples.set_adding(false));
         0.0
     }
 
     fn to_f64(&self, value: &f64) -> f64 {
-        *value
+        // A value that does not grow with the iterations never lets the quick mode end by itself.
+        self.with_samples(Samples::end_sample).map_or(*value, |()| 1.0)
     }
 
     fn formatter(&self) -> &dyn ValueFormatter {

@@ -1,0 +1,128 @@
+"""The pytest plugin: `pytest --hwtally=FOLDER` counts the tests that use the fixture `benchmark`."""
+
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .._native import Suite
+from .._results import Error
+from .fixture import Benchmark
+from .restart import problems, restart
+
+# pytest-benchmark's name among the plugins.
+_PEER = "benchmark"
+_HAS_FAILED = pytest.StashKey[bool]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("hwtally")
+    group.addoption(
+        "--hwtally",
+        metavar="FOLDER",
+        help="count each use of the fixture `benchmark`, and save the reports in FOLDER",
+    )
+    group.addoption(
+        "--hwtally-events",
+        metavar="EVENTS",
+        action="append",
+        default=[],
+        help="the events to count beside instructions (default: estimated-cycles)",
+    )
+    group.addoption(
+        "--hwtally-stacks",
+        action="store_true",
+        help="save call stacks too; this needs the program hwtally",
+    )
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Iterator[None]:
+    """This comes before pytest captures the streams, and before it imports any of the project."""
+    options = early_config.known_args_namespace
+    if options.hwtally and not Suite([]).has_launcher:
+        restart(early_config, options.hwtally, options.hwtally_events, options.hwtally_stacks)
+    yield
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> None:
+    """Keeps pytest-xdist from dividing the tests, as a benchmark's count depends on those before."""
+    if hasattr(config.option, "numprocesses") and (
+        config.option.hwtally or Suite([]).has_launcher
+    ):
+        config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    options, plugins = config.option, config.pluginmanager
+    suite = Suite(options.hwtally_events)
+    if not plugins.has_plugin(_PEER):
+        config.addinivalue_line("markers", "benchmark: the options of a benchmark")
+    if options.hwtally or suite.has_launcher:
+        # Its hooks insist on a fixture of its own. Its options and its marker stay.
+        if plugins.has_plugin(_PEER):
+            plugins.unregister(name=_PEER)
+            config.addinivalue_line("markers", "benchmark: the options of a benchmark")
+        plugins.register(Counting(config, suite), "hwtally-counting")
+    elif options.hwtally == "" or options.hwtally_events or options.hwtally_stacks:
+        raise pytest.UsageError("hwtally has no folder to save in; add --hwtally=FOLDER")
+    elif not plugins.has_plugin(_PEER) and not plugins.has_plugin("codspeed"):
+        plugins.register(Plain(), "hwtally-plain")
+
+
+class Plain:
+    """The fixture for a run in which nothing measures."""
+
+    @pytest.fixture
+    def benchmark(self, request: pytest.FixtureRequest) -> Benchmark:
+        """Calls a function once. With --hwtally=FOLDER, counts what it does."""
+        return Benchmark(request.node, None)
+
+
+class Counting:
+    """The fixture that counts, and the saving of its reports."""
+
+    def __init__(self, config: pytest.Config, suite: Suite) -> None:
+        self.suite = suite
+        self.table: str | None = None
+        # With a launcher there is none, as that saves the reports. A test may change directory.
+        self.folder: Path | None = None
+        if not suite.has_launcher:
+            self.folder = config.invocation_params.dir / config.option.hwtally
+            try:
+                suite.check(self.folder)
+            except Error as error:
+                raise pytest.UsageError(f"hwtally: {error}") from None
+
+    @pytest.fixture
+    def benchmark(self, request: pytest.FixtureRequest) -> Iterator[Benchmark]:
+        """Counts what a function does, once it is warm."""
+        fixture = Benchmark(request.node, self.suite)
+        yield fixture
+        if fixture.counted is not None:
+            has_failed = request.node.stash.get(_HAS_FAILED, False)
+            self.suite.add(fixture.counted, has_failed, problems(self.suite))
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
+        if (yield).get_result().failed:
+            item.stash[_HAS_FAILED] = True
+
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> None:
+        if getattr(config.option, "benchmark_only", False):
+            for item in items:
+                if "benchmark" not in getattr(item, "fixturenames", ()):
+                    item.add_marker(pytest.mark.skip(reason="it is no benchmark"))
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self.folder is not None and not session.config.option.collectonly:
+            self.table = self.suite.save(self.folder) or "No test used the fixture `benchmark`."
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self.table is not None:
+            terminalreporter.write_sep("-", f"hwtally: {self.folder}")
+            terminalreporter.write_line(self.table)
