@@ -7,6 +7,7 @@ use super::sum::{RegionSums, Sums};
 use crate::format::{Region, Report};
 use crate::profile::{Builder, MOST_STACKS};
 use crate::profile::{Function, Line};
+use crate::value::Spread;
 
 type Lines = BTreeMap<(String, u32), Sums>;
 
@@ -38,6 +39,9 @@ pub struct Merger {
     metrics: Sums,
     paths: Paths,
     regions: RegionSums,
+    /// How many processes were added, and for each path how many of them had its region.
+    processes: u64,
+    processes_with: HashMap<usize, u64>,
     functions: Vec<(Function, Sums, Lines)>,
     function_places: HashMap<(String, String), usize>,
     profile: Option<Builder>,
@@ -70,7 +74,9 @@ impl Merger {
         };
         self.events.add(&report.events, Some(&whose));
         self.metrics.add(&report.metrics, Some(&whose));
-        self.add_regions(ROOT, &report.regions, &whose);
+        let processes = report.processes.len().max(1) as u64;
+        self.processes += processes;
+        self.add_regions(ROOT, &report.regions, &whose, processes);
         report.migrate();
         if let Some(profile) = report.profile.take() {
             self.profile.get_or_insert_default().add_profile(&profile, Some(&whose));
@@ -127,11 +133,12 @@ impl Merger {
         }
     }
 
-    fn add_regions(&mut self, parent: usize, regions: &[Region], whose: &str) {
+    fn add_regions(&mut self, parent: usize, regions: &[Region], whose: &str, processes: u64) {
         for region in regions {
             let path = self.paths.number(parent, &region.name);
             self.regions.add(path, region, Some(whose));
-            self.add_regions(path, &region.children, whose);
+            *self.processes_with.entry(path).or_default() += processes;
+            self.add_regions(path, &region.children, whose, processes);
         }
     }
 
@@ -162,14 +169,30 @@ impl Merger {
             0 => format!("{whose}: {problem}"),
             _ => format!("{whose} and {others} more: {problem}"),
         };
+        let mut region = |path| {
+            let idle = self.processes.saturating_sub(*self.processes_with.get(&path)?);
+            Some(with_idle_processes(self.regions.take(path)?, idle))
+        };
         Report {
             events: self.events.finish(),
             metrics: self.metrics.finish(),
-            regions: self.paths.trees(ROOT, &mut |path| self.regions.take(path)),
+            regions: self.paths.trees(ROOT, &mut region),
             functions: self.functions.into_iter().map(function).collect(),
             problems: self.problems.into_iter().map(problem).collect(),
             profile: self.profile.map(|sum| sum.finish().folded(MOST_STACKS)),
             ..self.merged.unwrap_or_default()
         }
     }
+}
+
+/// A process that never ran a region has counted 0 in it, which belongs in the spread. It has no
+/// ratio, though.
+fn with_idle_processes(mut region: Region, idle: u64) -> Region {
+    let zeros = Spread { count: idle, ..Spread::of(0.0) };
+    for record in region.events.iter_mut().chain(&mut region.exclusive) {
+        if idle > 0 && !record.is_metric {
+            record.per_process = record.per_process.map(|spread| spread.and(zeros));
+        }
+    }
+    region
 }
