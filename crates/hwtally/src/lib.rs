@@ -50,7 +50,7 @@ pub mod workload;
 pub use counter::{Builder, Counter, Reading, ThreadTally};
 pub use error::{Error, ErrorKind};
 #[cfg(feature = "heat-map")]
-pub use heatmap::{HeatMap, Layer, OpenTile, Picture, Tile};
+pub use heatmap::{HeatMap, Layer, OpenTile, Picture, PictureParts, Tile};
 pub use hwtally_report::{Cause, Caveat, Reason, Scope, Source, Status, Tally, Value};
 pub use machine::Machine;
 #[cfg(feature = "report")]

@@ -23,7 +23,7 @@ use crate::settings::Settings;
 use crate::{Counter, Target};
 use cells::Cells;
 pub use layer::Layer;
-pub use picture::Picture;
+pub use picture::{Picture, PictureParts};
 pub use tile::Tile;
 use tile_meter::TileMeter;
 

@@ -1,5 +1,6 @@
 //! A layer as a picture: the choices that users have. `scene` lays it out; `png` and `svg` draw.
 
+mod parts;
 mod png;
 mod scale;
 mod scene;
@@ -12,6 +13,7 @@ use hwtally_report::SavedMap;
 
 use super::{extension, invalid, unknown_format, write};
 use crate::error::Error;
+pub use parts::PictureParts;
 use scene::Scene;
 
 /// One layer of a [`HeatMap`](crate::HeatMap) in colour, with a legend.
@@ -105,7 +107,20 @@ impl Picture<'_> {
         svg::draw(&self.scene()?)
     }
 
+    /// The cells and the legend apart, for a layout of your own.
+    ///
+    /// # Errors
+    /// As for [`to_png`](Self::to_png).
+    pub fn to_parts(&self) -> Result<PictureParts, Error> {
+        PictureParts::new(&self.map, self.checked_layer()?, self.style)
+    }
+
     fn scene(&self) -> Result<Scene, Error> {
+        Ok(Scene::new(&self.map, self.checked_layer()?, self.style))
+    }
+
+    /// The index of the layer, if it can be drawn as asked.
+    fn checked_layer(&self) -> Result<usize, Error> {
         if let Some(fault) = self.map.fault() {
             return Err(invalid(fault, "give it a layer with a value for each cell"));
         }
@@ -132,7 +147,7 @@ impl Picture<'_> {
                 format!("an image of {} bytes does not fit {width} x {height} cells", image.len());
             return Err(invalid(message, "give 1, 3 or 4 bytes for each cell"));
         }
-        Ok(Scene::new(&self.map, layer, self.style))
+        Ok(layer)
     }
 }
 

@@ -57,16 +57,10 @@ impl Scene {
         let pixels = colour_cells(map, layer, scale.as_ref(), zoom, style.background);
         scene.images.push(Image { corner: (MARGIN, scene.height), width: map.width, pixels, zoom });
         scene.height += map.height * zoom + MARGIN;
-        let mut notes = pedigree(&layer.total);
         if let Some(scale) = &scale {
             scene.bar(scale, inner, layer.total.is_time());
-            notes += if scale.is_log() { "; logarithmic" } else { "; linear" };
-            if scale.is_clipped.0 && style.percentiles.0 > 0.0 || scale.is_clipped.1 {
-                notes +=
-                    &format!(", percentiles {} to {}", style.percentiles.0, style.percentiles.1);
-            }
         }
-        scene.paragraph(&notes, 0);
+        scene.paragraph(&notes(layer, scale.as_ref(), style), 0);
         if layer.values.iter().any(|value| value.is_nan()) {
             scene.image(MARGIN, BAR, BAR, |x, y| missing(x / 4 + y / 4));
             scene.paragraph(&format!("missing: {}", why_missing(layer)), BAR + GLYPH.0);
@@ -118,13 +112,24 @@ impl Scene {
     }
 }
 
-fn title(map: &SavedMap, SavedLayer { total, .. }: &SavedLayer) -> String {
+pub(super) fn title(map: &SavedMap, SavedLayer { total, .. }: &SavedLayer) -> String {
     let unit = total.unit.as_ref().filter(|_| !total.is_time()).map(|unit| format!(" ({unit})"));
     let per = if map.tiled { "per cell, from its share of a tile" } else { "per cell" };
     format!("{}{} {per}", total.name, unit.unwrap_or_default())
 }
 
-fn why_missing(SavedLayer { total, loss, .. }: &SavedLayer) -> String {
+pub(super) fn notes(layer: &SavedLayer, scale: Option<&Scale>, style: Style) -> String {
+    let mut notes = pedigree(&layer.total);
+    if let Some(scale) = scale {
+        notes += if scale.is_log() { "; logarithmic" } else { "; linear" };
+        if scale.is_clipped.0 && style.percentiles.0 > 0.0 || scale.is_clipped.1 {
+            notes += &format!(", percentiles {} to {}", style.percentiles.0, style.percentiles.1);
+        }
+    }
+    notes
+}
+
+pub(super) fn why_missing(SavedLayer { total, loss, .. }: &SavedLayer) -> String {
     match (&total.reason, loss) {
         (Some(reason), _) => reason.to_string(),
         (_, Some(loss)) => format!("not measured, or {loss}"),
@@ -134,7 +139,7 @@ fn why_missing(SavedLayer { total, loss, .. }: &SavedLayer) -> String {
 }
 
 /// Inferno rises evenly in lightness, reads in grey and with any colour vision, and has no grey.
-fn colour(place: f64) -> Rgb {
+pub(super) fn colour(place: f64) -> Rgb {
     colorous::INFERNO.eval_continuous(place).as_array()
 }
 
@@ -142,7 +147,7 @@ fn missing(square: usize) -> Rgb {
     [if square.is_multiple_of(2) { 0xc8 } else { 0x98 }; 3]
 }
 
-fn colour_cells(
+pub(super) fn colour_cells(
     map: &SavedMap,
     layer: &SavedLayer,
     scale: Option<&Scale>,
