@@ -1,6 +1,7 @@
 # shellcheck shell=bash
-# The ray tracer's map, real MPI ranks merged, and the report's page in a browser.
-need chromium openmpi-bin jq
+# The ray tracer's map, real MPI ranks merged, and the page: its script's types and style, and its views in browsers.
+need chromium firefox-esr openmpi-bin jq
+command -v npm >/dev/null || need npm
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cargo run --release --example raytrace -- "$work"
@@ -25,25 +26,18 @@ holds "$work/merged.json" '[.processes[].rank] == [0, 1, 2, 3] and [.regions[].c
         and ([.value, .per_process.min, .per_process.max | . / 100 | floor] == [100, 10, 40]))'
 
 # shellcheck disable=SC2016 # the inner shell expands these
-$hwtally stat -e page-faults -I 5 --format json -o "$work/run.json" -- \
+$hwtally stat -e page-faults -I 5 --format json -o "$work/nested.json" -- \
     sh -c '"$0" --be-program nested && "$0" --be-program names' "$programs"
-$hwtally report "$work/run.json" "$work/instructions.json" --html "$work/page.html"
-printf '<script>%s</script>' "$(<.ci/programs/use-the-page.js)" >>"$work/page.html"
-browser=(chromium --headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
-    --disable-component-update --disable-sync --user-data-dir="$work/profile" --window-size='1200,900')
-((EUID != 0)) || browser+=(--no-sandbox)
-for scheme in '0 rgb(20, 24, 29)' '1 rgb(255, 255, 255)'; do
-    timeout 120 "${browser[@]}" --blink-settings=preferredColorScheme="${scheme%% *}" --dump-dom \
-        "file://$work/page.html" 2>"$work/browser.log" >"$work/dom" || { cat "$work/browser.log" && false; }
-    title=$(grep -m1 -oP '(?<=<title>)[^<]*' "$work/dom")
-    printf %b "${title//%/\\x}" >"$work/saw.json"
-    # shellcheck disable=SC2016 # these are jq's variables
-    holds "$work/saw.json" '.paper == $paper and .scripts == 2 and .fetched == 0
-        and .first[:4] == ["outer", "zebra", "apple", "zebra"] and .descending[:4] == .first[:4]
-        and .ascending[-4:] == ["outer", "apple", "zebra", "zebra"] and .folded == .ascending[:-3]
-        and (.first | any(. == "</script><script>alert(1)</script>") and any(length == 10000))
-        and (.interval | test("^0.000 s to .*exact"))
-        and (.cell | gsub(","; "")) == "(240 160): \($map[0].layers[0].values[160 * 480 + 240])"
-        and (.legend | test("branches per cell") and test("logarithmic"))' \
-        --arg paper "${scheme#* }" --slurpfile map "$work/instructions.json"
-done
+
+page=$PWD/.ci/page
+npm ci --prefix "$page" --ignore-scripts --no-audit --no-fund --loglevel error
+PATH=$page/node_modules/.bin:$PATH
+scripts=(crates/cli/src/report/html/script/*.js .ci/page/*.js)
+tsc -p "$page"
+eslint -c "$page/eslint.config.js" "${scripts[@]}"
+prettier --config "$page/package.json" --check "${scripts[@]}"
+
+# The engine makes the profiles.
+[[ $(uname -m) == x86_64 ]] || { echo "skipped the browsers: the engine needs x86-64" && exit 0; }
+cc -g -O2 -o "$work/busy" "$page/busy.c"
+HWTALLY=$PWD/$hwtally env -C "$work" node --test-reporter spec "$page/page.test.js"

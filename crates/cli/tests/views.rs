@@ -177,7 +177,7 @@ fn files_have_whole_names() {
 
     folder.text("report base.json --html page.html");
     let page = fs::read_to_string(folder.0.path().join("page.html")).unwrap();
-    assert!(page.contains(&hwtally_report::text::markup(COMPILE)));
+    assert!(page.contains(&maud::html! { (COMPILE) }.0));
 }
 
 #[test]

@@ -6,6 +6,15 @@ use std::fmt;
 use crate::text::{Align, Columns, grouped, printable};
 use crate::value::{Number, Record, Scope, Source, Status, Tally, Value};
 
+/// The parts of `estimated-cycles`: the event of each, and what people call it.
+pub const KINDS_OF_COST: [(&str, &str); 5] = [
+    ("estimated-execution-cycles", "execution"),
+    ("estimated-chain-cycles", "dependency chains"),
+    ("estimated-speculation-cycles", "bad speculation"),
+    ("estimated-fetch-cycles", "instruction fetch"),
+    ("estimated-memory-cycles", "data memory"),
+];
+
 /// One row for each value, then one line for each reason why some are missing.
 ///
 /// ```

@@ -47,7 +47,7 @@ pub struct Run<'a> {
     command: &'a [String],
     pub runs: u32,
     #[serde(skip)]
-    report: &'a Report,
+    pub report: &'a Report,
 }
 
 impl<'a> Run<'a> {

@@ -3,6 +3,7 @@
 mod change;
 mod comparison;
 mod functions;
+mod html;
 mod limit;
 mod markdown;
 pub mod noise;
@@ -61,6 +62,9 @@ pub struct Args {
     /// The form of the output
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    /// Also write one self-contained web page to FILE, with differential flame graphs
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
@@ -103,6 +107,7 @@ fn of_reports(args: &Args, mut reports: [Report; 2], rules: Rules) -> Outcome {
         Format::Csv => render::csv(&comparison),
         Format::Markdown => markdown::page(&comparison),
     })?;
+    save_page(args, || html::of_reports(&comparison))?;
     Ok(conclude(
         args,
         comparison.verdict,
@@ -121,12 +126,18 @@ fn of_suites(args: &Args, mut suites: [Suite; 2], rules: Rules) -> Outcome {
         Format::Csv => render::csv(&comparison),
         Format::Markdown => render::markdown(&comparison),
     })?;
+    save_page(args, || html::of_suites(&comparison))?;
     Ok(conclude(
         args,
         comparison.verdict,
         render::notes(&comparison),
         render::conclusion(&comparison),
     ))
+}
+
+fn save_page(args: &Args, html: impl FnOnce() -> String) -> Result<(), Failure> {
+    let inputs = [args.base.clone(), args.new.clone()];
+    args.html.as_ref().map_or(Ok(()), |page| crate::report::save_page(page, &inputs, &html()))
 }
 
 /// Gives the exit status. The log of a job must say why it failed, wherever the answer was sent.

@@ -1,18 +1,10 @@
 //! The kinds of cost that an estimate of cycles is the sum of, and which of them a change is due to.
 
+use hwtally_report::table::KINDS_OF_COST as KINDS;
 use hwtally_report::{Number, Record};
 use serde::Serialize;
 
 use super::change::{Difference, percent};
-
-/// Each part's event, and what people call it.
-const KINDS: [(&str, &str); 5] = [
-    ("estimated-execution-cycles", "execution"),
-    ("estimated-chain-cycles", "dependency chains"),
-    ("estimated-speculation-cycles", "bad speculation"),
-    ("estimated-fetch-cycles", "instruction fetch"),
-    ("estimated-memory-cycles", "data memory"),
-];
 
 /// The change of an estimate by kind of cost. It is empty for any other value.
 #[derive(Clone, Default, Serialize)]

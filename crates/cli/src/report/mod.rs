@@ -1,7 +1,7 @@
 //! `hwtally report`: shows saved results, and merges those of many processes.
 
 pub mod export;
-mod html;
+pub mod html;
 mod text;
 
 use std::borrow::Cow;
@@ -9,14 +9,12 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hwtally_report::{Interval, Merger, Process, Report, Saved, SavedMap, whole_file};
+use hwtally_report::{Merger, Process, Report, Saved, SavedMap, whole_file};
 
 use crate::failure::{Failure, Outcome};
 use crate::output;
 use crate::show::{View, choose_events, csv};
-
-/// A page of a thousand ranks' timelines would serve nobody.
-const MOST_TIMELINES: usize = 16;
+use html::{SourceText, Timeline};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,6 +24,9 @@ pub struct Args {
     /// Write one self-contained web page to OUT
     #[arg(long, value_name = "OUT", conflicts_with = "format")]
     html: Option<PathBuf>,
+    /// Leave the text of your source files out of the page
+    #[arg(long, requires = "html")]
+    no_source: bool,
     #[command(flatten)]
     view: View,
     /// The form of the output
@@ -58,7 +59,7 @@ struct Results {
     report: Option<Report>,
     /// How many reports went into `report`.
     reports: usize,
-    timelines: Vec<(String, Vec<Interval>)>,
+    timelines: Vec<Timeline>,
     maps: Vec<(String, SavedMap)>,
 }
 
@@ -79,7 +80,9 @@ pub fn run(args: &Args) -> Outcome {
         choose_events(results.report.get_or_insert_default(), &args.event)?;
     }
     if let Some(page) = &args.html {
-        return save_page(page, &files, &results);
+        let saved_at = files.iter().filter_map(|file| file.metadata().ok()?.modified().ok()).min();
+        let source = SourceText { is_wanted: !args.no_source, saved_at };
+        return save_page(page, &files, &html::page(results, source)?).map(|()| 0);
     }
     if let Some(report) =
         results.report.as_mut().filter(|_| args.format != Form::Json && !args.view.per_thread)
@@ -104,19 +107,24 @@ pub fn run(args: &Args) -> Outcome {
     output::print(&text).map(|()| 0)
 }
 
-/// The web page of one report.
-pub fn page(report: Report) -> Result<String, hwtally::Error> {
-    html::page(&Results { report: Some(report), reports: 1, ..Results::default() })
+/// The web page of one report, which has just been measured.
+pub fn page(report: Report, with_source: bool) -> Result<String, hwtally::Error> {
+    let results = Results { report: Some(report), reports: 1, ..Results::default() };
+    html::page(results, SourceText { is_wanted: with_source, saved_at: None })
 }
 
-fn save_page(page: &Path, inputs: &[PathBuf], results: &Results) -> Outcome {
+/// Writes the file of `--html`, unless it is one of the `inputs` or a result in one of them.
+pub fn save_page(page: &Path, inputs: &[PathBuf], html: &str) -> Result<(), Failure> {
     let found = fs::canonicalize(page).ok();
-    if found.is_some() && inputs.iter().any(|input| fs::canonicalize(input).ok() == found) {
+    let is_json = page.extension().is_some_and(|extension| extension == "json");
+    let folder = found.as_deref().and_then(Path::parent).filter(|_| is_json);
+    let mut inputs = inputs.iter().flat_map(fs::canonicalize);
+    if inputs.any(|input| [found.as_deref(), folder].contains(&Some(&input))) {
         let message = format!("cannot write to `{}`: it is one of the results", page.display());
         return Err(Failure::usage(message, "give --html another name"));
     }
-    let written = whole_file::write(page, html::page(results)?.as_bytes());
-    written.map(|()| 0).map_err(|why| Failure::unwritable("--html", page, &why))
+    let written = whole_file::write(page, html.as_bytes());
+    written.map_err(|why| Failure::unwritable("--html", page, &why))
 }
 
 /// The files, with each folder's in its place.
@@ -157,8 +165,8 @@ impl Results {
                 continue;
             }
             let report = saved.report()?;
-            if !report.intervals.is_empty() && results.timelines.len() < MOST_TIMELINES {
-                results.timelines.push((name.clone(), report.intervals.clone()));
+            if !report.intervals.is_empty() {
+                results.timelines.push(Timeline::new(&name, &report.intervals));
             }
             results.reports += 1;
             merger.add(report, &name);

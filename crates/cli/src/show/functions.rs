@@ -32,11 +32,6 @@ fn weight(record: &Record) -> Option<f64> {
     counted.value.map(|value| value.as_f64())
 }
 
-/// The greater this is, the earlier a function stands.
-pub fn rank(function: &Function) -> u64 {
-    function.events.iter().find_map(weight).unwrap_or_default() as u64
-}
-
 /// The rows of one function: its lines, and what they leave of it.
 fn lines_and_rest(mut rows: Vec<Row>) -> Vec<Row> {
     if rows[0].place.is_none() {

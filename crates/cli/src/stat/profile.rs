@@ -73,6 +73,9 @@ pub struct Paths {
     /// Write one self-contained web page to FILE
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     html: Option<PathBuf>,
+    /// Leave the text of your source files out of the page
+    #[arg(long, requires = "html", help_heading = "Output")]
+    no_source: bool,
 }
 
 pub fn run(args: Args) -> Outcome {
@@ -131,10 +134,11 @@ pub fn check_events(reading: &Reading) -> Result<(), Failure> {
 pub struct Files {
     saved: Option<OutputFile>,
     page: Option<OutputFile>,
+    with_source: bool,
 }
 
 impl Files {
-    pub fn open(Paths { output, html }: &Paths) -> Result<Self, Failure> {
+    pub fn open(Paths { output, html, no_source }: &Paths) -> Result<Self, Failure> {
         let open = |flag, path: &Option<PathBuf>| {
             path.as_ref().map(|path| OutputFile::open(flag, path, Mode::Replace)).transpose()
         };
@@ -142,7 +146,11 @@ impl Files {
             let message = format!("-o and --html both name `{}`", path.display());
             return Err(Failure::usage(message, "give each a file of its own"));
         }
-        Ok(Self { saved: open("-o", output)?, page: open("--html", html)? })
+        Ok(Self {
+            saved: open("-o", output)?,
+            page: open("--html", html)?,
+            with_source: !no_source,
+        })
     }
 
     /// Writes each of them, even if another fails.
@@ -152,6 +160,9 @@ impl Files {
             file.write(&text).map_err(|error| Failure::own(cannot_write(&file.path, &error), help))
         };
         let saved = self.saved.map_or(Ok(()), |file| write(file, report.to_json()));
-        saved.and(self.page.map_or(Ok(()), |file| write(file, crate::report::page(report)?)))
+        saved.and(
+            self.page
+                .map_or(Ok(()), |file| write(file, crate::report::page(report, self.with_source)?)),
+        )
     }
 }

@@ -10,6 +10,7 @@ mod formats;
 mod harness;
 mod input;
 mod metrics;
+mod page;
 mod phases;
 mod privileged;
 mod profile;
@@ -47,6 +48,7 @@ fn main() -> std::process::ExitCode {
     harness::run([
         regions::tests(),
         report::tests(),
+        page::tests(),
         export::tests(),
         command::tests(),
         signals::tests(),

@@ -11,6 +11,7 @@ use crate::support::{hwtally, stderr};
 crate::tests! {
     results_saved_in_format_1_open_whole,
     ranks_are_summed_with_their_imbalance,
+    ranks_that_skip_a_region_count_as_idle_in_it,
     merging_in_two_steps_gives_the_same,
     a_sum_is_as_weak_as_its_parts,
     a_merged_ratio_is_of_the_summed_inputs,
@@ -96,6 +97,18 @@ fn ranks_are_summed_with_their_imbalance() {
         let shown = text(flags, &four_ranks().map(|rank| rank.to_string()));
         for words in ["4 processes on 2 hosts", "150.0%", "rank 2 on node1"] {
             assert!(shown.contains(words), "{shown}");
+        }
+    }
+}
+
+fn ranks_that_skip_a_region_count_as_idle_in_it() {
+    let ranks = [(0, "two"), (1, "one"), (2, "two"), (3, "other")]
+        .map(|(number, region)| rank(number, region, &[exact("work", 60)]));
+    let in_two_steps = merged(&[merged(&ranks[..2]), merged(&ranks[2..])]);
+    for files in [ranks.map(|rank| rank.to_string()).to_vec(), vec![in_two_steps.to_string()]] {
+        let table = text("", &files).split_whitespace().collect::<Vec<_>>().join(" ");
+        for row in ["two 4 120 120 0 30 60 100.0% rank 0", "one 2 60 60 0 15 60 300.0% rank 1"] {
+            assert!(table.contains(row), "{table}");
         }
     }
 }
@@ -188,7 +201,7 @@ fn a_ratio_ranks_functions_by_its_first_input() {
         let inputs = [exact("a", a), exact("b", b)];
         with(
             exact("ratio", 0),
-            json!({"value": a as f64 / b as f64, "metric": true, "inputs": inputs}),
+            json!({"value": a as f64 / b as f64, "metric": true, "formula": "a / b", "inputs": inputs}),
         )
     };
     let file = [with_functions(&[("a_trifle", ratio(1, 1)), ("a_hot_loop", ratio(500, 1000))])];

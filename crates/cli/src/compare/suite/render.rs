@@ -79,12 +79,12 @@ fn rows(benchmark: &Benchmark) -> Vec<[String; 10]> {
     benchmark.changes().into_iter().map(row).collect()
 }
 
-fn table_of<'a>(benchmarks: impl IntoIterator<Item = &'a Benchmark<'a>>) -> Table {
+pub fn table_of<'a>(benchmarks: impl IntoIterator<Item = &'a Benchmark<'a>>) -> Table {
     Table::new(None, COLUMNS, benchmarks.into_iter().flat_map(rows).collect())
 }
 
 /// How each value was obtained.
-fn pedigrees(suite: &SuiteComparison) -> Vec<String> {
+pub fn pedigrees(suite: &SuiteComparison) -> Vec<String> {
     let changes = suite.benchmarks.iter().flat_map(Benchmark::changes);
     let known =
         changes.map(|change| (change.name, table::pedigrees(change))).filter(|it| !it.1.is_empty());

@@ -1,73 +1,84 @@
 //! The tree of regions: a table for each value, of which the page shows one at a time.
 
+use hwtally_report::Region;
 use hwtally_report::table::pedigree;
 use hwtally_report::text::grouped;
 use hwtally_report::tree::{
-    ACROSS_CALLS, ACROSS_PROCESSES, Row, Series, Values, across_calls, across_processes, flatten,
-    imbalance, rows_where, series,
+    ACROSS_CALLS, Row, Series, Values, across_calls, flatten, rows_where, series,
 };
-use hwtally_report::{Record, Region};
+use maud::{Markup, html};
 
-use super::element::{Html, cell, number_cell, table, tag, tag_with};
-use super::value_cell;
+use super::cells::Heading::{Numbers, Words};
+use super::cells::{
+    among_processes, blank, label, number, process_headings, table, value, why_missing,
+};
+use super::document::Document;
 
-pub fn tables(trees: &[Region]) -> Html {
+const ABSENT: &str = "not counted in this region";
+
+pub fn tables(page: &mut Document, trees: &[Region]) -> Markup {
     let rows = flatten(trees);
     let mut all = series(&rows);
     all.sort_by_key(|series| series.typical.value.is_none());
-    let pane = |series: &Series| {
-        let Record { name, reason, .. } = series.typical;
-        let how = reason.as_ref().map_or_else(|| pedigree(series.typical), ToString::to_string);
-        let caption = tag("p class=note", &*format!("{name}: {how}"));
-        tag_with("div", &[("data-name", name)], caption + tree(series))
-    };
-    if all.is_empty() {
-        return Html::default();
+    all.iter().for_each(|series| page.offer(&label(series.typical)));
+    let bare = rows_where(&rows, |region| region.events.is_empty() && region.children.is_empty());
+    let calls = |&row: &Row| html! { tr data-depth=(row.0) style=(style(row, 0.0)) { (name(row)) (calls(row)) } };
+    html! {
+        @if !all.is_empty() {
+            div.panes { @for series in &all {
+                div data-event=(label(series.typical)) {
+                    p.note { (label(series.typical)) ": " (pedigree(series.typical)) }
+                    (tree(series))
+                    (why_missing(series.values().flat_map(|(all, own)| [Some(all), own]).flatten()))
+                }
+            } }
+        }
+        @if !bare.is_empty() { p.note { "Nothing but calls was counted in these." } }
+        (table("sortable tree", [Words("region"), Numbers("calls")], bare.iter().map(calls)))
     }
-    let mut panes: Html = all.iter().map(pane).collect();
-    let without_values =
-        rows_where(&rows, |region| region.events.is_empty() && region.children.is_empty());
-    if !without_values.is_empty() {
-        let rows = without_values.into_iter().map(|row| (row, None)).collect();
-        panes += tag_with("div", &[("data-name", &"calls")], tree(&Series { rows, ..all[0] }));
-    }
-    tag("div class=panes", panes)
 }
 
-fn tree(series: &Series) -> Html {
-    let values = || series.values().filter_map(|(record, _)| record.value);
-    let greatest = values().map(|value| value.as_f64()).fold(f64::MIN_POSITIVE, f64::max);
-    let is_merged = series.is_merged();
-    let row = |&((depth, region), values): &(Row, Option<Values>)| {
+fn name((_, region): Row) -> Markup {
+    html! { th scope="row" { span.name { (region.name) } } }
+}
+
+fn calls((_, region): Row) -> Markup {
+    number(&grouped(region.calls), region.calls as f64)
+}
+
+fn style((depth, _): Row, share: f64) -> String {
+    format!("--depth:{depth};--share:{:.1}%", 100.0 * share.max(0.0))
+}
+
+fn tree(series: &Series) -> Markup {
+    let values = series.values().filter_map(|(record, _)| record.value);
+    let greatest = values.map(|value| value.as_f64()).fold(f64::MIN_POSITIVE, f64::max);
+    let (is_merged, usual) = (series.is_merged(), pedigree(series.typical));
+    let has_spreads = series.values().any(|(record, _)| record.per_call.is_some());
+    let has_unusual = series.values().any(|(record, _)| pedigree(record) != usual);
+    let row = |&(row, values): &(Row, Option<Values>)| {
         let (record, own) = values.unzip();
         let share = record.and_then(|r| r.value).map_or(0.0, |value| value.as_f64() / greatest);
-        let mut cells = tag("th", &*region.name)
-            + number_cell(&grouped(region.calls), Some(region.calls as f64), "");
-        cells += value_cell(record) + value_cell(own.flatten());
-        let per_call = record.and_then(|record| record.per_call);
-        let keys = per_call.map(|s| [s.min, s.mean, s.max, s.stddev]);
-        for (index, text) in record.map(across_calls).unwrap_or_default().iter().enumerate() {
-            cells += number_cell(text, keys.map(|keys| keys[index]), "");
-        }
-        if is_merged {
-            let [numbers @ .., whose] = record.map(across_processes).unwrap_or_default();
-            let per_process = record.and_then(|record| record.per_process);
-            let [min, mean, max] =
-                per_process.map_or([None; 3], |s| [s.min, s.mean, s.max].map(Some));
-            let keys = [min, mean, max, record.and_then(imbalance)];
-            cells.extend(numbers.iter().zip(keys).map(|(text, key)| number_cell(text, key, "")));
-            cells += cell(&whose);
-        }
-        let unusual = record.map(pedigree).filter(|how| *how != pedigree(series.typical));
-        cells += tag("td class=words", &*unusual.unwrap_or_default());
-        let style = format!("--depth:{depth};--share:{:.1}%", 100.0 * share.max(0.0));
-        tag_with("tr", &[("data-depth", &depth), ("style", &style)], cells)
+        html! { tr data-depth=(row.0) style=(style(row, share)) {
+            (name(row))
+            (value(record, ABSENT))
+            @if is_merged { (among_processes(record)) }
+            (value(own.flatten(), ABSENT))
+            (calls(row))
+            @if let Some((record, it)) = record.and_then(|record| Some((record, record.per_call?))) {
+                @let keys = [it.min, it.mean, it.max, it.stddev];
+                @for (text, key) in across_calls(record).iter().zip(keys) { (number(text, key)) }
+            } @else if has_spreads {
+                @for _ in ACROSS_CALLS { (blank("no call has a value of its own")) }
+            }
+            @if has_unusual { td.words { (record.map_or(ABSENT.into(), pedigree)) } }
+        } }
     };
-    let across = ACROSS_PROCESSES.iter().filter(|_| is_merged);
-    let headings = ["region", "calls", "inclusive", "exclusive"]
-        .iter()
-        .chain(&ACROSS_CALLS)
-        .chain(across)
-        .chain(&[""]);
-    table("sortable tree", headings, series.rows.iter().map(row).collect())
+    let headings = [Words("region"), Numbers("inclusive")]
+        .into_iter()
+        .chain(process_headings().into_iter().filter(|_| is_merged))
+        .chain(["exclusive", "calls"].map(Numbers))
+        .chain(ACROSS_CALLS.map(Numbers).into_iter().filter(|_| has_spreads))
+        .chain(has_unusual.then_some(Words("obtained")));
+    table("sortable tree bars", headings, series.rows.iter().map(row))
 }

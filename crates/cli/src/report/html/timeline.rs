@@ -1,79 +1,72 @@
-//! A chart for each value of a run with `-I`.
+//! The intervals of a run with `-I`, for the script to chart. None is left out.
 
-use hwtally_report::table::pedigree;
-use hwtally_report::tree::{in_unit_of, shown};
-use hwtally_report::{Interval, Record, Status};
+use std::collections::HashMap;
 
-use super::element::{Html, tag, tag_with};
+use hwtally_report::{Interval, Matcher, Number, Status};
+use maud::html;
+use serde::Serialize;
 
-const WIDTH: f64 = 1000.0;
-const HEIGHT: f64 = 100.0;
+use super::cells::{how, label};
+use super::document::Document;
+use super::packed::pack;
 
-pub fn charts(timelines: &[(String, Vec<Interval>)]) -> Html {
-    let mut html = Html::default();
-    for (name, intervals) in timelines {
-        if timelines.len() > 1 {
-            html += tag("h3", &**name);
-        }
-        let values = intervals.first().map_or(0, |first| first.events.len());
-        let mut records = intervals.iter().flat_map(|interval| &interval.events);
-        let is_modelled = records.any(|record| record.status == Status::Modelled);
-        html += tag(
-            "div class=charts",
-            (0..values).filter_map(|index| chart(intervals, index, is_modelled)).collect::<Html>(),
-        );
-    }
-    html
+/// `Run` in `script/timeline.js`.
+#[derive(Serialize)]
+pub struct Timeline {
+    name: String,
+    /// When each interval ended, and how long it was, in nanoseconds.
+    ends: Vec<u64>,
+    lengths: Vec<u64>,
+    series: Vec<Series>,
+    /// Pedigrees, and reasons why values are missing.
+    notes: Vec<String>,
 }
 
-/// Intervals differ in length, so a count stands as high as its rate. Under the models there is no
-/// true rate, and it stands as high as itself. `None` if it never had a value.
-fn chart(intervals: &[Interval], index: usize, is_modelled: bool) -> Option<Html> {
-    let record = |interval: &Interval| interval.events.get(index).cloned();
-    let height = |interval: &Interval| {
-        let Record { value, is_metric, .. } = record(interval)?;
-        let seconds =
-            if is_metric || is_modelled { 1.0 } else { interval.elapsed.max(1) as f64 / 1e9 };
-        Some(value?.as_f64() / seconds)
-    };
-    let top = intervals.iter().filter_map(height).reduce(f64::max)?.max(0.0);
-    let bottom = intervals.iter().filter_map(height).fold(0.0, f64::min);
-    let y = |value: f64| HEIGHT * (1.0 - (value - bottom) / (top - bottom).max(f64::MIN_POSITIVE));
-    let end = intervals.last()?.time.max(1) as f64;
-    let seconds = |time: u64| format!("{:.3} s", time as f64 / 1e9);
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Series {
+    name: String,
+    unit: Option<String>,
+    /// Intervals differ in length, so a count stands as high as its rate. A metric stands as high
+    /// as itself, and so does everything under the models, where there is no true rate.
+    is_rate: bool,
+    /// For each interval that has it: the index of that, the value, and the index of its note.
+    points: Vec<(usize, Option<Number>, usize)>,
+}
 
-    let bar = |interval: &Interval| {
-        let (record, start) = (record(interval)?, interval.time.saturating_sub(interval.elapsed));
-        let (x, width) = (WIDTH * start as f64 / end, WIDTH * interval.elapsed as f64 / end);
-        let rectangle = |start, from: f64, to: f64| {
-            let [x, y, width, height] =
-                [x, from.min(to), width, (from - to).abs()].map(|n| format!("{n:.2}"));
-            tag_with(start, &[("x", &x), ("y", &y), ("width", &width), ("height", &height)], "")
-        };
-        let shapes = match height(interval) {
-            Some(value) => {
-                rectangle("rect class=column", 0.0, HEIGHT) + rectangle("rect", y(0.0), y(value))
+impl Timeline {
+    pub fn new(name: &str, intervals: &[Interval]) -> Self {
+        let mut records = intervals.iter().flat_map(|interval| &interval.events);
+        let is_modelled = records.any(|record| record.status == Status::Modelled);
+        let (mut matcher, mut series) = (Matcher::default(), Vec::new());
+        let (mut notes, mut known) = (Vec::new(), HashMap::new());
+        for (index, Interval { events, .. }) in intervals.iter().enumerate() {
+            for (record, number) in events.iter().zip(matcher.number(events)) {
+                if number == series.len() {
+                    let (name, unit) = (label(record), record.unit.clone());
+                    let is_rate = !record.is_metric && !is_modelled;
+                    series.push(Series { name, unit, is_rate, points: Vec::new() });
+                }
+                let note = *known.entry(how(record)).or_insert_with_key(|note| {
+                    notes.push(note.clone());
+                    notes.len() - 1
+                });
+                series[number].points.push((index, record.value, note));
             }
-            None => rectangle("rect class=gap", 0.0, HEIGHT),
-        };
-        let how = record.reason.as_ref().map_or_else(|| pedigree(&record), ToString::to_string);
-        let tip =
-            format!("{} to {}: {} ({how})", seconds(start), seconds(interval.time), shown(&record));
-        Some(tag_with("g", &[("data-tip", &tip)], shapes))
+        }
+        let (ends, lengths) = intervals.iter().map(|it| (it.time, it.elapsed)).unzip();
+        Self { name: name.into(), ends, lengths, series, notes }
+    }
+}
+
+pub fn add(page: &mut Document, timelines: &[Timeline]) {
+    let mut all: Vec<_> = timelines.iter().flat_map(|timeline| &timeline.series).collect();
+    all.sort_by_key(|series| series.points.iter().all(|(_, value, _)| value.is_none()));
+    all.iter().for_each(|series| page.offer(&series.name));
+    let content = html! {
+        @if !all.is_empty() {
+            div #runs data-packed=(pack(&timelines)) { noscript { "The charts need JavaScript." } }
+        }
     };
-    let first = record(&intervals[0])?;
-    let peak = format!(
-        "peak {}{}",
-        in_unit_of(&first, top),
-        if first.is_metric || is_modelled { "" } else { " a second" }
-    );
-    let bars: Html = intervals.iter().filter_map(bar).collect();
-    let svg = tag_with(
-        "svg preserveAspectRatio=none",
-        &[("viewBox", &format!("0 0 {WIDTH} {HEIGHT}"))],
-        bars,
-    );
-    let ends = |left: &str, right: &str| tag("span", left) + tag("span class=note", right);
-    let axis = tag("div class=\"ends note\"", ends("0", &seconds(end as u64)));
-    Some(tag("figure", tag("figcaption class=ends", ends(&first.name, &peak)) + svg + axis))
+    page.add("Timeline", content);
 }
