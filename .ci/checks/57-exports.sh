@@ -13,7 +13,7 @@ trap 'rm -rf "$work"' EXIT
 g++ -O1 -g -o "$work/program" .ci/programs/calls.cpp
 cd "$work" || exit
 
-"$hwtally" profile -e instructions,branch-misses -o saved.json -- ./program 2>/dev/null
+"$hwtally" profile --source emulated -e instructions,branch-misses -o saved.json -- ./program 2>/dev/null
 # shellcheck disable=SC2094 # each file is named after its format
 for format in folded callgrind pprof firefox; do
     "$hwtally" report saved.json --format $format >$format

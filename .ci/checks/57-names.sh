@@ -24,10 +24,10 @@ javac Pairs.java
 names() {
     local function=$1 object=$2 flags=$3 program=$4
     shift 4
-    "$hwtally" profile -e instructions -o bare.json -- "$program" "$@" >/dev/null 2>&1
+    "$hwtally" profile --source emulated -e instructions -o bare.json -- "$program" "$@" >/dev/null 2>&1
     jq -r '.problems[]' bare.json | grep -F "\`$flags\`"
     # shellcheck disable=SC2016,SC2086 # the inner shell expands it, and the flags are several words
-    "$hwtally" profile -e instructions -o named.json -- sh -c 'echo $$ >pid; exec "$@"' sh "$program" $flags "$@" >screen 2>&1
+    "$hwtally" profile --source emulated -e instructions -o named.json -- sh -c 'echo $$ >pid; exec "$@"' sh "$program" $flags "$@" >screen 2>&1
     rm "/tmp/perf-$(<pid).map"
     cat screen
     grep -F "$function" screen | grep -F "$object" >/dev/null

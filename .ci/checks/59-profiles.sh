@@ -17,7 +17,7 @@ rustc -O -g -o "$work/ranks" "$programs/ranks.rs"
 cd "$work" || exit
 
 # A collection could shrink the stacks of goroutines that wait.
-GOGC=off GOMAXPROCS=3 "$hwtally" profile -e flops -o saved.json -- ./goroutines 2>/dev/null
+GOGC=off GOMAXPROCS=3 "$hwtally" profile --source emulated -e flops -o saved.json -- ./goroutines 2>/dev/null
 "$hwtally" report saved.json --format folded >rows
 for known in producer=60000 send=60000 consumer=600000 spinner=300000000 diver=3000; do
     awk -v name="main.${known%=*};" -v known="${known#*=}" \
@@ -25,7 +25,7 @@ for known in producer=60000 send=60000 consumer=600000 spinner=300000000 diver=3
 done
 
 for source in splitter.cpp ranks.rs; do
-    "$hwtally" profile -- "./${source%.*}" 2>screen
+    "$hwtally" profile --source emulated -- "./${source%.*}" 2>screen
     cat screen
     line=$(grep -n 'the culprit' "$programs/$source" | cut -d: -f1)
     grep -A2 '^your own lines' screen | tail -n 1 | grep -F "$source:$line "

@@ -42,8 +42,9 @@ impl OldMap {
     /// How many of its last bytes are remembered.
     pub(crate) const END: usize = 256;
 
-    #[cfg_attr(not(all(target_os = "linux", target_arch = "x86_64")), expect(dead_code))]
-    pub(crate) fn new(length: u64, modified: [i64; 2], end: &[u8]) -> Self {
+    /// That of a map of this `length`, which has these bytes at its `end`, or is all of them.
+    pub fn new(length: u64, modified: [i64; 2], end: &[u8]) -> Self {
+        let end = &end[end.len().saturating_sub(Self::END)..];
         Self { length, modified, end_hash: Self::hash(end) }
     }
 

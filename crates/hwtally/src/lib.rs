@@ -38,6 +38,8 @@ mod layout;
 pub mod machine;
 #[cfg(feature = "report")]
 pub mod regions;
+#[cfg(target_os = "linux")]
+pub mod sampling;
 #[cfg(all(test, target_os = "linux"))]
 mod scripted;
 mod settings;

@@ -94,7 +94,9 @@ impl Tool {
                 env!("CARGO_BIN_EXE_hwtally"),
                 "stat --source emulated --format json -o report.json -e instructions,estimated-cycles --",
             ),
-            Tool::Profile => (env!("CARGO_BIN_EXE_hwtally"), "profile -o report.json --"),
+            Tool::Profile => {
+                (env!("CARGO_BIN_EXE_hwtally"), "profile --source emulated -o report.json --")
+            }
             Tool::Callgrind => (
                 "valgrind",
                 "--tool=callgrind --trace-children=yes --callgrind-out-file=callgrind.out.%p",

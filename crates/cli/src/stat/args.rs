@@ -1,5 +1,6 @@
 //! The flags of `hwtally stat`, and what they ask to be counted.
 
+use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -8,8 +9,10 @@ use clap::{ArgAction, ArgGroup, value_parser};
 use hwtally::{Builder, Counter, Machine, SourceChoice, Target};
 
 use super::functions::By;
+use super::method::{Method, Rate};
 use super::{phases, profile};
 use crate::cpu_list::{CpuList, cpu_list};
+use crate::failure::Failure;
 use crate::launch::Conditions;
 use crate::output::Format;
 use crate::show::View;
@@ -33,7 +36,7 @@ Events:
 #[command(after_help = EVENTS_HELP)]
 #[command(group = ArgGroup::new("layout").args(["format", "field_separator", "json_output"]))]
 #[command(group = ArgGroup::new("tasks").args(["pid", "tid"]).conflicts_with_all(["all_cpus", "cpu", "cgroup"]))]
-#[command(group = ArgGroup::new("attribution").args(["by", "callgrind", "only"]).multiple(true).conflicts_with_all(["tasks", "all_cpus", "cpu", "cgroup"]))]
+#[command(group = ArgGroup::new("attribution").args(["by", "callgrind", "only"]).multiple(true).conflicts_with_all(["all_cpus", "cpu", "cgroup"]))]
 #[command(mut_group("conditions", |group| group.requires("command")))]
 #[command(mut_arg("per_thread", |flag| flag.conflicts_with_all(["repeat", "cpu", "cgroup"])))]
 pub struct Args {
@@ -61,10 +64,10 @@ pub struct Args {
     pub interval_print: Option<u32>,
     #[command(flatten)]
     pub view: View,
-    /// Give the engine's counts for each function, or for each source line too
+    /// Give the counts of each function, or of each source line too: the engine's exactly, others by sampling
     #[arg(long, value_enum, value_name = "PLACE", conflicts_with_all = ["field_separator", "json_output"])]
     pub by: Option<By>,
-    /// Write the engine's counts by function, line and call to FILE, for KCachegrind or callgrind_annotate
+    /// Write the counts by function, line and call to FILE, for KCachegrind or callgrind_annotate
     #[arg(long, value_name = "FILE", conflicts_with = "repeat")]
     pub callgrind: Option<PathBuf>,
 
@@ -77,7 +80,7 @@ pub struct Args {
     #[command(flatten)]
     pub conditions: Conditions,
 
-    /// Count only inside this function, and in what it calls; this takes the engine
+    /// Count only inside this function, and in what it calls
     #[arg(
         long,
         value_name = "FUNCTION",
@@ -135,6 +138,12 @@ pub struct Args {
     /// The files of `hwtally profile`, if that is what runs.
     #[arg(skip)]
     pub profile: Option<profile::Paths>,
+    /// How often that samples.
+    #[arg(skip)]
+    pub rate: Rate,
+    /// How counts are divided among functions, once that is chosen.
+    #[arg(skip)]
+    pub method: OnceCell<Method>,
     /// What the flags are taken to mean on, for all runs.
     #[arg(skip)]
     pub machine: Machine,
@@ -198,9 +207,26 @@ impl Args {
             || !self.only.is_empty()
     }
 
+    /// Call it before anything is opened.
+    pub fn choose_method(&self) -> Result<(), Failure> {
+        if self.attributes() {
+            let method = Method::of(self)?;
+            self.method.get_or_init(|| method);
+        }
+        Ok(())
+    }
+
+    pub fn is_sampled(&self) -> bool {
+        matches!(self.method.get(), Some(Method::Samples(_)))
+    }
+
     /// Who is to count, if the flags say.
     pub fn source(&self) -> Option<SourceChoice> {
-        self.source.or(self.attributes().then_some(SourceChoice::Emulated))
+        match self.method.get() {
+            Some(Method::Engine) => Some(SourceChoice::Emulated),
+            Some(_) if self.source != Some(SourceChoice::Emulated) => Some(SourceChoice::Hardware),
+            _ => self.source,
+        }
     }
 
     /// The settings that all the counters share.
@@ -228,8 +254,10 @@ impl Args {
     pub fn events(&self) -> Result<Vec<&str>, hwtally::Error> {
         let mut lists: Vec<_> = self.event.iter().map(String::as_str).collect();
         let is_default = lists.is_empty() && self.metrics.is_empty();
-        if is_default && self.profile.is_some() {
-            return Ok(vec!["instructions"]);
+        match self.method.get().filter(|_| is_default) {
+            Some(Method::Samples(event)) => return Ok(vec![event]),
+            Some(Method::Engine) if self.profile.is_some() => return Ok(vec!["instructions"]),
+            _ => {}
         }
         if is_default && !self.only.is_empty() {
             lists.push(ENGINE_EVENTS);

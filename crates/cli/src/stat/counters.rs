@@ -12,6 +12,7 @@ use hwtally_engine::Stacks;
 use hwtally_report::{Cause, Reason, Record, Thread, reason};
 
 use super::part::Part;
+use super::switches::Switches;
 use super::{Args, phases, profile};
 use crate::failure::Failure;
 use crate::launch::open_files;
@@ -33,6 +34,7 @@ pub struct Counters {
     was_enabled: bool,
     /// The events that `--control` was told to switch alone.
     set_apart: BTreeSet<String>,
+    switches: Switches,
 }
 
 impl Counters {
@@ -68,7 +70,7 @@ impl Counters {
             let counter = open_files::leaving_spare(SPARE_DESCRIPTORS, || builder.build(events))?;
             parts.push(Part::new(counter));
         }
-        if args.profile.is_some() {
+        if args.profile.is_some() && !args.is_sampled() {
             profile::check_events(&parts[0].latest)?;
         }
         // A later pass is native, but the first has been through these checks.
@@ -86,15 +88,6 @@ impl Counters {
                 "ask for its events with --source emulated, or start the command and use -p",
             ));
         }
-        if args.attributes() && !uses_engine {
-            return Err(Failure::usage(
-                "--only, --by and --callgrind divide the counting engine's counts, and it counts none of these events",
-                match hwtally_engine::PRESENT {
-                    true => "ask for one of its events, such as instructions, and drop --source",
-                    false => "it exists only on x86-64 Linux; elsewhere, use perf record",
-                },
-            ));
-        }
         let name = |ThreadTally { id: tid, .. }| {
             let name = fs::read(format!("/proc/{tid}/comm")).unwrap_or_default();
             (tid, String::from_utf8_lossy(&name).trim_end_matches('\n').to_owned())
@@ -110,6 +103,7 @@ impl Counters {
             elapsed: Duration::ZERO,
             was_enabled: false,
             set_apart: BTreeSet::new(),
+            switches: Switches::default(),
         })
     }
 
@@ -129,7 +123,17 @@ impl Counters {
     }
 
     pub fn engine_has_counts(&self) -> bool {
-        command::was_counted(self.latest()) && !self.elapsed.is_zero() && self.set_apart.is_empty()
+        command::was_counted(self.latest()) && self.had_one_phase_for_all()
+    }
+
+    /// Whether counting was ever enabled, and for all events alike.
+    pub fn had_one_phase_for_all(&self) -> bool {
+        !self.elapsed.is_zero() && self.set_apart.is_empty()
+    }
+
+    /// When counting is enabled in this run.
+    pub fn switches(&self) -> Switches {
+        self.switches.clone()
     }
 
     /// The latest reading of the first target.
@@ -177,6 +181,7 @@ impl Counters {
             session.switch(true);
         }
         self.parts.iter_mut().for_each(Part::note_switch);
+        self.switches.note(is_enabled);
         self.enabled_since = is_enabled.then_some(now);
         Ok(())
     }
@@ -187,6 +192,9 @@ impl Counters {
             session.switch(is_enabled);
         }
         self.enabled_since = is_enabled.then(Instant::now);
+        if !is_enabled {
+            self.switches.note(false);
+        }
         Ok(self.parts.iter_mut().try_for_each(|part| part.counter.begin())?)
     }
 
@@ -255,10 +263,10 @@ fn withheld(mut record: Record, why: &Reason) -> Record {
     }
 }
 
-fn launch(args: &Args) -> Launch {
+pub fn launch(args: &Args) -> Launch {
     let mut launch = Launch::default();
     (launch.repeatable, launch.per_thread) = (args.conditions.repeatable, args.per_thread());
-    if args.wants_stacks() {
+    if args.wants_stacks() && !args.is_sampled() {
         launch.stacks = if args.only.is_empty() { Stacks::All } else { Stacks::Wanted };
     }
     #[cfg(target_os = "linux")]

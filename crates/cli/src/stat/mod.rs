@@ -4,6 +4,7 @@ mod args;
 mod control;
 mod counters;
 mod functions;
+mod method;
 mod output_file;
 mod part;
 mod perf_layout;
@@ -14,6 +15,7 @@ mod render;
 mod repeat;
 mod sink;
 pub mod suite;
+mod switches;
 
 use std::time::{Duration, Instant};
 
@@ -45,6 +47,7 @@ pub fn run(args: &Args) -> Outcome {
         let message = "--top, --focus and the filters choose among counts by function";
         return Err(Failure::usage(message, "add --by function, or use hwtally profile"));
     }
+    args.choose_method()?;
     let phases = Phases::new(args)?;
     let signals = Signals::catch()?;
     // A bad event or target must be found before the output file is touched.
@@ -149,8 +152,8 @@ impl Series<'_> {
 
         let pass = has_native_passes.then_some(counters.pass());
         let regions = Regions::expect(args, counters.session().is_some(), pass);
-        profile.iter_mut().for_each(|profile| profile.watch(&counters));
         let stdin = input.begin_run()?;
+        profile.iter_mut().try_for_each(|profile| profile.watch(args, &counters))?;
         let start = Instant::now();
         counters.begin(&args.phases)?;
         let mut running = match args.command.is_empty() {

@@ -1,4 +1,4 @@
-//! `hwtally profile`: a run of `stat` in the engine, with the counts divided among call stacks.
+//! `hwtally profile`: a run of `stat`, with the counts divided among call stacks.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -10,6 +10,7 @@ use hwtally_report::Report;
 
 use super::args::source_parser;
 use super::functions::By;
+use super::method::Rate;
 use super::output_file::{Mode, OutputFile};
 use super::phases;
 use crate::failure::{Failure, Outcome, cannot_write};
@@ -17,15 +18,22 @@ use crate::launch::Conditions;
 use crate::show::View;
 
 const EVENTS_HELP: &str = "\
-Events:
+Events that are sampled:
+  cpu-clock                                                            time on a CPU, with or without a PMU
+  cycles, instructions, cache-misses, l2_rqsts.miss, ...               the PMU's: hwtally list
+  page-faults, context-switches, syscalls:sys_enter_read, ...          the kernel's
+
+Events of the counting engine, which serves where there is no PMU, and with --source emulated:
   instructions, branches, loads, stores, calls, flops, syscalls, ...   counted exactly
   estimated-cycles, branch-misses, L1-dcache-load-misses, ...          modelled
-  l1d_mpki, branch_miss_ratio, ...                                     metrics of those";
+
+Metrics, such as ipc or l1d_mpki, are worked out from either kind.";
 
 #[derive(clap::Args)]
 #[command(after_help = EVENTS_HELP)]
+#[command(mut_group("conditions", |group| group.requires("command")))]
 pub struct Args {
-    /// The engine's events to count, with commas between [default: instructions]
+    /// Events, with commas between [default: cycles on a PMU, else the engine's instructions, else cpu-clock]
     #[arg(short, long, value_name = "EVENTS")]
     event: Vec<String>,
     /// Metrics, groups (cache, tlb, branch, flops, traffic, topdown) or 'name = formula', with commas between
@@ -34,7 +42,7 @@ pub struct Args {
     /// Take metrics of your own from a TOML file, after those of HWTALLY_DEFINITIONS
     #[arg(long, value_name = "FILE")]
     definitions: Vec<PathBuf>,
-    /// Who counts; only hwtally's engine (emulated or auto) can make a profile
+    /// Who counts: the PMU by samples (hardware), hwtally's engine exactly (emulated), or the PMU where it works (auto)
     #[arg(long, value_name = "SOURCE", value_parser = source_parser())]
     source: Option<SourceChoice>,
     /// Change the modelled caches: l1d=32K/8/64,llc=8M/16/64 (size, ways, line); also l1i, l2, itlb, dtlb, branch
@@ -42,6 +50,12 @@ pub struct Args {
     cache: Option<String>,
     #[command(flatten)]
     conditions: Conditions,
+
+    #[command(flatten)]
+    rate: Rate,
+    /// Sample running processes, until they or COMMAND end, or until Ctrl-C
+    #[arg(short, long, value_name = "PIDS", value_delimiter = ',', help_heading = "Sampling")]
+    pid: Vec<u32>,
 
     /// Count only inside this function, and in what it calls
     #[arg(long, value_name = "FUNCTION", help_heading = "Only a phase", value_parser = clap::builder::NonEmptyStringValueParser::new())]
@@ -52,12 +66,6 @@ pub struct Args {
     files: Paths,
     #[command(flatten)]
     view: View,
-
-    /// The flags of `perf record` that ask for samples, which are refused in our own words.
-    #[arg(short = 'F', long = "freq", short_alias = 'c', alias = "count", hide = true)]
-    sampling: Option<String>,
-    #[arg(short, long, hide = true)]
-    pid: Option<String>,
 
     /// The command to profile
     #[arg(trailing_var_arg = true, required_unless_present = "pid")]
@@ -79,23 +87,13 @@ pub struct Paths {
 }
 
 pub fn run(args: Args) -> Outcome {
-    if args.pid.is_some() {
-        return Err(Failure::usage(
-            "a profile is made in the counting engine, which cannot enter a running process",
-            "have hwtally profile start the program, or sample it with perf record",
-        ));
-    }
-    if args.sampling.is_some() || args.source == Some(SourceChoice::Hardware) {
-        return Err(Failure::usage(
-            "a profile is counted exactly, by the engine, and takes no samples",
-            "drop -F, -c and --source, or sample the PMU with perf record",
-        ));
-    }
     super::run(&super::Args {
         event: args.event,
         metrics: args.metrics,
         definitions: args.definitions,
-        source: Some(SourceChoice::Emulated),
+        source: args.source,
+        rate: args.rate,
+        pid: args.pid,
         cache: args.cache,
         conditions: args.conditions,
         phases: args.phases,
@@ -109,13 +107,9 @@ pub fn run(args: Args) -> Outcome {
     })
 }
 
-/// Refuses the values of `reading` that cannot be divided among functions. A group of metrics may
+/// Refuses the values of `reading` that the engine cannot divide among functions. A group of metrics may
 /// have some of those, which then have only their totals.
 pub fn check_events(reading: &Reading) -> Result<(), Failure> {
-    if !hwtally_engine::PRESENT {
-        let message = "a profile is made by the counting engine, which exists only on x86-64 Linux";
-        return Err(Failure::usage(message, "sample the command with perf record"));
-    }
     let divisible = records_of(reading, &Counts::ZERO);
     let has_metrics = divisible.iter().any(|record| record.is_metric);
     let mut others = reading.tally().into_records();
@@ -124,9 +118,9 @@ pub fn check_events(reading: &Reading) -> Result<(), Failure> {
     });
     let Some(other) = others.first() else { return Ok(()) };
     Err(Failure::usage(
-        format!("`{}` cannot be profiled, as the counting engine alone cannot give it", other.name),
-        "profile one of its events, such as instructions or cache-misses; take this one's total \
-         with hwtally stat, or sample it with perf record",
+        format!("`{}` cannot be profiled together with the counting engine's events", other.name),
+        "the engine alone cannot give it, and its work would be in any samples; sample it in a run \
+         of its own, or take its total with hwtally stat",
     ))
 }
 

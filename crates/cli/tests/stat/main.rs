@@ -17,6 +17,7 @@ mod profile;
 mod programs;
 mod regions;
 mod report;
+mod sampling;
 mod serve;
 mod signals;
 mod support;
@@ -27,6 +28,12 @@ mod unlabelled;
 mod needs {
     pub use crate::harness::*;
     pub use crate::privileged::privileged_programs;
+    pub use crate::sampling::program_to_sample;
+
+    pub fn root() -> Result<(), &'static str> {
+        // SAFETY: it has no preconditions.
+        require(unsafe { libc::geteuid() } == 0 && whole_cpus().is_ok(), "it needs root")
+    }
 
     pub fn no_pmu() -> Result<(), &'static str> {
         require(pmu().is_err(), "this machine has a PMU")
@@ -61,6 +68,7 @@ fn main() -> std::process::ExitCode {
         privileged::tests(),
         phases::tests(),
         profile::tests(),
+        sampling::tests(),
         doctor::tests(),
         serve::tests(),
     ])

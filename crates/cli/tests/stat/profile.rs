@@ -17,7 +17,7 @@ fn a_profile_is_shown_saved_and_opened_again() {
     let folder = tempfile::tempdir().unwrap();
     write_program(&folder.path().join("loop"), program_of_known_length(1000));
     let run = |words| hwtally(words).current_dir(&folder).output().unwrap();
-    let output = run("profile -o saved.json --html page.html ./loop");
+    let output = run("profile --source emulated -o saved.json --html page.html ./loop");
     assert!(output.status.success() && stderr(&output).contains("2,003"), "{output:?}");
     assert!(output.stdout.is_empty());
 
@@ -34,7 +34,7 @@ fn a_profile_is_shown_saved_and_opened_again() {
 
 fn it_exits_as_its_command_does() {
     let status = |words, last| hwtally(words).arg(last).output().unwrap().status.code();
-    assert_eq!(status("profile -M flops sh -c", "exit 7"), Some(7));
+    assert_eq!(status("profile --source emulated -M flops sh -c", "exit 7"), Some(7));
     assert_eq!(status("profile --source auto -- sh -c", "kill -TERM $$"), Some(143));
     assert_eq!(status("profile", "/no/such/program"), Some(127));
     assert_eq!(status("profile -o /dev/full", "true"), Some(125));
@@ -52,9 +52,8 @@ fn what_it_cannot_do_is_refused_before_the_run() {
     let folder = tempfile::tempdir().unwrap();
     let refusals = [
         ("-o old -e instructions,cycles", "`cycles` cannot be profiled"),
-        ("-o old -e page-faults", "`page-faults` cannot be profiled"),
+        ("-o old -e instructions,page-faults", "`page-faults` cannot be profiled"),
         ("-o old -e instructions -M ipc", "`ipc` cannot be profiled"),
-        ("-o old --source hardware", "takes no samples"),
         ("-o old -F 99", "takes no samples"),
         ("-o old -c 1000", "takes no samples"),
         ("-o old -p 1", "cannot enter a running process"),
@@ -64,7 +63,9 @@ fn what_it_cannot_do_is_refused_before_the_run() {
     ];
     fs::write(folder.path().join("old"), "kept").unwrap();
     for (flags, expected) in refusals {
-        let output = hwtally(&format!("profile {flags} echo ran")).current_dir(&folder).output();
+        let output = hwtally(&format!("profile --source emulated {flags} echo ran"))
+            .current_dir(&folder)
+            .output();
         let output = output.unwrap();
         assert_eq!((output.status.code(), &output.stdout[..]), (Some(2), &b""[..]), "{flags}");
         assert!(stderr(&output).contains(expected), "{flags}: {}", stderr(&output));

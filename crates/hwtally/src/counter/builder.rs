@@ -153,6 +153,17 @@ impl Builder {
         self.settings.chooses_engine()
     }
 
+    /// Whether the engine would count any of `events`. It opens none of them.
+    ///
+    /// # Errors
+    /// If an event is ill-formed or unknown.
+    pub fn uses_engine(&self, events: impl IntoIterator<Item: AsRef<str>>) -> Result<bool, Error> {
+        let mut settings = self.settings.clone();
+        let mut events = event::request(events, &mut settings)?;
+        crate::backend::engine::claim(&mut events, &settings)?;
+        Ok(events.iter().any(|event| matches!(event.kind, event::Kind::Emulated(_))))
+    }
+
     /// Finds the faults of a list of events, and opens none of them.
     ///
     /// # Errors

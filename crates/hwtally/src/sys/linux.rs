@@ -40,6 +40,16 @@ impl PerfEvent {
         self.0
     }
 
+    /// The number by which records name this counter, and those that inherit from it.
+    pub fn id(&self) -> io::Result<u64> {
+        let mut id = 0;
+        // SAFETY: `id` is valid for writing.
+        match unsafe { ioctls::ID(self.0, &mut id) } {
+            -1 => Err(io::Error::last_os_error()),
+            _ => Ok(id),
+        }
+    }
+
     /// Starts or stops the group that this counter leads.
     ///
     /// Members are opened enabled and follow their leader. `PERF_IOC_FLAG_GROUP` would switch

@@ -7,6 +7,8 @@ mod privilege;
 #[cfg(feature = "report")]
 pub(crate) mod process;
 pub(crate) mod register;
+#[cfg(target_os = "linux")]
+pub(crate) mod ring;
 #[cfg(test)]
 pub(crate) mod script;
 #[cfg(target_os = "linux")]

@@ -6,18 +6,18 @@
 use std::io::{self, PipeReader, PipeWriter, Write};
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, RawFd};
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::ptr;
 use std::thread::{self, JoinHandle};
-use std::{ptr, slice};
 
-use super::{PerfEvent, Subject, abi, fork, open_files_limit, page_size};
+use super::ring::{self, Ring};
+use super::{PerfEvent, Subject, abi, fork, open_files_limit};
 
 /// The bytes of all rings together, unless that leaves each too little. An exec takes about 700.
 const ALL_RINGS: usize = 2 << 20;
 /// What a ring falls back to where little memory may be locked.
 const SMALLEST_RING: usize = 16 << 10;
 /// That of a mapping, with the longest path.
-const LONGEST_RECORD: u64 = 4096 + 64;
+const LONGEST_RECORD: usize = 4096 + 64;
 /// Each takes some microseconds to open.
 const MOST_COUNTERS: u64 = 1 << 15;
 
@@ -46,7 +46,8 @@ pub(crate) enum TaskEvent {
 }
 
 pub(crate) struct TaskLog {
-    rings: Vec<Ring>,
+    /// Each with the time of the last record that was read.
+    rings: Vec<(Ring, u64)>,
     /// The counters of other threads, which write to the same rings.
     _writers: Vec<PerfEvent>,
     /// Events that were taken from the rings and not yet given out, with their times.
@@ -60,18 +61,24 @@ impl TaskLog {
         if cpus.is_empty() || counters > MOST_COUNTERS.min(open_files_limit() / 2) {
             return Err(io::Error::from_raw_os_error(libc::EMFILE));
         }
-        let rings = |size: usize| -> io::Result<Vec<Ring>> {
-            cpus.iter().map(|&cpu| Ring::open(cpu, size, threads.is_empty())).collect()
+        let mut owner = attr(threads.is_empty());
+        owner.set_enable_on_exec(threads.is_empty().into());
+        let rings = |size: usize| -> io::Result<Vec<_>> {
+            cpus.iter().map(|&cpu| Ok((Ring::open(owner, cpu, size)?, 0))).collect()
         };
         let size = (ALL_RINGS / cpus.len()).next_power_of_two().clamp(64 << 10, 256 << 10);
         let rings = rings(size).or_else(|_| rings(SMALLEST_RING))?;
         let mut writers = Vec::new();
         for &tid in threads {
-            for (ring, &cpu) in rings.iter().zip(cpus) {
+            for ((ring, _), &cpu) in rings.iter().zip(cpus) {
                 match PerfEvent::open(attr(true), Subject::Thread(tid), Some(cpu), None) {
                     // It has ended since it was listed.
                     Err(error) if error.raw_os_error() == Some(libc::ESRCH) => break,
-                    writer => writers.push(ring.connect(writer?)?),
+                    Err(error) => return Err(error),
+                    Ok(writer) => {
+                        ring.connect(&writer).and_then(|()| writer.set_enabled(true))?;
+                        writers.push(writer);
+                    }
                 }
             }
         }
@@ -82,10 +89,10 @@ impl TaskLog {
     pub fn take(&mut self) -> impl Iterator<Item = TaskEvent> {
         let mut gap = u64::MAX;
         let mut collect = |pending: &mut Vec<_>| {
-            for ring in &mut self.rings {
-                if !ring.drain(pending) {
-                    gap = gap.min(ring.latest);
-                    pending.push((ring.latest, TaskEvent::Lost));
+            for (ring, latest) in &mut self.rings {
+                if !drain(ring, latest, pending) {
+                    gap = gap.min(*latest);
+                    pending.push((*latest, TaskEvent::Lost));
                 }
             }
             pending.iter().map(|(time, _)| *time).max().unwrap_or(0)
@@ -104,7 +111,7 @@ impl TaskLog {
 
     /// What [`Drainer::start`] is to wait on.
     pub fn descriptors(&self) -> Vec<RawFd> {
-        self.rings.iter().map(|ring| ring.owner.descriptor()).collect()
+        self.rings.iter().map(|(ring, _)| ring.descriptor()).collect()
     }
 }
 
@@ -126,94 +133,14 @@ fn attr(is_inherited: bool) -> abi::perf_event_attr {
     attr
 }
 
-struct Ring {
-    owner: PerfEvent,
-    /// The page of the head and the tail, which the records follow.
-    page: *mut abi::perf_event_mmap_page,
-    size: usize,
-    /// The time of the last record that was read.
-    latest: u64,
-    mapped_in: u32,
-}
-
-// SAFETY: the mapping belongs to the process, and only the ring reads it.
-unsafe impl Send for Ring {}
-
-impl Ring {
-    fn open(cpu: u32, size: usize, follows_children: bool) -> io::Result<Self> {
-        let size = size.max(page_size());
-        let mut attr = attr(follows_children);
-        attr.set_enable_on_exec(follows_children.into());
-        attr.set_watermark(1);
-        attr.__bindgen_anon_2.wakeup_watermark = size as u32 / 8;
-        let owner = PerfEvent::open(attr, Subject::Thread(0), Some(cpu), None)?;
-        let (length, access) = (page_size() + size, libc::PROT_READ | libc::PROT_WRITE);
-        // SAFETY: the kernel picks the address, so nothing is overwritten.
-        match unsafe { libc::mmap(ptr::null_mut(), length, access, libc::MAP_SHARED, owner.0, 0) } {
-            libc::MAP_FAILED => Err(io::Error::last_os_error()),
-            page => Ok(Self {
-                owner,
-                page: page.cast(),
-                size,
-                latest: 0,
-                mapped_in: fork::generation(),
-            }),
-        }
-    }
-
-    /// Starts `writer`, with its records going here.
-    fn connect(&self, writer: PerfEvent) -> io::Result<PerfEvent> {
-        // SAFETY: the request takes no pointer.
-        if unsafe { perf_event_open_sys::ioctls::SET_OUTPUT(writer.0, self.owner.0) } == -1 {
-            return Err(io::Error::last_os_error());
-        }
-        writer.set_enabled(true).map(|()| writer)
-    }
-
-    /// Moves its records to `events`. False if it was so full that some may have found no room.
-    fn drain(&mut self, events: &mut Vec<(u64, TaskEvent)>) -> bool {
-        // SAFETY: both are aligned words of the mapping, which the kernel too uses atomically.
-        let (head, tail) = unsafe {
-            let page = self.page;
-            (
-                AtomicU64::from_ptr(&raw mut (*page).data_head),
-                AtomicU64::from_ptr(&raw mut (*page).data_tail),
-            )
-        };
-        let (start, end) = (tail.load(SeqCst), head.load(SeqCst));
-        // The kernel's positions wrap as a `usize` does.
-        let since_start = |position: u64| (position as usize).wrapping_sub(start as usize);
-        let (offset, length) = (start as usize % self.size, since_start(end));
-        let before_wrap = length.min(self.size - offset);
-        // SAFETY: the kernel leaves the bytes between the tail and the head alone.
-        let bytes = unsafe {
-            let data = self.page.cast::<u8>().add(page_size());
-            let first = slice::from_raw_parts(data.add(offset), before_wrap);
-            [first, slice::from_raw_parts(data, length - before_wrap)].concat()
-        };
-        tail.store(end, SeqCst);
-        let had_room = since_start(head.load(SeqCst)) as u64 + LONGEST_RECORD < self.size as u64;
-
-        let mut rest = &bytes[..];
-        while let Some(length) = field(rest, 6).map(u16::from_ne_bytes).filter(|&length| length > 0)
-            && let Some((record, later)) = rest.split_at_checked(length.into())
-        {
-            self.latest = record.last_chunk().map_or(self.latest, |time| u64::from_ne_bytes(*time));
-            events.extend(parse(record).map(|event| (self.latest, event)));
-            rest = later;
-        }
-        had_room
-    }
-}
-
-impl Drop for Ring {
-    fn drop(&mut self) {
-        // A forked child does not have the mapping.
-        if self.mapped_in == fork::generation() {
-            // SAFETY: the pages are ours, and are not used again.
-            unsafe { libc::munmap(self.page.cast(), page_size() + self.size) };
-        }
-    }
+/// Moves the records of `ring` to `events`, and notes the time of the `latest`. False if it was so
+/// full that some may have found no room.
+fn drain(ring: &mut Ring, latest: &mut u64, events: &mut Vec<(u64, TaskEvent)>) -> bool {
+    let room = ring.drain(|record| {
+        *latest = record.last_chunk().map_or(*latest, |time| u64::from_ne_bytes(*time));
+        events.extend(parse(record).map(|event| (*latest, event)));
+    });
+    room > LONGEST_RECORD
 }
 
 fn field<const N: usize>(record: &[u8], at: usize) -> Option<[u8; N]> {
@@ -258,13 +185,10 @@ impl Drainer {
     pub fn start(rings: Vec<RawFd>, drain: impl Fn() + Send + 'static) -> io::Result<Self> {
         let (stopped, stop) = io::pipe()?;
         let work = move || {
-            let interest = |fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
-            let mut all: Vec<_> =
-                [stopped.as_raw_fd()].into_iter().chain(rings).map(interest).collect();
+            let (all, mut news) = ([vec![stopped.as_raw_fd()], rings].concat(), vec![0]);
             // A ring hangs up if the thread that opened it has ended.
-            while all[0].revents == 0 && all.iter().all(|own| own.revents & !libc::POLLIN == 0) {
-                // SAFETY: the entries are as many as stated.
-                unsafe { libc::poll(all.as_mut_ptr(), all.len() as libc::nfds_t, -1) };
+            while news[0] == 0 && news.iter().all(|own| own & !libc::POLLIN == 0) {
+                news = ring::wait(&all, -1);
                 drain();
             }
             // It stays open, so that writing to `stop` never raises SIGPIPE.

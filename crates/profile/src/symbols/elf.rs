@@ -2,12 +2,15 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gimli::{EndianArcSlice, RunTimeEndian};
-use object::{CompressedFileRange, CompressionFormat, Object, ObjectSection, ReadCache};
+use object::{
+    CompressedFileRange, CompressionFormat, Object, ObjectSection, ObjectSegment, ReadCache,
+};
 
 /// The contents of a section.
 pub type Bytes = EndianArcSlice<RunTimeEndian>;
@@ -40,6 +43,16 @@ impl ElfFile {
 
     pub fn elf(&self) -> Elf<'_> {
         Elf::parse(&self.cache).expect("it is parsed from the same cached bytes as before")
+    }
+
+    /// The offsets of each segment in the file, and its address.
+    pub fn segments(&self) -> Vec<(Range<u64>, u64)> {
+        let elf = self.elf();
+        let segments = elf.segments().map(|segment| {
+            let (offset, size) = segment.file_range();
+            (offset..offset.saturating_add(size), segment.address())
+        });
+        segments.collect()
     }
 
     pub fn has_symbols(&self) -> bool {

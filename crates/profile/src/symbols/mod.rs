@@ -3,14 +3,14 @@
 //! The sections that are needed are read at once and nothing is mapped, as the profiled command may
 //! change the file later. They are parsed bit by bit, as addresses are looked up.
 
-mod debug_files;
+pub(crate) mod debug_files;
 mod dwarf;
-mod elf;
-mod faults;
+pub(crate) mod elf;
+pub(crate) mod faults;
 mod go;
 mod range_map;
 mod table;
-mod unwind;
+pub(crate) mod unwind;
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -19,7 +19,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use memchr::memmem::Finder;
-use object::{Object, ObjectSegment};
 
 use crate::demangle::{demangle, is_cold, is_rest};
 use dwarf::Dwarf;
@@ -135,14 +134,9 @@ impl Symbols {
         let is_stripped = unstripped.is_none() && !add_spared(&program, &mut table, &faults);
         table.finish();
 
-        let elf = program.elf();
-        let segments = elf.segments().map(|segment| {
-            let (offset, size) = segment.file_range();
-            (offset..offset.saturating_add(size), segment.address())
-        });
         let described = both().find(|file| with_lines && file.has_lines());
         Some(Self {
-            segments: segments.collect(),
+            segments: program.segments(),
             table,
             unwind_ranges: UnwindRanges::read(&program, &faults),
             is_stripped,

@@ -4,7 +4,10 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use gimli::{BaseAddresses, CallFrameInstruction, CieOrFde, EhFrame, Reader, UnwindSection};
+use gimli::{
+    BaseAddresses, CallFrameInstruction, CieOrFde, EhFrame, FrameDescriptionEntry, Reader,
+    UnwindOffset, UnwindSection,
+};
 use object::{Object, ObjectSection};
 
 use super::elf::{Bytes, ElfFile};
@@ -54,22 +57,10 @@ impl UnwindRanges {
         use CallFrameInstruction::{DefCfa, DefCfaExpression, DefCfaOffset, DefCfaRegister};
         let mut section = EhFrame::new(&self.section, self.section.endian());
         section.set_address_size(self.address_size);
-        // The few common parts, which all entries refer to.
-        let (mut entries, mut common) = (section.entries(&self.bases), BTreeMap::new());
-        while let Some(entry) = entries.next()? {
-            let entry = match entry {
-                CieOrFde::Cie(part) => {
-                    common.insert(part.offset(), part);
-                    continue;
-                }
-                CieOrFde::Fde(entry) => entry.parse(|section, bases, offset| {
-                    let known = common.get(&offset.0).cloned();
-                    known.map_or_else(|| section.cie_from_offset(bases, offset), Ok)
-                })?,
-            };
+        each_entry(&section, &self.bases, |entry| {
             let start = entry.initial_address();
             if table.find(start).0.is_some() {
-                continue;
+                return;
             }
             let is_cold = matches!(
                 entry.instructions(&section, &self.bases).next(),
@@ -81,7 +72,26 @@ impl UnwindRanges {
                 ))
             );
             ranges.push((start..entry.end_address(), UnwindRange { start, is_cold }));
-        }
-        Ok(())
+        })
     }
+}
+
+/// Visits the entry of each range of code, up to the first that is damaged.
+pub fn each_entry<R: Reader<Offset = usize>, S: UnwindSection<R>>(
+    section: &S,
+    bases: &BaseAddresses,
+    mut visit: impl FnMut(FrameDescriptionEntry<R>),
+) -> gimli::Result<()> {
+    // The few common parts, which all entries refer to.
+    let (mut entries, mut common) = (section.entries(bases), BTreeMap::new());
+    while let Some(entry) = entries.next()? {
+        match entry {
+            CieOrFde::Cie(part) => _ = common.insert(part.offset(), part),
+            CieOrFde::Fde(entry) => visit(entry.parse(|section, bases, offset| {
+                let known = common.get(&UnwindOffset::into(offset)).cloned();
+                known.map_or_else(|| section.cie_from_offset(bases, offset), Ok)
+            })?),
+        }
+    }
+    Ok(())
 }

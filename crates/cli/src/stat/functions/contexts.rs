@@ -35,11 +35,11 @@ pub struct Numbered<T> {
 }
 
 impl<T: Clone + Eq + Hash> Numbered<T> {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self { all: Vec::new(), numbers: FxHashMap::default() }
     }
 
-    fn number(&mut self, item: T) -> u32 {
+    pub fn number(&mut self, item: T) -> u32 {
         *self.numbers.entry(item).or_insert_with_key(|item| {
             self.all.push(item.clone());
             self.all.len() as u32 - 1

@@ -1,4 +1,5 @@
-//! `profile`, `--only`, `--by` and `--callgrind`: the engine's counts, divided among the places of the code.
+//! `profile`, `--only`, `--by` and `--callgrind`: the engine's counts or the kernel's samples, divided among
+//! the places of the code.
 
 mod benchmarks;
 mod callgrind;
@@ -6,12 +7,14 @@ mod contexts;
 mod only;
 mod places;
 mod recorder;
+#[cfg_attr(not(target_os = "linux"), path = "samples/elsewhere.rs")]
+pub mod samples;
 mod stacks;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use hwtally::command::Events;
-use hwtally_engine::SharedRecorder;
+use hwtally::command::{Events, records_of};
+use hwtally_engine::{Count, Counts, SharedRecorder};
 use hwtally_profile::Detail;
 use hwtally_report::profile::MOST_STACKS;
 use hwtally_report::{Report, combine};
@@ -23,6 +26,7 @@ use contexts::Contexts;
 use only::{Only, Selection};
 use places::Places;
 use recorder::Recorder;
+use samples::{Sampler, Sampling};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum By {
@@ -42,6 +46,9 @@ pub struct Attribution {
     per_thread: bool,
     /// Those of the run that is under way.
     contexts: Option<Arc<Mutex<Contexts>>>,
+    /// That of the first run, which is opened early so that its faults are found.
+    sampler: Option<Sampler>,
+    sampling: Option<Sampling>,
     /// The profile of each run, with its functions and problems. `None` if its counts were lost.
     runs: Vec<Option<Report>>,
 }
@@ -52,6 +59,7 @@ impl Attribution {
         if !args.attributes() {
             return Ok(None);
         }
+        let sampler = args.is_sampled().then(|| samples::open(args)).transpose()?;
         let callgrind = args.callgrind.as_deref().map(callgrind::Output::new).transpose()?;
         let detail = match args.by {
             _ if args.wants_stacks() => Detail::Inlined,
@@ -67,32 +75,59 @@ impl Attribution {
             wants_stacks: args.wants_stacks(),
             per_thread: args.per_thread(),
             contexts: None,
+            sampler,
+            sampling: None,
             runs: Vec::new(),
         }))
     }
 
     /// Call it before each run.
-    pub fn watch(&mut self, counters: &Counters) {
+    pub fn watch(&mut self, args: &Args, counters: &Counters) -> Result<(), Failure> {
+        if args.is_sampled() {
+            let sampler = self.sampler.take().map_or_else(|| samples::open(args), Ok)?;
+            self.sampling =
+                Some(Sampling::start(sampler, args, counters.switches(), &self.places)?);
+            return Ok(());
+        }
         let contexts =
             || Arc::new(Mutex::new(Contexts::new(&Events::of(counters.latest()), self.per_thread)));
         self.contexts = self.wants_stacks.then(contexts);
         let recorder = self.contexts.clone().map(|contexts| contexts as SharedRecorder);
         counters.session().inspect(|session| session.attribute(self.places.clone(), recorder));
+        Ok(())
     }
 
     /// Call it after each run. With `--only`, the totals of its `report` become those of the functions.
     pub fn add(&mut self, counters: &Counters, report: &mut Report) -> Result<(), Failure> {
+        let run = match self.sampling.take() {
+            Some(sampling) => sampling.finish(&self.places, counters, report)?,
+            None => self.of_engine(counters, report)?,
+        };
+        let listed = |run: Report| match (&run.profile, self.by) {
+            (Some(all), Some(by)) if self.is_listed => {
+                Report { functions: all.function_list(by == By::Line), ..run }
+            }
+            (_, None) if self.callgrind.is_none() => Report::default(),
+            _ => run,
+        };
+        self.runs.push(run.map(listed));
+        Ok(())
+    }
+
+    /// The profile of a run in the engine, and its problems. `None` if its counts were lost.
+    fn of_engine(
+        &mut self,
+        counters: &Counters,
+        report: &mut Report,
+    ) -> Result<Option<Report>, Failure> {
         let session = counters.session().filter(|_| counters.engine_has_counts());
         let (counts, reading) = (session.map(|session| session.places()), counters.latest());
         let places = self.places.lock().unwrap_or_else(PoisonError::into_inner);
         let is_confined = places.only().is_given();
         if is_confined {
-            only::drop_others(report, reading);
+            only::drop_others(report, &records_of(reading, &Counts::ZERO));
         }
-        let Some(counts) = counts else {
-            self.runs.push(None);
-            return Ok(());
-        };
+        let Some(counts) = counts else { return Ok(None) };
         let recorder = Recorder::new(&places, reading);
         let profile = match self.contexts.take() {
             Some(contexts) => {
@@ -106,14 +141,9 @@ impl Attribution {
             }
             None => Some(recorder.without_call_stacks(&counts)),
         };
-        let listed = profile.as_ref().zip(self.by).filter(|_| self.is_listed);
-        self.runs.push(Some(Report {
-            functions: listed.map_or_else(Vec::new, |(all, by)| all.function_list(by == By::Line)),
-            problems: profile.as_ref().map_or_else(Vec::new, |_| places.problems(&counts)),
-            profile,
-            ..Report::default()
-        }));
-        Ok(())
+        let instructions = counts.iter().map(|counts| counts[Count::Instructions]);
+        let problems = profile.as_ref().map(|_| places.problems(instructions, "instructions"));
+        Ok(Some(Report { problems: problems.unwrap_or_default(), profile, ..Report::default() }))
     }
 
     /// Completes the report, which is the mean of the first runs, and writes the Callgrind file.

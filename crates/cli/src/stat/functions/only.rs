@@ -11,7 +11,7 @@ use hwtally_report::profile::names::{NoMatch, is_named, word_of};
 use hwtally_report::{Cause, Caveat, Record, Report, reason};
 
 use super::contexts::{Contexts, Row};
-use super::places::Places;
+use super::places::{Frame, Places};
 use crate::failure::Failure;
 
 /// The functions that the user has named. With none, everything is counted.
@@ -29,6 +29,23 @@ impl Only {
 
     pub fn is_given(&self) -> bool {
         !self.typed.is_empty()
+    }
+
+    /// For each place, whether a wanted function is among its frames. Fails if a name matches no
+    /// function, whether that was sampled or not.
+    pub fn among(&self, places: &Places) -> Result<Vec<bool>, Failure> {
+        let frames = (0..places.all().len()).map(|place| places.frames(place));
+        let frames: Vec<_> = frames.collect();
+        let has =
+            |frames: &[Frame], typed: &str| frames.iter().any(|own| is_named(&own.name, typed));
+        for typed in &self.typed {
+            if !frames.iter().any(|frames| has(frames, typed))
+                && !places.all_names().any(|name| is_named(&name, typed))
+            {
+                return Err(unknown(typed, places));
+            }
+        }
+        Ok(frames.iter().map(|frames| self.typed.iter().any(|typed| has(frames, typed))).collect())
     }
 
     /// Where a file's functions start, and where the code of the wanted ones starts and ends.
@@ -51,6 +68,11 @@ impl Only {
         };
         changes.chunk_by(|a, b| a.0 == b.0).map(boundary).collect()
     }
+}
+
+fn unknown(typed: &str, places: &Places) -> Failure {
+    let error = NoMatch::new(typed, places.all_names());
+    Failure::usage(format!("--only: {error}"), error.help())
 }
 
 /// The part of a run's contexts that lies in the wanted functions.
@@ -84,8 +106,7 @@ impl Selection {
         let (functions, in_places): (Vec<_>, Vec<_>) =
             (0..places.all().len()).map(&mut look_at).unzip();
         if let Some((typed, _)) = typed.iter().zip(is_found).find(|(_, is_found)| !is_found) {
-            let error = NoMatch::new(typed, places.all_names());
-            return Err(Failure::usage(format!("--only: {error}"), error.help()));
+            return Err(unknown(typed, places));
         }
 
         let mut contexts = vec![typed.is_empty(); tree.len()];
@@ -152,13 +173,12 @@ impl Selection {
     }
 }
 
-/// Makes missing the values of `report` that cannot be divided among functions.
-pub fn drop_others(report: &mut Report, reading: &Reading) {
-    let divisible = records_of(reading, &Counts::ZERO);
+/// Makes missing the values of `report` that are not `divisible` among functions.
+pub fn drop_others(report: &mut Report, divisible: &[Record]) {
     let threads = report.threads.iter_mut().flat_map(|thread| &mut thread.events);
     for whole in report.events.iter_mut().chain(threads) {
         if !divisible.iter().any(|record| record.name == whole.name) {
-            let what = "only the counting engine's events can be kept to the functions of --only";
+            let what = "only the counting engine's events, or else sampled ones, can be kept to the functions of --only";
             let remedy = "mark that phase with --control, or with a region";
             let blank = Record::blank(&whole.name, whole.source, whole.scope);
             let blank = Record { unit: whole.unit.take(), is_metric: whole.is_metric, ..blank };

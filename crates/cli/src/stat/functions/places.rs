@@ -1,26 +1,32 @@
-//! Numbers the places that the engine asks about, and tells the functions and lines at each.
+//! Numbers the places that the engine or the samples ask about, and tells the functions and lines at each.
 //!
 //! A place in a file is a chain of frames. A JIT may name its code long after the engine has asked,
 //! so a place there is one piece of code at one moment, and is named when the command has ended.
 
 mod generated;
 mod problems;
-mod runtimes;
+pub mod runtimes;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
+use std::fs::{self, File, Metadata};
+use std::io;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use hwtally_engine::{Boundary, Locator, Moment, Object};
-use hwtally_profile::{Detail, Inlined, Location, NO_SYMBOL, SourceLine, SymbolId, Symbols};
+use hwtally_profile::{
+    Detail, Inlined, KernelSymbols, Location, NO_SYMBOL, SourceLine, SymbolId, Symbols,
+};
+use hwtally_report::profile::KERNEL;
 use rustc_hash::FxHashMap;
 
 use super::only::Only;
 use crate::failure::in_words;
+pub use generated::map_path;
 use generated::{Jits, Lineage};
+pub use problems::is_file;
 
 const GENERATED: &str = "[generated code]";
 const GONE: &str = "deleted or replaced during the run";
@@ -43,6 +49,7 @@ pub struct Place {
 enum Code {
     InFile { symbol: Option<SymbolId>, inlined: Vec<Inlined>, line: Option<SourceLine> },
     Generated { address: u64, moment: Moment },
+    InKernel(usize),
     Unknown,
 }
 
@@ -50,6 +57,7 @@ enum Code {
 enum Names {
     Symbols(Box<Symbols>),
     Jit(Lineage),
+    Kernel(KernelSymbols),
     /// Why its file could not be read.
     Unread(String),
     None,
@@ -124,6 +132,9 @@ impl Places {
                 let line = function.line.filter(|_| self.detail >= Detail::Lines);
                 vec![Frame { name: function.name, object, line }]
             }
+            (&Code::InKernel(symbol), Names::Kernel(all)) => {
+                vec![frame(all.name(symbol).into(), None)]
+            }
             _ => vec![frame(NO_SYMBOL.into(), None)],
         }
     }
@@ -154,15 +165,41 @@ impl Places {
         }
     }
 
-    fn open(&self, object: &Object) -> Result<Symbols, String> {
-        let file = File::open(&object.path).map_err(|error| match error.kind() {
-            std::io::ErrorKind::NotFound => GONE.into(),
+    /// The number of `object`, whose file `open` gives if that is needed.
+    pub fn object_in(
+        &mut self,
+        object: Object,
+        open: impl FnOnce(&Object) -> io::Result<File>,
+    ) -> usize {
+        let lineage = self.jits.note(&object);
+        if let Some(&number) = self.object_numbers.get(&object) {
+            return number;
+        }
+        let path = object.path.to_string_lossy();
+        let path = path.strip_suffix(" (deleted)").unwrap_or(&path);
+        let names = if let Some(lineage) = lineage {
+            Names::Jit(lineage)
+        } else if path == KERNEL {
+            Names::Kernel(KernelSymbols::parse(
+                fs::read_to_string("/proc/kallsyms").unwrap_or_default(),
+            ))
+        } else if path.starts_with('/') || object.version != [0; 3] {
+            let symbols = self.read(open(&object), &object);
+            symbols.map_or_else(Names::Unread, |symbols| Names::Symbols(symbols.into()))
+        } else {
+            Names::None
+        };
+        self.objects.push((if path.is_empty() { GENERATED } else { path }.into(), names));
+        self.object_numbers.insert(object, self.objects.len() - 1);
+        self.objects.len() - 1
+    }
+
+    fn read(&self, file: io::Result<File>, object: &Object) -> Result<Symbols, String> {
+        let file = file.map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => GONE.into(),
             _ => format!("unreadable ({})", in_words(&error)),
         })?;
-        let version = |file: std::fs::Metadata| {
-            Object::version_of(file.ino(), file.size(), file.mtime(), file.mtime_nsec())
-        };
-        if file.metadata().map(version).ok() != Some(object.version) {
+        if file.metadata().as_ref().map(version).ok() != Some(object.version) {
             return Err(GONE.into());
         }
         Symbols::read(file, &object.path, self.detail).ok_or("not a sound ELF file".into())
@@ -176,24 +213,14 @@ impl Places {
     }
 }
 
+/// What tells a file from any that later takes its place.
+pub fn version(file: &Metadata) -> [u64; 3] {
+    Object::version_of(file.ino(), file.size(), file.mtime(), file.mtime_nsec())
+}
+
 impl Locator for Places {
     fn object(&mut self, object: Object) -> usize {
-        let lineage = self.jits.note(&object);
-        if let Some(&number) = self.object_numbers.get(&object) {
-            return number;
-        }
-        let path = object.path.to_string_lossy();
-        let path = path.strip_suffix(" (deleted)").unwrap_or(&path);
-        let names = if let Some(lineage) = lineage {
-            Names::Jit(lineage)
-        } else if path.starts_with('/') {
-            self.open(&object).map_or_else(Names::Unread, |symbols| Names::Symbols(symbols.into()))
-        } else {
-            Names::None
-        };
-        self.objects.push((if path.is_empty() { GENERATED } else { path }.into(), names));
-        self.object_numbers.insert(object, self.objects.len() - 1);
-        self.objects.len() - 1
+        self.object_in(object, |object| File::open(&object.path))
     }
 
     fn place(&mut self, object: usize, offset: u64, moment: Moment) -> (usize, Range<u64>) {
@@ -217,6 +244,10 @@ impl Locator for Places {
                     let place = self.number(object, Code::Generated { address: offset, moment });
                     (place, offset..offset.saturating_add(1))
                 })
+            }
+            Names::Kernel(symbols) => {
+                let code = symbols.find(offset).map_or(Code::Unknown, Code::InKernel);
+                (self.number(object, code), offset..offset.saturating_add(1))
             }
             Names::Unread(_) | Names::None => (self.number(object, Code::Unknown), 0..u64::MAX),
         }

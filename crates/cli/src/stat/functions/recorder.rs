@@ -1,4 +1,4 @@
-//! Turns the engine's places and counts into a profile.
+//! Turns places and their counts into a profile.
 
 use std::collections::BTreeMap;
 
@@ -32,7 +32,11 @@ pub struct Frames {
 
 impl<'a> Recorder<'a> {
     pub fn new(places: &'a Places, reading: &'a Reading) -> Self {
-        let builder = Builder::new(&records_of(reading, &Counts::ZERO));
+        Self::with(Builder::new(&records_of(reading, &Counts::ZERO)), places, reading)
+    }
+
+    /// One that adds to `builder`, whose events need not be the engine's.
+    pub fn with(builder: Builder, places: &'a Places, reading: &'a Reading) -> Self {
         let (events, frames) =
             (Events::named(reading, builder.events()), vec![None; places.all().len()]);
         Self { builder, places, reading, events, values: Vec::new(), frames }

@@ -332,8 +332,7 @@ fn tables_csv_and_means() {
 fn bad_requests() {
     let guest = known_program();
     for (options, words) in [
-        ("--by function -e page-faults", "counts none of these events"),
-        ("--by function --source hardware", "counts none of these events"),
+        ("--by function -e wall-time", "`wall-time` cannot be sampled"),
         ("--by function -a", "cannot be used with"),
         ("--by file", "function, line"),
         ("--callgrind no/such/folder", "cannot write to `no/such/folder`"),

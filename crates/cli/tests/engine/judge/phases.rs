@@ -103,7 +103,7 @@ fn stacks() -> Verdict {
         String::from_utf8(output.stdout).unwrap()
     };
     std::os::unix::fs::symlink(guest::freestanding("phases"), guest.path("program")).unwrap();
-    run("profile -D -1 --control fifo:ctl,ack -o saved ./program process k");
+    run("profile --source emulated -D -1 --control fifo:ctl,ack -o saved ./program process k");
     let folded = run("report saved --format folded");
     let working: Vec<_> = folded.lines().filter(|row| row.contains(";work ")).collect();
     let ends_so = |row: &str| row.contains(";process;") && row.ends_with(";serve_one;work 2001");

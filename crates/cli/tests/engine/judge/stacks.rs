@@ -132,6 +132,7 @@ fn program(flags: &str) -> Guest {
 
 fn hwtally(guest: &Guest, line: &str) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_hwtally"));
+    command.env("HWTALLY_SOURCE", "emulated");
     command.args(line.split(' ')).current_dir(guest.path("")).output().unwrap()
 }
 

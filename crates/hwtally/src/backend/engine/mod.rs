@@ -17,7 +17,7 @@ use crate::layout::{Entry, Layout, Recipe, times};
 use crate::settings::{ModelChoice, Settings, SourceChoice};
 
 /// If the engine is to be the source, takes the events that it counts from the PMU.
-pub(super) fn claim(events: &mut [Event], settings: &Settings) -> Result<(), Error> {
+pub(crate) fn claim(events: &mut [Event], settings: &Settings) -> Result<(), Error> {
     let is_forced = settings.source()? == SourceChoice::Emulated;
     let is_wanted = events.iter().any(|event| event.emulation.is_some());
     if !is_forced && (!is_wanted || !settings.chooses_engine()?) {

@@ -200,9 +200,15 @@ impl Member {
         attr.config3 = config3;
         attr.config4 = config4;
         attr.bp_type = self.encoding.breakpoint_access;
-        attr.read_format = PerfEvent::GROUP_FORMAT;
+        if attr.read_format == 0 {
+            attr.read_format = PerfEvent::GROUP_FORMAT;
+        }
         attr.set_exclude_user((levels == Scope::Kernel).into());
         attr.set_exclude_kernel((levels == Scope::User).into());
+        if attr.sample_type & u64::from(abi::PERF_SAMPLE_CALLCHAIN) != 0 {
+            // Some kernels ask for the right to count in the kernel unless this is set too.
+            attr.set_exclude_callchain_kernel(attr.exclude_kernel());
+        }
         attr.set_exclude_hv((levels != Scope::All).into());
         if let Some(perf) = self.encoding.native.as_ref().and_then(|event| event.perf()) {
             attr.set_exclude_host(perf.exclude_host.into());

@@ -11,6 +11,8 @@ mod netburst;
 mod page;
 pub(super) mod passes;
 mod planned;
+#[cfg(target_os = "linux")]
+pub(crate) mod sampled;
 mod schedule;
 mod sites;
 mod trial;

@@ -74,8 +74,11 @@ impl Jits {
             jit.dumps.entry(object.path.clone()).or_default();
         }
         let dumps = jit.dumps.iter_mut().map(|(path, contents)| (path.clone(), contents));
-        for (path, contents) in dumps.chain([(map_path(&jit.process), &mut jit.map)]) {
-            if let Ok(Some(newer)) = contents.newer(&path) {
+        for (path, contents) in dumps.chain([(map_path(jit.process.id), &mut jit.map)]) {
+            // What an earlier process has left may yet be written anew.
+            if let Ok(Some(newer)) = contents.newer(&path)
+                && newer.modified != jit.process.old_map.modified
+            {
                 *contents = newer;
             }
         }
@@ -142,7 +145,7 @@ impl Jit {
             for (path, kept) in &self.dumps {
                 logs.add(path, kept, |dump| JitLog::from_jitdump(&dump.bytes, start.nanoseconds));
             }
-            logs.add(&map_path(&self.process), &self.map, |Contents { bytes, modified }| {
+            logs.add(&map_path(self.process.id), &self.map, |Contents { bytes, modified }| {
                 JitLog::from_perf_map(bytes, old_map.length_in(bytes, *modified))
             });
             for log in &mut logs.all {
@@ -188,8 +191,9 @@ impl Contents {
     }
 }
 
-fn map_path(process: &Process) -> PathBuf {
-    format!("/tmp/perf-{}.map", process.id).into()
+/// Where the JIT of a process writes its perf map.
+pub fn map_path(pid: u32) -> PathBuf {
+    format!("/tmp/perf-{pid}.map").into()
 }
 
 fn when(Moment { nanoseconds, map_length }: Moment) -> When {
