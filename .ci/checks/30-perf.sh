@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# The README's main command, and `stat` beside perf: the same faults, in the same layouts.
-need linux-perf jq
+# The README's main command, and `stat` and `profile` beside perf: the same faults, layouts and shares.
+need linux-perf jq python3
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 seq 1 200000 >"$work/file"
@@ -78,3 +78,13 @@ for channel in "fifo:$work/ctl,$work/ack" fd:3,4; do
     cmp "$work/answers" "$work/answers-of-perf"
     ((ours > 0 && (ours > theirs ? ours - theirs : theirs - ours) <= 5 + theirs / 50))
 done
+
+# Sampled profiles: the same shares as perf finds in the same run.
+same_shares() {
+    perf record -q -e cpu-clock -F 1009 --call-graph dwarf,32768 -m 16M -o "$work/perf.data" -- \
+        $hwtally profile -e cpu-clock -o "$work/sampled.json" -- "$@" >/dev/null 2>&1
+    perf script -i "$work/perf.data" --comms "${1##*/}" --no-inline -F ip,sym | python3 .ci/shares.py "$work/sampled.json"
+}
+# shellcheck disable=SC2016 # a program for perl
+same_shares /usr/bin/perl -e 'for my $n (1 .. 8) { my %seen = map { ($_ * 7919 % 100003) . "x" => 1 } 1 .. 100000; my @all = sort keys %seen }'
+same_shares /usr/bin/python3 -c 'for n in range(12): sorted({str(i * 7919 % 100003): i for i in range(100000)}.items())'

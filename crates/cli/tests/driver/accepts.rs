@@ -1,6 +1,7 @@
 //! What the driver takes.
 
-use hwtally::Counter;
+use hwtally::sampling::{Options, Rate, Sampler};
+use hwtally::{Counter, Target};
 use hwtally_pmu::Planner;
 
 use crate::support::*;
@@ -9,6 +10,7 @@ crate::tests! {
     linux_takes_every_event_that_has_a_perf_encoding needs x86_guest,
     the_library_counts_every_such_event needs x86_guest,
     linux_refuses_a_group_just_where_the_planner_says needs x86_guest,
+    linux_takes_the_attributes_of_sampling needs x86_guest,
 }
 
 fn linux_takes_every_event_that_has_a_perf_encoding() {
@@ -25,6 +27,29 @@ fn the_library_counts_every_such_event() {
     };
     let faults: Vec<_> = with_step(1, || countable().iter().filter_map(fault).collect());
     assert_eq!(faults.first(), None, "of {}", faults.len());
+}
+
+fn linux_takes_the_attributes_of_sampling() {
+    let native = countable().into_iter().step_by(100).map(|event| event.text().to_owned());
+    let events: Vec<_> =
+        ["cycles,instructions:u,branch-misses".to_owned()].into_iter().chain(native).collect();
+    for (rate, with_stacks) in [(None, true), (Some(Rate::Period(2_000_003)), false)] {
+        let builder = Counter::builder().target(Target::Children);
+        let sampler =
+            with_step(1, || Sampler::open(builder, &events, Options { rate, with_stacks }));
+        for value in sampler.unwrap().values() {
+            let refusal = value.reason.as_ref().map(|why| why.what().contains("miscounts"));
+            let is_pentium_4 = cpu().family() == hwtally_pmu::Family::NetBurst;
+            assert_eq!(refusal, is_pentium_4.then_some(true), "{value:?}");
+        }
+    }
+    let output = with_step(1, || hwtally("profile true").output().unwrap());
+    let screen = String::from_utf8_lossy(&output.stderr);
+    let is_sampled = screen.contains("cycles: ") && screen.contains("(sampled, hardware");
+    assert!(
+        output.status.success() && is_sampled == (cpu().family() != hwtally_pmu::Family::NetBurst),
+        "{screen}"
+    );
 }
 
 fn linux_refuses_a_group_just_where_the_planner_says() {

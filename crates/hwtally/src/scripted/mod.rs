@@ -13,6 +13,7 @@ mod phases;
 mod presets;
 mod refusals;
 mod registers;
+mod sampling;
 mod scheduling;
 mod top_down;
 

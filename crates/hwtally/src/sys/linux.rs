@@ -42,6 +42,7 @@ impl PerfEvent {
 
     /// The number by which records name this counter, and those that inherit from it.
     pub fn id(&self) -> io::Result<u64> {
+        scripted!(|_kernel| Ok(self.0 as u64));
         let mut id = 0;
         // SAFETY: `id` is valid for writing.
         match unsafe { ioctls::ID(self.0, &mut id) } {

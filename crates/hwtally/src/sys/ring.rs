@@ -5,7 +5,7 @@ use std::os::fd::RawFd;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::{ptr, slice};
 
-use super::{PerfEvent, abi, fork, page_size};
+use super::{PerfEvent, abi, fork, page_size, scripted};
 
 pub(crate) struct Ring {
     owner: PerfEvent,
@@ -28,7 +28,7 @@ impl Ring {
         let owner = PerfEvent::open(attr, super::Subject::Thread(0), Some(cpu), None)?;
         let (length, access) = (page_size() + size, libc::PROT_READ | libc::PROT_WRITE);
         // SAFETY: the kernel picks the address, so nothing is overwritten.
-        match unsafe { libc::mmap(ptr::null_mut(), length, access, libc::MAP_SHARED, owner.0, 0) } {
+        match unsafe { libc::mmap(ptr::null_mut(), length, access, sharing(), owner.0, 0) } {
             libc::MAP_FAILED => Err(io::Error::last_os_error()),
             page => Ok(Self { owner, page: page.cast(), size, mapped_in: fork::generation() }),
         }
@@ -40,6 +40,7 @@ impl Ring {
 
     /// Has the records of `writer` go here.
     pub fn connect(&self, writer: &PerfEvent) -> io::Result<()> {
+        scripted!(|_kernel| Ok(()));
         // SAFETY: the request takes no pointer.
         match unsafe { perf_event_open_sys::ioctls::SET_OUTPUT(writer.0, self.owner.0) } {
             -1 => Err(io::Error::last_os_error()),
@@ -99,6 +100,12 @@ impl Drop for Ring {
             unsafe { libc::munmap(self.page.cast(), page_size() + self.size) };
         }
     }
+}
+
+/// A scripted kernel's ring is plain memory, and stays empty.
+fn sharing() -> i32 {
+    scripted!(|_kernel| libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    libc::MAP_SHARED
 }
 
 /// Sleeps until one of `descriptors` is readable or has hung up, for `milliseconds` at most, or with

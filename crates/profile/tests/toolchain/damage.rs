@@ -3,6 +3,7 @@
 use std::fs;
 
 use fastrand::Rng;
+use hwtally_profile::{Architecture, Registers, UnwindTable, unwind};
 use libtest_mimic::Trial;
 
 use super::functions::MINI;
@@ -35,6 +36,7 @@ pub fn trials() -> Vec<Trial> {
         mutated("zlib", compressed("zlib"), &DWARF[..3]),
         mutated("zstd", compressed("zstd"), &DWARF[..3]),
         mutated("xz", MINI.into(), &[".gnu_debugdata"]),
+        trial("damaged_unwind_tables_cost_only_callers", unwind_tables),
         mutated("unwind ranges", "strip program".into(), &[".eh_frame"]),
     ]
 }
@@ -45,6 +47,37 @@ fn program(script: &str) -> Result<(Program, u64), super::Skip> {
     let checked = program.functions()?["checked"].start;
     program.run(script)?;
     Ok((program, checked))
+}
+
+/// Whatever the tables, the registers and the stack hold, a walk ends.
+fn unwind_tables() -> Verdict {
+    let (program, _) = program("true")?;
+    let (path, (text, _), (table, _)) =
+        (program.path("program"), program.section(".text"), program.section(".eh_frame"));
+    let (mut random, mut longest) = (Rng::with_seed(21), 0);
+    for _ in 0..100 {
+        let mut tables = UnwindTable::read(fs::File::open(&path).unwrap(), &path).unwrap();
+        for _ in 0..50 {
+            let mut word = || match random.u8(..4) {
+                0 => random.u64(..),
+                1 => 0x10_0000 + 8 * random.u64(..64),
+                _ => random.u64(text.clone()),
+            };
+            let mut words: Vec<_> = (0..33).map(|_| word()).collect();
+            let stack: Vec<_> = (0..64).flat_map(|_| word().to_le_bytes()).collect();
+            (words[7], words[31]) = (0x10_0000, 0x10_0000);
+            for architecture in [Architecture::X86, Architecture::X86_64, Architecture::Arm64(48)] {
+                let registers = Registers::from_perf(architecture, &words).unwrap();
+                let walk =
+                    unwind(registers, &stack, |at| text.contains(&at).then(|| tables.code(at)));
+                assert!(walk.frames.iter().all(|at| text.contains(at)));
+                longest = longest.max(walk.frames.len());
+            }
+        }
+        overwrite(&program, random.u64(table.clone()), &[random.u8(..)]);
+    }
+    assert!(longest > 2, "no walk got anywhere");
+    Ok(())
 }
 
 fn overwrite(program: &Program, offset: u64, with: &[u8]) {

@@ -94,23 +94,27 @@ impl Processes {
     /// A process whose start was not seen is looked up in `/proc`.
     pub fn get(&mut self, pid: u32) -> &mut Process {
         if !self.living.contains_key(&pid) {
-            let tasks = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-            let thread = |task: fs::DirEntry| {
-                let name = fs::read(task.path().join("comm")).ok()?;
-                let name = String::from_utf8_lossy(&name).trim_end_matches('\n').to_owned();
-                Some((task.file_name().to_str()?.parse().ok()?, (name, None)))
-            };
-            let threads: FxHashMap<_, _> = tasks.filter_map(thread).collect();
-            // A first thread that has ended shows nothing of its process.
-            let mut all = threads.keys().map(|&tid| (tid, files::mappings(tid)));
-            let (tid, mappings) = all.find(|(_, all)| !all.is_empty()).unwrap_or_default();
-            let mut space = Space::new(Logs::new(pid, 0, None));
-            let program = fs::read_link(format!("/proc/{tid}/exe")).unwrap_or_default();
-            space.program = program.to_string_lossy().trim_end_matches(" (deleted)").into();
-            self.living.insert(pid, Process { space, threads });
-            mappings.iter().for_each(|mapping| self.map((pid, tid), mapping, monotonic_now()));
+            self.look_up(pid);
         }
         self.living.get_mut(&pid).expect("it was just added")
+    }
+
+    fn look_up(&mut self, pid: u32) {
+        let tasks = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+        let thread = |task: fs::DirEntry| {
+            let name = fs::read(task.path().join("comm")).ok()?;
+            let name = String::from_utf8_lossy(&name).trim_end_matches('\n').to_owned();
+            Some((task.file_name().to_str()?.parse().ok()?, (name, None)))
+        };
+        let threads: FxHashMap<_, _> = tasks.filter_map(thread).collect();
+        // A first thread that has ended shows nothing of its process.
+        let mut all = threads.keys().map(|&tid| (tid, files::mappings(tid)));
+        let (tid, mappings) = all.find(|(_, all)| !all.is_empty()).unwrap_or_default();
+        let mut space = Space::new(Logs::new(pid, 0, None));
+        let program = fs::read_link(format!("/proc/{tid}/exe")).unwrap_or_default();
+        space.program = program.to_string_lossy().trim_end_matches(" (deleted)").into();
+        self.living.insert(pid, Process { space, threads });
+        mappings.iter().for_each(|mapping| self.map((pid, tid), mapping, monotonic_now()));
     }
 
     pub fn map(&mut self, (pid, tid): (u32, u32), mapping: &Mapping, time: u64) {
