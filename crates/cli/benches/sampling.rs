@@ -109,6 +109,7 @@ fn main() {
     row("gzip", "gzip -c long");
     row("Python", &format!("/usr/bin/python3 {PYTHON} short"));
     row("g++", "c++ -O2 -c regex.cpp");
+    row("g++, only parsing", "c++ -fsyntax-only regex.cpp");
     let [short, long] =
         [1, 20].map(|times| megabytes(&format!("./sampled split {times}000000000")));
     println!(

@@ -414,6 +414,7 @@ fn every_view_and_export_has_the_samples() {
     place.profile(&format!(
         "-e page-faults,minor-faults -M {metric} -c 1 --html page ./sampled split 100 touch"
     ));
+    fs::copy(place.0.path().join("saved"), place.0.path().join("copy")).unwrap();
     let text = |flags: &str| {
         String::from_utf8_lossy(&place.run(&format!("report saved {flags}")).stdout).into_owned()
     };
@@ -422,7 +423,7 @@ fn every_view_and_export_has_the_samples() {
         ("--focus thirty", "callees"),
         ("--function ten --per-thread", "threads"),
         ("-e twice", "60.000"),
-        ("saved --format folded", "split;sixty;touch 120\n"),
+        ("copy --format folded", "split;sixty;touch 120\n"),
         ("--format folded -e minor-faults", "split;thirty;inlined;touch 30\n"),
         ("--format callgrind", "page-faults (sampled)"),
         ("--format firefox", "page-faults (sampled)"),
@@ -435,9 +436,7 @@ fn every_view_and_export_has_the_samples() {
         );
     }
     assert!(
-        text("--format csv")
-            .lines()
-            .any(|row| row.contains(",sixty,") && row.ends_with(",0,0,60,0"))
+        text("--format csv").lines().any(|row| row.contains(",ten,") && row.ends_with(",0,0,10,0"))
     );
     assert!(place.run("report saved --format pprof").stdout.starts_with(&[0x1f, 0x8b]));
     assert!(fs::read_to_string(place.0.path().join("page")).unwrap().contains("page-faults"));

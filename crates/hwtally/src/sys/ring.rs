@@ -29,7 +29,13 @@ impl Ring {
         let (length, access) = (page_size() + size, libc::PROT_READ | libc::PROT_WRITE);
         // SAFETY: the kernel picks the address, so nothing is overwritten.
         match unsafe { libc::mmap(ptr::null_mut(), length, access, sharing(), owner.0, 0) } {
-            libc::MAP_FAILED => Err(io::Error::last_os_error()),
+            libc::MAP_FAILED => Err(match io::Error::last_os_error() {
+                // That is how the kernel says that no more memory may be locked.
+                error if error.raw_os_error() == Some(libc::EPERM) => {
+                    io::ErrorKind::QuotaExceeded.into()
+                }
+                error => error,
+            }),
             page => Ok(Self { owner, page: page.cast(), size, mapped_in: fork::generation() }),
         }
     }

@@ -14,7 +14,7 @@ mod stacks;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use hwtally::command::{Events, records_of};
-use hwtally_engine::{Count, Counts, SharedRecorder};
+use hwtally_engine::{Counts, SharedRecorder};
 use hwtally_profile::Detail;
 use hwtally_report::profile::MOST_STACKS;
 use hwtally_report::{Report, combine};
@@ -141,8 +141,7 @@ impl Attribution {
             }
             None => Some(recorder.without_call_stacks(&counts)),
         };
-        let instructions = counts.iter().map(|counts| counts[Count::Instructions]);
-        let problems = profile.as_ref().map(|_| places.problems(instructions, "instructions"));
+        let problems = profile.as_ref().map(|_| places.problems(&counts));
         Ok(Some(Report { problems: problems.unwrap_or_default(), profile, ..Report::default() }))
     }
 

@@ -131,6 +131,11 @@ impl Sampled {
             Some(libc::EOPNOTSUPP) if self.member.encoding.pmu.is_some() => {
                 reason(Cause::Unsupported, what, "sample cpu-clock")
             }
+            None if error.kind() == io::ErrorKind::QuotaExceeded => reason(
+                Cause::Limit,
+                "samples need a buffer on each CPU, and no more memory may be locked",
+                "raise `ulimit -l` or kernel.perf_event_mlock_kb",
+            ),
             _ => advice::refusal(error, &self.member.encoding, target),
         });
     }

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use hwtally_engine::{Count, Counts};
 use hwtally_profile::Detail;
 
 use super::{Code, GONE, Names, Place, Places, runtimes};
@@ -54,9 +55,13 @@ struct Sums {
 }
 
 impl Places {
-    /// Why some of the `counts` of the places, which are in this `unit`, have no function or no line, and
-    /// what to do.
-    pub fn problems(&self, counts: impl IntoIterator<Item = u64>, unit: &str) -> Vec<String> {
+    /// Why some of the engine's `counts` of the places have no function or no line, and what to do.
+    pub fn problems(&self, counts: &[Counts]) -> Vec<String> {
+        self.problems_of(counts.iter().map(|counts| counts[Count::Instructions]), "instructions")
+    }
+
+    /// The same for `counts` in any `unit`.
+    pub fn problems_of(&self, counts: impl IntoIterator<Item = u64>, unit: &str) -> Vec<String> {
         let (mut objects, mut has_python) = (vec![Sums::default(); self.objects.len()], false);
         for (Place { object, code }, count) in self.places.iter().zip(counts) {
             let (has_function, has_line) = match (code, &self.objects[*object].1) {

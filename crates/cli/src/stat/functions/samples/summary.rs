@@ -210,6 +210,6 @@ impl Summary<'_> {
         for (row, sum) in rows {
             self.place(row.node).inspect(|&place| samples[place] += sum.samples);
         }
-        of_stacks.chain(lost).chain(self.places.problems(samples, "samples")).collect()
+        of_stacks.chain(lost).chain(self.places.problems_of(samples, "samples")).collect()
     }
 }
