@@ -15,7 +15,8 @@ const STYLE: &str = joined!("style", "css": "page" "tables" "charts");
 /// The files share one scope. Only `main` does anything when it is read.
 const SCRIPT: &str = joined!("script", "js":
     "lists" "dom" "format" "choice" "tip" "tables" "ranking" "formula" "measure" "call-tree" "palette"
-    "flame" "functions" "source" "estimate" "profile" "difference" "timeline" "maps" "main");
+    "flame" "functions" "source" "lines" "estimate" "profile" "difference" "timeline"
+    "maps" "main");
 const POLICY: &str =
     "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 

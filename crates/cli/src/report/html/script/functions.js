@@ -73,7 +73,7 @@ function showFunctions(profile, section) {
   if (data.hasCallStacks)
     section.append(make("div", { className: "pair" }, callers.element, callees.element));
 
-  const all = indices(own.length);
+  const [all, kinds] = [indices(own.length), profile.ownAndInclusive(own, inclusive)];
   const found = () => {
     const matches = functions.matches();
     return matches ? all.filter((row) => matches[row]) : all;
@@ -86,7 +86,7 @@ function showFunctions(profile, section) {
     ranking.show(
       [
         nameColumn(profile, "function", (row) => row),
-        ...chosenColumns(profile, ["own", own], ["inclusive", inclusive]),
+        ...chosenColumns(profile, ...kinds),
         ...callColumns(profile, own),
         ...others.map((measure) => costColumn(profile, measure.name, measure, own)),
       ],
@@ -109,8 +109,7 @@ function showFunctions(profile, section) {
   const describe = () => {
     const { selection, measure, total } = profile;
     const facts = [
-      `own ${inWords(measure, own.at(selection), total)}`,
-      `inclusive ${inWords(measure, inclusive.at(selection), total)}`,
+      ...kinds.map(([kind, costs]) => `${kind} ${inWords(measure, costs.at(selection), total)}`),
       functions.objects[selection],
     ];
     selected.replaceChildren(

@@ -35,9 +35,11 @@ class ProfileView {
     this.data = data;
     this.functions = new Functions(data.functions);
     this.tree = new CallTree(data);
+    this.hasInclusive = data.hasCallStacks || data.paths.back.some(Boolean);
     this.total = this.tree.total;
     this.own = Costs.of(data.own);
     this.inclusive = Costs.of(data.inclusive);
+    this.ownLines = Costs.of(data.ownLines.costs);
     this.measures = data.recipes.map(measureOf);
     this.asked = this.measures.slice(0, data.asked);
   }
@@ -52,6 +54,20 @@ class ProfileView {
     return this.measures.find(({ name }) => name === measure.weighedBy) ?? measure;
   }
 
+  /**
+   * Costs under their headings. With neither calls nor inlined code, inclusive ones would say nothing more.
+   * @param {Costs} own @param {Costs} inclusive
+   * @returns {[string, Costs][]}
+   */
+  ownAndInclusive(own, inclusive) {
+    return this.hasInclusive
+      ? [
+          ["own", own],
+          ["inclusive", inclusive],
+        ]
+      : [["own", own]];
+  }
+
   caption() {
     return `${this.measure.name}: ${this.measure.how(this.total)}`;
   }
@@ -61,7 +77,7 @@ class ProfileView {
     const [{ ownLines }, { weight }] = [this.data, this.measure];
     if (ownLines.numbers.length === 0)
       return greatest(indices(this.own.length), (row) => weight(this.own.at(row)));
-    const costs = Costs.of(ownLines.costs);
+    const costs = this.ownLines;
     // A line that many functions share, as a macro's, has more than the one that it is listed under.
     /** @param {number} row */
     const size = (row) => Math.min(weight(costs.at(row)), weight(this.inclusive.at(ownLines.functions[row])));
@@ -173,7 +189,7 @@ async function showProfile(place) {
   if (profile.own.length === 0) return place.append(note("Nothing was counted."));
   showFlameGraph(profile, place);
   showFunctions(profile, findOne("#functions", HTMLElement));
-  showSource(profile, findOne("#source", HTMLElement));
+  showLines(profile, findOne("#source", HTMLElement));
   for (const table of findAll("#kinds-by-function", HTMLElement)) showKindsOfCost(profile, table);
   onEventChosen(() => profile.update());
   profile.update();

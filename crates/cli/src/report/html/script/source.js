@@ -1,9 +1,4 @@
-// The costliest lines, and the source of the selected function with the cost of each line.
-
-/**
- * `Lines` in `profile.rs`.
- * @typedef {{paths: string[], functions: number[], files: number[], numbers: number[], costs: number[][]}} LineData
- */
+// The source of the selected function, with the cost of each line.
 
 /** A function with more lines than these is shown around the line that was asked for. */
 const MOST_LINES = 200;
@@ -26,120 +21,22 @@ function embeddedFiles(section) {
   return files;
 }
 
-/** @param {ProfileView} profile @param {HTMLElement} section */
-function showSource(profile, section) {
-  const { lines, ownLines, linesInclusive } = profile.data;
-  if (lines.numbers.length === 0) return;
-  const files = embeddedFiles(section);
-  const [own, inclusive, ofOwnCode] = [lines.costs, linesInclusive, ownLines.costs].map(Costs.of);
-  const [ranking, listing] = [new Ranking("line", 10), make("div", { id: "listing" })];
-  const onlyOwn = checkbox("only your own lines, each with the library code that it runs", () => rank());
-  onlyOwn.input.checked = ofOwnCode.length > 0;
-  onlyOwn.label.hidden = ofOwnCode.length === 0;
-  section.append(
-    listing,
-    make("h3", {}, "The costliest lines"),
-    make("div", { className: "controls" }, onlyOwn.label),
-    ranking.element,
-  );
+class Listing {
+  element = make("div", { id: "listing" });
 
-  const found = () => {
-    const [{ functions }, matches] = [onlyOwn.input.checked ? ownLines : lines, profile.functions.matches()];
-    return indices(functions.length).filter((row) => !matches || matches[functions[row]]);
-  };
-  const rank = () => {
-    const { paths, functions, files: fileOf, numbers } = onlyOwn.input.checked ? ownLines : lines;
-    /** @param {number} row */
-    const place = (row) => `${fileName(paths[fileOf[row]])}:${numbers[row]}`;
-    /** @param {number} row */
-    const cell = (row) => {
-      const path = paths[fileOf[row]];
-      const link = button(place(row), () => {
-        profile.select(functions[row], { path, number: numbers[row] });
-        findOne(".scroll:has(.current) table", HTMLElement, listing).focus({ preventScroll: true });
-        listing.scrollIntoView();
-      });
-      link.dataset.tip = path;
-      const text = files.get(path)?.lines.get(numbers[row])?.trim().slice(0, 80) ?? "";
-      return make("th", { scope: "row" }, link, " ", make("code", { className: "note" }, text));
-    };
-    /** @type {[string, Costs][]} */
-    const kinds = onlyOwn.input.checked
-      ? [[profile.measure.name, ofOwnCode]]
-      : [
-          ["own", own],
-          ["inclusive", inclusive],
-        ];
-    ranking.show(
-      [
-        { heading: "line", isText: true, key: place, cell },
-        ...chosenColumns(profile, ...kinds),
-        nameColumn(profile, "function", (row) => functions[row]),
-      ],
-      found(),
-      1,
-    );
-  };
+  /** @param {ProfileView} profile @param {HTMLElement} section */
+  constructor(profile, section) {
+    this.profile = profile;
+    this.lines = profile.data.lines;
+    this.files = embeddedFiles(section);
+    this.inclusive = Costs.of(profile.data.linesInclusive);
+    this.kinds = profile.ownAndInclusive(Costs.of(this.lines.costs), this.inclusive);
+    profile.onSelect.push(() => this.#draw());
+  }
 
-  /**
-   * The lines of one file, with as much of their text as the page has.
-   * @param {string} path @param {number[]} rows Those of `lines`, in order. @param {number} most
-   * @returns {HTMLElement}
-   */
-  const fileListing = (path, rows, most) => {
-    const { measure, weighing, total, selectedLine } = profile;
-    const file = files.get(path);
-    const rowOf = new Map(rows.map((row) => [lines.numbers[row], row]));
-    const hottest = greatest(rows, (row) => weighing.weight(inclusive.at(row)));
-    const current = selectedLine?.path === path ? selectedLine.number : lines.numbers[hottest];
-    const numbers = new Set(rowOf.keys());
-    const [first, last] = [lines.numbers[rows[0]], lines.numbers[rows[rows.length - 1]]];
-    for (const number of file?.lines.keys() ?? []) if (first < number && number < last) numbers.add(number);
-    for (let head = first - 1; head >= first - HEAD && file?.lines.has(head); head--) numbers.add(head);
-    if (/^\s*[})\]]/.test(file?.lines.get(last + 1) ?? "")) numbers.add(last + 1);
-    const sorted = [...numbers].sort((a, b) => a - b);
-    const start = clamp(sorted.indexOf(current) - most / 2, 0, sorted.length - most);
-    const shown = sorted.slice(start, start + most);
-
-    const lineRow = (/** @type {number} */ number, /** @type {number} */ at) => {
-      const row = rowOf.get(number);
-      const cells = [own, inclusive].map((costs) =>
-        row === undefined ? make("td") : valueCell(measure, costs.at(row), total),
-      );
-      const classes = [number === current && "current", at > 0 && shown[at - 1] < number - 1 && "after-gap"];
-      return make(
-        "tr",
-        { className: classes.filter(Boolean).join(" ") },
-        ...cells,
-        make("th", { scope: "row" }, `${number}`),
-        make("td", { className: "code" }, file?.lines.get(number) ?? ""),
-      );
-    };
-    const headings = ["own", "inclusive", "line", ""].map((text) => make("th", { scope: "col" }, text));
-    const table = make(
-      "table",
-      { className: "listing" },
-      make("thead", {}, make("tr", {}, ...headings)),
-      make("tbody", {}, ...shown.map(lineRow)),
-    );
-    walkByArrows(table);
-    labelCells(table);
-    const hasText = shown.some((number) => file?.lines.has(number));
-    const problem = file?.problem || (hasText ? "" : "The page does not hold this text.");
-    const whole = make(
-      "div",
-      {},
-      note(make("code", {}, path)),
-      problem && make("p", { className: "problem" }, problem),
-      make("div", { className: "scroll" }, table),
-    );
-    const expand = () => whole.replaceWith(fileListing(path, rows, sorted.length));
-    if (shown.length < sorted.length) whole.append(button(`Show all ${amount(sorted.length)} lines`, expand));
-    return whole;
-  };
-
-  const list = () => {
-    /** @type {Map<number, number[]>} */
+  #draw() {
+    const { profile, lines } = this;
+    /** @type {Map<string, number[]>} */
     const byFile = new Map();
     // A function's lines follow each other.
     for (
@@ -147,22 +44,81 @@ function showSource(profile, section) {
       lines.functions[row] === profile.selection;
       row++
     ) {
-      const rows = byFile.get(lines.files[row]) ?? [];
-      byFile.set(lines.files[row], rows);
+      const rows = byFile.get(lines.paths[lines.files[row]]) ?? [];
+      byFile.set(lines.paths[lines.files[row]], rows);
       rows.push(row);
     }
-    listing.replaceChildren(
+    const files = [...byFile].sort(([a], [b]) => Number(this.files.has(b)) - Number(this.files.has(a)));
+    const opened = profile.selectedLine?.path ?? files[0]?.[0];
+    this.element.replaceChildren(
       make("h3", {}, make("code", {}, profile.functions.labels[profile.selection])),
-      note(byFile.size ? profile.caption() : "No lines are known for this function."),
-      ...[...byFile].map(([file, rows]) => fileListing(lines.paths[file], rows, MOST_LINES)),
+      note(files.length ? profile.caption() : "No lines are known for this function."),
+      ...files.map(([path, rows]) => {
+        const file = make("details", { open: path === opened }, make("summary", {}, make("code", {}, path)));
+        file.ontoggle = () => file.children.length === 1 && this.#fill(file, path, rows, MOST_LINES);
+        if (file.open) this.#fill(file, path, rows, MOST_LINES);
+        return file;
+      }),
     );
-    for (const row of findAll(".current", HTMLElement, listing)) {
-      const box = row.closest(".scroll");
-      box?.scrollTo({ top: row.offsetTop - box.clientHeight / 2 });
-    }
-  };
+  }
 
-  profile.onMeasure.push(rank);
-  profile.onSelect.push(list);
-  onSearch(() => ranking.filter(found()));
+  /**
+   * Lists so many lines of one file, with as much of their text as the page has.
+   * @param {HTMLElement} file @param {string} path @param {number[]} rows Those of `lines`, in order. @param {number} most
+   */
+  #fill(file, path, rows, most) {
+    const { measure, weighing, total, selectedLine } = this.profile;
+    const { lines: text, problem } = this.files.get(path) ?? { lines: new Map(), problem: "" };
+    const rowOf = new Map(rows.map((row) => [this.lines.numbers[row], row]));
+    const hottest = greatest(rows, (row) => weighing.weight(this.inclusive.at(row)));
+    const current = selectedLine?.path === path ? selectedLine.number : this.lines.numbers[hottest];
+    const all = withContext([...rowOf.keys()], text);
+    const shown = all.slice(clamp(all.indexOf(current) - most / 2, 0, all.length - most)).slice(0, most);
+    const hasText = shown.some((number) => text.has(number));
+
+    const headings = [...this.kinds.map(([heading]) => heading), "line", ""];
+    const head = make("tr", {}, ...headings.map((heading) => make("th", { scope: "col" }, heading)));
+    const table = make("table", { className: "listing" }, make("thead", {}, head), make("tbody"));
+    shown.forEach((number, at) => {
+      const [line, row] = [table.tBodies[0].appendChild(make("tr")), rowOf.get(number)];
+      for (const [, costs] of this.kinds)
+        line.append(row === undefined ? make("td") : valueCell(measure, costs.at(row), total));
+      line.append(
+        make("th", { scope: "row" }, `${number}`),
+        make("td", { className: "code" }, text.get(number) ?? ""),
+      );
+      line.classList.toggle("current", number === current);
+      line.classList.toggle("after-gap", hasText && shown[at - 1] < number - 1);
+    });
+    walkByArrows(table);
+    labelCells(table);
+
+    const box = make("div", { className: "scroll" }, table);
+    const expand = () => this.#fill(file, path, rows, all.length);
+    file.replaceChildren(
+      file.children[0],
+      problem
+        ? make("p", { className: "problem" }, problem)
+        : hasText
+          ? ""
+          : note("The page does not hold this text."),
+      box,
+      shown.length < all.length ? button(`Show all ${amount(all.length)} lines`, expand) : "",
+    );
+    requestAnimationFrame(() =>
+      box.scrollTo({ top: findOne(".current", HTMLElement, box).offsetTop - box.clientHeight / 2 }),
+    );
+  }
+}
+
+/**
+ * The numbers of the lines that ran, with those of `text` among them, and the function's head and end.
+ * @param {number[]} ran In order. @param {Map<number, string>} text
+ */
+function withContext(ran, text) {
+  const [numbers, first, last] = [new Set(ran), ran[0], ran[ran.length - 1]];
+  for (const number of text.keys()) if (first < number && number < last) numbers.add(number);
+  for (let head = first - 1; head >= first - HEAD && text.has(head); head--) numbers.add(head);
+  if (/^\s*[})\]]/.test(text.get(last + 1) ?? "")) numbers.add(last + 1);
+  return [...numbers].sort((a, b) => a - b);
 }
