@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hwtally_report::{Merger, Process, Report, Saved, SavedMap, whole_file};
+use hwtally_report::{Merger, Process, Report, Saved, SavedMap, Suite, whole_file};
 
 use crate::failure::{Failure, Outcome};
 use crate::output;
@@ -59,6 +59,8 @@ struct Results {
     report: Option<Report>,
     /// How many reports went into `report`.
     reports: usize,
+    /// If the files held only benchmarks, and several. `report` then has a region for each.
+    suite: Option<Suite>,
     timelines: Vec<Timeline>,
     maps: Vec<(String, SavedMap)>,
 }
@@ -66,7 +68,8 @@ struct Results {
 pub fn run(args: &Args) -> Outcome {
     let is_export = !matches!(args.format, Form::Table | Form::Json | Form::Csv);
     let files = files(&args.files)?;
-    let mut results = Results::read(&files)?;
+    let needs_profile = is_export || args.view.needs_functions() || !args.event.is_empty();
+    let mut results = Results::read(&files, needs_profile)?;
     let is_table = args.html.is_none() && args.format == Form::Table;
     if let Some(report) = &mut results.report
         && let Cow::Owned(part) = args.view.select(report, is_table)?
@@ -92,7 +95,9 @@ pub fn run(args: &Args) -> Outcome {
     }
     let text = match (args.format, &results.report, &results.maps[..]) {
         (Form::Table, ..) => text::tables(&results, &args.view),
-        (Form::Json, Some(report), []) => report.to_json(),
+        (Form::Json, Some(report), []) => {
+            results.suite.map_or_else(|| report.to_json(), |suite| suite.into_report().to_json())
+        }
         (Form::Csv, Some(report), []) => {
             let intervals: String = report.intervals.iter().map(csv::interval).collect();
             csv::header() + &intervals + &csv::report(report)
@@ -156,21 +161,33 @@ fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
 }
 
 impl Results {
-    fn read(files: &[PathBuf]) -> Result<Self, Failure> {
+    /// Benchmarks are kept apart, unless one profile of them all is needed.
+    fn read(files: &[PathBuf], needs_profile: bool) -> Result<Self, Failure> {
         let (mut results, mut merger) = (Self::default(), Merger::default());
+        let mut benchmarks = Vec::new();
         for file in files {
             let (saved, name) = (Saved::read(file)?, file.display().to_string());
             if saved.is_heat_map() {
                 results.maps.push((name, SavedMap::of(&saved)?));
                 continue;
             }
-            let report = saved.report()?;
-            if !report.intervals.is_empty() {
-                results.timelines.push(Timeline::new(&name, &report.intervals));
+            for report in saved.report()?.into_benchmarks() {
+                if !report.intervals.is_empty() {
+                    results.timelines.push(Timeline::new(&name, &report.intervals));
+                }
+                results.reports += 1;
+                match report.benchmark {
+                    Some(_) if !needs_profile => benchmarks.push((report, name.clone())),
+                    _ => merger.add(report, &name),
+                }
             }
-            results.reports += 1;
-            merger.add(report, &name);
         }
+        if benchmarks.len() == results.reports && results.reports > 1 {
+            let suite = Suite::new(benchmarks.into_iter().map(|(report, _)| report));
+            let report = Some(suite.as_regions());
+            return Ok(Self { report, reports: 1, suite: Some(suite), ..results });
+        }
+        benchmarks.into_iter().for_each(|(report, name)| merger.add(report, &name));
         results.report = (results.reports > 0).then(|| merger.finish());
         if let Some(sum) = &mut results.report
             && results.reports > 1

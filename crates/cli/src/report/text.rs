@@ -12,7 +12,9 @@ use crate::show;
 
 pub fn tables(results: &Results, view: &show::View) -> String {
     let mut text = String::new();
-    if let Some(report) = &results.report {
+    if let Some(suite) = &results.suite {
+        text = suite.to_string();
+    } else if let Some(report) = &results.report {
         let has_rates = report.model.is_none();
         text.extend(report.intervals.iter().map(|interval| show::interval(interval, has_rates)));
         text += &show::tables(report, view);

@@ -12,6 +12,7 @@ crate::tests! {
     results_saved_in_format_1_open_whole,
     ranks_are_summed_with_their_imbalance,
     ranks_that_skip_a_region_count_as_idle_in_it,
+    benchmarks_are_listed_and_not_summed,
     merging_in_two_steps_gives_the_same,
     a_sum_is_as_weak_as_its_parts,
     a_merged_ratio_is_of_the_summed_inputs,
@@ -109,6 +110,19 @@ fn ranks_that_skip_a_region_count_as_idle_in_it() {
         let table = text("", &files).split_whitespace().collect::<Vec<_>>().join(" ");
         for row in ["two 4 120 120 0 30 60 100.0% rank 0", "one 2 60 60 0 15 60 300.0% rank 1"] {
             assert!(table.contains(row), "{table}");
+        }
+    }
+}
+
+fn benchmarks_are_listed_and_not_summed() {
+    let benchmark =
+        |(name, work)| json!({"format": 1, "benchmark": name, "events": [exact("work", work)]});
+    let apart = [("sort", 1100), ("parse", 2200)].map(benchmark);
+    for files in [apart.clone().map(|it| it.to_string()).to_vec(), vec![merged(&apart).to_string()]]
+    {
+        for shown in [text("", &files), text("--html page", &files)] {
+            assert!(["parse", "1,100", "2,200"].iter().all(|it| shown.contains(it)), "{shown}");
+            assert!(!shown.contains("3,300"), "{shown}");
         }
     }
 }

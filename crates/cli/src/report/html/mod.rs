@@ -29,7 +29,11 @@ pub use source::SourceText;
 pub use timeline::Timeline;
 
 pub(super) fn page(mut results: Results, source: SourceText) -> Result<String, hwtally::Error> {
-    let title = results.report.as_ref().map_or("Heat maps".into(), show::title);
+    let title = match (&results.suite, &results.report) {
+        (Some(suite), _) => format!("{} benchmarks", suite.iter().len()),
+        (_, Some(report)) => show::title(report),
+        _ => "Heat maps".into(),
+    };
     let origin = results.report.as_ref().and_then(|report| text::origin(report, results.reports));
     let mut report = results.report.take().unwrap_or_default();
     report.migrate();
@@ -48,7 +52,7 @@ pub(super) fn page(mut results: Results, source: SourceText) -> Result<String, h
     page.add("Kinds of cost", estimate::parts(&totals, report.profile.as_ref()));
     page.add("Roofline", roofline::charts(&report, &totals));
     let regions = regions::tables(&mut page, &report.regions);
-    page.add("Regions", regions);
+    page.add(if results.suite.is_some() { "Benchmarks" } else { "Regions" }, regions);
     let threads = summary::threads(&mut page, &report);
     page.add("Threads", threads);
     timeline::add(&mut page, &results.timelines);

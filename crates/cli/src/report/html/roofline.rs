@@ -54,7 +54,9 @@ type Speed = (&'static str, fn(&Counts) -> Option<f64>);
 const SPEEDS: [Speed; 4] = [
     ("flops per estimated cycle", |it| it.flops_per(kinds(&it.0)?.iter().map(|it| it.1).sum())),
     ("flops per cycle", |it| it.get("flops_per_cycle").or_else(|| it.flops_per(it.get("cycles")?))),
-    ("GFLOP/s", |it| Some(it.get("flop_rate")? / 1e3)),
+    ("GFLOP/s", |it| {
+        it.get("flop_rate").map(|rate| rate / 1e3).or_else(|| it.flops_per(it.get("wall-time")?))
+    }),
     ("flops", Counts::flops),
 ];
 
@@ -126,7 +128,7 @@ pub fn charts(report: &Report, totals: &[Record]) -> Markup {
     let has_roofs = speed.0 == SPEEDS[0].0 && report.core() == Some(CORE);
     let inputs = ["flops", "PAPI_FP_OPS", "bytes-loaded", "memory_bytes", "memory_traffic"];
     let inputs = inputs.into_iter().chain(["arithmetic_intensity", "flops_per_cycle", "flop_rate"]);
-    let inputs = inputs.chain(["estimated-cycles", "cycles"]);
+    let inputs = inputs.chain(["estimated-cycles", "cycles", "wall-time"]);
     html! {
         p.note {
             @if has_roofs {

@@ -59,7 +59,6 @@ class FlameGraph {
       const { left, top } = this.#sheet.getBoundingClientRect();
       const frame = this.#frameAt(clientX - left, clientY - top);
       if (frame) this.#zoomTo(frame);
-      showTip("");
     });
     pictureTips.set(this.#sheet, (x, y) => {
       const frame = this.#frameAt(x, y);
