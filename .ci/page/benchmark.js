@@ -64,7 +64,7 @@ async function clicks() {
     Object.assign(all(selector)[0], { [property]: value }).dispatchEvent(new Event(type));
   };
   const zoom = () => {
-    const { x, y } = all(".frame").at(-1).getBoundingClientRect();
+    const { x, y } = all(".frame:not(.note)").at(-1).getBoundingClientRect();
     all(".sheet")[0].dispatchEvent(new MouseEvent("click", { clientX: x + 3, clientY: y + 3 }));
   };
   const steps = [

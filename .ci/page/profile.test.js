@@ -27,6 +27,7 @@ test("the flame graph zooms, searches, inverts and takes its colour from a secon
   );
 
   await reader.press("#profile label", " inverted");
+  assert.match(await reader.tip(".frame.note"), /^\d+ more, too narrow to draw/);
   near((await reader.frame("fib")).share, sum("instructions", own("fib")) / whole, 0.01);
   await reader.page.focus(".flame");
   await reader.keys("ArrowDown", "ArrowDown", "Enter");

@@ -76,8 +76,8 @@ pub fn excerpts(
     html! {
         details.note #embedded {
             summary {
-                "This page holds source text only for the hot functions of your own files: of "
-                (embedded.len()) @if embedded.len() == 1 { " file. " } @else { " files. " }
+                "This page holds source text only for the hot functions of your own files ("
+                (embedded.len()) @if embedded.len() == 1 { " file). " } @else { " files). " }
                 code { "--no-source" } " leaves it out."
             }
             p { "A function is hot if it has " (HOT_PERCENT) "% of any event, with all that it calls." }

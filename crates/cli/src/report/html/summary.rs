@@ -1,5 +1,6 @@
 //! The totals, and each thread's part of them.
 
+use hwtally_report::profile::Cost;
 use hwtally_report::table::pedigree;
 use hwtally_report::{Record, Report};
 use maud::{Markup, html};
@@ -48,9 +49,14 @@ fn rows(report: &Report) -> Vec<Row> {
         return rows;
     };
     let measures = profile.measures();
-    rows.extend(profile.by_thread().into_iter().map(|(thread, cost)| {
-        let mut id = format!("{} of {} {}", thread.tid, file_name(&thread.program), thread.pid);
-        id.extend(thread.part.as_ref().map(|part| format!(", {part}")));
+    let mut threads = profile.by_thread();
+    let weight = |cost: &Cost| measures.first().map_or(0, |first| first.weight(cost) as u64);
+    threads.sort_by(|(_, a), (_, b)| weight(b).cmp(&weight(a)));
+    rows.extend(threads.into_iter().map(|(thread, cost)| {
+        let process = (thread.pid != thread.tid).then(|| format!("in process {}", thread.pid));
+        let program = Some(file_name(&thread.program).to_owned()).filter(|it| !it.is_empty());
+        let facts = [Some(thread.tid.to_string()), process, program, thread.part.clone()];
+        let id = Vec::from_iter(facts.into_iter().flatten()).join(", ");
         let records = measures.iter().map(|measure| measure.record(&cost)).collect();
         Row { name: thread.name.clone(), id, records }
     }));

@@ -17,6 +17,8 @@
  */
 
 const NONE = -1;
+/** A frame with so much of any event is worth preparing. */
+const WIDE = 0.002;
 
 class CallTree {
   /**
@@ -126,6 +128,29 @@ class CallTree {
         outer.subarray(start, end),
       );
     });
+  }
+
+  /**
+   * Works out the wide frames of both forms, a few at a time between the reader's clicks, so that none of those has to.
+   * @param {number} rows How deep to go.
+   */
+  async prepare(rows) {
+    const columns = indices(this.own.width).slice(COUNTS);
+    /** @param {Frame} frame */
+    const isWide = ({ cost }) =>
+      columns.some((column) => cellOf(cost, column) > WIDE * cellOf(this.total, column));
+    let [frames, pause] = [[this.topDown, this.bottomUp()], 0];
+    for (let row = 0; row < rows; row++) {
+      const below = [];
+      for (const frame of frames) {
+        if (performance.now() > pause) {
+          await new Promise((resume) => setTimeout(resume));
+          pause = performance.now() + 5;
+        }
+        below.push(...frame.children().filter(isWide));
+      }
+      frames = below;
+    }
   }
 
   /** The cost of the paths that pass through any of some functions. @param {boolean[]} isWanted */

@@ -10,7 +10,10 @@
  * @property {(cost: Cost) => string} describeMatches
  */
 
-/** @typedef {{frame: Frame, left: number, width: number}} Box */
+/**
+ * With `narrow`, it stands for so many children of `frame`, which are too narrow to draw.
+ * @typedef {{frame: Frame, left: number, width: number, narrow?: number}} Box
+ */
 
 const ROW_HEIGHT = matchMedia("(pointer: coarse)").matches ? 28 : 20;
 const ROWS_IN_VIEW = Math.floor(520 / ROW_HEIGHT);
@@ -57,12 +60,14 @@ class FlameGraph {
     this.#port.addEventListener("scroll", () => this.#paint());
     this.#sheet.addEventListener("click", ({ clientX, clientY }) => {
       const { left, top } = this.#sheet.getBoundingClientRect();
-      const frame = this.#frameAt(clientX - left, clientY - top);
-      if (frame) this.#zoomTo(frame);
+      const box = this.#boxAt(clientX - left, clientY - top);
+      if (box) this.#zoomTo(box.frame);
     });
     pictureTips.set(this.#sheet, (x, y) => {
-      const frame = this.#frameAt(x, y);
-      return frame ? this.#describe(frame).join("\n") : "";
+      const box = this.#boxAt(x, y);
+      if (box?.narrow)
+        return `${amount(box.narrow)} more, too narrow to draw. Zoom in, or reach them with the arrow keys.`;
+      return box ? this.#describe(box.frame).join("\n") : "";
     });
     onKeys(this.#port, {
       ArrowUp: () => this.#moveTo(this.#cursor.parent),
@@ -76,6 +81,7 @@ class FlameGraph {
     onResize(this.#port, () => this.#layOut());
     DARK.addEventListener("change", () => this.update());
     onSearch(() => this.update());
+    setTimeout(() => tree.prepare(ROWS_IN_VIEW), 100);
   }
 
   /** Draws it anew, as the controls say. */
@@ -121,10 +127,10 @@ class FlameGraph {
     return siblings[siblings.findIndex(({ frame }) => frame === this.#cursor) + step]?.frame;
   }
 
-  /** Those that weigh more than `least`, the heaviest first. @param {Frame} parent */
-  #childrenOf(parent, least = 0) {
+  /** Those that weigh anything, the heaviest first. @param {Frame} parent */
+  #childrenOf(parent) {
     const all = parent.children().map((frame) => ({ frame, weight: this.#view.weight(frame.cost) }));
-    return all.filter(({ weight }) => weight > least).sort((a, b) => b.weight - a.weight);
+    return all.filter(({ weight }) => weight > 0).sort((a, b) => b.weight - a.weight);
   }
 
   #layOut() {
@@ -143,18 +149,32 @@ class FlameGraph {
   #deepen(rows) {
     const scale = this.#rows[0][0].width / this.#view.weight(this.#zoom.cost);
     for (let above = this.#rows[this.#rows.length - 1]; this.#rows.length < rows;) {
-      /** @type {Box[]} */
-      const row = [];
-      for (const parent of above) {
-        let { left } = parent;
-        for (const { frame, weight } of this.#childrenOf(parent.frame, NARROWEST_BOX / scale)) {
-          row.push({ frame, left, width: weight * scale });
-          left += weight * scale;
-        }
-      }
+      const row = above.flatMap((parent) => (parent.narrow ? [] : this.#boxesUnder(parent, scale)));
       if (row.length === 0) return;
       this.#rows.push((above = row));
     }
+  }
+
+  /** @param {Box} parent @param {number} scale */
+  #boxesUnder({ frame, left }, scale) {
+    /** @type {Box[]} */
+    const boxes = [];
+    const rest = { frame, left, width: 0, narrow: 0 };
+    for (const child of frame.children()) {
+      const width = this.#view.weight(child.cost) * scale;
+      if (width >= NARROWEST_BOX) boxes.push({ frame: child, left, width });
+      else if (width > 0) {
+        rest.width += width;
+        rest.narrow++;
+      }
+    }
+    boxes.sort((a, b) => b.width - a.width);
+    if (rest.width >= NARROWEST_BOX) boxes.push(rest);
+    for (const box of boxes) {
+      box.left = left;
+      left += box.width;
+    }
+    return boxes;
   }
 
   #paint() {
@@ -177,27 +197,30 @@ class FlameGraph {
     const names = document.createDocumentFragment();
     rows.forEach((boxes, row) => {
       for (const box of boxes) {
-        const { frame, left, width } = box;
-        pen.fillStyle = matches?.[frame.callee] ? shade(HUES.found, 0.8) : this.#view.palette.colour(frame);
+        const { frame, left, width, narrow } = box;
+        if (narrow) pen.fillStyle = "#8882";
+        else
+          pen.fillStyle = matches?.[frame.callee] ? shade(HUES.found, 0.8) : this.#view.palette.colour(frame);
         pen.fillRect(left, row * ROW_HEIGHT, width - Math.min(1, width / 4), ROW_HEIGHT - 1);
-        if (width >= NARROWEST_NAME || frame === this.#cursor) names.append(this.#name(box, first + row));
+        if (width >= NARROWEST_NAME || (frame === this.#cursor && !narrow))
+          names.append(this.#name(box, first + row));
       }
     });
     this.#names.replaceChildren(names);
   }
 
   /** @param {Box} box @param {number} row */
-  #name({ frame, left, width }, row) {
-    const className = `frame${frame === this.#cursor ? " cursor" : ""}${frame.isInlined ? " inlined" : ""}`;
-    const name = make("span", { className }, this.functions.labels[frame.callee] ?? "all");
+  #name({ frame, left, width, narrow }, row) {
+    const text = narrow ? `${amount(narrow)} more` : (this.functions.labels[frame.callee] ?? "all");
+    const marks = narrow ? ["note"] : [frame === this.#cursor && "cursor", frame.isInlined && "inlined"];
+    const name = make("span", { className: ["frame", ...marks].filter(Boolean).join(" ") }, text);
     name.style.cssText = `left:${left}px;top:${row * ROW_HEIGHT}px;width:${width}px;line-height:${ROW_HEIGHT - 1}px`;
     return name;
   }
 
   /** @param {number} x @param {number} y */
-  #frameAt(x, y) {
-    return this.#rows[Math.floor(y / ROW_HEIGHT)]?.find(({ left, width }) => left <= x && x < left + width)
-      ?.frame;
+  #boxAt(x, y) {
+    return this.#rows[Math.floor(y / ROW_HEIGHT)]?.find(({ left, width }) => left <= x && x < left + width);
   }
 
   /** @param {Frame} frame */
