@@ -12,6 +12,7 @@ import "./compare.test.js";
 test("on a phone, a tap tells, and nothing is cut or shrunk", async (t) => {
   const uses = {
     "busy.html": async (reader) => {
+      assert.match(await reader.tip(".frame.note"), /^\d+ more, too narrow to draw/);
       await reader.press(".frame", "fib");
       await reader.find(".readout", "fibinstructions: ");
       assert.equal(await reader.tip("#functions td"), "instructions: exact, emulated, user mode only");

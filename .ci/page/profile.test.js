@@ -3,7 +3,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { MISSES, all, browser, has, named, near, own, redness, sum, within } from "./pages.js";
-import { Reader, grouped, numberIn } from "./reader.js";
+import { Reader, grouped, hwtally, numberIn, save } from "./reader.js";
+import { listed } from "./results.js";
 
 test("the flame graph zooms, searches, inverts and takes its colour from a second event", async (t) => {
   const reader = await Reader.open(t, browser, "busy.html");
@@ -27,7 +28,6 @@ test("the flame graph zooms, searches, inverts and takes its colour from a secon
   );
 
   await reader.press("#profile label", " inverted");
-  assert.match(await reader.tip(".frame.note"), /^\d+ more, too narrow to draw/);
   near((await reader.frame("fib")).share, sum("instructions", own("fib")) / whole, 0.01);
   await reader.page.focus(".flame");
   await reader.keys("ArrowDown", "ArrowDown", "Enter");
@@ -87,6 +87,19 @@ test("every function is ranked, and has its callers, callees and lines", async (
   );
   assert.ok(numberIn(line.own) > 60_000);
   has(await reader.text("#embedded summary"), "only for the hot functions of your own files");
+});
+
+test("a light function with the misses comes to the top, past 220 busy ones", async (t) => {
+  hwtally(`report ${save("listed.json", listed())} --html listed.html`);
+  const reader = await Reader.open(t, browser, "listed.html");
+  await reader.press("#functions thead button", "cache-misses");
+  assert.deepEqual((await reader.rows("#functions"))[0], {
+    function: "light app",
+    own: "1 0.0%",
+    "cache-misses": "7,113 97.0%",
+  });
+  await reader.choose("cache-misses");
+  assert.deepEqual(await reader.rows("#listing"), [{ own: "7,113 97.0%", line: "9", "": "" }]);
 });
 
 test("the estimate has its parts, and flops their roofline", async (t) => {

@@ -115,3 +115,13 @@ export function sampled(samples = [600, 300, 100]) {
     },
   };
 }
+
+/** Functions and lines as the first release listed them: 220 busy ones, and a light one with 97% of the misses. */
+export function listed() {
+  const entry = (name, instructions, misses) => {
+    const events = [exact("instructions", instructions), exact("cache-misses", misses)];
+    return { name, object: "app", events, lines: [{ file: "app.c", line: 9, events }] };
+  };
+  const busy = Array.from({ length: 220 }, (_, index) => entry(`busy${index}`, 1e6, 1));
+  return { format: 1, events: [], functions: [...busy, entry("light", 1, 7113)] };
+}
