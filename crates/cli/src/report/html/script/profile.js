@@ -72,11 +72,14 @@ class ProfileView {
     return `${this.measure.name}: ${this.measure.how(this.total)}`;
   }
 
-  /** The function with the costliest line of the user's code, or else the costliest. */
+  /** The function with the costliest line of the user's code. Without stacks or lines, their costliest, or anyone's. */
   #culprit() {
-    const [{ ownLines }, { weight }] = [this.data, this.measure];
-    if (ownLines.numbers.length === 0)
-      return greatest(indices(this.own.length), (row) => weight(this.own.at(row)));
+    const [{ ownLines, hasCallStacks }, { weight }] = [this.data, this.measure];
+    if (!hasCallStacks || ownLines.numbers.length === 0) {
+      const all = indices(this.own.length);
+      const theirs = all.filter((row) => this.functions.kinds[row] === "own");
+      return greatest(theirs.length ? theirs : all, (row) => weight(this.own.at(row)));
+    }
     const costs = this.ownLines;
     // A line that many functions share, as a macro's, has more than the one that it is listed under.
     /** @param {number} row */
