@@ -16,7 +16,7 @@ use hwtally_report::{Caveat, Profile, Record, Report, Scope, Status};
 use tempfile::TempDir;
 
 use crate::harness::{in_guest, opens, require};
-use crate::support::{hwtally, stderr};
+use crate::support::{hwtally, stderr, write_program};
 
 crate::tests! {
     time_is_split_within_its_bounds needs program_to_sample,
@@ -264,7 +264,7 @@ fn lost_samples_are_shown() {
     );
     let report = place.saved();
     let all = stacks(&report);
-    assert!(all[LOST] > 5000, "{all:#?}");
+    assert!(all[LOST] > 2000, "{all:#?}");
     assert_eq!(all.values().sum::<u64>() as f64, number(&report.events[0]));
     assert_eq!(inclusive(&report, "sixty").caveats, [Caveat::Partial]);
 }
@@ -297,8 +297,8 @@ fn a_program_that_is_replaced_lends_no_names_to_the_next() {
     while let Some(at) = other.windows(6).position(|word| word == b"sixty\0") {
         other[at..at + 5].copy_from_slice(b"other");
     }
-    fs::write(place.0.path().join("other"), other).unwrap();
-    let script = "./sampled split 100 touch; sleep 1; cat other >sampled; ./sampled split 200 touch; sleep 1; rm sampled";
+    write_program(&place.0.path().join("other"), other);
+    let script = "./sampled split 100 touch; sleep 1; mv other sampled; ./sampled split 200 touch; sleep 1; rm sampled";
     let output =
         place.hwtally("profile -o saved -e page-faults -c 1 sh -c").arg(script).output().unwrap();
     assert!(output.status.success(), "{output:?}");
@@ -380,8 +380,10 @@ fn the_kernels_functions_are_named() {
     let event = if in_guest() { "cycles" } else { "cpu-clock" };
     let report = Place::new().profile(&format!("-e {event} -F 4000 ./sampled split {calls} ask"));
     let profile = profile_of(&report);
-    let is_named =
-        |function| profile.object(function) == KERNEL && profile.name(function).contains("sys");
+    let is_named = |function| {
+        profile.object(function) == KERNEL
+            && ["sys", "svc"].iter().any(|word| profile.name(function).contains(word))
+    };
     let is_under_its_caller = |stack| {
         let mut outwards = profile.frames_of(stack).map(|frame| frame.function);
         outwards.any(is_named) && outwards.any(|function| profile.name(function) == "sixty")

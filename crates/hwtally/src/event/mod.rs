@@ -185,6 +185,12 @@ impl Perf {
         Self { encodings, approximate, ..Self::default() }
     }
 
+    /// Whether it is `cpu-clock` or `task-clock`.
+    #[cfg(target_os = "linux")]
+    pub fn is_clock(&self) -> bool {
+        self.modes == Modes::Joined && self.unit.as_deref() == Some("ns")
+    }
+
     pub fn source(&self) -> Source {
         let on_hardware = self.encodings.iter().any(|encoding| encoding.pmu.is_some());
         if on_hardware { Source::Hardware } else { Source::Kernel }

@@ -4,7 +4,7 @@ use std::io;
 
 use crate::backend::perf::sampled::common_attr;
 use crate::error::{Error, ErrorKind, error};
-use crate::event::{Modes, Perf};
+use crate::event::Perf;
 use crate::sys::ring::Ring;
 use crate::sys::{self, abi};
 
@@ -60,13 +60,9 @@ pub struct Options {
     pub with_stacks: bool,
 }
 
-fn is_clock(perf: &Perf) -> bool {
-    perf.modes == Modes::Joined
-}
-
 /// Whether it is a clock's or a PMU's, and so may occur in each nanosecond.
 fn is_steady(perf: &Perf) -> bool {
-    is_clock(perf) || perf.encodings.iter().any(|own| own.pmu.is_some())
+    perf.is_clock() || perf.encodings.iter().any(|own| own.pmu.is_some())
 }
 
 impl Options {
@@ -89,10 +85,10 @@ impl Options {
                 format!("Linux allows at most {most} samples a second here"),
                 "ask for fewer, or raise kernel.perf_event_max_sample_rate",
             ),
-            Rate::Frequency(frequency) if is_clock(perf) => {
+            Rate::Frequency(frequency) if perf.is_clock() => {
                 Ok(Rate::Period((SECOND / frequency).max(LEAST_TIME)))
             }
-            Rate::Period(..LEAST_TIME) if is_clock(perf) => refuse(
+            Rate::Period(..LEAST_TIME) if perf.is_clock() => refuse(
                 format!("a clock's period is in nanoseconds, and at least {LEAST_TIME}"),
                 "give a longer one, or a frequency",
             ),

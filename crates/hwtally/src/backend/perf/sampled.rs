@@ -90,9 +90,8 @@ impl Writer {
 impl Sampled {
     fn new(wanted: &Wanted, encoding: &crate::event::Encoding, settings: &Settings) -> Self {
         // A clock counts both levels as one, but each of its samples falls in one of them.
-        let modes = Some(wanted.perf.modes).filter(|&modes| modes != Modes::Joined);
-        let mut member =
-            Member::new(wanted.index, wanted.event, modes.unwrap_or_default(), encoding, settings);
+        let modes = if wanted.perf.is_clock() { Modes::Separate } else { wanted.perf.modes };
+        let mut member = Member::new(wanted.index, wanted.event, modes, encoding, settings);
         let of_core = || match member.has_stale_start() {
             true => Some(netburst::miscounts_with_interrupts()),
             false => obstacle(&member, settings, Some(settings.machine.health())),
@@ -150,7 +149,13 @@ pub(crate) fn open(
     let of_event = |own: &Wanted| -> Vec<_> {
         own.perf.encodings.iter().map(|encoding| Sampled::new(own, encoding, settings)).collect()
     };
-    let sampled = wanted.iter().flat_map(of_event).collect();
+    let mut sampled: Vec<_> = wanted.iter().flat_map(of_event).collect();
+    // The PMU's first event never waits for a counter, and chooses its own before any total does.
+    let first =
+        sampled.iter().find(|own| own.member.encoding.core().is_some()).map(|own| own.member.event);
+    sampled
+        .iter_mut()
+        .for_each(|own| own.attr.set_pinned((Some(own.member.event) == first).into()));
     let mut opened = Opened { writers: Vec::new(), sampled, may_miss_threads: false };
     let (mut subjects, mut attempts) = (Sites::find(settings)?.subjects, 1);
     let rings = rings.inspect_err(|error| opened.refuse_all(error, &settings.target));

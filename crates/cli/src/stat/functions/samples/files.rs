@@ -67,9 +67,11 @@ impl MappedFile {
 
 /// When a file's time was by the monotonic clock, unless that is still to come.
 pub fn monotonic_time(seconds: i64, nanoseconds: i64) -> Option<u64> {
+    // In this order, a delay between the two readings makes the file seem older, not newer.
+    let monotonic = monotonic_now();
     let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_nanos() as i128;
     let age = now - i128::from(seconds) * 1_000_000_000 - i128::from(nanoseconds);
-    (age >= 0).then(|| monotonic_now().saturating_sub(age.try_into().unwrap_or(u64::MAX)))
+    (age >= 0).then(|| monotonic.saturating_sub(age.try_into().unwrap_or(u64::MAX)))
 }
 
 fn find(pid: u32, Mapping { addresses, inode, path, .. }: &Mapping, time: u64) -> io::Result<File> {

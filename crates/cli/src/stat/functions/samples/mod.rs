@@ -101,10 +101,12 @@ impl Sampling {
         let (observations, backlog) =
             mpsc::sync_channel(BACKLOG / sampler.stack_copy().max(16 << 10));
         let (requests, to_name) = mpsc::channel();
+        let (attaching, attached) = mpsc::channel::<()>();
         let unwind = move || {
             let mut collector =
                 Collector::new(Sites::new(requests, has_stacks), switches, has_stacks);
             running.into_iter().for_each(|id| collector.attach(id));
+            drop(attaching);
             backlog.into_iter().for_each(|seen| collector.observe(seen));
             collector.finish()
         };
@@ -114,7 +116,10 @@ impl Sampling {
             sampler.start();
             let drainer = spawn(move || drain(sampler, &stopped, &observations))?;
             let namer = spawn(move || sites::name(to_name, &places))?;
-            Ok(Self { stop, drainer, unwinder: spawn(unwind)?, namer, has_stacks })
+            let unwinder = spawn(unwind)?;
+            // Once the run has begun, they may end at any time.
+            let _ = attached.recv();
+            Ok(Self { stop, drainer, unwinder, namer, has_stacks })
         };
         start().map_err(|error: io::Error| {
             Failure::own(

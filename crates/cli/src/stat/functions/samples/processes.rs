@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use hwtally::sampling::Mapping;
 use hwtally_engine::Object;
@@ -46,6 +46,8 @@ pub struct Process {
 pub struct Processes {
     living: FxHashMap<u32, Process>,
     vdso: Rc<MappedFile>,
+    /// Processes share each file, which is closed when the last of them ends.
+    files: FxHashMap<Object, Weak<MappedFile>>,
     /// The threads that have been sampled.
     pub sampled: Vec<Thread>,
     /// The jitdump files that were mapped, until somebody takes them.
@@ -79,8 +81,8 @@ impl Space {
 
 impl Processes {
     pub fn new() -> Self {
-        let (living, sampled, dumps) = Default::default();
-        Self { living, vdso: MappedFile::vdso().into(), sampled, dumps }
+        let (living, files, sampled, dumps) = Default::default();
+        Self { living, vdso: MappedFile::vdso().into(), files, sampled, dumps }
     }
 
     /// Learns from `/proc` of the process of a running thread, unless it is known.
@@ -125,7 +127,7 @@ impl Processes {
         let file = match &*name {
             VDSO if is_of_our_width => Some(self.vdso.clone()),
             VDSO | "[vsyscall]" | "[uprobes]" => Some(MappedFile::none(path).into()),
-            _ => is_in_file.then(|| MappedFile::open(tid, mapping, time).into()),
+            _ => is_in_file.then(|| self.shared(MappedFile::open(tid, mapping, time))),
         };
         let space = &mut self.get(pid).space;
         if space.program.is_empty() && is_in_file {
@@ -140,6 +142,13 @@ impl Processes {
             let lineage = space.logs.lineage.clone();
             self.dumps.push(Object { path: path.clone(), version: [0; 3], lineage });
         }
+    }
+
+    fn shared(&mut self, file: MappedFile) -> Rc<MappedFile> {
+        let known = self.files.entry(file.object.clone()).or_default();
+        let shared = known.upgrade().unwrap_or_else(|| file.into());
+        *known = Rc::downgrade(&shared);
+        shared
     }
 
     pub fn start(&mut self, (pid, tid): (u32, u32), (parent, maker): (u32, u32), time: u64) {

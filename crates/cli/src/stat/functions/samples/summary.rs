@@ -184,18 +184,18 @@ impl Summary<'_> {
     fn problems(&self, rows: &[(Row, Sum)]) -> Vec<String> {
         let Stacks { too_deep, astray, guessed, .. } = *self.stacks;
         let copy = self.sampler.stack_copy() >> 10;
-        let of_stacks = [
-            (too_deep, format!(
-                "go on beyond the {copy} KiB that a sample copies, and begin with {CUT}; a low rate and a high \
-                 `ulimit -l` allow 60 KiB, and the counting engine follows any depth"
-            )),
-            (astray, format!(
-                "pass through code with neither unwind tables nor frame pointers, and begin with {CUT}; \
-                 build it with either, and run Java with -XX:+PreserveFramePointer"
-            )),
-            (guessed, "pass through files with no unwind tables, and lack callers unless those keep frame \
-                       pointers; build them with either".into()),
-        ];
+        let more = if copy < 60 { "sample less often or raise `ulimit -l`, or " } else { "" };
+        let deep = format!(
+            "go on beyond the {copy} KiB that a sample copies, and begin with {CUT}; {more}use the \
+             counting engine, which follows any depth"
+        );
+        let leading_nowhere = format!(
+            "switch to another stack or pass through code that cannot be unwound, and begin with {CUT}; \
+             build with unwind tables or frame pointers, and run Java with -XX:+PreserveFramePointer"
+        );
+        let unsure = "pass through files with no unwind tables, and lack callers unless those keep \
+                      frame pointers; build them with either";
+        let of_stacks = [(too_deep, &*deep), (astray, &leading_nowhere), (guessed, unsure)];
         let of_stacks = of_stacks.into_iter().filter_map(|(samples, what)| {
             Some(format!("{:.1}% of the stacks {what}", self.share(samples, rows)?))
         });
