@@ -32,10 +32,16 @@ def shares(stacks: Iterable[tuple[list[str], int]]) -> tuple[Shares, int]:
 
 def ours(path: Path) -> Iterable[tuple[list[str], int]]:
     profile = json.loads(path.read_text())["profile"]
-    for stack, samples in zip(profile["rows"]["stack"], profile["events"][0]["sampling"]["samples"], strict=True):
+    for stack, samples in zip(
+        profile["rows"]["stack"],
+        profile["events"][0]["sampling"]["samples"],
+        strict=True,
+    ):
         names = []
         while stack is not None:
-            function, _, _, is_inlined = profile["frames"][profile["stacks"]["frame"][stack]]
+            function, _, _, is_inlined = profile["frames"][
+                profile["stacks"]["frame"][stack]
+            ]
             if not is_inlined:
                 names.append(profile["strings"][profile["functions"][function][0]])
             stack = profile["stacks"]["parent"][stack]
@@ -44,22 +50,37 @@ def ours(path: Path) -> Iterable[tuple[list[str], int]]:
 
 def theirs(script: str) -> Iterable[tuple[list[str], int]]:
     for sample in script.split("\n\n"):
-        if names := [line.split()[1].split(".")[0] for line in sample.splitlines() if line.strip()]:
+        if names := [
+            line.split()[1].split(".")[0]
+            for line in sample.splitlines()
+            if line.strip()
+        ]:
             yield names, 1
 
 
 def main() -> None:
-    (own, own_total), (peer, peer_total) = shares(ours(Path(sys.argv[1]))), shares(theirs(sys.stdin.read()))
+    (own, own_total), (peer, peer_total) = (
+        shares(ours(Path(sys.argv[1]))),
+        shares(theirs(sys.stdin.read())),
+    )
     # The two choose differently among the C library's names for one function.
-    notable = {key: share for key, share in peer.items() if share > NOTABLE and not key[1].startswith(("[", "__"))}
+    notable = {
+        key: share
+        for key, share in peer.items()
+        if share > NOTABLE and not key[1].startswith(("[", "__"))
+    }
     compared = {key: (own[key], share) for key, share in notable.items() if key in own}
     worst = max(abs(a - b) for a, b in compared.values())
-    print(f"{len(compared)} of {len(notable)} shares of {own_total} samples: at most {100 * worst:.1f} points from perf's")
+    print(
+        f"{len(compared)} of {len(notable)} shares of {own_total} samples: at most {100 * worst:.1f} points from perf's"
+    )
     for key, (a, b) in compared.items():
         mean = (a + b) / 2
         deviation = math.sqrt(mean * (1 - mean) * (1 / own_total + 1 / peer_total))
         assert abs(a - b) <= DEVIATIONS * deviation + 0.01, (key, a, b)
-    assert len(compared) >= max(FEWEST, 0.7 * len(notable)), notable.keys() - compared.keys()
+    assert len(compared) >= max(FEWEST, 0.7 * len(notable)), (
+        notable.keys() - compared.keys()
+    )
 
 
 main()

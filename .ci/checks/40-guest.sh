@@ -13,9 +13,11 @@ guest() {
 }
 
 # Starting a program is slow here, so what no setting can affect runs once, or only on the host.
-guest --test linux --test stat -- --skip report:: --skip formats:: --skip every_view
-brief=(--test linux --test stat -- --skip wraps --skip report:: --skip formats:: --skip regions::
-    --skip command:: --skip metrics:: --skip serve:: --skip every_format --skip every_view)
+on_the_host=(--skip report:: --skip formats:: --skip every_view --skip stat_divides --skip a_period_is_kept
+    --skip lost_samples --skip a_program_that_is_replaced --skip a_killed_command_leaves --skip only_a_phase_or)
+guest --test linux --test stat -- "${on_the_host[@]}"
+brief=(--test linux --test stat -- "${on_the_host[@]}" --skip wraps --skip regions::
+    --skip command:: --skip metrics:: --skip serve:: --skip every_format --skip a_deep_stack --skip generated_code)
 PMU_GUEST_RUN=--user guest "${brief[@]}"
 PMU_GUEST_RUN=--user PMU_GUEST_SYSCTL=kernel.perf_event_paranoid=3 guest "${brief[@]}"
 PMU_GUEST_SYSCTL=kernel.perf_user_access=0 guest --test linux -- hardware:: --skip wraps
