@@ -1,5 +1,7 @@
 //! The totals, and each thread's part of them.
 
+use std::cmp::Reverse;
+
 use hwtally_report::profile::Cost;
 use hwtally_report::table::pedigree;
 use hwtally_report::{Record, Report};
@@ -51,7 +53,7 @@ fn rows(report: &Report) -> Vec<Row> {
     let measures = profile.measures();
     let mut threads = profile.by_thread();
     let weight = |cost: &Cost| measures.first().map_or(0, |first| first.weight(cost) as u64);
-    threads.sort_by(|(_, a), (_, b)| weight(b).cmp(&weight(a)));
+    threads.sort_by_key(|(_, cost)| Reverse(weight(cost)));
     rows.extend(threads.into_iter().map(|(thread, cost)| {
         let process = (thread.pid != thread.tid).then(|| format!("in process {}", thread.pid));
         let program = Some(file_name(&thread.program).to_owned()).filter(|it| !it.is_empty());
