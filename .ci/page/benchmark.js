@@ -101,6 +101,7 @@ const profiles = given.length
           "rustc",
           "-O",
           "--emit=obj",
+          "--edition=2021",
         ),
       ],
       ["100,000 stacks", manyStacks(100_000)],
