@@ -119,10 +119,10 @@ impl Benchmark {
     /// but the size of the work, so that two builds nearly always get the same number.
     pub fn iterations_wanted(&self) -> u32 {
         let all = self.intervals.iter().flatten().filter(|record| record.name == "instructions");
-        match all.filter_map(|record| record.value?.count()).sum() {
-            ..10_000_u64 => 64,
-            10_000..1_000_000 => 8,
-            1_000_000..100_000_000 => 2,
+        match all.map(|record| record.value?.count()).sum() {
+            Some(..10_000_u64) => 64,
+            Some(10_000..1_000_000) => 8,
+            Some(1_000_000..100_000_000) | None => 2,
             _ => 1,
         }
     }

@@ -10,6 +10,8 @@ mod local;
 mod regions;
 mod suite;
 mod tally;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod trampoline;
 
 #[pyo3::pymodule]
 mod _native {
@@ -22,7 +24,9 @@ mod _native {
     #[pymodule_export]
     use crate::regions::{NamedRegion, begin, count, end, region, snapshot};
     #[pymodule_export]
-    use crate::suite::{Benchmark, Counted, Suite, fix_layout, repeatable_defaults};
+    use crate::suite::{
+        Benchmark, Counted, Suite, fix_layout, name_functions, repeatable_defaults,
+    };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

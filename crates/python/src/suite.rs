@@ -148,3 +148,11 @@ pub fn fix_layout() -> bool {
 pub fn repeatable_defaults() -> BTreeMap<&'static str, &'static str> {
     environment::DEFAULTS.into()
 }
+
+/// Have Python 3.10 or 3.11 name its functions in the engine's call stacks, or cease to.
+#[pyfunction]
+#[cfg_attr(not(all(target_os = "linux", target_arch = "x86_64")), expect(unused_variables))]
+pub fn name_functions(py: Python<'_>, is_on: bool) {
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    crate::trampoline::switch(py, is_on);
+}

@@ -1,7 +1,7 @@
 //! Runs the commands of `hwtally bench`, and keeps what each run measured.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use hwtally_report::{Caveat, Process, Record, Report, Scope, Source, Suite, comb
 use super::Args;
 use super::job::Job;
 use crate::failure::{Failure, in_words};
-use crate::launch::{Ending, Running, Signals, Start, open_files};
+use crate::launch::{Ending, Running, Signals, Start, memory, open_files};
 
 pub const PEAK_MEMORY: &str = "peak-memory";
 const TIMES: [&str; 3] = ["wall-time", "user-time", "system-time"];
@@ -55,6 +55,7 @@ pub struct Runner<'a> {
 impl<'a> Runner<'a> {
     pub fn new(args: &'a Args, jobs: &'a [Job]) -> Result<Self, Failure> {
         open_files::raise_limit();
+        memory::watch();
         let mut this = Self {
             args,
             jobs,
@@ -137,7 +138,7 @@ impl<'a> Runner<'a> {
     fn measure(&self, job: &Job, pass: usize) -> Result<Report, Stop> {
         self.prepare(job)?;
         let mut counter = self.counter(job, pass)?;
-        let (session, floor) = (counter.session(), inherited_memory());
+        let session = counter.session();
         let is_native = session.is_none();
         let ending = self.run(&job.words, &job.name, session, || counter.begin())?;
         let mut events = counter.end()?.into_records();
@@ -145,7 +146,7 @@ impl<'a> Runner<'a> {
         let mut peak =
             Record::blank(PEAK_MEMORY, Source::Kernel, Scope::All).exact(ending.peak_memory);
         peak.unit = Some("bytes".into());
-        if ending.peak_memory <= floor {
+        if ending.peak_memory <= memory::inherited() {
             peak.caveat(Caveat::Approximate);
         }
         let after_times = events.iter().take_while(|record| record.is_time()).count();
@@ -229,16 +230,6 @@ impl<'a> Runner<'a> {
         };
         Ok(Some(Suite::new(self.jobs.iter().map(report))))
     }
-}
-
-/// The bytes that a forked child has before it starts its program: our private pages, and the code
-/// that it runs.
-fn inherited_memory() -> u64 {
-    const CODE: u64 = 512 << 10;
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"));
-    let kilobytes = line.and_then(|line| line.split_whitespace().next()?.parse::<u64>().ok());
-    kilobytes.map_or(0, |kilobytes| (kilobytes << 10) + CODE)
 }
 
 fn end_of(mut file: File) -> Vec<u8> {

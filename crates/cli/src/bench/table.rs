@@ -88,7 +88,9 @@ impl Change {
     }
 
     fn in_words(&self) -> String {
-        let margin = self.margin.map(|margin| format!(" ± {:.1}%", 100.0 * margin));
+        let margin = self
+            .margin
+            .map(|margin| format!(" ± {}%", grouped(format_args!("{:.1}", 100.0 * margin))));
         let noise = if self.is_noise() { ", within noise" } else { "" };
         let percent = grouped(format_args!("{:+.1}", 100.0 * self.difference));
         format!("{percent}%{}{noise}", margin.unwrap_or_default())
@@ -102,7 +104,7 @@ fn verdict(name: &str, report: &Report, first_name: &str, first: &Report) -> Opt
     let verb = if ratio >= 1.0 { "takes" } else { "is" };
     Some(match change.margin {
         _ if change.is_noise() => {
-            format!("`{name}` takes as long as `{first_name}`, within noise.")
+            format!("`{name}` differs from `{first_name}` in time by no more than noise.")
         }
         Some(_) => format!("`{name}` {verb} {factor:.2} times as {word} as `{first_name}`."),
         None => format!(

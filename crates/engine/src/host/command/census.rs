@@ -18,7 +18,8 @@ pub struct Sums {
     open: u32,
     settled: Totals,
     pub children: Children,
-    /// The models of the last reading, and the work then of the threads that lack them.
+    /// The models of the last reading, and what the tables of the threads that lack them hold, unless
+    /// one of those has worked since.
     geometry: Option<Geometry>,
     unmodelled: Counts,
 }
@@ -29,33 +30,22 @@ pub fn set_aside(context: &mut Context, process: &mut Process, is_aside: bool) {
     if has_changed && process.hosted.sums.open > 0 {
         // SAFETY: it is a context of the pool.
         let total = total(unsafe { Peer::new(context) }, process);
-        match is_aside {
-            true => process.hosted.sums.settled.counts += &total,
-            false => process.hosted.sums.settled.counts -= &total,
+        let sums = &mut process.hosted.sums;
+        let unmodelled = if sums.lacks_models(context) { total } else { Counts::ZERO };
+        if is_aside {
+            sums.settled.counts += &total;
+            sums.unmodelled -= &unmodelled;
+        } else {
+            sums.settled.counts -= &total;
+            sums.unmodelled += &unmodelled;
         }
     }
 }
 
-/// Runs `change`. What the thread has done so far then neither joins nor leaves the work that was
-/// done without the reader's models.
-pub fn while_models_change(
-    context: &mut Context,
-    process: &mut Process,
-    change: impl FnOnce(&mut Context, &mut Process),
-) {
-    let unmodelled = |context: &mut Context, process: &mut Process| {
-        let reader = process.hosted.sums.geometry;
-        match reader.is_some() && reader != context.geometry() {
-            // SAFETY: it is a context of the pool.
-            true => total(unsafe { Peer::new(context) }, process),
-            false => Counts::ZERO,
-        }
-    };
-    let before = unmodelled(context, process);
-    change(context, process);
-    let after = unmodelled(context, process);
-    process.hosted.sums.unmodelled += &after;
-    process.hosted.sums.unmodelled -= &before;
+impl Sums {
+    fn lacks_models(&self, context: &Context) -> bool {
+        self.geometry.is_some() && self.geometry != context.geometry()
+    }
 }
 
 fn total(peer: Peer<Command>, process: &mut Process) -> Counts {
@@ -91,10 +81,11 @@ fn sum(geometry: Option<Geometry>, process: &mut Process) -> Totals {
         let (is_aside, its_geometry) =
             unsafe { ((*peer.as_ptr()).hosted.is_aside, (*peer.as_ptr()).geometry()) };
         if !is_aside {
-            counts += &total(peer, process);
-        }
-        if geometry.is_some() && its_geometry != geometry {
-            unmodelled += &total(peer, process);
+            let total = total(peer, process);
+            counts += &total;
+            if geometry.is_some() && its_geometry != geometry {
+                unmodelled += &total;
+            }
         }
         peer.detached().inspect(|&loss| process.hosted.sums.settled.lose(loss));
     }

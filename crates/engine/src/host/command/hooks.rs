@@ -19,7 +19,7 @@ use super::rings::{self, Rings};
 use super::room::{self, Usage};
 use super::writes::Target;
 use super::{
-    annexes, archives, benchmarks, charges, crash_stack, exec, notices, outsiders, own_file,
+    all_threads, annexes, archives, charges, crash_stack, exec, notices, outsiders, own_file,
     random, remote_writes, sandbox, sleepers, spawn,
 };
 use crate::arch::{Gate, Thunk};
@@ -69,7 +69,7 @@ pub struct PerThread {
     pub exec_scratch: Option<Mapping>,
     /// Those of a `vfork` child, once it has looked at them.
     pub limits: Option<Kept>,
-    pub benchmarks: benchmarks::PerThread,
+    pub all_threads: all_threads::PerThread,
     pub random: random::Sequence,
 }
 
@@ -87,7 +87,7 @@ pub struct PerProcess {
     /// The last of the ledger's notices that it has acted on.
     pub notices_read: u32,
     pub sums: Sums,
-    pub benchmarks: benchmarks::PerProcess,
+    pub all_threads: all_threads::PerProcess,
 }
 
 impl Default for PerProcess {
@@ -102,7 +102,7 @@ impl Default for PerProcess {
             filters: 0,
             kept_ledger: None,
             sums: Sums::default(),
-            benchmarks: Default::default(),
+            all_threads: Default::default(),
         }
     }
 }
@@ -229,17 +229,17 @@ impl Host for Command {
         if tables::is_due(context) {
             tables::renew(context, process);
         }
-        benchmarks::follow(context, process);
-        benchmarks::remind(context, process);
+        all_threads::follow(context, process);
+        all_threads::remind(context, process);
     }
 
     fn on_notice(context: &mut Context, process: &mut Process) {
-        benchmarks::follow_models(context, process);
+        all_threads::follow_models(context, process);
     }
 
     fn on_syscall(context: &mut Context, mut process: Guard, call: &Call) -> Outcome {
         let is_disarmed = context.prepare_call(&mut process, call);
-        let is_behind = benchmarks::is_behind(context, &process);
+        let is_behind = all_threads::is_behind(context, &process);
         let outcome = if let Some(outcome) = sandbox::intercept(context, &mut process, call) {
             drop(process);
             outcome
@@ -262,7 +262,7 @@ impl Host for Command {
         match outcome {
             Outcome::Proceed if is_behind => notices::leave_own(context),
             Outcome::Done(_) if is_behind => {
-                benchmarks::follow_models(context, &mut context.lock())
+                all_threads::follow_models(context, &mut context.lock())
             }
             _ => {}
         }
@@ -278,7 +278,7 @@ impl Host for Command {
         if gate == Gate::Leave {
             context.fold();
             census::set_aside(context, process, true);
-            benchmarks::follow(context, process);
+            all_threads::follow(context, process);
         }
         let client = context.client.take();
         context.add_one(next - 1, Count::Instructions);
@@ -300,11 +300,11 @@ impl Host for Command {
             Gate::Leave => context.client = None,
             Gate::Census => census::obey(context, process),
             Gate::Models => {
-                if let Err(loss) = benchmarks::switch_models(context, process) {
+                if let Err(loss) = all_threads::switch_models(context, process) {
                     context.state.refuse_models(loss);
                 }
             }
-            Gate::Benchmark => benchmarks::switch(context, process),
+            Gate::Benchmark => all_threads::switch(context, process),
         }
         next
     }

@@ -8,9 +8,9 @@
 //! Invariant: whatever runs natively has left a loss in the ledger first, so a short count is never
 //! read.
 
+mod all_threads;
 mod annexes;
 mod archives;
-mod benchmarks;
 mod boot;
 mod census;
 mod charges;

@@ -5,7 +5,7 @@
 
 use super::hooks::{Context, Guard, change_table, own_table};
 use super::room;
-use super::{benchmarks, census, mappings, notices};
+use super::{all_threads, census, mappings, notices};
 use crate::arch::switch;
 use crate::counts::ledger::Lease;
 use crate::locator::Moment;
@@ -38,7 +38,7 @@ extern "C" fn resume_child(context: &mut Context, stack: u64) -> ! {
     own_table(context);
     let mut process = context.lock();
     notices::attend(context, &mut process);
-    benchmarks::follow_models(context, &mut process);
+    all_threads::follow_models(context, &mut process);
     drop(process);
     context.start_child(stack)
 }
@@ -77,7 +77,7 @@ fn fork(
             }
             change_table(context, lease);
             mappings::in_forked_child(&mut process);
-            benchmarks::in_forked_child(context, &mut process);
+            all_threads::in_forked_child(context, &mut process);
         }
         return_in_child(context, call);
         resume_child(context, stack)
@@ -158,7 +158,7 @@ fn share_memory(
     child.state.inherit(&context.state);
     return_in_child(&mut child, call);
     (child.hosted.is_vfork_child, child.hosted.limits) = (is_vfork, None);
-    (child.hosted.benchmarks, child.hosted.random) = Default::default();
+    (child.hosted.all_threads, child.hosted.random) = Default::default();
     child.hosted.filters = context.hosted.filters;
     child.hosted.shares_memory_of = runs_beside.then(sys::pid);
     child.hosted.parent_is_sharing = context.is_sharing();

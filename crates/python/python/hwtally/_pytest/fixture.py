@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import pytest
 
-from .._native import Counted, Suite
+from .._native import Counted, Suite, name_functions
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -154,7 +154,10 @@ def _steady(suite: Suite) -> Iterator[None]:
 
 def _name_functions(undo: contextlib.ExitStack) -> None:
     """Has Python's own functions appear in call stacks."""
-    if sys.version_info >= (3, 12) and not sys.is_stack_trampoline_active():
+    if sys.version_info < (3, 12):
+        name_functions(True)
+        undo.callback(name_functions, False)
+    elif not sys.is_stack_trampoline_active():
         # Some builds have no trampoline, and the report then says so.
         with contextlib.suppress(ValueError):
             sys.activate_stack_trampoline("perf")

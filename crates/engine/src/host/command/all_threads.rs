@@ -37,9 +37,9 @@ pub struct PerThread {
 pub fn switch(context: &mut Context, process: &mut Process) {
     match context.state.benchmark_request() {
         _ if context.host().ledger.stacks != Stacks::Benchmarks => {}
-        (key, false) => context.hosted.benchmarks.benchmark = key,
+        (key, false) => context.hosted.all_threads.benchmark = key,
         (key, true) => {
-            process.hosted.benchmarks.benchmark = key;
+            process.hosted.all_threads.benchmark = key;
             tell_others(context, process, true);
         }
     }
@@ -61,7 +61,7 @@ pub fn switch_models(context: &mut Context, process: &mut Process) -> Result<(),
         None => context.release_models(process),
     }
     if is_for_all && of_command.is_none() {
-        let PerProcess { geometry, holders, .. } = &mut process.hosted.benchmarks;
+        let PerProcess { geometry, holders, .. } = &mut process.hosted.all_threads;
         *holders = if wanted.is_some() { *holders + 1 } else { holders.saturating_sub(1) };
         *geometry = geometry.or(wanted).filter(|_| *holders > 0);
         follow_models(context, process);
@@ -86,7 +86,7 @@ fn tell_others(context: &Context, process: &mut Process, recalls: bool) {
 #[inline]
 pub fn follow(context: &mut Context, process: &mut Process) {
     if context.host().ledger.stacks == Stacks::Benchmarks {
-        let keys = [process.hosted.benchmarks.benchmark, context.hosted.benchmarks.benchmark];
+        let keys = [process.hosted.all_threads.benchmark, context.hosted.all_threads.benchmark];
         match context.hosted.is_aside {
             true => context.suspend_benchmark(process),
             false => context.go_to_benchmark(process, keys.into_iter().find(|&key| key != 0)),
@@ -98,13 +98,13 @@ pub fn follow(context: &mut Context, process: &mut Process) {
 #[inline]
 pub fn is_behind(context: &Context, process: &Process) -> bool {
     context.host().ledger.stacks == Stacks::Benchmarks
-        || context.hosted.benchmarks.geometry != process.hosted.benchmarks.geometry
+        || context.hosted.all_threads.geometry != process.hosted.all_threads.geometry
 }
 
 /// Has the thread come back after its next system call, if it has other models than its process.
 #[inline]
 pub fn remind(context: &Context, process: &Process) {
-    if context.hosted.benchmarks.geometry != process.hosted.benchmarks.geometry {
+    if context.hosted.all_threads.geometry != process.hosted.all_threads.geometry {
         notices::leave_own(context);
     }
 }
@@ -112,25 +112,26 @@ pub fn remind(context: &Context, process: &Process) {
 /// Gives the thread its process's models. It must not go back to the fragment that it came from.
 #[inline]
 pub fn follow_models(context: &mut Context, process: &mut Process) {
-    let wanted = process.hosted.benchmarks.geometry;
-    if context.hosted.benchmarks.geometry != wanted {
+    let wanted = process.hosted.all_threads.geometry;
+    if context.hosted.all_threads.geometry != wanted {
         context.fold();
-        census::while_models_change(context, process, |context, process| {
-            if context.hosted.benchmarks.holds_models {
-                context.release_models(process);
-            }
-            // If it cannot have them, the census finds that out.
-            let holds_models = wanted.is_some_and(|geometry| {
-                context.stop_sharing(process).is_ok()
-                    && context.hold_models(process, &geometry).is_ok()
-            });
-            let own = &mut context.hosted.benchmarks;
-            (own.geometry, own.holds_models) = (wanted, holds_models);
+        // What it has done so far stays on the side of the models that it had.
+        let is_aside = context.hosted.is_aside;
+        census::set_aside(context, process, true);
+        if context.hosted.all_threads.holds_models {
+            context.release_models(process);
+        }
+        // If it cannot have them, the census finds that out.
+        let holds_models = wanted.is_some_and(|geometry| {
+            context.stop_sharing(process).is_ok() && context.hold_models(process, &geometry).is_ok()
         });
+        let own = &mut context.hosted.all_threads;
+        (own.geometry, own.holds_models) = (wanted, holds_models);
+        census::set_aside(context, process, is_aside);
     }
 }
 
 /// A forked child is no part of its parent's benchmark.
 pub fn in_forked_child(context: &mut Context, process: &mut Process) {
-    (process.hosted.benchmarks.benchmark, context.hosted.benchmarks.benchmark) = (0, 0);
+    (process.hosted.all_threads.benchmark, context.hosted.all_threads.benchmark) = (0, 0);
 }
