@@ -23,13 +23,16 @@ def digest() -> int:
     return mix(4000) + seal()
 
 
-def scattered(cells: list[float]) -> list[float]:
-    """The same 2^18 cells, in the order of any odd stride."""
-    return [cells[step * STRIDE % len(cells)] for step in range(len(cells))]
+def ring() -> list[int]:
+    """For each cell, the next. Any odd stride leads through all."""
+    return [(cell + STRIDE) % 65536 for cell in range(65536)]
 
 
-def walk(cells: list[float]) -> float:
-    return sum(cells)
+def walk(cells: list[int]) -> int:
+    cell = 0
+    for _ in cells:
+        cell = cells[cell]
+    return cell
 
 
 def distinct(words: list[str]) -> int:

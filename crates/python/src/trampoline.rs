@@ -6,11 +6,11 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::fs::File;
 use std::io::{self, Write};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use pyo3::prelude::*;
 use pyo3::{Borrowed, ffi};
-use rustc_hash::FxHashMap;
 
 type Evaluate = unsafe extern "C" fn(*mut c_void, *mut c_void, c_int) -> *mut ffi::PyObject;
 type Trampoline =
@@ -29,8 +29,11 @@ struct Interpreter {
     /// The address of the first trampoline.
     first: usize,
     map: File,
-    /// By the address of a code object, which is never freed.
-    trampolines: Mutex<FxHashMap<usize, usize>>,
+    used: AtomicUsize,
+    /// A code object keeps the address of its trampoline in its extra word with this index.
+    index: isize,
+    get_extra: unsafe extern "C" fn(*mut ffi::PyObject, isize, &mut usize) -> c_int,
+    set_extra: unsafe extern "C" fn(*mut ffi::PyObject, isize, usize) -> c_int,
 }
 
 static INTERPRETER: OnceLock<Option<Interpreter>> = OnceLock::new();
@@ -59,32 +62,35 @@ impl Interpreter {
             // SAFETY: the caller's promise.
             unsafe { std::mem::transmute_copy(&libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr())) }
         }
-        // SAFETY: these are their types in both versions.
-        let (evaluate, set_evaluator) = unsafe {
-            (
-                function(c"_PyEval_EvalFrameDefault")?,
-                function(c"_PyInterpreterState_SetEvalFrameFunc")?,
-            )
-        };
-        let (first, map) = (make_trampolines()?, open_map().ok()?);
-        Some(Self { evaluate, set_evaluator, first, map, trampolines: Mutex::default() })
+        type RequestIndex = unsafe extern "C" fn(*const c_void) -> isize;
+        // SAFETY: these are their types in both versions, and the words need no destructor.
+        unsafe {
+            let index =
+                function::<RequestIndex>(c"_PyEval_RequestCodeExtraIndex")?(std::ptr::null());
+            Some(Self {
+                evaluate: function(c"_PyEval_EvalFrameDefault")?,
+                set_evaluator: function(c"_PyInterpreterState_SetEvalFrameFunc")?,
+                index: (index >= 0).then_some(index)?,
+                get_extra: function(c"_PyCode_GetExtra")?,
+                set_extra: function(c"_PyCode_SetExtra")?,
+                first: make_trampolines()?,
+                used: AtomicUsize::new(0),
+                map: open_map().ok()?,
+            })
+        }
     }
 
-    /// The address of the trampoline of `code`, if it has one.
-    fn trampoline(&self, code: Borrowed<'_, '_, PyAny>) -> Option<usize> {
-        let mut known = self.trampolines.lock().unwrap_or_else(PoisonError::into_inner);
-        let (key, used) = (code.as_ptr().addr(), known.len());
-        known.get(&key).copied().or_else(|| {
-            let address = (used < MOST).then_some(self.first + used * CODE.len())?;
-            let text = |name| Some(code.getattr(name).ok()?.to_string().replace('\n', " "));
-            let name = text("co_qualname").or_else(|| text("co_name"))?;
-            let line =
-                format!("{address:x} {:x} py::{name}:{}\n", CODE.len(), text("co_filename")?);
-            (&self.map).write_all(line.as_bytes()).ok()?;
-            std::mem::forget(code.to_owned());
-            known.insert(key, address);
-            Some(address)
-        })
+    /// Gives `code` a trampoline, and returns its address.
+    #[cold]
+    fn name(&self, code: Borrowed<'_, '_, PyAny>) -> Option<usize> {
+        let number = Some(self.used.fetch_add(1, Relaxed)).filter(|&number| number < MOST)?;
+        let address = self.first + number * CODE.len();
+        let text = |name| Some(code.getattr(name).ok()?.to_string().replace('\n', " "));
+        let name = text("co_qualname").or_else(|| text("co_name"))?;
+        let line = format!("{address:x} {:x} py::{name}:{}\n", CODE.len(), text("co_filename")?);
+        (&self.map).write_all(line.as_bytes()).ok()?;
+        // SAFETY: it is a code object, and the index is ours.
+        (unsafe { (self.set_extra)(code.as_ptr(), self.index, address) } == 0).then_some(address)
     }
 }
 
@@ -125,18 +131,14 @@ unsafe extern "C" fn evaluate(
     // trampoline only calls its fourth argument with the other three.
     unsafe {
         let code = frame.cast::<*mut ffi::PyObject>().add(CODE_IN_FRAME).read();
+        let mut address = 0;
+        (it.get_extra)(code, it.index, &mut address);
         // An exception that is being thrown into a generator must stay as it is.
-        let code = (throws == 0).then(|| Borrowed::from_ptr(Python::assume_attached(), code));
-        match code.and_then(|code| it.trampoline(code)) {
-            Some(address) => {
-                let start = std::ptr::with_exposed_provenance::<u8>(address);
-                std::mem::transmute::<*const u8, Trampoline>(start)(
-                    thread,
-                    frame,
-                    throws,
-                    it.evaluate,
-                )
-            }
+        if address == 0 && throws == 0 {
+            address = it.name(Borrowed::from_ptr(Python::assume_attached(), code)).unwrap_or(0);
+        }
+        match std::mem::transmute::<usize, Option<Trampoline>>(address) {
+            Some(trampoline) => trampoline(thread, frame, throws, it.evaluate),
             None => (it.evaluate)(thread, frame, throws),
         }
     }

@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use hwtally::command::{Launch, Session};
 use hwtally::{Builder, Counter, Machine, Target};
-use hwtally_report::{Caveat, Process, Record, Report, Scope, Source, Suite, combine};
+use hwtally_report::{Process, Record, Report, Scope, Source, Suite, combine};
 
 use super::Args;
 use super::job::Job;
 use crate::failure::{Failure, in_words};
-use crate::launch::{Ending, Running, Signals, Start, memory, open_files};
+use crate::launch::{self, Ending, Running, Signals, Start};
 
 pub const PEAK_MEMORY: &str = "peak-memory";
 const TIMES: [&str; 3] = ["wall-time", "user-time", "system-time"];
@@ -54,8 +54,9 @@ pub struct Runner<'a> {
 
 impl<'a> Runner<'a> {
     pub fn new(args: &'a Args, jobs: &'a [Job]) -> Result<Self, Failure> {
-        open_files::raise_limit();
-        memory::watch();
+        launch::open_files::raise_limit();
+        #[cfg(target_os = "linux")]
+        launch::memory::watch();
         let mut this = Self {
             args,
             jobs,
@@ -94,8 +95,7 @@ impl<'a> Runner<'a> {
         launch.repeatable = self.args.conditions.repeatable;
         #[cfg(target_os = "linux")]
         {
-            launch.refusal =
-                crate::launch::privileged::refusal(&job.words[0], &self.args.conditions);
+            launch.refusal = launch::privileged::refusal(&job.words[0], &self.args.conditions);
         }
         Ok(self.builder().target(Target::Children).launch(launch).pass(pass).build(&self.events)?)
     }
@@ -146,8 +146,9 @@ impl<'a> Runner<'a> {
         let mut peak =
             Record::blank(PEAK_MEMORY, Source::Kernel, Scope::All).exact(ending.peak_memory);
         peak.unit = Some("bytes".into());
-        if ending.peak_memory <= memory::inherited() {
-            peak.caveat(Caveat::Approximate);
+        #[cfg(target_os = "linux")]
+        if ending.peak_memory <= launch::memory::inherited() {
+            peak.caveat(hwtally::Caveat::Approximate);
         }
         let after_times = events.iter().take_while(|record| record.is_time()).count();
         events.insert(after_times, peak.perturbed_if(!is_native));

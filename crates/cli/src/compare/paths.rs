@@ -57,6 +57,7 @@ struct Path<'a> {
     /// Whether a path that goes on from it ends in the user's own code.
     leads_to_own: bool,
     is_inlined: bool,
+    is_script: bool,
     is_fold: bool,
 }
 
@@ -122,6 +123,7 @@ fn join(profiles: [&Profile; 2]) -> Vec<Path<'_>> {
                     paths.push(Path {
                         parent,
                         is_inlined,
+                        is_script: profile.script(node.function).is_some(),
                         is_fold: profile.is_fold(node.function),
                         ..Path::default()
                     });
@@ -200,8 +202,11 @@ fn outline(steps: &[&Path]) -> String {
     /// Of a longer path, only the first function and so many of the last are shown.
     const LAST: usize = 5;
     let has_own = steps.iter().any(|step| step.is_own);
+    // Under a script, a native function is only the interpreter.
+    let is_under_script = steps.iter().rfind(|step| step.is_own).is_some_and(|own| own.is_script);
     let is_shown = |&(at, step): &(usize, &&Path)| {
-        at + 1 == steps.len() || if has_own { step.is_own } else { !step.is_inlined }
+        at + 1 == steps.len() && (step.is_script || !is_under_script)
+            || if has_own { step.is_own } else { !step.is_inlined }
     };
     let name = |(_, step): (_, &&Path)| shortened(step.name).into_owned();
     let mut names: Vec<_> = steps.iter().enumerate().filter(is_shown).map(name).collect();

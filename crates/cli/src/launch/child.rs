@@ -6,8 +6,6 @@ use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 
-use super::memory;
-
 pub struct Child(libc::pid_t);
 
 impl Child {
@@ -60,6 +58,7 @@ impl Child {
     }
 
     fn wait(&self, flags: libc::c_int) -> io::Result<Option<(ExitStatus, u64)>> {
+        const UNIT: u64 = if cfg!(target_os = "macos") { 1 } else { 1024 };
         // SAFETY: both are plain numbers, and valid for writing.
         let (pid, status, usage) = unsafe {
             let (mut status, mut usage) = (0, std::mem::zeroed::<libc::rusage>());
@@ -68,7 +67,7 @@ impl Child {
         match pid {
             -1 => Err(io::Error::last_os_error()),
             0 => Ok(None),
-            _ => Ok(Some((ExitStatus::from_raw(status), memory::peak(&usage)))),
+            _ => Ok(Some((ExitStatus::from_raw(status), usage.ru_maxrss as u64 * UNIT))),
         }
     }
 }

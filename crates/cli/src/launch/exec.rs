@@ -107,6 +107,8 @@ impl Exec {
             if let Some(session) = &self.session {
                 return session.exec(path, arguments, environment);
             }
+            #[cfg(target_os = "linux")]
+            super::memory::try_exec(path.as_ptr(), arguments, environment);
             libc::execve(path.as_ptr(), arguments, environment);
         }
         io::Error::last_os_error()

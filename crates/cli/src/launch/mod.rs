@@ -7,6 +7,7 @@ pub mod conditions;
 mod exec;
 mod inherited;
 mod input;
+#[cfg(target_os = "linux")]
 pub mod memory;
 pub mod open_files;
 #[cfg(target_os = "linux")]

@@ -13,7 +13,7 @@ use hwtally::command::Session;
 use super::child::Child;
 use super::exec::{Exec, LAYOUT_NOT_FIXED};
 use super::signals::Signals;
-use super::{Conditions, memory, open_files};
+use super::{Conditions, open_files};
 use crate::failure::{Failure, in_words};
 use crate::startup;
 
@@ -92,7 +92,6 @@ impl Running {
                         .for_each(|stream| _ = unsafe { libc::dup2(stream.as_raw_fd(), number) });
                 }
                 inherited.restore();
-                memory::note_in_child();
                 exec.run()
             };
             // SAFETY: the hook allocates nothing and takes no lock, and only the engine maps memory.

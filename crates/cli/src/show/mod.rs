@@ -100,7 +100,7 @@ fn thread_tables(threads: &[Thread], elapsed: Option<u64>) -> String {
 
 pub fn title(report: &Report) -> String {
     let command: Vec<_> = report.command.iter().map(|word| shell_word(word)).collect();
-    let subject = match (&report.target, command.join(" ")) {
+    let subject = match (&report.target, report.benchmark.clone().unwrap_or(command.join(" "))) {
         (None, command) => command,
         (Some(target), command) if command.is_empty() => target.clone(),
         (Some(target), command) => format!("{target}, during {command}"),

@@ -94,10 +94,11 @@ pub fn run(args: &Args) -> Outcome {
     engine.iter_mut().try_for_each(|it| it.counter.end_into(&mut it.reading))?;
 
     let mut suite = gather(collector.close().collect::<Result<_, _>>()?);
-    if suite.iter().len() == 0 && exit == 0 {
+    if suite.iter().len() == 0 {
         let help =
             "use hwtally's measurement in Criterion, the fixture `benchmark` in pytest, or regions";
-        return Err(Failure::usage("the command ran no benchmark", help));
+        let failure = Failure::usage("the command ran no benchmark", help);
+        return if exit == 0 { Err(failure) } else { Ok(exit) };
     }
     let mut problems = Vec::from_iter((!fix_layout()).then(|| RANDOM_LAYOUT.to_owned()));
     if let Some((stacks, Engine { session, reading, .. })) = stacks.zip(engine.as_ref()) {

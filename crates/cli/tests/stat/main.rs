@@ -1,5 +1,6 @@
 //! `hwtally stat` and `hwtally doctor`, run as a user would.
 
+mod bench;
 mod command;
 mod doctor;
 mod export;
@@ -16,10 +17,12 @@ mod privileged;
 mod profile;
 mod programs;
 mod regions;
+mod repeatable;
 mod report;
 mod sampling;
 mod serve;
 mod signals;
+mod suite;
 mod support;
 mod targets;
 mod unlabelled;
@@ -43,6 +46,11 @@ mod needs {
         let mut unshare = std::process::Command::new("unshare");
         let tried = unshare.args(["-rm", "mount", "-t", "tmpfs", "none", "/tmp"]).output();
         require(tried.is_ok_and(|own| own.status.success()), "this user cannot mount a file system")
+    }
+
+    pub fn fixed_addresses() -> Result<(), &'static str> {
+        let tried = std::process::Command::new("setarch").args(["-R", "true"]).output();
+        require(tried.is_ok_and(|own| own.status.success()), "`setarch -R` fails")
     }
 
     pub fn terminals() -> Result<(), &'static str> {
@@ -69,6 +77,9 @@ fn main() -> std::process::ExitCode {
         phases::tests(),
         profile::tests(),
         sampling::tests(),
+        repeatable::tests(),
+        suite::tests(),
+        bench::tests(),
         doctor::tests(),
         serve::tests(),
     ])

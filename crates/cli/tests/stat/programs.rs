@@ -43,6 +43,10 @@ pub fn divert() {
         "chooses" => chooses,
         "watched" => watched,
         "rank" => rank,
+        "harness" => crate::suite::harness,
+        "region-benchmarks" => crate::suite::region_benchmarks,
+        "random" => crate::repeatable::print_random_bytes,
+        "touches" => || touch_pages(25_000),
         _ => panic!("no program {name}"),
     };
     touch_pages(1);

@@ -164,6 +164,20 @@ fn an_earlier_runs_regions_are_set_aside() -> Result<(), Skip> {
     Ok(())
 }
 
+fn both_kinds_of_region_reach_a_report() -> Result<(), Skip> {
+    let environment = [("HWTALLY_OUTPUT", "out/"), ("PAPI_EVENTS", "NONE")];
+    let (_, report) = &run("native_and_high_level_regions_nest", &environment)?.reports("out")[0];
+    let (outer, inner) = (&report["regions"][0], &report["regions"][0]["children"][0]);
+    assert_eq!([&outer["name"], &inner["name"]], ["native", "high-level"]);
+    assert_eq!([&outer["calls"], &inner["calls"]], [2, 2]);
+    assert_faults(&inner["events"][0]["value"].to_string().into(), 2000);
+    assert_faults(
+        &outer["exclusive"][0]["per_call"]["min"].as_f64().unwrap().to_string().into(),
+        500,
+    );
+    Ok(())
+}
+
 fn a_heat_maps_cells_hold_their_tiles_work() -> Result<(), Skip> {
     let Run { folder, .. } = run("a_heat_map_takes_tiles_from_two_threads", &[])?;
     let map: Value =
@@ -189,6 +203,7 @@ pub fn main() -> ExitCode {
         emulation_is_announced_once,
         a_heat_maps_cells_hold_their_tiles_work,
         regions_are_saved_in_papis_layout,
+        both_kinds_of_region_reach_a_report,
         regions_say_which_events_are_perturbed,
         regions_have_times_or_the_estimate,
         regions_that_cannot_be_saved_go_to_stderr,

@@ -29,6 +29,20 @@ TEST(regions_nest_on_threads_and_in_children, KERNEL) {
     PAPI_shutdown();
 }
 
+TEST(native_and_high_level_regions_nest, KERNEL) {
+    IS(hwtally_region_begin(NULL), PAPI_EINVAL);
+    IS(hwtally_regions_count("instrutcions"), PAPI_ENOEVNT);
+    OK(hwtally_regions_count("page-faults"));
+    for (int pass = 0; pass < 2; pass++) {
+        OK(hwtally_region_begin("native"));
+        touch(500);
+        OK(PAPI_hl_region_begin("high-level"));
+        touch(1000);
+        OK(PAPI_hl_region_end("high-level"));
+        OK(hwtally_region_end("native"));
+    }
+}
+
 static int map;
 
 static void *right_half(void *unused) {

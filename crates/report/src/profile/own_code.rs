@@ -28,7 +28,7 @@ const SYSTEM_FOLDERS: &[&str] = &["/usr/bin/", "/usr/sbin/", "/bin/", "/sbin/", 
 #[rustfmt::skip]
 const RUNTIMES: &[&str] = &[
     "python", "libpython", "node", "libnode", "java", "libjvm", "libjava", "libjli", "libc", "libm",
-    "ld", "libstdc++", "libc++", "libgcc_s", "libgomp",
+    "ld", "libstdc++", "libc++", "libgcc_s", "libgomp", "_native", "libhwtally_papi",
 ];
 /// How the names of the standard libraries' functions begin. C reserves the underscore.
 #[rustfmt::skip]
@@ -65,7 +65,7 @@ pub struct OwnLine<'a> {
 
 impl Profile {
     /// The script that holds a function which a runtime has named. It stands in its object's place.
-    pub(super) fn script(&self, function: FunctionId) -> Option<&str> {
+    pub fn script(&self, function: FunctionId) -> Option<&str> {
         Some(self.object(function)).filter(|object| {
             SCRIPTS.iter().any(|end| object.ends_with(end))
                 || BUILT_IN.iter().any(|start| object.starts_with(start))
@@ -94,6 +94,7 @@ impl Profile {
                 return is_own_source(script);
             }
             *objects.entry(object).or_insert_with(|| is_own_object(object))
+                && !is_of_the_harness(name)
                 && by_lines[function.index()].unwrap_or_else(|| {
                     // Code that is in no file is a runtime's, unless it is a method with a signature.
                     let is_named = !object.starts_with('[') && !object.is_empty()
@@ -153,6 +154,11 @@ impl Profile {
         };
         functions.into_iter().zip(sums.list).map(line).collect()
     }
+}
+
+/// Our measurement for Criterion is linked into the program, perhaps from a checkout beside it.
+fn is_of_the_harness(name: &str) -> bool {
+    name.trim_start_matches('<').starts_with("hwtally::criterion::")
 }
 
 fn is_library_name(name: &str) -> bool {

@@ -1,5 +1,7 @@
 //! `hwtally compare`, on reports written here so that every answer is known.
 
+mod suites;
+
 use std::fs;
 use std::process::Command;
 
@@ -180,8 +182,11 @@ fn metrics_regions_and_cgroups_have_limits_too() {
         ("instructions=1%", 0),
         ("instructions@parse=1%", 0),
         ("instructions@parse/lex=1%", 1),
-        ("instructions@*=1%", 1),
-        ("instructions@*=10%", 0),
+        ("instructions@*=1% --allow-removed", 1),
+        ("instructions@*=10% --allow-removed", 0),
+        ("instructions@*=10%", 2),
+        ("instructions@old=1%", 2),
+        ("instructions@old=1% --allow-removed", 0),
         ("instructions@young=1%", 2),
         ("instructions@lex=1%", 2),
         ("loads@*=1%", 2),
