@@ -3,11 +3,10 @@ need shellcheck python3-venv
 cargo fmt --all --check
 git grep -lzE '^(#!/usr/bin/env bash|#!/bin/sh|# shellcheck shell=)' -- ':!*.rs' ':!*.md' | xargs -0 shellcheck
 
-python=target/python
-[[ -x $python/bin/pytest ]] || { python3 -m venv $python && $python/bin/pip install -q ruff==0.14.0 mypy==1.18.2 numpy pytest; }
-$python/bin/ruff check --no-cache
-$python/bin/ruff format --no-cache --check
-git ls-files -z '*.py' '*.pyi' ':!*/tests/*' | xargs -0 -r $python/bin/mypy --strict --cache-dir target/mypy
+. .ci/python.sh
+"$tools/bin/ruff" check --no-cache
+"$tools/bin/ruff" format --no-cache --check
+git ls-files -z '*.py' '*.pyi' ':!*/tests/*' | xargs -0 -r "$tools/bin/mypy" --strict --cache-dir target/mypy
 
 cargo xtask layers
 cargo clippy --locked --workspace --all-targets --all-features -- -D warnings

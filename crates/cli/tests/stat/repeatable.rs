@@ -86,13 +86,17 @@ fn only_the_seeds_of_hash_tables_are_fixed() {
 
 fn the_name_of_a_folder_moves_nothing() {
     let root = tempfile::tempdir().unwrap();
-    let count = |length: usize| {
+    let count = |event: &str, length: usize, is_on_path: bool| {
         let folder = root.path().join("f".repeat(length));
-        fs::create_dir(&folder).unwrap();
+        fs::create_dir_all(&folder).unwrap();
         fs::copy("/bin/true", folder.join("program")).unwrap();
-        let mut command = hwtally("stat --repeatable -e estimated-cycles --format json program");
-        command.current_dir(&folder).env("PATH", &folder).env("PWD", &folder);
+        let mut command = hwtally(&format!("stat --repeatable --source emulated --format json -e {event}"));
+        command.arg(if is_on_path { "program" } else { "./program" }).current_dir(&folder);
+        command.env("PWD", &folder).envs(is_on_path.then_some(("PATH", &folder)));
         first(&json(&command.output().unwrap()))
     };
-    assert_eq!([2, 29, 200].map(count), [count(1); 3]);
+    for (event, is_on_path) in [("estimated-cycles", false), ("instructions", true)] {
+        let counts = [1, 2, 29, 200].map(|length| count(event, length, is_on_path));
+        assert_eq!(counts, [counts[0]; 4], "{event}");
+    }
 }

@@ -171,10 +171,7 @@ fn both_kinds_of_region_reach_a_report() -> Result<(), Skip> {
     assert_eq!([&outer["name"], &inner["name"]], ["native", "high-level"]);
     assert_eq!([&outer["calls"], &inner["calls"]], [2, 2]);
     assert_faults(&inner["events"][0]["value"].to_string().into(), 2000);
-    assert_faults(
-        &outer["exclusive"][0]["per_call"]["min"].as_f64().unwrap().to_string().into(),
-        500,
-    );
+    assert_faults(&outer["exclusive"][0]["value"].to_string().into(), 1000);
     Ok(())
 }
 

@@ -120,6 +120,14 @@ impl Stack<'_> {
         self.set_node(node);
     }
 
+    /// Has the latest activations go on in `new`, as far down as they are all in `old`.
+    pub fn replace_latest(&mut self, old: u32, new: u32) {
+        let top = self.top();
+        let first = (0..=top).rev().take_while(|&index| self.node_at(index) == old).last();
+        self.set_callers(first.map_or(0..0, |first| first..top + 1), new);
+        self.set_top(top);
+    }
+
     /// Moves the top by so many activations, which are still as they were.
     pub fn shift(&mut self, activations: isize) {
         self.set_top(self.top().saturating_add_signed(activations).min(ACTIVATIONS - 1));

@@ -44,7 +44,8 @@ impl<H: Host> Context<H> {
             self.change_node(process, |calls| calls.set_all(root));
         } else if now.suspended != ROOT {
             self.set_benchmark(Benchmark { suspended: ROOT, ..now });
-            self.change_node(process, |calls| calls.set_node(now.suspended));
+            // The library's work may end in a function that it has called.
+            self.change_node(process, |calls| calls.replace_latest(OUTSIDE, now.suspended));
         }
     }
 
