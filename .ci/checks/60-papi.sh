@@ -46,7 +46,13 @@ cd "$work" || exit
 cc -Wall -Werror example1.c "${flags[@]}" -Wl,-rpath,"$built" -o shared
 c++ -Wall -Werror -x c++ example1.c "${flags[@]/#-lhwtally_papi/-l:libhwtally_papi.a}" -Wl,-S -o static
 for program in shared static; do ./$program | grep -E '^[0-9]{7} instructions \(exact'; done
-cc -Wall -Werror example2.c "${flags[@]}" -Wl,-rpath,"$built" -o map
+sed 's/hwtally_region_begin(/hwtally_region guard(/; /hwtally_region_end/d' example2.c >example2.cpp
+for source in example2.c example2.cpp; do
+    gcc -Wall -Werror -fno-exceptions $source "${flags[@]}" -Wl,-rpath,"$built" -o regions
+    HWTALLY_OUTPUT=regions.json ./regions
+    jq -e '.regions[0] | .name == "parse" and .calls == 3 and .events[0].value > 9000' regions.json
+done
+cc -Wall -Werror example3.c "${flags[@]}" -Wl,-rpath,"$built" -o map
 ./map
 test -s cost.png
 
