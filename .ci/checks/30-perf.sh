@@ -83,7 +83,7 @@ done
 same_shares() {
     perf record -q -e cpu-clock -F 1009 --call-graph dwarf,32768 -m 16M -o "$work/perf.data" -- \
         $hwtally profile -e cpu-clock -o "$work/sampled.json" -- "$@" >/dev/null 2>&1
-    perf script -i "$work/perf.data" --comms "${1##*/}" --no-inline -F ip,sym | python3 .ci/shares.py "$work/sampled.json"
+    perf script -i "$work/perf.data" --comms "${1##*/}" --no-inline -F ip,sym,dso | python3 .ci/shares.py "$work/sampled.json"
 }
 # shellcheck disable=SC2016 # a program for perl
 same_shares /usr/bin/perl -e 'for my $n (1 .. 8) { my %seen = map { ($_ * 7919 % 100003) . "x" => 1 } 1 .. 100000; my @all = sort keys %seen }'

@@ -16,9 +16,11 @@ guest() {
     # shellcheck disable=SC2086 # a list of options
     X86_GUEST_APPEND="tsc_early_khz=200000 ${2-}" scripts/x86-guest run $1 --with $program "$suite" "${@:3}"
 }
-for cpu in p4_prescott_celeron_336 core2_penryn_t9600 corei7_haswell_4770 corei7_skylake_x tigerlake sapphire_rapids; do
+for cpu in p4_prescott_celeron_336 core2_penryn_t9600 corei7_haswell_4770 tigerlake sapphire_rapids; do
     guest "--cpu $cpu"
 done
+# Only with an APIC can a PMU take samples.
+guest '--cpu corei7_skylake_x' acpi=force
 guest '--cpu p4_prescott_celeron_336 --linux 6.12'
 guest '--cpu sapphire_rapids --linux 6.12' tsc=unstable
 guest '--cpu p4_prescott_celeron_336' acpi=off without_an_apic

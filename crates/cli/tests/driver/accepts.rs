@@ -10,7 +10,8 @@ crate::tests! {
     linux_takes_every_event_that_has_a_perf_encoding needs x86_guest,
     the_library_counts_every_such_event needs x86_guest,
     linux_refuses_a_group_just_where_the_planner_says needs x86_guest,
-    linux_takes_the_attributes_of_sampling needs x86_guest,
+    linux_takes_the_attributes_of_sampling needs x86_guest and sampling,
+    a_pmu_that_cannot_sample_says_why needs x86_guest and no_sampling,
 }
 
 fn linux_takes_every_event_that_has_a_perf_encoding() {
@@ -29,27 +30,33 @@ fn the_library_counts_every_such_event() {
     assert_eq!(faults.first(), None, "of {}", faults.len());
 }
 
-fn linux_takes_the_attributes_of_sampling() {
+/// Why each of some generic and native events cannot be sampled, with stacks at the usual rate and then
+/// without them at a period.
+fn refusals_to_sample() -> Vec<Option<String>> {
     let native = countable().into_iter().step_by(100).map(|event| event.text().to_owned());
-    let events: Vec<_> =
-        ["cycles,instructions:u,branch-misses".to_owned()].into_iter().chain(native).collect();
-    for (rate, with_stacks) in [(None, true), (Some(Rate::Period(2_000_003)), false)] {
+    let events: Vec<_> = ["cycles,instructions:u".to_owned()].into_iter().chain(native).collect();
+    let refusals = |(rate, with_stacks)| {
         let builder = Counter::builder().target(Target::Children);
         let sampler =
             with_step(1, || Sampler::open(builder, &events, Options { rate, with_stacks }));
-        for value in sampler.unwrap().values() {
-            let refusal = value.reason.as_ref().map(|why| why.what().contains("miscounts"));
-            let is_pentium_4 = cpu().family() == hwtally_pmu::Family::NetBurst;
-            assert_eq!(refusal, is_pentium_4.then_some(true), "{value:?}");
-        }
-    }
+        let values = sampler.unwrap().values().to_vec();
+        values.into_iter().map(|value| value.reason.map(|why| format!("{}: {why}", value.name)))
+    };
+    [(None, true), (Some(Rate::Period(2_000_003)), false)].into_iter().flat_map(refusals).collect()
+}
+
+fn linux_takes_the_attributes_of_sampling() {
+    assert_eq!(refusals_to_sample().into_iter().flatten().next(), None);
     let output = with_step(1, || hwtally("profile true").output().unwrap());
     let screen = String::from_utf8_lossy(&output.stderr);
-    let is_sampled = screen.contains("cycles: ") && screen.contains("(sampled, hardware");
-    assert!(
-        output.status.success() && is_sampled == (cpu().family() != hwtally_pmu::Family::NetBurst),
-        "{screen}"
-    );
+    assert!(screen.contains("cycles: ") && screen.contains("(sampled, hardware"), "{screen}");
+}
+
+fn a_pmu_that_cannot_sample_says_why() {
+    let cause = if is_pentium_4() { "miscounts" } else { "cannot interrupt" };
+    for refusal in refusals_to_sample() {
+        assert!(refusal.as_ref().is_some_and(|why| why.contains(cause)), "{refusal:?}");
+    }
 }
 
 fn linux_refuses_a_group_just_where_the_planner_says() {

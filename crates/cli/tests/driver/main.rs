@@ -11,6 +11,7 @@ mod values;
 /// What a test may need.
 mod needs {
     use crate::harness::require;
+    use crate::support::is_pentium_4;
 
     pub fn x86_guest() -> Result<(), &'static str> {
         let is_there = std::env::var_os("X86_GUEST").is_some();
@@ -18,9 +19,25 @@ mod needs {
     }
 
     pub fn pentium_4_without_apic() -> Result<(), &'static str> {
-        let has_apic = std::fs::read_to_string("/proc/cpuinfo").unwrap().contains(" apic ");
-        let is_it = crate::support::cpu().family() == hwtally_pmu::Family::NetBurst && !has_apic;
-        require(is_it, "it needs a Pentium 4 that was started with acpi=off")
+        require(
+            is_pentium_4() && !has_apic(),
+            "it needs a Pentium 4 that was started with acpi=off",
+        )
+    }
+
+    pub fn sampling() -> Result<(), &'static str> {
+        require(
+            !is_pentium_4() && has_apic(),
+            "it needs a later processor, started with acpi=force",
+        )
+    }
+
+    pub fn no_sampling() -> Result<(), &'static str> {
+        require(sampling().is_err(), "this PMU can sample")
+    }
+
+    fn has_apic() -> bool {
+        std::fs::read_to_string("/proc/cpuinfo").unwrap().contains(" apic ")
     }
 }
 

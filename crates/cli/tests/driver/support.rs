@@ -17,6 +17,10 @@ pub fn cpu() -> Cpu {
     hwtally::Machine::new().cores().unwrap()[0].cpu
 }
 
+pub fn is_pentium_4() -> bool {
+    cpu().family() == hwtally_pmu::Family::NetBurst
+}
+
 /// Every event of the catalogue that has a perf encoding.
 pub fn encodable() -> Vec<Event> {
     let cpu = cpu();
