@@ -16,13 +16,15 @@ counted() {
 
 same_faults() {
     local ours theirs
-    ours=$(counted $hwtally -x, -r 5 -e page-faults -- "$@" | cut -d, -f1)
-    theirs=$(counted perf -x, -r 5 -e page-faults -- "$@" | cut -d, -f1)
-    echo "page faults of $1: $ours, and $theirs by perf"
+    ours=$(counted $hwtally -x, -r 5 -e page-faults "$@" | cut -d, -f1)
+    theirs=$(counted perf -x, -r 5 -e page-faults "$@" | cut -d, -f1)
+    echo "page faults of ${*:1:2}: $ours, and $theirs by perf"
     # Address randomisation moves a few.
     ((ours > 0 && (ours > theirs ? ours - theirs : theirs - ours) <= 5 + theirs / 50))
 }
 same_faults true
+same_faults -i sh -c "sort '$work/file' | wc -l"
+same_faults --all-user --pre "sort '$work/file' | wc -l" true
 same_faults gzip -c "$work/file"
 same_faults sort "$work/file"
 same_faults sh -c "tr 1 2 <'$work/file' | sort -u | wc -l"
@@ -33,13 +35,24 @@ shape() { sed -E 's/[0-9]+\.[0-9]+/F/g; s/[0-9]+/N/g; s|[KMG]/sec|/sec|'; }
 events=(-e 'task-clock,page-faults')
 # With -I, perf prints nothing for a command that ends before it has begun to wait.
 nap=(sleep 0.3)
-for words in '' '-r 2' '-I 5000' '-a'; do
+for words in '' '-r 2' '-I 5000' '-a' '-a -A' '-a --per-core' '-a --per-die' '-a --per-socket' '-a --per-node' \
+    '-I 5000 --summary' '-I 5000 --summary --no-csv-summary' '-I 150 --interval-count 1' '--timeout 100' \
+    '-i' '--no-big-num' '--all-user' '--all-kernel' '-g' '--no-scale' '--pre true --post true -r 2' \
+    '-e faults:D,faults:uH,faults:I,{faults,cs}:W,faults/name=f/'; do
     read -ra flags <<<"$words"
+    echo "the shape of stat $words"
     counted perf -x, "${events[@]}" "${flags[@]}" "${nap[@]}" | shape >"$work/theirs"
     counted $hwtally -x, "${events[@]}" "${flags[@]}" "${nap[@]}" | shape | diff - "$work/theirs"
     counted perf -j "${events[@]}" "${flags[@]}" "${nap[@]}" | jq -c 'map_values(type)' >"$work/theirs"
     counted $hwtally -j "${events[@]}" "${flags[@]}" "${nap[@]}" |
         jq -c 'del(.status, .source, .scope, .caveats) | map_values(type)' | diff - "$work/theirs"
+done
+
+# Lines for the table, whose layout differs: both must take them.
+for words in '-B' '-n -r 2' '--table -r 2' '-v' '--log-fd 1' '--metric-only' '--quiet' '--scale --append'; do
+    read -ra flags <<<"$words"
+    perf stat "${flags[@]}" true &>/dev/null
+    $hwtally stat "${flags[@]}" true &>/dev/null
 done
 
 # `--control`: the same answers to the same commands, and the same faults in a phase.

@@ -67,7 +67,7 @@ fn main() -> ExitCode {
 
 fn run() -> ExitCode {
     let outcome = match Cli::parse().command {
-        Command::Stat(args) => stat::run(&args),
+        Command::Stat(args) => args.settled().and_then(|args| stat::run(&args)),
         Command::Profile(args) => stat::profile::run(*args),
         Command::Bench(args) => bench::run(&args),
         Command::Suite(args) => stat::suite::run(&args),

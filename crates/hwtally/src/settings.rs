@@ -23,6 +23,8 @@ pub(crate) struct Settings {
     pub definitions: Vec<String>,
     pub definition_files: Vec<PathBuf>,
     pub metrics: Vec<String>,
+    pub scope: Option<Scope>,
+    pub starts_at_exec: bool,
     pub pass: Option<usize>,
     pub is_unlabelled: bool,
     pub is_unwatched: bool,

@@ -1,7 +1,7 @@
 //! Which values of several lists are the same value.
 //!
 //! The lists of two threads, runs or regions need not have the same values, nor in the same order.
-//! Values are the same if they agree in name, cgroup and unit. A name that one list repeats is a
+//! Values are the same if they agree in name, place and unit. A name that one list repeats is a
 //! second value. The work is in proportion to the lists' lengths, however much they differ.
 
 use std::collections::HashMap;
@@ -32,14 +32,14 @@ pub struct Matcher {
 type Key = (String, Option<String>, Option<String>);
 
 fn key(record: &Record) -> Key {
-    (record.name.clone(), record.cgroup.clone(), record.unit.clone())
+    (record.name.clone(), record.place(), record.unit.clone())
 }
 
 impl Matcher {
     /// The number of each value of `list`. One that no earlier list had takes the next that is free.
     pub fn number(&mut self, list: &[Record]) -> Vec<usize> {
-        let agrees = |((name, cgroup, unit), record): (&Key, &Record)| {
-            (name, cgroup, unit) == (&record.name, &record.cgroup, &record.unit)
+        let agrees = |((name, place, unit), record): (&Key, &Record)| {
+            (name, place, unit) == (&record.name, &record.place(), &record.unit)
         };
         if self.keys.iter().zip(list).all(agrees) {
             self.keys.extend(list.iter().skip(self.keys.len()).map(key));

@@ -88,7 +88,7 @@ pub fn reasons<'a>(records: impl IntoIterator<Item = &'a Record>) -> Vec<String>
     lines.iter().map(|(reason, names)| format!("{}: {reason}", names.join(", "))).collect()
 }
 
-/// The processor time among a list of values, for each cgroup. Rates are taken over it.
+/// The processor time among a list of values, for each place. Rates are taken over it.
 ///
 /// ```
 /// use hwtally_report::{Record, Scope, Source, table::CpuTimes};
@@ -97,15 +97,17 @@ pub fn reasons<'a>(records: impl IntoIterator<Item = &'a Record>) -> Vec<String>
 /// let records = [count("faults", 3), Record { unit: Some("ns".into()), ..count("task-clock", 90) }];
 /// assert_eq!(CpuTimes::among(&records).of(&records[0]), Some(90.0));
 /// ```
-pub struct CpuTimes<'a>(HashMap<Option<&'a str>, f64>);
+pub struct CpuTimes<'a>(HashMap<[Option<&'a str>; 2], f64>);
 
 impl<'a> CpuTimes<'a> {
-    /// Takes the first processor time of each cgroup.
+    /// Takes the first processor time of each place.
     pub fn among(records: impl IntoIterator<Item = &'a Record>) -> Self {
         let mut times = HashMap::new();
         for record in records.into_iter().filter(|record| record.is_cpu_time()) {
             if let Some(time) = record.value {
-                times.entry(record.cgroup.as_deref()).or_insert(time.as_f64());
+                times
+                    .entry([record.cgroup.as_deref(), record.cpus.as_deref()])
+                    .or_insert(time.as_f64());
             }
         }
         Self(times)
@@ -113,7 +115,10 @@ impl<'a> CpuTimes<'a> {
 
     /// The nanoseconds in which `record` was counted, if they are known and not 0.
     pub fn of(&self, record: &Record) -> Option<f64> {
-        self.0.get(&record.cgroup.as_deref()).copied().filter(|&ns| ns > 0.0)
+        self.0
+            .get(&[record.cgroup.as_deref(), record.cpus.as_deref()])
+            .copied()
+            .filter(|&ns| ns > 0.0)
     }
 }
 
@@ -124,13 +129,13 @@ impl fmt::Display for Table<'_> {
         for record in &self.records {
             let (value, unit) = quantity(record);
             let (rate, rate_unit) = self.rate(record).unwrap_or_default();
-            let cgroup = record.cgroup.as_deref().unwrap_or_default();
+            let place = record.place().unwrap_or_default();
             let (spread, pedigree) = (spread(record).unwrap_or_default(), pedigree(record));
             columns.row([
                 &value,
                 unit,
                 &record.name,
-                cgroup,
+                &place,
                 &spread,
                 &rate,
                 &rate_unit,

@@ -160,10 +160,10 @@ impl<'a> Change<'a> {
         }
     }
 
-    /// The subject, told apart from the same event in other cgroups.
+    /// The subject, told apart from the same event in other places.
     pub fn title(&self) -> String {
-        match &self.record().cgroup {
-            Some(cgroup) => format!("{} in {cgroup}", self.subject()),
+        match self.record().place() {
+            Some(place) => format!("{} in {place}", self.subject()),
             None => self.subject(),
         }
     }
@@ -205,7 +205,7 @@ fn among<'a>(
     new: &'a [Record],
     alike_models: bool,
 ) -> impl Iterator<Item = Change<'a>> {
-    let pairs = paired([base, new], |record| (&record.name, &record.cgroup));
+    let pairs = paired([base, new], |record| (&record.name, &record.cgroup, &record.cpus));
     pairs.into_iter().map(move |pair| Change::new(kind, pair, alike_models))
 }
 

@@ -5,6 +5,7 @@
 mod child;
 pub mod conditions;
 mod exec;
+mod held;
 mod inherited;
 mod input;
 #[cfg(target_os = "linux")]

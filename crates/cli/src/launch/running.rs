@@ -115,6 +115,14 @@ impl Running {
         Ok(self.wait(signals, None, None)?.expect("it waits for nothing else"))
     }
 
+    /// Asks the command to end.
+    pub fn terminate(&self) {
+        if let Self::Command { child, .. } = self {
+            // SAFETY: kill takes no pointers; the child is unreaped, so the id is its own.
+            unsafe { libc::kill(child.id(), libc::SIGTERM) };
+        }
+    }
+
     /// Whether we were asked to stop while the command ran.
     pub fn was_interrupted(&self) -> bool {
         matches!(self, Self::Command { interrupted: true, .. })
@@ -169,7 +177,7 @@ fn ending((status, peak_memory): (ExitStatus, u64), interrupted: bool) -> Ending
     Ending { exit, by_signal: interrupted || status.signal().is_some(), peak_memory }
 }
 
-fn cannot_start(program: &OsStr, error: &io::Error) -> Failure {
+pub(super) fn cannot_start(program: &OsStr, error: &io::Error) -> Failure {
     if error.raw_os_error() == Some(LAYOUT_NOT_FIXED) {
         let message = "cannot turn off address randomisation: personality(2) is denied";
         return Failure::own(message, "allow it in the sandbox, or drop --repeatable");

@@ -9,7 +9,7 @@ use crate::output::{self, cell};
 const HEADER: &str = "name,value,unit,status,source,scope,caveats,coverage,raw,stddev,reason,\
     cgroup,time,tid,thread,region,depth,calls,exclusive,call_min,call_mean,call_max,call_stddev,\
     process_min,process_mean,process_max,greatest_in,function,object,file,line,\
-    process,pid,inclusive,inclusive_caveats,samples,error,inclusive_samples,inclusive_error\n";
+    process,pid,inclusive,inclusive_caveats,samples,error,inclusive_samples,inclusive_error,cpus\n";
 
 /// What a value is the value of. A total has none of these.
 #[derive(Clone, Copy, Default)]
@@ -165,5 +165,6 @@ fn row(
     for sampling in [record.sampling, inclusive.and_then(|record| record.sampling)] {
         row.extend([cell(sampling.map(|own| own.samples)), cell(sampling.map(|own| own.error))]);
     }
+    row.push(cell(record.cpus.as_ref()));
     row
 }

@@ -6,10 +6,12 @@ use std::path::PathBuf;
 
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, ArgGroup, value_parser};
-use hwtally::{Builder, Counter, Machine, SourceChoice, Target};
+use hwtally::{Builder, Counter, Machine, Scope, SourceChoice, Target};
 
 use super::functions::By;
 use super::method::{Method, Rate};
+use super::perf_flags::PerfFlags;
+use super::topology::{Aggregation, CpuSet};
 use super::{phases, profile};
 use crate::cpu_list::{CpuList, cpu_list};
 use crate::failure::Failure;
@@ -41,7 +43,7 @@ Events:
 #[command(mut_arg("per_thread", |flag| flag.conflicts_with_all(["repeat", "cpu", "cgroup"])))]
 pub struct Args {
     /// Events to count, with commas between
-    #[arg(short, long, value_name = "EVENTS")]
+    #[arg(short, long, value_name = "EVENTS", alias = "pfm-events")]
     pub event: Vec<String>,
     /// Metrics, groups (cache, tlb, branch, flops, traffic, topdown, stalls) or 'name = formula', with commas between
     #[arg(short = 'M', long, value_name = "METRICS")]
@@ -55,8 +57,8 @@ pub struct Args {
     /// Add data cache events; -dd adds the instruction cache and TLBs, -ddd prefetches
     #[arg(short, long, action = ArgAction::Count)]
     pub detailed: u8,
-    /// Run the command N times, and give the mean and the spread
-    #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    /// Run the command N times, and give the mean and the spread; with 0, report each run until Ctrl-C
+    #[arg(short, long, value_name = "N", default_value_t = 1)]
     #[arg(requires = "command")]
     pub repeat: u32,
     /// Give the counts of every MS milliseconds too
@@ -112,7 +114,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE", help_heading = "Output")]
     pub output: Option<PathBuf>,
     /// Add to the end of FILE
-    #[arg(long, requires = "output", help_heading = "Output")]
+    #[arg(long, help_heading = "Output")]
     pub append: bool,
     /// The form of the output
     #[arg(long, value_enum, default_value_t, help_heading = "Output")]
@@ -132,9 +134,17 @@ pub struct Args {
     pub json_output: bool,
 
     /// The command to count; with another target, to count for as long as it runs
-    #[arg(trailing_var_arg = true, required_unless_present_any = ["pid", "tid", "all_cpus", "cpu", "cgroup"])]
+    #[arg(trailing_var_arg = true, required_unless_present_any = ["pid", "tid", "all_cpus", "cpu", "cgroup", "for_each_cgroup"])]
     pub command: Vec<OsString>,
 
+    #[command(flatten)]
+    pub aggregation: Aggregation,
+    #[command(flatten)]
+    pub perf: PerfFlags,
+
+    /// The sets of CPUs that are counted apart, if any are.
+    #[arg(skip)]
+    pub cpu_sets: Vec<CpuSet>,
     /// The files of `hwtally profile`, if that is what runs.
     #[arg(skip)]
     pub profile: Option<profile::Paths>,
@@ -181,7 +191,7 @@ impl Args {
     pub fn target_in_words(&self) -> Option<String> {
         let list = |ids: &[u32]| ids.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
         match (self.target(), &self.cpu) {
-            (Target::Children, _) => None,
+            (Target::Children, _) => self.perf.no_inherit.then(|| "the first thread".into()),
             (Target::Processes(pids), _) => Some(format!("process {}", list(&pids))),
             (Target::Threads(tids), _) => Some(format!("thread {}", list(&tids))),
             (_, Some(CpuList(cpus))) => Some(format!("CPU {}", list(cpus))),
@@ -236,6 +246,9 @@ impl Args {
         builder = self.definitions.iter().fold(builder, Builder::definitions);
         builder = self.source().into_iter().fold(builder, Builder::source);
         builder = self.cache.iter().fold(builder, Builder::cache);
+        let modes = [(self.perf.all_user, Scope::User), (self.perf.all_kernel, Scope::Kernel)];
+        builder =
+            modes.into_iter().filter(|mode| mode.0).fold(builder, |all, mode| all.scope(mode.1));
         self.cpu.iter().fold(builder, |builder, cpus| builder.cpus(cpus.0.iter().copied()))
     }
 
@@ -244,6 +257,11 @@ impl Args {
     pub fn is_unlabelled(&self) -> bool {
         let source = self.source.or_else(|| SourceChoice::from_environment().ok());
         self.field_separator.is_some() && source.unwrap_or_default() == SourceChoice::Auto
+    }
+
+    /// Whether the command is counted without what it starts.
+    pub fn counts_first_thread(&self) -> bool {
+        self.perf.no_inherit && self.target() == Target::Children
     }
 
     pub fn uses_perf_layout(&self) -> bool {
@@ -261,12 +279,13 @@ impl Args {
         }
         if is_default && !self.only.is_empty() {
             lists.push(ENGINE_EVENTS);
-        } else if is_default {
+        } else if is_default && !self.perf.null {
             let whole_cpus = self.target() == Target::System && !self.per_thread();
             lists.push(if whole_cpus { "cpu-clock" } else { "task-clock" });
             lists.push("context-switches,cpu-migrations,page-faults");
             let is_emulated = hwtally_engine::PRESENT
                 && self.target() == Target::Children
+                && !self.perf.no_inherit
                 && (self.attributes() || !self.is_unlabelled())
                 && self.builder().chooses_engine()?;
             lists.push(match is_emulated {
@@ -277,8 +296,10 @@ impl Args {
         lists.extend(DETAIL.iter().take(self.detailed.into()));
         // perf's layouts have no rows for the clocks, and they say nothing of an interval.
         let has_clocks = !self.uses_perf_layout() && self.interval_print.is_none();
-        if is_default && has_clocks && self.only.is_empty() {
-            let is_whole = self.target() == Target::Children && !self.phases.are_wanted();
+        if is_default && has_clocks && self.only.is_empty() && self.cpu_sets.is_empty() {
+            let is_whole = self.target() == Target::Children
+                && !self.phases.are_wanted()
+                && !self.perf.no_inherit;
             lists.push(if is_whole { "wall-time,user-time,system-time" } else { "wall-time" });
         }
         Ok(lists)

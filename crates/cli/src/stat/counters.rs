@@ -1,4 +1,4 @@
-//! The counters of one run: one for the target, or one for each cgroup.
+//! The counters of one run: one for the target, or one for each cgroup and set of CPUs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -9,7 +9,7 @@ use hwtally::catalog::split_list;
 use hwtally::command::{self, Launch, Session};
 use hwtally::{Reading, Tally, Target, ThreadTally};
 use hwtally_engine::Stacks;
-use hwtally_report::{Cause, Reason, Record, Thread, reason};
+use hwtally_report::{Cause, Caveat, Number, Reason, Record, Status, Thread, reason};
 
 use super::part::Part;
 use super::switches::Switches;
@@ -26,6 +26,7 @@ pub struct Counters {
     /// The names of the threads that were attached to, taken while they still live.
     names: BTreeMap<u32, String>,
     per_thread: bool,
+    is_scaled: bool,
     /// While counting is enabled, since when that is not in `elapsed`.
     enabled_since: Option<Instant>,
     /// For how long it was enabled, up to the latest reading.
@@ -43,11 +44,16 @@ impl Counters {
         // One of all the processes may end between being listed and being opened.
         let retries = if args.all_cpus && args.per_thread() { 20 } else { 0 };
         (0..retries)
-            .find_map(|_| Self::try_open(args, pass).ok())
-            .map_or_else(|| Self::try_open(args, pass), Ok)
+            .find_map(|_| Self::try_open(args, pass, None).ok())
+            .map_or_else(|| Self::try_open(args, pass, None), Ok)
     }
 
-    fn try_open(args: &Args, pass: usize) -> Result<Self, Failure> {
+    /// Counters of the command's first thread alone, which has yet to execute the program.
+    pub fn open_on(args: &Args, pid: u32) -> Result<Self, Failure> {
+        Self::try_open(args, 0, Some(pid))
+    }
+
+    fn try_open(args: &Args, pass: usize, held: Option<u32>) -> Result<Self, Failure> {
         open_files::raise_limit();
         let mut parts = Vec::new();
         let lists = args.events()?;
@@ -61,14 +67,27 @@ impl Counters {
                 builder = builder.metrics(&args.metrics);
                 targets.push(target.clone());
             }
-            if target == Target::Children {
+            if args.perf.no_inherit {
+                builder = builder.without_descendants();
+            }
+            if let Some(pid) = held {
+                builder = builder.target(Target::Threads(vec![pid])).starting_at_exec();
+            } else if target == Target::Children {
                 builder = builder.launch(launch(args));
             } else {
                 // Among all processes, a privileged one anywhere would leave no value.
                 builder = builder.watch_privileged(!args.all_cpus);
             }
-            let counter = open_files::leaving_spare(SPARE_DESCRIPTORS, || builder.build(events))?;
-            parts.push(Part::new(counter));
+            let whole = args.cpu_sets.is_empty().then(|| (builder.clone(), None));
+            let sets = args
+                .cpu_sets
+                .iter()
+                .map(|set| (builder.clone().cpus(set.cpus.clone()), Some(set.name.clone())));
+            for (builder, cpus) in sets.chain(whole) {
+                let counter =
+                    open_files::leaving_spare(SPARE_DESCRIPTORS, || builder.build(&events))?;
+                parts.push(Part::new(counter, cpus));
+            }
         }
         if args.profile.is_some() && !args.is_sampled() {
             profile::check_events(&parts[0].latest)?;
@@ -82,7 +101,7 @@ impl Counters {
             ));
         }
         let of_command = args.target() == Target::Children;
-        if args.per_thread() && of_command && !uses_engine {
+        if args.per_thread() && of_command && (!uses_engine || args.perf.no_inherit) {
             return Err(Failure::usage(
                 "only the counting engine can count a command's threads one by one as they are born",
                 "ask for its events with --source emulated, or start the command and use -p",
@@ -98,6 +117,7 @@ impl Counters {
             names,
             parts,
             pass,
+            is_scaled: !args.perf.no_scale,
             per_thread: args.per_thread(),
             enabled_since: None,
             elapsed: Duration::ZERO,
@@ -238,11 +258,17 @@ impl Counters {
                 withheld(record, &reason(Cause::NotCounted, what, "count it in a run of its own"))
             }
             Some(why) => withheld(record, why),
-            None => record,
+            None if self.is_scaled => record,
+            None => unscaled(record),
         };
         let records = |tally: Tally| tally.into_records().into_iter().map(withhold);
         let readings: Vec<_> = self.parts.iter().map(reading).collect();
-        let events = readings.iter().flat_map(|reading| records(reading.tally())).collect();
+        let of_part = |(reading, part): (&Reading, &Part)| {
+            let cpus = part.cpus.clone();
+            records(reading.tally())
+                .map(move |own| Record { cpus: cpus.clone().or(own.cpus), ..own })
+        };
+        let events = readings.iter().zip(&self.parts).flat_map(of_part).collect();
         let thread = |ThreadTally { id, name, tally, .. }| Thread {
             name: name.unwrap_or_else(|| self.names[&id].clone()),
             tid: id,
@@ -261,6 +287,17 @@ fn withheld(mut record: Record, why: &Reason) -> Record {
         None | Some(Cause::NotCounted | Cause::Undefined) => record.missing(why.clone()),
         Some(_) => record,
     }
+}
+
+/// `record` with only what its counter saw, if it was scaled from that.
+fn unscaled(mut record: Record) -> Record {
+    if let (Status::Scaled, None, Some(value)) = (record.status, &record.formula, record.value) {
+        let seen = Number::Real(value.as_f64() * record.coverage.unwrap_or(1.0));
+        record.value = Some(value.count().and(record.raw.take()).map_or(seen, Number::Count));
+        record.status = Status::Exact;
+        record.caveat(Caveat::Partial);
+    }
+    record
 }
 
 pub fn launch(args: &Args) -> Launch {
@@ -284,6 +321,9 @@ fn shares<'a>(args: &Args, lists: Vec<&'a str>) -> Result<Vec<(Target, Vec<&'a s
         (Target::System, []) if args.per_thread() => Target::Processes(every_process()),
         (target, []) => target,
         (_, [name]) => in_cgroup(name),
+        (_, names) if !args.perf.for_each_cgroup.is_empty() => {
+            return Ok(names.iter().map(|name| (in_cgroup(name), lists.clone())).collect());
+        }
         (_, names) => return paired(lists, names, in_cgroup),
     };
     Ok(vec![(target, lists)])

@@ -10,6 +10,8 @@ use crate::failure::Failure;
 
 pub struct Part {
     pub counter: Counter,
+    /// The name of its set of CPUs, if it has one of several.
+    pub cpus: Option<String>,
     /// The latest reading as the counter gave it.
     whole: Reading,
     /// The same with only the phases.
@@ -22,9 +24,9 @@ pub struct Part {
 }
 
 impl Part {
-    pub fn new(counter: Counter) -> Self {
+    pub fn new(counter: Counter, cpus: Option<String>) -> Self {
         let (whole, latest) = (counter.reading(), counter.reading());
-        Self { counter, whole, latest, switched: None, earlier: None, has_read: false }
+        Self { counter, cpus, whole, latest, switched: None, earlier: None, has_read: false }
     }
 
     /// Takes a reading, which is the `last` if the run is over.

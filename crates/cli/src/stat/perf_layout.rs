@@ -1,41 +1,125 @@
 //! `-x` and `-j`: the rows that `perf stat` writes, for the scripts that read them.
 
 use hwtally::{Cause, Caveat, Scope, Source, Status};
-use hwtally_report::table::CpuTimes;
 use hwtally_report::text::printable;
 use hwtally_report::{Record, Thread, reason};
 use serde_json::json;
 
 use super::Args;
+use super::perf_metrics::{self, Metric};
+use super::topology::CpuSet;
 use crate::output::inert;
 
-/// The rows of the totals or, with a `time`, of one interval. Threads replace the totals.
+/// What part of the run some rows are of.
+#[derive(Clone, Copy)]
+pub enum When {
+    Whole,
+    Interval {
+        time: u64,
+        is_first: bool,
+    },
+    /// The whole, after intervals.
+    Summary,
+}
+
+/// The rows of the totals or of one interval. Threads replace the totals.
 pub fn rows(
     args: &Args,
-    time: Option<u64>,
+    when: When,
     elapsed: u64,
     events: &[Record],
     threads: &[Thread],
 ) -> String {
+    let name = |thread: &Thread| Some(format!("{}-{}", thread.name, thread.tid));
     let mut blocks: Vec<_> =
-        threads.iter().map(|t| (Some(format!("{}-{}", t.name, t.tid)), &t.events[..])).collect();
+        threads.iter().map(|own| (name(own), shown(args, &own.events))).collect();
     if blocks.is_empty() {
-        blocks.push((None, events));
+        blocks.push((None, shown(args, events)));
     }
-    let mut text = String::new();
+    let mut rows = Vec::new();
     for (thread, records) in &blocks {
-        let records = &shown(args, records);
-        let cpu_times = &CpuTimes::among(records.iter());
-        for record in records {
-            let row = Row { args, time, thread: thread.as_deref(), record, elapsed, cpu_times };
-            text += &args
-                .field_separator
-                .as_deref()
-                .map_or_else(|| row.json(), |sep| row.separated(sep));
+        let metrics = records.iter().zip(perf_metrics::of(records, elapsed));
+        let thread = thread.as_deref();
+        rows.extend(metrics.map(|(record, metric)| Row {
+            args,
+            when,
+            thread,
+            record,
+            elapsed,
+            metric,
+        }));
+    }
+    // perf goes through the CPUs for each event, but through the events for each larger set.
+    let set = |row: &Row| {
+        args.cpu_sets.iter().position(|set| Some(&set.name) == row.record.cpus.as_ref())
+    };
+    rows.sort_by_cached_key(set);
+    if args.perf.metric_only {
+        return metrics_only(&rows);
+    }
+    if args.aggregation.level().is_some_and(|level| level.key == "cpu") {
+        let each = rows.len() / args.cpu_sets.len();
+        let mut numbered: Vec<_> = rows.into_iter().enumerate().collect();
+        numbered.sort_by_key(|(index, _)| index % each);
+        rows = numbered.into_iter().map(|(_, row)| row).collect();
+    }
+    let line = |row: &Row| separator(args).map_or_else(|| row.json(), |own| row.separated(own));
+    rows.iter().map(|row| line(row) + "\n").collect()
+}
+
+/// `--metric-only`: a line for each thread or set of CPUs, with a column for each metric.
+fn metrics_only(rows: &[Row]) -> String {
+    let mut text = String::new();
+    for (index, line) in rows.chunk_by(|a, b| a.place() == b.place()).enumerate() {
+        let column = |row: &Row| {
+            let metric = row.metric.as_ref()?;
+            let value = metric.value.map(|value| format!("{value:.*}", metric.decimals));
+            let cgroup = row.cgroup().map(|name| format!(" {name}")).unwrap_or_default();
+            Some((metric.heading.clone()? + &cgroup, value.unwrap_or_default()))
+        };
+        let (first, columns) = (&line[0], line.iter().filter_map(column));
+        let Some(separator) = separator(first.args) else {
+            let own = columns.map(|(heading, value)| (heading, json!(value).to_string()));
+            text += &(object(
+                first.keys().into_iter().map(|(key, value)| (key.into(), value)).chain(own),
+            ) + "\n");
+            continue;
+        };
+        let ended = |field: String| field + separator;
+        let (headings, values): (Vec<_>, Vec<_>) = columns.unzip();
+        if index == 0 && matches!(first.when, When::Whole | When::Interval { is_first: true, .. }) {
+            let keys = first.keys().into_iter().map(|(key, _)| match key {
+                "interval" => " time".into(),
+                "aggregate-number" => "cpus".into(),
+                other => other.into(),
+            });
+            text.extend(keys.chain(headings.iter().map(|own| quoted(own, separator))).map(ended));
             text.push('\n');
         }
+        text.extend(first.prefix(separator).into_iter().chain(values).map(ended));
+        text.push('\n');
     }
     text
+}
+
+fn separator(args: &Args) -> Option<&str> {
+    args.field_separator.as_deref().map(|own| if own == r"\t" { "\t" } else { own })
+}
+
+/// perf writes names bare, so that a comma in one shifts every later field.
+fn quoted(text: &str, separator: &str) -> String {
+    match inert(text) {
+        text if text.contains(separator) || text.contains(['"', '\n', '\r']) => {
+            format!("\"{}\"", text.replace('"', "\"\""))
+        }
+        text => text,
+    }
+}
+
+/// An object with perf's spacing, from keys and values in JSON.
+fn object(pairs: impl Iterator<Item = (String, String)>) -> String {
+    let pairs: Vec<_> = pairs.map(|(key, value)| format!("{} : {value}", json!(key))).collect();
+    format!("{{{}}}", pairs.join(", "))
 }
 
 /// `records`, with a missing value in place of each that would mislead without its label.
@@ -46,8 +130,10 @@ fn shown(args: &Args, records: &[Record]) -> Vec<Record> {
         let labels: Vec<_> =
             modelled.into_iter().chain(record.caveats.iter().map(ToString::to_string)).collect();
         // An erratum or a loose name leaves a count what the PMU, and perf, give for that event.
-        let is_as_counted =
-            record.source == Source::Hardware && record.caveats == [Caveat::Approximate];
+        let is_unscaled =
+            |caveat| args.perf.no_scale && caveat == Caveat::Partial && record.coverage.is_some();
+        let is_as_counted = record.source == Source::Hardware
+            && record.caveats.iter().all(|&own| own == Caveat::Approximate || is_unscaled(own));
         if !is_unlabelled || labels.is_empty() || is_as_counted || record.value.is_none() {
             return record.clone();
         }
@@ -69,6 +155,7 @@ pub fn notes(args: &Args, events: &[Record]) -> String {
             facts.extend((record.source == Source::Emulated).then(|| record.source.to_string()));
             facts.extend((record.status == Status::Modelled).then(|| record.status.to_string()));
         }
+        facts.extend(record.cpus.iter().filter(|_| args.cpu_sets.is_empty()).cloned());
         facts.extend(record.caveats.iter().map(ToString::to_string));
         let line = format!("# {}: {}", record.name, facts.join(", "));
         (!facts.is_empty()).then(|| format!("{}\n", printable(&line)))
@@ -78,11 +165,11 @@ pub fn notes(args: &Args, events: &[Record]) -> String {
 
 struct Row<'a> {
     args: &'a Args,
-    time: Option<u64>,
+    when: When,
     thread: Option<&'a str>,
     record: &'a Record,
     elapsed: u64,
-    cpu_times: &'a CpuTimes<'a>,
+    metric: Option<Metric>,
 }
 
 impl Row<'_> {
@@ -132,15 +219,56 @@ impl Row<'_> {
             .then(|| error.zip(mean).map_or(0.0, |(error, mean)| 100.0 * error / mean))
     }
 
-    fn metric(&self) -> Option<(f64, &'static str)> {
-        let value = self.record.value.filter(|_| !self.record.is_metric)?.as_f64();
-        if self.record.is_cpu_time() {
-            return Some((value / self.elapsed.max(1) as f64, "CPUs utilized"));
+    /// The value, decimals and unit of its metric, if that has a value.
+    fn metric(&self) -> Option<(f64, usize, &str)> {
+        let metric = self.metric.as_ref()?;
+        Some((metric.value?, metric.decimals, &metric.unit))
+    }
+
+    /// Its set of CPUs, and what kind of set that is.
+    fn cpu_set(&self) -> Option<(&'static str, &CpuSet)> {
+        let set =
+            self.args.cpu_sets.iter().find(|set| Some(&set.name) == self.record.cpus.as_ref());
+        Some((self.args.aggregation.level()?.key, set?))
+    }
+
+    fn place(&self) -> Option<&str> {
+        self.thread.or(self.cpu_set().map(|(_, set)| &*set.name))
+    }
+
+    /// The fields that say when and where it was counted.
+    fn prefix(&self, separator: &str) -> Vec<String> {
+        let time = match self.when {
+            When::Interval { time, .. } => {
+                Some(format!("{:6}.{:09}", time / 1_000_000_000, time % 1_000_000_000))
+            }
+            When::Summary if !self.args.perf.no_csv_summary => Some(format!("{:>16}", "summary")),
+            _ => None,
+        };
+        let size =
+            self.cpu_set().filter(|set| set.0 != "cpu").map(|set| set.1.cpus.len().to_string());
+        [time, self.place().map(|place| quoted(place, separator)), size]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    /// The same in JSON.
+    fn keys(&self) -> Vec<(&'static str, String)> {
+        let mut keys = Vec::new();
+        if let When::Interval { time, .. } = self.when {
+            keys.push(("interval", format!("{:.9}", time as f64 / 1e9)));
         }
-        let rate = value / self.cpu_times.of(self.record)? * 1e9;
-        let units = [(1e9, "G/sec"), (1e6, "M/sec"), (1e3, "K/sec")];
-        let (scale, unit) = units.into_iter().find(|unit| rate >= unit.0).unwrap_or((1.0, "/sec"));
-        Some((rate / scale, unit))
+        keys.extend(self.thread.map(|thread| ("thread", json!(thread).to_string())));
+        match self.cpu_set() {
+            Some(("cpu", set)) => keys.push(("cpu", format!("\"{}\"", set.cpus[0]))),
+            Some((key, set)) => keys.extend([
+                (key, json!(set.name).to_string()),
+                ("aggregate-number", set.cpus.len().to_string()),
+            ]),
+            None => {}
+        }
+        keys
     }
 
     fn cgroup(&self) -> Option<&str> {
@@ -148,18 +276,9 @@ impl Row<'_> {
     }
 
     fn separated(&self, separator: &str) -> String {
-        let separator = if separator == r"\t" { "\t" } else { separator };
-        // perf writes names bare, so that a comma in one shifts every later field.
-        let text = |text: &str| match inert(text) {
-            text if text.contains(separator) || text.contains(['"', '\n', '\r']) => {
-                format!("\"{}\"", text.replace('"', "\"\""))
-            }
-            text => text,
-        };
+        let text = |text: &str| quoted(text, separator);
         let metric = self.metric();
         let fields = [
-            self.time.map(|ns| format!("{:6}.{:09}", ns / 1_000_000_000, ns % 1_000_000_000)),
-            self.thread.map(text),
             Some(self.value(0, 2)),
             Some(self.unit().to_owned()),
             Some(text(&self.record.name)),
@@ -167,19 +286,31 @@ impl Row<'_> {
             self.variance().map(|variance| format!("{variance:.2}%")),
             Some(self.running().to_string()),
             Some(format!("{:.2}", self.percent_running())),
-            Some(metric.map(|(value, _)| format!("{value:.3}")).unwrap_or_default()),
-            Some(metric.map(|(_, unit)| unit.to_owned()).unwrap_or_default()),
+            Some(
+                metric
+                    .map(|(value, decimals, _)| format!("{value:.decimals$}"))
+                    .unwrap_or_default(),
+            ),
+            Some(
+                metric
+                    .map(
+                        |(_, _, unit)| if self.record.is_metric { text(unit) } else { unit.into() },
+                    )
+                    .unwrap_or_default(),
+            ),
         ];
-        fields.into_iter().flatten().collect::<Vec<_>>().join(separator)
+        self.prefix(separator)
+            .into_iter()
+            .chain(fields.into_iter().flatten())
+            .collect::<Vec<_>>()
+            .join(separator)
     }
 
     /// perf's keys in perf's order, and then our own.
     fn json(&self) -> String {
         let Self { record, .. } = self;
-        let (metric, metric_unit) = self.metric().unwrap_or_default();
+        let (metric, _, metric_unit) = self.metric().unwrap_or_default();
         let fields = [
-            ("interval", self.time.map(|ns| format!("{:.9}", ns as f64 / 1e9))),
-            ("thread", self.thread.map(|thread| json!(thread).to_string())),
             ("counter-value", Some(json!(self.value(6, 6)).to_string())),
             ("unit", Some(json!(self.unit()).to_string())),
             ("event", Some(json!(record.name).to_string())),
@@ -195,8 +326,7 @@ impl Row<'_> {
             ("caveats", Some(json!(record.caveats).to_string())),
             ("reason", record.reason.as_ref().map(|reason| json!(reason.to_string()).to_string())),
         ];
-        let pairs =
-            fields.into_iter().filter_map(|(key, value)| Some(format!("\"{key}\" : {}", value?)));
-        format!("{{{}}}", pairs.collect::<Vec<_>>().join(", "))
+        let own = fields.into_iter().filter_map(|(key, value)| Some((key, value?)));
+        object(self.keys().into_iter().chain(own).map(|(key, value)| (key.into(), value)))
     }
 }

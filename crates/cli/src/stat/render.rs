@@ -1,10 +1,15 @@
 //! The report as text, in the form that the flags ask for.
 
-use hwtally_report::{Interval, Report};
+use std::borrow::Cow;
 
-use super::{Args, perf_layout};
+use hwtally_report::{Interval, Record, Report, ratios};
+
+use super::Args;
+use super::perf_layout::{self, When};
 use crate::output::Format;
 use crate::show::{self, csv};
+
+const CLEAR_TERMINAL: &str = "\x1b[H\x1b[2J";
 
 /// The text of an interval that has just ended. `None` if the format keeps it for the report.
 pub fn interval(
@@ -14,28 +19,85 @@ pub fn interval(
     has_rates: bool,
 ) -> Option<String> {
     let Interval { time, elapsed, events, threads } = interval;
+    if args.uses_perf_layout() {
+        let when = When::Interval { time: *time, is_first };
+        return Some(perf_layout::rows(args, when, *elapsed, events, threads));
+    }
+    let metrics = args
+        .perf
+        .metric_only
+        .then(|| Interval { events: only_metrics(events), ..interval.clone() });
+    let interval = metrics.as_ref().unwrap_or(interval);
+    let clear = if args.perf.interval_clear { CLEAR_TERMINAL } else { "" };
     match args.format {
-        _ if args.uses_perf_layout() => {
-            Some(perf_layout::rows(args, Some(*time), *elapsed, events, threads))
-        }
         Format::Json => None,
         Format::Csv if is_first => Some(csv::header() + &csv::interval(interval)),
         Format::Csv => Some(csv::interval(interval)),
-        Format::Table => Some(show::interval(interval, has_rates)),
+        Format::Table => Some(clear.to_owned() + &table(args, show::interval(interval, has_rates))),
     }
 }
 
 pub fn report(args: &Args, report: &Report) -> String {
     let had_intervals = args.interval_print.is_some();
-    match args.format {
-        // perf gives no totals after intervals, and scripts add the rows up.
-        _ if args.uses_perf_layout() && had_intervals => String::new(),
-        _ if args.uses_perf_layout() => {
-            perf_layout::rows(args, None, report.elapsed, &show::totals(report), &report.threads)
-        }
-        Format::Json => report.to_json(),
-        Format::Csv if had_intervals => csv::report(report),
-        Format::Csv => csv::header() + &csv::report(report),
-        Format::Table => show::tables(report, &args.view),
+    if args.uses_perf_layout() {
+        let when = match had_intervals {
+            false => When::Whole,
+            true if args.perf.summary => When::Summary,
+            // perf gives no totals after intervals, and scripts add the rows up.
+            true => return String::new(),
+        };
+        return perf_layout::rows(
+            args,
+            when,
+            report.elapsed,
+            &show::totals(report),
+            &report.threads,
+        );
     }
+    let mut report = Cow::Borrowed(report);
+    if args.perf.metric_only && args.format != Format::Json {
+        let report = report.to_mut();
+        (report.metrics, report.events) = (only_metrics(&show::totals(report)), Vec::new());
+    }
+    match args.format {
+        Format::Json => report.to_json(),
+        Format::Csv if had_intervals => csv::report(&report),
+        Format::Csv => csv::header() + &csv::report(&report),
+        Format::Table => table(args, show::tables(&report, &args.view)),
+    }
+}
+
+/// The metrics and ratios. With none, what is missing stays, to say why.
+fn only_metrics(records: &[Record]) -> Vec<Record> {
+    let metrics = records.iter().filter(|record| record.is_metric).cloned();
+    let mut metrics: Vec<_> = metrics.chain(ratios(records)).collect();
+    if metrics.is_empty() {
+        metrics.extend(records.iter().filter(|record| record.value.is_none()).cloned());
+    }
+    metrics
+}
+
+/// `text`, under `--no-big-num` with no commas in the value that starts each row.
+fn table(args: &Args, text: String) -> String {
+    let plain = |line: &str| {
+        let end = line.find(|c: char| !c.is_ascii_digit() && !" ,".contains(c));
+        let (value, rest) = line.split_at(end.filter(|_| line.starts_with(' ')).unwrap_or(0));
+        format!("{:>1$}{rest}", value.replace(',', ""), value.len())
+    };
+    if args.perf.no_big_num { text.split_inclusive('\n').map(plain).collect() } else { text }
+}
+
+/// `--table`: the seconds that each run took, and how far that is from their mean.
+pub fn times(runs: &[Report]) -> String {
+    if runs.iter().any(|run| run.elapsed == 0) {
+        return "  the runs have no times: the engine's models slow them; add --rerun\n\n".into();
+    }
+    let seconds = || runs.iter().map(|run| run.elapsed as f64 / 1e9);
+    let mean = seconds().sum::<f64>() / runs.len() as f64;
+    let longest = seconds().fold(0.0, f64::max);
+    let row = |own: f64| {
+        let bar = "#".repeat((20.0 * own / longest).ceil() as usize);
+        format!("  {own:.6} ({:+.6}) {bar}\n", own - mean)
+    };
+    format!("  # Table of individual measurements:\n{}\n", seconds().map(row).collect::<String>())
 }

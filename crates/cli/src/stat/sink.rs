@@ -10,6 +10,8 @@ use crate::output::Format;
 pub struct Sink {
     file: Option<OutputFile>,
     failure: Option<Failure>,
+    is_quiet: bool,
+    is_verbose: bool,
 }
 
 impl Sink {
@@ -17,13 +19,23 @@ impl Sink {
         let mode = match args.interval_print {
             _ if args.append => Mode::Append,
             Some(_) if args.format != Format::Json => Mode::Grow,
+            _ if args.repeat == 0 => Mode::Grow,
             _ => Mode::Replace,
         };
-        let file = args.output.as_ref().map(|path| OutputFile::open("-o", path, mode));
-        Ok(Self { file: file.transpose()?, failure: None })
+        let flag = if args.perf.log_fd.is_some() { "--log-fd" } else { "-o" };
+        let file = args.output.as_ref().map(|path| OutputFile::open(flag, path, mode));
+        Ok(Self {
+            file: file.transpose()?,
+            failure: None,
+            is_quiet: args.perf.quiet && args.output.is_none(),
+            is_verbose: args.perf.verbose > 0,
+        })
     }
 
     pub fn write(&mut self, text: &str) {
+        if self.is_quiet {
+            return;
+        }
         if let Some(mut file) = self.file.take() {
             let Err(error) = file.write(text) else { return self.file = Some(file) };
             let help = "what is not in the file went to stderr instead";
@@ -41,7 +53,8 @@ impl Sink {
 
     /// Says something on stderr, unless a program is reading the report there.
     pub fn aside(&self, text: &str) {
-        if self.file.is_some() || io::stderr().is_terminal() {
+        if self.is_verbose || !self.is_quiet && (self.file.is_some() || io::stderr().is_terminal())
+        {
             // The report itself is whole without it.
             let _ = io::stderr().write_all(text.as_bytes());
         }

@@ -112,7 +112,7 @@ fn bad_input_is_refused_before_the_command_starts() {
         ("-C 1-0", "such as 0,2-3"),
         ("-G no-such-cgroup", "cgroup"),
         ("-e faults -G a,b", "2 cgroups for 1 event"),
-        ("-r 0", "--repeat"),
+        ("-r x", "--repeat"),
         ("-r 2 -I 10", "do not go together"),
         ("-j -x,", "cannot be used with"),
     ];

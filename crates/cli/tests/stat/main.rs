@@ -12,6 +12,7 @@ mod harness;
 mod input;
 mod metrics;
 mod page;
+mod perf_flags;
 mod phases;
 mod privileged;
 mod profile;
@@ -74,6 +75,7 @@ fn main() -> std::process::ExitCode {
         metrics::tests(),
         targets::tests(),
         privileged::tests(),
+        perf_flags::tests(),
         phases::tests(),
         profile::tests(),
         sampling::tests(),

@@ -90,7 +90,8 @@ fn the_name_of_a_folder_moves_nothing() {
         let folder = root.path().join("f".repeat(length));
         fs::create_dir_all(&folder).unwrap();
         fs::copy("/bin/true", folder.join("program")).unwrap();
-        let mut command = hwtally(&format!("stat --repeatable --source emulated --format json -e {event}"));
+        let mut command =
+            hwtally(&format!("stat --repeatable --source emulated --format json -e {event}"));
         command.arg(if is_on_path { "program" } else { "./program" }).current_dir(&folder);
         command.env("PWD", &folder).envs(is_on_path.then_some(("PATH", &folder)));
         first(&json(&command.output().unwrap()))

@@ -61,6 +61,13 @@ pub(crate) fn open(events: &[Event], settings: &Settings) -> Result<(Layout, Rea
         }
         layout.entries.push(entry);
     }
+    for (index, event) in events.iter().enumerate() {
+        if let Kind::Formula(compound) = &event.kind {
+            let mut inputs = compound.derived.inputs.iter();
+            layout.entries[index].blank.cpus =
+                inputs.find_map(|&input| layout.entries[input].blank.cpus.clone());
+        }
+    }
     layout.visible = events.iter().filter(|event| !event.is_hidden).count();
     withhold_slowed_times(settings, &mut clocks, &mut layout);
     layout.fast_paths = layout.entries.iter().map(FastPath::of).collect();

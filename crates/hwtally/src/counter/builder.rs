@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use hwtally_engine::thread::pause;
 
 use super::Counter;
+use crate::Scope;
 use crate::error::Error;
 use crate::event;
 use crate::machine::Machine;
@@ -41,6 +42,24 @@ impl Builder {
     /// time elsewhere gets [scaled](crate::Status::Scaled) values.
     pub fn cpus(mut self, cpus: impl IntoIterator<Item = u32>) -> Self {
         self.settings.cpus = Some(cpus.into_iter().collect());
+        self
+    }
+
+    /// Counts in this mode each event that names none. Times stay those of both modes.
+    pub fn scope(mut self, scope: Scope) -> Self {
+        self.settings.scope = Some(scope);
+        self
+    }
+
+    /// Leaves out the threads and processes that [`Target::Processes`] or [`Target::Threads`] start.
+    pub fn without_descendants(mut self) -> Self {
+        self.settings.papi.without_descendants = true;
+        self
+    }
+
+    /// Has the kernel's counters of [`Target::Threads`] start when the thread next executes a program.
+    pub fn starting_at_exec(mut self) -> Self {
+        self.settings.starts_at_exec = true;
         self
     }
 

@@ -5,6 +5,7 @@ pub(crate) mod constants;
 pub(crate) mod definitions;
 pub(crate) mod emulated;
 mod errata;
+mod flags;
 pub(crate) mod names;
 pub(crate) mod native;
 pub(crate) mod parse;
@@ -17,6 +18,7 @@ pub(crate) mod x86;
 
 use std::sync::Arc;
 
+pub(crate) use flags::Flags;
 pub use parse::{modifier, split_list, without_modifiers};
 pub(crate) use request::{expand_here, request};
 pub use resolve::needs_core;
@@ -39,6 +41,7 @@ pub(crate) struct Event {
     pub name: String,
     /// The scope that a modifier demanded. With none, the widest that is permitted is counted.
     pub scope: Option<Scope>,
+    pub flags: Flags,
     /// Which `{group}` it stands in.
     pub group: Option<usize>,
     pub kind: Kind,
@@ -53,7 +56,17 @@ pub(crate) struct Event {
 impl Event {
     fn new(name: impl Into<String>, kind: Kind) -> Self {
         let (name, is_approximate, is_hidden) = (name.into(), false, false);
-        Self { name, scope: None, group: None, kind, emulation: None, is_approximate, is_hidden }
+        let flags = Flags::default();
+        Self {
+            name,
+            scope: None,
+            flags,
+            group: None,
+            kind,
+            emulation: None,
+            is_approximate,
+            is_hidden,
+        }
     }
 
     /// Whether one count would serve both.
@@ -69,7 +82,7 @@ impl Event {
             (Kind::Formula(_), _) | (_, Kind::Formula(_)) => false,
             _ => self.name == other.name && self.emulation.is_some() == other.emulation.is_some(),
         };
-        is_same_kind && self.scope == other.scope
+        is_same_kind && (self.scope, self.flags) == (other.scope, other.flags)
     }
 }
 

@@ -2,9 +2,9 @@
 //! error can point at it.
 
 use hwtally_report::Scope;
-use hwtally_report::modifiers::scope_of;
 use hwtally_report::text::grouped;
 
+use super::{Flags, names};
 use crate::error::{Error, ErrorKind, error};
 pub use hwtally_report::modifiers::without_modifiers;
 
@@ -20,6 +20,8 @@ const LONGEST_UNIT: usize = 256;
 pub(crate) struct Item<'a> {
     pub text: &'a str,
     pub is_group: bool,
+    /// Those after a group's braces.
+    pub flags: Flags,
     pub specs: Vec<Spec<'a>>,
 }
 
@@ -29,6 +31,15 @@ pub(crate) struct Spec<'a> {
     pub text: &'a str,
     pub form: Form<'a>,
     pub scope: Option<Scope>,
+    pub flags: Flags,
+    /// What it is called in the results: as it was written, or as `name=` says.
+    pub label: &'a str,
+}
+
+impl<'a> Spec<'a> {
+    fn plain(text: &'a str, form: Form<'a>) -> Self {
+        Self { text, form, scope: None, flags: Flags::default(), label: text }
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -125,17 +136,20 @@ impl<'a> Parser<'a> {
         }
         if !self.eat("{") {
             let spec = self.spec()?;
-            return Ok(Item { text: spec.text, is_group: false, specs: vec![spec] });
+            return Ok(Item {
+                text: spec.text,
+                is_group: false,
+                flags: Flags::default(),
+                specs: vec![spec],
+            });
         }
         let mut specs = self.separated(Self::spec, MOST_EVENTS, "events")?;
         if !self.eat("}") {
             return Err(self.fault("this group is not closed", "end it with `}`"));
         }
-        if self.eat(":") {
-            let scope = self.modifiers()?;
-            specs.iter_mut().for_each(|spec| spec.scope = spec.scope.or(scope));
-        }
-        Ok(Item { text: self.since(start), is_group: true, specs })
+        let (scope, flags) = if self.eat(":") { self.modifiers()? } else { Default::default() };
+        specs.iter_mut().for_each(|spec| spec.scope = spec.scope.or(scope));
+        Ok(Item { text: self.since(start), is_group: true, flags, specs })
     }
 
     /// libcpc's specification of two counters, which runs for as long as the words are its keys.
@@ -153,16 +167,12 @@ impl<'a> Parser<'a> {
             let (key, name) = word.split_once('=')?;
             let counter =
                 (0..2).find(|counter| key.eq_ignore_ascii_case(&format!("pic{counter}")))?;
-            Some(Spec {
-                text: name,
-                form: Form::Libcpc { specification: text, counter },
-                scope: None,
-            })
+            Some(Spec::plain(name, Form::Libcpc { specification: text, counter }))
         };
         let specs: Vec<_> = words.iter().filter_map(spec).collect();
         specs.first()?;
         self.rest = &self.rest[text.len()..];
-        Some(Item { text, is_group: true, specs })
+        Some(Item { text, is_group: true, flags: Flags::default(), specs })
     }
 
     /// A definition, whose formula runs to the first comma outside parentheses and quotes.
@@ -182,14 +192,20 @@ impl<'a> Parser<'a> {
         let start = std::mem::replace(&mut self.rest, &rest[formula.len()..]);
         let (text, unit) = (self.since(start), Some(unit.trim()).filter(|unit| !unit.is_empty()));
         let form = Form::Definition(Inline { name, unit, formula });
-        Some(Item { text, is_group: false, specs: vec![Spec { text, form, scope: None }] })
+        Some(Item {
+            text,
+            is_group: false,
+            flags: Flags::default(),
+            specs: vec![Spec::plain(text, form)],
+        })
     }
 
     fn spec(&mut self) -> Result<Spec<'a>, Error> {
         let start = self.rest;
-        let (form, scope) = if self.eat("mem:") {
-            let (body, scope) = without_modifiers(self.word(""));
-            (Form::Breakpoint(body), scope)
+        let mut label = None;
+        let (form, (scope, flags)) = if self.eat("mem:") {
+            let (body, scope, flags) = Flags::split(self.word(""));
+            (Form::Breakpoint(body), (scope, flags))
         } else {
             match self.word("/") {
                 "" if self.rest.starts_with('{') => {
@@ -199,15 +215,20 @@ impl<'a> Parser<'a> {
                     return Err(self.fault("an event is missing here", "name one, such as cycles"));
                 }
                 pmu if self.eat("/") => {
-                    (Form::Pmu { pmu, terms: self.terms()? }, self.modifiers()?)
+                    let terms = self.terms()?;
+                    label =
+                        terms.iter().rfind(|term| term.key == "name").and_then(|term| term.value);
+                    (with_terms(pmu, terms), self.modifiers()?)
                 }
                 name => {
-                    let (name, scope) = without_modifiers(name);
-                    (Form::Name(name), scope)
+                    let (name, scope, flags) = Flags::split(name);
+                    (Form::Name(name), (scope, flags))
                 }
             }
         };
-        Ok(Spec { text: self.since(start), form, scope })
+        let text = self.since(start);
+        let label = label.filter(|label| !label.is_empty()).unwrap_or(text);
+        Ok(Spec { text, form, scope, flags, label })
     }
 
     fn terms(&mut self) -> Result<Vec<Term<'a>>, Error> {
@@ -241,9 +262,9 @@ impl<'a> Parser<'a> {
         Ok(Term { key, value: Some(value) })
     }
 
-    fn modifiers(&mut self) -> Result<Option<Scope>, Error> {
+    fn modifiers(&mut self) -> Result<(Option<Scope>, Flags), Error> {
         let letters = self.word("");
-        scope_of(letters).ok_or_else(|| unknown_modifier(letters).at(self.list, letters))
+        Flags::parse(letters).ok_or_else(|| unknown_modifier(letters).at(self.list, letters))
     }
 
     /// Takes text up to the end of the event, or up to one of `stops`.
@@ -265,6 +286,19 @@ impl<'a> Parser<'a> {
     fn fault(&self, message: &str, help: &str) -> Error {
         let next = self.rest.chars().next().map_or(0, char::len_utf8);
         error(ErrorKind::Syntax, message).help(help).at(self.list, &self.rest[..next])
+    }
+}
+
+/// What `head/terms/` is. The head may be an event, as in `cycles/name=c/` or `l2_rqsts.miss/cmask=2/`.
+fn with_terms<'a>(head: &'a str, mut terms: Vec<Term<'a>>) -> Form<'a> {
+    let is_native = head.split_once('.').is_some_and(|own| own.1.starts_with(char::is_alphabetic));
+    if names::find(head).is_some() && terms.iter().all(Term::is_label) {
+        Form::Name(head)
+    } else if is_native || names::of_hardware(head).is_some() {
+        terms.insert(0, Term { key: head, value: None });
+        Form::Pmu { pmu: "cpu", terms }
+    } else {
+        Form::Pmu { pmu: head, terms }
     }
 }
 
@@ -309,7 +343,7 @@ pub(super) fn too_many(most: usize, what: &str) -> Error {
 
 pub(crate) fn unknown_modifier(letters: &str) -> Error {
     error(ErrorKind::InvalidEvent, format!("unknown modifier `{letters}`"))
-        .help("use :u for user mode or :k for kernel mode")
+        .help("use :u for user mode or :k for kernel mode, or one of perf's h, H, G, I, D, e, W, S, b and p")
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use super::definitions::{Definitions, Expansion, Inputs};
 use super::parse::{self, Form, Inline, MOST_EVENTS, Spec};
 use super::portable::Lookup;
 use super::resolve::Resolver;
-use super::{Compound, Derived, Event, Kind};
+use super::{Compound, Derived, Event, Flags, Kind, Modes};
 use crate::error::{Error, ErrorKind, error};
 use crate::settings::Settings;
 
@@ -40,16 +40,25 @@ fn events_of(lists: &[impl AsRef<str>], settings: &Settings) -> Result<Vec<Event
             for spec in &item.specs {
                 let resolver = Resolver { list, ..resolver };
                 let found = request.spec(resolver, spec, takes_groups);
-                request.events.extend(found.map_err(|error| error.at(list, spec.text))?);
+                let found = found.map_err(|error| error.at(list, spec.text))?;
+                request.events.extend(found.into_iter().map(|event| event.flagged(item.flags)));
                 if request.events.len() > MOST_EVENTS {
                     return Err(parse::too_many(MOST_EVENTS, "events").at(list, spec.text));
                 }
             }
-            let group = item.is_group.then_some(first);
+            // A weak group is packed as single events are: together if it fits.
+            let is_weak = request.events[first..].iter().any(|event| event.flags.has(Flags::WEAK));
+            let group = (item.is_group && !is_weak).then_some(first);
             request.events[first..].iter_mut().for_each(|event| event.group = group);
         }
     }
-    Ok(request.with_inputs())
+    let mut events = request.with_inputs();
+    let has_modes = |event: &&mut Event| match &event.kind {
+        Kind::Perf(perf) => perf.modes != Modes::Joined,
+        other => !matches!(other, Kind::Clock(_)),
+    };
+    events.iter_mut().filter(has_modes).for_each(|own| own.scope = own.scope.or(settings.scope));
+    Ok(events)
 }
 
 /// What a preset or metric comes to on this lookup, over the names of the events that would be
@@ -97,7 +106,7 @@ impl Request<'_> {
         takes_groups: bool,
     ) -> Result<Vec<Event>, Error> {
         let (name, label) = match spec.form {
-            Form::Name(name) => (name, spec.text),
+            Form::Name(name) => (name, spec.label),
             Form::Definition(Inline { name, .. }) => (name, name),
             _ => return resolver.events(spec),
         };
@@ -105,7 +114,7 @@ impl Request<'_> {
         if takes_groups && definitions.get(name).is_none() {
             let members = self.group(definitions, name, spec.scope)?;
             if !members.is_empty() {
-                return Ok(members);
+                return Ok(members.into_iter().map(|event| event.flagged(spec.flags)).collect());
             }
         }
         let expansion = match definitions.expand(name, spec.scope, &mut self.lookup)? {
@@ -113,7 +122,9 @@ impl Request<'_> {
             metric => metric,
         };
         match expansion {
-            Some(expansion) => Ok(vec![self.event(label, spec.scope, expansion)]),
+            Some(expansion) => {
+                Ok(vec![self.event(label, spec.scope, expansion).flagged(spec.flags)])
+            }
             None => resolver.events(spec),
         }
     }
@@ -127,7 +138,8 @@ impl Request<'_> {
         scope: Option<Scope>,
     ) -> Result<Vec<Event>, Error> {
         let (mut present, mut absent) = (Vec::new(), Vec::new());
-        for metric in Metric::group(name) {
+        let is_first_level = name.eq_ignore_ascii_case("TopdownL1");
+        for metric in Metric::group(if is_first_level { "topdown" } else { name }) {
             let Some(expansion) = definitions.expand(metric.name, scope, &mut self.lookup)? else {
                 continue;
             };
@@ -164,7 +176,7 @@ impl Request<'_> {
         let Self { lookup, mut events } = self;
         let mut served = BTreeMap::new();
         for index in 0..events.len() {
-            let Event { kind, group, is_approximate, .. } = events[index].clone();
+            let Event { kind, group, flags, is_approximate, .. } = events[index].clone();
             // It would only take counters from others, or start the engine for nothing.
             let Kind::Formula(mut compound @ Compound { obstacle: None, .. }) = kind else {
                 continue;
@@ -172,6 +184,7 @@ impl Request<'_> {
             for input in compound.derived.formula.inputs() {
                 let (name, input) =
                     lookup.inputs.get_key_value(&input.name).expect("it was resolved");
+                let input = &input.clone().flagged(flags);
                 let serves = |other: &Event| {
                     other.counts_the_same_as(input)
                         && (group.is_none() || other.group == group)
@@ -183,7 +196,8 @@ impl Request<'_> {
                         events.len() - 1
                     })
                 };
-                let place = *served.entry((name, group, is_approximate)).or_insert_with(find);
+                let place =
+                    *served.entry((name, group, flags, is_approximate)).or_insert_with(find);
                 compound.derived.inputs.push(place);
             }
             events[index].kind = Kind::Formula(compound);

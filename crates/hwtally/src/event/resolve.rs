@@ -9,7 +9,9 @@ use super::definitions::Definitions;
 use super::names::{self, Generic};
 use super::native::Native;
 use super::parse::{self, Form, Spec, Term};
-use super::{Encoding, Event, Kind, Modes, Perf, breakpoint, did_you_mean, terms, tracepoint};
+use super::{
+    Encoding, Event, Flags, Kind, Modes, Perf, breakpoint, did_you_mean, terms, tracepoint,
+};
 use crate::error::{Error, ErrorKind, error};
 use crate::event::emulated;
 use crate::machine::no_pmu;
@@ -57,7 +59,7 @@ impl Resolver<'_> {
     /// What a spec asks for, if it is neither a preset nor a metric.
     pub fn events(&self, spec: &Spec) -> Result<Vec<Event>, Error> {
         let (mut found, own_scope) = match self.native(spec)? {
-            Some((kind, scope)) => (vec![(label(spec).to_owned(), kind)], scope),
+            Some((kind, scope)) => (vec![(spec.label.to_owned(), kind)], scope),
             None => (self.spec(spec)?, None),
         };
         if let [(_, Kind::Perf(perf))] = &mut found[..]
@@ -71,7 +73,12 @@ impl Resolver<'_> {
             Form::Name(name) => emulated::find(name),
             _ => None,
         };
-        let event = |(name, kind)| Event { scope, emulation, ..Event::new(name, kind) };
+        // A native event's own masks and modifiers win over perf's, as in `L2_LD:I`.
+        let is_own = || matches!(self.machine.native_event(spec.text, None), Ok(Some(_)));
+        let flags = Some(spec.flags).filter(|&flags| flags == Flags::default() || !is_own());
+        let event = |(name, kind)| {
+            Event { scope, emulation, ..Event::new(name, kind) }.flagged(flags.unwrap_or_default())
+        };
         Ok(found.into_iter().map(event).collect())
     }
 
@@ -142,7 +149,7 @@ impl Resolver<'_> {
                 (None, _) => return Err(self.unknown(name)),
             },
         };
-        Ok(vec![(label(spec).to_owned(), kind)])
+        Ok(vec![(spec.label.to_owned(), kind)])
     }
 
     /// What a bare name means, if anything.
@@ -258,12 +265,6 @@ impl Resolver<'_> {
         }
         error(ErrorKind::UnknownEvent, message).help(help).at(self.list, name)
     }
-}
-
-/// What an event is called in the results: as it was written, or as `name=` says.
-fn label<'a>(spec: &Spec<'a>) -> &'a str {
-    let Form::Pmu { terms, .. } = &spec.form else { return spec.text };
-    terms.iter().rfind(|term| term.key == "name").and_then(|term| term.value).unwrap_or(spec.text)
 }
 
 /// Whether the two halves of a name could be those of a tracepoint, whose subsystems are all in

@@ -5,6 +5,7 @@ mod errata;
 mod filters;
 mod hybrid;
 mod metrics;
+mod modifiers;
 mod names;
 mod native;
 mod old_kernels;

@@ -16,7 +16,7 @@ pub fn ratios(records: &[Record]) -> Vec<Record> {
         on_core
             && record.value.is_some()
             && !record.is_metric
-            && seen.insert((&record.name, record.scope, &record.cgroup))
+            && seen.insert((&record.name, record.scope, record.place()))
     });
     let counted: Vec<_> = counted
         .filter_map(|record| Some((Preset::find(without_modifiers(&record.name).0)?, record)))
@@ -37,7 +37,7 @@ pub fn ratios(records: &[Record]) -> Vec<Record> {
     };
 
     let mut ratios = Vec::new();
-    let mut taken: HashSet<_> = records.iter().map(|r| (r.name.clone(), &r.cgroup)).collect();
+    let mut taken: HashSet<_> = records.iter().map(|r| (r.name.clone(), r.place())).collect();
     let is_ratio =
         |name: &str| name == "ipc" || name.ends_with("_ratio") || name.ends_with("_fraction");
     for metric in Metric::all().filter(|metric| counted.len() > 1 && is_ratio(metric.name)) {
@@ -45,18 +45,19 @@ pub fn ratios(records: &[Record]) -> Vec<Record> {
         let [above, below] = formula.inputs() else { continue };
         // In reverse, so that the first of each scope and cgroup stays.
         let below: HashMap<_, _> =
-            named(&below.name).into_iter().rev().map(|r| ((r.scope, &r.cgroup), r)).collect();
+            named(&below.name).into_iter().rev().map(|r| ((r.scope, r.place()), r)).collect();
         for above in named(&above.name) {
-            let Some(&below) = below.get(&(above.scope, &above.cgroup)) else { continue };
+            let Some(&below) = below.get(&(above.scope, above.place())) else { continue };
             let modifiers = &above.name[without_modifiers(&above.name).0.len()..];
             let mut ratio = Record {
                 cgroup: above.cgroup.clone(),
+                cpus: above.cpus.clone(),
                 inputs: vec![above.clone(), below.clone()],
                 is_metric: true,
                 ..Record::blank([metric.name, modifiers].concat(), above.source, above.scope)
             };
             ratio.compute(&formula);
-            if ratio.value.is_some() && taken.insert((ratio.name.clone(), &above.cgroup)) {
+            if ratio.value.is_some() && taken.insert((ratio.name.clone(), above.place())) {
                 ratios.push(ratio);
             }
         }

@@ -105,6 +105,9 @@ pub struct Record {
     /// The cgroup in which it was counted.
     #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub cgroup: Option<String>,
+    /// The CPUs on which it was counted, such as `S0-D0-C1`, if they are not the report's target.
+    #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
+    pub cpus: Option<String>,
     /// For a mean of several runs, their sample standard deviation.
     #[cfg_attr(feature = "saved", serde(skip_serializing_if = "Option::is_none"))]
     pub stddev: Option<f64>,
@@ -151,6 +154,7 @@ impl Record {
             sampling: None,
             running: None,
             cgroup: None,
+            cpus: None,
             stddev: None,
             samples: Vec::new(),
             per_call: None,
@@ -171,8 +175,8 @@ impl Record {
     /// This record with a reason in place of its number and all that describes the number.
     pub fn missing(self, reason: Reason) -> Self {
         let blank = Self::blank(self.name, self.source, self.scope);
-        let Self { unit, cgroup, formula, inputs, is_metric, .. } = self;
-        Self { unit, cgroup, formula, inputs, is_metric, reason: Some(reason), ..blank }
+        let Self { unit, cgroup, cpus, formula, inputs, is_metric, .. } = self;
+        Self { unit, cgroup, cpus, formula, inputs, is_metric, reason: Some(reason), ..blank }
     }
 
     /// This record, marked [perturbed](Caveat::Perturbed) if it has a number and the engine ran.
@@ -187,6 +191,14 @@ impl Record {
     pub fn caveat(&mut self, caveat: Caveat) {
         if !self.caveats.contains(&caveat) {
             self.caveats.push(caveat);
+        }
+    }
+
+    /// Its cgroup and CPUs, which tell it from other values of its name.
+    pub fn place(&self) -> Option<String> {
+        match (&self.cgroup, &self.cpus) {
+            (Some(cgroup), Some(cpus)) => Some(format!("{cgroup} on {cpus}")),
+            (cgroup, cpus) => cgroup.as_ref().or(cpus.as_ref()).cloned(),
         }
     }
 

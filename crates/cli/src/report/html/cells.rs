@@ -38,10 +38,10 @@ pub fn table<'a>(
     }
 }
 
-/// What the page calls a value: its name, told apart from the same in other cgroups.
+/// What the page calls a value: its name, told apart from the same in other places.
 pub fn label(record: &Record) -> String {
-    match &record.cgroup {
-        Some(cgroup) => printable(&format!("{} in {cgroup}", record.name)).into(),
+    match record.place() {
+        Some(place) => printable(&format!("{} in {place}", record.name)).into(),
         None => printable(&record.name).into(),
     }
 }

@@ -61,6 +61,7 @@ pub(super) fn attach(
             layout,
             target,
             papi: settings.papi,
+            starts_at_exec: settings.starts_at_exec || *target == Target::Children,
             reads_registers,
             ungrouped,
             groups: Vec::new(),
@@ -94,6 +95,7 @@ struct Opener<'a> {
     layout: &'a mut Layout,
     target: &'a Target,
     papi: PapiSettings,
+    starts_at_exec: bool,
     reads_registers: bool,
     ungrouped: bool,
     groups: Vec<Group>,
@@ -104,6 +106,14 @@ impl Opener<'_> {
     /// `None` if a member failed after it had opened elsewhere. A count of some sites would be
     /// a false total, so all must be opened again without it.
     fn open_everywhere(&mut self, plan: &[Vec<usize>], sites: &Sites) -> Option<()> {
+        let (wide, plan): (Vec<_>, Vec<_>) =
+            plan.iter().partition(|group| self.members[group[0]].is_system_wide);
+        for group in wide {
+            let pmu = self.members[group[0]].encoding.pmu.clone();
+            for &cpu in pmu.iter().flat_map(|pmu| pmu.cpus.iter().flatten()) {
+                self.open_group(group, Subject::Everything, Some(cpu))?;
+            }
+        }
         for &subject in &sites.subjects {
             for &cpu in &sites.cpus {
                 plan.iter().try_for_each(|group| self.open_group(group, subject, cpu))?;
@@ -113,7 +123,11 @@ impl Opener<'_> {
     }
 
     fn open_group(&mut self, planned: &[usize], subject: Subject, cpu: Option<u32>) -> Option<()> {
-        let mut template = template(self.target, self.papi);
+        let target = if subject == Subject::Everything { &Target::System } else { self.target };
+        let mut template = template(target, self.papi);
+        // The caller's own counter stays off for good; the copy that a child inherits starts when
+        // the child's program does.
+        template.set_enable_on_exec((self.starts_at_exec && subject != Subject::Everything).into());
         template.set_exclusive(self.is_exclusive(&self.members[planned[0]], subject).into());
         let mut open: Vec<(usize, PerfEvent)> = Vec::new();
         for &index in planned {
@@ -147,7 +161,7 @@ impl Opener<'_> {
                 {
                     netburst::miscounts_without_apic()
                 }
-                Err(error) => advice::refusal(&error, &member.encoding, self.target),
+                Err(error) => advice::refusal(&error, &member.encoding, target),
             };
             member.failure = Some(failure);
             if !member.slots.is_empty() {
@@ -185,7 +199,7 @@ impl Opener<'_> {
             self.turns.push(Turn { site, pmu: pmu.kind, times: at + 1 });
         }
         let switch = match pmu {
-            _ if *self.target == Target::Children => Switch::AtExec,
+            _ if self.starts_at_exec && subject != Subject::Everything => Switch::AtExec,
             Some(_) => Switch::WithIntervals,
             None if self.papi.interrupts => Switch::WithIntervals,
             None => Switch::AlwaysOn,
@@ -208,9 +222,6 @@ fn template(target: &Target, papi: PapiSettings) -> abi::perf_event_attr {
         attr.__bindgen_anon_1.sample_period = ENDLESS;
     }
     attr.set_inherit_thread((*target == Target::ThisProcess).into());
-    // The caller's own counter stays off for good; the copy that a child inherits starts when
-    // the child's program does.
-    attr.set_enable_on_exec((*target == Target::Children).into());
     attr
 }
 

@@ -5,7 +5,7 @@ use std::io;
 use hwtally_report::{Reason, Scope};
 
 use super::advice;
-use crate::event::{Encoding, Event, Kind, Modes, x86};
+use crate::event::{Encoding, Event, Flags, Kind, Modes, x86};
 use crate::layout::Slot;
 use crate::machine::{ENDLESS, Pmu};
 use crate::settings::Settings;
@@ -21,6 +21,9 @@ pub(super) struct Member {
     pub encoding: Encoding,
     /// What is counted, which permissions may have narrowed.
     pub scope: Scope,
+    pub flags: Flags,
+    /// Whether it is counted for the whole machine, though the target is a command.
+    pub is_system_wide: bool,
     pub failure: Option<Reason>,
     /// Whether other groups take turns with its own.
     pub shares_its_pmu: bool,
@@ -54,10 +57,12 @@ impl Member {
             && matches!(&event.kind, Kind::Perf(perf) if perf.stand_in.is_some());
         let is_shared_unit =
             encoding.pmu.as_ref().is_some_and(|pmu| !pmu.is_core && pmu.cpus.is_some());
+        let is_system_wide =
+            is_shared_unit && (settings.launch().is_some() || settings.starts_at_exec);
         let failure = match (modes, scope) {
             (Modes::Joined, Scope::User | Scope::Kernel) => Some(advice::levels_are_joined()),
             (Modes::KernelOnly, Scope::User) => Some(advice::happens_in_the_kernel()),
-            _ if is_shared_unit && settings.target != Target::System => {
+            _ if is_shared_unit && !is_system_wide && settings.target != Target::System => {
                 Some(advice::needs_whole_cpus())
             }
             _ => false_zero(encoding).or_else(|| encoding.x86_obstacle()),
@@ -67,6 +72,8 @@ impl Member {
             group: event.group,
             encoding: encoding.clone(),
             scope,
+            flags: event.flags,
+            is_system_wide,
             failure,
             shares_its_pmu: false,
             // Arm's PMUs list their CPUs even where there is one core type.
@@ -209,10 +216,18 @@ impl Member {
             // Some kernels ask for the right to count in the kernel unless this is set too.
             attr.set_exclude_callchain_kernel(attr.exclude_kernel());
         }
-        attr.set_exclude_hv((levels != Scope::All).into());
+        attr.set_exclude_hv((levels != Scope::All && !self.flags.has(Flags::HYPERVISOR)).into());
+        attr.set_exclude_idle(self.flags.has(Flags::NOT_IDLE).into());
         if let Some(perf) = self.encoding.native.as_ref().and_then(|event| event.perf()) {
             attr.set_exclude_host(perf.exclude_host.into());
             attr.set_exclude_guest(perf.exclude_guest.into());
+        }
+        // The kernel's own events need no counter, and all share one group.
+        if self.encoding.pmu.is_some() {
+            attr.set_exclude_host(attr.exclude_host() | u64::from(self.flags.is_guest_only()));
+            attr.set_exclude_guest(attr.exclude_guest() | u64::from(self.flags.is_host_only()));
+            attr.set_pinned(attr.pinned() | u64::from(self.flags.has(Flags::PINNED)));
+            attr.set_exclusive(attr.exclusive() | u64::from(self.flags.has(Flags::EXCLUSIVE)));
         }
         if self.has_stale_start() {
             attr.__bindgen_anon_1.sample_period = ENDLESS;

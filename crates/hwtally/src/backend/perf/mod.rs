@@ -130,7 +130,8 @@ impl Opened {
             return Entry::missing(blank, refusal.unwrap_or_else(advice::not_on_these_cpus));
         };
 
-        let mut blank = Record { scope: first.scope, ..blank };
+        let cpus = first.is_system_wide.then(|| "all CPUs".into());
+        let mut blank = Record { scope: first.scope, cpus, ..blank };
         let some_pmus_only = perf.partial || refusal.is_some();
         if some_pmus_only || self.attachment.may_miss_threads {
             blank.caveat(Caveat::Partial);

@@ -6,6 +6,7 @@ use super::advice;
 use super::member::Member;
 use super::planned::Rules;
 use super::trial::Trial;
+use crate::event::Flags;
 use crate::machine::Machine;
 
 /// The groups, as indices of `members`, to which the leaders of top-down metrics may be added.
@@ -16,10 +17,13 @@ pub(super) fn plan(members: &mut Vec<Member>, machine: &Machine) -> Vec<Vec<usiz
     let mut classes = BTreeMap::<_, Vec<_>>::new();
     for (index, member) in members.iter().enumerate().filter(|(_, member)| member.failure.is_none())
     {
-        let class = member.encoding.pmu.as_ref().map(|pmu| pmu.kind);
+        // Being pinned or exclusive is a matter of the whole group.
+        let claims = [Flags::PINNED, Flags::EXCLUSIVE].map(|flag| member.flags.has(flag));
+        let class = member.encoding.pmu.as_ref().map(|pmu| (pmu.kind, claims));
         classes.entry(class).or_default().push(index);
     }
     let mut plan = Vec::new();
+    let pmus: Vec<_> = classes.keys().flatten().map(|class| class.0).collect();
     for class in classes.into_values() {
         match members[class[0]].encoding.pmu.as_deref() {
             Some(pmu) if pmu.is_core => plan.extend(pack(members, class, machine)),
@@ -27,6 +31,10 @@ pub(super) fn plan(members: &mut Vec<Member>, machine: &Machine) -> Vec<Vec<usiz
             Some(_) => plan.extend(braces(members, class)),
             None => plan.push(class),
         }
+    }
+    for member in members {
+        let own = member.encoding.core().map(|pmu| pmu.kind);
+        member.shares_its_pmu |= pmus.iter().filter(|&&pmu| Some(pmu) == own).count() > 1;
     }
     plan
 }
