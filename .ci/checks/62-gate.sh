@@ -52,7 +52,7 @@ project() {
             { cat "$work/log" && false; }
     done
 
-    sed -i -E 's/(TURNS[^=(]* = 1)0/\11/; s/(STRIDE[^=(]* = 1)\b/\1025/' "$2"
+    sed -i -E 's/(TURNS[^=(]* = 1)0/\11/; s/(STRIDE[^=(]* = 1)\b/\140503/' "$2"
     commit slower
     gate 1
     grep -q '^### Past the limit' "$GITHUB_STEP_SUMMARY"

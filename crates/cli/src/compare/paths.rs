@@ -201,6 +201,9 @@ fn culprits(paths: &[Path], measures: &[Measure; 2]) -> Vec<usize> {
 fn outline(steps: &[&Path]) -> String {
     /// Of a longer path, only the first function and so many of the last are shown.
     const LAST: usize = 5;
+    // An inlined closure at the end is a part of the function before it, and has no name of its own.
+    let named = steps.iter().rposition(|step| !(step.is_inlined && step.name.contains("{closure")));
+    let steps = &steps[..named.map_or(steps.len(), |last| last + 1)];
     let has_own = steps.iter().any(|step| step.is_own);
     // Under a script, a native function is only the interpreter.
     let is_under_script = steps.iter().rfind(|step| step.is_own).is_some_and(|own| own.is_script);
