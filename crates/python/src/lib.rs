@@ -5,6 +5,8 @@ mod block;
 mod catalog;
 mod counter;
 mod error;
+#[cfg(target_os = "linux")]
+mod heap;
 mod heat_map;
 mod local;
 mod regions;
@@ -19,6 +21,9 @@ mod _native {
     use crate::catalog::{cpus, decode, encode, encode_all, plan, search};
     #[pymodule_export]
     use crate::counter::Counter;
+    #[cfg(target_os = "linux")]
+    #[pymodule_export]
+    use crate::heap::FreshHeap;
     #[pymodule_export]
     use crate::heat_map::{Cells, OpenTile, Picture};
     #[pymodule_export]

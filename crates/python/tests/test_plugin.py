@@ -19,7 +19,9 @@ def run(tmp_path):
         (tmp_path / "test_it.py").write_text(textwrap.dedent(source))
         environment = {name: value for name, value in os.environ.items() if "HWTALLY" not in name}
         command = [sys.executable, "-m", "pytest", "-q", "-W", "error", "--strict-markers", *flags]
-        done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=environment)
+        done = subprocess.run(
+            command, capture_output=True, text=True, cwd=tmp_path, env=environment
+        )
         assert done.returncode == status, done.stdout + done.stderr
         reports = [json.loads(file.read_text()) for file in tmp_path.glob("out/*.json")]
         return done, {report["benchmark"].split("::")[1]: report for report in reports}
@@ -122,3 +124,17 @@ def test_a_failure_is_recorded_and_what_is_gone_is_removed(run, engine):
 def test_a_mistake_is_refused_before_any_test(run, flags, words):
     done, _ = run("raise SystemExit", *flags, *PEERS, status=pytest.ExitCode.USAGE_ERROR)
     assert words in done.stderr
+
+
+def test_what_was_freed_before_changes_no_count(run, engine):
+    source = """
+        import copy
+        def test_before():
+            global kept
+            kept = [bytes(n * n % 700) for n in range({})][::3]
+        def test_copy(benchmark):
+            benchmark(copy.deepcopy, [dict(a=[n], b=str(n)) for n in range(20)])
+    """
+    runs = [run(source.format(size), "--hwtally=out", *PEERS)[1] for size in (0, 12345)]
+    first, second = ([event["value"] for event in it["test_copy"]["events"]] for it in runs)
+    assert first == pytest.approx(second, rel=0.004)

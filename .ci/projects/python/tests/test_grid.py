@@ -26,7 +26,9 @@ def test_distinct(benchmark, size):
 
 
 def test_json(benchmark):
-    document = {f"key {number}": [number, str(number), {"a": None}] for number in range(200)}
+    document = {
+        f"key {number}": [number, str(number), {"a": None}] for number in range(200)
+    }
     assert benchmark(lambda: json.loads(json.dumps(document))) == document
 
 

@@ -201,9 +201,11 @@ fn culprits(paths: &[Path], measures: &[Measure; 2]) -> Vec<usize> {
 fn outline(steps: &[&Path]) -> String {
     /// Of a longer path, only the first function and so many of the last are shown.
     const LAST: usize = 5;
-    // An inlined closure at the end is a part of the function before it, and has no name of its own.
-    let named = steps.iter().rposition(|step| !(step.is_inlined && step.name.contains("{closure")));
-    let steps = &steps[..named.map_or(steps.len(), |last| last + 1)];
+    // An inlined closure has no name of its own. It is a part of the function that it was passed from.
+    let is_closure = |step: &&Path| step.is_inlined && step.name.contains("{closure");
+    let holds_it = |step: &&Path| !step.is_inlined || step.is_own && !is_closure(step);
+    let last = steps.last().filter(|last| is_closure(last)).and(steps.iter().rposition(holds_it));
+    let steps = last.map_or(steps, |last| &steps[..=last]);
     let has_own = steps.iter().any(|step| step.is_own);
     // Under a script, a native function is only the interpreter.
     let is_under_script = steps.iter().rfind(|step| step.is_own).is_some_and(|own| own.is_script);

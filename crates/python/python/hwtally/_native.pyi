@@ -10,6 +10,7 @@ __all__ = [
     "Cells",
     "Counted",
     "Counter",
+    "FreshHeap",
     "NamedRegion",
     "OpenTile",
     "Picture",
@@ -102,6 +103,9 @@ class Picture:
     def to_svg(self) -> str: ...
     def save(self, path: _Path) -> None: ...
     def _repr_png_(self) -> bytes: ...
+
+@final
+class FreshHeap: ...
 
 @final
 class Counted: ...

@@ -1,5 +1,6 @@
 """The pytest plugin: `pytest --hwtally=FOLDER` counts the tests that use the fixture `benchmark`."""
 
+import contextlib
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ import pytest
 
 from .._native import Suite
 from .._results import Error
-from .fixture import Benchmark
+from .fixture import Benchmark, fresh_heap
 from .restart import problems, restart
 
 # pytest-benchmark's name among the plugins.
@@ -49,9 +50,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Iterator[None]
 @pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> None:
     """Keeps pytest-xdist from dividing the tests, as a benchmark's count depends on those before."""
-    if hasattr(config.option, "numprocesses") and (
-        config.option.hwtally or Suite([]).has_launcher
-    ):
+    if hasattr(config.option, "numprocesses") and (config.option.hwtally or Suite([]).has_launcher):
         config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
 
 
@@ -70,6 +69,10 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError("hwtally has no folder to save in; add --hwtally=FOLDER")
     elif not plugins.has_plugin(_PEER) and not plugins.has_plugin("codspeed"):
         plugins.register(Plain(), "hwtally-plain")
+
+
+def _is_benchmark(item: pytest.Item) -> bool:
+    return "benchmark" in getattr(item, "fixturenames", ())
 
 
 class Plain:
@@ -105,6 +108,12 @@ class Counting:
             has_failed = request.node.stash.get(_HAS_FAILED, False)
             self.suite.add(fixture.counted, has_failed, problems(self.suite))
 
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Iterator[None]:
+        """The test's own data is laid out alike in each run too."""
+        with fresh_heap() if _is_benchmark(item) else contextlib.nullcontext():
+            yield
+
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
         if (yield).get_result().failed:
@@ -115,7 +124,7 @@ class Counting:
     ) -> None:
         if getattr(config.option, "benchmark_only", False):
             for item in items:
-                if "benchmark" not in getattr(item, "fixturenames", ()):
+                if not _is_benchmark(item):
                     item.add_marker(pytest.mark.skip(reason="it is no benchmark"))
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

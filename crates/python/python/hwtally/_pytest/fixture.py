@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import pytest
 
+from .. import _native
 from .._native import Counted, Suite, name_functions
 
 P = ParamSpec("P")
@@ -54,8 +55,8 @@ class Benchmark:
         self._use()
         result = self._time(function, (args, kwargs))
         if self._suite is not None:
+            benchmark = self._suite.benchmark(self.fullname)
             with _steady(self._suite):
-                benchmark = self._suite.benchmark(self.fullname)
                 # The first tells the size of the work, and is enough where that is large.
                 benchmark.start_run(1)
                 benchmark.count(function, args, kwargs, 1)
@@ -110,8 +111,8 @@ class Benchmark:
             with one_round() as arguments:
                 for _ in range(iterations):
                     self._time(target, arguments)
+        benchmark = self._suite.benchmark(self.fullname)
         with _steady(self._suite):
-            benchmark = self._suite.benchmark(self.fullname)
             for run, length in (None, warming), (counted * iterations, counted):
                 benchmark.start_run(run)
                 for _ in range(length):
@@ -149,7 +150,20 @@ def _steady(suite: Suite) -> Iterator[None]:
             gc.disable()
         if suite.wants_stacks:
             _name_functions(undo)
-        yield
+        with fresh_heap():
+            yield
+
+
+@contextlib.contextmanager
+def fresh_heap() -> Iterator[None]:
+    """Has new objects lie side by side, whatever has been freed before."""
+    # A full collection empties the types' lists of free objects. With all frozen, it takes no time.
+    gc.freeze()
+    gc.collect()
+    gc.unfreeze()
+    fillers = _native.FreshHeap() if sys.platform == "linux" else None
+    yield
+    del fillers
 
 
 def _name_functions(undo: contextlib.ExitStack) -> None:
