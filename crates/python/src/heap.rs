@@ -60,9 +60,8 @@ impl Chain {
         let mut chain = self;
         for size in sizes {
             // SAFETY: each block is new, and has room for an address.
-            while chain.bytes < MOST_BYTES
-                && let Some(block) = unsafe { allocate(size).cast::<usize>().as_mut() }
-            {
+            let take = || unsafe { allocate(size).cast::<usize>().as_mut() };
+            while let Some(block) = (chain.bytes < MOST_BYTES).then(take).flatten() {
                 *block = chain.last;
                 chain =
                     Self { last: (&raw mut *block).expose_provenance(), bytes: chain.bytes + size };

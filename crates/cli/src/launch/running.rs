@@ -86,10 +86,9 @@ impl Running {
                 open_files::restore_limit();
                 startup::restore_in_child();
                 for (number, stream) in (0..).zip(&streams) {
+                    let Some(stream) = stream else { continue };
                     // SAFETY: it takes no pointers.
-                    stream
-                        .iter()
-                        .for_each(|stream| _ = unsafe { libc::dup2(stream.as_raw_fd(), number) });
+                    unsafe { libc::dup2(stream.as_raw_fd(), number) };
                 }
                 inherited.restore();
                 exec.run()

@@ -56,7 +56,7 @@ pub fn region_benchmarks() {
 pub fn harness() {
     let (jobs, waiting) = mpsc::channel::<fn()>();
     let (tell, done) = mpsc::channel();
-    thread::spawn(move || waiting.iter().for_each(|job| tell.send(job()).unwrap()));
+    thread::spawn(move || waiting.iter().map(|job| job()).try_for_each(|()| tell.send(())));
     let in_pool = |job| jobs.send(job).map(|()| done.recv().unwrap()).unwrap();
     in_pool(set_up);
     // Its thread leaves a table behind that has never had the models.

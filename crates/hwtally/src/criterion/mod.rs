@@ -80,7 +80,7 @@ impl Count {
     }
 
     /// `None` unless it counts for a suite.
-    fn with_samples(&self, work: impl FnOnce(&mut Samples)) -> Option<()> {
+    fn with_samples<T>(&self, work: impl FnOnce(&mut Samples) -> T) -> Option<T> {
         match &mut *self.counting.borrow_mut() {
             Counting::ForSuite(samples) => Some(work(samples)),
             Counting::ForCriterion(_) => None,

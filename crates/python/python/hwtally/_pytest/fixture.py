@@ -141,10 +141,10 @@ def _steady(suite: Suite) -> Iterator[None]:
     """Keeps out what is not the benchmark's work: tracers, such as coverage's, and the collection
     of cycles, whose moment and cost depend on all that pytest has done."""
     with contextlib.ExitStack() as undo:
-        for get, set_ in (sys.gettrace, sys.settrace), (sys.getprofile, sys.setprofile):
-            if (hook := get()) is not None:
-                undo.callback(set_, hook)
-                set_(None)
+        undo.callback(sys.settrace, sys.gettrace())
+        undo.callback(sys.setprofile, sys.getprofile())
+        sys.settrace(None)
+        sys.setprofile(None)
         if gc.isenabled():
             undo.callback(gc.enable)
             gc.disable()
