@@ -8,6 +8,8 @@ import { join, resolve } from "node:path";
 import { WIDE, chromium, load } from "./browser.js";
 
 const ROUNDS = 5;
+/** A reader's, before each click, in milliseconds. */
+const PAUSE = 500;
 const TARGETS = { size: 10, load: 2000, click: 100 };
 
 const [hwtally, ...given] = process.argv.slice(2).map((path) => resolve(path));
@@ -56,36 +58,59 @@ function manyStacks(count) {
   return "stacks.json";
 }
 
-/** Runs in the page. Each time is from the input until the frame after it has been drawn. */
-async function clicks() {
-  const drawn = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+const CLICKS = {
+  zoom: "#flame-graph",
+  colour: "#flame-graph",
+  invert: "#flame-graph",
+  event: "#flame-graph",
+  sort: "#functions",
+  select: "#functions",
+  search: "#functions",
+};
+
+/** Runs in the page. Gives the time from the input, or else from the start of loading, until the next frame is drawn. */
+async function timed(kind) {
   const all = (selector) => [...document.querySelectorAll(selector)];
   const change = (selector, property, value, type) => {
     Object.assign(all(selector)[0], { [property]: value }).dispatchEvent(new Event(type));
   };
-  const zoom = () => {
-    const { x, y } = all(".frame:not(.note)").at(-1).getBoundingClientRect();
-    all(".sheet")[0].dispatchEvent(new MouseEvent("click", { clientX: x + 3, clientY: y + 3 }));
+  const inputs = {
+    zoom: () => {
+      const { x, y } = all(".frame:not(.note)").at(-1).getBoundingClientRect();
+      all(".sheet")[0].dispatchEvent(new MouseEvent("click", { clientX: x + 3, clientY: y + 3 }));
+    },
+    colour: () => change("#colour", "selectedIndex", 1, "change"),
+    invert: () => all("#profile [type=checkbox]")[0].click(),
+    event: () => change("#event", "selectedIndex", 1, "change"),
+    sort: () => all("#functions thead button")[2].click(),
+    select: () => all("#functions tbody button")[5].click(),
+    search: () => change("#search", "value", "e", "input"),
   };
-  const steps = [
-    ["#flame-graph", "zoom", zoom],
-    ["#flame-graph", "colour", () => change("#colour", "selectedIndex", 1, "change")],
-    ["#flame-graph", "invert", () => all("#profile [type=checkbox]")[0].click()],
-    ["#flame-graph", "event", () => change("#event", "selectedIndex", 1, "change")],
-    ["#functions", "sort", () => all("#functions thead button")[2].click()],
-    ["#functions", "select", () => all("#functions tbody button")[5].click()],
-    ["#functions", "search", () => change("#search", "value", "e", "input")],
-  ];
-  const times = {};
-  for (const [section, name, step] of steps) {
-    all(section)[0].scrollIntoView();
-    // A reader's pause.
-    await new Promise((done) => setTimeout(done, 300));
-    const start = performance.now();
-    step();
-    await drawn();
-    times[name] = performance.now() - start;
+  const start = kind ? performance.now() : 0;
+  inputs[kind]?.();
+  await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+  return performance.now() - start;
+}
+
+/** For loading and each click: the wall time, and the processor time of the page's thread. */
+async function round(browser, file) {
+  const page = await browser.newPage();
+  await page.setViewport(WIDE);
+  const session = await page.createCDPSession();
+  await session.send("Performance.enable", { timeDomain: "threadTicks" });
+  const busy = async () => {
+    const { metrics } = await session.send("Performance.getMetrics");
+    return 1000 * metrics.find(({ name }) => name === "TaskDuration").value;
+  };
+  await load(page, file);
+  const times = { load: [await page.evaluate(timed), await busy()] };
+  for (const [kind, section] of Object.entries(CLICKS)) {
+    await page.$eval(section, (it) => it.scrollIntoView());
+    await new Promise((done) => setTimeout(done, PAUSE));
+    const before = await busy();
+    times[kind] = [await page.evaluate(timed, kind), (await busy()) - before];
   }
+  await page.close();
   return times;
 }
 
@@ -107,31 +132,22 @@ const profiles = given.length
       ["100,000 stacks", manyStacks(100_000)],
     ];
 const browser = await chromium();
-const lines = [];
+const kinds = ["load", ...Object.keys(CLICKS)];
+console.log(`| Profile | size | ${kinds.join(" | ")} |\n${"|---".repeat(kinds.length + 2)}|`);
+const missed = (value, target) => (value > target ? " missed" : "");
 for (const [name, file] of profiles) {
   run("report", file, "--html", "page.html");
-  const rounds = [];
-  while (rounds.length < ROUNDS) {
-    const page = await browser.newPage();
-    await page.setViewport(WIDE);
-    await load(page, join(folder, "page.html"));
-    const drawn = () =>
-      new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now()))));
-    rounds.push({ load: await page.evaluate(drawn), ...(await page.evaluate(clicks)) });
-    await page.close();
-  }
-  const kinds = Object.keys(rounds[0]);
-  const median = (kind) => rounds.map((round) => round[kind]).sort((a, b) => a - b)[ROUNDS >> 1];
-  const judged = (value, digits, unit, target) =>
-    `${value.toFixed(digits)} ${unit}${value > target ? " (missed)" : ""}`;
-  if (lines.length === 0) lines.push(["Profile", "size", ...kinds], ["", "", ...kinds].fill("---"));
-  const size = judged(statSync(join(folder, "page.html")).size / 1e6, 1, "MB", TARGETS.size);
-  lines.push([
-    name,
-    size,
-    ...kinds.map((kind) => judged(median(kind), 0, "ms", TARGETS[kind] ?? TARGETS.click)),
-  ]);
+  const [page, rounds] = [join(folder, "page.html"), []];
+  while (rounds.length < ROUNDS) rounds.push(await round(browser, page));
+  const cell = (kind) => {
+    const median = (clock) => rounds.map((times) => times[kind][clock]).sort((a, b) => a - b)[ROUNDS >> 1];
+    const [wall, busy] = [0, 1].map(median).map(Math.round);
+    return `${wall} (${busy})${missed(wall, TARGETS[kind] ?? TARGETS.click)}`;
+  };
+  const size = statSync(page).size / 1e6;
+  console.log(
+    `| ${name} | ${size.toFixed(1)} MB${missed(size, TARGETS.size)} | ${kinds.map(cell).join(" | ")} |`,
+  );
 }
 await browser.close();
 rmSync(folder, { recursive: true });
-for (const cells of lines) console.log(`| ${cells.join(" | ")} |`);
