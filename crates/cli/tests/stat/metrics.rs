@@ -14,6 +14,7 @@ crate::tests! {
     a_faulty_definition_gives_its_place_and_spoils_no_other,
     a_file_reads_the_same_however_it_was_saved,
     later_definitions_replace_earlier_ones,
+    a_group_of_likwids_serves_as_definitions,
     definitions_that_nest_or_grow_too_far_are_refused,
     repeated_runs_give_a_metrics_spread,
     the_table_adds_the_ratios_that_its_events_allow needs engine,
@@ -38,6 +39,35 @@ fn values(list: &Value) -> Vec<Option<f64>> {
 fn assert_refused(output: &Output, words: &str) {
     let text = stderr(output);
     assert!(output.status.code() == Some(2) && text.contains(words), "{words} is not in {text}");
+}
+
+fn a_group_of_likwids_serves_as_definitions() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = &folder.path().join("MINE.txt");
+    let events = "SHORT A test\n\nEVENTSET\nX1  wall-time\nX10 tsc\n";
+    let metrics = "METRICS\nRuntime (wall) [s] time\nSame [ms]  1.E-06*X1\nSame [s] X10*inverseClock\n\
+        \nLONG\nAnything\n";
+    let report = json(&from_file(path, [events, metrics].concat(), "MINE"));
+    let names = [0, 1, 2].map(|index| &report["metrics"][index]["name"]);
+    assert_eq!(names, ["Runtime_wall", "Same", "Same_3"]);
+    assert_eq!(report["metrics"][1]["unit"], "ms");
+    let [Some(seconds), Some(milliseconds), Some(again)] = values(&report["metrics"])[..] else {
+        panic!("{report}")
+    };
+    assert!([milliseconds / 1e3, again].iter().all(|other| (other / seconds - 1.0).abs() < 1e-9));
+
+    let other = folder.path().join("OTHER.txt");
+    fs::write(&other, "EVENTSET\nMETRICS\nSame 7").unwrap();
+    let [first, second] = [path, &other].map(|path| format!("--definitions={}", path.display()));
+    let both = json(&with(&["--format=json", &first, &second, "-M", "MINE,OTHER"]));
+    assert_eq!([&both["metrics"][1]["unit"], &both["metrics"][3]["name"]], ["ms", "OTHER_Same"]);
+
+    assert_eq!(json(&from_file(path, events, "MINE"))["metrics"][0]["name"], "X1_wall_time");
+    assert_refused(&from_file(path, "EVENTSET\nPMC0\n", "MINE"), "MINE.txt:2:1");
+    assert_refused(
+        &from_file(path, [events, "METRICS\nBad X2/X1"].concat(), "Bad"),
+        "MINE.txt:7:5",
+    );
 }
 
 fn metrics_stand_apart_from_events_in_every_format() {

@@ -29,8 +29,8 @@ pub(super) fn expand_on_each(
     cpus: &[Cpu],
 ) -> Result<Vec<Expanded>, Error> {
     let (name, scope) = without_modifiers(text);
-    let members = Metric::group(name).into_iter();
-    let mut names: Vec<_> = members.map(|one| [one.name, modifier(scope)].concat()).collect();
+    let members = definitions.group(name).into_iter();
+    let mut names: Vec<_> = members.map(|one| [one, modifier(scope)].concat()).collect();
     let is_generic = names.is_empty() && names::of_hardware(name).is_some();
     if definitions.get(name).is_some()
         || Metric::find(name).is_some()

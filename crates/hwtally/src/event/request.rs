@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use hwtally_pmu::Metric;
 use hwtally_report::{Reason, Scope, Source};
 
 use super::definitions::{Definitions, Expansion, Inputs};
@@ -139,12 +138,12 @@ impl Request<'_> {
     ) -> Result<Vec<Event>, Error> {
         let (mut present, mut absent) = (Vec::new(), Vec::new());
         let is_first_level = name.eq_ignore_ascii_case("TopdownL1");
-        for metric in Metric::group(if is_first_level { "topdown" } else { name }) {
-            let Some(expansion) = definitions.expand(metric.name, scope, &mut self.lookup)? else {
+        for metric in definitions.group(if is_first_level { "topdown" } else { name }) {
+            let Some(expansion) = definitions.expand(metric, scope, &mut self.lookup)? else {
                 continue;
             };
             let side = if self.obstacle(&expansion).is_none() { &mut present } else { &mut absent };
-            let label = [metric.name, parse::modifier(scope)].concat();
+            let label = [metric, parse::modifier(scope)].concat();
             side.push(self.event(&label, scope, expansion));
         }
         Ok(if present.is_empty() { absent } else { present })

@@ -1,6 +1,7 @@
 //! From text to [`Event`]: an optional prefix, a name or number, then masks and modifiers.
 
 mod libcpc;
+mod likwid;
 mod masks;
 mod modifiers;
 mod unknown;
@@ -86,11 +87,20 @@ impl Cpu {
         text.contains("::") && !head.eq_ignore_ascii_case("perf")
             || libcpc::is_specification(text)
             || number(head).is_some()
-            || self.core_types().any(|core| core.0.catalog.find(head.as_bytes()).is_some())
+            || self.core_types().any(|core| {
+                core.0.catalog.find(head.as_bytes()).is_some() || likwid::name(core, head).is_some()
+            })
     }
 }
 
 fn encode(cpu: Cpu, text: &str) -> Result<Event, Error> {
+    encode_as_written(cpu, text).or_else(|refusal| {
+        let ours = likwid::respell(cpu, text).ok_or(refusal)?;
+        encode_as_written(cpu, &ours)
+    })
+}
+
+fn encode_as_written(cpu: Cpu, text: &str) -> Result<Event, Error> {
     let (namespace, unprefixed) = strip_prefix(cpu, text)?;
     let respelled = match cpu.family() {
         Family::K7 => Some(spell_out_edge_and_invert(unprefixed)),

@@ -5,6 +5,7 @@ mod decoding;
 mod encoding;
 mod errata;
 mod formulas;
+mod likwid;
 mod planning;
 mod presets;
 mod registers;

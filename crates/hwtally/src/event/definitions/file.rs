@@ -1,4 +1,4 @@
-//! Definitions files: TOML, with a table `[metrics]`.
+//! Definitions files: TOML, with a table `[metrics]`, or else a group of LIKWID's.
 
 use std::fs::File;
 use std::io::Read;
@@ -9,7 +9,7 @@ use hwtally_report::text::{decode, in_words};
 use toml_span::value::{Key, Table};
 use toml_span::{Span, Value};
 
-use super::{Definition, Origin};
+use super::{Definition, Origin, likwid};
 use crate::error::{Error, ErrorKind, error};
 use crate::event::parse::metric_name;
 
@@ -38,7 +38,11 @@ pub(super) fn read(path: &Path, if_unreadable: &str) -> Result<Vec<Definition>, 
         refuse(&format!("line {line} is {fault}"), "save the file as UTF-8")
     })?;
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    Arc::new(Origin { path: Some(path.into()), text }).definitions()
+    let origin = Arc::new(Origin { path: Some(path.into()), text });
+    if likwid::is_group(&origin.text) {
+        return origin.likwid_group(&path.file_stem().unwrap_or_default().to_string_lossy());
+    }
+    origin.definitions()
 }
 
 impl Origin {
@@ -85,6 +89,7 @@ impl Origin {
             formula: self.string(formula)?,
             unit,
             description,
+            likwid_group: None,
             origin: Arc::clone(self),
             start,
             is_escaped: self.text[..start].trim_end_matches('\n').ends_with('"'),

@@ -2,12 +2,14 @@
 
 mod expand;
 mod file;
+mod likwid;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use expand::{Expansion, Inputs};
+use hwtally_pmu::Metric;
 
 use super::parse::{self, Form, Inline};
 use crate::error::{Error, ErrorKind, error};
@@ -31,6 +33,8 @@ pub struct Definition {
     pub formula: String,
     pub unit: Option<String>,
     pub description: Option<String>,
+    /// The group of LIKWID's from which it was translated.
+    likwid_group: Option<String>,
     origin: Arc<Origin>,
     /// Where the formula starts in the text of its origin.
     start: usize,
@@ -65,7 +69,13 @@ impl Definitions {
     }
 
     fn add(&mut self, definitions: impl IntoIterator<Item = Definition>) {
-        for definition in definitions {
+        for mut definition in definitions {
+            // Groups give one title to different metrics, and each must keep its own.
+            if let Some(group) = &definition.likwid_group
+                && self.get(&definition.name).is_some_and(|old| old.formula != definition.formula)
+            {
+                definition.name = likwid::identifier(&format!("{group} {}", definition.name));
+            }
             self.latest.insert(definition.name.clone(), self.written.len());
             self.written.push(definition);
         }
@@ -101,6 +111,7 @@ impl Definitions {
                 formula: formula.into(),
                 unit: unit.map(String::from),
                 description: None,
+                likwid_group: None,
                 origin: Arc::clone(&origin),
                 start: formula.as_ptr().addr() - list.as_ptr().addr(),
                 is_escaped: false,
@@ -114,6 +125,17 @@ impl Definitions {
         self.latest.get(name).map(|&place| &self.written[place])
     }
 
+    /// The names of the metrics in a group: the user's, or else a built-in one.
+    pub(crate) fn group(&self, name: &str) -> Vec<&str> {
+        let is_member = |own: &&Definition| own.likwid_group.as_deref() == Some(name);
+        let mut names: Vec<_> =
+            self.written.iter().filter(is_member).map(|own| &*own.name).collect();
+        if names.is_empty() {
+            names.extend(Metric::group(name).into_iter().map(|metric| -> &str { metric.name }));
+        }
+        names
+    }
+
     /// The definitions that count, in the order in which they were written.
     pub fn iter(&self) -> impl Iterator<Item = &Definition> {
         let counts = |own: &&Definition| self.get(&own.name).is_some_and(|d| std::ptr::eq(d, *own));
@@ -124,6 +146,9 @@ impl Definitions {
 impl Definition {
     /// Points an error at these bytes of the formula.
     fn locate(&self, error: Error, span: std::ops::Range<usize>) -> Error {
+        if self.likwid_group.is_some() {
+            return self.origin.locate(error, self.start..self.origin.text.len());
+        }
         let in_origin = |offset: usize| match self.is_escaped {
             true => self.start + file::escaped_length(&self.origin.text[self.start..], offset),
             false => self.start + offset,
