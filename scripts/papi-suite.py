@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Judges libhwtally_papi by PAPI's own tests, which Debian's papi-examples installs.
 
-Each program is compiled once, against Debian's header and library, and run with each library.
+Each program is compiled once, for Debian's library, and run with each library.
 One that passes with Debian's must pass with ours, unless it makes a call that we do not support.
 """
 
@@ -44,6 +44,7 @@ SMALLER = {
         "NUM_WORK_SECONDS": 0,
         "CACHE_FLUSH_BUFFER_SIZE_INTS": 1 << 22,
     },
+    "testlib/fpapi_test.h": {"NUM_FLOPS": 1_000_000},
     "testlib/clockcore.c": {"NUM_ITERS": 2000},
     "ctests/destroy.c": {"NUM_LOOPS": 50},
     "validation_tests/flops_testcode.c": {"ROWS": 100, "COLUMNS": 100},
@@ -95,7 +96,7 @@ def alone(*command: str) -> str:
 
 
 def copy_sources(folder: Path, quick: bool) -> None:
-    for part in ["ctests", "validation_tests", "testlib"]:
+    for part in ["ctests", "validation_tests", "ftests", "testlib"]:
         shutil.copytree(EXAMPLES / part, folder / part)
     # A cross compiler must not see the rest of /usr/include.
     for header in ["papi.h", "papiStdEventDefs.h"]:
@@ -132,6 +133,15 @@ def programs(sources: Path) -> list[Program]:
             )
             found.append(Program(name, folder / f"{rule[1]}.c", flags))
     return found
+
+
+def fortran_programs(sources: Path) -> list[Program]:
+    """Those of `ftests`. Several have the name of one in C, so each gets a prefix."""
+    folder = sources / "ftests"
+    names = run(
+        "make", "-s", "--eval", "list:;@echo $(ALL)", "list", cwd=folder
+    ).split()
+    return [Program(f"f_{name}", folder / f"{name}.F", []) for name in sorted(names)]
 
 
 def unsupported_calls() -> re.Pattern[str]:
@@ -181,10 +191,26 @@ class Place:
         archive = sources / f"{self.name}.a"
         run("ar", "rcs", archive, *(sources / f"{file.stem}.o" for file in shared))
 
+        # Fortran is compiled with our headers, so that they are judged too.
+        gfortran = [
+            "gfortran",
+            "-O1",
+            "-w",
+            "-fopenmp",
+            "-Dlinux",
+            "-ffixed-line-length-132",
+            "-fallow-argument-mismatch",
+            f"-I{self.built}/include",
+            f"-I{sources}/testlib",
+        ]
+        if any(program.source.suffix == ".F" for program in wanted):
+            run(*gfortran, "-c", "testlib/ftests_util.F", cwd=sources)
+            run("ar", "rs", archive, "ftests_util.o", cwd=sources)
+
         def link(program: Program) -> None:
             libraries = [archive, *self.libpapi, "-lm"]
             run(
-                *gcc,
+                *(gfortran if program.source.suffix == ".F" else gcc),
                 *program.flags,
                 program.source,
                 *libraries,
@@ -244,6 +270,7 @@ def judge(place: str, quick: bool, both: bool, only: list[str]) -> list[str]:
         sources = Path(scratch, "sources")
         copy_sources(sources, quick)
         everything = programs(sources)
+        everything += fortran_programs(sources) if place == "host" else []
         calls = unsupported_calls()
         excused = {
             own.name

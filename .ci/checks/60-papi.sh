@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# The PAPI interface against Debian's PAPI: its header, its answers and its own tests.
-need libpapi-dev papi-examples papi-tools cbindgen-web pkg-config make g++ jq
+# The PAPI interface against Debian's PAPI: its header, its answers and its own tests. LIKWID's too.
+need libpapi-dev papi-examples papi-tools cbindgen-web pkg-config make g++ jq gfortran cmake likwid
 need qemu-system-arm gcc-aarch64-linux-gnu libc6-dev-arm64-cross cpio
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -17,8 +17,9 @@ scripts/papi-suite.py guest --quick all_native_events attach3 attach_cpu case2 c
     overflow_pthreads overflow_single_event overflow_twoevents papi_tot_cyc papi_tot_ins pthread_hl \
     pthrtough realtime reset reset_multiplex second thrspecific zero_attach zero_fork
 
+cargo build --locked --release -p hwtally-cli
 built=$(realpath "${CARGO_TARGET_DIR:-target}/release")
-exported() { nm -D --defined-only "$1" | grep -o ' PAPI_.*' | sort; }
+exported() { nm -D --defined-only "$1" | grep -o ' PAPI_.*\| papif_.*' | sort; }
 diff <(exported "$(cc -print-file-name=libpapi.so)") <(exported "$built/libhwtally_papi.so")
 
 # A program that is already linked to Debian's library gets the same answers from ours.
@@ -31,7 +32,6 @@ read -ra flags <<<"$(PKG_CONFIG_PATH=$built pkg-config --cflags --libs --static 
 
 # The engine counts an OpenMP team, whether its idle threads spin or sleep, and under `stat` too.
 if [[ $(uname -m) == x86_64 ]]; then
-    cargo build --locked --release -p hwtally-cli
     cc -O1 -fopenmp crates/papi/tests/peer/openmp.c "${flags[@]}" -Wl,-rpath,"$built" -o "$work/openmp"
     team() { HWTALLY_SOURCE=emulated timeout 120 "$@" | uniq; }
     [[ $(team "$work/openmp") == 100000 ]]
@@ -41,6 +41,25 @@ if [[ $(uname -m) == x86_64 ]]; then
         [[ $(team "$built/hwtally" stat -e instructions "$work/openmp" $option) == 400000 ]]
     done
 fi
+
+# Projects find what is installed, even after a move, and their programs work.
+scripts/papi-install "$work/first" "$built"
+mv "$work/first" "$work/prefix"
+cmake -S crates/papi/tests/peer/project -B "$work/project" -DCMAKE_PREFIX_PATH="$work/prefix" >/dev/null
+cmake --build "$work/project" >/dev/null
+read -ra installed <<<"$(PKG_CONFIG_PATH=$work/prefix/lib/pkgconfig pkg-config --cflags --libs papi)"
+cc crates/papi/tests/peer/release.c "${installed[@]}" -o "$work/release"
+LD_LIBRARY_PATH=$work/prefix/lib "$work/release"
+"$work/project/release"
+
+# Markers reach `stat`: linked to our library, or to Debian's LIKWID with ours preloaded.
+calls() { "$built/hwtally" stat --format json -o "$work/regions.json" -- "$@" && jq '.regions[] | select(.name == "fill").calls' "$work/regions.json"; }
+cc crates/papi/tests/peer/project/markers.c -llikwid -o "$work/markers"
+[[ $(calls "$work/project/fortran") == 1 ]]
+[[ $(calls "$work/project/markers") == 3 ]]
+[[ $(calls env LD_PRELOAD="$built/libhwtally_papi.so" "$work/markers") == 3 ]]
+"$built/hwtally" plan --cpu skylake --definitions /usr/share/likwid/perfgroups/skylake/FLOPS_DP.txt FLOPS_DP |
+    grep -i FP_ARITH_INST_RETIRED
 
 cd "$work" || exit
 cc -Wall -Werror example1.c "${flags[@]}" -Wl,-rpath,"$built" -o shared

@@ -719,13 +719,6 @@ typedef union PAPI_option_t {
 
 typedef void (*PAPI_overflow_handler_t)(int set, void *address, long long vector, void *context);
 
-typedef struct PAPI_sprofil_t {
-  void *pr_base;
-  unsigned int pr_size;
-  vptr_t pr_off;
-  unsigned int pr_scale;
-} PAPI_sprofil_t;
-
 typedef struct PAPI_dmem_info_t {
   long long peak;
   long long size;
@@ -740,6 +733,13 @@ typedef struct PAPI_dmem_info_t {
   long long pagesize;
   long long pte;
 } PAPI_dmem_info_t;
+
+typedef struct PAPI_sprofil_t {
+  void *pr_base;
+  unsigned int pr_size;
+  vptr_t pr_off;
+  unsigned int pr_scale;
+} PAPI_sprofil_t;
 
 typedef unsigned int PAPI_dev_type_attr_e;
 
@@ -840,6 +840,11 @@ int PAPI_accum(int set, long long *values);
 int PAPI_reset(int set);
 
 /**
+ * Gives a set these counts, from which it goes on if it runs. `PAPI_start` starts from zero.
+ */
+int PAPI_write(int set, long long *values);
+
+/**
  * Tells how the value at `index` is obtained: as of now if the set runs, or else as it stopped.
  */
 int hwtally_value_info(int set, int index, struct hwtally_value_info_t *info);
@@ -890,7 +895,7 @@ int PAPI_get_event_component(int event);
 int PAPI_get_event_info(int event, struct PAPI_event_info_t *info);
 
 /**
- * Moves `*event` to the first or next preset, if it is one, or else native event.
+ * Moves `*event` to the first or next of its kind: preset, native or user-defined.
  * Each mask of a native event is listed as an event of its own.
  */
 int PAPI_enum_event(int *event, int way);
@@ -927,7 +932,7 @@ int hwtally_heatmap_save(int map, const char *path);
 int hwtally_heatmap_destroy(int *map);
 
 /**
- * Starts the library, and returns `version`, which must be `PAPI_VER_CURRENT`.
+ * Starts the library, and returns `version`, which must be the `PAPI_VER_CURRENT` of 7.0, 7.1 or 7.2.
  */
 int PAPI_library_init(int version);
 
@@ -1025,7 +1030,8 @@ int PAPI_get_cmp_opt(int option, union PAPI_option_t *value, int component);
 
 /**
  * Calls `handler` on the set's thread after every `threshold` of `event`, or never if that is 0.
- * A set has one handler, the latest. Either value of `flags` gets the kernel's interrupts.
+ * A set has one handler, the latest. `flags` changes nothing: what can interrupt does, and the rest
+ * is polled.
  */
 int PAPI_overflow(int set, int event, int threshold, int flags, PAPI_overflow_handler_t handler);
 
@@ -1033,6 +1039,45 @@ int PAPI_overflow(int set, int event, int threshold, int flags, PAPI_overflow_ha
  * Lists the positions in the set of up to `*number` events whose bits are in `vector`.
  */
 int PAPI_get_overflow_event_index(int set, long long vector, int *indices, int *number);
+
+/**
+ * The program's path, and the addresses of its code and data.
+ */
+const struct PAPI_exe_info_t *PAPI_get_executable_info(void);
+
+/**
+ * The same for each shared library. The list lasts until a call finds that they have changed.
+ */
+const struct PAPI_shlib_info_t *PAPI_get_shared_lib_info(void);
+
+/**
+ * The memory of the process in KiB, and the size of a page in bytes.
+ */
+int PAPI_get_dmem_info(struct PAPI_dmem_info_t *info);
+
+/**
+ * After every `threshold` of `event`, adds 1 to the bucket `(address - offset) * scale / 131072`
+ * of a buffer of `size` bytes. A threshold of 0 ends that.
+ */
+int PAPI_profil(void *buffer,
+                unsigned int size,
+                vptr_t offset,
+                unsigned int scale,
+                int set,
+                int event,
+                int threshold,
+                int flags);
+
+/**
+ * Like `PAPI_profil`, with a buffer for each of `number` ranges of addresses.
+ * One with the offset 0 and the scale 2 counts all other addresses in its first bucket.
+ */
+int PAPI_sprofil(struct PAPI_sprofil_t *buffers,
+                 int number,
+                 int set,
+                 int event,
+                 int threshold,
+                 int flags);
 
 /**
  * Floating-point instructions (`PAPI_FP_INS`, `PAPI_VEC_SP` or `PAPI_VEC_DP`), with real and CPU
@@ -1237,38 +1282,6 @@ long long PAPI_get_virt_cyc(void);
 /**
  * Returns `PAPI_ENOSUPP`.
  */
-int PAPI_write(int _set, long long *_values);
-
-/**
- * Returns `PAPI_ENOSUPP`.
- */
-int PAPI_profil(void *_buffer,
-                unsigned int _size,
-                vptr_t _offset,
-                unsigned int _scale,
-                int _set,
-                int _event,
-                int _threshold,
-                int _flags);
-
-/**
- * Returns `PAPI_ENOSUPP`.
- */
-int PAPI_sprofil(struct PAPI_sprofil_t *_profiles,
-                 int _number,
-                 int _set,
-                 int _event,
-                 int _threshold,
-                 int _flags);
-
-/**
- * Returns `PAPI_ENOSUPP`.
- */
-int PAPI_get_dmem_info(struct PAPI_dmem_info_t *_info);
-
-/**
- * Returns `PAPI_ENOSUPP`.
- */
 int PAPI_enum_dev_type(int _modifier, void **_handle);
 
 /**
@@ -1280,16 +1293,6 @@ int PAPI_get_dev_type_attr(void *_handle, PAPI_dev_type_attr_e _attribute, void 
  * Returns `PAPI_ENOSUPP`.
  */
 int PAPI_get_dev_attr(void *_handle, int _id, PAPI_dev_attr_e _attribute, void *_value);
-
-/**
- * Returns NULL.
- */
-const struct PAPI_exe_info_t *PAPI_get_executable_info(void);
-
-/**
- * Returns NULL.
- */
-const struct PAPI_shlib_info_t *PAPI_get_shared_lib_info(void);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -12,7 +12,7 @@ use crate::failure::Result;
 use crate::options::Options;
 use crate::pointers::copy_text;
 use crate::sets::MAX_EVENTS;
-use crate::{hardware, signal};
+use crate::{hardware, release, signal};
 
 pub const NAME: &str = "perf_event";
 pub const DOMAINS: c_int = PAPI_DOM_USER | PAPI_DOM_KERNEL;
@@ -34,17 +34,25 @@ pub struct Component {
     pub is_disabled: bool,
     /// Made when first asked for. The program keeps pointers into it.
     info: *mut PAPI_component_info_t,
+    /// Whether `info` is in the layout of PAPI 7.2.
+    is_of_7_2: bool,
 }
 
 // SAFETY: the information is never freed, and is written only under the library's lock.
 unsafe impl Send for Component {}
 
 impl Component {
-    pub const NEW: Self = Self { is_disabled: false, info: ptr::null_mut() };
+    pub const NEW: Self = Self { is_disabled: false, info: ptr::null_mut(), is_of_7_2: false };
 
     pub fn info(&mut self, events: &mut Events) -> Result<*mut PAPI_component_info_t> {
-        if self.info.is_null() {
-            self.info = Box::into_raw(Box::new(describe(events)?));
+        // The program may have asked before it said which release it was compiled for.
+        if self.info.is_null() || self.is_of_7_2 != release::is_7_2() {
+            let info = describe(events)?;
+            self.is_of_7_2 = release::is_7_2();
+            self.info = match self.is_of_7_2 {
+                true => release::component_info_of_7_2(&info),
+                false => Box::into_raw(Box::new(info)),
+            };
             self.update_info();
         }
         Ok(self.info)

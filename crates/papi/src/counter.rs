@@ -17,6 +17,10 @@ pub struct IntegerCounter {
     pub reading: Reading,
     /// The number of values.
     pub length: usize,
+    /// What `PAPI_write` gave, from which the counts go on. Empty if they count from zero.
+    pub written: Vec<c_longlong>,
+    /// The counts from the start to the latest restart. Empty unless `keep_totals` was called.
+    before_restart: Vec<u64>,
     shortcut: DirectReader,
     target: (Target, Option<u32>),
     is_multiplexed: bool,
@@ -38,7 +42,7 @@ impl IntegerCounter {
         let builder = target.1.into_iter().fold(builder, |builder, cpu| builder.cpus([cpu]));
         let mut counter = builder.build(names)?;
         let ((), trial) = counter.measure(|| ())?;
-        integers::check_values(&trial, names.len())?;
+        integers::check_values(&counter, &trial, names.len())?;
         integers::check_coverage(&counter, &trial, &target)?;
         if embed::takes_turns(&counter) && !options.is_multiplexed {
             let what = "the events need more counters than there are; call PAPI_set_multiplex, or count them in several runs";
@@ -48,6 +52,8 @@ impl IntegerCounter {
             reading: counter.reading(),
             inner: counter,
             length: names.len(),
+            written: Vec::with_capacity(names.len()),
+            before_restart: Vec::new(),
             shortcut: DirectReader::with_room(names.len()),
             target,
             is_multiplexed: options.is_multiplexed,
@@ -72,6 +78,7 @@ impl IntegerCounter {
         );
         EMULATED.print_if(self.is_emulated);
         MODELLED.print_if(self.is_modelled);
+        self.written.clear();
         Ok(self.inner.begin()?)
     }
 
@@ -89,13 +96,29 @@ impl IntegerCounter {
 
     pub fn read(&mut self, values: &mut [c_longlong]) -> Result {
         self.refresh()?;
-        self.shortcut.renew(&mut self.inner, &self.reading, self.length);
+        if self.written.is_empty() {
+            self.shortcut.renew(&mut self.inner, &self.reading, self.length);
+        }
         self.merge_into(values, Merge::Replace)
     }
 
     /// Makes the latest reading the new zero.
     pub fn restart(&mut self) {
+        self.written.clear();
+        for (index, total) in self.before_restart.iter_mut().enumerate() {
+            *total += self.reading.count(index).unwrap_or(0);
+        }
         embed::restart(&mut self.inner, &self.reading);
+    }
+
+    /// Prepares `total` for the next start.
+    pub fn keep_totals(&mut self) {
+        self.before_restart = vec![0; self.length];
+    }
+
+    /// A count from the start to the latest reading, whatever restarts lay between.
+    pub fn total(&self, index: usize) -> Option<u64> {
+        Some(self.before_restart.get(index)? + self.reading.count(index)?)
     }
 
     #[inline]
@@ -108,7 +131,7 @@ impl IntegerCounter {
     }
 
     pub fn merge_into(&self, values: &mut [c_longlong], merge: Merge) -> Result {
-        merge_into(&self.reading, self.is_multiplexed, values, merge)
+        merge_into(&self.reading, &self.written, self.is_multiplexed, values, merge)
     }
 }
 
@@ -120,10 +143,11 @@ pub enum Merge {
     Add,
 }
 
-/// Merges a reading into `values`. A missing count is stored as `PAPI_ECLOST` and fails the call;
-/// the others are still stored.
+/// Merges a reading, on top of what was `written`, into `values`. A missing count is stored as
+/// `PAPI_ECLOST` and fails the call; the others are still stored.
 pub fn merge_into(
     reading: &Reading,
+    written: &[c_longlong],
     is_multiplexed: bool,
     values: &mut [c_longlong],
     merge: Merge,
@@ -131,9 +155,11 @@ pub fn merge_into(
     warn_if_scaled(reading, is_multiplexed, values.len());
     let mut result = Ok(());
     for (index, value) in values.iter_mut().enumerate() {
-        *value = match (integers::count(reading, index), merge) {
-            (Ok(count), Merge::Replace) => count.cast_signed(),
-            (Ok(count), Merge::Add) => value.wrapping_add_unsigned(count),
+        let start = written.get(index).copied().unwrap_or(0);
+        let count = integers::count(reading, index).map(|count| start.wrapping_add_unsigned(count));
+        *value = match (count, merge) {
+            (Ok(count), Merge::Replace) => count,
+            (Ok(count), Merge::Add) => value.wrapping_add(count),
             (Err(failure), _) => {
                 result = Err(failure);
                 PAPI_ECLOST.into()

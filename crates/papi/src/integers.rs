@@ -2,24 +2,28 @@
 //! obtained.
 
 use hwtally::SourceChoice;
-use hwtally::embed::{cpus_of_partial, is_short};
-use hwtally::{Counter, Reading, Status, Tally, Target};
+use hwtally::embed::{cpus_of_partial, is_fraction, is_short};
+use hwtally::{Cause, Counter, Reading, Status, Tally, Target, Value};
 use hwtally_report::Number;
 
 use crate::abi::*;
 use crate::failure::{Failure, Result};
 
 /// Fails unless `trial` has `length` values, and each may be given as a plain integer.
-pub fn check_values(trial: &Tally, length: usize) -> Result {
-    if let Some(failure) = trial.iter().find_map(Failure::of) {
+pub fn check_values(counter: &Counter, trial: &Tally, length: usize) -> Result {
+    if let Some(failure) =
+        trial.iter().filter(|value| !divides_by_zero(value)).find_map(Failure::of)
+    {
         return Err(failure);
     }
     if trial.iter().len() != length {
         let what = "a name stands for several events; add each alone";
         return Err(Failure::because(PAPI_ENOEVNT, what));
     }
-    trial.clone().into_records().iter().try_for_each(|value| {
-        let (code, what) = if value.is_metric || matches!(value.value, Some(Number::Real(_))) {
+    trial.clone().into_records().iter().enumerate().try_for_each(|(index, value)| {
+        let (code, what) = if is_fraction(counter, index)
+            || matches!(value.value, Some(Number::Real(_)))
+        {
             (
                 PAPI_ENOSUPP,
                 "is not a whole number, as PAPI's values are; count it with `hwtally stat`",
@@ -33,6 +37,11 @@ pub fn check_values(trial: &Tally, length: usize) -> Result {
         };
         Err(Failure::new(code, format!("{} {what}", value.name)))
     })
+}
+
+/// As a quotient may in a trial, where little is counted.
+fn divides_by_zero(value: &Value) -> bool {
+    value.reason().is_some_and(|reason| reason.cause() == Cause::Undefined)
 }
 
 /// Fails if the target can run where one of the values is not counted.

@@ -2,9 +2,10 @@
 //!
 //! A module imports only those of its own layer or an earlier one, and never in a circle:
 //!
-//! 1. C's side: `abi`, `failure`, `pointers`, `debug`.
+//! 1. C's side: `abi`, `failure`, `pointers`, `debug`, `release`.
 //! 2. Counting: `clocks`, `signal`, `hardware`, `options`, `integers`, `counter`.
-//! 3. Data by topic: `events`, `sets`, `component`, `threads`, `rates`, `regions`, `heatmap`.
+//! 3. Data by topic: `events`, `sets`, `component`, `threads`, `rates`, `regions`, `heatmap`,
+//!    `process`.
 //! 4. Where that data is kept: `library` for what threads share, `thread_state` for the rest.
 //! 5. `boundary`, which lends a call its thread's state.
 //! 6. `calls`, the exported functions.
@@ -30,8 +31,11 @@ mod library;
 mod options;
 /// cbindgen:ignore
 mod pointers;
+mod process;
 mod rates;
 mod regions;
+/// cbindgen:ignore
+mod release;
 mod sets;
 mod signal;
 mod thread_state;

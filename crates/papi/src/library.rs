@@ -8,6 +8,7 @@ use crate::events::Events;
 use crate::failure::Result;
 use crate::heatmap::Maps;
 use crate::options::Defaults;
+use crate::process::SharedLibraries;
 use crate::regions::RegionReport;
 use crate::sets::{self, Sets};
 use crate::threads::Threads;
@@ -21,6 +22,7 @@ pub struct Library {
     /// Written when the program ends.
     pub regions: Option<RegionReport>,
     pub maps: Maps,
+    pub shared_libraries: SharedLibraries,
 }
 
 /// What lasts from `PAPI_library_init` to `PAPI_shutdown`.
@@ -37,6 +39,7 @@ static LIBRARY: Mutex<Library> = Mutex::new(Library {
     events: Events::NEW,
     regions: None,
     maps: Maps::NEW,
+    shared_libraries: SharedLibraries::NEW,
 });
 
 /// Locks the shared state. The caller must hold its own thread's state (`boundary::enter`), or an

@@ -1,6 +1,6 @@
 //! The pointers that C passes. Any may be null; one that is not is as the header describes it.
 //!
-//! Rust code cannot construct a `Text`, an `Out` or an `Array`. Each comes from a C caller, who
+//! Safe code cannot construct a `Text`, an `Out` or an `Array`. Each comes from a C caller, who
 //! promises that it is valid.
 
 use std::ffi::{CStr, c_char, c_int, c_longlong, c_ulong};
@@ -29,6 +29,12 @@ pub fn copy_text(field: &mut [c_char], text: &str) {
 pub struct Text(*const c_char);
 
 impl Text {
+    /// # Safety
+    /// `text` must outlast every use of the result.
+    pub unsafe fn new(text: &CStr) -> Self {
+        Self(text.as_ptr())
+    }
+
     pub fn get(&self) -> Result<&CStr> {
         // SAFETY: the C caller's promise.
         (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) }).ok_or(NULL)

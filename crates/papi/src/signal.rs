@@ -30,6 +30,46 @@ pub fn arm(counter: RawFd, period: u64) -> io::Result<()> {
     }
 }
 
+/// Signals the thread that started it after each millisecond of its CPU time, or at the kernel's
+/// next tick. It never interrupts a system call that waits.
+pub struct Timer {
+    id: libc::timer_t,
+    /// A forked child has none of its parent's timers, and may use their ids again.
+    process: u32,
+}
+
+impl Timer {
+    pub fn start() -> io::Result<Self> {
+        // SAFETY: the structures may be zero, and each pointer is to what its call reads or writes.
+        unsafe {
+            let mut event: libc::sigevent = mem::zeroed();
+            (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, number());
+            event.sigev_notify_thread_id = libc::gettid();
+            let mut id = ptr::null_mut();
+            checked(libc::timer_create(libc::CLOCK_THREAD_CPUTIME_ID, &mut event, &mut id))?;
+            let timer = Self { id, process: std::process::id() };
+            let mut period: libc::itimerspec = mem::zeroed();
+            (period.it_value.tv_nsec, period.it_interval.tv_nsec) = (1_000_000, 1_000_000);
+            checked(libc::timer_settime(id, 0, &period, ptr::null_mut())).map(|()| timer)
+        }
+    }
+}
+
+impl Drop for Timer {
+    fn drop(&mut self) {
+        if self.process == std::process::id() {
+            // SAFETY: the timer exists.
+            unsafe { libc::timer_delete(self.id) };
+        }
+    }
+}
+
+/// Sends the signal to this thread.
+pub fn raise() {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::raise(number()) };
+}
+
 /// Installs the handler. It is never removed, since a signal may still be pending when a set stops.
 pub fn install(handler: Handler) -> io::Result<()> {
     // SAFETY: the action is whole, and its handler takes what SA_SIGINFO passes.
@@ -62,8 +102,8 @@ pub fn unblock() {
     }
 }
 
-/// The descriptor that has sent a signal.
-pub fn sender(info: &libc::siginfo_t) -> RawFd {
+/// The descriptor that has sent a signal. `None` for a `Timer` and for `raise`.
+pub fn sender(info: &libc::siginfo_t) -> Option<RawFd> {
     #[repr(C)]
     struct Start {
         _number_error_and_code: [c_int; 3],
@@ -71,7 +111,7 @@ pub fn sender(info: &libc::siginfo_t) -> RawFd {
         descriptor: RawFd,
     }
     // SAFETY: a `siginfo_t` is longer and as aligned, and the kernel fills all of it.
-    unsafe { (*ptr::from_ref(info).cast::<Start>()).descriptor }
+    (info.si_code > 0).then(|| unsafe { (*ptr::from_ref(info).cast::<Start>()).descriptor })
 }
 
 /// Where the thread was interrupted.

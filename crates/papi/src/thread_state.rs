@@ -8,7 +8,7 @@ use crate::heatmap::Tiles;
 use crate::library::{self, Library};
 use crate::rates::Rate;
 use crate::regions::Recorder;
-use crate::sets::{Config, EventSet, NOT_RUNNING, OpenSet, RunState, Sets, handle_key};
+use crate::sets::{Config, EventSet, LastValues, NOT_RUNNING, OpenSet, RunState, Sets, handle_key};
 
 /// What belongs to one thread. Its counters are kept here, since they read its registers.
 pub struct ThreadState {
@@ -113,10 +113,11 @@ impl ThreadState {
 /// Marks a set of this thread as stopped in the shared table, and stores its last values there.
 pub fn record_stop(open_set: &mut OpenSet) -> Result {
     open_set.running_key = NOT_RUNNING;
+    open_set.overflow.disarm(&open_set.counter);
     let mut library = library::lock();
     let set = library.session()?.sets.get(open_set.handle)?;
     if set.revision == open_set.revision {
-        set.run_state = RunState::Stopped(Some(open_set.counter.reading.clone()));
+        set.run_state = RunState::Stopped(LastValues::of(&open_set.counter));
     }
     Ok(())
 }

@@ -15,6 +15,12 @@ pub use crate::settings::PapiSettings;
 pub use crate::sys::fork::watch as watch_forks;
 pub use crate::sys::register::timestamp;
 
+/// Whether the value at `index` is that of a formula which is not a count.
+pub fn is_fraction(counter: &Counter, index: usize) -> bool {
+    let recipe = counter.layout.entries.get(index).map(|entry| &entry.recipe);
+    matches!(recipe, Some(Recipe::Formula(derived)) if !derived.formula.is_count())
+}
+
 impl PapiSettings {
     /// Gives these settings to a builder.
     pub fn apply(self, mut builder: Builder) -> Builder {

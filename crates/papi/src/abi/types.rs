@@ -30,7 +30,13 @@ macro_rules! plain {
         }
     )*};
 }
-plain!(PAPI_component_info_t, PAPI_hw_info_t, PAPI_event_info_t, hwtally_value_info_t);
+plain!(
+    PAPI_address_map_t,
+    PAPI_component_info_t,
+    PAPI_hw_info_t,
+    PAPI_event_info_t,
+    hwtally_value_info_t
+);
 
 #[repr(C)]
 pub struct PAPI_all_thr_spec_t {

@@ -12,7 +12,7 @@ use crate::boundary::{call, enter};
 use crate::counter::{IntegerCounter, Merge, merge_into};
 use crate::failure::{Failure, Result};
 use crate::pointers::{CountOut, Values, copy_text, length, put};
-use crate::sets::{OpenSet, RunState, SharedSet, handle_key};
+use crate::sets::{LastValues, OpenSet, RunState, SharedSet, handle_key};
 use crate::thread_state::{ThreadState, record_stop};
 use crate::{clocks, library};
 
@@ -75,7 +75,7 @@ pub extern "C" fn PAPI_stop(set: c_int, values: Values) -> c_int {
                 RunState::Shared(shared) => &mut shared.0.counter,
             };
             counter.stop()?;
-            let stopped = RunState::Stopped(Some(counter.reading.clone()));
+            let stopped = RunState::Stopped(LastValues::of(counter));
             if let RunState::Shared(SharedSet(open_set)) = std::mem::replace(run_state, stopped) {
                 state.open_sets.retain(|open_set| open_set.handle != set);
                 state.open_sets.push(*open_set);
@@ -88,7 +88,7 @@ pub extern "C" fn PAPI_stop(set: c_int, values: Values) -> c_int {
 /// Where the values of a set are.
 enum Counts<'a> {
     Running(&'a mut IntegerCounter),
-    Stopped { last: &'a mut Option<hwtally::Reading>, length: usize, is_multiplexed: bool },
+    Stopped { last: &'a mut LastValues, length: usize, is_multiplexed: bool },
 }
 
 #[inline]
@@ -125,23 +125,36 @@ impl Counts<'_> {
             Self::Running(counter) => {
                 counter.refresh().and_then(|()| counter.merge_into(values, merge))
             }
-            Self::Stopped { last: Some(last), is_multiplexed, .. } => {
-                merge_into(last, *is_multiplexed, values, merge)
-            }
-            Self::Stopped { last: None, .. } => {
+            Self::Stopped {
+                last: LastValues { reading: Some(reading), written },
+                is_multiplexed,
+                ..
+            } => merge_into(reading, written, *is_multiplexed, values, merge),
+            Self::Stopped { last, .. } => {
                 if let Merge::Replace = merge {
                     values.fill(0);
+                }
+                for (value, written) in values.iter_mut().zip(&last.written) {
+                    *value = value.wrapping_add(*written);
                 }
                 Ok(())
             }
         }
     }
 
+    fn reset(&mut self) -> Result {
+        if let Self::Running(counter) = self {
+            counter.refresh()?;
+        }
+        self.restart();
+        Ok(())
+    }
+
     /// Makes the latest reading the new zero.
-    fn restart(self) {
+    fn restart(&mut self) {
         match self {
             Self::Running(counter) => counter.restart(),
-            Self::Stopped { last, .. } => *last = None,
+            Self::Stopped { last, .. } => **last = LastValues::default(),
         }
     }
 }
@@ -200,12 +213,20 @@ pub extern "C" fn PAPI_accum(set: c_int, mut values: Values) -> c_int {
 /// Lets a set count from zero again.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_reset(set: c_int) -> c_int {
+    call(|state| with_counts(state, set, |mut counts| counts.reset()))
+}
+
+/// Gives a set these counts, from which it goes on if it runs. `PAPI_start` starts from zero.
+#[unsafe(no_mangle)]
+pub extern "C" fn PAPI_write(set: c_int, mut values: Values) -> c_int {
     call(|state| {
         with_counts(state, set, |mut counts| {
-            if let Counts::Running(counter) = &mut counts {
-                counter.refresh()?;
+            let values = counts.slice(&mut values)?;
+            counts.reset()?;
+            match counts {
+                Counts::Running(counter) => counter.written.extend_from_slice(values),
+                Counts::Stopped { last, .. } => last.written.extend_from_slice(values),
             }
-            counts.restart();
             Ok(())
         })
     })
@@ -221,7 +242,9 @@ pub extern "C" fn hwtally_value_info(
     call(|state| {
         let tally: Tally = with_counts(state, set, |counts| match counts {
             Counts::Running(counter) => Ok(counter.inner.read()?),
-            Counts::Stopped { last: Some(last), .. } => Ok(last.tally()),
+            Counts::Stopped { last: LastValues { reading: Some(last), .. }, .. } => {
+                Ok(last.tally())
+            }
             Counts::Stopped { .. } => {
                 Err(Failure::because(PAPI_ENOTRUN, "the set has no values yet"))
             }

@@ -2,6 +2,7 @@
 
 use std::ffi::{CString, c_int};
 use std::mem::MaybeUninit;
+use std::ptr::NonNull;
 
 use hwtally::Counter;
 use hwtally::catalog::expand_here;
@@ -10,12 +11,13 @@ use crate::abi::*;
 use crate::boundary::{call, call_for_int};
 use crate::component::check_component;
 use crate::counter::IntegerCounter;
+use crate::events::user::is_user_defined;
 use crate::events::{Events, presets};
 use crate::failure::{Failure, Result};
-use crate::library;
 use crate::options::Options;
 use crate::pointers::{Buffer, NULL, Text, copy_text, put};
 use crate::thread_state::ThreadState;
+use crate::{library, release};
 
 /// The code of a preset, or of any single event that `hwtally stat -e` or PAPI's `perf::` names.
 #[unsafe(no_mangle)]
@@ -77,14 +79,23 @@ pub extern "C" fn PAPI_get_event_component(event: c_int) -> c_int {
 
 /// Describes an event. A preset's `count` is the number of its inputs, or 0 if it cannot be counted.
 #[unsafe(no_mangle)]
-pub extern "C" fn PAPI_get_event_info(
-    event: c_int,
-    info: Option<&mut MaybeUninit<PAPI_event_info_t>>,
-) -> c_int {
-    call(|_| put(info, describe(library::lock().events()?, event)?))
+pub extern "C" fn PAPI_get_event_info(event: c_int, info: *mut PAPI_event_info_t) -> c_int {
+    call(|_| {
+        let described = describe(library::lock().events()?, event)?;
+        let info = NonNull::new(info).ok_or(NULL)?;
+        // SAFETY: the caller's structure has the layout of its release. That of 7.2 goes on with
+        // the number of qualifiers.
+        unsafe {
+            info.write(described);
+            if release::is_7_2() {
+                info.add(1).cast::<c_int>().write(0);
+            }
+        }
+        Ok(())
+    })
 }
 
-fn describe(events: &mut Events, code: c_int) -> Result<PAPI_event_info_t> {
+pub(super) fn describe(events: &mut Events, code: c_int) -> Result<PAPI_event_info_t> {
     let mut info = PAPI_event_info_t::zeroed();
     info.event_code = code.cast_unsigned();
     if !presets::is_preset(code) && code & PAPI_NATIVE_MASK == 0 {
@@ -92,6 +103,9 @@ fn describe(events: &mut Events, code: c_int) -> Result<PAPI_event_info_t> {
     }
     presets::reject_unassigned(code)?;
     copy_text(&mut info.symbol, events.name(code)?);
+    if is_user_defined(code) {
+        return describe_user_event(events, code, &mut info).map(|()| info);
+    }
     let description = match presets::find(code) {
         Some(preset) => {
             info.event_type = presets::classes(preset.name).cast_unsigned();
@@ -108,16 +122,34 @@ fn describe(events: &mut Events, code: c_int) -> Result<PAPI_event_info_t> {
     Ok(info)
 }
 
+fn describe_user_event(events: &mut Events, code: c_int, info: &mut PAPI_event_info_t) -> Result {
+    let event = events.user().get(code)?;
+    copy_text(&mut info.derived, &event.kind);
+    copy_text(&mut info.postfix, &event.written_formula);
+    copy_text(&mut info.long_descr, &event.long_description);
+    copy_text(&mut info.short_descr, &event.short_description);
+    copy_text(&mut info.note, &event.note);
+    let inputs = event.inputs.clone();
+    list_inputs(events, inputs.iter(), info)
+}
+
+fn list_inputs<'a>(
+    events: &mut Events,
+    names: impl Iterator<Item = &'a String>,
+    info: &mut PAPI_event_info_t,
+) -> Result {
+    for (index, name) in names.take(PAPI_MAX_INFO_TERMS).enumerate() {
+        copy_text(&mut info.name[index], name);
+        info.code[index] = events.code(&CString::new(&**name).unwrap_or_default())?.cast_unsigned();
+        info.count += 1;
+    }
+    Ok(())
+}
+
 /// Says what an available preset is made of.
 fn define(events: &mut Events, name: &str, info: &mut PAPI_event_info_t) -> Result {
     let expansion = expand_here(name, &Counter::builder())?.ok_or(PAPI_ENOEVNT)?;
-    let inputs = expansion.formula.inputs().iter().take(PAPI_MAX_INFO_TERMS);
-    info.count = inputs.len() as u32;
-    for (index, input) in inputs.enumerate() {
-        copy_text(&mut info.name[index], &input.name);
-        info.code[index] =
-            events.code(&CString::new(&*input.name).unwrap_or_default())?.cast_unsigned();
-    }
+    list_inputs(events, expansion.formula.inputs().iter().map(|input| &input.name), info)?;
     if expansion.formula.as_name().is_none() {
         copy_text(&mut info.derived, "DERIVED_INFIX");
         copy_text(&mut info.postfix, &expansion.formula.to_string());
@@ -128,7 +160,7 @@ fn define(events: &mut Events, name: &str, info: &mut PAPI_event_info_t) -> Resu
     Ok(())
 }
 
-/// Moves `*event` to the first or next preset, if it is one, or else native event.
+/// Moves `*event` to the first or next of its kind: preset, native or user-defined.
 /// Each mask of a native event is listed as an event of its own.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_enum_event(event: Option<&mut c_int>, way: c_int) -> c_int {
@@ -145,6 +177,7 @@ pub extern "C" fn PAPI_enum_cmp_event(
     call(|_| {
         check_component(component)?;
         let event = event.ok_or(NULL)?;
+        let way = release::way_to_enumerate(way).ok_or(PAPI_ENOEVNT)?;
         *event = next(library::lock().events()?, *event, way)?.ok_or(PAPI_ENOEVNT)?;
         Ok(())
     })
@@ -167,10 +200,13 @@ fn next(events: &mut Events, code: c_int, way: c_int) -> Result<Option<c_int>> {
             "start from PAPI_PRESET_MASK or PAPI_NATIVE_MASK",
         ));
     }
-    // There are no user-defined events, and no masks to list.
-    if code & PAPI_PRESET_MASK != 0 || way >= PAPI_NTV_ENUM_UMASKS {
+    // There are no masks to list.
+    if way >= PAPI_NTV_ENUM_UMASKS {
         return Ok(None);
     }
     let index = if way == PAPI_ENUM_FIRST { 0 } else { (code & PAPI_UE_AND_MASK) + 1 };
+    if is_user_defined(code) {
+        return Ok(events.user().get(index).is_ok().then_some(PAPI_UE_MASK | index));
+    }
     Ok(((index as usize) < events.natives()?.listed).then_some(PAPI_NATIVE_MASK | index))
 }

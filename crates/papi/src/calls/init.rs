@@ -4,19 +4,16 @@ use std::ffi::c_int;
 
 use crate::abi::*;
 use crate::boundary::{call_for_int, call_or};
-use crate::failure::Failure;
 use crate::library::lock;
+use crate::release;
 
-/// Starts the library, and returns `version`, which must be `PAPI_VER_CURRENT`.
+/// Starts the library, and returns `version`, which must be the `PAPI_VER_CURRENT` of 7.0, 7.1 or 7.2.
 #[unsafe(no_mangle)]
 pub extern "C" fn PAPI_library_init(version: c_int) -> c_int {
     call_for_int(|state| {
-        if version & !0xffff != PAPI_VER_CURRENT {
-            let what = "the program was compiled for another release of PAPI than 7.0; compile it with hwtally's papi.h";
-            return Err(Failure::because(PAPI_EINVAL, what));
-        }
+        let version = release::choose(version)?;
         lock().initialise(state.serial);
-        Ok(PAPI_VER_CURRENT)
+        Ok(version)
     })
 }
 

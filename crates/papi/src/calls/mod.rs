@@ -4,11 +4,17 @@ mod component;
 mod counting;
 mod errors;
 mod events;
+/// cbindgen:ignore
+mod fortran;
 mod heatmap;
 mod init;
+/// cbindgen:ignore
+mod likwid;
 mod native_regions;
 mod options;
 mod overflow;
+mod process;
+mod profile;
 mod rates;
 mod regions;
 mod sets;

@@ -1,6 +1,7 @@
 //! Domains, granularity, multiplexing, attaching, and the rest of `PAPI_set_opt`.
 
-use std::ffi::{c_int, c_ulong};
+use std::ffi::{CStr, OsStr, c_int, c_ulong};
+use std::os::unix::ffi::OsStrExt;
 use std::ptr;
 
 use super::sets::config;
@@ -12,7 +13,7 @@ use crate::options::{Defaults, Options};
 use crate::pointers::{NULL, copy_text};
 use crate::sets::MAX_EVENTS;
 use crate::thread_state::{ThreadState, Validation};
-use crate::{debug, hardware, library};
+use crate::{debug, hardware, library, process, release};
 
 fn domain(domain: c_int) -> Result<c_int> {
     let what = "a domain must include PAPI_DOM_USER or PAPI_DOM_KERNEL";
@@ -183,20 +184,18 @@ unsafe fn set(state: &mut ThreadState, option: c_int, value: &PAPI_option_t) -> 
             PAPI_ATTACH => attach(state, value.attach.eventset, Some(value.attach.tid), None),
             PAPI_CPU_ATTACH => attach(state, value.cpu.eventset, None, Some(value.cpu.cpu_num)),
             PAPI_DETACH => detach(state, value.attach.eventset),
+            PAPI_USER_EVENTS_FILE if value.events_file.is_null() => Err(NULL),
+            PAPI_USER_EVENTS_FILE => {
+                let path = OsStr::from_bytes(CStr::from_ptr(value.events_file).to_bytes());
+                library::lock().events.user().load(path.as_ref())
+            }
             _ => Err(unknown(option)),
         }
     }
 }
 
 fn unknown(option: c_int) -> Failure {
-    let unsupported = [
-        PAPI_PROFIL,
-        PAPI_EXEINFO,
-        PAPI_SHLIBINFO,
-        PAPI_DATA_ADDRESS,
-        PAPI_INSTR_ADDRESS,
-        PAPI_USER_EVENTS_FILE,
-    ];
+    let unsupported = [PAPI_PROFIL, PAPI_DATA_ADDRESS, PAPI_INSTR_ADDRESS];
     if unsupported.contains(&option) { PAPI_ENOSUPP } else { PAPI_EINVAL }.into()
 }
 
@@ -216,7 +215,7 @@ pub extern "C" fn PAPI_get_cmp_opt(
     call_for_int(|_| {
         check_component(component)?;
         match option {
-            PAPI_LIB_VERSION => Ok(PAPI_VERSION),
+            PAPI_LIB_VERSION => Ok(release::version()),
             PAPI_MAX_HWCTRS => component::num_counters(),
             PAPI_MAX_MPX_CTRS => Ok(MAX_EVENTS as c_int),
             PAPI_MAX_CPUS => Ok(hardware::info().ncpu),
@@ -243,6 +242,8 @@ unsafe fn get(option: c_int, value: &mut PAPI_option_t) -> Result<c_int> {
             PAPI_DEF_MPX_NS => value.multiplex.ns = timer()?.ns,
             PAPI_HWINFO => value.hw_info = ptr::from_ref(hardware::info()).cast_mut(),
             PAPI_COMPONENTINFO => value.cmp_info = library::lock().component_info()?,
+            PAPI_EXEINFO => value.exe_info = process::executable(),
+            PAPI_SHLIBINFO => value.shlib_info = library::lock().shared_libraries.refresh(),
             PAPI_PRELOAD => {
                 copy_text(&mut value.preload.lib_preload_env, "LD_PRELOAD");
                 copy_text(&mut value.preload.lib_dir_env, "LD_LIBRARY_PATH");

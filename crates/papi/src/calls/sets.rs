@@ -72,7 +72,7 @@ fn add(state: &mut ThreadState, set: c_int, code: c_int) -> Result {
         if config.members.len() == MAX_EVENTS {
             return Err(PAPI_ECOUNT.into());
         }
-        config.members.push(Member { code, name, threshold: 0 });
+        config.members.push(Member { code, name, threshold: 0, profile: None });
         Ok(())
     })
 }
@@ -184,6 +184,7 @@ pub extern "C" fn PAPI_state(set: c_int, state: Option<&mut MaybeUninit<c_int>>)
             (set.is_running(), PAPI_RUNNING),
             (!set.is_running(), PAPI_STOPPED),
             (options.overflows, PAPI_OVERFLOWING),
+            (set.config.members.iter().any(|member| member.profile.is_some()), PAPI_PROFILING),
             (options.is_multiplexed, PAPI_MULTIPLEXING),
             (options.attached.is_some(), PAPI_ATTACHED),
             (options.cpu.is_some(), PAPI_CPU_ATTACHED),

@@ -1,54 +1,13 @@
 //! The rest of PAPI's header, so that every program links.
 
-use std::ffi::{c_int, c_longlong, c_uint, c_void};
-use std::ptr;
+use std::ffi::{c_int, c_void};
 
 use crate::abi::*;
 use crate::boundary::call_for_int;
 use crate::failure::Failure;
 
-fn refuse(function: &str) -> c_int {
+pub(super) fn refuse(function: &str) -> c_int {
     call_for_int(|_| Err(Failure::new(PAPI_ENOSUPP, format!("{function} is not supported"))))
-}
-
-/// Returns `PAPI_ENOSUPP`.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_write(_set: c_int, _values: *mut c_longlong) -> c_int {
-    refuse("PAPI_write")
-}
-
-/// Returns `PAPI_ENOSUPP`.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_profil(
-    _buffer: *mut c_void,
-    _size: c_uint,
-    _offset: vptr_t,
-    _scale: c_uint,
-    _set: c_int,
-    _event: c_int,
-    _threshold: c_int,
-    _flags: c_int,
-) -> c_int {
-    refuse("PAPI_profil")
-}
-
-/// Returns `PAPI_ENOSUPP`.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_sprofil(
-    _profiles: *mut PAPI_sprofil_t,
-    _number: c_int,
-    _set: c_int,
-    _event: c_int,
-    _threshold: c_int,
-    _flags: c_int,
-) -> c_int {
-    refuse("PAPI_sprofil")
-}
-
-/// Returns `PAPI_ENOSUPP`.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_get_dmem_info(_info: *mut PAPI_dmem_info_t) -> c_int {
-    refuse("PAPI_get_dmem_info")
 }
 
 /// Returns `PAPI_ENOSUPP`.
@@ -76,18 +35,4 @@ pub extern "C" fn PAPI_get_dev_attr(
     _value: *mut c_void,
 ) -> c_int {
     refuse("PAPI_get_dev_attr")
-}
-
-/// Returns NULL.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_get_executable_info() -> *const PAPI_exe_info_t {
-    refuse("PAPI_get_executable_info");
-    ptr::null()
-}
-
-/// Returns NULL.
-#[unsafe(no_mangle)]
-pub extern "C" fn PAPI_get_shared_lib_info() -> *const PAPI_shlib_info_t {
-    refuse("PAPI_get_shared_lib_info");
-    ptr::null()
 }

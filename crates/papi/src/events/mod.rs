@@ -1,7 +1,9 @@
-//! Event codes. A preset's is fixed; any other name gets the next native code when first seen.
+//! Event codes. A preset's is fixed, and a user-defined event's is its place in the file. Any other
+//! name gets the next native code when first seen.
 
 mod names;
 pub mod presets;
+pub mod user;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::{CStr, c_int};
@@ -13,9 +15,11 @@ use crate::abi::*;
 use crate::counter::IntegerCounter;
 use crate::failure::{Failure, Result};
 use crate::options::Options;
+use user::{UserEvents, is_user_defined};
 
 pub struct Events {
     natives: Option<NativeEvents>,
+    user: Option<UserEvents>,
     /// The presets that are defined here, and whether each can be counted, once that was tried.
     presets: Option<BTreeMap<c_int, Option<bool>>>,
 }
@@ -84,7 +88,11 @@ impl NativeEvents {
 }
 
 impl Events {
-    pub const NEW: Self = Self { natives: None, presets: None };
+    pub const NEW: Self = Self { natives: None, user: None, presets: None };
+
+    pub fn user(&mut self) -> &mut UserEvents {
+        self.user.get_or_insert_with(UserEvents::from_environment)
+    }
 
     pub fn natives(&mut self) -> Result<&mut NativeEvents> {
         let natives = self.natives.take().map_or_else(NativeEvents::of_this_machine, Ok)?;
@@ -94,7 +102,7 @@ impl Events {
     /// The code of a valid name, whether or not it can be counted here.
     pub fn code(&mut self, name: &CStr) -> Result<c_int> {
         let name = name.to_string_lossy();
-        if let Some(code) = presets::code(&name) {
+        if let Some(code) = presets::code(&name).or_else(|| self.user().code(&name)) {
             return Ok(code);
         }
         let natives = self.natives()?;
@@ -113,13 +121,21 @@ impl Events {
         if presets::is_preset(code) {
             return Ok(presets::find(code).ok_or(PAPI_ENOTPRESET)?.name);
         }
+        if is_user_defined(code) {
+            return Ok(&self.user().get(code)?.name);
+        }
         Ok(&self.natives()?.get(code)?.name)
     }
 
     /// hwtally's name for an event.
     pub fn hwtally_name(&mut self, code: c_int) -> Result<String> {
         presets::reject_unassigned(code)?;
-        self.name(code).map(names::translate)
+        // The user's file may define a preset anew.
+        let redefined = presets::find(code).and_then(|preset| self.user().code(preset.name));
+        match redefined.unwrap_or(code) {
+            code if is_user_defined(code) => Ok(self.user().get(code)?.hwtally_name.clone()),
+            code => self.name(code).map(names::translate),
+        }
     }
 
     pub fn defined_presets(&mut self) -> &mut BTreeMap<c_int, Option<bool>> {

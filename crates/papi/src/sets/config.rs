@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 
+use super::profile::Profile;
 use crate::abi::*;
 use crate::options::Options;
 
@@ -21,6 +22,8 @@ pub struct Member {
     pub name: String,
     /// The number of events between overflows; 0 for no overflows.
     pub threshold: u64,
+    /// Where its overflows are counted, if they do not go to the handler.
+    pub profile: Option<Profile>,
 }
 
 impl Config {

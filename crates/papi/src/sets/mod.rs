@@ -7,8 +7,9 @@
 
 mod config;
 mod overflow;
+mod profile;
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_longlong};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use hwtally::Reading;
@@ -18,6 +19,7 @@ use crate::counter::IntegerCounter;
 use crate::failure::Result;
 pub use config::{Config, Member};
 use overflow::OverflowCounters;
+pub use profile::Profile;
 
 /// The most events in one set.
 pub const MAX_EVENTS: usize = 384;
@@ -36,12 +38,26 @@ pub struct EventSet {
 }
 
 pub enum RunState {
-    /// With its last values, unless it has counted nothing since it was changed or reset.
-    Stopped(Option<Reading>),
+    Stopped(LastValues),
     /// Its counters are in the state of the thread that started it.
     OnThread,
     /// It counts another target than the thread that started it.
     Shared(SharedSet),
+}
+
+/// The values of a stopped set.
+#[derive(Default)]
+pub struct LastValues {
+    /// `None` if it has counted nothing since it was changed, reset or written.
+    pub reading: Option<Reading>,
+    /// What `PAPI_write` gave, if anything.
+    pub written: Vec<c_longlong>,
+}
+
+impl LastValues {
+    pub fn of(counter: &IntegerCounter) -> Self {
+        Self { reading: Some(counter.reading.clone()), written: counter.written.clone() }
+    }
 }
 
 pub struct SharedSet(pub Box<OpenSet>);
@@ -127,7 +143,7 @@ impl EventSet {
         Self {
             config,
             revision: REVISIONS.fetch_add(1, Relaxed),
-            run_state: RunState::Stopped(None),
+            run_state: RunState::Stopped(LastValues::default()),
         }
     }
 

@@ -96,12 +96,9 @@ TEST(a_refused_event_leaves_the_set_as_it_was, KERNEL) {
 
 TEST(unsupported_calls_say_so, ANYWHERE) {
     int results[] = {
-        PAPI_write(0, NULL), PAPI_profil(NULL, 0, NULL, 0, 0, 0, 0, 0), PAPI_sprofil(NULL, 0, 0, 0, 0, 0),
-        PAPI_get_dmem_info(NULL), PAPI_enum_dev_type(0, NULL), PAPI_get_dev_type_attr(NULL, 0, NULL),
-        PAPI_get_dev_attr(NULL, 0, 0, NULL),
+        PAPI_enum_dev_type(0, NULL), PAPI_get_dev_type_attr(NULL, 0, NULL), PAPI_get_dev_attr(NULL, 0, 0, NULL),
     };
     for (unsigned i = 0; i < sizeof results / sizeof *results; i++) IS(results[i], PAPI_ENOSUPP);
-    TRUE(!PAPI_get_executable_info() && !PAPI_get_shared_lib_info());
     for (int code = 0; code > -PAPI_NUM_ERRORS; code--) TRUE(*PAPI_strerror(code));
     TRUE(!PAPI_strerror(1) && !PAPI_strerror(-PAPI_NUM_ERRORS) && !PAPI_strerror(INT_MIN));
 }

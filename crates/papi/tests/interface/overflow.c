@@ -55,7 +55,6 @@ TEST(page_faults_overflow_on_the_thread_that_started_them, KERNEL) {
 
 TEST(page_faults_overflow_beside_an_emulated_event, KERNEL | ENGINE) {
     int set = set_of("PAPI_TOT_INS", FAULTS);
-    IS(PAPI_overflow(set, PAPI_TOT_INS, 100, 0, tally), PAPI_ENOSUPP);
     OK(PAPI_overflow(set, code_of(FAULTS), 100, 0, tally));
     long long values[2];
     expected_thread = pthread_self();
@@ -115,4 +114,60 @@ TEST(a_clock_raises_no_overflow_in_an_exec_to_end_the_new_program, KERNEL) {
         _exit(1);
     }
     reap(child);
+}
+
+static void count_call(int set, void *address, long long vector, void *context) {
+    (void)set, (void)address, (void)context;
+    calls[vector >> 1]++;
+}
+
+TEST(an_emulated_event_overflows_once_for_each_threshold, ENGINE) {
+    int set = set_of("PAPI_TOT_INS", NULL);
+    OK(PAPI_overflow(set, PAPI_TOT_INS, 1000000, 0, count_call));
+    for (int round = 0; round < 2; round++) {
+        long long value;
+        calls[0] = 0;
+        OK(PAPI_start(set));
+        spin(100100000);
+        WITHIN(calls[0], 1, 200);
+        OK(PAPI_reset(set));
+        spin(1100000);
+        OK(PAPI_stop(set, &value));
+        IS(calls[0], 202);
+        WITHIN(value, 2200000, 2201000);
+    }
+}
+
+TEST(a_profile_counts_overflows_where_they_happen, KERNEL) {
+    int set = set_of(FAULTS, NULL), state;
+    static unsigned near[1000], rest[1];
+    PAPI_sprofil_t buffers[] = {{near, sizeof near, (void *)touch, 131072}, {rest, sizeof rest, NULL, 2}};
+    IS(PAPI_profil(near, sizeof near, NULL, 1, set, code_of(FAULTS), 10, 0), PAPI_EINVAL);
+    IS(PAPI_profil(NULL, 8, NULL, 65536, set, code_of(FAULTS), 10, 0), PAPI_EINVAL);
+    OK(PAPI_sprofil(buffers, 2, set, code_of(FAULTS), 100, PAPI_PROFIL_BUCKET_32));
+    OK(PAPI_state(set, &state));
+    TRUE(state & PAPI_PROFILING);
+    OK(PAPI_start(set));
+    touch(2550);
+    OK(PAPI_stop(set, NULL));
+    OK(PAPI_profil(NULL, 0, NULL, 0, set, code_of(FAULTS), 0, 0));
+    OK(PAPI_start(set));
+    touch(500);
+    unsigned fullest = 0;
+    for (int i = 0; i < 1000; i++) fullest = near[i] > fullest ? near[i] : fullest;
+    IS(fullest, 25);
+    IS(rest[0], 0);
+}
+
+TEST(a_profile_of_an_emulated_event_has_the_programs_addresses, ENGINE) {
+    int set = set_of("PAPI_TOT_INS", NULL);
+    static unsigned short near[1], rest[1];
+    /* One bucket of 256 bytes. */
+    PAPI_sprofil_t buffers[] = {{near, sizeof near, (void *)spin, 512}, {rest, sizeof rest, NULL, 2}};
+    OK(PAPI_sprofil(buffers, 2, set, PAPI_TOT_INS, 1000000, PAPI_PROFIL_POSIX));
+    OK(PAPI_start(set));
+    spin(200100000);
+    OK(PAPI_stop(set, NULL));
+    IS(near[0] + rest[0], 400);
+    TRUE(near[0] > rest[0]);
 }

@@ -1,0 +1,113 @@
+//! LIKWID's marker calls, as hwtally's regions. `include/likwid.h` declares them.
+
+use std::ffi::c_int;
+use std::sync::Once;
+
+use hwtally::embed::pause;
+use hwtally::regions::{self, Region};
+use hwtally::{SourceChoice, Status, Value};
+
+use super::native_regions::{hwtally_region_begin, hwtally_region_end};
+use crate::abi::PAPI_OK;
+use crate::boundary::call;
+use crate::failure::warn;
+use crate::pointers::{Array, Out, Text};
+
+/// Regions need no preparation, and are reported when the program ends.
+#[unsafe(no_mangle)]
+pub extern "C" fn likwid_markerInit() {}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn likwid_markerThreadInit() {}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn likwid_markerClose() {}
+
+/// There is one group: all the events that were asked for.
+#[unsafe(no_mangle)]
+pub extern "C" fn likwid_markerNextGroup() {}
+
+/// LIKWID's results are 0 or a negative `errno`.
+fn result(code: c_int) -> c_int {
+    if code == PAPI_OK { 0 } else { -libc::EFAULT }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn likwid_markerRegisterRegion(name: Text) -> c_int {
+    result(call(|_| name.get().map(drop)))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn likwid_markerStartRegion(name: Text) -> c_int {
+    let _paused = pause();
+    result(hwtally_region_begin(name))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn likwid_markerStopRegion(name: Text) -> c_int {
+    let _paused = pause();
+    result(hwtally_region_end(name))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn likwid_markerResetRegion(_name: Text) -> c_int {
+    static WARNING: Once = Once::new();
+    let _paused = pause();
+    WARNING.call_once(|| {
+        warn("hwtally: a region cannot be reset, and keeps its earlier calls; give those another name");
+    });
+    -libc::ENOTSUP
+}
+
+/// This thread's totals for a name: up to `*number` values, its seconds and its calls.
+#[unsafe(no_mangle)]
+pub extern "C" fn likwid_markerGetRegion(
+    name: Text,
+    number: Option<&mut c_int>,
+    values: Array<f64>,
+    seconds: Out<f64>,
+    calls: Out<c_int>,
+) {
+    const TIME: &str = "wall-time";
+    call(|_| {
+        let (name, snapshot) = (name.get()?.to_string_lossy(), regions::snapshot());
+        // SAFETY: it takes no argument.
+        let id = unsafe { libc::gettid() }.cast_unsigned();
+        let thread = snapshot.threads().iter().rfind(|thread| thread.id() == id);
+        let found = outermost(thread.map_or(&[], |thread| thread.regions()), &name);
+        let total = |event: &str| {
+            found.iter().fold(0.0, |sum, region| {
+                sum + region.inclusive().get(event).and_then(plain).unwrap_or(f64::NAN)
+            })
+        };
+        // LIKWID lets a program pass NULL for what it does not want.
+        let _ = seconds.put(total(TIME) / 1e9);
+        let count: u64 = found.iter().map(|region| region.calls()).sum();
+        let _ = calls.put(count.try_into().unwrap_or(c_int::MAX));
+        let Some(number) = number.filter(|number| **number > 0 && !values.is_null()) else {
+            return Ok(());
+        };
+        let events = found.first().into_iter().flat_map(|region| region.inclusive().iter());
+        let totals = events.filter(|value| value.name() != TIME).map(|value| total(value.name()));
+        // SAFETY: `number` is the length of the array.
+        unsafe { values.list(Some(number), totals) }
+    });
+}
+
+/// The regions of a name, under whichever path, that are not within one of that name.
+fn outermost<'a>(regions: &'a [Region], name: &str) -> Vec<&'a Region> {
+    let search = |region: &'a Region| match region.name() == name {
+        true => vec![region],
+        false => outermost(region.children(), name),
+    };
+    regions.iter().flat_map(search).collect()
+}
+
+/// A count, if it can stand without a label. Metrics do not add up.
+fn plain(value: &Value) -> Option<f64> {
+    let is_chosen = || SourceChoice::from_environment().ok() == Some(SourceChoice::Emulated);
+    value
+        .count()
+        .filter(|_| value.status() != Status::Modelled || is_chosen())
+        .map(|count| count as f64)
+}
