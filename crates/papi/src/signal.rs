@@ -2,6 +2,7 @@
 
 use std::ffi::{c_int, c_long, c_void};
 use std::os::fd::RawFd;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{io, mem, ptr};
 
 pub type Handler = extern "C" fn(c_int, &libc::siginfo_t, &mut libc::ucontext_t);
@@ -72,9 +73,18 @@ pub fn raise() {
 
 /// Installs the handler. It is never removed, since a signal may still be pending when a set stops.
 pub fn install(handler: Handler) -> io::Result<()> {
+    static WAS_INSTALLED: AtomicBool = AtomicBool::new(false);
     // SAFETY: the action is whole, and its handler takes what SA_SIGINFO passes.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
+        checked(libc::sigaction(number(), ptr::null(), &mut action))?;
+        // Setting it again would cost other threads the counts that the engine keeps for them. Its
+        // address tells nothing, as the engine puts its own there meanwhile.
+        let is_handled = ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction);
+        if WAS_INSTALLED.swap(true, Relaxed) && is_handled {
+            return Ok(());
+        }
+        action = mem::zeroed();
         action.sa_sigaction = handler as *const () as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
         checked(libc::sigaction(number(), &action, ptr::null_mut()))

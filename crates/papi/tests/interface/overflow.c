@@ -171,3 +171,27 @@ TEST(a_profile_of_an_emulated_event_has_the_programs_addresses, ENGINE) {
     IS(near[0] + rest[0], 400);
     TRUE(near[0] > rest[0]);
 }
+
+static __thread long calls_here;
+
+static void count_call_here(int set, void *address, long long vector, void *context) {
+    (void)set, (void)address, (void)vector, (void)context;
+    calls_here++;
+}
+
+static void *overflow_on_instructions(void *unused) {
+    int set = set_of("PAPI_TOT_INS", NULL);
+    long long value;
+    OK(PAPI_overflow(set, PAPI_TOT_INS, 1000000, 0, count_call_here));
+    OK(PAPI_start(set));
+    spin(50100000);
+    OK(PAPI_stop(set, &value));
+    IS(calls_here, 100);
+    return unused;
+}
+
+TEST(emulated_events_overflow_on_several_threads_at_once, ENGINE) {
+    pthread_t threads[3];
+    for (int i = 0; i < 3; i++) OK(pthread_create(&threads[i], NULL, overflow_on_instructions, NULL));
+    for (int i = 0; i < 3; i++) OK(pthread_join(threads[i], NULL));
+}
