@@ -4,7 +4,7 @@
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 const ROUNDS: usize = 9;
 const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/engine/jobs/job.py");
@@ -26,20 +26,44 @@ fn now() -> f64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs_f64()
 }
 
-/// As the command of a profiler: runs the job, and notes how long that took and when it ended.
-fn time_job(job: &str) {
-    let start = Instant::now();
-    run(job);
-    fs::write("times", format!("{} {}", start.elapsed().as_secs_f64(), now())).unwrap();
+/// The CPU time of all children that have ended.
+fn cpu_time() -> f64 {
+    // SAFETY: the structure is plain numbers, and valid for writing.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage
+    };
+    [usage.ru_utime, usage.ru_stime]
+        .iter()
+        .map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6)
+        .sum()
 }
 
-/// The seconds that the job takes under a `profiler`, and those from its end to that of `after`.
-fn times(profiler: &str, job: &str, after: Option<&str>) -> [f64; 2] {
+/// As the command of a profiler: runs the job, and notes its CPU time and when it ended.
+fn time_job(job: &str) {
+    run(job);
+    fs::write("times", format!("{} {}", cpu_time(), now())).unwrap();
+}
+
+/// In seconds.
+struct Times {
+    /// The CPU time of the job, and that of all else.
+    job: f64,
+    profiler: f64,
+    /// From the job's end to the first screen.
+    wait: f64,
+}
+
+/// Runs the job under a `profiler`, and then what comes `after`.
+fn times(profiler: &str, job: &str, after: Option<&str>) -> Times {
+    let before = cpu_time();
     run(&format!("{profiler} {} job {job}", std::env::current_exe().unwrap().display()));
     after.into_iter().for_each(run);
     let (end, noted) = (now(), fs::read_to_string("times").unwrap());
-    let (took, ended) = noted.split_once(' ').unwrap();
-    [took.parse().unwrap(), end - ended.parse::<f64>().unwrap()]
+    let [job, ended] =
+        <[_; 2]>::from(noted.split_once(' ').unwrap()).map(|it| it.parse::<f64>().unwrap());
+    Times { job, profiler: cpu_time() - before - job, wait: end - ended }
 }
 
 fn median(mut values: Vec<f64>) -> f64 {
@@ -55,16 +79,19 @@ fn row(name: &str, job: &str) {
     let round =
         |_| [times("", job, None), times(OURS, job, None), times(RECORD, job, Some(REPORT))];
     let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
-    let of = |figure: &dyn Fn(&[[f64; 2]; 3]) -> f64| median(rounds.iter().map(figure).collect());
-    let slowed = [1, 2].map(|tool| 100.0 * (of(&|round| round[tool][0] / round[0][0]) - 1.0));
-    let wait = [1, 2].map(|tool| 1e3 * of(&|round| round[tool][1]));
+    let of = |figure: &dyn Fn(&[Times; 3]) -> f64| median(rounds.iter().map(figure).collect());
+    let slowed = [1, 2].map(|tool| 100.0 * (of(&|round| round[tool].job / round[0].job) - 1.0));
+    let own = [1, 2].map(|tool| of(&|round| round[tool].profiler));
+    let wait = [1, 2].map(|tool| 1e3 * of(&|round| round[tool].wait));
     let size = ["ours", "theirs"].map(|file| fs::metadata(file).unwrap().len() as f64 / 1e3);
     println!(
-        "| {name} | {:.1} s | {:+.1}%{} | {:+.1}% | {:.0} ms | {:.0} ms | 1/{:.0}{} | {:.0} kB | {:.0} kB | 1/{:.0}{} |",
-        of(&|round| round[0][0]),
+        "| {name} | {:.1} s | {:+.1}%{} | {:+.1}% | {:.2} s | {:.2} s | {:.0} ms | {:.0} ms | 1/{:.0}{} | {:.0} kB | {:.0} kB | 1/{:.0}{} |",
+        of(&|round| round[0].job),
         slowed[0],
         verdict(slowed[0] <= 3.0),
         slowed[1],
+        own[0],
+        own[1],
         wait[0],
         wait[1],
         wait[1] / wait[0],
@@ -92,8 +119,8 @@ fn main() {
     let mut text = |lines| {
         (0..lines).map(|_| format!("w{} w{}\n", random.u16(..), random.u8(..))).collect::<String>()
     };
-    fs::write("long", text(2_000_000)).unwrap();
-    fs::write("short", text(500_000)).unwrap();
+    fs::write("words", text(1_000_000)).unwrap();
+    fs::write("more-words", text(3_000_000)).unwrap();
     fs::write(
         "regex.cpp",
         "#include <regex>\nbool f(char *s) { return std::regex_match(s, std::regex(s)); }",
@@ -102,17 +129,17 @@ fn main() {
     run(&format!("cc -O2 -g -pthread -o sampled {KNOWN}"));
 
     println!(
-        "| Workload | Takes | Slowed by | perf | To the first screen | perf | Ratio | File | perf | Ratio |"
+        "| Workload | Takes | Slowed by | perf | Own CPU time | perf | To the first screen | perf | Ratio | File | perf | Ratio |"
     );
-    println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|");
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|");
     row("A loop", "./sampled split 1000000000");
-    row("gzip", "gzip -c long");
-    row("Python", &format!("/usr/bin/python3 {PYTHON} short"));
+    row("gzip", "gzip -c words");
+    row("Python", &format!("/usr/bin/python3 {PYTHON} more-words"));
     row("g++", "c++ -O2 -c regex.cpp");
     row("g++, only parsing", "c++ -fsyntax-only regex.cpp");
     let [short, long] =
-        [1, 20].map(|times| megabytes(&format!("./sampled split {times}000000000")));
+        [1, 10].map(|times| megabytes(&format!("./sampled split {times}000000000")));
     println!(
-        "\nPeak memory is {short:.0} MB for the loop, and {long:.0} MB if that runs twenty times as long."
+        "\nPeak memory is {short:.0} MB for the loop, and {long:.0} MB if that runs ten times as long."
     );
 }

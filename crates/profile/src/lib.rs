@@ -1,6 +1,6 @@
 //! From places in machine code to functions and source lines, and from there to other tools.
 //!
-//! [`Symbols`] reads the ELF files of any architecture, on any architecture. [`unwind`] finds the
+//! [`Symbols`] reads the ELF files of any architecture, on any architecture. [`unwind()`] finds the
 //! callers in a copy of a stack, and [`Export`] writes a profile for other tools. Nothing here counts,
 //! and nothing but `Symbols` and [`UnwindTable`] reads a file.
 

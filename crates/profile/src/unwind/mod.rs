@@ -39,7 +39,7 @@ pub enum Code {
     Vdso,
 }
 
-/// What [`unwind`] found.
+/// What [`unwind()`] found.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Walk {
     /// An address in the instruction at which each function is, the innermost first.

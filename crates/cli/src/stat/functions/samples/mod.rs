@@ -15,7 +15,7 @@ mod summary;
 
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::AsFd;
-use std::sync::mpsc::{self, SyncSender};
+use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -37,6 +37,8 @@ use summary::Summary;
 const DRAIN_PERIOD: Duration = Duration::from_millis(10);
 /// So many bytes of stacks may wait to be unwound. Then the rings fill up, and the kernel counts what is lost.
 const BACKLOG: usize = 256 << 20;
+/// At most so many observations are passed on at once, which wakes the unwinder once.
+const BATCH: usize = 32;
 
 /// Whether a command's `event` can be sampled.
 pub fn is_possible(builder: Builder, event: &str) -> bool {
@@ -98,8 +100,8 @@ impl Sampling {
     ) -> Result<Self, Failure> {
         let (has_stacks, places) = (args.wants_stacks(), Arc::clone(places));
         let running = [&args.pid[..], &args.tid].concat();
-        let (observations, backlog) =
-            mpsc::sync_channel(BACKLOG / sampler.stack_copy().max(16 << 10));
+        let (observations, backlog): (_, Receiver<Vec<_>>) =
+            mpsc::sync_channel(BACKLOG / BATCH / sampler.stack_copy().max(16 << 10));
         let (requests, to_name) = mpsc::channel();
         let (attaching, attached) = mpsc::channel::<()>();
         let unwind = move || {
@@ -107,7 +109,7 @@ impl Sampling {
                 Collector::new(Sites::new(requests, has_stacks), switches, has_stacks);
             running.into_iter().for_each(|id| collector.attach(id));
             drop(attaching);
-            backlog.into_iter().for_each(|seen| collector.observe(seen));
+            backlog.into_iter().flatten().for_each(|seen| collector.observe(seen));
             collector.finish()
         };
         let start = || {
@@ -173,10 +175,15 @@ fn ask_to_run_promptly() {
     }
 }
 
-fn drain(mut sampler: Sampler, stopped: &PipeReader, to: &SyncSender<Observation>) -> Sampler {
+fn drain(mut sampler: Sampler, stopped: &PipeReader, to: &SyncSender<Vec<Observation>>) -> Sampler {
     ask_to_run_promptly();
     // If the unwinder has gone, joining it tells why.
-    let send = |all: Vec<_>| all.into_iter().for_each(|seen| _ = to.send(seen));
+    let send = |all: Vec<_>| {
+        let mut rest = all.into_iter();
+        while rest.len() > 0 {
+            let _ = to.send(rest.by_ref().take(BATCH).collect());
+        }
+    };
     while !sampler.wait(DRAIN_PERIOD, stopped.as_fd()) {
         send(sampler.take());
     }
