@@ -129,10 +129,19 @@ pub fn tables(comparison: &Comparison) -> Vec<Table> {
         ("call path", Names),
     ];
     for &event in shown {
-        let rows = paths.iter().filter(|path| path.event == event).map(path_row).collect();
+        let total = changes.iter().find(|change| change.name == event).map(Change::record);
+        let unit = total.filter(|total| total.is_time()).and_then(|total| total.unit.as_deref());
+        let rows = paths
+            .iter()
+            .filter(|path| path.event == event)
+            .map(|path| path_row(path, unit))
+            .collect();
         tables.push(Table::new(Some(format!("{event} by call path")), path_columns, rows));
-        let rows =
-            functions.iter().filter(|share| share.event == event).map(function_row).collect();
+        let rows = functions
+            .iter()
+            .filter(|share| share.event == event)
+            .map(|share| function_row(share, unit))
+            .collect();
         tables.push(Table::new(Some(format!("{event} by function")), columns, rows));
     }
     tables.retain(|table| !table.rows.is_empty());
@@ -198,16 +207,16 @@ fn portion(share: Option<f64>) -> String {
     share.map(|share| format!("{share:.1}%")).unwrap_or_default()
 }
 
-fn error(sampling: Option<Sampling>) -> String {
-    let shown = |error: f64| amount(Number::Real(error), None);
+fn error(sampling: Option<Sampling>, unit: Option<&str>) -> String {
+    let shown = |error: f64| amount(Number::Real(error), unit);
     sampling.map(|own| format!(" ± {} (sampled)", shown(own.error))).unwrap_or_default()
 }
 
-fn function_row(share: &FunctionChange) -> [String; 8] {
+fn function_row(share: &FunctionChange, unit: Option<&str>) -> [String; 8] {
     [
-        amount(share.base, None),
-        amount(share.new, None),
-        signed(share.difference, None) + &error(share.sampling),
+        amount(share.base, unit),
+        amount(share.new, unit),
+        signed(share.difference, unit) + &error(share.sampling, unit),
         relative(share.percent),
         portion(share.share),
         share.breakdown.cost.unwrap_or_default().into(),
@@ -216,12 +225,12 @@ fn function_row(share: &FunctionChange) -> [String; 8] {
     ]
 }
 
-fn path_row(share: &PathChange) -> [String; 8] {
+fn path_row(share: &PathChange, unit: Option<&str>) -> [String; 8] {
     let mark = if share.partial { "≥" } else { "" };
     [
-        format!("{mark}{}", amount(share.base, None)),
-        format!("{mark}{}", amount(share.new, None)),
-        signed(share.difference, None) + &error(share.sampling),
+        format!("{mark}{}", amount(share.base, unit)),
+        format!("{mark}{}", amount(share.new, unit)),
+        signed(share.difference, unit) + &error(share.sampling, unit),
         relative(share.percent),
         portion(share.share),
         share.breakdown.cost.unwrap_or_default().into(),
