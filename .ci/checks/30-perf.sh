@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # The README's main command, and `stat` and `profile` beside perf: the same faults, layouts and shares.
-need linux-perf jq python3
+need linux-perf strace jq python3
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 seq 1 200000 >"$work/file"
@@ -54,6 +54,35 @@ for words in '-B' '-n -r 2' '--table -r 2' '-v' '--log-fd 1' '--metric-only' '--
     perf stat "${flags[@]}" true &>/dev/null
     $hwtally stat "${flags[@]}" true &>/dev/null
 done
+
+# Uncore events by name: the same encodings as perf's own tables give, on a made-up sysfs.
+put() { mkdir -p "$(dirname "$work/$1")" && echo "$2" >"$work/$1"; }
+type=1000
+for unit in cha_0 cha_1 iio_0 imc_0; do
+    for file in "type $((++type))" 'cpumask 0' 'format/event config:0-7' 'format/umask config:8-15,32-63' \
+        'format/ch_mask config:36-47' 'format/fc_mask config:48-50'; do
+        put "devices/uncore_$unit/${file% *}" "${file#* }"
+    done
+done
+put events/mapfile.csv '.+,v1,madeup,core'
+put events/madeup/all.json '[{"EventName": "ONE", "EventCode": "1", "Counter": "0"},
+    {"EventName": "UNC_M_CAS_COUNT.RD", "Unit": "iMC", "EventCode": "5", "UMask": "0xcf"},
+    {"EventName": "UNC_CHA_TOR_INSERTS.IA_MISS", "Unit": "CHA", "EventCode": "0x35", "UMask": "1", "UMaskExt": "0xc001fe"},
+    {"EventName": "UNC_IIO_DATA_REQ_OF_CPU.MEM_WRITE.PART3", "Unit": "IIO", "EventCode": "0x83", "UMask": "1", "PortMask": "8", "FCMask": "7"}]'
+encodings() {
+    # shellcheck disable=SC2016 # for the inner shell
+    HWTALLY_EVENT_PATH=$work/events PERF_CPUID=GenuineIntel-6-8F-4 unshare -m \
+        sh -c 'mount --bind "$0" /sys/bus/event_source/devices && exec "$@"' "$work/devices" \
+        strace -f -e trace=perf_event_open -o "$work/calls" "$1" stat -a -o /dev/null \
+        -e "$(jq -r '[.[1:][].EventName] | join(",")' "$work/events/madeup/all.json")" true
+    sed -nE 's/.*type=(0x3e.).* config=(\w+).*/\1 \2/p' "$work/calls" | sort -u
+}
+# perf has only its own architecture's tables.
+if [[ $(uname -m) == x86_64 ]]; then
+    encodings perf >"$work/theirs"
+    (($(wc -l <"$work/theirs") == 4))
+    encodings $hwtally | diff - "$work/theirs"
+fi
 
 # `--control`: the same answers to the same commands, and the same faults in a phase.
 mkfifo "$work/ctl" "$work/ack"

@@ -78,7 +78,6 @@ impl Error {
     }
 
     /// The cause and the remedy, without the pointer into the text.
-    #[cfg(feature = "report")]
     pub(crate) fn in_one_line(&self) -> String {
         let Details { message, help, .. } = &*self.0;
         help.as_ref().map_or_else(|| message.clone(), |help| format!("{message}; {help}"))

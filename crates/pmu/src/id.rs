@@ -53,7 +53,7 @@ impl CpuId {
     }
 
     /// Whether any of the patterns, which spaces separate, matches with or without the stepping.
-    pub(crate) fn is_among(&self, patterns: &str) -> bool {
+    pub fn is_among(&self, patterns: &str) -> bool {
         let model = self.0.rsplit_once('-').map_or(&*self.0, |(model, _)| model);
         let fits = |pattern: &str| {
             [&*self.0, model].iter().any(|id| matches(pattern.as_bytes(), id.as_bytes()))

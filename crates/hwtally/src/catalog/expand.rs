@@ -8,7 +8,7 @@ use hwtally_pmu::{Cpu, Event, Metric, Platform, Preset, Rule};
 use super::encode::core_event;
 use crate::Scope;
 use crate::error::{Error, ErrorKind, error};
-use crate::event::constants::constant_name;
+use crate::event::constants::{constant_name, question};
 use crate::event::definitions::{Definitions, Expansion, Inputs};
 use crate::event::{modifier, names, needs_core, without_modifiers};
 
@@ -93,6 +93,9 @@ impl OnCpu {
 
     fn event(&mut self, text: &str, scope: Option<Scope>) -> Result<Formula, Error> {
         // The processor need not be this machine's, so a constant keeps its name.
+        if question(text).is_some() {
+            return Ok(Formula::name(text));
+        }
         if text.starts_with('#') {
             return constant_name(text).map(Formula::name);
         }

@@ -1,16 +1,27 @@
 //! The facts about this machine that a formula can use, such as `#num_cpus`.
 
+use std::collections::BTreeSet;
+
 use super::did_you_mean;
 use crate::error::{Error, ErrorKind, error};
 use crate::machine::parse_cpu_list;
 use crate::machine::{Machine, online_cpus};
+use crate::settings::Settings;
 use crate::sys;
+use crate::target::Target;
 
 /// `docs/reference/metrics.md` says what each is.
-const NAMES: [&str; 9] = [
+const NAMES: [&str; 16] = [
     "#num_cpus",
+    "#num_cpus_online",
+    "#num_dies",
+    "#num_packages",
+    "#system_tsc_freq",
+    FLAGS[1],
+    FLAGS[2],
+    FLAGS[3],
     "#num_cores",
-    "#smt_on",
+    FLAGS[0],
     LINES[0],
     LINES[1],
     LINES[2],
@@ -19,8 +30,30 @@ const NAMES: [&str; 9] = [
     "#false_stalls",
 ];
 
+/// Those that are 1 or 0. For the others, 0 means that the system does not tell.
+const FLAGS: [&str; 4] = ["#smt_on", "#core_wide", "#target_cpu", "#has_pmem"];
+
 /// The engine answers these from its models.
 pub(super) const LINES: [&str; 3] = ["#cache_line", "#l2_cache_line", "#last_cache_line"];
+
+/// The function and the subject of a question about the machine, such as `#has_event(slots)`.
+pub fn question(name: &str) -> Option<(&str, &str)> {
+    name.strip_prefix('#')?.strip_suffix(')')?.split_once('(')
+}
+
+/// Whether `id` is this processor's, as a map file writes it. On Arm, later revisions match too.
+pub(super) fn is_processor(id: &str, machine: &Machine) -> Result<bool, Error> {
+    const REVISION: u64 = 0x00f0_000f;
+    Ok(match super::parse_number(id).zip(midr()) {
+        Some((wanted, own)) => wanted & !REVISION == own & !REVISION && own >= wanted,
+        None => machine.cores()?.iter().any(|core| core.id.is_among(id)),
+    })
+}
+
+fn midr() -> Option<u64> {
+    let file = "/sys/devices/system/cpu/cpu0/regs/identification/midr_el1";
+    super::parse_number(&sys::read_text(file).ok()?)
+}
 
 /// The usual spelling of a constant's name.
 ///
@@ -34,17 +67,42 @@ pub fn constant_name(name: &str) -> Result<&'static str, Error> {
 }
 
 /// Its value, if the system tells.
-pub(super) fn value(name: &str, machine: &Machine) -> Option<u64> {
+pub(super) fn value(name: &str, settings: &Settings) -> Option<u64> {
+    let machine = &settings.machine;
     let read = |file: &str| sys::read_text(format!("/sys/devices/system/cpu/{file}")).ok();
+    let topology = |cpu: u32, file: &str| read(&format!("cpu{cpu}/topology/{file}"));
+    let is_of_cpus = settings.target == Target::System;
     match name {
-        "#false_stalls" => {
-            let midr = super::parse_number(&read("cpu0/regs/identification/midr_el1")?)?;
-            return Some((0x410f_d490..0x410f_d493).contains(&midr).into());
+        "#num_packages" | "#num_dies" => {
+            let die = |cpu| topology(cpu, "die_id").filter(|_| name == "#num_dies");
+            let place = |cpu| Some((topology(cpu, "physical_package_id")?, die(cpu)));
+            Some(online_cpus()?.into_iter().map(place).collect::<Option<BTreeSet<_>>>()?.len()
+                as u64)
         }
-        "#num_cpus" => Some(online_cpus()?.len() as u64),
+        "#core_wide" => {
+            let siblings = |&cpu: &u32| parse_cpu_list(&topology(cpu, "thread_siblings_list")?);
+            let has_whole_cores = |cpus: &Vec<u32>| {
+                cpus.iter().all(|cpu| {
+                    siblings(cpu).is_some_and(|all| all.iter().all(|own| cpus.contains(own)))
+                })
+            };
+            let has_smt = read("smt/active").is_some_and(|active| active == "1");
+            Some(
+                (!has_smt || is_of_cpus && settings.cpus.as_ref().is_none_or(has_whole_cores))
+                    .into(),
+            )
+        }
+        "#target_cpu" => Some(is_of_cpus.into()),
+        "#has_pmem" => {
+            let tables = sys::list("/sys/firmware/acpi/tables").unwrap_or_default();
+            Some(tables.iter().any(|table| table == "NFIT").into())
+        }
+        "#system_tsc_freq" => sys::tsc_frequency(),
+        "#false_stalls" => return Some((0x410f_d490..0x410f_d493).contains(&midr()?).into()),
+        "#num_cpus" | "#num_cpus_online" => Some(online_cpus()?.len() as u64),
         "#num_cores" => {
             let is_first = |cpu: u32| {
-                let siblings = read(&format!("cpu{cpu}/topology/thread_siblings_list"))?;
+                let siblings = topology(cpu, "thread_siblings_list")?;
                 Some(u64::from(parse_cpu_list(&siblings)?.first() == Some(&cpu)))
             };
             online_cpus()?.into_iter().map(is_first).sum()
@@ -58,5 +116,5 @@ pub(super) fn value(name: &str, machine: &Machine) -> Option<u64> {
         "#slots" => super::parse_number(&machine.core_pmus().first()?.file("caps/slots")?),
         _ => None,
     }
-    .filter(|&value| value > 0 || name == "#smt_on")
+    .filter(|&value| value > 0 || FLAGS.contains(&name))
 }

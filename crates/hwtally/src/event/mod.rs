@@ -14,6 +14,7 @@ mod request;
 mod resolve;
 pub(crate) mod terms;
 pub(crate) mod tracepoint;
+mod uncore;
 pub(crate) mod x86;
 
 use std::sync::Arc;

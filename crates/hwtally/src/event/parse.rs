@@ -317,6 +317,7 @@ fn formula_length(text: &str) -> usize {
             (None, '"' | '\'') => quote = Some(c),
             (None, '(') => depth += 1,
             (None, ')') => depth = depth.saturating_sub(1),
+            (None, ',') if text[..at].ends_with('\\') => {}
             // In `x = a * 0,5` the 5 must not become an event.
             (None, ',') => return depth == 0 && !text[at + 1..].starts_with(char::is_numeric),
             _ => {}

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use hwtally_pmu::formula::Formula;
-use hwtally_pmu::{Mapping, Platform, Preset, Rule};
+use hwtally_pmu::{Mapping, Metric, Platform, Preset, Rule};
 use hwtally_report::{Cause, Reason, Scope, Source, reason};
 
 use super::definitions::{Expansion, Inputs};
@@ -29,6 +29,14 @@ pub(super) struct Lookup<'a> {
 impl<'a> Lookup<'a> {
     pub fn new(resolver: Resolver<'a>, settings: &'a Settings) -> Self {
         Self { resolver, settings, inputs: BTreeMap::new() }
+    }
+
+    /// Whether `name` means one of our metrics or groups though the vendor has it too.
+    pub fn prefers_built_in(&self, name: &str) -> Result<bool, Error> {
+        let is_spelled_so = Metric::all().any(|own| own.name == name || own.group == name);
+        let is_ours = Metric::find(name).is_some() || name.eq_ignore_ascii_case("TopdownL1");
+        // The engine has none of the vendor's events.
+        Ok(is_spelled_so || is_ours && self.settings.chooses_engine()?)
     }
 
     /// What `name` comes to, if it is a preset that neither the kernel nor a source knows itself.
@@ -192,6 +200,9 @@ impl<'a> Lookup<'a> {
     }
 
     fn constant(&mut self, name: &str) -> Result<Formula, Error> {
+        if let Some((function, subject)) = constants::question(name) {
+            return Ok(Formula::number(self.answer(function, subject)? as f64));
+        }
         let name = constants::constant_name(name)?;
         let level = constants::LINES.iter().position(|line| *line == name);
         if let Some(level) = level
@@ -201,7 +212,7 @@ impl<'a> Lookup<'a> {
             let [first, last] = geometry.data_lines();
             return Ok(Formula::number([first, geometry.second_line(), last][level].into()));
         }
-        Ok(match constants::value(name, self.resolver.machine) {
+        Ok(match constants::value(name, self.settings) {
             Some(value) => Formula::number(value as f64),
             None => {
                 let why =
@@ -209,6 +220,26 @@ impl<'a> Lookup<'a> {
                 self.add(name, None, Kind::Unavailable(Source::Kernel, why))
             }
         })
+    }
+
+    /// What one of perf's functions that ask about the machine gives.
+    fn answer(&self, function: &str, subject: &str) -> Result<usize, Error> {
+        // How many PMUs count it.
+        let sources = || {
+            let events =
+                Resolver { list: subject, ..self.resolver }.events(&only_spec(subject)?)?;
+            let of = |event: &Event| match &event.kind {
+                Kind::Perf(perf) => perf.encodings.len(),
+                Kind::Unavailable(..) => 0,
+                _ => 1,
+            };
+            Ok::<usize, Error>(events.iter().map(of).sum())
+        };
+        match function {
+            "source_count" => sources(),
+            "has_event" => Ok(sources().is_ok_and(|count| count > 0).into()),
+            _ => Ok(constants::is_processor(subject, self.resolver.machine)?.into()),
+        }
     }
 
     /// An event that is no preset.

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use hwtally_report::{Reason, Scope, Source};
+use hwtally_pmu::VendorMetric;
+use hwtally_pmu::formula::Formula;
+use hwtally_report::{Cause, Reason, Scope, Source, reason};
 
 use super::definitions::{Definitions, Expansion, Inputs};
 use super::parse::{self, Form, Inline, MOST_EVENTS, Spec};
@@ -79,6 +81,7 @@ fn definitions<'a>(
     lists: impl Iterator<Item = &'a str>,
 ) -> Result<Definitions, Error> {
     let mut definitions = Definitions::load(&settings.definition_files)?;
+    definitions.extras = settings.machine.extras().cloned();
     for text in &settings.definitions {
         definitions.add_inline(text)?;
         if Definitions::inline_name(text).is_none() {
@@ -111,7 +114,13 @@ impl Request<'_> {
         };
         let definitions = resolver.definitions;
         if takes_groups && definitions.get(name).is_none() {
-            let members = self.group(definitions, name, spec.scope)?;
+            let theirs = definitions.vendor_group(name);
+            let members = match theirs.is_empty() || self.lookup.prefers_built_in(name)? {
+                true => self.group(definitions, name, spec.scope)?,
+                false => {
+                    theirs.iter().map(|own| self.of_vendor(definitions, own, spec.scope)).collect()
+                }
+            };
             if !members.is_empty() {
                 return Ok(members.into_iter().map(|event| event.flagged(spec.flags)).collect());
             }
@@ -147,6 +156,30 @@ impl Request<'_> {
             side.push(self.event(&label, scope, expansion));
         }
         Ok(if present.is_empty() { absent } else { present })
+    }
+
+    /// One of the vendor's metrics. A fault in it is not the user's, and only makes it missing.
+    fn of_vendor(
+        &mut self,
+        definitions: &Definitions,
+        metric: &VendorMetric,
+        scope: Option<Scope>,
+    ) -> Event {
+        let core_type = metric.core_type.as_ref().map(|own| format!("{own}/")).unwrap_or_default();
+        let label = [&core_type, &*metric.name, parse::modifier(scope)].concat();
+        match definitions.expand_vendors(metric, scope, &mut self.lookup) {
+            Ok(expansion) => self.event(&label, scope, expansion),
+            Err(fault) => {
+                let remedy = "it cannot be counted here as the vendor defines it";
+                let why = reason(Cause::Unsupported, fault.in_one_line(), remedy);
+                let derived = Derived { formula: Formula::name(&metric.name), inputs: Vec::new() };
+                let (unit, obstacle) = (metric.unit.clone(), Some((Source::Hardware, why)));
+                Event::new(
+                    label,
+                    Kind::Formula(Compound { derived, unit, is_metric: true, obstacle }),
+                )
+            }
+        }
     }
 
     /// Why an input of `meaning` can never be counted.

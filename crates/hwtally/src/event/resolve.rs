@@ -10,7 +10,7 @@ use super::names::{self, Generic};
 use super::native::Native;
 use super::parse::{self, Form, Spec, Term};
 use super::{
-    Encoding, Event, Flags, Kind, Modes, Perf, breakpoint, did_you_mean, terms, tracepoint,
+    Encoding, Event, Flags, Kind, Modes, Perf, breakpoint, did_you_mean, terms, tracepoint, uncore,
 };
 use crate::error::{Error, ErrorKind, error};
 use crate::event::emulated;
@@ -122,10 +122,31 @@ impl Resolver<'_> {
                 if !is_core || terms::generic(terms).is_some() || in_sysfs() {
                     return Ok(None);
                 }
-                self.machine.native_event(&words.map(word).collect::<Vec<_>>().join(":"), Some(pmu))
+                let text = words.map(word).collect::<Vec<_>>().join(":");
+                let found = self.machine.native_event(&text, Some(pmu));
+                found.or_else(|refusal| self.with_own_mask(pmu, terms).map(Some).ok_or(refusal))
             }
             _ => Ok(None),
         }
+    }
+
+    /// `pmu/NAME,umask=N/`, where as in perf the number replaces the mask of the name.
+    fn with_own_mask(&self, pmu: &str, terms: &[Term]) -> Option<Native> {
+        let (name, further) = terms.split_first()?;
+        further.iter().find(|term| term.key == "umask")?;
+        let (Kind::Perf(mut perf), scope) =
+            self.machine.native_event(name.key, Some(pmu)).ok()??
+        else {
+            return None;
+        };
+        for encoding in &mut perf.encodings {
+            encoding.native = None;
+            for Term { key, value } in further.iter().filter(|term| !term.is_label()) {
+                let number = super::parse_number(value.unwrap_or("1"))?;
+                encoding.pmu.as_ref()?.field(key)?.set(&mut encoding.config, number)?;
+            }
+        }
+        Some((Kind::Perf(perf), scope))
     }
 
     /// The events of one spec, with their names. Only a pattern of tracepoints gives several.
@@ -161,7 +182,8 @@ impl Resolver<'_> {
             return Ok(Some(self.on_every_core(|pmu| (pmu.kind, code))));
         }
         let only_emulated = || emulated::find(name).map(|_| emulated::not_in_use());
-        Ok(self.named_in_sysfs(name)?.or_else(only_emulated))
+        let uncore = || uncore::resolve(self.machine, name, None, &[]);
+        Ok(self.named_in_sysfs(name)?.or_else(only_emulated).or_else(uncore))
     }
 
     fn generic(&self, generic: Generic) -> Kind {
@@ -191,6 +213,13 @@ impl Resolver<'_> {
     }
 
     fn on_pmu(&self, name: &str, terms: &[Term]) -> Result<Kind, Error> {
+        // The parser takes `NAME/terms/` for an event of `cpu`.
+        let unit = Some(name).filter(|&name| name != "cpu");
+        if let [Term { key, value: None }, further @ ..] = terms
+            && let Some(kind) = uncore::resolve(self.machine, key, unit, further)
+        {
+            return Ok(kind);
+        }
         let pmus = self.machine.pmus_named(name);
         if !pmus.is_empty() {
             return self.with_terms(&pmus, terms);
@@ -250,11 +279,24 @@ impl Resolver<'_> {
         let in_sysfs = self.machine.pmus().iter().flat_map(|pmu| pmu.events());
         let native = cores.iter().flat_map(|core| core.cpu.similar_names(name)).map(String::from);
         let defined = self.definitions.portable_names().map(String::from);
-        let defined = defined.chain(emulated::all().map(String::from));
+        let extras = self.machine.extras();
+        let metrics = extras.into_iter().flat_map(|extras| &extras.metrics);
+        let of_vendor = metrics.flat_map(|metric| metric.groups.iter().chain([&metric.name]));
+        let uncore = extras.into_iter().flat_map(|extras| &extras.uncore).map(|event| &event.name);
+        let defined = defined
+            .chain(emulated::all().map(String::from))
+            .chain(of_vendor.chain(uncore).cloned());
         let mut help = did_you_mean(name, names::all().chain(in_sysfs).chain(native).chain(defined))
             .unwrap_or("`hwtally list` searches the events, and `hwtally stat --help` shows how they are written".into());
         if let Some(core) = cores.iter().find(|core| !core.is_known) {
             help = format!("{help} ({})", core.unknown_note());
+        }
+        if let Some(fault) = extras.and_then(|extras| extras.faults.first()) {
+            help = format!("{help} (a file was passed over: {fault})");
+        } else if extras.is_none()
+            && ["Topdown", "tma_", "UNC_", "unc_"].iter().any(|start| name.starts_with(start))
+        {
+            help = "for vendors' metrics and uncore events, set HWTALLY_EVENT_PATH to Linux's tools/perf/pmu-events".into();
         }
         let mut message = format!("unknown event `{name}`");
         let refusal = cores.first().and_then(|core| core.cpu.encode(name).err());

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hwtally_pmu::{Cpu, CpuId, ErrorKind as Refusal};
+use hwtally_pmu::{Cpu, CpuId, ErrorKind as Refusal, Extras};
 
 use super::Pmu;
 use crate::error::{Error, ErrorKind, error};
@@ -86,6 +86,20 @@ fn identify(id: &CpuId) -> Result<Option<Cpu>, hwtally_pmu::Error> {
     let cpu = hwtally_pmu::EventPath::from_env()?.identify(id)?;
     loaded.push((id.clone(), cpu));
     Ok(cpu)
+}
+
+#[cfg(not(feature = "vendor"))]
+pub(super) fn extras(_: Cpu) -> Option<Arc<Extras>> {
+    None
+}
+
+/// The uncore events and metrics that `HWTALLY_EVENT_PATH` has for `model`. They are read once.
+#[cfg(feature = "vendor")]
+pub(super) fn extras(model: Cpu) -> Option<Arc<Extras>> {
+    static LOADED: std::sync::OnceLock<Option<Arc<Extras>>> = std::sync::OnceLock::new();
+    std::env::var_os("HWTALLY_EVENT_PATH").filter(|_| !sys::is_privileged())?;
+    let read = || Some(Arc::new(hwtally_pmu::EventPath::from_env().ok()?.extras(model)));
+    LOADED.get_or_init(read).clone()
 }
 
 pub(crate) fn translate(refusal: hwtally_pmu::Error) -> Error {

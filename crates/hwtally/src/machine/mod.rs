@@ -14,6 +14,7 @@ use std::sync::{Arc, OnceLock};
 pub use cores::Core;
 pub(crate) use cores::translate;
 pub(crate) use health::Health;
+use hwtally_pmu::Extras;
 use hwtally_report::{Cause, Reason, reason};
 pub use permissions::Permissions;
 pub(crate) use pmu::ENDLESS;
@@ -54,6 +55,7 @@ struct Facts {
     pmus: OnceLock<Vec<Arc<Pmu>>>,
     core_pmus: OnceLock<Vec<Arc<Pmu>>>,
     cores: OnceLock<Result<Vec<Core>, Error>>,
+    extras: OnceLock<Option<Arc<Extras>>>,
     caches: OnceLock<Vec<Cache>>,
     health: OnceLock<Health>,
     has_watchdog: OnceLock<bool>,
@@ -97,6 +99,20 @@ impl Machine {
             .map_err(Error::clone)
     }
 
+    /// The vendor's uncore events and metrics. [`cores`](Self::cores) tells of a faulty path.
+    pub(crate) fn extras(&self) -> Option<&Arc<Extras>> {
+        let read = || {
+            std::env::var_os("HWTALLY_EVENT_PATH")?;
+            cores::extras(self.cores().ok()?.first()?.model)
+        };
+        self.facts().extras.get_or_init(read).as_ref()
+    }
+
+    #[cfg(all(test, target_os = "linux"))]
+    pub(crate) fn with_extras(extras: Extras) -> Self {
+        Self(Arc::new(Facts { extras: Some(Arc::new(extras)).into(), ..Facts::default() }).into())
+    }
+
     /// The caches of the first CPU, level by level.
     pub fn caches(&self) -> &[Cache] {
         self.facts().caches.get_or_init(Cache::find_all)
@@ -121,7 +137,11 @@ impl Machine {
             return vec![Arc::new(pmu)];
         }
         let in_family = |pmu: &&Arc<Pmu>| {
-            pmu.family() == name || pmu.family().strip_prefix("uncore_") == Some(name)
+            // `hisi_sccl,ddrc` stands for `hisi_sccl1_ddrc0` and its like.
+            let parts = || pmu.name.split('_').map(|part| part.trim_end_matches(char::is_numeric));
+            name.contains(',') && parts().eq(name.split([',', '_']))
+                || pmu.family() == name
+                || pmu.family().strip_prefix("uncore_") == Some(name)
         };
         self.pmus().iter().filter(in_family).cloned().collect()
     }

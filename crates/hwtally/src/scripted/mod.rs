@@ -17,6 +17,7 @@ mod registers;
 mod sampling;
 mod scheduling;
 mod top_down;
+mod vendor;
 
 use crate::sys::script::{Kernel, kernel};
 use crate::{Cause, Counter, Tally, Value};

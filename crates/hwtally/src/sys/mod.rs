@@ -135,6 +135,20 @@ pub(crate) fn has_hypervisor() -> bool {
     false
 }
 
+/// The ticks of the time-stamp counter in a second, as Intel's processors state them.
+pub(crate) fn tsc_frequency() -> Option<u64> {
+    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+    if let Some(clock) = (__cpuid(0).eax >= 0x15).then(|| __cpuid(0x15))
+        && ![clock.eax, clock.ebx, clock.ecx].contains(&0)
+    {
+        return Some(u64::from(clock.ecx) * u64::from(clock.ebx) / u64::from(clock.eax));
+    }
+    // Older ones end their name with it.
+    let text = read_text("/proc/cpuinfo").ok()?;
+    let gigahertz: f64 = text.split_once(" @ ")?.1.split_once("GHz")?.0.parse().ok()?;
+    Some((gigahertz * 1e9).round() as u64)
+}
+
 /// The kernel's major and minor version, or zeros.
 pub(crate) fn linux_version() -> (u32, u32) {
     let release = read_text("/proc/sys/kernel/osrelease").unwrap_or_default();

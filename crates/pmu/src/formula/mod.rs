@@ -67,12 +67,22 @@ enum Operator {
     Unequal,
     Min,
     Max,
+    /// Of the whole parts.
+    Remainder,
+    /// A quotient that is 0 if the divisor is.
+    Ratio,
+    And,
+    Or,
+    ExclusiveOr,
 }
 
 /// The operators that stand between their operands, from the loosest to the tightest.
-const INFIX: [&[(&str, Operator)]; 3] = {
+const INFIX: [&[(&str, Operator)]; 6] = {
     use Operator::*;
     [
+        &[("|", Or)],
+        &[("^", ExclusiveOr)],
+        &[("&", And)],
         &[
             ("<=", AtMost),
             (">=", AtLeast),
@@ -82,7 +92,7 @@ const INFIX: [&[(&str, Operator)]; 3] = {
             (">", Greater),
         ],
         &[("+", Add), ("-", Subtract)],
-        &[("*", Multiply), ("/", Divide)],
+        &[("*", Multiply), ("/", Divide), ("%", Remainder)],
     ]
 };
 
@@ -101,6 +111,14 @@ impl Operator {
             _ if a.is_nan() || b.is_nan() => f64::NAN,
             Self::Min => a.min(b),
             Self::Max => a.max(b),
+            Self::Remainder => {
+                (a as i128).checked_rem(b as i128).map_or(f64::NAN, |rest| rest as f64)
+            }
+            Self::Ratio if b == 0.0 => 0.0,
+            Self::Ratio => a / b,
+            Self::And => (a != 0.0 && b != 0.0).into(),
+            Self::Or => (a != 0.0 || b != 0.0).into(),
+            Self::ExclusiveOr => ((a != 0.0) != (b != 0.0)).into(),
             Self::Less => (a < b).into(),
             Self::AtMost => (a <= b).into(),
             Self::Greater => (a > b).into(),
@@ -170,7 +188,11 @@ impl Node {
     /// The divisor that made this node's value NaN.
     fn zero_divisor(&self, input: &mut impl FnMut(usize) -> f64) -> Option<&Node> {
         match self {
-            Node::Binary(Operator::Divide, pair) if pair[1].value(input) == 0.0 => Some(&pair[1]),
+            Node::Binary(Operator::Divide | Operator::Remainder, pair)
+                if pair[1].value(input) == 0.0 =>
+            {
+                Some(&pair[1])
+            }
             Node::If(parts) => parts[0].zero_divisor(input).or_else(|| {
                 parts[if parts[0].value(input) == 0.0 { 2 } else { 1 }].zero_divisor(input)
             }),

@@ -61,6 +61,28 @@ fn is_in_name(c: char) -> bool {
     c.is_alphanumeric() || "_.:".contains(c)
 }
 
+/// The event that `text` starts with and its length there, if it is written as in perf's metrics:
+/// with `@` for a slash, or a backslash before a sign.
+fn perf_name(text: &str) -> Option<(String, usize)> {
+    let start = bare_name(text);
+    if start == 0 || !text[start..].starts_with(['@', '\\']) {
+        return None;
+    }
+    let (mut name, mut is_in_terms, mut chars) = (String::new(), false, text.char_indices());
+    while let Some((at, c)) = chars.next() {
+        match c {
+            '\\' => name.extend(chars.next().map(|(_, c)| c)),
+            '@' => {
+                is_in_terms = !is_in_terms;
+                name.push('/');
+            }
+            _ if is_in_name(c) || is_in_terms && "-=".contains(c) => name.push(c),
+            _ => return Some((name, at)),
+        }
+    }
+    Some((name, text.len()))
+}
+
 struct Parser<'a> {
     text: &'a str,
     is_name: &'a dyn Fn(&str) -> bool,
@@ -109,6 +131,9 @@ impl<'a> Parser<'a> {
         } else if rest.starts_with(['"', '\'']) {
             let name = self.quoted()?;
             self.input(name, start + 1..self.at - 1)
+        } else if let Some((name, length)) = perf_name(rest) {
+            self.at += length;
+            self.input(name, start..self.at)
         } else {
             let name = self.name(rest);
             if name.is_empty() {
@@ -174,10 +199,13 @@ impl<'a> Parser<'a> {
     }
 
     fn call(&mut self, function: &str, span: Range<usize>) -> Parsed {
-        const USAGE: &str =
-            "the functions are min(a, b, ...), max(a, b, ...), count(a) and if(condition, a, b)";
+        const USAGE: &str = "the functions are min(a, b, ...), max(a, b, ...), count(a), d_ratio(a, b), \
+            if(condition, a, b), has_event(event), source_count(event) and strcmp_cpuid_str(id)";
         let fault = |message| SyntaxError { message, help: USAGE, span: span.clone() };
-        if !["min", "max", "count", "if"].contains(&function) {
+        if ["has_event", "source_count", "strcmp_cpuid_str"].contains(&function) {
+            return self.question(function, span.start);
+        }
+        if !["min", "max", "count", "if", "d_ratio"].contains(&function) {
             return Err(fault(format!("unknown function `{function}`")));
         }
         let mut arguments = Vec::from([self.nested(Self::conditional)?]);
@@ -190,6 +218,10 @@ impl<'a> Parser<'a> {
         let miscounted = fault(format!("`{function}` has the wrong number of arguments"));
         match (function, arguments.len()) {
             ("count", 1) => Ok(Node::Count(Box::new(arguments.remove(0)))),
+            ("d_ratio", _) => {
+                let pair = arguments.try_into().map_err(|_| miscounted)?;
+                Ok(Node::Binary(Operator::Ratio, pair))
+            }
             ("if", _) => arguments.try_into().map(Node::If).map_err(|_| miscounted),
             ("min" | "max", count @ 2..) => {
                 let operator = if function == "min" { Operator::Min } else { Operator::Max };
@@ -201,6 +233,23 @@ impl<'a> Parser<'a> {
             }
             _ => Err(miscounted),
         }
+    }
+
+    /// A question about the machine. It becomes a constant, such as `#has_event(slots)`.
+    fn question(&mut self, function: &str, start: usize) -> Parsed {
+        let rest = self.rest();
+        let subject = if rest.starts_with(['"', '\'']) {
+            self.quoted()?
+        } else {
+            let word =
+                &rest[..rest.find(|c: char| c == ')' || c.is_whitespace()).unwrap_or(rest.len())];
+            self.at += word.len();
+            word.replace('\\', "").replace('@', "/")
+        };
+        if subject.is_empty() || !self.eat(")") {
+            return Err(self.unexpected("one name and `)`"));
+        }
+        Ok(self.input(format!("#{function}({subject})"), start..self.at))
     }
 
     fn nested(&mut self, parse: fn(&mut Self) -> Parsed) -> Parsed {

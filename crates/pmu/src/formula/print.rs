@@ -37,6 +37,7 @@ pub(super) fn text(node: &Node, inputs: &[Input]) -> String {
         Node::Count(_) => "count",
         Node::If(_) => "if",
         Node::Binary(Operator::Min, _) => "min",
+        Node::Binary(Operator::Ratio, _) => "d_ratio",
         Node::Binary(..) => "max",
     };
     let arguments: Vec<_> = arguments(node).into_iter().map(|own| text(own, inputs)).collect();
@@ -46,7 +47,9 @@ pub(super) fn text(node: &Node, inputs: &[Input]) -> String {
 /// `min(a, b, c)` is held as `min(min(a, b), c)`, and a long one would nest past the limit.
 fn arguments(node: &Node) -> Vec<&Node> {
     match (node, node.children()) {
-        (Node::Binary(outer, _), [first @ Node::Binary(inner, _), last]) if inner == outer => {
+        (Node::Binary(outer, _), [first @ Node::Binary(inner, _), last])
+            if inner == outer && *outer != Operator::Ratio =>
+        {
             let mut all = arguments(first);
             all.push(last);
             all

@@ -47,10 +47,10 @@ pub fn event(cpu: Cpu, text: &str) -> Error {
     let others = others_with(cpu, stem(name));
     if others.is_empty() && name.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("UNC_")) {
         let message = format!(
-            "`{name}` is named like an uncore event, and only core events are read from vendors' lists"
+            "`{name}` is named like an uncore event, whose encoding only the machine that has its unit knows"
         );
         return Error::new(ErrorKind::OtherCpu, message).with_help(
-            "`hwtally stat -a` counts one by its unit and fields, as in uncore_imc/event=5,umask=0xcf/",
+            "`hwtally stat` counts one by name with the vendor's files in HWTALLY_EVENT_PATH, or by its fields, as in uncore_imc/event=5,umask=0xcf/",
         );
     }
     let error = match others[..] {

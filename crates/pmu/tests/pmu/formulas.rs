@@ -22,6 +22,9 @@ fn known_answers() {
         ("if(z == 0, 1, a / z)", Some(1.0)),
         ("a if a < b else b if b >= 3 else 0", Some(3.0)),
         ("count(b - a) + count(2.5)", Some(3.0)),
+        ("d_ratio(d_ratio(a, b), 4) + d_ratio(a, z)", Some(0.5)),
+        ("7.9 % b + (a > 1 & z | b < 1 ^ a)", Some(2.0)),
+        ("a % z", None),
         ("a / z", None),
         ("min(1, a / z)", None),
         ("if(z / z, 1, 1)", None),
@@ -36,6 +39,15 @@ fn known_answers() {
 fn a_hyphen_subtracts_unless_it_makes_a_known_name() {
     let formula = Formula::parse_with("page-faults:u-a-b", &|word| word == "page-faults").unwrap();
     assert_eq!(formula.to_string(), r#""page-faults:u" - a - b"#);
+}
+
+#[test]
+fn perfs_spellings_print_as_names_that_parse_again() {
+    let text = r"d_ratio(d_ratio(cpu@a.b\,cmask\=1@k, topdown\-fe\-bound), 2) if has_event(msr@tsc@) else 0";
+    let expected = r##"if("#has_event(msr/tsc/)", d_ratio(d_ratio("cpu/a.b,cmask=1/k", "topdown-fe-bound"), 2), 0)"##;
+    for text in [text, expected] {
+        assert_eq!(Formula::parse(text).unwrap().to_string(), expected);
+    }
 }
 
 #[test]

@@ -103,3 +103,27 @@ fn an_uncore_name_is_said_to_be_one() {
         assert_refused(cpu(model).encode("UNC_M_CAS_COUNT.RD"), ErrorKind::OtherCpu, "uncore");
     }
 }
+
+#[test]
+fn uncore_events_and_metrics_are_found_beside_the_core_events() {
+    let uncore = r#"{"Events": [
+        {"Unit": "CHA", "EventName": "A", "EventCode": "0x35", "UMask": "0x01", "UMaskExt": "0xc817fe", "Filter": "na"},
+        {"Unit": "UPI LL", "EventName": "B", "EventCode": "2", "ExtSel": "1", "ScaleUnit": "7.11E-06Bytes"},
+        {"Unit": "iMC", "EventName": "C", "EventCode": "2", "Novel": "1"}]}"#;
+    let metrics = r#"[{"MetricName": "m", "MetricExpr": "A / B", "MetricGroup": "X;Y", "ScaleUnit": "100%"}]"#;
+    let folder = folder(&[
+        ("events/icelakex_core.json", list("NEW", 1)),
+        ("events/icelakex_uncore.json", uncore.into()),
+        ("events/icelakex_uncore_more.json", "[".into()),
+        ("events/skylakex_uncore.json", UNCORE.into()),
+        ("metrics/perf/icelakex_metrics_perf.json", metrics.into()),
+    ]);
+    let extras = EventPath::new([folder.path()]).unwrap().extras(cpu("icelakex"));
+    let [a, b, c] = &extras.uncore[..] else { panic!("{extras:?}") };
+    assert_eq!((&*a.pmu, a.terms.as_deref()), ("uncore_cha", Ok("event=0x35,umask=0xc817fe01")));
+    assert_eq!((&*b.pmu, b.terms.as_deref(), b.scale), ("uncore_upi", Ok("event=0x102"), 7.11e-6));
+    assert!(c.terms.as_ref().unwrap_err().contains("Novel"));
+    assert!(extras.faults[0].contains("icelakex_uncore_more.json"));
+    let metric = &extras.metrics[0];
+    assert_eq!((metric.scale, metric.unit.as_deref(), &*metric.groups[1]), (100.0, Some("%"), "Y"));
+}

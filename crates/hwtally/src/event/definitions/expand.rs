@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use hwtally_pmu::formula::{Formula, MAX_NESTING, SyntaxError};
-use hwtally_pmu::{Metric, Preset};
+use hwtally_pmu::{Metric, Preset, VendorMetric};
 use hwtally_report::Scope;
 
-use super::{Definition, Definitions};
+use super::{Definition, Definitions, vendor};
 use crate::error::{Error, ErrorKind, error};
 use crate::event::emulated;
 use crate::event::{names, parse};
@@ -60,8 +60,17 @@ impl Definitions {
         scope: Option<Scope>,
         inputs: &mut dyn Inputs,
     ) -> Result<Option<Expansion>, Error> {
-        let (open, done) = (Vec::new(), BTreeMap::new());
-        Expander { definitions: self, inputs, open, done }.metric(text, scope)
+        Expander::new(self, inputs).metric(text, scope)
+    }
+
+    /// What one of the vendor's metrics comes to, in its unit.
+    pub(crate) fn expand_vendors(
+        &self,
+        metric: &VendorMetric,
+        scope: Option<Scope>,
+        inputs: &mut dyn Inputs,
+    ) -> Result<Expansion, Error> {
+        Expander::new(self, inputs).in_its_unit(metric, scope)
     }
 
     /// The names of the presets and of all metrics.
@@ -86,9 +95,73 @@ struct Expander<'a> {
     open: Vec<&'a str>,
     /// Without this, metrics that each use the next few would take exponential time.
     done: BTreeMap<(&'a str, Option<Scope>), Expansion>,
+    /// The same for the vendor's, by name and core type, before scaling.
+    done_of_vendor: BTreeMap<(&'a str, Option<&'a str>, Option<Scope>), Expansion>,
+}
+
+/// Who wrote a formula.
+#[derive(Clone, Copy)]
+enum Author<'a> {
+    Us,
+    User(&'a Definition),
+    Vendor(&'a VendorMetric),
 }
 
 impl<'a> Expander<'a> {
+    fn new(definitions: &'a Definitions, inputs: &'a mut dyn Inputs) -> Self {
+        let (open, done, done_of_vendor) = Default::default();
+        Self { definitions, inputs, open, done, done_of_vendor }
+    }
+
+    fn in_its_unit(
+        &mut self,
+        metric: &'a VendorMetric,
+        scope: Option<Scope>,
+    ) -> Result<Expansion, Error> {
+        let plain = self.unscaled(metric, scope)?;
+        let formula = vendor::scaled(plain.formula, metric.scale).map_err(refusal)?;
+        Ok(Expansion { formula, unit: metric.unit.clone(), ..plain })
+    }
+
+    fn unscaled(
+        &mut self,
+        metric: &'a VendorMetric,
+        scope: Option<Scope>,
+    ) -> Result<Expansion, Error> {
+        let key = (&*metric.name, metric.core_type.as_deref(), scope);
+        if let Some(expansion) = self.done_of_vendor.get(&key) {
+            return Ok(expansion.clone());
+        }
+        self.enter(&metric.name)?;
+        let expansion = self.formula(&metric.formula, Author::Vendor(metric), scope);
+        self.open.pop();
+        expansion.inspect(|own| _ = self.done_of_vendor.insert(key, own.clone()))
+    }
+
+    /// What a name in a formula comes to.
+    fn part(
+        &mut self,
+        name: &str,
+        author: Author,
+        scope: Option<Scope>,
+    ) -> Result<Expansion, Error> {
+        let Author::Vendor(user) = author else {
+            let metric = self.metric(name, scope).transpose();
+            return metric.unwrap_or_else(|| self.inputs.input(name, scope));
+        };
+        let is_meant = |other: &&VendorMetric| {
+            other.name == name
+                && other.name != user.name
+                && (other.core_type.is_none() || other.core_type == user.core_type)
+        };
+        if let Some(other) = self.definitions.of_vendor().find(is_meant) {
+            return self.unscaled(other, scope);
+        }
+        let input = self.inputs.input(&vendor::spelling(user, name), scope)?;
+        let formula = vendor::scaled(input.formula, vendor::factor(name)).map_err(refusal)?;
+        Ok(Expansion { formula, ..input })
+    }
+
     fn metric(&mut self, text: &str, scope: Option<Scope>) -> Result<Option<Expansion>, Error> {
         let (name, own_scope) = parse::without_modifiers(text);
         let scope = own_scope.or(scope);
@@ -98,15 +171,20 @@ impl<'a> Expander<'a> {
             (None, Some(metric)) if !self.inputs.is_native(name) => {
                 (metric.name, metric.formula, Some(metric.unit).filter(|unit| !unit.is_empty()))
             }
-            _ => return Ok(None),
+            _ => {
+                let theirs = self.definitions.of_vendor().find(|metric| metric.name == name);
+                let theirs = theirs
+                    .filter(|_| !self.definitions.is_name(name) && !self.inputs.is_native(name));
+                return theirs.map(|metric| self.in_its_unit(metric, scope)).transpose();
+            }
         };
         if let Some(expansion) = self.done.get(&(name, scope)) {
             return Ok(Some(expansion.clone()));
         }
         self.enter(name)?;
-        let expansion =
-            Expansion { unit: unit.map(String::from), ..self.formula(formula, own, scope)? };
+        let expansion = self.formula(formula, own.map_or(Author::Us, Author::User), scope);
         self.open.pop();
+        let expansion = Expansion { unit: unit.map(String::from), ..expansion? };
         self.done.insert((name, scope), expansion.clone());
         Ok(Some(expansion))
     }
@@ -129,32 +207,45 @@ impl<'a> Expander<'a> {
         Err(error(ErrorKind::InvalidDefinition, message).help(help))
     }
 
-    /// `own` is the definition that holds `text`, if that is the user's.
     fn formula(
         &mut self,
         text: &str,
-        own: Option<&Definition>,
+        author: Author,
         scope: Option<Scope>,
     ) -> Result<Expansion, Error> {
-        let locate = |error, span| match own {
-            Some(own) => own.locate(error, span),
-            None => error,
+        let locate = |error, span| match author {
+            Author::User(own) => own.locate(error, span),
+            _ => error,
         };
-        let refuse = |SyntaxError { message, help, span }| {
-            locate(error(ErrorKind::InvalidDefinition, message).help(help), span)
-        };
+        let refuse = |why: SyntaxError| locate(refusal(why.clone()), why.span);
         let formula =
             Formula::parse_with(text, &|word| self.definitions.is_name(word)).map_err(refuse)?;
         let (mut parts, mut is_approximate) = (Vec::new(), false);
+        // What the machine lacks is no fault in a branch that `has_event` rules out.
+        let mut unknown = Vec::new();
         for input in formula.inputs() {
-            let part = self.metric(&input.name, scope).transpose();
-            let part = part.unwrap_or_else(|| self.inputs.input(&input.name, scope));
-            let part = part.map_err(|error| locate(error, input.span.clone()))?;
+            let part = match self.part(&input.name, author, scope) {
+                Err(error)
+                    if error.kind() == ErrorKind::UnknownEvent && text.contains("has_event") =>
+                {
+                    unknown.push((&input.name, locate(error, input.span.clone())));
+                    Formula::name(&input.name).into()
+                }
+                part => part.map_err(|error| locate(error, input.span.clone()))?,
+            };
             is_approximate |= part.is_approximate;
             parts.push(part.formula);
         }
         let too_large = |why| refuse(SyntaxError { span: 0..text.len(), ..why });
-        let formula = formula.substitute(&parts).map_err(too_large)?;
-        Ok(Expansion { formula, unit: None, is_metric: true, is_approximate })
+        let whole = formula.substitute(&parts).map_err(too_large)?;
+        let is_needed = |name: &String| whole.inputs().iter().any(|input| input.name == *name);
+        if let Some((_, error)) = unknown.into_iter().find(|(name, _)| is_needed(name)) {
+            return Err(error);
+        }
+        Ok(Expansion { formula: whole, unit: None, is_metric: true, is_approximate })
     }
+}
+
+fn refusal(SyntaxError { message, help, .. }: SyntaxError) -> Error {
+    error(ErrorKind::InvalidDefinition, message).help(help)
 }

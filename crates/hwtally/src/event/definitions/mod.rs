@@ -3,13 +3,14 @@
 mod expand;
 mod file;
 mod likwid;
+mod vendor;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use expand::{Expansion, Inputs};
-use hwtally_pmu::Metric;
+use hwtally_pmu::{Extras, Metric};
 
 use super::parse::{self, Form, Inline};
 use crate::error::{Error, ErrorKind, error};
@@ -23,6 +24,8 @@ pub struct Definitions {
     written: Vec<Definition>,
     /// The place of each name's last definition.
     latest: BTreeMap<String, usize>,
+    /// Has the vendor's metrics, which come after all other names.
+    pub(crate) extras: Option<Arc<Extras>>,
 }
 
 /// One of the user's metrics.

@@ -10,6 +10,9 @@ const comparison = (holds) => (a, b) => (Number.isNaN(a + b) ? NaN : Number(hold
  * @type {Record<string, (a: number, b: number) => number>[]}
  */
 const OPERATORS = [
+  { "|": comparison((a, b) => a !== 0 || b !== 0) },
+  { "^": comparison((a, b) => (a !== 0) !== (b !== 0)) },
+  { "&": comparison((a, b) => a !== 0 && b !== 0) },
   {
     "<": comparison((a, b) => a < b),
     "<=": comparison((a, b) => a <= b),
@@ -19,13 +22,14 @@ const OPERATORS = [
     "!=": comparison((a, b) => a !== b),
   },
   { "+": (a, b) => a + b, "-": (a, b) => a - b },
-  { "*": (a, b) => a * b, "/": (a, b) => (b === 0 ? NaN : a / b) },
+  { "*": (a, b) => a * b, "/": (a, b) => (b === 0 ? NaN : a / b), "%": (a, b) => Math.trunc(a) % Math.trunc(b) },
 ];
 
 /** @type {Record<string, (...values: number[]) => number>} */
 const FORMULA_FUNCTIONS = {
   min: Math.min,
   max: Math.max,
+  d_ratio: (a, b) => (b === 0 ? 0 * a : a / b),
   count: (value) => Math.max(0, Math.round(value)),
   if: (condition, then, otherwise) => (Number.isNaN(condition) ? NaN : condition ? then : otherwise),
 };
