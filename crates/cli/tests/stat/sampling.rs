@@ -437,9 +437,12 @@ fn every_view_and_export_has_the_samples() {
             text(flags)
         );
     }
-    assert!(
-        text("--format csv").lines().any(|row| row.contains(",ten,") && row.ends_with(",0,0,10,0"))
-    );
+    let rows = text("--format csv");
+    let mut rows = rows.lines().map(|row| row.split(',').collect::<Vec<_>>());
+    let (header, ten) = (rows.next().unwrap(), rows.find(|row| row.contains(&"ten")).unwrap());
+    let cell = |name| ten[header.iter().position(|&own| own == name).unwrap()];
+    let names = ["status", "calls", "inclusive", "inclusive_samples", "inclusive_error"];
+    assert_eq!(names.map(cell), ["sampled", "", "10", "10", "0"]);
     assert!(place.run("report saved --format pprof").stdout.starts_with(&[0x1f, 0x8b]));
     assert!(fs::read_to_string(place.0.path().join("page")).unwrap().contains("page-faults"));
 }
