@@ -4,7 +4,8 @@
 [[ $(uname -m) == x86_64 ]] || { echo "skipped: the gate needs the counting engine" && exit; }
 need python3-venv shellcheck
 root=$PWD
-cargo build --locked --release -p hwtally-cli -p hwtally-papi
+cargo build --locked --release -p hwtally-cli
+cargo build --locked --release -p hwtally-papi
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 . .ci/python.sh

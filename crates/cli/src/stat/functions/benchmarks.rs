@@ -60,6 +60,12 @@ impl BenchmarkStacks {
                 contexts.add_to(&mut counts[row.place as usize], index);
             }
             report.problems.extend(shortfall(report, &counts));
+            // Our library's few instructions need no lines.
+            for (place, counts) in counts.iter_mut().enumerate() {
+                if *counts != Counts::ZERO && is_ours(&places.frames(place)[0].object) {
+                    *counts = Counts::ZERO;
+                }
+            }
             report.problems.extend(places.problems(&counts));
             let mut recorder = Recorder::new(&places, reading);
             recorder.builder = recorder.builder.mean_of(report.runs);
@@ -69,6 +75,10 @@ impl BenchmarkStacks {
         }
         Ok(())
     }
+}
+
+fn is_ours(object: &str) -> bool {
+    ["/libhwtally_papi.", "/hwtally/_native."].iter().any(|name| object.contains(name))
 }
 
 /// Says so if the `counts` of the places do not add up to the total of `report`.
