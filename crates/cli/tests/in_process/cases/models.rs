@@ -2,18 +2,19 @@
 
 use std::arch::naked_asm;
 use std::process::Command;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::thread;
 
 use hwtally::{Counter, ErrorKind, SourceChoice, Status, Target};
 
 use super::command_line;
-use super::process::Pool;
 use super::support::{assert_counts, counter, measure};
 
 cases! {
     Shared: misses_follow_theory, a_thread_has_one_geometry_at_a_time, a_bad_geometry_is_refused,
         each_interval_has_its_own_estimate, misses_share_the_models_of_an_estimate, an_estimate_after_misses_says_why_not;
     Alone: a_modelled_command_shares_its_models, and_with_every_thread,
-        a_command_with_none_has_no_misses_of_other_threads, a_command_with_no_core_has_no_estimate,
+        a_command_with_none_gives_them_to_all_but_spinning_threads, a_command_with_no_core_has_no_estimate,
         only_times_under_the_models_are_missing, a_modelled_command_has_no_times;
     Program: other_threads_lack_the_models, the_estimate_is_missing, times_are_missing;
 }
@@ -89,16 +90,30 @@ fn and_with_every_thread() {
     passes_in_a_command("-d --cache l1d=16K/4/64", "process::every_thread_has_the_models");
 }
 
-fn a_command_with_none_has_no_misses_of_other_threads() {
+fn a_command_with_none_gives_them_to_all_but_spinning_threads() {
     passes_in_a_command("-e instructions", "models::other_threads_lack_the_models");
 }
 
 fn other_threads_lack_the_models() {
-    let builder = Counter::builder().source(SourceChoice::Emulated).cache("l1d=16K/4/64");
-    let mut counter = builder.target(Target::ThisProcess).build([MISSES]).unwrap();
-    assert_eq!(walks_miss(&mut counter), [true, true]);
-    let pool = Pool::spinning(2);
-    let tally = measure(&mut counter, &mut || pool.run());
+    let modelled = || {
+        let builder = Counter::builder().source(SourceChoice::Emulated).cache("l1d=16K/4/64");
+        builder.target(Target::ThisProcess).build([MISSES]).unwrap()
+    };
+    assert_eq!(walks_miss(&mut modelled()), [true, true]);
+    let tally = measure(&mut modelled(), &mut || thread::spawn(|| ()).join().unwrap());
+    assert!(tally[MISSES].count() > Some(0), "{tally}");
+
+    // This one is older than the counter, and makes no system call by which it could get its models.
+    static TURNS: AtomicU64 = AtomicU64::new(0);
+    thread::spawn(|| (0..u64::MAX).for_each(|turn| TURNS.store(turn, SeqCst)));
+    let mut wait_for_turns = || {
+        let first = TURNS.load(SeqCst);
+        while TURNS.load(SeqCst) < first + 100 {
+            thread::yield_now();
+        }
+    };
+    wait_for_turns();
+    let tally = measure(&mut modelled(), &mut wait_for_turns);
     let reason = tally[MISSES].reason().map(ToString::to_string);
     assert!(reason.is_some_and(|reason| reason.contains("a modelled event too")), "{tally}");
 }
