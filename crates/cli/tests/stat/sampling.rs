@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::OnceLock;
@@ -322,6 +323,8 @@ fn a_running_process_is_sampled_until_a_signal_or_its_end() {
             "profile -o saved -e page-faults -c 1 --control fd:0,1 -p {}",
             server.id()
         ));
+        // SAFETY: `signal` may be called after a fork. A background job starts with SIGINT ignored.
+        unsafe { sampler.pre_exec(|| Ok(_ = libc::signal(libc::SIGINT, libc::SIG_DFL))) };
         let mut sampler = sampler
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
