@@ -50,12 +50,12 @@ struct Chain {
 }
 
 impl Chain {
-    /// Takes blocks of each size until one `is_fresh`.
+    /// Takes blocks of each size until one `is_fresh`, given its address and that size.
     fn fill(
         self,
         sizes: impl Iterator<Item = usize>,
         allocate: unsafe extern "C" fn(usize) -> *mut c_void,
-        is_fresh: impl Fn(usize) -> bool,
+        is_fresh: impl Fn(usize, usize) -> bool,
     ) -> Self {
         let mut chain = self;
         for size in sizes {
@@ -65,7 +65,7 @@ impl Chain {
                 *block = chain.last;
                 chain =
                     Self { last: (&raw mut *block).expose_provenance(), bytes: chain.bytes + size };
-                if is_fresh(chain.last) {
+                if is_fresh(chain.last, size) {
                     break;
                 }
             }
@@ -121,8 +121,11 @@ fn fill_python() -> Chain {
         NEW_ARENA[1].store(arena.addr() + size, Relaxed);
         arena
     }
-    let is_fresh =
-        |block| (NEW_ARENA[0].load(Relaxed)..NEW_ARENA[1].load(Relaxed)).contains(&block);
+    // Each size has its own pages. If all began at the start of one, they would crowd one set of the cache.
+    let is_fresh = |block: usize, size: usize| {
+        let arena = NEW_ARENA[0].load(Relaxed)..NEW_ARENA[1].load(Relaxed);
+        arena.contains(&block) && block % 4096 >= size / STEP * 11 % 29 * 120
+    };
     NEW_ARENA[1].store(0, Relaxed);
     // SAFETY: this thread holds Python's lock, and the usual allocator frees by `munmap`.
     unsafe {
@@ -142,8 +145,8 @@ fn fill_c() -> Chain {
     // SAFETY: with 0 it only asks.
     let end = unsafe { libc::sbrk(0) }.addr();
     let sizes = [64 << 10, 4 << 10].into_iter().chain((24..=1032).rev().step_by(STEP));
-    let chain = Chain::default().fill(sizes, libc::malloc, |block| block >= end);
+    let chain = Chain::default().fill(sizes, libc::malloc, |block, _| block >= end);
     // The last of those takes 32 bytes, and any block 8 more than its size.
     let to_boundary = (chain.last + 64).next_multiple_of(PERIOD) - chain.last - 32 - 8;
-    chain.fill([to_boundary].into_iter(), libc::malloc, |_| true)
+    chain.fill([to_boundary].into_iter(), libc::malloc, |_, _| true)
 }

@@ -105,8 +105,8 @@ class Benchmark:
                 return self._time(target, arguments)
         total = warmup_rounds + rounds
         counted = min(rounds, max(total - 1, 1), _MOST_ROUNDS)
-        # One round warms the engine's models, and any before it run natively.
-        warming = min(total - counted, 1)
+        # As many warm the engine's models, and any before those run natively.
+        warming = min(total - counted, counted)
         for _ in range(total - counted - warming):
             with one_round() as arguments:
                 for _ in range(iterations):

@@ -22,7 +22,11 @@ const OPERATORS = [
     "!=": comparison((a, b) => a !== b),
   },
   { "+": (a, b) => a + b, "-": (a, b) => a - b },
-  { "*": (a, b) => a * b, "/": (a, b) => (b === 0 ? NaN : a / b), "%": (a, b) => Math.trunc(a) % Math.trunc(b) },
+  {
+    "*": (a, b) => a * b,
+    "/": (a, b) => (b === 0 ? NaN : a / b),
+    "%": (a, b) => Math.trunc(a) % Math.trunc(b),
+  },
 ];
 
 /** @type {Record<string, (...values: number[]) => number>} */
