@@ -20,10 +20,10 @@ furnish() {
     cp "$root/crates/cli/tests/samples/format-1/heat-map.json" cost.json
 }
 
-# commands_of PAGE...: prints the `hwtally` commands, but for those that need a process, a server, a cgroup or a suite of
+# commands_of PAGE...: prints the `hwtally` commands, but for those that need a process, a server, a cgroup, a suite or a library of
 # the reader's own.
 commands_of() {
-    awk '/^```/ { inside = $0 == "```sh" } inside && /^hwtally /' "$@" | grep -vE -- '-p 1234|system\.slice|\./server|suite .*(cargo|pytest|\./bench)|compare base new'
+    awk '/^```/ { inside = $0 == "```sh" } inside && /^hwtally /' "$@" | grep -vE -- '-p 1234|system\.slice|\./server|suite .*(cargo|pytest|\./bench)|compare base new|linked-to-likwid'
 }
 
 # run_each FILE: every line must succeed.
