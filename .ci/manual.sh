@@ -20,10 +20,10 @@ furnish() {
     cp "$root/crates/cli/tests/samples/format-1/heat-map.json" cost.json
 }
 
-# commands_of PAGE...: prints the `hwtally` commands, but for those that need a process, a server, a cgroup, a suite or a library of
+# commands_of PAGE...: prints the `hwtally` commands, but for those that need a process, a server, a cgroup, a suite, a library or a group of
 # the reader's own.
 commands_of() {
-    awk '/^```/ { inside = $0 == "```sh" } inside && /^hwtally /' "$@" | grep -vE -- '-p 1234|system\.slice|\./server|suite .*(cargo|pytest|\./bench)|compare base new|linked-to-likwid'
+    awk '/^```/ { inside = $0 == "```sh" } inside && /^hwtally /' "$@" | grep -vE -- '-p 1234|system\.slice|\./server|suite .*(cargo|pytest|\./bench)|compare base new|linked-to-likwid|MINE\.txt'
 }
 
 # run_each FILE: every line must succeed.
