@@ -121,18 +121,27 @@ static void count_call(int set, void *address, long long vector, void *context) 
     calls[vector >> 1]++;
 }
 
+/* A tick that falls just as a call leaves or enters the engine makes the count missing. */
+static void mask_ticks(int how) {
+    sigset_t ticks;
+    sigemptyset(&ticks);
+    sigaddset(&ticks, SIGRTMIN + 2);
+    pthread_sigmask(how, &ticks, NULL);
+}
+#define BETWEEN_TICKS(call) (mask_ticks(SIG_BLOCK), OK(call), mask_ticks(SIG_UNBLOCK))
+
 TEST(an_emulated_event_overflows_once_for_each_threshold, ENGINE) {
     int set = set_of("PAPI_TOT_INS", NULL);
     OK(PAPI_overflow(set, PAPI_TOT_INS, 1000000, 0, count_call));
     for (int round = 0; round < 2; round++) {
         long long value;
         calls[0] = 0;
-        OK(PAPI_start(set));
+        BETWEEN_TICKS(PAPI_start(set));
         spin(100100000);
         WITHIN(calls[0], 1, 200);
-        OK(PAPI_reset(set));
+        BETWEEN_TICKS(PAPI_reset(set));
         spin(1100000);
-        OK(PAPI_stop(set, &value));
+        BETWEEN_TICKS(PAPI_stop(set, &value));
         IS(calls[0], 202);
         WITHIN(value, 2200000, 2201000);
     }
