@@ -8,6 +8,7 @@ mod doctor;
 mod failure;
 mod launch;
 mod manual;
+mod metrics;
 mod output;
 mod report;
 mod serve;

@@ -15,6 +15,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::failure::{Failure, Outcome, cannot_write};
 use crate::launch::Conditions;
+use crate::metrics::Metrics;
 use crate::output::{self, Format};
 use crate::show::csv;
 use crate::stat::source_parser;
@@ -39,12 +40,8 @@ pub struct Args {
     /// Events to count beside the times and the peak memory, with commas between
     #[arg(short, long, value_name = "EVENTS")]
     event: Vec<String>,
-    /// Metrics, groups (cache, tlb, branch, flops, traffic, topdown, stalls) or 'name = formula', with commas between
-    #[arg(short = 'M', long, value_name = "METRICS")]
-    metrics: Vec<String>,
-    /// Take metrics of your own from a TOML file, after those of HWTALLY_DEFINITIONS
-    #[arg(long, value_name = "FILE")]
-    definitions: Vec<PathBuf>,
+    #[command(flatten)]
+    metrics: Metrics,
     /// Time each command N times [default: at least 10, and for about 3 s]
     #[arg(short, long, alias = "repeat", value_name = "N", value_parser = value_parser!(u32).range(1..))]
     runs: Option<u32>,

@@ -72,7 +72,7 @@ impl<'a> Runner<'a> {
             |time: &&str| args.event.iter().any(|list| list.split(',').any(|it| it == *time));
         this.events.extend(TIMES.into_iter().filter(|time| !is_named(time)));
         this.events.extend(args.event.iter().map(String::as_str));
-        if args.event.is_empty() && args.metrics.is_empty() {
+        if args.event.is_empty() && args.metrics.lists.is_empty() {
             let is_emulated = hwtally_engine::PRESENT && this.builder().chooses_engine()?;
             this.events.push(if is_emulated { IN_THE_ENGINE } else { ON_A_PMU });
         }
@@ -83,9 +83,9 @@ impl<'a> Runner<'a> {
     }
 
     fn builder(&self) -> Builder {
-        let Args { definitions, source, cache, metrics, .. } = self.args;
-        let builder = Counter::builder().machine(&self.machine).metrics(metrics);
-        let builder = definitions.iter().fold(builder, Builder::definitions);
+        let Args { source, cache, metrics, .. } = self.args;
+        let builder = Counter::builder().machine(&self.machine).metrics(&metrics.lists);
+        let builder = metrics.define(builder);
         cache.iter().fold(source.iter().copied().fold(builder, Builder::source), Builder::cache)
     }
 

@@ -50,12 +50,13 @@ impl Fleet {
             Subject::process(pid).ok_or_else(gone)
         };
         // The engine can only count a program that it starts.
-        let builder = Counter::builder().source(SourceChoice::Hardware).metrics(&args.metrics);
+        let builder =
+            Counter::builder().source(SourceChoice::Hardware).metrics(&args.metrics.lists);
         // A watch for each of hundreds of processes would take more memory than all the rest.
         let builder = builder.watch_privileged(false);
-        let is_default = args.event.is_empty() && args.metrics.is_empty();
+        let is_default = args.event.is_empty() && args.metrics.lists.is_empty();
         let mut fleet = Self {
-            builder: args.definitions.iter().fold(builder, Builder::definitions),
+            builder: args.metrics.define(builder),
             events: if is_default { vec![DEFAULT_EVENTS.into()] } else { args.event.clone() },
             cpus: match &args.cpu {
                 Some(list) => Cpus::These(list.0.clone()),

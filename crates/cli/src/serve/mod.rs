@@ -10,13 +10,13 @@ mod watch;
 
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use hwtally_report::text::printable;
 
 use crate::cpu_list::{CpuList, cpu_list};
 use crate::failure::{Failure, Outcome, in_words};
+use crate::metrics::Metrics;
 use fleet::Fleet;
 use http::{Page, Response};
 use server::Server;
@@ -29,12 +29,8 @@ pub struct Args {
     /// Events to count, with commas between [default: the kernel's and the PMU's commonest, and ipc]
     #[arg(short, long, value_name = "EVENTS")]
     event: Vec<String>,
-    /// Metrics to derive, groups of them, or definitions, as for `hwtally stat`
-    #[arg(short = 'M', long, value_name = "METRICS")]
-    metrics: Vec<String>,
-    /// Take definitions of metrics from a TOML file
-    #[arg(long, value_name = "FILE")]
-    definitions: Vec<PathBuf>,
+    #[command(flatten)]
+    metrics: Metrics,
     /// Where to listen: an address and port, or a port on loopback
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9742", value_parser = address)]
     listen: SocketAddr,

@@ -16,6 +16,7 @@ use super::{phases, profile};
 use crate::cpu_list::{CpuList, cpu_list};
 use crate::failure::Failure;
 use crate::launch::Conditions;
+use crate::metrics::Metrics;
 use crate::output::Format;
 use crate::show::View;
 
@@ -45,12 +46,8 @@ pub struct Args {
     /// Events to count, with commas between
     #[arg(short, long, value_name = "EVENTS", alias = "pfm-events")]
     pub event: Vec<String>,
-    /// Metrics, groups (cache, tlb, branch, flops, traffic, topdown, stalls) or 'name = formula', with commas between
-    #[arg(short = 'M', long, value_name = "METRICS")]
-    pub metrics: Vec<String>,
-    /// Take metrics of your own from a TOML file, after those of HWTALLY_DEFINITIONS
-    #[arg(long, value_name = "FILE")]
-    pub definitions: Vec<PathBuf>,
+    #[command(flatten)]
+    pub metrics: Metrics,
     /// Run the command again for what one run cannot count: natively for times beside the engine, or in passes of the PMU
     #[arg(long, requires = "command", conflicts_with_all = ["interval_print", "per_thread"])]
     pub rerun: bool,
@@ -243,7 +240,7 @@ impl Args {
     pub fn builder(&self) -> Builder {
         let mut builder =
             Counter::builder().machine(&self.machine).unlabelled(self.is_unlabelled());
-        builder = self.definitions.iter().fold(builder, Builder::definitions);
+        builder = self.metrics.define(builder);
         builder = self.source().into_iter().fold(builder, Builder::source);
         builder = self.cache.iter().fold(builder, Builder::cache);
         let modes = [(self.perf.all_user, Scope::User), (self.perf.all_kernel, Scope::Kernel)];
@@ -271,7 +268,7 @@ impl Args {
     /// The lists of events: those asked for or the defaults, and then those of `-d`.
     pub fn events(&self) -> Result<Vec<&str>, hwtally::Error> {
         let mut lists: Vec<_> = self.event.iter().map(String::as_str).collect();
-        let is_default = lists.is_empty() && self.metrics.is_empty();
+        let is_default = lists.is_empty() && self.metrics.lists.is_empty();
         match self.method.get().filter(|_| is_default) {
             Some(Method::Samples(event)) => return Ok(vec![event]),
             Some(Method::Engine) if self.profile.is_some() => return Ok(vec!["instructions"]),

@@ -64,7 +64,7 @@ impl Counters {
                 builder = builder.pass(pass);
             }
             if !targets.contains(&target) {
-                builder = builder.metrics(&args.metrics);
+                builder = builder.metrics(&args.metrics.lists);
                 targets.push(target.clone());
             }
             if args.perf.no_inherit {

@@ -54,10 +54,10 @@ impl Method {
             || source == SourceChoice::Hardware
             || !hwtally_engine::PRESENT;
         let builder = args.builder().source(source);
-        if !args.event.is_empty() || !args.metrics.is_empty() {
+        if !args.event.is_empty() || !args.metrics.lists.is_empty() {
             let counter = builder.target(Target::Children).launch(Default::default());
             let is_exact =
-                !must_sample && counter.metrics(&args.metrics).uses_engine(&args.event)?;
+                !must_sample && counter.metrics(&args.metrics.lists).uses_engine(&args.event)?;
             return Ok(if is_exact { Self::Engine } else { Self::Samples(WITHOUT_PMU) });
         }
         if !must_sample && (source == SourceChoice::Emulated || !args.only.is_empty()) {

@@ -150,10 +150,10 @@ impl Args {
         }
         if self.perf.topdown {
             let deepest = self.perf.td_level.map_or(1, |level| if level == 0 { 2 } else { level });
-            self.metrics.extend((1..=deepest).map(|level| format!("TopdownL{level}")));
+            self.metrics.lists.extend((1..=deepest).map(|level| format!("TopdownL{level}")));
         }
         if self.perf.null {
-            (self.event, self.metrics, self.detailed) = Default::default();
+            (self.event, self.metrics.lists, self.detailed) = Default::default();
         }
         if let Some(descriptor) = self.perf.log_fd {
             self.output = Some(format!("/dev/fd/{descriptor}").into());

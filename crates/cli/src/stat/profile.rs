@@ -15,6 +15,7 @@ use super::output_file::{Mode, OutputFile};
 use super::phases;
 use crate::failure::{Failure, Outcome, cannot_write};
 use crate::launch::Conditions;
+use crate::metrics::Metrics;
 use crate::show::View;
 
 const EVENTS_HELP: &str = "\
@@ -36,12 +37,8 @@ pub struct Args {
     /// Events, with commas between [default: cycles on a PMU, else the engine's instructions, else cpu-clock]
     #[arg(short, long, value_name = "EVENTS")]
     event: Vec<String>,
-    /// Metrics, groups (cache, tlb, branch, flops, traffic, topdown) or 'name = formula', with commas between
-    #[arg(short = 'M', long, value_name = "METRICS")]
-    metrics: Vec<String>,
-    /// Take metrics of your own from a TOML file, after those of HWTALLY_DEFINITIONS
-    #[arg(long, value_name = "FILE")]
-    definitions: Vec<PathBuf>,
+    #[command(flatten)]
+    metrics: Metrics,
     /// Who counts: the PMU by samples (hardware), hwtally's engine exactly (emulated), or the PMU where it works (auto)
     #[arg(long, value_name = "SOURCE", value_parser = source_parser())]
     source: Option<SourceChoice>,
@@ -90,7 +87,6 @@ pub fn run(args: Args) -> Outcome {
     super::run(&super::Args {
         event: args.event,
         metrics: args.metrics,
-        definitions: args.definitions,
         source: args.source,
         rate: args.rate,
         pid: args.pid,

@@ -23,9 +23,10 @@ impl Regions {
         let in_engine = in_engine || pass.is_some();
         let mut request = Request::default();
         request.pass = pass;
-        request.definitions = args.definitions.iter().flat_map(std::path::absolute).collect();
+        request.definitions =
+            args.metrics.definitions.iter().flat_map(std::path::absolute).collect();
         request.events.clone_from(&args.event);
-        request.metrics.clone_from(&args.metrics);
+        request.metrics.clone_from(&args.metrics.lists);
         request.cache.clone_from(&args.cache);
         request.overrules_program = !request.events.is_empty() || !request.metrics.is_empty();
         if in_engine && !request.overrules_program {

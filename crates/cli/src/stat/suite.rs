@@ -19,6 +19,7 @@ use super::functions::BenchmarkStacks;
 use crate::failure::{Failure, Outcome, cannot_write};
 use crate::launch::conditions::{Variable, variable_parser};
 use crate::launch::{Conditions, Running, Signals};
+use crate::metrics::Metrics;
 use crate::output;
 
 const EXAMPLES: &str = "\
@@ -40,12 +41,8 @@ pub struct Args {
     /// Events to count beside instructions, with commas between [default: estimated-cycles]
     #[arg(short, long, value_name = "EVENTS")]
     event: Vec<String>,
-    /// Metrics, groups (cache, tlb, branch, flops, traffic, topdown) or 'name = formula', with commas between
-    #[arg(short = 'M', long, value_name = "METRICS")]
-    metrics: Vec<String>,
-    /// Take metrics of your own from a TOML file, after those of HWTALLY_DEFINITIONS
-    #[arg(long, value_name = "FILE")]
-    definitions: Vec<PathBuf>,
+    #[command(flatten)]
+    metrics: Metrics,
     /// Save each benchmark's call stacks too, so that compare names the path behind a change
     #[arg(long)]
     stacks: bool,
@@ -135,9 +132,10 @@ impl Args {
 
     fn request(&self) -> Request {
         let mut request = Request::default();
-        (request.events, request.metrics) = (self.event.clone(), self.metrics.clone());
+        (request.events, request.metrics) = (self.event.clone(), self.metrics.lists.clone());
         request.events = request.events_of_a_benchmark().into_iter().map(Into::into).collect();
-        request.definitions = self.definitions.iter().flat_map(std::path::absolute).collect();
+        request.definitions =
+            self.metrics.definitions.iter().flat_map(std::path::absolute).collect();
         let is_emulated = self.source() == SourceChoice::Emulated;
         request.source = Some(if is_emulated { "emulated" } else { "hardware" }.into());
         (request.cache, request.overrules_program, request.is_suite) =

@@ -53,7 +53,7 @@ fn is_sampled(record: &Record) -> bool {
 
 /// `profile` refuses what cannot be sampled, but for some metrics of a group. `stat` gives its total.
 pub fn open(args: &Args) -> Result<Sampler, Failure> {
-    let mut builder = args.builder().target(args.target()).metrics(&args.metrics);
+    let mut builder = args.builder().target(args.target()).metrics(&args.metrics.lists);
     if args.target() == Target::Children {
         builder = builder.launch(counters::launch(args));
     }
