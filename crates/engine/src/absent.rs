@@ -93,6 +93,9 @@ pub mod thread {
         Paused(std::marker::PhantomData)
     }
 
+    /// Does nothing here.
+    pub fn claim_signal(_signal: i32) {}
+
     /// Never grows here.
     pub fn modelled_visits() -> u64 {
         0

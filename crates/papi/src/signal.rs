@@ -74,6 +74,7 @@ pub fn raise() {
 /// Installs the handler. It is never removed, since a signal may still be pending when a set stops.
 pub fn install(handler: Handler) -> io::Result<()> {
     static WAS_INSTALLED: AtomicBool = AtomicBool::new(false);
+    hwtally::embed::claim_signal(number());
     // SAFETY: the action is whole, and its handler takes what SA_SIGINFO passes.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();

@@ -36,7 +36,7 @@ pub use native::{
     frame::{Action, Frame},
     instrument::{Counters, FirstLevel, Instruments, MAX_REFERENCES, Modelling, Stacking},
     point::Point,
-    state::State,
+    state::{Absence, State},
     step::{Flow, Step},
     stopped::Stopped,
     stubs::{Passage, Stubs},

@@ -4,6 +4,7 @@
 //! time, so a running thread is read to within the block that it is in.
 
 use super::{Context, Host, Process, Runtime};
+use crate::arch::Absence;
 use crate::loss::Loss;
 use crate::work::Counts;
 
@@ -45,6 +46,11 @@ impl<H: Host> Peer<H> {
     pub fn detached(self) -> Option<Loss> {
         // SAFETY: it is one byte.
         unsafe { (&raw const (*self.0).detached).read_volatile() }
+    }
+
+    pub fn absence(self) -> &'static Absence {
+        // SAFETY: a context stays mapped, and these words are atomic.
+        unsafe { &(*self.0).state.absence }
     }
 
     /// Has its thread come to the engine when it next leaves a fragment.

@@ -2,7 +2,7 @@
 
 mod partial;
 
-pub use hwtally_engine::thread::{modelled_visits, pause};
+pub use hwtally_engine::thread::{claim_signal, modelled_visits, pause};
 use hwtally_report::Status;
 pub use partial::{cpus_of_partial, is_short};
 

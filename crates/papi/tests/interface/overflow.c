@@ -121,30 +121,35 @@ static void count_call(int set, void *address, long long vector, void *context) 
     calls[vector >> 1]++;
 }
 
-/* A tick that falls just as a call leaves or enters the engine makes the count missing. */
-static void mask_ticks(int how) {
-    sigset_t ticks;
-    sigemptyset(&ticks);
-    sigaddset(&ticks, SIGRTMIN + 2);
-    pthread_sigmask(how, &ticks, NULL);
-}
-#define BETWEEN_TICKS(call) (mask_ticks(SIG_BLOCK), OK(call), mask_ticks(SIG_UNBLOCK))
-
 TEST(an_emulated_event_overflows_once_for_each_threshold, ENGINE) {
     int set = set_of("PAPI_TOT_INS", NULL);
     OK(PAPI_overflow(set, PAPI_TOT_INS, 1000000, 0, count_call));
     for (int round = 0; round < 2; round++) {
         long long value;
         calls[0] = 0;
-        BETWEEN_TICKS(PAPI_start(set));
+        OK(PAPI_start(set));
         spin(100100000);
-        WITHIN(calls[0], 1, 200);
-        BETWEEN_TICKS(PAPI_reset(set));
+        WITHIN(calls[0], 0, 200);
+        OK(PAPI_reset(set));
         spin(1100000);
-        BETWEEN_TICKS(PAPI_stop(set, &value));
+        OK(PAPI_stop(set, &value));
         IS(calls[0], 202);
         WITHIN(value, 2200000, 2201000);
     }
+}
+
+/* Nearly all ticks fall inside a call, or just as it begins or returns. */
+TEST(ticks_come_while_the_set_runs_and_spoil_no_reading, ENGINE) {
+    int set = set_of("PAPI_TOT_INS", NULL);
+    long long value;
+    OK(PAPI_overflow(set, PAPI_TOT_INS, 100, 0, count_call));
+    OK(PAPI_start(set));
+    for (long ticks = 0, seen = 0; ticks < 100; seen = calls[0]) {
+        OK(PAPI_read(set, &value));
+        ticks += calls[0] != seen;
+    }
+    OK(PAPI_stop(set, &value));
+    IS(calls[0], value / 100);
 }
 
 TEST(a_profile_counts_overflows_where_they_happen, KERNEL) {

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hwtally::{Counter, Tally};
 use libc::{SIGBUS, SIGFPE, SIGSEGV, SIGUSR1, SIGVTALRM, siginfo_t};
@@ -19,7 +19,8 @@ cases! {
     Alone: a_new_timer_never_gives_a_short_count, a_handler_that_comes_and_goes_is_reported,
         so_is_one_that_raw_calls_remove,
         a_fresh_fault_handler_sees_the_program, preemption_loses_no_count,
-        a_handler_that_interrupts_the_library_is_counted, the_c_librarys_handler_is_counted,
+        a_handler_that_interrupts_the_library_is_counted, so_is_one_at_a_gate,
+        the_c_librarys_handler_is_counted,
         without_rseq_every_interval_looks;
     Program: a_new_timer_is_counted;
 }
@@ -235,22 +236,38 @@ fn preemption_loses_no_count() {
 fn a_handler_that_interrupts_the_library_is_counted() {
     install(libc::SIGALRM, work, 0);
     let mut counter = counter();
-    let start = Instant::now();
-    let (tally, handled) = loop {
-        HANDLED.store(0, SeqCst);
-        let tally = measure(&mut counter, &mut || {
-            set_timer(libc::ITIMER_REAL, 3000, 3000);
-            while HANDLED.load(SeqCst) < 5 {
-                drop(Counter::new(["wall-time"; 50]));
-            }
-            set_timer(libc::ITIMER_REAL, 0, 0);
-        });
-        if tally["instructions"].count().is_some() || start.elapsed().as_secs() > 60 {
-            break (tally, HANDLED.load(SeqCst));
+    HANDLED.store(0, SeqCst);
+    let tally = measure(&mut counter, &mut || {
+        set_timer(libc::ITIMER_REAL, 3000, 3000);
+        while HANDLED.load(SeqCst) < 5 {
+            drop(Counter::new(["wall-time"; 50]));
         }
-        assert_blames_a_handler(&tally);
-    };
-    assert!(exact(&tally) > 2 * TURNS * handled, "{tally}");
+        set_timer(libc::ITIMER_REAL, 0, 0);
+    });
+    assert!(exact(&tally) > 2 * TURNS * HANDLED.load(SeqCst), "{tally}");
+}
+
+/// A reading is so short that many signals come just as the thread leaves the engine or enters it.
+fn so_is_one_at_a_gate() {
+    extern "C" fn brief(_: i32, _: *mut siginfo_t, _: *mut c_void) {
+        spin(1000);
+        // A timer that runs on could leave a busy machine no time for the readings.
+        if HANDLED.fetch_add(1, SeqCst) + 1 < SIGNALS {
+            set_timer(libc::ITIMER_REAL, 50, 0);
+        }
+    }
+    const SIGNALS: u64 = 3000;
+    install(libc::SIGALRM, brief, 0);
+    let mut counter = counter();
+    let mut reading = counter.reading();
+    HANDLED.store(0, SeqCst);
+    counter.begin().unwrap();
+    set_timer(libc::ITIMER_REAL, 50, 0);
+    while HANDLED.load(SeqCst) < SIGNALS {
+        counter.read_into(&mut reading).unwrap();
+    }
+    let tally = counter.end().unwrap();
+    assert!(exact(&tally) > 2000 * SIGNALS, "{tally}");
 }
 
 /// It runs on every thread when one changes its user.

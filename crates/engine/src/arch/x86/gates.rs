@@ -49,7 +49,7 @@ pub fn leave() -> bool {
 /// Unless `entry` is 0, passes [`Gate::Enter`] and returns through `entry`.
 ///
 /// # Safety
-/// `entry` must be 0, [`stay_native`], or the `lookup` or `miss` stub of a context that this thread owns and
+/// `entry` must be 0, [`stay_native`], or the `enter` or `miss` stub of a context that this thread owns and
 /// is not borrowing. `totals` must be null or live until the thread passes [`Gate::Leave`].
 #[inline(always)]
 pub unsafe fn enter(entry: u64, totals: *mut Totals) {

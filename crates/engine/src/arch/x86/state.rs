@@ -5,6 +5,7 @@
 
 use std::arch::asm;
 use std::ffi::c_long;
+use std::sync::atomic::AtomicU64;
 
 use super::asm::{R8, R9, R10, R11, RAX, RCX, RDI, RDX, RSI, RSP};
 use super::point::Point;
@@ -58,6 +59,16 @@ pub struct State {
     pub countdown: i32,
     /// Where a fragment stores the configuration of the AMX tiles, to read their shapes.
     pub(super) tiles: [u64; 8],
+    pub absence: Absence,
+}
+
+/// For a thread that leaves its cache at a gate, to do the library's work natively. A signal that
+/// finds it there may change these.
+pub struct Absence {
+    /// An address in the code that it has left for, until it is back; otherwise 0.
+    pub at: AtomicU64,
+    /// A bit for each signal that is blocked until then. With any, it comes back through the engine.
+    pub postponed: AtomicU64,
 }
 
 impl State {

@@ -19,6 +19,8 @@ const EARLY: [Reg; 7] = [RAX, RCX, RDX, RSI, RDI, R10, R11];
 pub struct Stubs {
     /// A word for [`Asm::jump_through`].
     pub jump_table: u64,
+    /// Ends an [`Absence`](super::state::Absence), and goes on as below. The flags are lost too.
+    pub enter: u64,
     /// Enters the cache at the guest address in RCX; RCX and R11 are lost.
     pub lookup: u64,
     pub miss: u64,
@@ -54,7 +56,7 @@ pub enum Passage {
 impl Stubs {
     pub fn passage(&self, address: u64) -> Option<Passage> {
         let parts = [
-            (self.lookup..self.missed_saved, Passage::Lookup),
+            (self.enter..self.missed_saved, Passage::Lookup),
             (self.leave..self.blocked, Passage::Leaving),
             (self.blocked..self.late_loaded, Passage::Engine),
             (self.late_loaded..self.go + 1, Passage::Resuming),
@@ -120,8 +122,13 @@ impl Stubs {
         // Data and code do not share a cache line.
         asm.bytes(&[0xcc; 48]);
 
+        let enter = asm.here();
+        asm.relative(&[0x48, 0xc7, 0x05], state.absence.at.as_ptr() as u64, &[0; 4]); // mov
+        asm.relative(&[0x48, 0x83, 0x3d], state.absence.postponed.as_ptr() as u64, &[0]); // cmp
+        let has_postponed = asm.short_jump(0x75); // jne
         let lookup = asm.here();
         asm.jump_through(quarter);
+        asm.land(has_postponed);
         let miss = asm.here();
         asm.store(at(&state.missed), RCX);
         let missed_saved = asm.here();
@@ -188,6 +195,7 @@ impl Stubs {
         unsafe { asm.install() };
         Stubs {
             jump_table: quarter,
+            enter,
             lookup,
             miss,
             missed_saved,

@@ -39,7 +39,7 @@ impl Local {
         seated?;
         self.with_context(|context| {
             context.hosted.watch.prepare(tripwire);
-            self.entry.set(context.stubs.lookup);
+            self.entry.set(context.stubs.enter);
             if self.open.get() > 0 {
                 begin(context);
             }
@@ -97,12 +97,12 @@ extern "C" fn release_context(_: *mut c_void) {
     let _paused = pause();
     with_local(|local| {
         let Some(mut context) = local.context.take() else { return };
-        let (mut process, seat) = (context.lock(), context.hosted.seat());
+        let mut process = context.lock();
         if whole::is_open() {
             return local.context.set(Some(context));
         }
         let totals = roster::strike_off(&mut context, &mut process);
-        let postponed = seat.postponed.load(Relaxed);
+        let postponed = context.state.absence.postponed.load(Relaxed);
         end(&mut context);
         context.release();
         drop(process);

@@ -176,6 +176,7 @@ impl Host for InProcess {
     }
 
     fn on_interruption(context: &mut Context, frame: &mut Frame, signal: i32) {
+        postponement::interrupt(context, frame);
         resumption::interrupt(context, frame, signal);
     }
 

@@ -36,6 +36,7 @@ use std::sync::atomic::compiler_fence;
 
 use hooks::Context;
 pub use models::{Models, modelled_visits};
+pub use postponement::claim_signal;
 use roster::{Place, Seat};
 
 use crate::arch::{Census, cpu, gates, shadow_stack};
@@ -104,6 +105,10 @@ fn left(mut obeyed: bool) {
             local.attach_visitor();
         }
         let Some(seat) = local.seat.get() else {
+            // Its handler may have paused since the gate, and so have had the thread counted again.
+            if postponement::has_claimed_signal() {
+                gates::leave();
+            }
             let has_interval = local.open.get() > 0 && local.pauses.get() == 1;
             local.visits.update(|visits| visits + u64::from(has_interval));
             // Whoever knew the reason has left it in the totals.
@@ -315,11 +320,15 @@ impl Local {
                 (context.stubs.miss, context.hosted.watch.has_adopted())
             })
             .unwrap_or_default();
+        let absence = seat.peer().absence();
         if (has_interval || whole::is_open()) && shadow_stack::is_on() {
+            absence.at.store(0, Relaxed);
             self.stay_out(Loss::ShadowStack);
             seat.set_place(if has_interval { Place::Inside } else { Place::Visiting });
             return 0;
         }
+        let is_entering = has_interval && entry != 0;
+        absence.at.store(if is_entering { rejoin as *const () as u64 } else { 0 }, Relaxed);
         compiler_fence(SeqCst);
         if has_interval {
             seat.set_place(Place::Inside)
@@ -329,7 +338,7 @@ impl Local {
         compiler_fence(SeqCst);
         // The engine finds out where a thread belongs, and lets postponed signals in.
         let may_visit = !has_interval && (is_adopter || whole::is_open());
-        match may_visit || seat.postponed.load(Relaxed) != 0 {
+        match may_visit || absence.postponed.load(Relaxed) != 0 {
             true => through_engine,
             false if has_interval => entry,
             false => 0,

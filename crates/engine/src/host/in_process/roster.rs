@@ -5,9 +5,7 @@
 
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{
-    AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence,
-};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicUsize, fence};
 
 use super::dismissal::Departure;
 use super::hooks::{Context, Guard, InProcess, Peer, PerThread, Process};
@@ -52,8 +50,6 @@ pub struct Seat {
     pub is_answering: AtomicBool,
     /// A summons is on its way that is to take it out of the engine.
     pub is_dismissed: AtomicBool,
-    /// A bit for each signal that is blocked until the library's work is done.
-    pub postponed: AtomicU64,
     /// A handler has run natively, though the thread was meant to be in the engine.
     pub missed_handler: AtomicBool,
     context: AtomicPtr<Context>,
@@ -195,7 +191,9 @@ pub fn enrol(process: &mut Guard, task: Task) -> Result<&'static Seat, Loss> {
     }
     (context.hosted, context.state.intercept_all) = (PerThread::new(seat), 1);
     seat.context.store(context.as_ptr(), Relaxed);
-    seat.postponed.store(0, Relaxed);
+    [&context.state.absence.at, &context.state.absence.postponed]
+        .iter()
+        .for_each(|word| word.store(0, Relaxed));
     [&seat.is_answering, &seat.is_dismissed, &seat.missed_handler]
         .iter()
         .for_each(|flag| flag.store(false, Relaxed));

@@ -57,6 +57,7 @@ pub struct Placement {
     pub(super) tiles: u64,
     pub(super) intercept_all: u64,
     pub(super) countdown: u64,
+    pub(super) absent_at: u64,
 }
 
 impl Placement {
@@ -71,6 +72,7 @@ impl Placement {
             tiles: state.tiles.as_ptr() as u64,
             intercept_all: &raw const state.intercept_all as u64,
             countdown: &raw const state.countdown as u64,
+            absent_at: state.absence.at.as_ptr() as u64,
             ..Self::default()
         }
     }

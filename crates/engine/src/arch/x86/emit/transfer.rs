@@ -75,6 +75,8 @@ impl Emitter<'_> {
             }
             Flow::Syscall => self.syscall(step),
             Flow::Gate(Gate::Leave) if self.placement.leaves_at_gate => {
+                self.out.asm.set(R11, next);
+                self.out.asm.store(self.placement.absent_at, R11);
                 self.out.asm.set(R11, 0);
                 self.with_constant(&[0xff, 0x25], next); // jmp
             }
