@@ -1,4 +1,4 @@
-//! Fragments, and the links between them.
+//! Holds fragments: adds them, and forgets them.
 //!
 //! A cache serves one thread, whose counters and spill slots its code reaches by fixed addresses,
 //! or [several](super::sharing). Any thread may [`Cache::forget`] code, even while it runs.
@@ -6,7 +6,6 @@
 //! Invariants:
 //! - Fragments lie in the order of their indices, and stay in place until the cache is cleared. So
 //!   an address in one that was forgotten still tells what it was emitted from.
-//! - An exit leads to its own stub, or to a live fragment in whose `incoming` chain it is.
 //! - A fragment is *glued* if the one before runs straight into it. There is no jump to
 //!   unlink then, so its death takes that one along.
 
@@ -14,8 +13,10 @@ mod archive;
 mod audit;
 mod bounds;
 mod forks;
+mod fragment;
 mod index;
 mod layout;
+mod links;
 
 use std::ops::Range;
 
@@ -23,16 +24,15 @@ use archive::Archive;
 pub use archive::PARTS as ARCHIVE_PARTS;
 use audit::Audit;
 use forks::Forks;
+use fragment::*;
 pub use layout::Layout;
 use layout::{CODE_BYTES, Extent, Movable};
+use links::Link;
 
 use self::bounds::Bounds;
-use super::ranges::common;
-use crate::arch::abi::PAGE;
-use crate::arch::link::{self, ExitStubs, JUMP_BYTES, JUMP_TABLE_ENTRIES, STUB_BYTES};
+use crate::arch::link::{self, ExitStubs, JUMP_BYTES, JUMP_TABLE_ENTRIES};
 use crate::arch::{
-    Counters, Entry, Exit, ExitKind, MAX_CODE, MAX_EXITS, MAX_SAVED, MAX_STEPS, Output, Placement,
-    Trace, Trust,
+    Counters, Entry, MAX_CODE, MAX_EXITS, MAX_SAVED, MAX_STEPS, Output, Placement, Trace,
 };
 use crate::fixed::List;
 use crate::os::invariant::invariant;
@@ -44,78 +44,11 @@ pub const LINKS: usize = 512 << 10;
 const FIRST_FRAGMENTS: usize = 9 << 10;
 /// Of its movable lists, so many grow by themselves. The others follow from the fragments.
 const LISTS: usize = 5;
-/// A jump back by less than this may close a tight loop.
-const LOOP_BYTES: u64 = 128;
 /// Fragments per entry of [`Cache::bounds`]. Forgetting code looks only at the batches near it.
 const BATCH: usize = 256;
 
 /// An index plus one, or 0 for none.
 type Id = u32;
-
-#[derive(Clone, Copy)]
-#[repr(C, packed(4))]
-pub struct Fragment {
-    pub pc: u64,
-    /// The guest's code that it copies lies within these distances of `pc`.
-    reach: (i16, i16),
-    /// From the start of the cache.
-    origin: u32,
-    saved: u32,
-    /// The first of the links that lead here.
-    incoming: Id,
-    next_in_bucket: Id,
-    first_counter: u32,
-    pub entry: Entry,
-    pub trust: Trust,
-    flags: u16,
-}
-
-const ALIVE: u16 = 1;
-/// The fragment before runs straight into this one.
-const GLUED: u16 = 2;
-const MARKS_DIRTY: u16 = 4;
-const EXACT_FAULT_FLAGS: u16 = 8;
-const NEAR: u16 = 16;
-const PARKED: u16 = 32;
-const PREFETCHES: u16 = 64;
-/// It ran often in a run that left an archive.
-const WAS_BUSY: u16 = 128;
-const STARTS_FUNCTION: u16 = 256;
-const ENDS_IN_TAIL_CALL: u16 = 512;
-
-impl Fragment {
-    fn has(&self, flag: u16) -> bool {
-        self.flags & flag != 0
-    }
-
-    /// Empties `trace`, for this fragment's steps.
-    pub fn start(&self, trace: &mut Trace) {
-        trace.start(self.pc, self.entry, self.trust);
-        trace.starts_function = self.has(STARTS_FUNCTION);
-        trace.ends_in_tail_call = self.has(ENDS_IN_TAIL_CALL);
-    }
-
-    /// Addresses that enclose the guest's code that it copies.
-    fn source(&self) -> Range<u64> {
-        let at = |distance: i16| self.pc.wrapping_add(distance as u64);
-        at(self.reach.0)..at(self.reach.1)
-    }
-
-    fn copies(&self, range: &Range<u64>) -> bool {
-        self.has(ALIVE) && !common(&self.source(), range).is_empty()
-    }
-}
-
-#[derive(Clone, Copy)]
-#[repr(C, packed(2))]
-struct Link {
-    pc: u64,
-    jump_end: u32,
-    /// The next link to the same fragment.
-    next: Id,
-    kind: ExitKind,
-    leads_back: bool,
-}
 
 /// The fixed addresses of a cache.
 #[derive(Clone, Copy)]
@@ -228,19 +161,6 @@ impl Cache {
         });
     }
 
-    /// Gives every exit its stub. They are written a page at a time, since a write near code that
-    /// has just run stalls the processor.
-    fn write_stubs(&mut self) {
-        let needed = self.links.len() as u64;
-        if needed > self.stubs_written {
-            let end = ((needed * STUB_BYTES).next_multiple_of(PAGE) / STUB_BYTES).min(LINKS as u64);
-            sys::populate(&(self.stub(end as usize - 1)..self.stub(self.stubs_written as usize)));
-            // SAFETY: no exit leads to these yet.
-            unsafe { self.addresses.stubs.write(self.stub(0), self.stubs_written..end) };
-            self.stubs_written = end;
-        }
-    }
-
     #[inline]
     pub fn entry_address(&self, fragment: usize) -> u64 {
         let fragment = &self.fragments[fragment];
@@ -251,32 +171,6 @@ impl Cache {
     #[inline]
     fn code(&self) -> u64 {
         self.addresses.layout.code()
-    }
-
-    fn stub(&self, link: usize) -> u64 {
-        self.addresses.layout.exit_stub(link)
-    }
-
-    /// The link, not linked yet, whose jump is the last instruction in the cache.
-    pub fn open_end(&self) -> Option<usize> {
-        let link = self.links.len().checked_sub(1)?;
-        let Exit { kind, jump_end, .. } = self.exit(link);
-        // After a system call the code that follows may be gone, so that exit must stay.
-        let after_syscall =
-            link.checked_sub(1).is_some_and(|before| self.exit(before).kind == ExitKind::Notice);
-        (jump_end == self.code() + self.code_used
-            && matches!(kind, ExitKind::To(_))
-            && self.is_unlinked(link)
-            // SAFETY: it is an exit's jump.
-            && unsafe { link::is_unconditional(jump_end) }
-            && !after_syscall
-            && self.fragments.last().is_some_and(|last| last.has(ALIVE)))
-        .then_some(link)
-    }
-
-    fn is_unlinked(&self, link: usize) -> bool {
-        // SAFETY: it is an exit's jump.
-        unsafe { link::target(self.exit(link).jump_end) == self.stub(link) }
     }
 
     /// Fills in where the next fragment, for `pc`, goes. If it `glues`, that is over the jump of the
@@ -359,62 +253,9 @@ impl Cache {
         self.code_used = out.end() - code;
         // SAFETY: this part of the cache is not in use yet.
         unsafe { out.install() };
-        for &Exit { kind, pc, jump_end } in out.exits.iter() {
-            let (jump_end, leads_back) =
-                ((jump_end - code) as u32, trace.pc.wrapping_sub(pc) < LOOP_BYTES);
-            self.links.push(Link { pc, jump_end, next: 0, kind, leads_back });
-        }
-        self.write_stubs();
         invariant!(self.constants.is_whole());
-        for (link, exit) in (first_link..).zip(out.exits.iter()) {
-            if let ExitKind::To(entry) = exit.kind
-                && let Some(target) = self.find(exit.pc, entry)
-                && !self.fragments[target].has(PARKED)
-            {
-                self.link(link, target);
-            }
-        }
+        self.add_links(trace.pc, &out.exits);
         (index, first_link)
-    }
-
-    pub fn exit(&self, link: usize) -> Exit {
-        let Link { pc, jump_end, kind, .. } = self.links[link];
-        Exit { kind, pc, jump_end: self.code() + u64::from(jump_end) }
-    }
-
-    pub fn known_exit(&self, link: usize) -> Option<Exit> {
-        (link < self.links.len()).then(|| self.exit(link))
-    }
-
-    /// Whether an exit may close a tight loop.
-    pub fn leads_back(&self, link: usize) -> bool {
-        self.links[link].leads_back
-    }
-
-    /// The exit whose stub holds `address`.
-    pub fn exit_at(&self, address: u64) -> Option<Exit> {
-        self.known_exit(self.addresses.layout.link_at(address)?)
-    }
-
-    /// Makes an exit lead straight to `target`, unless another thread just has.
-    pub fn link_once(&mut self, link: usize, target: usize) {
-        if self.is_unlinked(link) {
-            self.link(link, target);
-        }
-    }
-
-    #[inline]
-    fn link(&mut self, link: usize, target: usize) {
-        let (exit, fragment) = (self.exit(link), &self.fragments[target]);
-        invariant!(
-            exit.kind == ExitKind::To(fragment.entry)
-                && exit.pc == fragment.pc
-                && fragment.has(ALIVE)
-        );
-        self.links[link].next = fragment.incoming;
-        self.fragments[target].incoming = link as Id + 1;
-        // SAFETY: it is an exit's jump.
-        unsafe { link::aim(exit.jump_end, self.entry_address(target)) };
     }
 
     /// Makes the fragments that copy any of `range` unreachable. One that is running goes on to
@@ -460,16 +301,6 @@ impl Cache {
             self.unhash(index);
             index -= usize::from(self.fragments[index].has(GLUED));
         }
-    }
-
-    fn unlink_incoming(&mut self, index: usize) {
-        let mut id = std::mem::take(&mut self.fragments[index].incoming);
-        while let Some(link) = (id as usize).checked_sub(1) {
-            // SAFETY: it is an exit's jump.
-            unsafe { link::aim(self.exit(link).jump_end, self.stub(link)) };
-            id = self.links[link].next;
-        }
-        self.unpublish(index);
     }
 
     /// The fragment, alive or not, that holds `address`.
