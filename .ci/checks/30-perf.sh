@@ -49,7 +49,8 @@ for words in '' '-r 2' '-I 5000' '-a' '-a -A' '-a --per-core' '-a --per-die' '-a
 done
 
 # Lines for the table, whose layout differs: both must take them.
-for words in '-B' '-n -r 2' '--table -r 2' '-v' '--log-fd 1' '--metric-only' '--quiet' '--scale --append'; do
+for words in '-B' '-n -r 2' '--table -r 2' '-v' '--log-fd 1' '--metric-only' '--quiet' '--time 500' \
+    '-A -a -e software/config=3,percore/ --percore-show-thread' '--scale --append'; do
     read -ra flags <<<"$words"
     perf stat "${flags[@]}" true &>/dev/null
     $hwtally stat "${flags[@]}" true &>/dev/null

@@ -373,3 +373,40 @@ fn libpfm4s_name_for_a_generic_event_encodes_as_perfs_does() {
     let registers = column(&both, "registers");
     assert_eq!((registers.len(), &registers[0]), (2, &registers[1]));
 }
+
+#[test]
+fn vendors_metrics_and_uncore_events_are_listed_encoded_and_planned() {
+    let folder = tempfile::tempdir().unwrap();
+    let entries = r#"[{"EventName": "ONE", "EventCode": "1", "Counter": "0", "Unit": "cpu_core"},
+        {"EventName": "UNC_M_READ.ALL", "Unit": "iMC", "EventCode": "5", "UMask": "0xcf", "BriefDescription": "Lines read"},
+        {"MetricName": "wait", "MetricGroup": "Level2", "Unit": "cpu_core", "MetricThreshold": "wait > 1",
+         "MetricExpr": "ONE / UNC_M_READ.ALL / msr@tsc@ + (NO.SUCH if has_event(NO.SUCH) else 0)"},
+        {"MetricName": "wait", "MetricGroup": "Level2", "Unit": "cpu_atom",
+         "MetricExpr": "cpu_atom@BR_INST_RETIRED.COND\\,umask\\=3@ / imc_1@UNC_M_READ.ALL\\,thresh\\=2@"}]"#;
+    std::fs::create_dir(folder.path().join("alderlake")).unwrap();
+    std::fs::write(folder.path().join("alderlake/all.json"), entries).unwrap();
+    let answer = |line: &str| {
+        let (exit, stdout, stderr) =
+            run_with(Some(folder.path()), &format!("{line} --cpu alderlake --format json"));
+        assert_eq!(exit, 0, "{stderr}");
+        serde_json::from_str::<Value>(&stdout).unwrap()
+    };
+    let terms = "uncore_imc/event=0x5,umask=0xcf/";
+    assert_eq!(column(&answer("list --kind uncore lines read"), "definition"), [terms]);
+    let metrics = answer("list level2");
+    assert_eq!(column(&metrics, "cpu"), ["alderlake/cpu_core", "alderlake/cpu_atom"]);
+    assert_eq!(metrics[0]["threshold"], "wait > 1");
+
+    assert_eq!(column(&answer("encode unc_m_read.all"), "uncore"), [terms]);
+    let encoded = answer("encode LEVEL2");
+    assert_eq!(
+        column(&encoded, "event"),
+        ["cpu_core/wait", "cpu_core/wait", "cpu_atom/wait", "cpu_atom/wait"]
+    );
+    assert_eq!([0, 2].map(|at| &encoded[at]["perf"]["config"]), ["0x1", "0x3c4"]);
+    assert_eq!(encoded[3]["uncore"], "imc_1/event=0x5,umask=0xcf,thresh=2/");
+
+    let plan = answer("plan wait");
+    assert_eq!(column(&plan["passes"], "cpu"), ["alderlake/cpu_core", "alderlake/cpu_atom"]);
+    assert_eq!(plan["no_counter"], json!(["UNC_M_READ.ALL"]));
+}

@@ -15,6 +15,8 @@
 //! # Ok::<(), hwtally::Error>(())
 //! ```
 
+pub use crate::event::definitions::PAST_THRESHOLD;
+pub use crate::event::qualifiers::{per_core, with_filter};
 pub use hwtally_engine::command::{Session, take_over};
 use hwtally_engine::{Count, Counts};
 use hwtally_report::Record;

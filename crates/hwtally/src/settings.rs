@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use hwtally_engine::{Geometry, PRESENT, Reach};
 use hwtally_report::{Reason, Scope};
 
 use crate::error::{Error, ErrorKind, error};
-use crate::machine::{Cache, CacheKind, Health, Machine};
+use crate::machine::{Cache, CacheKind, Health, Machine, Pmu};
 use crate::target::Target;
 
 /// The methods of [`Builder`](crate::Builder) say what each is.
@@ -24,6 +25,8 @@ pub(crate) struct Settings {
     pub definition_files: Vec<PathBuf>,
     pub metrics: Vec<String>,
     pub scope: Option<Scope>,
+    pub pmu: Option<String>,
+    pub has_thresholds: bool,
     pub starts_at_exec: bool,
     pub pass: Option<usize>,
     pub is_unlabelled: bool,
@@ -44,7 +47,9 @@ pub(crate) struct ModelChoice {
 
 impl Settings {
     pub fn source(&self) -> Result<SourceChoice, Error> {
-        self.source.map_or_else(SourceChoice::from_environment, Ok)
+        // The engine knows no core types.
+        let source = self.pmu.as_ref().map(|_| SourceChoice::Hardware).or(self.source);
+        source.map_or_else(SourceChoice::from_environment, Ok)
     }
 
     /// Whether the engine, rather than a PMU, is to count.
@@ -53,6 +58,22 @@ impl Settings {
             SourceChoice::Auto => self.estimates || self.machine.health() != Health::Sound,
             choice => choice == SourceChoice::Emulated,
         })
+    }
+
+    /// The PMUs to which events are kept, if any are.
+    pub fn chosen_pmus(&self) -> Result<Vec<Arc<Pmu>>, Error> {
+        let Some(name) = &self.pmu else { return Ok(Vec::new()) };
+        let mut meanings = [name, &format!("cpu_{name}")].map(|it| self.machine.pmus_named(it));
+        meanings.iter_mut().find(|pmus| !pmus.is_empty()).map(std::mem::take).ok_or_else(|| {
+            let message = format!("this machine has no core type or PMU named `{name}`");
+            error(ErrorKind::InvalidSetting, message).help("`hwtally doctor` lists the PMUs")
+        })
+    }
+
+    /// Whether the core type with the PMU of this name is counted.
+    pub fn counts_on(&self, core_type: &str) -> bool {
+        let chosen = self.chosen_pmus().unwrap_or_default();
+        chosen.iter().all(|pmu| !pmu.is_core) || chosen.iter().any(|pmu| pmu.name == core_type)
     }
 
     /// Whether an estimate of cycles, which no PMU has, would bring in the engine.

@@ -1,6 +1,6 @@
 //! What vendors' files have besides the events of cores.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{collections::BTreeMap, string::String, vec::Vec};
 
 /// The uncore events and the metrics of one processor.
 ///
@@ -13,6 +13,8 @@ pub struct Extras {
     pub uncore: Vec<UncoreEvent>,
     /// No two have the same name and core type.
     pub metrics: Vec<VendorMetric>,
+    /// The mean cycles for which events hold up retirement, by their names in upper case.
+    pub retirement_latencies: BTreeMap<String, f64>,
     /// Why some files could not be read.
     pub faults: Vec<String>,
 }
@@ -29,6 +31,8 @@ impl Extras {
 pub struct UncoreEvent {
     /// As the vendor spells it.
     pub name: String,
+    /// The vendor's line about it, or else empty.
+    pub description: String,
     /// Linux's name for its units without their numbers, such as `uncore_imc`.
     pub pmu: String,
     /// Its fields, as `event=0x5,umask=0xcf`, or why they are not known.
@@ -44,8 +48,12 @@ pub struct UncoreEvent {
 pub struct VendorMetric {
     /// As the vendor spells it.
     pub name: String,
+    /// The vendor's line about it, or else empty.
+    pub description: String,
     /// Other metrics that it names stand for their values before scaling.
     pub formula: String,
+    /// The formula that tells whether it is worth a closer look.
+    pub threshold: Option<String>,
     /// The groups that it is in, such as `TopdownL2`.
     pub groups: Vec<String>,
     /// On a hybrid, the core type that it is for.

@@ -70,7 +70,7 @@ impl fmt::Display for CpuId {
 
 /// Matches the whole of `text` against the regular expressions that vendors' map files use:
 /// characters, `.`, classes, `+` and alternatives in parentheses that do not nest.
-fn matches(pattern: &[u8], text: &[u8]) -> bool {
+pub(crate) fn matches(pattern: &[u8], text: &[u8]) -> bool {
     text.len() < 64 && ends(pattern, text, 1) >> text.len() == 1
 }
 

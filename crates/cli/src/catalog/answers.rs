@@ -1,11 +1,11 @@
 //! What `encode` and `decode` print: an answer or a refusal for each argument.
 
 use hwtally::catalog::{self, Encoded};
-use hwtally_pmu::{Error, Event};
+use hwtally_pmu::{Cpu, Error, Event};
 use hwtally_report::text::printable;
 use serde::Serialize;
 
-use super::hex;
+use super::{hex, spelled_out};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Format};
 
@@ -18,6 +18,8 @@ struct Answer {
     event: Option<String>,
     #[serde(flatten)]
     encoding: Option<Encoding>,
+    #[serde(flatten)]
+    uncore: Option<Uncore>,
     #[serde(flatten)]
     part: Option<Part>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -36,27 +38,57 @@ pub struct Part {
 /// An event, with what it was asked for by and what it is part of.
 pub struct Found {
     asked: String,
-    event: Event,
+    event: Counted,
     part: Option<Part>,
+}
+
+enum Counted {
+    Core(Event),
+    Uncore(Uncore),
+}
+
+/// An event of a unit that cores share. Only the sysfs of its machine tells where its terms go.
+#[derive(Clone, Serialize)]
+struct Uncore {
+    cpu: &'static str,
+    name: String,
+    description: String,
+    /// As perf takes it.
+    uncore: String,
 }
 
 impl From<Event> for Found {
     fn from(event: Event) -> Self {
-        Self { asked: event.text().into(), event, part: None }
+        Self { asked: event.text().into(), event: Counted::Core(event), part: None }
     }
 }
 
 impl Found {
-    /// Each event of a list's member.
-    pub fn all(Encoded { name, expansion, events, .. }: Encoded) -> impl Iterator<Item = Self> {
-        events.into_iter().map(move |event| {
+    /// Each event of a list's member, whose uncore events are those of `model`.
+    pub fn all(member: &Encoded, model: Cpu) -> Result<Vec<Self>, Refusal> {
+        let Encoded { name, expansion, uncore, .. } = member;
+        let found = |input: &str, event| {
             let part = expansion.as_ref().map(|expansion| Part {
-                input: event.text().into(),
+                input: input.into(),
                 definition: expansion.formula.to_string(),
                 approximate: expansion.is_approximate,
             });
-            Self { asked: name.clone().unwrap_or_else(|| event.text().into()), event, part }
-        })
+            Self { asked: name.as_deref().unwrap_or(input).into(), event, part }
+        };
+        let mut all: Vec<_> = member
+            .named_events()
+            .map(|(input, own)| found(input, Counted::Core(own.clone())))
+            .collect();
+        for event in uncore {
+            let uncore =
+                spelled_out(event).map_err(|why| Refusal::new(&why, "write out its terms"))?;
+            let (name, description) = (event.name.clone(), event.description.clone());
+            all.push(found(
+                &event.name,
+                Counted::Uncore(Uncore { cpu: model.name(), name, description, uncore }),
+            ));
+        }
+        Ok(all)
     }
 }
 
@@ -176,24 +208,33 @@ pub fn report<'a>(
         match answer {
             Ok(events) => {
                 for Found { asked, event, part } in &events {
-                    let mut row = row(value.clone().unwrap_or_default(), asked, event);
+                    let (mut row, encoding, uncore) = match event {
+                        Counted::Core(event) => (row(event), Some(Encoding::from(event)), None),
+                        Counted::Uncore(event) => {
+                            let mut row: [String; 11] = Default::default();
+                            (row[2], row[7]) = (event.cpu.into(), event.uncore.clone());
+                            (row, None, Some(event.clone()))
+                        }
+                    };
+                    (row[0], row[1]) = (value.clone().unwrap_or_default(), asked.clone());
                     if let Some(Part { input, definition, approximate, .. }) = part {
                         let mark = if *approximate { " (approximate)" } else { "" };
-                        let remark = format!("{asked} on {} = {definition}{mark}", event.cpu());
+                        let remark = format!("{asked} on {} = {definition}{mark}", row[2]);
                         remarks.push(printable(&remark).into_owned());
                         row[10].clone_from(input);
                     }
                     rows.push(row);
-                    remarks.extend(
-                        event.warning().map(|warning| {
-                            format!("warning: {}: {warning}", printable(event.text()))
-                        }),
-                    );
+                    if let Counted::Core(event) = event
+                        && let Some(warning) = event.warning()
+                    {
+                        remarks.push(format!("warning: {}: {warning}", printable(event.text())));
+                    }
                     json.push(Answer {
                         value: value.clone(),
                         event: Some(asked.into()),
                         part: part.clone(),
-                        encoding: Some(event.into()),
+                        encoding,
+                        uncore,
                         error: None,
                     });
                 }
@@ -211,7 +252,14 @@ pub fn report<'a>(
                     ];
                     rows.push(row);
                 }
-                json.push(Answer { value, event, encoding: None, part: None, error: Some(text) });
+                json.push(Answer {
+                    value,
+                    event,
+                    encoding: None,
+                    uncore: None,
+                    part: None,
+                    error: Some(text),
+                });
             }
         }
     }
@@ -240,7 +288,8 @@ pub fn report<'a>(
     Ok(exit)
 }
 
-fn row(value: String, asked: &str, event: &Event) -> [String; 11] {
+/// A row, but for what was asked.
+fn row(event: &Event) -> [String; 11] {
     let registers: Vec<_> =
         event.registers().iter().map(|(name, value)| format!("{name}={value:#x}")).collect();
     let perf = event.perf().map_or("no driver".into(), |perf| {
@@ -256,8 +305,8 @@ fn row(value: String, asked: &str, event: &Event) -> [String; 11] {
         [format!("config={:#x}", perf.config)].into_iter().chain(config1).chain(excluded).collect()
     });
     [
-        value,
-        asked.into(),
+        String::new(),
+        String::new(),
         event.cpu().name().into(),
         hex(event.code()),
         hex(event.umask()),

@@ -35,8 +35,13 @@ pub fn run(args: &Args) -> Outcome {
 
 fn encode(list: &str, models: &[Cpu], catalog: &mut Catalog) -> Result<Vec<Found>, Refusal> {
     let encoded = catalog.encode(list, models)?;
-    let remark = no_counter(&without_counter(&encoded));
-    let found: Vec<_> = encoded.into_iter().flat_map(Found::all).collect();
+    let others: Vec<_> =
+        encoded.iter().filter(|member| member.uncore.is_empty()).cloned().collect();
+    let remark = no_counter(&without_counter(&others));
+    let mut found = Vec::new();
+    for member in &encoded {
+        found.extend(Found::all(member, models[0])?);
+    }
     match remark {
         Some(remark) if found.is_empty() => {
             let help = "there are no registers to give; `hwtally stat` counts it as it is";

@@ -2,11 +2,11 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use hwtally::catalog::{Entry, Kind, Search, generic_names};
-use hwtally::{Builder, Cause, Counter};
+use hwtally::{Builder, Cause, Counter, Machine, Target};
 use hwtally_pmu::{Cpu, Event, listing};
 use serde::Serialize;
 
-use super::{Common, Files, check_counter, hex};
+use super::{Common, Files, check_counter, hex, spelled_out};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Format};
 
@@ -42,7 +42,7 @@ pub fn counter_number(text: &str) -> Result<u8, &'static str> {
 }
 
 fn kind_parser() -> impl TypedValueParser<Value = Kind> {
-    const KINDS: [Kind; 3] = [Kind::Native, Kind::Preset, Kind::Metric];
+    const KINDS: [Kind; 4] = [Kind::Native, Kind::Uncore, Kind::Preset, Kind::Metric];
     let find =
         |name: String| KINDS.into_iter().find(|kind| kind.name() == name).ok_or("no such kind");
     PossibleValuesParser::new(KINDS.map(Kind::name)).try_map(find)
@@ -70,7 +70,13 @@ struct Listed {
     unit: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     group: Option<&'static str>,
-    /// What is wrong with a user's metric.
+    #[serde(skip)]
+    is_vendors: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    vendor_groups: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    threshold: Option<String>,
+    /// What is wrong with a user's or a vendor's metric, or with an uncore event.
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
     /// Known only for this machine.
@@ -105,6 +111,11 @@ impl Listed {
             warning: event.warning(),
         });
         let error = entry.error.as_ref().and_then(|it| Some(it.to_string().lines().next()?.into()));
+        let (terms, fault) = match entry.uncore.as_ref().map(spelled_out) {
+            Some(terms) => (terms.clone().ok(), terms.err()),
+            None => (None, None),
+        };
+        let error = error.or(fault);
         Self {
             cpu: entry.platform_name(),
             name: entry.name,
@@ -113,10 +124,13 @@ impl Listed {
             native,
             other_names: entry.other_names,
             formula: entry.formula,
-            definition: entry.expansion.as_ref().map(|it| it.formula.to_string()),
+            definition: entry.expansion.as_ref().map(|it| it.formula.to_string()).or(terms),
             approximate: entry.expansion.map(|it| it.is_approximate),
             unit: entry.unit,
             group: entry.group,
+            is_vendors: entry.is_vendors,
+            vendor_groups: entry.vendor_groups,
+            threshold: entry.threshold,
             available: trial.as_ref().map(Result::is_ok),
             reason: trial.and_then(Result::err).filter(|_| error.is_none()),
             error,
@@ -140,7 +154,12 @@ impl Listed {
             warning.or(approximate).or(self.error.as_deref()).unwrap_or_default().into(),
             self.kind.into(),
             self.unit.clone().unwrap_or_default(),
-            self.definition.clone().or(self.formula.clone()).unwrap_or_default(),
+            // Written out, one of the vendor's can fill pages.
+            self.definition
+                .clone()
+                .filter(|_| !self.is_vendors)
+                .or(self.formula.clone())
+                .unwrap_or_default(),
         ]
     }
 }
@@ -204,7 +223,11 @@ pub fn run(args: &Args) -> Outcome {
 
 /// What `search` finds, narrowed by the flags. Without `--cpu`, each is tried on this machine.
 fn find(args: &Args, mut search: Search, models: &[Cpu]) -> Result<Vec<Listed>, Failure> {
-    let builder = args.files.definitions.iter().fold(Counter::builder(), Builder::definitions);
+    let builder = args
+        .files
+        .definitions
+        .iter()
+        .fold(Counter::builder().machine(&Machine::new()), Builder::definitions);
     let is_here = args.common.cpu.is_none();
     if let Some(kind) = args.kind.or(args.counter.map(|_| Kind::Native)) {
         search = search.kind(kind);
@@ -220,9 +243,18 @@ fn find(args: &Args, mut search: Search, models: &[Cpu]) -> Result<Vec<Listed>, 
         entries
             .retain(|entry| entry.event.as_ref().is_some_and(|it| it.counters().contains(counter)));
     }
+    let whole_cpus = builder.clone().target(Target::System);
     let listed = |entry: Entry| {
         let trial = is_here.then(|| match &entry.event {
             Some(event) => try_out(Counter::builder(), &spelling(event)),
+            None if entry.uncore.is_some() => try_out(whole_cpus.clone(), &entry.name),
+            // The vendor's may need uncore events, and are each for one core type.
+            None if entry.is_vendors => {
+                let core_type = entry.platform_name().split_once('/').map(|(_, own)| own);
+                let on = |all: &Builder| core_type.into_iter().fold(all.clone(), Builder::pmu);
+                try_out(on(&builder), &entry.name)
+                    .or_else(|why| try_out(on(&whole_cpus), &entry.name).or(Err(why)))
+            }
             None => try_out(builder.clone(), &entry.name),
         });
         Listed::new(entry, trial)

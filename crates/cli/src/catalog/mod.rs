@@ -7,10 +7,11 @@ pub mod encode;
 pub mod list;
 pub mod plan;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use hwtally::Machine;
-use hwtally::catalog::{Catalog, Encoded};
+use hwtally::catalog::{Catalog, Encoded, UncoreEvent};
 use hwtally_pmu::{Cpu, ErrorKind, EventPath, listing};
 use hwtally_report::text::{Align, Columns, printable};
 use serde::Serialize;
@@ -92,11 +93,14 @@ fn check_counter(models: &[Cpu], counter: u8) -> Result<(), Failure> {
     Err(Failure::usage(format!("{} has no counter {counter}", models[0]), help))
 }
 
-/// The names of those that the kernel or a clock counts.
+/// The names of those that the kernel, a clock or an uncore unit counts.
 fn without_counter(encoded: &[Encoded]) -> Vec<String> {
     let idle = encoded.iter().filter(|member| member.events.is_empty());
     let mut names: Vec<_> = idle.filter_map(|member| member.name.clone()).collect();
-    names.dedup();
+    let of_metrics = encoded.iter().filter(|member| member.is_computed());
+    names.extend(of_metrics.flat_map(|member| &member.uncore).map(|event| event.name.clone()));
+    let mut seen = BTreeSet::new();
+    names.retain(|name| seen.insert(name.clone()));
     names
 }
 
@@ -105,6 +109,11 @@ fn no_counter(names: &[String]) -> Option<String> {
     let verb = if names.len() == 1 { "takes" } else { "take" };
     let quoted = listing(names.iter().map(|name| format!("`{}`", printable(name))), "and");
     (!names.is_empty()).then(|| format!("{quoted} {verb} no counter"))
+}
+
+/// An uncore event in perf's terms, or why they are not known.
+fn spelled_out(event: &UncoreEvent) -> Result<String, String> {
+    event.terms.clone().map(|terms| format!("{}/{terms}/", event.pmu))
 }
 
 fn hex(value: impl Into<u64>) -> String {

@@ -10,6 +10,8 @@ use hwtally::{Builder, Counter, Machine, Scope, SourceChoice, Target};
 
 use super::functions::By;
 use super::method::{Method, Rate};
+use super::order::Order;
+use super::per_core::PerCore;
 use super::perf_flags::PerfFlags;
 use super::topology::{Aggregation, CpuSet};
 use super::{phases, profile};
@@ -36,13 +38,16 @@ Events:
   {cycles,instructions}                                             always counted together";
 
 #[derive(clap::Args, Default)]
-#[command(after_help = EVENTS_HELP)]
+#[command(after_help = EVENTS_HELP, infer_long_args = true)]
 #[command(group = ArgGroup::new("layout").args(["format", "field_separator", "json_output"]))]
 #[command(group = ArgGroup::new("tasks").args(["pid", "tid"]).conflicts_with_all(["all_cpus", "cpu", "cgroup"]))]
 #[command(group = ArgGroup::new("attribution").args(["by", "callgrind", "only"]).multiple(true).conflicts_with_all(["all_cpus", "cpu", "cgroup"]))]
 #[command(mut_group("conditions", |group| group.requires("command")))]
 #[command(mut_arg("per_thread", |flag| flag.conflicts_with_all(["repeat", "cpu", "cgroup"])))]
 pub struct Args {
+    // First, since each later field takes its values away.
+    #[command(flatten)]
+    pub order: Order,
     /// Events to count, with commas between
     #[arg(short, long, value_name = "EVENTS", alias = "pfm-events")]
     pub event: Vec<String>,
@@ -131,7 +136,7 @@ pub struct Args {
     pub json_output: bool,
 
     /// The command to count; with another target, to count for as long as it runs
-    #[arg(trailing_var_arg = true, required_unless_present_any = ["pid", "tid", "all_cpus", "cpu", "cgroup", "for_each_cgroup"])]
+    #[arg(trailing_var_arg = true, required_unless_present_any = ["pid", "tid", "all_cpus", "cpu", "cgroup", "for_each_cgroup", "interval_print", "timeout"])]
     pub command: Vec<OsString>,
 
     #[command(flatten)]
@@ -142,6 +147,9 @@ pub struct Args {
     /// The sets of CPUs that are counted apart, if any are.
     #[arg(skip)]
     pub cpu_sets: Vec<CpuSet>,
+    /// The events whose counts are summed for each core.
+    #[arg(skip)]
+    pub summed_by_core: PerCore,
     /// The files of `hwtally profile`, if that is what runs.
     #[arg(skip)]
     pub profile: Option<profile::Paths>,
@@ -232,8 +240,14 @@ impl Args {
         match self.method.get() {
             Some(Method::Engine) => Some(SourceChoice::Emulated),
             Some(_) if self.source != Some(SourceChoice::Emulated) => Some(SourceChoice::Hardware),
+            _ if self.perf.cputype.is_some() => Some(SourceChoice::Hardware),
             _ => self.source,
         }
+    }
+
+    /// The mode of the events that name none.
+    pub fn scope(&self) -> Option<Scope> {
+        self.perf.all_user.then_some(Scope::User).or(self.perf.all_kernel.then_some(Scope::Kernel))
     }
 
     /// The settings that all the counters share.
@@ -243,9 +257,8 @@ impl Args {
         builder = self.metrics.define(builder);
         builder = self.source().into_iter().fold(builder, Builder::source);
         builder = self.cache.iter().fold(builder, Builder::cache);
-        let modes = [(self.perf.all_user, Scope::User), (self.perf.all_kernel, Scope::Kernel)];
-        builder =
-            modes.into_iter().filter(|mode| mode.0).fold(builder, |all, mode| all.scope(mode.1));
+        builder = self.scope().into_iter().fold(builder, Builder::scope);
+        builder = self.perf.cputype.iter().fold(builder, Builder::pmu);
         self.cpu.iter().fold(builder, |builder, cpus| builder.cpus(cpus.0.iter().copied()))
     }
 
@@ -253,7 +266,15 @@ impl Args {
     /// user has not named the source.
     pub fn is_unlabelled(&self) -> bool {
         let source = self.source.or_else(|| SourceChoice::from_environment().ok());
-        self.field_separator.is_some() && source.unwrap_or_default() == SourceChoice::Auto
+        let is_named =
+            source.unwrap_or_default() != SourceChoice::Auto || self.perf.cputype.is_some();
+        self.field_separator.is_some() && !is_named
+    }
+
+    /// Whether vendors' thresholds are worth their events: only the totals show them, and `-x` does not.
+    pub fn has_thresholds(&self) -> bool {
+        let has_room = self.field_separator.is_none() && !self.attributes() && !self.per_thread();
+        has_room && !self.perf.metric_no_threshold
     }
 
     /// Whether the command is counted without what it starts.

@@ -12,6 +12,7 @@ use hwtally_engine::Stacks;
 use hwtally_report::{Cause, Caveat, Number, Reason, Record, Status, Thread, reason};
 
 use super::part::Part;
+use super::per_core::PerCore;
 use super::switches::Switches;
 use super::{Args, phases, profile};
 use crate::failure::Failure;
@@ -27,6 +28,7 @@ pub struct Counters {
     names: BTreeMap<u32, String>,
     per_thread: bool,
     is_scaled: bool,
+    summed_by_core: PerCore,
     /// While counting is enabled, since when that is not in `elapsed`.
     enabled_since: Option<Instant>,
     /// For how long it was enabled, up to the latest reading.
@@ -64,7 +66,7 @@ impl Counters {
                 builder = builder.pass(pass);
             }
             if !targets.contains(&target) {
-                builder = builder.metrics(&args.metrics.lists);
+                builder = builder.metrics(&args.metrics.lists).thresholds(args.has_thresholds());
                 targets.push(target.clone());
             }
             if args.perf.no_inherit {
@@ -118,6 +120,7 @@ impl Counters {
             parts,
             pass,
             is_scaled: !args.perf.no_scale,
+            summed_by_core: args.summed_by_core.clone(),
             per_thread: args.per_thread(),
             enabled_since: None,
             elapsed: Duration::ZERO,
@@ -276,7 +279,7 @@ impl Counters {
             ..Thread::default()
         };
         let threads = self.per_thread.then(|| readings[0].threads());
-        (events, threads.into_iter().flatten().map(thread).collect())
+        (self.summed_by_core.sum(events), threads.into_iter().flatten().map(thread).collect())
     }
 }
 
@@ -290,7 +293,7 @@ fn withheld(mut record: Record, why: &Reason) -> Record {
 }
 
 /// `record` with only what its counter saw, if it was scaled from that.
-fn unscaled(mut record: Record) -> Record {
+pub fn unscaled(mut record: Record) -> Record {
     if let (Status::Scaled, None, Some(value)) = (record.status, &record.formula, record.value) {
         let seen = Number::Real(value.as_f64() * record.coverage.unwrap_or(1.0));
         record.value = Some(value.count().and(record.raw.take()).map_or(seen, Number::Count));

@@ -1,13 +1,16 @@
 //! `hwtally stat`: counts events while a command runs, or until told to stop.
 
 mod args;
+mod cgroups;
 mod control;
 mod counters;
 mod functions;
 mod hooks;
 mod method;
+mod order;
 mod output_file;
 mod part;
+mod per_core;
 mod perf_flags;
 mod perf_layout;
 mod perf_metrics;
@@ -19,6 +22,7 @@ mod repeat;
 mod sink;
 pub mod suite;
 mod switches;
+mod thresholds;
 mod topology;
 
 use std::time::{Duration, Instant};

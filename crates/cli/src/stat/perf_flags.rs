@@ -4,9 +4,11 @@ use std::env;
 use std::path::Path;
 
 use clap::{ArgAction, value_parser};
-use hwtally::Target;
+use hwtally::{SourceChoice, Target};
 
-use super::Args;
+use super::per_core::PerCore;
+use super::topology::Level;
+use super::{Args, cgroups};
 use crate::failure::Failure;
 use crate::output::Format;
 
@@ -25,22 +27,39 @@ pub struct PerfFlags {
     /// Count in kernel mode the events that name no mode
     #[arg(long)]
     pub all_kernel: bool,
+    /// Count the tracepoints of the -e before only where their fields meet FILTER, such as 'fd == 1'
+    #[arg(long, value_name = "FILTER")]
+    pub filter: Vec<String>,
+    /// Count on one core type, such as core or atom, or on the units that TYPE names
+    #[arg(long, value_name = "TYPE", visible_alias = "pmu-filter")]
+    pub cputype: Option<String>,
     /// Put all the events of -e in one group
     #[arg(short, long, requires = "event")]
     group: bool,
     /// Give what was counted while multiplexed, and no estimate of the whole
     #[arg(long, overrides_with = "scale")]
     pub no_scale: bool,
-    /// The same as -M TopdownL1
+    /// The same as -M TopdownL1 --metric-only
     #[arg(long)]
     topdown: bool,
     /// With --topdown, the deepest level; 0 is 2
     #[arg(long, value_name = "LEVEL", requires = "topdown", value_parser = value_parser!(u8).range(..=6))]
     td_level: Option<u8>,
     /// Give only metrics and ratios
-    #[arg(long)]
+    #[arg(long, overrides_with = "no_metric_only")]
     pub metric_only: bool,
-    /// Count every event in each of these cgroups
+    #[arg(long, hide = true)]
+    no_metric_only: bool,
+    /// Count nothing for the thresholds of vendors' metrics
+    #[arg(long)]
+    pub metric_no_threshold: bool,
+    /// Leave out the rows of events that counted 0
+    #[arg(long)]
+    pub hide_zero_events: bool,
+    /// With -A, give a core's count of an event with the term percore for each of its threads
+    #[arg(long)]
+    percore_show_thread: bool,
+    /// Count every event in each of these cgroups, or in all that these regular expressions match
     #[arg(long, value_name = "NAMES", value_delimiter = ',', conflicts_with_all = ["cgroup", "tasks", "attribution", "per_thread"])]
     pub for_each_cgroup: Vec<String>,
     /// Run this shell command before each run, uncounted
@@ -89,7 +108,7 @@ pub struct PerfFlags {
     #[arg(long, hide = true)]
     scale: bool,
     #[arg(long, hide = true, action = ArgAction::Count)]
-    #[arg(aliases = ["metric-no-group", "metric-no-merge", "metric-no-threshold"])]
+    #[arg(aliases = ["metric-no-group", "metric-no-merge", "affinity", "no-affinity"])]
     hybrid_merge: u8,
 
     // These are refused.
@@ -99,16 +118,12 @@ pub struct PerfFlags {
     smi_cost: bool,
     #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "")]
     iostat: Option<String>,
-    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "")]
-    per_cache: Option<String>,
     #[arg(long, hide = true)]
-    filter: Vec<String>,
-    #[arg(long, hide = true, alias = "pmu-filter")]
-    cputype: Option<String>,
+    record_tpebs: bool,
+    #[arg(long, hide = true)]
+    tpebs_mode: Option<String>,
     #[arg(long, hide = true)]
     no_merge: bool,
-    #[arg(long, hide = true)]
-    percore_show_thread: bool,
     #[arg(short, long, hide = true)]
     bpf_prog: Option<String>,
     #[arg(long, hide = true)]
@@ -122,15 +137,14 @@ impl PerfFlags {
     #[rustfmt::skip]
     fn refusal(&self) -> Option<(&str, &str)> {
         let no_bpf = "drop it: the counts are the same without BPF";
+        let no_samples = "drop it: metrics take the mean latencies in the vendor's files";
         let all = [
-            (self.transaction, "--transaction", "use -e cpu/cycles-t/,cpu/tx-start/,cpu/el-start/,cpu/cycles-ct/"),
+            (self.transaction, "--transaction", "use -M transaction, with vendors' files in HWTALLY_EVENT_PATH"),
             (self.smi_cost, "--smi-cost", "it changes a setting of the whole machine; use -a -e msr/smi/,msr/aperf/,cycles"),
             (self.iostat.is_some(), "--iostat", "name the events of the uncore_iio units with -e"),
-            (self.per_cache.is_some(), "--per-cache", "use --per-die or --per-cluster, or name a cache's CPUs with -C"),
-            (!self.filter.is_empty(), "--filter", "tracepoints are counted whole; narrow the target with -p or -G"),
-            (self.cputype.is_some(), "--cputype", "name the core type in the event, as in cpu_core/cycles/"),
+            (self.record_tpebs, "--record-tpebs", no_samples),
+            (self.tpebs_mode.is_some(), "--tpebs-mode", no_samples),
             (self.no_merge, "--no-merge", "name each unit, as in uncore_imc_0/cas_count_read/"),
-            (self.percore_show_thread, "--percore-show-thread", "use --per-core"),
             (self.bpf_prog.is_some(), "--bpf-prog", "use `bpftool prog profile`"),
             (self.bpf_counters, "--bpf-counters", no_bpf),
             (self.bpf_attr_map.is_some(), "--bpf-attr-map", no_bpf),
@@ -145,12 +159,24 @@ impl Args {
         if let Some((flag, help)) = self.perf.refusal().or_else(|| self.perf_sub_command()) {
             return Err(Failure::usage(format!("perf stat's `{flag}` is not supported"), help));
         }
+        if self.perf.cputype.is_some() && self.source == Some(SourceChoice::Emulated) {
+            return Err(Failure::usage(
+                "the engine knows no core types",
+                "drop --cputype or --source",
+            ));
+        }
+        self.all_cpus |= self.command.is_empty()
+            && self.target() == Target::Children
+            && self.perf.for_each_cgroup.is_empty();
+        self.attach_filters()?;
+        self.spread_cgroups()?;
         if self.perf.group {
             self.event = vec![format!("{{{}}}", self.event.join(","))];
         }
         if self.perf.topdown {
             let deepest = self.perf.td_level.map_or(1, |level| if level == 0 { 2 } else { level });
             self.metrics.lists.extend((1..=deepest).map(|level| format!("TopdownL{level}")));
+            self.perf.metric_only |= !self.perf.no_metric_only;
         }
         if self.perf.null {
             (self.event, self.metrics.lists, self.detailed) = Default::default();
@@ -159,7 +185,7 @@ impl Args {
             self.output = Some(format!("/dev/fd/{descriptor}").into());
         }
         if !self.perf.for_each_cgroup.is_empty() {
-            self.cgroup.clone_from(&self.perf.for_each_cgroup);
+            self.cgroup = cgroups::each(&self.perf.for_each_cgroup)?;
         }
         if self.repeat == 0 && (self.attributes() || self.format == Format::Json) {
             let message =
@@ -171,7 +197,17 @@ impl Args {
                 let message = format!("counts for each {} are those of whole CPUs", level.key);
                 return Err(Failure::usage(message, "add -a or -C"));
             }
-            self.cpu_sets = level.sets(Path::new("/sys/devices/system/cpu"), self.cpu.as_ref())?;
+            let sets =
+                |level: Level| level.sets(Path::new("/sys/devices/system/cpu"), self.cpu.as_ref());
+            self.cpu_sets = sets(level)?;
+            let mut names = Vec::new();
+            for list in self.event.iter().filter(|_| level.key == "cpu") {
+                names.extend(hwtally::command::per_core(list)?.into_iter().map(String::from));
+            }
+            if !names.is_empty() {
+                let shows_threads = self.perf.percore_show_thread;
+                self.summed_by_core = PerCore { names, cores: sets(Level::CORE)?, shows_threads };
+            }
         }
         Ok(self)
     }

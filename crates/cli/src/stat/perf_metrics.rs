@@ -55,10 +55,7 @@ pub fn of(records: &[Record], elapsed: u64) -> Vec<Option<Metric>> {
         if let Some(&(name, divisor, factor, decimals, unit)) =
             RATIOS.iter().find(|ratio| is(record, ratio.0))
         {
-            let like =
-                |own: &Record| (modifiers(own).to_owned(), own.scope, own.source, own.place());
-            let below = records.iter().find(|own| is(own, divisor) && like(own) == like(record));
-            let below = below.and_then(number).filter(|&below| below > 0.0);
+            let below = beside(record, divisor, records);
             let heading =
                 if unit.starts_with("of ") { format!("{name} {unit}") } else { unit.into() };
             return column(
@@ -74,6 +71,29 @@ pub fn of(records: &[Record], elapsed: u64) -> Vec<Option<Metric>> {
         column(Some(rate / scale), 3, unit, None)
     };
     records.iter().map(metric).collect()
+}
+
+/// The second metric of the instructions, if stalls were counted with them.
+pub fn stalls(record: &Record, records: &[Record]) -> Option<Metric> {
+    let instructions = record.value.filter(|_| is(record, "instructions"))?.as_f64();
+    let both = ["stalled-cycles-frontend", "stalled-cycles-backend"];
+    let most =
+        both.into_iter().filter_map(|name| beside(record, name, records)).reduce(f64::max)?;
+    let unit = String::from("stalled cycles per insn");
+    let heading = Some(unit.clone());
+    (instructions > 0.0).then(|| Metric {
+        value: Some(most / instructions),
+        decimals: 2,
+        unit,
+        heading,
+    })
+}
+
+/// The count of the generic event `name` that was taken as `record` was, unless it is 0.
+fn beside(record: &Record, name: &str, records: &[Record]) -> Option<f64> {
+    let like = |own: &Record| (modifiers(own).to_owned(), own.scope, own.source, own.place());
+    let found = records.iter().find(|own| is(own, name) && like(own) == like(record))?;
+    found.value.map(|value| value.as_f64()).filter(|&value| value > 0.0)
 }
 
 fn modifiers(record: &Record) -> &str {

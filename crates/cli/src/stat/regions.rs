@@ -2,9 +2,10 @@
 
 use hwtally::SourceChoice;
 use hwtally::regions::{Collector, Request};
-use hwtally_report::{Merger, Report};
+use hwtally_report::{Merger, Region, Report};
 
 use super::Args;
+use super::counters::unscaled;
 
 /// What regions count where nobody has chosen, and the command runs in the engine anyway.
 const IN_THE_ENGINE: &str = "instructions,wall-time";
@@ -12,6 +13,7 @@ const IN_THE_ENGINE: &str = "instructions,wall-time";
 pub struct Regions {
     collector: Collector,
     per_thread: bool,
+    is_scaled: bool,
 }
 
 impl Regions {
@@ -28,6 +30,8 @@ impl Regions {
         request.events.clone_from(&args.event);
         request.metrics.clone_from(&args.metrics.lists);
         request.cache.clone_from(&args.cache);
+        request.scope = args.scope();
+        request.pmu.clone_from(&args.perf.cputype);
         request.overrules_program = !request.events.is_empty() || !request.metrics.is_empty();
         if in_engine && !request.overrules_program {
             request.events.push(IN_THE_ENGINE.into());
@@ -40,7 +44,11 @@ impl Regions {
             _ if args.is_unlabelled() => Some("hardware".into()),
             _ => None,
         };
-        Some(Self { collector: Collector::open(&request)?, per_thread: args.per_thread() })
+        Some(Self {
+            collector: Collector::open(&request)?,
+            per_thread: args.per_thread(),
+            is_scaled: !args.perf.no_scale,
+        })
     }
 
     /// Adds the regions of the processes that have ended to `report`.
@@ -55,6 +63,10 @@ impl Regions {
         // They arrive as they end, and a parent ends last.
         parts.sort_by_key(|part| part.processes.first().map(|process| process.pid));
         for part in &mut parts {
+            if !self.is_scaled {
+                unscale(&mut part.regions);
+                part.threads.iter_mut().for_each(|thread| unscale(&mut thread.regions));
+            }
             for thread in part.threads.drain(..).filter(|_| self.per_thread) {
                 match report.threads.iter_mut().find(|known| known.tid == thread.tid) {
                     Some(known) => known.regions = thread.regions,
@@ -71,5 +83,33 @@ impl Regions {
             (report.model, report.elapsed) = (whole.model, 0);
             hwtally::command::withhold_times(&mut report.events);
         }
+    }
+}
+
+fn unscale(regions: &mut [Region]) {
+    for region in regions {
+        for records in [&mut region.events, &mut region.exclusive] {
+            *records = records.drain(..).map(unscaled).collect();
+        }
+        unscale(&mut region.children);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hwtally::{Caveat, Scope, Source, Status};
+    use hwtally_report::{Number, Record};
+
+    use super::*;
+
+    #[test]
+    fn inner_regions_lose_their_scaling_too() {
+        let whole = Record::blank("cycles", Source::Hardware, Scope::All).exact(300);
+        let scaled = Record { status: Status::Scaled, raw: Some(100), ..whole };
+        let inner = Region { exclusive: vec![scaled], ..Region::default() };
+        let mut regions = [Region { children: vec![inner], ..Region::default() }];
+        unscale(&mut regions);
+        let Record { value, caveats, .. } = &regions[0].children[0].exclusive[0];
+        assert_eq!((*value, &caveats[..]), (Some(Number::Count(100)), &[Caveat::Partial][..]));
     }
 }

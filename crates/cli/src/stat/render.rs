@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use hwtally_report::{Interval, Record, Report, ratios};
 
-use super::Args;
 use super::perf_layout::{self, When};
+use super::{Args, thresholds};
 use crate::output::Format;
 use crate::show::{self, csv};
 
@@ -23,17 +23,20 @@ pub fn interval(
         let when = When::Interval { time: *time, is_first };
         return Some(perf_layout::rows(args, when, *elapsed, events, threads));
     }
-    let metrics = args
-        .perf
-        .metric_only
-        .then(|| Interval { events: only_metrics(events), ..interval.clone() });
-    let interval = metrics.as_ref().unwrap_or(interval);
+    let mut interval = interval.clone();
+    if args.perf.metric_only {
+        interval.events = only_metrics(events);
+    }
+    interval.events.retain(|record| args.has_row(record));
+    let (interval, past) = (&interval, thresholds::note(events));
     let clear = if args.perf.interval_clear { CLEAR_TERMINAL } else { "" };
     match args.format {
         Format::Json => None,
         Format::Csv if is_first => Some(csv::header() + &csv::interval(interval)),
         Format::Csv => Some(csv::interval(interval)),
-        Format::Table => Some(clear.to_owned() + &table(args, show::interval(interval, has_rates))),
+        Format::Table => {
+            Some(clear.to_owned() + &table(args, show::interval(interval, has_rates)) + &past)
+        }
     }
 }
 
@@ -59,11 +62,25 @@ pub fn report(args: &Args, report: &Report) -> String {
         let report = report.to_mut();
         (report.metrics, report.events) = (only_metrics(&show::totals(report)), Vec::new());
     }
+    let past = thresholds::note(&report.metrics);
+    if args.format != Format::Json && !show::totals(&report).iter().all(|own| args.has_row(own)) {
+        let Report { events, metrics, .. } = report.to_mut();
+        [events, metrics].into_iter().for_each(|all| all.retain(|own| args.has_row(own)));
+    }
     match args.format {
         Format::Json => report.to_json(),
         Format::Csv if had_intervals => csv::report(&report),
         Format::Csv => csv::header() + &csv::report(&report),
-        Format::Table => table(args, show::tables(&report, &args.view)),
+        Format::Table => table(args, show::tables(&report, &args.view)) + &past,
+    }
+}
+
+impl Args {
+    /// Whether a value has a row of its own.
+    pub(super) fn has_row(&self, record: &Record) -> bool {
+        let is_zero = !record.is_metric && record.value.is_some_and(|value| value.as_f64() == 0.0);
+        let is_shown_beside = thresholds::is_one(record) && self.format != Format::Csv;
+        !(is_shown_beside || is_zero && self.perf.hide_zero_events)
     }
 }
 

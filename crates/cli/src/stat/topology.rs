@@ -22,6 +22,9 @@ pub struct Aggregation {
     /// Give the counts of each cluster of cores
     #[arg(long)]
     per_cluster: bool,
+    /// Give the counts of each cache of the last level, or of another such as L2
+    #[arg(long, value_name = "LEVEL", num_args = 0..=1, require_equals = true, value_parser = cache_level)]
+    per_cache: Option<Option<u32>>,
     /// Give the counts of each die
     #[arg(long)]
     per_die: bool,
@@ -31,6 +34,10 @@ pub struct Aggregation {
     /// Give the counts of each NUMA node
     #[arg(long)]
     per_node: bool,
+}
+
+fn cache_level(text: &str) -> Result<u32, &'static str> {
+    text.strip_prefix(['l', 'L']).and_then(|level| level.parse().ok()).ok_or("write L1, L2 or L3")
 }
 
 /// Some CPUs, under perf's name for them.
@@ -45,23 +52,32 @@ pub struct CpuSet {
 pub struct Level {
     pub key: &'static str,
     parts: &'static [&'static str],
+    /// The level of the caches, unless it is the last.
+    cache: Option<u32>,
 }
 
 impl Aggregation {
     pub fn level(&self) -> Option<Level> {
-        let levels: [(_, _, &[_]); 6] = [
+        let levels: [(_, _, &[_]); 7] = [
             (self.no_aggr, "cpu", &["CPU"]),
-            (self.per_core, "core", &["S", "D", "C"]),
+            (self.per_core, Level::CORE.key, Level::CORE.parts),
+            (self.per_cache.is_some(), "cache", &["S", "D", "L", "ID"]),
             (self.per_cluster, "cluster", &["S", "D", "CLS"]),
             (self.per_die, "die", &["S", "D"]),
             (self.per_socket, "socket", &["S"]),
             (self.per_node, "node", &["N"]),
         ];
-        levels.into_iter().find(|level| level.0).map(|(_, key, parts)| Level { key, parts })
+        levels.into_iter().find(|level| level.0).map(|(_, key, parts)| Level {
+            key,
+            parts,
+            cache: self.per_cache.flatten(),
+        })
     }
 }
 
 impl Level {
+    pub const CORE: Self = Self { key: "core", parts: &["S", "D", "C"], cache: None };
+
     /// The sets of the `chosen` CPUs, or of all that are online. `root` is their folder in sysfs.
     pub fn sets(self, root: &Path, chosen: Option<&CpuList>) -> Result<Vec<CpuSet>, Failure> {
         let online = || parse_cpu_list(&fs::read_to_string(root.join("online")).ok()?);
@@ -72,7 +88,8 @@ impl Level {
         cpus.dedup();
         let mut sets = BTreeMap::<Vec<u32>, Vec<u32>>::new();
         for cpu in cpus {
-            let ids: Option<_> = self.parts.iter().map(|part| id(root, cpu, part)).collect();
+            let ids: Option<_> =
+                self.parts.iter().map(|part| id(root, cpu, part, self.cache)).collect();
             let unknown = format!("the system does not tell the {} of CPU {cpu}", self.key);
             let ids =
                 ids.ok_or_else(|| Failure::usage(unknown, "name CPUs that are online, or use -A"))?;
@@ -87,7 +104,7 @@ impl Level {
 }
 
 /// A machine with no dies, clusters or nodes has one of each.
-fn id(root: &Path, cpu: u32, part: &str) -> Option<u32> {
+fn id(root: &Path, cpu: u32, part: &str, cache_level: Option<u32>) -> Option<u32> {
     let folder = root.join(format!("cpu{cpu}"));
     let read = |file| {
         let text = fs::read_to_string(folder.join("topology").join(file)).ok()?;
@@ -99,6 +116,8 @@ fn id(root: &Path, cpu: u32, part: &str) -> Option<u32> {
         "C" => read("core_id"),
         "D" => read("die_id").or(Some(0)),
         "CLS" => read("cluster_id").or(Some(0)),
+        "L" => Some(cache(&folder, cache_level)?.0),
+        "ID" => Some(cache(&folder, cache_level)?.1),
         "N" => {
             let node = |entry: fs::DirEntry| {
                 entry.file_name().to_str()?.strip_prefix("node")?.parse().ok()
@@ -107,6 +126,18 @@ fn id(root: &Path, cpu: u32, part: &str) -> Option<u32> {
         }
         _ => Some(cpu),
     }
+}
+
+/// The level and the number of one of a CPU's caches. One with no number has that of its first CPU.
+fn cache(cpu: &Path, level: Option<u32>) -> Option<(u32, u32)> {
+    let describe = |entry: fs::DirEntry| {
+        let first = |file| {
+            parse_cpu_list(&fs::read_to_string(entry.path().join(file)).ok()?)?.first().copied()
+        };
+        Some((first("level")?, first("id").or_else(|| first("shared_cpu_list"))?))
+    };
+    let all = fs::read_dir(cpu.join("cache")).ok()?.flatten().filter_map(describe);
+    all.filter(|own| level.is_none_or(|level| own.0 == level)).max()
 }
 
 #[cfg(test)]
@@ -122,10 +153,30 @@ mod tests {
             fs::create_dir_all(&folder).unwrap();
             fs::write(folder.join("physical_package_id"), (cpu % 2).to_string()).unwrap();
             fs::write(folder.join("core_id"), "7\n").unwrap();
+            for (level, file, text) in [
+                ("2", "id", cpu.to_string()),
+                ("3", "shared_cpu_list", format!("{},{}", cpu % 2, cpu % 2 + 2)),
+            ] {
+                let cache = root.path().join(format!("cpu{cpu}/cache/index{level}"));
+                fs::create_dir_all(&cache).unwrap();
+                fs::write(cache.join("level"), level).unwrap();
+                fs::write(cache.join(file), text).unwrap();
+            }
         }
         let level = Aggregation { per_core: true, ..Aggregation::default() }.level().unwrap();
         let set = |name: &str, cpus: [u32; 2]| CpuSet { name: name.into(), cpus: cpus.into() };
         let expected = [set("S0-D0-C7", [0, 2]), set("S1-D0-C7", [1, 3])];
         assert_eq!(level.sets(root.path(), None).unwrap(), expected);
+
+        let caches = |level| {
+            let flags = Aggregation { per_cache: Some(level), ..Aggregation::default() };
+            flags.level().unwrap().sets(root.path(), None)
+        };
+        assert_eq!(
+            caches(None).unwrap(),
+            [set("S0-D0-L3-ID0", [0, 2]), set("S1-D0-L3-ID1", [1, 3])]
+        );
+        assert_eq!(caches(Some(2)).unwrap()[1].name, "S0-D0-L2-ID2");
+        assert!(caches(Some(4)).is_err());
     }
 }

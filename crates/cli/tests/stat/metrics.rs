@@ -161,7 +161,7 @@ fn definitions_that_nest_or_grow_too_far_are_refused() {
         from_file(&folder.path().join("m.toml"), text, "a0")
     };
     assert_refused(&chain(1000, "a@"), "limit of 64 levels");
-    assert_refused(&chain(60, "a@ + b@"), "limit of 1024 terms");
+    assert_refused(&chain(60, "a@ + b@"), "limit of 16384 terms");
     assert_eq!(values(&json(&chain(60, "if(1, 5, a@ + b@)"))["metrics"]), [Some(5.0)]);
 }
 

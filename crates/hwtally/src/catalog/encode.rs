@@ -1,6 +1,6 @@
 //! From a list, as a counter takes it, to the events of any processor.
 
-use hwtally_pmu::{Cpu, Event};
+use hwtally_pmu::{Cpu, Event, UncoreEvent};
 
 use super::error::Error;
 use super::expand::{Expanded, expand_on_each};
@@ -8,13 +8,15 @@ use super::spelling::{self, on_each};
 use crate::Scope;
 use crate::error::{ErrorKind, error};
 use crate::event::definitions::{Definitions, Expansion};
+use crate::event::likwid::UnitEvent;
 use crate::event::names::{self, Generic};
 use crate::event::parse::{self, Form, Spec, Term, modifier, without_modifiers};
 use crate::event::terms::raw_code;
 use crate::event::{did_you_mean, needs_core, parse_number};
 
 /// How the names start of PMUs that are no core's, and that another machine may have.
-const OTHER_PMUS: [&str; 7] = ["software", "msr", "power", "cstate_", "uncore_", "amd_", "arm_"];
+const OTHER_PMUS: [&str; 10] =
+    ["software", "msr", "power", "cstate_", "uncore_", "amd_", "arm_", "hisi_", "imx", "ali_"];
 
 /// One member of a list, as the events that a processor counts for it. A preset or metric has one
 /// of these for each core type.
@@ -34,10 +36,14 @@ pub struct Encoded {
     pub name: Option<String>,
     /// They may be of several core types. A clock or one of the kernel's events has none.
     pub events: Vec<Event>,
+    /// The uncore events from vendors' files that it is or needs, which take no counter of a core.
+    pub uncore: Vec<UncoreEvent>,
     /// The definition of the preset or metric that they stand for.
     pub expansion: Option<Expansion>,
     /// Whether it stands in one `{group}` with the member before it.
     pub is_grouped_with_previous: bool,
+    /// For each of the events, its name in the definition.
+    inputs: Vec<String>,
 }
 
 impl Encoded {
@@ -45,9 +51,17 @@ impl Encoded {
         Self {
             name: name.map(String::from),
             events,
+            uncore: Vec::new(),
             expansion: None,
             is_grouped_with_previous: false,
+            inputs: Vec::new(),
         }
+    }
+
+    /// Each of the events, with its name in the definition, or else its own text.
+    pub fn named_events(&self) -> impl Iterator<Item = (&str, &Event)> {
+        let all = self.events.iter().enumerate();
+        all.map(|(index, event)| (self.inputs.get(index).map_or(event.text(), |own| own), event))
     }
 
     /// Whether its value is computed from the events, and is not simply the count of one.
@@ -57,8 +71,9 @@ impl Encoded {
 }
 
 impl From<Expanded> for Encoded {
-    fn from(Expanded { name, expansion, events }: Expanded) -> Self {
-        Self { expansion: Some(expansion), ..Self::of(Some(&name), events) }
+    fn from(Expanded { name, expansion, events, uncore }: Expanded) -> Self {
+        let (inputs, events) = events.into_iter().unzip();
+        Self { expansion: Some(expansion), uncore, inputs, ..Self::of(Some(&name), events) }
     }
 }
 
@@ -88,6 +103,10 @@ pub(super) fn list(
 }
 
 fn member(definitions: &Definitions, spec: &Spec, cpus: &[Cpu]) -> Result<Vec<Encoded>, Error> {
+    if definitions.get(spec.text).is_none() && is_of_another_unit(definitions, spec.text) {
+        let uncore = uncore_event(definitions, spec.text).into_iter().collect();
+        return Ok(vec![Encoded { uncore, ..Encoded::of(Some(spec.label), Vec::new()) }]);
+    }
     let events = match &spec.form {
         Form::Name(name) => return named(definitions, name, spec, cpus),
         Form::Definition(inline) => return Ok(portable(definitions, inline.name, None, cpus)?),
@@ -150,7 +169,9 @@ fn named(
     if needs_core(name).is_ok_and(|needs| !needs) {
         return plain(Vec::new());
     }
-    let Some(help) = did_you_mean(name, definitions.portable_names()) else {
+    let Some(help) =
+        did_you_mean(name, definitions.portable_names().chain(definitions.vendor_names()))
+    else {
         return Err(refusal.into());
     };
     let message = format!("unknown event `{name}` on {}", cpus[0]);
@@ -166,6 +187,41 @@ fn portable(
 ) -> Result<Vec<Encoded>, crate::Error> {
     let expanded = expand_on_each(definitions, &[name, modifier(scope)].concat(), cpus)?;
     Ok(expanded.into_iter().map(Encoded::from).collect())
+}
+
+/// The uncore event that `text` names, with the unit and the further terms that it gives.
+pub(super) fn uncore_event(definitions: &Definitions, text: &str) -> Option<UncoreEvent> {
+    let extras = definitions.extras.as_ref()?;
+    let spec = parse::parse(text).ok()?.pop()?.specs.pop()?;
+    let (name, unit, further) = match &spec.form {
+        Form::Name(name) => (*name, None, &[][..]),
+        Form::Pmu { pmu, terms } => match &terms[..] {
+            [Term { key, value: None }, further @ ..] if extras.uncore_event(key).is_some() => {
+                (*key, Some(*pmu).filter(|&pmu| pmu != "cpu"), further)
+            }
+            _ => (*pmu, None, &terms[..]),
+        },
+        _ => return None,
+    };
+    let mut event = extras.uncore_event(name)?.clone();
+    event.pmu = unit.map_or(event.pmu, String::from);
+    for Term { key, value } in further.iter().filter(|term| !term.is_common()) {
+        event.terms = event.terms.map(|terms| format!("{terms},{key}={}", value.unwrap_or("1")));
+    }
+    Some(event)
+}
+
+/// Whether `text` is an event of some PMU that is no core's.
+pub(super) fn is_of_another_unit(definitions: &Definitions, text: &str) -> bool {
+    let is_unit = |pmu: &str| {
+        let mut units = definitions.extras.iter().flat_map(|extras| &extras.uncore);
+        OTHER_PMUS.iter().any(|start| pmu.starts_with(start))
+            || units
+                .any(|own| own.pmu.strip_prefix("uncore_").is_some_and(|own| pmu.starts_with(own)))
+    };
+    text.split_once('/').is_some_and(|(pmu, _)| is_unit(pmu))
+        || UnitEvent::parse(text).is_some()
+        || uncore_event(definitions, text).is_some()
 }
 
 /// The event that one input of a formula spells on `core`, if it spells one.
@@ -188,11 +244,7 @@ fn on_pmu(pmu: &str, terms: &[Term], spec: &Spec, cpus: &[Cpu]) -> Result<Vec<En
     let plain = |events| Ok(vec![Encoded::of(label.or(Some(spec.text)), events)]);
     let cores = match spelling::core_types(pmu, cpus) {
         Some(cores) if !cores.is_empty() => cores,
-        None if OTHER_PMUS.iter().any(|start| pmu.starts_with(start))
-            || needs_core(spec.text).is_ok_and(|needs| !needs) =>
-        {
-            return plain(Vec::new());
-        }
+        None if needs_core(spec.text).is_ok_and(|needs| !needs) => return plain(Vec::new()),
         _ => {
             let message = format!("{} has no PMU named `{pmu}`", cpus[0]);
             let own = cpus[0].core_types().filter_map(Cpu::core_type);
@@ -201,8 +253,7 @@ fn on_pmu(pmu: &str, terms: &[Term], spec: &Spec, cpus: &[Cpu]) -> Result<Vec<En
             return Err(error(ErrorKind::UnknownEvent, message).help(help).into());
         }
     };
-    let terms: Vec<_> =
-        terms.iter().filter(|term| !["name", "period"].contains(&term.key)).collect();
+    let terms: Vec<_> = terms.iter().filter(|term| !term.is_common()).collect();
     plain(of_terms(&terms, spec.scope, &cores)?)
 }
 
@@ -240,7 +291,8 @@ fn of_terms(terms: &[&Term], scope: Option<Scope>, cores: &[Cpu]) -> Result<Vec<
     Ok(on_each(cores, |core| {
         one(match spelling::in_sysfs(name, core) {
             Some(base) => spelling::of_fields(Some(&base), &rest, scope, core),
-            None => spelling::modified(name, &rest, scope, core),
+            None => spelling::modified(name, &rest, scope, core)
+                .or_else(|refusal| spelling::overridden(name, &rest, scope, core).ok_or(refusal)),
         })
     })?)
 }

@@ -45,9 +45,9 @@ impl EventSet {
         let mut in_order: Vec<_> = encoded.iter().enumerate().collect();
         in_order.sort_by_key(|(_, member)| member.is_computed());
         for (number, member) in in_order {
-            for event in member.events.iter().filter(|event| event.cpu() == core) {
+            for (input, event) in member.named_events().filter(|(_, event)| event.cpu() == core) {
                 let index = match member.name.as_deref().filter(|_| !member.is_computed()) {
-                    None if member.is_computed() => set.find_or_add(event, event.text(), &[]),
+                    None if member.is_computed() => set.find_or_add(event, input, &[]),
                     name => set.add(event, name.unwrap_or(event.text())),
                 };
                 set.needs[number].push(index);

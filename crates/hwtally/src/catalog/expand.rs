@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use hwtally_pmu::formula::Formula;
-use hwtally_pmu::{Cpu, Event, Metric, Platform, Preset, Rule};
+use hwtally_pmu::{Cpu, Event, Metric, Platform, Preset, Rule, UncoreEvent, VendorMetric};
 
-use super::encode::core_event;
+use super::encode::{core_event, is_of_another_unit, uncore_event};
 use crate::Scope;
 use crate::error::{Error, ErrorKind, error};
 use crate::event::constants::{constant_name, question};
-use crate::event::definitions::{Definitions, Expansion, Inputs};
+use crate::event::definitions::{Definitions, Expansion, Inputs, label};
 use crate::event::{modifier, names, needs_core, without_modifiers};
 
 /// A preset or metric on one core type.
@@ -17,9 +17,13 @@ pub(super) struct Expanded {
     /// As it was asked for; in a group, the member's name.
     pub name: String,
     pub expansion: Expansion,
-    /// The inputs that take a counter.
-    pub events: Vec<Event>,
+    /// The inputs that take a counter, with their names in the formula.
+    pub events: Vec<(String, Event)>,
+    pub uncore: Vec<UncoreEvent>,
 }
+
+/// A preset or metric on one core type, or else the name of an input that this lacks.
+type Found = Result<Expanded, String>;
 
 /// What a preset, a metric or each metric of a group is on each core type that has its events.
 /// Nothing if `text` is none of those.
@@ -39,15 +43,29 @@ pub(super) fn expand_on_each(
     {
         names = vec![text.to_owned()];
     }
-    let (mut found, mut first_lack) = (Vec::new(), None);
-    for name in &names {
-        for core in cpus.iter().flat_map(|cpu| cpu.core_types()) {
-            match expand(definitions, name, core)? {
-                Ok(expanded) => found.push(expanded),
-                Err(lack) => first_lack = first_lack.or(Some(lack)),
-            }
+    let cores = || cpus.iter().flat_map(|cpu| cpu.core_types());
+    // As when counting, our names win only where they are spelled as we do.
+    let is_ours = definitions.get(name).is_some()
+        || is_generic
+        || Metric::all().any(|own| own.name == name || own.group == name)
+        || Preset::all().flat_map(Preset::names).any(|own| own == name);
+    let theirs = if is_ours { Vec::new() } else { definitions.vendor_group(name) };
+    let mut all = Vec::new();
+    for name in names.iter().filter(|_| theirs.is_empty()) {
+        for core in cores() {
+            all.push(expand(definitions, name, core)?);
         }
     }
+    for metric in theirs {
+        for core in cores().filter(|&core| is_for(metric, core)) {
+            all.push(
+                expand_vendors(definitions, metric, scope, core)
+                    .unwrap_or_else(|why| Err(why.in_one_line())),
+            );
+        }
+    }
+    let first_lack = all.iter().find_map(|one| one.as_ref().err().cloned());
+    let found: Vec<_> = all.into_iter().flatten().collect();
     match first_lack {
         Some(lack) if found.is_empty() => {
             let need = if lack == name { String::new() } else { format!(", which {name} needs") };
@@ -59,39 +77,67 @@ pub(super) fn expand_on_each(
     }
 }
 
-/// A preset or metric on `cpu`, or else the name of an input that it lacks.
-pub(super) fn expand(
-    definitions: &Definitions,
-    name: &str,
-    cpu: Cpu,
-) -> Result<Result<Expanded, String>, Error> {
-    let mut on_cpu = OnCpu { cpu, events: BTreeMap::new(), lacks: Vec::new() };
+pub(super) fn expand(definitions: &Definitions, name: &str, cpu: Cpu) -> Result<Found, Error> {
+    let mut on_cpu = OnCpu::new(definitions, cpu);
     let expansion = definitions.expand(name, None, &mut on_cpu).transpose();
     let expansion = expansion.unwrap_or_else(|| on_cpu.input(name, None))?;
-    let OnCpu { events, lacks, .. } = on_cpu;
-    let inputs = || expansion.formula.inputs().iter().map(|input| &input.name);
-    if let Some(lack) = inputs().find(|input| lacks.contains(input)) {
-        return Ok(Err(lack.clone()));
-    }
-    let event = |input: &String| events.get(input).cloned();
-    let events = inputs().filter_map(event).collect();
-    Ok(Ok(Expanded { name: name.into(), expansion, events }))
+    Ok(on_cpu.finish(name.into(), expansion))
 }
 
-struct OnCpu {
+pub(super) fn is_for(metric: &VendorMetric, core: Cpu) -> bool {
+    metric.core_type.is_none() || metric.core_type.as_deref() == core.core_type()
+}
+
+pub(super) fn expand_vendors(
+    definitions: &Definitions,
+    metric: &VendorMetric,
+    scope: Option<Scope>,
+    cpu: Cpu,
+) -> Result<Found, Error> {
+    let mut on_cpu = OnCpu::new(definitions, cpu);
+    let expansion = definitions.expand_vendors(metric, scope, &mut on_cpu)?;
+    Ok(on_cpu.finish(label(metric) + modifier(scope), expansion))
+}
+
+struct OnCpu<'a> {
+    definitions: &'a Definitions,
     cpu: Cpu,
     /// By their names in the formula.
     events: BTreeMap<String, Event>,
     lacks: Vec<String>,
 }
 
-impl OnCpu {
+impl<'a> OnCpu<'a> {
+    fn new(definitions: &'a Definitions, cpu: Cpu) -> Self {
+        Self { definitions, cpu, events: BTreeMap::new(), lacks: Vec::new() }
+    }
+
+    fn finish(self, name: String, expansion: Expansion) -> Found {
+        let inputs = || expansion.formula.inputs().iter().map(|input| &input.name);
+        if let Some(lack) = inputs().find(|input| self.lacks.contains(input)) {
+            return Err(lack.clone());
+        }
+        let events = inputs()
+            .filter_map(|input| Some((input.clone(), self.events.get(input)?.clone())))
+            .collect();
+        let uncore = inputs().filter_map(|input| uncore_event(self.definitions, input)).collect();
+        Ok(Expanded { name, expansion, events, uncore })
+    }
+
     fn lack(&mut self, name: &str) -> Formula {
         self.lacks.push(name.into());
         Formula::name(name)
     }
 
     fn event(&mut self, text: &str, scope: Option<Scope>) -> Result<Formula, Error> {
+        if let Some(("has_event", subject)) = question(text)
+            && !is_of_another_unit(self.definitions, subject)
+        {
+            let has_it = self.input(subject, None).is_ok_and(|own| {
+                own.formula.inputs().iter().all(|input| !self.lacks.contains(&input.name))
+            });
+            return Ok(Formula::number(has_it.into()));
+        }
         // The processor need not be this machine's, so a constant keeps its name.
         if question(text).is_some() {
             return Ok(Formula::name(text));
@@ -101,6 +147,13 @@ impl OnCpu {
         }
         let scope = scope.filter(|_| without_modifiers(text).1.is_none());
         let scoped = [text, modifier(scope)].concat();
+        if is_of_another_unit(self.definitions, text) {
+            return Ok(Formula::name(text));
+        }
+        // A retirement latency comes from samples.
+        if text.ends_with(":R") || text.ends_with("/R") {
+            return Ok(self.lack(text));
+        }
         match core_event(&scoped, self.cpu) {
             Some(event) => self.events.insert(scoped.clone(), event),
             None if needs_core(text)? => return Ok(self.lack(text)),
@@ -110,9 +163,13 @@ impl OnCpu {
     }
 }
 
-impl Inputs for OnCpu {
+impl Inputs for OnCpu<'_> {
     fn is_native(&self, name: &str) -> bool {
         self.cpu.recognises(name)
+    }
+
+    fn has_core_type(&self, name: &str) -> bool {
+        self.cpu.core_type() == Some(name)
     }
 
     fn input(&mut self, text: &str, scope: Option<Scope>) -> Result<Expansion, Error> {

@@ -33,18 +33,19 @@ use std::path::PathBuf;
 pub use encode::Encoded;
 pub use error::Error;
 pub use event_set::Conflict;
-pub use hwtally_pmu::{Cpu, Event, Platform};
+pub use hwtally_pmu::{Cpu, Event, Platform, UncoreEvent};
 pub use plan::{Pass, Placement, Plan};
 pub use search::{Entry, Kind, Search, generic_names};
 
-use crate::Builder;
 use crate::event;
 use crate::event::definitions::Definitions;
 pub use crate::event::definitions::Expansion;
 pub use crate::event::split_list;
+use crate::machine::extras_of;
+use crate::{Builder, Machine};
 
-/// The names that can be asked about: every processor's events, the presets, the built-in metrics
-/// and the user's own. The [module](self) has an example.
+/// The names that can be asked about: every processor's events, the presets, the built-in metrics,
+/// the user's own, and what `HWTALLY_EVENT_PATH` adds. The [module](self) has an example.
 #[derive(Debug)]
 pub struct Catalog {
     definitions: Definitions,
@@ -78,16 +79,23 @@ impl Catalog {
     /// If it is ill-formed, or has a name that none of `cpus` can count.
     pub fn encode(&mut self, list: &str, cpus: &[Cpu]) -> Result<Vec<Encoded>, Error> {
         self.define(list)?;
-        encode::list(&self.definitions, list, at_least_one(cpus)?)
+        encode::list(&self.definitions_for(at_least_one(cpus)?), list, cpus)
     }
 
-    /// The events of `cpus`, then the presets and then the metrics, that `search` asks for. Each
+    /// The events of `cpus` and their uncore units, then the presets and the metrics, that `search` asks for. Each
     /// comes once for each core type that can count it.
     ///
     /// # Errors
     /// If a processor's list has an event that it cannot encode.
     pub fn search(&self, search: &Search, cpus: &[Cpu]) -> Result<Vec<Entry>, Error> {
-        search.run(&self.definitions, cpus)
+        search.run(&self.definitions_for(cpus), cpus)
+    }
+
+    /// With the uncore events and metrics that `HWTALLY_EVENT_PATH` has for `cpus`.
+    fn definitions_for(&self, cpus: &[Cpu]) -> Definitions {
+        let mut definitions = self.definitions.clone();
+        definitions.extras = cpus.first().and_then(|&cpu| extras_of(cpu, &Machine::new()));
+        definitions
     }
 }
 

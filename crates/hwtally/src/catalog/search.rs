@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use hwtally_pmu::{Cpu, Event, Metric, Platform, Preset};
+use hwtally_pmu::{Cpu, Event, Metric, Platform, Preset, UncoreEvent, VendorMetric};
 
 use super::error::Error;
-use super::expand::expand;
+use super::expand::{expand, expand_vendors, is_for};
 use crate::Builder;
+use crate::error::{ErrorKind, error};
 use crate::event::definitions::{Definitions, Expansion};
 use crate::event::{emulated, expand_here, names};
 
@@ -37,17 +38,20 @@ pub enum Kind {
     Native,
     /// A count with one name on every processor.
     Preset,
-    /// A formula, built in or the user's.
+    /// A formula: built in, the user's or the vendor's.
     Metric,
+    /// An event of a unit that cores share, from the vendor's files.
+    Uncore,
 }
 
 impl Kind {
-    /// `native`, `preset` or `metric`.
+    /// `native`, `preset`, `metric` or `uncore`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Native => "native",
             Self::Preset => "preset",
             Self::Metric => "metric",
+            Self::Uncore => "uncore",
         }
     }
 }
@@ -84,6 +88,14 @@ pub struct Entry {
     pub unit: Option<String>,
     /// The group that a built-in metric is in.
     pub group: Option<&'static str>,
+    /// Whether it is a metric from the vendor's files.
+    pub is_vendors: bool,
+    /// The groups that a vendor's metric is in.
+    pub vendor_groups: Vec<String>,
+    /// The condition under which the vendor would look closer at it.
+    pub threshold: Option<String>,
+    /// An uncore event's unit and terms.
+    pub uncore: Option<UncoreEvent>,
     /// A preset or metric in terms of the platform's events.
     pub expansion: Option<Expansion>,
     /// What is wrong with a metric's definition.
@@ -103,6 +115,10 @@ impl Entry {
             formula: None,
             unit: None,
             group: None,
+            is_vendors: false,
+            vendor_groups: Vec::new(),
+            threshold: None,
+            uncore: None,
             expansion: None,
             error: None,
         }
@@ -142,11 +158,31 @@ impl Search {
 
     pub(super) fn run(&self, definitions: &Definitions, cpus: &[Cpu]) -> Result<Vec<Entry>, Error> {
         let mut found = if self.wants(Kind::Native) { self.natives(cpus)? } else { Vec::new() };
+        let uncore = definitions.extras.iter().flat_map(|extras| &extras.uncore);
+        for event in uncore.filter(|_| self.wants(Kind::Uncore)) {
+            if self.matches(&[&*event.name, &event.description, &event.pmu].join(" ")) {
+                found.push(Entry {
+                    platform: cpus.first().copied().map(Platform::Cpu),
+                    unit: event.unit.clone(),
+                    uncore: Some(event.clone()),
+                    ..Entry::new(&event.name, Kind::Uncore, &event.description)
+                });
+            }
+        }
         for entry in presets_and_metrics(definitions) {
             let (group, others) = (entry.group.unwrap_or_default(), entry.other_names.join(" "));
             let text = [&entry.name, &entry.description, group, &others].join(" ");
             if self.wants(entry.kind) && self.matches(&text) {
                 found.extend(self.on_platforms(entry, definitions, cpus));
+            }
+        }
+        for metric in definitions.of_vendor().filter(|_| self.wants(Kind::Metric)) {
+            if self
+                .matches(&[&*metric.name, &metric.description, &metric.groups.join(" ")].join(" "))
+            {
+                let cores = cpus.iter().flat_map(|cpu| cpu.core_types());
+                let cores = cores.filter(|&core| is_for(metric, core));
+                found.extend(cores.map(|core| of_vendor(metric, definitions, core)));
             }
         }
         Ok(found)
@@ -202,6 +238,23 @@ impl Search {
             found.push(entry);
         }
         found
+    }
+}
+
+fn of_vendor(metric: &VendorMetric, definitions: &Definitions, core: Cpu) -> Entry {
+    let found = expand_vendors(definitions, metric, None, core).and_then(|found| {
+        found.map_err(|lack| error(ErrorKind::UnknownEvent, format!("{lack} cannot be counted")))
+    });
+    Entry {
+        platform: Some(Platform::Cpu(core)),
+        formula: Some(metric.formula.clone()),
+        unit: metric.unit.clone(),
+        is_vendors: true,
+        vendor_groups: metric.groups.clone(),
+        threshold: metric.threshold.clone(),
+        error: found.as_ref().err().cloned(),
+        expansion: found.ok().map(|found| found.expansion),
+        ..Entry::new(&metric.name, Kind::Metric, &metric.description)
     }
 }
 

@@ -82,6 +82,22 @@ pub(super) fn modified(
     narrowed(core.encode(&words.join(":"))?, scope)
 }
 
+/// The same where, as in perf, a term replaces the name's unit mask or extra register.
+pub(super) fn overridden(
+    name: &str,
+    terms: &[&Term],
+    scope: Option<Scope>,
+    core: Cpu,
+) -> Option<Event> {
+    terms.iter().find(|term| ["umask", "offcore_rsp"].contains(&term.key))?;
+    let mut config = core.encode(name).ok()?.perf()?.config;
+    let (masks, others): (Vec<&Term>, _) = terms.iter().partition(|term| term.key == "umask");
+    for mask in masks {
+        config = config & !0xff00 | parse_number(mask.value?).filter(|&mask| mask < 0x100)? << 8;
+    }
+    of_fields(Some(&format!("r{config:x}")), &others, scope, core).ok()
+}
+
 /// The event of `pmu/TERM=VALUE,.../`, where each term sets a field, perhaps of a `base` event.
 pub(super) fn of_fields(
     base: Option<&str>,

@@ -51,6 +51,20 @@ impl Builder {
         self
     }
 
+    /// Counts on one core type, such as `atom`, or on those of like units that `name` matches, such
+    /// as `uncore_imc_0`. The values are then [partial](crate::Caveat::Partial), and the engine stays off.
+    pub fn pmu(mut self, name: impl Into<String>) -> Self {
+        self.settings.pmu = Some(name.into());
+        self
+    }
+
+    /// Has `NAME past threshold` follow each of the vendor's [`metrics`](Self::metrics) that has a
+    /// threshold: 1 where the vendor would look closer, and otherwise 0.
+    pub fn thresholds(mut self, are_wanted: bool) -> Self {
+        self.settings.has_thresholds = are_wanted;
+        self
+    }
+
     /// Leaves out the threads and processes that [`Target::Processes`] or [`Target::Threads`] start.
     pub fn without_descendants(mut self) -> Self {
         self.settings.papi.without_descendants = true;

@@ -39,7 +39,6 @@ pub(super) fn resolve(list: &str, body: &str) -> Result<Perf, Error> {
         kind: PERF_TYPE_BREAKPOINT,
         config: [0, address, length, 0, 0],
         breakpoint_access: access,
-        pmu: None,
-        native: None,
+        ..Encoding::default()
     }]))
 }

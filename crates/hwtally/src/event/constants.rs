@@ -11,11 +11,12 @@ use crate::sys;
 use crate::target::Target;
 
 /// `docs/reference/metrics.md` says what each is.
-const NAMES: [&str; 16] = [
+const NAMES: [&str; 17] = [
     "#num_cpus",
     "#num_cpus_online",
     "#num_dies",
     "#num_packages",
+    "#num_nodes",
     "#system_tsc_freq",
     FLAGS[1],
     FLAGS[2],
@@ -78,6 +79,10 @@ pub(super) fn value(name: &str, settings: &Settings) -> Option<u64> {
             let place = |cpu| Some((topology(cpu, "physical_package_id")?, die(cpu)));
             Some(online_cpus()?.into_iter().map(place).collect::<Option<BTreeSet<_>>>()?.len()
                 as u64)
+        }
+        "#num_nodes" => {
+            let online = sys::read_text("/sys/devices/system/node/has_cpu").ok();
+            Some(online.map_or(Some(1), |list| Some(parse_cpu_list(&list)?.len()))? as u64)
         }
         "#core_wide" => {
             let siblings = |&cpu: &u32| parse_cpu_list(&topology(cpu, "thread_siblings_list")?);

@@ -9,8 +9,9 @@ use super::{Event, Kind};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Flags(u16);
 
-/// `S` concerns samples, and `b` how perf shares its counters. Neither changes a count.
-const LETTERS: &str = "hHGIDeWSb";
+/// `S` concerns samples, `b` how perf shares its counters, and `X` how it sorts a group. None of
+/// these changes a count.
+const LETTERS: &str = "hHGIDeWRSbX";
 
 impl Flags {
     pub const HYPERVISOR: Self = Self(1);
@@ -20,6 +21,7 @@ impl Flags {
     pub const PINNED: Self = Self(1 << 4);
     pub const EXCLUSIVE: Self = Self(1 << 5);
     pub const WEAK: Self = Self(1 << 6);
+    pub const RETIREMENT_LATENCY: Self = Self(1 << 7);
 
     /// What `letters` demand, or `None` if they are not modifiers.
     pub fn parse(letters: &str) -> Option<(Option<Scope>, Self)> {
@@ -41,6 +43,10 @@ impl Flags {
         (name, if differ { Some(Scope::All) } else { earlier.or(last) }, flags)
     }
 
+    pub fn and(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
     pub fn has(self, flag: Self) -> bool {
         self.0 & flag.0 != 0
     }
@@ -57,7 +63,7 @@ impl Flags {
 impl Event {
     /// Adds `flags`. Where they would give a false number, the value becomes missing.
     pub(super) fn flagged(mut self, flags: Flags) -> Self {
-        self.flags.0 |= flags.0;
+        self.flags = self.flags.and(flags);
         let (source, is_of_cores) = match &self.kind {
             Kind::Perf(perf) => (perf.source(), perf.encodings.iter().any(|e| e.core().is_some())),
             Kind::Unavailable(source, _) if self.emulation.is_some() => (*source, false),
@@ -65,6 +71,8 @@ impl Event {
         };
         let (what, remedy) = if flags.has(Flags::HYPERVISOR) && self.scope.is_none() {
             ("the hypervisor's mode is not counted alone", "write :uh or :kh, or :G for guests")
+        } else if flags.has(Flags::RETIREMENT_LATENCY) {
+            ("a retirement latency comes from samples", "use perf stat --record-tpebs")
         } else if flags.is_guest_only() && !is_of_cores {
             ("only a core's PMU tells guests from their host", "drop the :G")
         } else {

@@ -6,10 +6,12 @@ pub(crate) mod definitions;
 pub(crate) mod emulated;
 mod errata;
 mod flags;
+pub(crate) mod likwid;
 pub(crate) mod names;
 pub(crate) mod native;
 pub(crate) mod parse;
 mod portable;
+pub(crate) mod qualifiers;
 mod request;
 mod resolve;
 pub(crate) mod terms;
@@ -21,6 +23,8 @@ use std::sync::Arc;
 
 pub(crate) use flags::Flags;
 pub use parse::{modifier, split_list, without_modifiers};
+#[cfg(feature = "report")]
+pub(crate) use request::narrow;
 pub(crate) use request::{expand_here, request};
 pub use resolve::needs_core;
 #[cfg(feature = "report")]
@@ -167,17 +171,23 @@ pub(crate) struct Encoding {
     pub pmu: Option<Arc<Pmu>>,
     /// What the catalogue knows of it, if it was asked for by a native name.
     pub native: Option<Arc<hwtally_pmu::Event>>,
+    /// The only CPUs on which it is counted.
+    pub cpus: Option<Arc<[u32]>>,
+    /// The condition on a tracepoint's fields under which it counts.
+    pub filter: Option<Arc<str>>,
 }
 
 impl Encoding {
     pub fn new(kind: u32, config: u64, pmu: Option<Arc<Pmu>>) -> Self {
-        Self { kind, config: [config, 0, 0, 0, 0], breakpoint_access: 0, pmu, native: None }
+        Self { kind, config: [config, 0, 0, 0, 0], pmu, ..Self::default() }
     }
 
     /// All that the kernel is told of it.
     fn key(&self) -> impl PartialEq + use<> {
         let perf = self.native.as_ref().and_then(|event| event.perf()).unwrap_or_default();
-        (self.kind, self.config, self.breakpoint_access, perf.exclude_host, perf.exclude_guest)
+        let limits =
+            (perf.exclude_host, perf.exclude_guest, self.cpus.clone(), self.filter.clone());
+        (self.kind, self.config, self.breakpoint_access, limits)
     }
 
     /// What tells whether it has been seen to count.

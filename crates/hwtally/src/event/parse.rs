@@ -34,11 +34,20 @@ pub(crate) struct Spec<'a> {
     pub flags: Flags,
     /// What it is called in the results: as it was written, or as `name=` says.
     pub label: &'a str,
+    /// Those of its terms that do not select the event.
+    pub qualifiers: Vec<Term<'a>>,
 }
 
 impl<'a> Spec<'a> {
     fn plain(text: &'a str, form: Form<'a>) -> Self {
-        Self { text, form, scope: None, flags: Flags::default(), label: text }
+        Self {
+            text,
+            form,
+            scope: None,
+            flags: Flags::default(),
+            label: text,
+            qualifiers: Vec::new(),
+        }
     }
 }
 
@@ -69,7 +78,7 @@ pub(crate) struct Inline<'a> {
     pub formula: &'a str,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Term<'a> {
     pub key: &'a str,
     pub value: Option<&'a str>,
@@ -202,7 +211,7 @@ impl<'a> Parser<'a> {
 
     fn spec(&mut self) -> Result<Spec<'a>, Error> {
         let start = self.rest;
-        let mut label = None;
+        let (mut label, mut qualifiers) = (None, Vec::new());
         let (form, (scope, flags)) = if self.eat("mem:") {
             let (body, scope, flags) = Flags::split(self.word(""));
             (Form::Breakpoint(body), (scope, flags))
@@ -218,7 +227,18 @@ impl<'a> Parser<'a> {
                     let terms = self.terms()?;
                     label =
                         terms.iter().rfind(|term| term.key == "name").and_then(|term| term.value);
-                    (with_terms(pmu, terms), self.modifiers()?)
+                    // A tracepoint has no fields, and its modifiers may come before the terms.
+                    let is_name = pmu.contains(':');
+                    let qualifies =
+                        |term: &Term| term.is_common() || is_name && term.key == "filter";
+                    qualifiers.extend(terms.iter().copied().filter(qualifies));
+                    let (scope, flags) = self.modifiers()?;
+                    if is_name && qualifiers.len() == terms.len() {
+                        let (name, own_scope, own_flags) = Flags::split(pmu);
+                        (Form::Name(name), (own_scope.or(scope), own_flags.and(flags)))
+                    } else {
+                        (with_terms(pmu, terms), (scope, flags))
+                    }
                 }
                 name => {
                     let (name, scope, flags) = Flags::split(name);
@@ -228,7 +248,7 @@ impl<'a> Parser<'a> {
         };
         let text = self.since(start);
         let label = label.filter(|label| !label.is_empty()).unwrap_or(text);
-        Ok(Spec { text, form, scope, flags, label })
+        Ok(Spec { text, form, scope, flags, label, qualifiers })
     }
 
     fn terms(&mut self) -> Result<Vec<Term<'a>>, Error> {
@@ -292,8 +312,13 @@ impl<'a> Parser<'a> {
 /// What `head/terms/` is. The head may be an event, as in `cycles/name=c/` or `l2_rqsts.miss/cmask=2/`.
 fn with_terms<'a>(head: &'a str, mut terms: Vec<Term<'a>>) -> Form<'a> {
     let is_native = head.split_once('.').is_some_and(|own| own.1.starts_with(char::is_alphabetic));
-    if names::find(head).is_some() && terms.iter().all(Term::is_label) {
-        Form::Name(head)
+    let (name, further) = match (head, &terms[..]) {
+        // perf has a PMU for each kind of generic event.
+        ("software" | "tool", [Term { key, value: None }, further @ ..]) => (*key, further),
+        _ => (head, &terms[..]),
+    };
+    if names::find(name).is_some() && further.iter().all(Term::is_common) {
+        Form::Name(name)
     } else if is_native || names::of_hardware(head).is_some() {
         terms.insert(0, Term { key: head, value: None });
         Form::Pmu { pmu: "cpu", terms }
@@ -344,7 +369,7 @@ pub(super) fn too_many(most: usize, what: &str) -> Error {
 
 pub(crate) fn unknown_modifier(letters: &str) -> Error {
     error(ErrorKind::InvalidEvent, format!("unknown modifier `{letters}`"))
-        .help("use :u for user mode or :k for kernel mode, or one of perf's h, H, G, I, D, e, W, S, b and p")
+        .help("use :u for user mode or :k for kernel mode, or one of perf's h, H, G, I, D, e, W, S, b, X and p")
 }
 
 #[cfg(test)]

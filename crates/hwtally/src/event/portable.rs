@@ -21,7 +21,7 @@ use crate::settings::{Settings, SourceChoice};
 pub(super) struct Lookup<'a> {
     /// Its list is of no account.
     resolver: Resolver<'a>,
-    settings: &'a Settings,
+    pub settings: &'a Settings,
     /// The event behind each name in the formulas given so far.
     pub inputs: BTreeMap<String, Event>,
 }
@@ -119,7 +119,8 @@ impl<'a> Lookup<'a> {
     ) -> Result<Option<Expansion>, Error> {
         let cores = self.resolver.machine.cores()?;
         let mapping = |core: &'a Core| Some((core, preset.on(Platform::Cpu(core.cpu))?));
-        let mapped: Vec<_> = cores.iter().filter_map(mapping).collect();
+        let counted = cores.iter().filter(|core| self.settings.counts_on(core.label()));
+        let mapped: Vec<_> = counted.filter_map(mapping).collect();
         let is_approximate = mapped.iter().any(|(_, mapping)| mapping.is_approximate);
         let partial = mapped.len() < self.resolver.machine.core_pmus().len();
         let formula = match &mapped[..] {
@@ -281,6 +282,10 @@ impl Inputs for Lookup<'_> {
         !self.resolver.machine.core_pmus().is_empty()
             && self.resolver.machine.cores().is_ok_and(|cores| cores.iter().any(has_it))
             && self.settings.chooses_engine().is_ok_and(|uses| !uses)
+    }
+
+    fn has_core_type(&self, name: &str) -> bool {
+        self.settings.counts_on(name)
     }
 
     fn input(&mut self, text: &str, scope: Option<Scope>) -> Result<Expansion, Error> {

@@ -6,7 +6,7 @@ use hwtally_pmu::VendorMetric;
 use hwtally_pmu::formula::Formula;
 use hwtally_report::{Cause, Reason, Scope, Source, reason};
 
-use super::definitions::{Definitions, Expansion, Inputs};
+use super::definitions::{self, Definitions, Expansion, Inputs, PAST_THRESHOLD};
 use super::parse::{self, Form, Inline, MOST_EVENTS, Spec};
 use super::portable::Lookup;
 use super::resolve::Resolver;
@@ -54,12 +54,20 @@ fn events_of(lists: &[impl AsRef<str>], settings: &Settings) -> Result<Vec<Event
         }
     }
     let mut events = request.with_inputs();
+    narrow(&mut events, settings)?;
+    Ok(events)
+}
+
+/// Keeps `events` to the mode and the PMUs that `settings` choose for all.
+pub(crate) fn narrow(events: &mut [Event], settings: &Settings) -> Result<(), Error> {
     let has_modes = |event: &&mut Event| match &event.kind {
         Kind::Perf(perf) => perf.modes != Modes::Joined,
         other => !matches!(other, Kind::Clock(_)),
     };
     events.iter_mut().filter(has_modes).for_each(|own| own.scope = own.scope.or(settings.scope));
-    Ok(events)
+    let chosen = settings.chosen_pmus()?;
+    events.iter_mut().filter(|_| !chosen.is_empty()).for_each(|event| event.keep_to(&chosen));
+    Ok(())
 }
 
 /// What a preset or metric comes to on this lookup, over the names of the events that would be
@@ -114,12 +122,16 @@ impl Request<'_> {
         };
         let definitions = resolver.definitions;
         if takes_groups && definitions.get(name).is_none() {
-            let theirs = definitions.vendor_group(name);
+            let mut theirs = definitions.vendor_group(name);
+            theirs.retain(|own| {
+                own.core_type.as_ref().is_none_or(|it| self.lookup.has_core_type(it))
+            });
             let members = match theirs.is_empty() || self.lookup.prefers_built_in(name)? {
                 true => self.group(definitions, name, spec.scope)?,
-                false => {
-                    theirs.iter().map(|own| self.of_vendor(definitions, own, spec.scope)).collect()
-                }
+                false => theirs
+                    .iter()
+                    .flat_map(|own| self.with_threshold(definitions, own, spec.scope))
+                    .collect(),
             };
             if !members.is_empty() {
                 return Ok(members.into_iter().map(|event| event.flagged(spec.flags)).collect());
@@ -131,14 +143,15 @@ impl Request<'_> {
         };
         match expansion {
             Some(expansion) => {
-                Ok(vec![self.event(label, spec.scope, expansion).flagged(spec.flags)])
+                let event = self.event(label, spec.scope, expansion).flagged(spec.flags);
+                Ok(vec![event.qualified(spec, resolver.list, resolver.machine)?])
             }
             None => resolver.events(spec),
         }
     }
 
-    /// The metrics of a group that this lookup has the events for. If it has none, all of them,
-    /// so that they can say why.
+    /// The metrics of a built-in group that this lookup has the events for. If it has none, or the
+    /// group is the user's, all of them, so that they can say why.
     fn group(
         &mut self,
         definitions: &Definitions,
@@ -151,11 +164,29 @@ impl Request<'_> {
             let Some(expansion) = definitions.expand(metric, scope, &mut self.lookup)? else {
                 continue;
             };
-            let side = if self.obstacle(&expansion).is_none() { &mut present } else { &mut absent };
+            let is_kept = self.obstacle(&expansion).is_none() || definitions.has_group(name);
+            let side = if is_kept { &mut present } else { &mut absent };
             let label = [metric, parse::modifier(scope)].concat();
             side.push(self.event(&label, scope, expansion));
         }
         Ok(if present.is_empty() { absent } else { present })
+    }
+
+    /// One of the vendor's metrics, and its threshold if that is wanted and can be counted.
+    fn with_threshold(
+        &mut self,
+        definitions: &Definitions,
+        metric: &VendorMetric,
+        scope: Option<Scope>,
+    ) -> Vec<Event> {
+        let mut events = vec![self.of_vendor(definitions, metric, scope)];
+        if self.lookup.settings.has_thresholds
+            && let Some(threshold) = definitions.expand_threshold(metric, scope, &mut self.lookup)
+            && self.obstacle(&threshold).is_none()
+        {
+            events.push(self.event(&[&events[0].name, PAST_THRESHOLD].concat(), scope, threshold));
+        }
+        events
     }
 
     /// One of the vendor's metrics. A fault in it is not the user's, and only makes it missing.
@@ -165,8 +196,7 @@ impl Request<'_> {
         metric: &VendorMetric,
         scope: Option<Scope>,
     ) -> Event {
-        let core_type = metric.core_type.as_ref().map(|own| format!("{own}/")).unwrap_or_default();
-        let label = [&core_type, &*metric.name, parse::modifier(scope)].concat();
+        let label = definitions::label(metric) + parse::modifier(scope);
         match definitions.expand_vendors(metric, scope, &mut self.lookup) {
             Ok(expansion) => self.event(&label, scope, expansion),
             Err(fault) => {

@@ -6,6 +6,7 @@ use hwtally_pmu::Rule;
 use hwtally_report::{Cause, Scope, Source, reason};
 
 use super::definitions::Definitions;
+use super::likwid::UnitEvent;
 use super::names::{self, Generic};
 use super::native::Native;
 use super::parse::{self, Form, Spec, Term};
@@ -77,15 +78,19 @@ impl Resolver<'_> {
         let is_own = || matches!(self.machine.native_event(spec.text, None), Ok(Some(_)));
         let flags = Some(spec.flags).filter(|&flags| flags == Flags::default() || !is_own());
         let event = |(name, kind)| {
-            Event { scope, emulation, ..Event::new(name, kind) }.flagged(flags.unwrap_or_default())
+            let event = Event { scope, emulation, ..Event::new(name, kind) };
+            event.flagged(flags.unwrap_or_default()).qualified(spec, self.list, self.machine)
         };
-        Ok(found.into_iter().map(event).collect())
+        found.into_iter().map(event).collect()
     }
 
     /// What a spec means in the catalogue of this machine's processor, if it is meant for that.
     fn native(&self, spec: &Spec) -> Result<Option<Native>, Error> {
         match &spec.form {
             Form::Name(name) => {
+                if let Some(event) = UnitEvent::parse(name) {
+                    return Ok(Some((event.resolve(self.machine), None)));
+                }
                 // Only the events of a PMU in use can outrank a portable name.
                 let is_portable = match names::find(name) {
                     Some(Generic::Hardware(..)) => self.machine.core_pmus().is_empty(),
@@ -107,7 +112,7 @@ impl Resolver<'_> {
             Form::Pmu { pmu, terms }
                 if terms.first().is_some_and(|first| first.value.is_none()) =>
             {
-                let words = terms.iter().filter(|term| !term.is_label());
+                let words = terms.iter().filter(|term| !term.is_common());
                 let word = |term: &Term| {
                     term.value.map_or(term.key.into(), |value| format!("{}={value}", term.key))
                 };
@@ -124,16 +129,17 @@ impl Resolver<'_> {
                 }
                 let text = words.map(word).collect::<Vec<_>>().join(":");
                 let found = self.machine.native_event(&text, Some(pmu));
-                found.or_else(|refusal| self.with_own_mask(pmu, terms).map(Some).ok_or(refusal))
+                found.or_else(|refusal| self.overridden(pmu, terms).map(Some).ok_or(refusal))
             }
             _ => Ok(None),
         }
     }
 
-    /// `pmu/NAME,umask=N/`, where as in perf the number replaces the mask of the name.
-    fn with_own_mask(&self, pmu: &str, terms: &[Term]) -> Option<Native> {
+    /// `pmu/NAME,umask=N/`, where as in perf the number replaces that of the name. So does the value
+    /// of an extra register.
+    fn overridden(&self, pmu: &str, terms: &[Term]) -> Option<Native> {
         let (name, further) = terms.split_first()?;
-        further.iter().find(|term| term.key == "umask")?;
+        further.iter().find(|term| ["umask", "offcore_rsp"].contains(&term.key))?;
         let (Kind::Perf(mut perf), scope) =
             self.machine.native_event(name.key, Some(pmu)).ok()??
         else {
@@ -141,7 +147,7 @@ impl Resolver<'_> {
         };
         for encoding in &mut perf.encodings {
             encoding.native = None;
-            for Term { key, value } in further.iter().filter(|term| !term.is_label()) {
+            for Term { key, value } in further.iter().filter(|term| !term.is_common()) {
                 let number = super::parse_number(value.unwrap_or("1"))?;
                 encoding.pmu.as_ref()?.field(key)?.set(&mut encoding.config, number)?;
             }
@@ -163,9 +169,16 @@ impl Resolver<'_> {
                     return Err(parse::unknown_modifier(tail).at(self.list, tail));
                 }
                 (None, Some((subsystem, event))) if is_tracepoint(subsystem, event) => {
-                    let modifiers = &spec.text[name.len()..];
+                    // As in perf, a filter is no part of the name.
+                    let rest = &spec.text[name.len()..];
+                    let modifiers =
+                        if rest.contains('/') { parse::modifier(spec.scope) } else { rest };
+                    let is_renamed = spec.label != spec.text;
+                    let label = |own| if is_renamed { spec.label.into() } else { own + modifiers };
                     let found = tracepoint::resolve(subsystem, event)?.into_iter();
-                    return Ok(found.map(|(name, kind)| (name + modifiers, kind)).collect());
+                    return Ok(found
+                        .map(|(name, kind): (String, _)| (label(name), kind))
+                        .collect());
                 }
                 (None, _) => return Err(self.unknown(name)),
             },
@@ -183,7 +196,7 @@ impl Resolver<'_> {
         }
         let only_emulated = || emulated::find(name).map(|_| emulated::not_in_use());
         let uncore = || uncore::resolve(self.machine, name, None, &[]);
-        Ok(self.named_in_sysfs(name)?.or_else(only_emulated).or_else(uncore))
+        Ok(self.named_in_sysfs(name, &[])?.or_else(only_emulated).or_else(uncore))
     }
 
     fn generic(&self, generic: Generic) -> Kind {
@@ -229,6 +242,16 @@ impl Resolver<'_> {
         if names_a_core && self.machine.core_pmus().is_empty() {
             return Ok(Kind::Unavailable(Source::Hardware, no_pmu()));
         }
+        // An event may stand in the place of its PMU.
+        if terms.iter().all(Term::is_common)
+            && let Some(kind) = self.named(name)?
+        {
+            return Ok(kind);
+        }
+        let own_unit = || uncore::resolve(self.machine, name, None, terms);
+        if let Some(kind) = self.named_in_sysfs(name, terms)?.or_else(own_unit) {
+            return Ok(kind);
+        }
         let known: Vec<_> = self.machine.pmus().iter().map(|pmu| pmu.name.as_str()).collect();
         let help = did_you_mean(name, &known).unwrap_or("`hwtally doctor` lists the PMUs".into());
         let message = format!("this machine has no PMU named `{name}`");
@@ -260,7 +283,7 @@ impl Resolver<'_> {
         })
     }
 
-    fn named_in_sysfs(&self, name: &str) -> Result<Option<Kind>, Error> {
+    fn named_in_sysfs(&self, name: &str, further: &[Term]) -> Result<Option<Kind>, Error> {
         let mut pmus = self.machine.pmus().to_vec();
         pmus.retain(|pmu| pmu.event(name).is_some());
         let Some(first) = pmus.first() else { return Ok(None) };
@@ -271,7 +294,7 @@ impl Resolver<'_> {
             let help = format!("write {}", choices.join(" or "));
             return Err(error(ErrorKind::AmbiguousEvent, message).help(help));
         }
-        self.with_terms(&pmus, &[Term { key: name, value: None }]).map(Some)
+        self.with_terms(&pmus, &[&[Term { key: name, value: None }], further].concat()).map(Some)
     }
 
     fn unknown(&self, name: &str) -> Error {
@@ -280,12 +303,9 @@ impl Resolver<'_> {
         let native = cores.iter().flat_map(|core| core.cpu.similar_names(name)).map(String::from);
         let defined = self.definitions.portable_names().map(String::from);
         let extras = self.machine.extras();
-        let metrics = extras.into_iter().flat_map(|extras| &extras.metrics);
-        let of_vendor = metrics.flat_map(|metric| metric.groups.iter().chain([&metric.name]));
-        let uncore = extras.into_iter().flat_map(|extras| &extras.uncore).map(|event| &event.name);
         let defined = defined
             .chain(emulated::all().map(String::from))
-            .chain(of_vendor.chain(uncore).cloned());
+            .chain(self.definitions.vendor_names().map(String::from));
         let mut help = did_you_mean(name, names::all().chain(in_sysfs).chain(native).chain(defined))
             .unwrap_or("`hwtally list` searches the events, and `hwtally stat --help` shows how they are written".into());
         if let Some(core) = cores.iter().find(|core| !core.is_known) {

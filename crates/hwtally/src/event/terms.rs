@@ -43,7 +43,7 @@ pub(super) fn resolve(
 pub(super) fn generic(terms: &[Term]) -> Option<(u32, u32)> {
     let (Term { key, value: None }, rest) = terms.split_first()? else { return None };
     let Generic::Hardware(kind, config) = names::find(key)? else { return None };
-    rest.iter().all(Term::is_label).then_some((kind, config))
+    rest.iter().all(Term::is_common).then_some((kind, config))
 }
 
 /// The PMU's own spelling of a named event. A core's has `cpu-cycles` for `cycles`, and so on.
@@ -52,13 +52,6 @@ pub(super) fn named_event(pmu: &Pmu, name: &str) -> Option<String> {
         let generic = names::find(name).filter(|_| pmu.is_core)?;
         pmu.events().into_iter().find(|known| names::find(known) == Some(generic))
     })
-}
-
-impl Term<'_> {
-    /// Whether it leaves what is counted as it is.
-    pub(super) fn is_label(&self) -> bool {
-        ["name", "period"].contains(&self.key)
-    }
 }
 
 fn apply(
@@ -85,6 +78,9 @@ fn apply(
     // A period only sets how often to take samples. As in `perf stat`, none are taken.
     if key == "period" {
         return number().map(drop);
+    }
+    if term.is_common() {
+        return Ok(());
     }
     if let Some(field) = pmu.field(key) {
         let (number, bits) = (number()?, field.width());

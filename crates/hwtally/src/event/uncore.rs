@@ -24,7 +24,7 @@ pub(super) fn resolve(
             return Err(format!("this machine has no PMU {} for it", pmu.unwrap_or(&event.pmu)));
         }
         let word = |term: &Term| format!(",{}={}", term.key, term.value.unwrap_or("1"));
-        let further = further.iter().filter(|term| !term.is_label());
+        let further = further.iter().filter(|term| !term.is_common());
         let text = event.terms.clone()? + &further.map(word).collect::<String>();
         let perf = parse::terms(&text).and_then(|all| terms::resolve(&text, &pmus, &all, false));
         let perf = perf.map_err(|error| error.in_one_line())?;

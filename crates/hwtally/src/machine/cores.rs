@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hwtally_pmu::{Cpu, CpuId, ErrorKind as Refusal, Extras};
 
-use super::Pmu;
+use super::{Machine, Pmu};
 use crate::error::{Error, ErrorKind, error};
 use crate::sys;
 
@@ -89,17 +89,27 @@ fn identify(id: &CpuId) -> Result<Option<Cpu>, hwtally_pmu::Error> {
 }
 
 #[cfg(not(feature = "vendor"))]
-pub(super) fn extras(_: Cpu) -> Option<Arc<Extras>> {
+pub(crate) fn extras(_: Cpu, _: &Machine) -> Option<Arc<Extras>> {
     None
 }
 
-/// The uncore events and metrics that `HWTALLY_EVENT_PATH` has for `model`. They are read once.
+/// The uncore events and metrics that `HWTALLY_EVENT_PATH` has for `model`, and for the units that
+/// `machine` has besides. They are read once.
 #[cfg(feature = "vendor")]
-pub(super) fn extras(model: Cpu) -> Option<Arc<Extras>> {
-    static LOADED: std::sync::OnceLock<Option<Arc<Extras>>> = std::sync::OnceLock::new();
+pub(crate) fn extras(model: Cpu, machine: &Machine) -> Option<Arc<Extras>> {
+    use std::sync::{Mutex, PoisonError};
+
+    static LOADED: Mutex<Vec<(&str, Arc<Extras>)>> = Mutex::new(Vec::new());
     std::env::var_os("HWTALLY_EVENT_PATH").filter(|_| !sys::is_privileged())?;
-    let read = || Some(Arc::new(hwtally_pmu::EventPath::from_env().ok()?.extras(model)));
-    LOADED.get_or_init(read).clone()
+    let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((_, extras)) = loaded.iter().find(|(name, _)| *name == model.name()) {
+        return Some(Arc::clone(extras));
+    }
+    let unit = |pmu: &Arc<Pmu>| Some((pmu.name.clone(), pmu.file("identifier")?));
+    let units: Vec<_> = machine.pmus().iter().filter_map(unit).collect();
+    let extras = Arc::new(hwtally_pmu::EventPath::from_env().ok()?.extras(model, &units));
+    loaded.push((model.name(), Arc::clone(&extras)));
+    Some(extras)
 }
 
 pub(crate) fn translate(refusal: hwtally_pmu::Error) -> Error {

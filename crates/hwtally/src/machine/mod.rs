@@ -12,7 +12,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 pub use cores::Core;
-pub(crate) use cores::translate;
+pub(crate) use cores::{extras as extras_of, translate};
 pub(crate) use health::Health;
 use hwtally_pmu::Extras;
 use hwtally_report::{Cause, Reason, reason};
@@ -21,6 +21,7 @@ pub(crate) use pmu::ENDLESS;
 pub use pmu::Pmu;
 pub use topology::{Cache, CacheKind, cgroup_root, parse_cpu_list};
 pub(crate) use topology::{ONLINE, online_cpus};
+use wildmatch::WildMatch;
 
 use crate::error::Error;
 use crate::sys;
@@ -103,7 +104,7 @@ impl Machine {
     pub(crate) fn extras(&self) -> Option<&Arc<Extras>> {
         let read = || {
             std::env::var_os("HWTALLY_EVENT_PATH")?;
-            cores::extras(self.cores().ok()?.first()?.model)
+            cores::extras(self.cores().ok()?.first()?.model, self)
         };
         self.facts().extras.get_or_init(read).as_ref()
     }
@@ -128,7 +129,7 @@ impl Machine {
         *self.facts().health.get_or_init(|| Health::examine(self.core_pmus()))
     }
 
-    /// The PMUs that a user means by `name`: that one, its family, or every core type for `cpu`.
+    /// The PMUs that a user means by `name`: that one, its family, those that a pattern matches, or every core type for `cpu`.
     pub(crate) fn pmus_named(&self, name: &str) -> Vec<Arc<Pmu>> {
         if name == "cpu" {
             return self.core_pmus().to_vec();
@@ -136,12 +137,16 @@ impl Machine {
         if let Some(pmu) = Pmu::load(name) {
             return vec![Arc::new(pmu)];
         }
+        let pattern = WildMatch::new(name);
         let in_family = |pmu: &&Arc<Pmu>| {
             // `hisi_sccl,ddrc` stands for `hisi_sccl1_ddrc0` and its like.
             let parts = || pmu.name.split('_').map(|part| part.trim_end_matches(char::is_numeric));
             name.contains(',') && parts().eq(name.split([',', '_']))
-                || pmu.family() == name
-                || pmu.family().strip_prefix("uncore_") == Some(name)
+                || [&pmu.name, pmu.family(), pmu.name.trim_end_matches(char::is_numeric)]
+                    .iter()
+                    .any(|own| {
+                        pattern.matches(own) || pattern.matches(own.trim_start_matches("uncore_"))
+                    })
         };
         self.pmus().iter().filter(in_family).cloned().collect()
     }

@@ -12,7 +12,7 @@ use hwtally_report::{LoadError, Report, Saved, whole_file};
 use serde::{Deserialize, Serialize};
 
 use crate::sys::process;
-use crate::{Builder, Error, SourceChoice};
+use crate::{Builder, Error, Scope, SourceChoice};
 
 const NAME: &std::ffi::CStr = c"hwtally-regions";
 /// An ancestor may be a server with a great many.
@@ -43,6 +43,10 @@ pub struct Request {
     pub source: Option<String>,
     /// The geometry of the models, as `stat --cache` takes it.
     pub cache: Option<String>,
+    /// The mode of the events that name none.
+    pub scope: Option<Scope>,
+    /// The core type or the units, as `stat --cputype` takes them.
+    pub pmu: Option<String>,
     /// Which [pass](crate::Builder::pass) this is, if the first runs in the engine and the others
     /// natively.
     pub pass: Option<usize>,
@@ -66,6 +70,8 @@ impl Request {
     pub(super) fn builder_for(&self, source: SourceChoice) -> Builder {
         let builder = self.definitions.iter().fold(Builder::default(), Builder::definitions);
         let builder = self.cache.iter().fold(builder.source(source), Builder::cache);
+        let builder = self.scope.into_iter().fold(builder, Builder::scope);
+        let builder = self.pmu.iter().fold(builder, Builder::pmu);
         self.pass.into_iter().fold(builder, Builder::pass)
     }
 }

@@ -82,7 +82,8 @@ impl Settings {
         });
         let is_default = chosen.is_none();
         let (events, builder) = chosen.unwrap_or_else(|| {
-            let events = event::resolve([DEFAULT_EVENTS], &builder.settings.machine);
+            let events = event::resolve([DEFAULT_EVENTS], &builder.settings.machine)
+                .and_then(|mut all| event::narrow(&mut all, &builder.settings).map(|()| all));
             (events.unwrap_or_default(), builder.source(SourceChoice::Hardware))
         });
         Self {

@@ -12,6 +12,7 @@ mod old_kernels;
 mod partial;
 mod phases;
 mod presets;
+mod qualifiers;
 mod refusals;
 mod registers;
 mod sampling;

@@ -22,6 +22,10 @@ impl PerfEvent {
         match *self {}
     }
 
+    pub fn set_filter(&self, _: &str) -> io::Result<()> {
+        match *self {}
+    }
+
     pub fn read(&self, _: &mut [u64]) -> io::Result<usize> {
         match *self {}
     }

@@ -1,5 +1,6 @@
 //! `perf_event_open` and what is done with its descriptors.
 
+use std::ffi::CString;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
@@ -60,6 +61,18 @@ impl PerfEvent {
         let request = if enabled { ioctls::ENABLE } else { ioctls::DISABLE };
         // SAFETY: neither request takes a pointer.
         match unsafe { request(self.0, 0) } {
+            -1 => Err(io::Error::last_os_error()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Has a tracepoint count only where its fields meet `filter`. Inherited counters follow.
+    pub fn set_filter(&self, filter: &str) -> io::Result<()> {
+        scripted!(|kernel| kernel.set_filter(self.0, filter));
+        let filter =
+            CString::new(filter).map_err(|_| io::Error::from_raw_os_error(libc::EINVAL))?;
+        // SAFETY: the kernel only reads the text, which has its final zero.
+        match unsafe { ioctls::SET_FILTER(self.0, filter.as_ptr().cast_mut()) } {
             -1 => Err(io::Error::last_os_error()),
             _ => Ok(()),
         }

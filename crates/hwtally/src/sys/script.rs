@@ -99,6 +99,7 @@ pub(crate) struct Counter {
     pub cpu: Option<u32>,
     pub leader: usize,
     pub is_on: bool,
+    pub filter: String,
     is_open: bool,
     /// The value, the time enabled and the time running.
     pub state: [u64; 3],
@@ -191,6 +192,7 @@ impl Kernel {
             cpu,
             leader,
             is_on,
+            filter: String::new(),
             is_open: true,
             state: [0; 3],
             page,
@@ -200,6 +202,11 @@ impl Kernel {
 
     pub(super) fn set_enabled(&mut self, descriptor: i32, enabled: bool) -> io::Result<()> {
         self.counters[descriptor as usize].is_on = enabled;
+        Ok(())
+    }
+
+    pub(super) fn set_filter(&mut self, descriptor: i32, filter: &str) -> io::Result<()> {
+        self.counters[descriptor as usize].filter = filter.into();
         Ok(())
     }
 

@@ -8,7 +8,9 @@ use super::{Formula, INFIX, Input, Node, Operator};
 /// How deep parentheses, functions and signs may nest.
 pub const MAX_NESTING: usize = 64;
 /// How many names, numbers and operators a formula may have.
-pub const MAX_TERMS: usize = 1024;
+pub const MAX_TERMS: usize = 16_384;
+/// How many operations may wait for one another, which bounds the depth of every walk over a formula.
+const MAX_HEIGHT: usize = 600;
 
 /// Why a text is no formula.
 ///
@@ -40,7 +42,15 @@ pub(super) fn too_long(span: Range<usize>) -> SyntaxError {
 }
 
 pub(super) fn parse(text: &str, is_name: &dyn Fn(&str) -> bool) -> Result<Formula, SyntaxError> {
-    let mut parser = Parser { text, is_name, at: 0, inputs: Vec::new(), nesting: 0, terms: 0 };
+    let mut parser = Parser {
+        text,
+        is_name,
+        at: 0,
+        inputs: Vec::new(),
+        nesting: 0,
+        terms: 0,
+        heights: Vec::new(),
+    };
     let root = parser.conditional()?;
     if !parser.rest().is_empty() {
         return Err(parser.unexpected("an operator"));
@@ -90,6 +100,8 @@ struct Parser<'a> {
     inputs: Vec<Input>,
     nesting: usize,
     terms: usize,
+    /// Those of the nodes that have no parent yet.
+    heights: Vec<usize>,
 }
 
 type Parsed = Result<Node, SyntaxError>;
@@ -225,10 +237,11 @@ impl<'a> Parser<'a> {
             ("if", _) => arguments.try_into().map(Node::If).map_err(|_| miscounted),
             ("min" | "max", count @ 2..) => {
                 let operator = if function == "min" { Operator::Min } else { Operator::Max };
+                // Each further argument adds a node above the first two.
+                let highest = self.heights.drain(self.heights.len() - count..).max().unwrap_or(0);
+                self.heights.extend([highest + count - 2; 2]);
                 self.terms += count - 2;
-                if self.terms > MAX_TERMS {
-                    return Err(too_long(span));
-                }
+                self.check_size(highest + count - 1, span)?;
                 arguments.into_iter().reduce(|a, b| Node::binary(operator, a, b)).ok_or(miscounted)
             }
             _ => Err(miscounted),
@@ -263,10 +276,22 @@ impl<'a> Parser<'a> {
         inner
     }
 
-    /// Counts a node, which bounds the depth of every later walk over the formula.
+    /// Counts a node, whose children were counted last.
     fn term(&mut self, node: Node) -> Parsed {
+        let first = self.heights.len() - node.children().len();
+        let height = self.heights.drain(first..).max().unwrap_or(0) + 1;
+        self.heights.push(height);
         self.terms += 1;
-        if self.terms > MAX_TERMS { Err(too_long(self.at..self.at)) } else { Ok(node) }
+        self.check_size(height, self.at..self.at).map(|()| node)
+    }
+
+    fn check_size(&self, height: usize, span: Range<usize>) -> Result<(), SyntaxError> {
+        if height > MAX_HEIGHT {
+            let message =
+                format!("the formula is past the limit of {MAX_HEIGHT} operations in a row");
+            return Err(SyntaxError { message, ..too_long(span) });
+        }
+        if self.terms > MAX_TERMS { Err(too_long(span)) } else { Ok(()) }
     }
 
     /// Skips white space, and gives what follows.

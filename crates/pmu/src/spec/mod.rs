@@ -94,10 +94,7 @@ impl Cpu {
 }
 
 fn encode(cpu: Cpu, text: &str) -> Result<Event, Error> {
-    encode_as_written(cpu, text).or_else(|refusal| {
-        let ours = likwid::respell(cpu, text).ok_or(refusal)?;
-        encode_as_written(cpu, &ours)
-    })
+    encode_as_written(cpu, text).or_else(|refusal| likwid::encode(cpu, text).ok_or(refusal)?)
 }
 
 fn encode_as_written(cpu: Cpu, text: &str) -> Result<Event, Error> {

@@ -69,8 +69,15 @@ fn size_has_stated_limits() {
     let deep = format!("{}b{}", "a - (".repeat(MAX_NESTING), ")".repeat(MAX_NESTING));
     assert_eq!(value(&Formula::parse(&deep).unwrap()), Some(3.0));
     let sum = |terms| vec!["a"; terms].join("+");
-    assert_eq!(value(&Formula::parse(&sum(MAX_TERMS / 2)).unwrap()), Some(3072.0));
-    assert!(Formula::parse(&sum(1_000_000)).unwrap_err().message.contains("limit of 1024"));
+    assert_eq!(value(&Formula::parse(&sum(512)).unwrap()), Some(3072.0));
+    for text in [sum(1_000_000), format!("min({})", sum(700).replace('+', ","))] {
+        assert!(Formula::parse(&text).unwrap_err().message.contains("limit of 600"));
+    }
+    let sums = |count| vec![format!("({})", sum(128)); count].join("+");
+    assert_eq!(value(&Formula::parse(&sums(MAX_TERMS / 256)).unwrap()), Some(49152.0));
+    assert!(
+        Formula::parse(&sums(MAX_TERMS / 255 + 1)).unwrap_err().message.contains("16384 terms")
+    );
 }
 
 #[test]

@@ -118,7 +118,7 @@ fn uncore_events_and_metrics_are_found_beside_the_core_events() {
         ("events/skylakex_uncore.json", UNCORE.into()),
         ("metrics/perf/icelakex_metrics_perf.json", metrics.into()),
     ]);
-    let extras = EventPath::new([folder.path()]).unwrap().extras(cpu("icelakex"));
+    let extras = EventPath::new([folder.path()]).unwrap().extras(cpu("icelakex"), &[]);
     let [a, b, c] = &extras.uncore[..] else { panic!("{extras:?}") };
     assert_eq!((&*a.pmu, a.terms.as_deref()), ("uncore_cha", Ok("event=0x35,umask=0xc817fe01")));
     assert_eq!((&*b.pmu, b.terms.as_deref(), b.scale), ("uncore_upi", Ok("event=0x102"), 7.11e-6));
@@ -126,4 +126,39 @@ fn uncore_events_and_metrics_are_found_beside_the_core_events() {
     assert!(extras.faults[0].contains("icelakex_uncore_more.json"));
     let metric = &extras.metrics[0];
     assert_eq!((metric.scale, metric.unit.as_deref(), &*metric.groups[1]), (100.0, Some("%"), "Y"));
+}
+
+#[test]
+fn an_arm_core_has_shared_and_common_metrics_and_those_of_its_systems_units() {
+    let mesh = r#"[
+        {"EventName": "misses", "EventidCode": "1", "NodeType": "5", "Unit": "arm_cmn", "Compat": "(434|43c).*"},
+        {"MetricName": "of_mesh", "MetricExpr": "misses", "Unit": "arm_cmn", "Compat": "(434|43c).*"}]"#;
+    let folder = folder(&[
+        ("arch/arm64/mapfile.csv", "0x00000000410fd0c0,v1,arm/neoverse-n1,core\n"),
+        (
+            "arch/arm64/sbsa.json",
+            r#"[{"MetricName": "shared", "MetricExpr": "1", "ScaleUnit": "100%"}]"#,
+        ),
+        (
+            "arch/arm64/arm/neoverse-n1/metrics.json",
+            r#"[{"ArchStdEvent": "shared", "MetricExpr": "2", "MetricThreshold": "shared > 1"}]"#,
+        ),
+        ("arch/arm64/arm/cmn/sys/mesh.json", mesh),
+        ("arch/common/common/metrics.json", r#"[{"MetricName": "common", "MetricExpr": "3"}]"#),
+    ]);
+    let extras = |identifier: &str| {
+        let units = [("arm_cmn_0".into(), identifier.into())];
+        EventPath::new([folder.path()]).unwrap().extras(cpu("neoverse-n1"), &units)
+    };
+    let names =
+        |identifier| extras(identifier).metrics.into_iter().map(|own| own.name).collect::<Vec<_>>();
+    assert_eq!(names("43c01"), ["shared", "of_mesh", "common"]);
+    assert_eq!(names("43601"), ["shared", "common"]);
+    let extras = extras("434");
+    assert_eq!(extras.uncore[0].terms.as_deref(), Ok("eventid=0x1,type=0x5"));
+    let shared = &extras.metrics[0];
+    assert_eq!(
+        (&*shared.formula, shared.scale, shared.threshold.as_deref()),
+        ("2", 100.0, Some("shared > 1"))
+    );
 }

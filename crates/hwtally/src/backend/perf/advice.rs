@@ -77,6 +77,10 @@ pub(super) fn refusal(error: &io::Error, encoding: &Encoding, target: &Target) -
             "the PMU's driver does not support this event, or not with these terms and modifiers",
             "try it without them; `hwtally doctor` shows what can be counted",
         ),
+        libc::EINVAL if encoding.filter.is_some() => unsupported(
+            "the kernel does not take its filter",
+            "compare the fields in the tracepoint's file `format`, as in prev_pid == 1",
+        ),
         libc::ENOENT | libc::EINVAL | libc::E2BIG => {
             unsupported("this kernel does not have the event", "use a newer kernel")
         }
@@ -163,6 +167,10 @@ pub(super) fn happens_in_the_kernel() -> Reason {
 pub(super) fn needs_whole_cpus() -> Reason {
     let what = "its PMU is shared by many cores and cannot follow a task";
     reason(Cause::Unsupported, what, "count the whole system (-a)")
+}
+
+pub(super) fn kept_to_cpus() -> Reason {
+    reason(Cause::Unsupported, "`cpu=` chooses among whole CPUs", "count the whole system (-a)")
 }
 
 pub(super) fn not_on_these_cpus() -> Reason {

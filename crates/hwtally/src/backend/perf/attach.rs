@@ -133,7 +133,9 @@ impl Opener<'_> {
         for &index in planned {
             let member = &mut self.members[index];
             let pmu_cpus = member.encoding.pmu.as_ref().and_then(|pmu| pmu.cpus.as_ref());
-            let is_elsewhere = cpu.zip(pmu_cpus).is_some_and(|(cpu, cpus)| !cpus.contains(&cpu));
+            let mut limits =
+                pmu_cpus.map(Vec::as_slice).into_iter().chain(member.encoding.cpus.as_deref());
+            let is_elsewhere = cpu.is_some_and(|cpu| limits.any(|cpus| !cpus.contains(&cpu)));
             if member.failure.is_some() || is_elsewhere {
                 continue;
             }

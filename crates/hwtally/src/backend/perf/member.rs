@@ -59,11 +59,15 @@ impl Member {
             encoding.pmu.as_ref().is_some_and(|pmu| !pmu.is_core && pmu.cpus.is_some());
         let is_system_wide =
             is_shared_unit && (settings.launch().is_some() || settings.starts_at_exec);
+        let is_of_cpus = matches!(settings.target, Target::System | Target::Cgroup(_));
         let failure = match (modes, scope) {
             (Modes::Joined, Scope::User | Scope::Kernel) => Some(advice::levels_are_joined()),
             (Modes::KernelOnly, Scope::User) => Some(advice::happens_in_the_kernel()),
             _ if is_shared_unit && !is_system_wide && settings.target != Target::System => {
                 Some(advice::needs_whole_cpus())
+            }
+            _ if encoding.cpus.is_some() && !is_system_wide && !is_of_cpus => {
+                Some(advice::kept_to_cpus())
             }
             _ => false_zero(encoding).or_else(|| encoding.x86_obstacle()),
         };
@@ -167,7 +171,9 @@ impl Member {
     ) -> io::Result<PerfEvent> {
         let open = |levels| {
             let attr = self.attr(template, levels, leader.is_none());
-            PerfEvent::open_or_exclude_guests(attr, subject, cpu, leader)
+            let counter = PerfEvent::open_or_exclude_guests(attr, subject, cpu, leader)?;
+            self.encoding.filter.iter().try_for_each(|filter| counter.set_filter(filter))?;
+            Ok::<_, io::Error>(counter)
         };
         let denial = match open(self.levels) {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => error,

@@ -45,6 +45,9 @@ pub trait Inputs {
     /// Whether it has an event of this name, which then hides a built-in metric.
     fn is_native(&self, name: &str) -> bool;
 
+    /// Whether it counts on a hybrid's core type of this name.
+    fn has_core_type(&self, name: &str) -> bool;
+
     /// What an event, preset or `#constant` is there. `scope` holds unless `text` has its own.
     fn input(&mut self, text: &str, scope: Option<Scope>) -> Result<Expansion, Error>;
 }
@@ -71,6 +74,18 @@ impl Definitions {
         inputs: &mut dyn Inputs,
     ) -> Result<Expansion, Error> {
         Expander::new(self, inputs).in_its_unit(metric, scope)
+    }
+
+    /// The formula that is 1 where `metric` is past its threshold, if it has one that is sound here.
+    pub(crate) fn expand_threshold(
+        &self,
+        metric: &VendorMetric,
+        scope: Option<Scope>,
+        inputs: &mut dyn Inputs,
+    ) -> Option<Expansion> {
+        let (name, formula) = (vendor::PAST_THRESHOLD.into(), metric.threshold.clone()?);
+        let own = VendorMetric { name, formula, scale: 1.0, unit: None, ..metric.clone() };
+        self.expand_vendors(&own, scope, inputs).ok()
     }
 
     /// The names of the presets and of all metrics.
@@ -157,6 +172,9 @@ impl<'a> Expander<'a> {
         if let Some(other) = self.definitions.of_vendor().find(is_meant) {
             return self.unscaled(other, scope);
         }
+        if let Some(mean) = self.definitions.retirement_latency(name) {
+            return Ok(Expansion { is_approximate: true, ..Formula::number(mean).into() });
+        }
         let input = self.inputs.input(&vendor::spelling(user, name), scope)?;
         let formula = vendor::scaled(input.formula, vendor::factor(name)).map_err(refusal)?;
         Ok(Expansion { formula, ..input })
@@ -171,12 +189,7 @@ impl<'a> Expander<'a> {
             (None, Some(metric)) if !self.inputs.is_native(name) => {
                 (metric.name, metric.formula, Some(metric.unit).filter(|unit| !unit.is_empty()))
             }
-            _ => {
-                let theirs = self.definitions.of_vendor().find(|metric| metric.name == name);
-                let theirs = theirs
-                    .filter(|_| !self.definitions.is_name(name) && !self.inputs.is_native(name));
-                return theirs.map(|metric| self.in_its_unit(metric, scope)).transpose();
-            }
+            _ => return self.of_vendor(name, scope),
         };
         if let Some(expansion) = self.done.get(&(name, scope)) {
             return Ok(Some(expansion.clone()));
@@ -187,6 +200,24 @@ impl<'a> Expander<'a> {
         let expansion = Expansion { unit: unit.map(String::from), ..expansion? };
         self.done.insert((name, scope), expansion.clone());
         Ok(Some(expansion))
+    }
+
+    /// The vendor's metric of this name, unless that is an event's too.
+    fn of_vendor(&mut self, name: &str, scope: Option<Scope>) -> Result<Option<Expansion>, Error> {
+        let is_meant = |metric: &&VendorMetric| {
+            metric.name == name
+                && metric.core_type.as_ref().is_none_or(|own| self.inputs.has_core_type(own))
+        };
+        match self.definitions.of_vendor().filter(is_meant).collect::<Vec<_>>()[..] {
+            [] => Ok(None),
+            _ if self.definitions.is_name(name) || self.inputs.is_native(name) => Ok(None),
+            [metric] => self.in_its_unit(metric, scope).map(Some),
+            _ => {
+                let message = format!("each core type has a metric `{name}` of its own");
+                let help = "choose one with --cputype, or ask for all with -M";
+                Err(error(ErrorKind::AmbiguousEvent, message).help(help))
+            }
+        }
     }
 
     fn enter(&mut self, name: &'a str) -> Result<(), Error> {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::{Definition, Origin};
 use crate::error::{Error, ErrorKind, error};
+use crate::event::likwid::UnitEvent;
 
 /// What every processor has, and the engine too, under names of LIKWID's for one maker.
 const PORTABLE: [(&str, &str); 5] = [
@@ -26,9 +27,29 @@ const REGISTERS: [(&str, &str); 4] = [
     ("MPERF", "ref-cycles"),
 ];
 
-/// The seconds of the run, and those of one tick at the nominal clock rate.
-const VARIABLES: [(&str, &str); 2] =
-    [("time", r#"("wall-time" / 1e9)"#), ("inverseClock", r#"("wall-time" / 1e9 / tsc)"#)];
+/// The shares of the slots that the counters `TMA0` and on give, and Linux's names for them.
+const TOP_DOWN: [(&str, &str); 8] = [
+    ("RETIRING", "retiring"),
+    ("BAD_SPECULATION", "bad-spec"),
+    ("FRONTEND_BOUND", "fe-bound"),
+    ("BACKEND_BOUND", "be-bound"),
+    ("HEAVY_OPS", "heavy-ops"),
+    ("BR_MISPREDICT", "br-mispredict"),
+    ("FETCH_LATENCY", "fetch-lat"),
+    ("MEM_BOUND", "mem-bound"),
+];
+
+/// The seconds of the run, those of one tick at the nominal clock rate, and the machine's parts. A
+/// group may use the fixed counters without listing them.
+const VARIABLES: [(&str, &str); 7] = [
+    ("time", r#"("wall-time" / 1e9)"#),
+    ("inverseClock", r#"("wall-time" / 1e9 / tsc)"#),
+    ("num_sockets", "#num_packages"),
+    ("num_numadomains", "#num_nodes"),
+    ("FIXC0", r#""instructions:u""#),
+    ("FIXC1", r#""cycles:u""#),
+    ("FIXC2", r#""ref-cycles:u""#),
+];
 
 pub(super) fn is_group(text: &str) -> bool {
     text.lines().any(|line| line.trim() == "EVENTSET")
@@ -59,7 +80,8 @@ impl Origin {
                     let name = counter.split(':').next().unwrap_or(counter);
                     // A formula may name the counter with its options, or without.
                     words.extend([counter, name].map(|word| (word, input(counter, event.trim()))));
-                    events.push((line, counter));
+                    // Linux itself gives a wide event the counter beside its own.
+                    events.extend((event.trim() != "MERGE").then_some((line, counter)));
                 }
                 (_, "METRICS") => {
                     let halves = line.rsplit_once(char::is_whitespace);
@@ -101,12 +123,27 @@ fn input(counter: &str, event: &str) -> String {
     if let Some((_, register)) = REGISTERS.iter().find(|(theirs, _)| *theirs == event) {
         return format!("\"{register}\"");
     }
+    if let Some((_, share)) =
+        TOP_DOWN.iter().find(|row| row.0 == event && counter.starts_with("TMA"))
+    {
+        return format!(r#"("topdown-{share}:u" / "slots:u")"#);
+    }
+    let whole = format!("{event}:{counter}");
+    match UnitEvent::parse(&whole) {
+        // A group names as many like units as the largest model has.
+        Some(own) if own.number > Some(0) => {
+            let first = own.on_first_unit();
+            return format!(r#"if(has_event("{first}") > has_event("{whole}"), 0, "{whole}")"#);
+        }
+        Some(_) => return format!("\"{whole}\""),
+        None => {}
+    }
     let is_of_a_core = counter.starts_with("PMC") || counter.starts_with("FIXC");
     let portable =
         PORTABLE.iter().find(|(theirs, _)| *theirs == event).map_or(event, |pair| pair.1);
     match counter.split_once(':') {
         Some((_, "KERNEL")) => format!("\"{portable}\""),
-        Some(_) => format!("\"{event}:{counter}\""),
+        Some(_) => format!("\"{whole}\""),
         None if is_of_a_core => format!("\"{portable}:u\""),
         None => format!("\"{event}\""),
     }

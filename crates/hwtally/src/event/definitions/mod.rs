@@ -11,6 +11,8 @@ use std::sync::Arc;
 
 pub use expand::{Expansion, Inputs};
 use hwtally_pmu::{Extras, Metric};
+pub use vendor::PAST_THRESHOLD;
+pub(crate) use vendor::label;
 
 use super::parse::{self, Form, Inline};
 use crate::error::{Error, ErrorKind, error};
@@ -19,7 +21,7 @@ use crate::sys;
 /// The metrics that the user has defined. Of two with one name, the later counts.
 ///
 /// A formula is looked at only when its metric is asked for, so a faulty one spoils no other.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Definitions {
     written: Vec<Definition>,
     /// The place of each name's last definition.
@@ -29,7 +31,7 @@ pub struct Definitions {
 }
 
 /// One of the user's metrics.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[allow(missing_docs)]
 pub struct Definition {
     pub name: String,
@@ -126,6 +128,11 @@ impl Definitions {
     /// The definition of exactly this name.
     pub fn get(&self, name: &str) -> Option<&Definition> {
         self.latest.get(name).map(|&place| &self.written[place])
+    }
+
+    /// Whether the user has a group of this name.
+    pub(crate) fn has_group(&self, name: &str) -> bool {
+        self.written.iter().any(|own| own.likwid_group.as_deref() == Some(name))
     }
 
     /// The names of the metrics in a group: the user's, or else a built-in one.

@@ -5,21 +5,47 @@ use hwtally_pmu::formula::Formula;
 
 use super::Definitions;
 
+/// How the name of the metric ends that tells whether another is past its vendor's threshold.
+pub const PAST_THRESHOLD: &str = " past threshold";
+
 impl Definitions {
-    pub(super) fn of_vendor(&self) -> impl Iterator<Item = &VendorMetric> {
+    pub(crate) fn of_vendor(&self) -> impl Iterator<Item = &VendorMetric> {
         self.extras.iter().flat_map(|extras| &extras.metrics)
     }
 
     /// The vendor's metrics that have this name or are in this group, in any case. A group of the
     /// user's hides them.
     pub(crate) fn vendor_group(&self, name: &str) -> Vec<&VendorMetric> {
-        if self.written.iter().any(|own| own.likwid_group.as_deref() == Some(name)) {
+        if self.has_group(name) {
             return Vec::new();
         }
         let is_meant = |metric: &&VendorMetric| {
             metric.groups.iter().chain([&metric.name]).any(|own| own.eq_ignore_ascii_case(name))
         };
         self.of_vendor().filter(is_meant).collect()
+    }
+
+    /// The names of the vendor's metrics, groups and uncore events.
+    pub(crate) fn vendor_names(&self) -> impl Iterator<Item = &str> {
+        let metrics =
+            self.of_vendor().flat_map(|metric| metric.groups.iter().chain([&metric.name]));
+        let uncore = self.extras.iter().flat_map(|extras| &extras.uncore).map(|event| &event.name);
+        metrics.chain(uncore).map(String::as_str)
+    }
+
+    /// The vendor's mean for an input such as `EVENT:R` or `cpu_core/EVENT/R`.
+    pub(super) fn retirement_latency(&self, input: &str) -> Option<f64> {
+        let event = input.strip_suffix(":R").or_else(|| input.strip_suffix("/R"))?;
+        let name = event.rsplit('/').next()?.to_ascii_uppercase();
+        self.extras.as_ref()?.retirement_latencies.get(&name).copied()
+    }
+}
+
+/// What one of the vendor's metrics is called in results.
+pub(crate) fn label(metric: &VendorMetric) -> String {
+    match &metric.core_type {
+        Some(core_type) => format!("{core_type}/{}", metric.name),
+        None => metric.name.clone(),
     }
 }
 
