@@ -21,6 +21,8 @@ cargo build --locked --release -p hwtally-cli
 built=$(realpath "${CARGO_TARGET_DIR:-target}/release")
 exported() { nm -D --defined-only "$1" | grep -o ' PAPI_.*\| papif_.*' | sort; }
 diff <(exported "$(cc -print-file-name=libpapi.so)") <(exported "$built/libhwtally_papi.so")
+diff <(exported "$built/libhwtally_papi.so" | sed -n 's/papif_.*[^_]$/\U&/p' | sort) \
+    <(nm -D "$built/libhwtally_papi.so" | grep -o ' PAPIF_.*' | sort)
 
 # A program that is already linked to Debian's library gets the same answers from ours.
 cc crates/papi/tests/peer/codes.c -lpapi -o "$work/codes"
@@ -58,8 +60,11 @@ cc crates/papi/tests/peer/project/markers.c -llikwid -o "$work/markers"
 [[ $(calls "$work/project/fortran") == 1 ]]
 [[ $(calls "$work/project/markers") == 3 ]]
 [[ $(calls env LD_PRELOAD="$built/libhwtally_papi.so" "$work/markers") == 3 ]]
-"$built/hwtally" plan --cpu skylake --definitions /usr/share/likwid/perfgroups/skylake/FLOPS_DP.txt FLOPS_DP |
-    grep -i FP_ARITH_INST_RETIRED
+for model in skylake:skylake ICX:icelakex zen3:amdzen3; do
+    for group in /usr/share/likwid/perfgroups/"${model%:*}"/*.txt; do
+        "$built/hwtally" plan --cpu "${model#*:}" --definitions "$group" "$(basename "$group" .txt)" >/dev/null
+    done
+done
 
 cd "$work" || exit
 cc -Wall -Werror example1.c "${flags[@]}" -Wl,-rpath,"$built" -o shared

@@ -17,7 +17,12 @@ fn main() -> io::Result<()> {
     let build = own.ancestors().find(|folder| folder.ends_with("build"));
     let Some(folder) = build.and_then(|build| build.parent()) else { return Ok(()) };
     fs::create_dir_all(folder.join("include"))?;
-    let copies = [("papi.h", "papi.h"), ("likwid.h", "likwid.h"), ("likwid.h", "likwid-marker.h")];
+    let copies = [
+        ("papi.h", "papi.h"),
+        ("likwid.h", "likwid.h"),
+        ("likwid.h", "likwid-marker.h"),
+        ("likwid.f90", "likwid.f90"),
+    ];
     for (source, name) in copies {
         fs::copy(format!("include/{source}"), folder.join("include").join(name))?;
     }

@@ -16,8 +16,10 @@ int likwid_markerRegisterRegion(const char *name);
 /* These return 0, or a negative errno. */
 int likwid_markerStartRegion(const char *name);
 int likwid_markerStopRegion(const char *name);
-/* Returns -ENOTSUP. */
+/* Forgets this thread's calls of a region that is not open. */
 int likwid_markerResetRegion(const char *name);
+/* Saves the regions so far, for `hwtally report`. */
+int likwid_markerWriteFile(const char *path);
 
 /* This thread's totals: up to *number values, whose number is left there. A missing one is NaN. */
 void likwid_markerGetRegion(const char *name, int *number, double *values, double *seconds, int *calls);
@@ -39,6 +41,7 @@ void likwid_markerGetRegion(const char *name, int *number, double *values, doubl
 #define LIKWID_MARKER_START(name) HWTALLY_MARKER(StartRegion(name))
 #define LIKWID_MARKER_STOP(name) HWTALLY_MARKER(StopRegion(name))
 #define LIKWID_MARKER_RESET(name) HWTALLY_MARKER(ResetRegion(name))
+#define LIKWID_MARKER_WRITE_FILE(path) HWTALLY_MARKER(WriteFile(path))
 #define LIKWID_MARKER_GET(name, number, values, seconds, calls) \
   HWTALLY_MARKER(GetRegion(name, number, values, seconds, calls))
 

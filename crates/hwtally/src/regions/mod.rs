@@ -91,6 +91,19 @@ pub fn end(name: &str) {
     this_thread::end(name, &pause());
 }
 
+/// Forgets this thread's calls of `name` so far, such as those of a warm-up. The regions around and
+/// within it keep theirs. Tells whether it could: not while the region is open, nor in a suite.
+///
+/// ```
+/// drop(hwtally::region("solve"));
+/// assert!(hwtally::regions::reset("solve"));
+/// drop(hwtally::region("solve"));
+/// assert_eq!(hwtally::regions::snapshot().get(&["solve"]).unwrap().calls(), 1);
+/// ```
+pub fn reset(name: &str) -> bool {
+    this_thread::reset(name, &pause())
+}
+
 /// Chooses the events and metrics of all regions, as [`Counter::new`](crate::Counter::new) takes
 /// them. `HWTALLY_EVENTS` and `hwtally stat -e` overrule it.
 ///

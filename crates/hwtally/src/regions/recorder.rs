@@ -312,6 +312,21 @@ impl Recorder {
         }
     }
 
+    /// Forgets the calls of `name` on every path, if it can.
+    pub fn reset(&mut self, name: &str) -> bool {
+        let is_open = self.frames.iter().any(|frame| *self.nodes[frame.node].name == *name);
+        if is_open || self.is_suite {
+            let why = if is_open { "it was open" } else { "a suite counts every call" };
+            self.registry.problem(format!("`{name}` was not reset, since {why}"));
+            return false;
+        }
+        for node in self.nodes[1..].iter_mut().filter(|node| *node.name == *name) {
+            node.calls += 1;
+            node.totals.reset(node.calls);
+        }
+        true
+    }
+
     /// Ends what is open, and hands the totals over for good.
     pub fn finish(mut self, paused: &Paused) {
         self.read_end(0, paused);

@@ -42,6 +42,10 @@ pub(super) fn end(name: &str, paused: &Paused) {
     with_recorder(paused, |recorder| recorder.end(name, paused));
 }
 
+pub(super) fn reset(name: &str, paused: &Paused) -> bool {
+    with_recorder(paused, |recorder| recorder.reset(name)).unwrap_or(false)
+}
+
 /// `None` if the thread has ended, or is in here already: in an allocator or a signal handler.
 #[inline(always)]
 fn with_recorder<T>(paused: &Paused, work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {

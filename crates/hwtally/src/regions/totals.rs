@@ -91,6 +91,12 @@ impl Accumulator {
         self.squares.set_real(self.squares.real() + gap * gap);
     }
 
+    fn clear(&self) {
+        let sums = self.inclusive.0.iter().chain(&self.children.0);
+        sums.chain([&self.known, &self.gaps, &self.squares])
+            .for_each(|word| word.0.store(0, Relaxed));
+    }
+
     fn spread(&self) -> Option<Spread> {
         let count = Some(self.known.get()).filter(|&count| count > 0)?;
         let [min, max, first, gaps, squares] =
@@ -114,8 +120,10 @@ pub(super) struct PathTotals {
     pub is_inherited: AtomicBool,
     /// A call ran in the engine because another counter had started it, which perturbs its values.
     pub met_engine: AtomicBool,
-    /// Twice the number of calls, and odd during a write.
+    /// Twice the number of calls, and odd during a write. A reset counts as one.
     sequence: AtomicU64,
+    /// The number up to the last reset.
+    forgotten: Word,
     pub accumulators: Box<[Accumulator]>,
 }
 
@@ -127,6 +135,7 @@ impl PathTotals {
             is_inherited: AtomicBool::new(false),
             met_engine: AtomicBool::new(false),
             sequence: AtomicU64::new(0),
+            forgotten: Word::default(),
             accumulators: (0..entries).map(|_| Accumulator::default()).collect(),
         }
     }
@@ -141,6 +150,14 @@ impl PathTotals {
         self.sequence.store(2 * calls, Release);
     }
 
+    /// Forgets so many `calls`, the last of which is this reset.
+    pub fn reset(&self, calls: u64) {
+        self.write(calls, |accumulators| {
+            accumulators.iter().for_each(Accumulator::clear);
+            self.forgotten.0.store(calls, Relaxed);
+        });
+    }
+
     /// `None` if the writer has stopped halfway, as when its own signal handler exits.
     fn read(&self) -> Option<(u64, Vec<Totals>)> {
         let start = Instant::now();
@@ -152,9 +169,10 @@ impl PathTotals {
                 exclusive: accumulator.inclusive.get().less(accumulator.children.get()),
                 per_call: accumulator.spread(),
             }));
+            let forgotten = self.forgotten.get();
             fence(Acquire);
             if before.is_multiple_of(2) && self.sequence.load(Relaxed) == before {
-                return Some((before / 2, copies));
+                return Some((before / 2 - forgotten, copies));
             }
             copies.clear();
             std::thread::yield_now();

@@ -1,16 +1,18 @@
 //! LIKWID's marker calls, as hwtally's regions. `include/likwid.h` declares them.
 
-use std::ffi::c_int;
-use std::sync::Once;
+use std::ffi::{OsStr, c_int};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use hwtally::embed::pause;
 use hwtally::regions::{self, Region};
 use hwtally::{SourceChoice, Status, Value};
+use hwtally_report::whole_file;
 
 use super::native_regions::{hwtally_region_begin, hwtally_region_end};
-use crate::abi::PAPI_OK;
+use crate::abi::{PAPI_EINVAL, PAPI_ESYS, PAPI_OK};
 use crate::boundary::call;
-use crate::failure::warn;
+use crate::failure::Failure;
 use crate::pointers::{Array, Out, Text};
 
 /// Regions need no preparation, and are reported when the program ends.
@@ -50,13 +52,22 @@ pub extern "C" fn likwid_markerStopRegion(name: Text) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn likwid_markerResetRegion(_name: Text) -> c_int {
-    static WARNING: Once = Once::new();
-    let _paused = pause();
-    WARNING.call_once(|| {
-        warn("hwtally: a region cannot be reset, and keeps its earlier calls; give those another name");
-    });
-    -libc::ENOTSUP
+pub extern "C" fn likwid_markerResetRegion(name: Text) -> c_int {
+    result(call(|_| match regions::reset(&name.get()?.to_string_lossy()) {
+        true => Ok(()),
+        false => Err(Failure::because(PAPI_EINVAL, "the region is open, or one of a suite")),
+    }))
+}
+
+/// Saves the regions so far, in hwtally's format.
+#[unsafe(no_mangle)]
+pub extern "C" fn likwid_markerWriteFile(path: Text) -> c_int {
+    result(call(|_| {
+        let path = Path::new(OsStr::from_bytes(path.get()?.to_bytes()));
+        whole_file::write(path, regions::snapshot().to_json().as_bytes()).map_err(|why| {
+            Failure::new(PAPI_ESYS, format!("cannot write {}: {why}", path.display()))
+        })
+    }))
 }
 
 /// This thread's totals for a name: up to `*number` values, its seconds and its calls.
@@ -76,7 +87,7 @@ pub extern "C" fn likwid_markerGetRegion(
         let thread = snapshot.threads().iter().rfind(|thread| thread.id() == id);
         let found = outermost(thread.map_or(&[], |thread| thread.regions()), &name);
         let total = |event: &str| {
-            found.iter().fold(0.0, |sum, region| {
+            found.iter().filter(|region| region.calls() > 0).fold(0.0, |sum, region| {
                 sum + region.inclusive().get(event).and_then(plain).unwrap_or(f64::NAN)
             })
         };

@@ -62,8 +62,10 @@ impl UserEvents {
             |why| Failure::new(PAPI_ESYS, format!("cannot read {}: {why}", path.display()));
         let bytes = std::fs::read(path).map_err(unreadable)?;
         let (mut applies, mut follows_cpu) = (true, false);
-        for (number, line) in (1..).zip(String::from_utf8_lossy(&bytes).lines()) {
-            let fields = fields(line.trim_start_matches('\u{feff}'));
+        // Only descriptions have other than ASCII, so a stray byte costs nothing that counts.
+        let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n");
+        for (number, line) in (1..).zip(text.split(['\n', '\r'])) {
+            let fields = fields(line);
             let Some(keyword) = fields.first().filter(|first| !first.starts_with('#')) else {
                 continue;
             };
@@ -87,7 +89,7 @@ impl UserEvents {
             [keyword, name, kind, rest @ ..] if is_keyword(keyword) => {
                 (*name, kind.to_ascii_uppercase(), rest)
             }
-            _ => return Err("write EVENT,name,kind,input,...".into()),
+            _ => return Err("write EVENT,name,kind,input,... with commas between".into()),
         };
         let mut event = UserEvent { name: name.into(), kind, ..UserEvent::default() };
         if event.kind.ends_with("FIX") {

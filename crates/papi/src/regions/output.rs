@@ -93,7 +93,7 @@ impl<K: Serialize, V: Serialize, I: Iterator<Item = (K, V)> + Clone> Serialize f
 impl Serialize for RegionReport {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (machine, events) = (hardware::info(), &self.settings.events[..]);
-        let model = machine.model_string.map(|byte| byte as u8);
+        let model = machine.model_string.map(|byte| byte.to_ne_bytes()[0]);
         let model = CStr::from_bytes_until_nul(&model).unwrap_or_default().to_string_lossy();
         let definitions = events.iter().map(|event| {
             let kind = if event.is_instant { "instant" } else { "delta" };

@@ -69,7 +69,7 @@ static void save(const char *path, const char *text) {
 TEST(user_defined_events_come_from_papis_file_or_ours, KERNEL) {
     save("events.csv",
          "# Faults\r\n"
-         "EVENT,ONE,NOT_DERIVED,perf::PAGE-FAULTS\r\n"
+         "EVENT,ONE,NOT_DERIVED,perf::PAGE-FAULTS\r"
          "EVENT,TWO,DERIVED_ADD,ONE,perf::MINOR-FAULTS,LDESC,\"Both, added\"\n"
          "EVENT,BROKEN,DERIVED_POSTFIX,N0|+|,ONE\n"
          "EVENT,SEVENTH,DERIVED_POSTFIX,N0|N1|-|7|/|,TWO,ONE\n"

@@ -15,6 +15,7 @@ subroutines! { "likwid_marker":
     fn startregion(name: Characters, length: Length) { name.lend(length, |name| likwid_markerStartRegion(name)); }
     fn stopregion(name: Characters, length: Length) { name.lend(length, |name| likwid_markerStopRegion(name)); }
     fn resetregion(name: Characters, length: Length) { name.lend(length, |name| likwid_markerResetRegion(name)); }
+    fn writefile(path: Characters, length: Length) { path.lend(length, |path| likwid_markerWriteFile(path)); }
     fn getregion(
         name: Characters, number: Option<&mut c_int>, values: Array<f64>, seconds: Out<f64>,
         calls: Out<c_int>, length: Length,

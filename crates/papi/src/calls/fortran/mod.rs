@@ -8,8 +8,8 @@ use std::slice;
 
 use crate::pointers::Text;
 
-/// Exports each subroutine with no, one and two underscores after its name, as compilers differ.
-/// The engine does not count its work.
+/// Exports each subroutine with no, one and two underscores after its name, and in upper case, as
+/// compilers differ. The engine does not count its work.
 macro_rules! subroutines {
     ($prefix:literal: $(fn $name:ident $parameters:tt $body:block)*) => {$(
         subroutines!(@export $prefix $name $parameters $body);
@@ -28,6 +28,12 @@ macro_rules! subroutines {
             #[unsafe(export_name = concat!($prefix, stringify!($name), "__"))]
             extern "C" fn doubled($($parameter: $kind),*) {
                 usual($($parameter),*)
+            }
+            pastey::paste! {
+                #[unsafe(no_mangle)]
+                extern "C" fn [<$prefix:upper $name:upper>]($($parameter: $kind),*) {
+                    usual($($parameter),*)
+                }
             }
         };
     };

@@ -1,5 +1,6 @@
 ! Counts the page faults of filling 4,096 pages, in a set and in a region.
 program faults
+  use likwid
   implicit none
   include 'f90papi.h'
   integer :: check = PAPI_VER_CURRENT, set = PAPI_NULL, code
@@ -15,6 +16,9 @@ program faults
   if (code /= PAPI_L1_DCM) error stop 'code'
   call PAPIF_create_eventset(set, check)
   call PAPIF_add_named_event(set, 'perf::PAGE-FAULTS   ', check)
+  call likwid_markerStartRegion('fill')
+  call likwid_markerStopRegion('fill')
+  call likwid_markerResetRegion('fill')
   call PAPIF_start(set, check)
   call likwid_markerStartRegion('fill  ')
   allocate (block(512 * 4096))
