@@ -11,7 +11,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::sync::PoisonError;
 
 use super::annex::{FOLDED_CALL, ROOT, Spot, is_in_benchmark};
-use super::contexts::{AnnexView, Contents, Contexts, Places};
+use super::contexts::{AnnexView, Contents, Contexts, Nodes, Places};
 use super::origins::{Charge, Mapped, Source};
 use super::view::{OriginLists, TableView};
 use crate::arch::{Cost, Decoding, Entry, Flow, Trace, Trust};
@@ -61,8 +61,11 @@ pub struct Attribution {
     decoding: Decoding,
     trace: Trace,
     held: Vec<Snapshot>,
+    nodes: Nodes,
     /// By the locator's numbers.
     places: Vec<Counts>,
+    /// What they must add up to.
+    total: Counts,
     /// What the recorder has not been given, by process and thread.
     unrecorded: BTreeMap<(u32, u32), ThreadCounts>,
 }
@@ -74,8 +77,19 @@ impl Attribution {
         stacks: Stacks,
     ) -> Box<Self> {
         let (decoding, trace) = (Decoding::new(), Trace::new());
-        let (held, places, unrecorded) = Default::default();
-        Box::new(Self { locator, recorder, stacks, decoding, trace, held, places, unrecorded })
+        let (held, nodes, places, total, unrecorded) = Default::default();
+        Box::new(Self {
+            locator,
+            recorder,
+            stacks,
+            decoding,
+            trace,
+            held,
+            nodes,
+            places,
+            total,
+            unrecorded,
+        })
     }
 
     /// The total of the `table` of `thread`, all of which [`Attribution::settle`] adds to the places.
@@ -103,6 +117,11 @@ impl Attribution {
     pub fn finish(mut self) -> Vec<Counts> {
         self.settle();
         let mut locator = self.locator.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut unplaced = self.total;
+        self.places.iter().for_each(|counts| unplaced -= counts);
+        if unplaced != Counts::ZERO {
+            *counts_of(&mut self.places, unknown_place(&mut *locator)) += &unplaced;
+        }
         if let Some(recorder) = &self.recorder {
             let mut recorder = recorder.lock().unwrap_or_else(PoisonError::into_inner);
             for ThreadCounts { pid, tid, name, counts } in self.unrecorded.values() {
@@ -122,30 +141,25 @@ impl Attribution {
     }
 
     fn add(&mut self, snapshot: &Snapshot) {
-        let Self { locator, recorder, decoding, trace, places, unrecorded, .. } = self;
+        let Self { locator, recorder, decoding, trace, nodes, places, total, unrecorded, .. } =
+            self;
         let locator = &mut *locator.lock().unwrap_or_else(PoisonError::into_inner);
         let mut recorder =
             recorder.as_ref().map(|it| it.lock().unwrap_or_else(PoisonError::into_inner));
         let Snapshot { table, counters, thread, .. } = snapshot;
-        let (mut placed, mut recorded) = (Counts::ZERO, Counts::ZERO);
-        places.iter().for_each(|counts| placed -= counts);
+        let mut recorded = Counts::ZERO;
+        *total += &thread.counts;
         if let Some((lists, origins)) = table.lists().zip(table.origins()) {
             let mut map = Map::new(locator, origins, trace, decoding);
             map.announce_generated();
             let contexts =
                 recorder.as_mut().zip(snapshot.annex.as_ref()).map(|(recorder, annex)| {
-                    Contexts::new(&mut **recorder, thread, annex, counters.len(), &mut map)
+                    Contexts::new(&mut **recorder, nodes, thread, annex, counters.len(), &mut map)
                 });
             let mut sums = Sums { counters, places, contexts, part: None };
             map.add_table(snapshot, lists.weights, &mut sums);
             sums.end_part();
             recorded = sums.contexts.map_or(Counts::ZERO, |contexts| contexts.total);
-        }
-        places.iter().for_each(|counts| placed += counts);
-        if placed != thread.counts {
-            let unknown = counts_of(places, unknown_place(locator));
-            *unknown += &thread.counts;
-            *unknown -= &placed;
         }
         if recorder.is_some() && recorded != thread.counts {
             let rest = unrecorded.entry((thread.pid, thread.tid)).or_default();

@@ -81,11 +81,43 @@ pub trait Places {
     fn of_target(&mut self, number: u32) -> usize;
 }
 
+/// What the recorder knows a node as.
+#[derive(Clone, Copy, Default)]
+struct Context {
+    number: u32,
+    is_recursive: bool,
+    target: u32,
+}
+
+/// The context of each node of one annex. It is large and sparse, so it serves one after another.
+#[derive(Default)]
+pub struct Nodes {
+    contexts: Vec<Context>,
+    defined: Vec<u32>,
+}
+
+impl Nodes {
+    fn clear(&mut self) {
+        self.contexts.resize(ROWS, Context::default());
+        self.defined
+            .drain(..)
+            .for_each(|node| self.contexts[node as usize % ROWS] = Context::default());
+    }
+
+    fn define(&mut self, node: u32, context: Context) {
+        self.contexts[node as usize % ROWS] = context;
+        self.defined.push(node);
+    }
+
+    fn get(&self, node: u32) -> Context {
+        self.contexts[node as usize % ROWS]
+    }
+}
+
 /// Hands the counts of one annex to a recorder.
 pub struct Contexts<'a> {
     recorder: &'a mut dyn Recorder,
-    /// The recorder's number for the context of each node.
-    numbers: Vec<u32>,
+    nodes: &'a Nodes,
     /// The contexts in which blocks have run, and how often, in the order of their counters.
     runs: Vec<(u32, u64)>,
     /// Where those of each counter start.
@@ -98,6 +130,7 @@ impl<'a> Contexts<'a> {
     /// Tells `recorder` of the thread, its contexts and their calls. The table has so many `counters`.
     pub fn new(
         recorder: &'a mut dyn Recorder,
+        nodes: &'a mut Nodes,
         thread: &ThreadCounts,
         Contents { entries, definitions }: &Contents,
         counters: usize,
@@ -106,37 +139,36 @@ impl<'a> Contexts<'a> {
         let root = definitions.first().filter(|first| first.node == ROOT);
         let program = root.map(|root| places.of_spot(root.target, root.moment));
         recorder.thread(thread.pid, thread.tid, &thread.name, program);
-        let (mut numbers, mut targets, mut is_recursive) =
-            (vec![0; ROWS], vec![0; ROWS], vec![false; ROWS]);
+        nodes.clear();
         for definition in definitions.iter().filter(|definition| definition.node != ROOT) {
-            let Definition { site, target, moment, .. } = *definition;
-            let [node, parent] =
-                [definition.node, definition.parent].map(|node| node as usize % ROWS);
+            let Definition { node, parent, site, target, moment, .. } = *definition;
             if definition.way == Way::Benchmark as u8 {
-                numbers[node] = recorder.benchmark(target.address);
+                let number = recorder.benchmark(target.address);
+                nodes.define(node, Context { number, ..Context::default() });
                 continue;
             }
-            is_recursive[node] = definition.is_recursive != 0;
+            let is_recursive = definition.is_recursive != 0;
             let call = Way::ALL.get(usize::from(definition.way)).map(|&way| Call {
                 way,
                 site: places.of_spot(site, moment),
                 target: places.of_spot(target, moment),
-                is_recursive: is_recursive[node],
+                is_recursive,
             });
-            targets[node] = call.map_or(0, |call| call.target);
-            numbers[node] = recorder.context(numbers[parent], call);
+            let target = call.map_or(0, |call| call.target as u32);
+            let number = recorder.context(nodes.get(parent).number, call);
+            nodes.define(node, Context { number, is_recursive, target });
         }
 
         let (mut starts, mut callees) = (vec![0; counters + 1], vec![None; counters]);
         for &Entry { node, counter, times } in entries {
-            let node = node as usize % ROWS;
-            if counter == Entry::CALLS || counter == Entry::LOOPS && is_recursive[node] {
-                recorder.add_calls(numbers[node], targets[node], times);
+            let context = nodes.get(node);
+            if counter == Entry::CALLS || counter == Entry::LOOPS && context.is_recursive {
+                recorder.add_calls(context.number, context.target as usize, times);
             } else if ((counter ^ Entry::FOLDED_CALLS) as usize) < counters {
                 let number = counter ^ Entry::FOLDED_CALLS;
                 let target =
                     callees[number as usize].get_or_insert_with(|| places.of_target(number));
-                recorder.add_calls(numbers[node], *target, times);
+                recorder.add_calls(context.number, *target, times);
             } else if (counter as usize) < counters {
                 starts[counter as usize] += 1;
             }
@@ -146,9 +178,9 @@ impl<'a> Contexts<'a> {
         for entry in entries.iter().filter(|entry| (entry.counter as usize) < counters) {
             let start = &mut starts[entry.counter as usize];
             *start -= 1;
-            runs[*start] = (numbers[entry.node as usize % ROWS], entry.times);
+            runs[*start] = (nodes.get(entry.node).number, entry.times);
         }
-        Self { recorder, numbers, runs, starts, total: Counts::ZERO }
+        Self { recorder, nodes, runs, starts, total: Counts::ZERO }
     }
 
     /// Each execution of the block with this `counter` has counted `each` at `place`.
@@ -160,11 +192,11 @@ impl<'a> Contexts<'a> {
     }
 
     pub fn add_calls(&mut self, node: u32, target: usize, times: u64) {
-        self.recorder.add_calls(self.numbers[node as usize % ROWS], target, times);
+        self.recorder.add_calls(self.nodes.get(node).number, target, times);
     }
 
     pub fn add(&mut self, node: u32, place: usize, counts: &Counts) {
-        self.recorder.add(place, counts, &[(self.numbers[node as usize % ROWS], 1)]);
+        self.recorder.add(place, counts, &[(self.nodes.get(node).number, 1)]);
         self.total += counts;
     }
 }

@@ -11,6 +11,7 @@ pub mod annex;
 pub mod attribution;
 pub mod code_files;
 pub mod contexts;
+pub mod descriptions;
 pub mod family;
 pub mod ledger;
 pub mod lineage;

@@ -8,11 +8,11 @@
 
 use std::ops::Range;
 
+use super::descriptions::Description;
 use super::lineage::Lineage;
 use crate::arch::{Entry, MAX_SAVED, Step, Trace};
 use crate::fixed::{List, Text};
-use crate::locator::{Moment, Object};
-use crate::os::maps;
+use crate::locator::Moment;
 use crate::os::sys::{self, PATH_MAX};
 use crate::work::{Count, Counts};
 
@@ -64,10 +64,10 @@ pub struct Mapped {
     end: u64,
     /// What to take from an address to get its offset in the file.
     pub bias: u64,
-    /// What [`Object::version`] holds.
+    /// What [`Object::version`](crate::Object::version) holds.
     pub version: [u64; 3],
     pub path: Stored,
-    /// What [`Object::lineage`] holds.
+    /// What [`Object::lineage`](crate::Object::lineage) holds.
     pub lineage: Lineage,
 }
 
@@ -157,25 +157,15 @@ impl Origins {
         Stored { at, length: bytes.len() as u32 }
     }
 
-    /// Records the mapping that holds `pc`, as far as it lies `within`.
-    fn add_mapping(&mut self, pc: u64, within: Range<u64>, lineage: &Lineage) -> Mapped {
-        let mut path = Text::<PATH_MAX>::new();
-        let (range, bias) = maps::describe(pc, &mut path).unwrap_or_else(|| {
-            path.push(Object::UNKNOWN.as_bytes());
-            (within.clone(), 0)
-        });
-        let file = sys::status(libc::AT_FDCWD, path.c_str(), 0).ok();
-        let version = file.filter(|_| path.bytes().starts_with(b"/")).map_or([0; 3], |file| {
-            Object::version_of(file.st_ino, file.st_size as u64, file.st_mtime, file.st_mtime_nsec)
-        });
-        let (start, end) = (range.start.max(within.start), range.end.min(within.end));
+    fn add_mapping(&mut self, description: &Description, lineage: &Lineage) -> Mapped {
+        let Description { start, end, bias, version, ref path } = *description;
         let is_replaced =
             |old: &Mapped| old.start < end && start < old.end && old.version != version;
         if !self.charges.is_empty() && self.mappings.iter().any(is_replaced) {
             self.buckets.fill(0);
         }
-        let is_generated = version == [0; 3] && path.bytes() != b"[vdso]";
-        let (bias, lineage) = if is_generated { (0, *lineage) } else { (bias, Lineage::default()) };
+        let (bias, lineage) =
+            if description.is_generated() { (0, *lineage) } else { (bias, Lineage::default()) };
         let mapped = Mapped { start, end, bias, version, path: self.store(path.bytes()), lineage };
         self.mappings.push(mapped);
         mapped
@@ -206,15 +196,24 @@ impl Origins {
         let hash =
             ((pc << 6 | kind as u64) ^ u64::from(node) << 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let bucket = (hash >> (64 - BUCKETS.ilog2())) as usize;
-        let mut id = self.buckets[bucket];
-        while id > self.closed_charges[line_of(pc)]
-            && let Some(charge) = self.charges.get_mut(id as usize - 1)
-        {
-            if charge.pc == pc && charge.node == node && usize::from(charge.kind) == kind {
+        let (first, mut before) = (self.buckets[bucket], 0);
+        let mut id = first;
+        while let Some(charge) = self.charges.get_mut((id as usize).wrapping_sub(1)) {
+            if charge.pc == pc
+                && charge.node == node
+                && usize::from(charge.kind) == kind
+                && id > self.closed_charges[line_of(pc)]
+            {
                 charge.amount = charge.amount.wrapping_add(amount);
+                // Few charges are busy, and each that is passed costs a cache miss.
+                if id != first {
+                    let after = std::mem::replace(&mut charge.next, first);
+                    self.charges[before as usize - 1].next = after;
+                    self.buckets[bucket] = id;
+                }
                 return;
             }
-            id = charge.next;
+            (before, id) = (id, charge.next);
         }
         self.add_charge(bucket, node, pc, kind as u8, amount);
     }
@@ -265,14 +264,14 @@ impl LiveMappings {
 }
 
 impl Origins {
-    /// The number of the mapping that holds `address`. `region` gives the addresses around it of whose
-    /// changes `live` will be told.
+    /// The number of the mapping that holds `address`. If that is new, `live` will be told of changes to
+    /// all that `describe` gives.
     pub fn mapping_of(
         &mut self,
         address: u64,
         LiveMappings(live): &mut LiveMappings,
         lineage: &Lineage,
-        region: impl FnOnce() -> Range<u64>,
+        describe: impl FnOnce() -> Description,
     ) -> u16 {
         // What a forked child translates is named by its own files first.
         let is_own = |mapped: &Mapped| [0, lineage.id()].contains(&mapped.lineage.id());
@@ -282,7 +281,7 @@ impl Origins {
         });
         known.map(|known| known.2).unwrap_or_else(|| {
             let number = self.mappings.len() as u16;
-            let Mapped { start, end, .. } = self.add_mapping(address, region(), lineage);
+            let Mapped { start, end, .. } = self.add_mapping(&describe(), lineage);
             if live.room() == 0 {
                 live.clear();
             }

@@ -12,6 +12,7 @@ use super::regions::Regions;
 use super::sharing::Sharing;
 use super::{Host, stacks};
 use crate::arch::{Decoding, Output, Trace, cpu, simd};
+use crate::counts::descriptions::Descriptions;
 use crate::counts::lineage::Lineage;
 use crate::loss::Loss;
 use crate::model::LastLevel;
@@ -42,8 +43,9 @@ pub struct Process<H: Host> {
     pub(super) handles_faults: bool,
     pub(super) sharing: Sharing<H>,
     pub(super) lessons: Lessons,
-    /// Begun only if origins are recorded.
+    /// These two are in use only if origins are recorded.
     pub lineage: Lineage,
+    pub(super) descriptions: Descriptions,
     /// For counts by calling context.
     pub(super) stacks: Option<Owned<stacks::Shared>>,
     pub(super) caches: Caches<H>,
@@ -151,6 +153,7 @@ impl<H: Host> Process<H> {
     /// The memory in `range` is about to change, so no thread may enter a copy of it again.
     pub fn forget(&mut self, range: Range<u64>) {
         if self.regions.forget(&range) {
+            self.descriptions.forget(&range);
             for code in self.caches.all() {
                 code.cache.forget(&range);
                 code.mappings.forget(&range);

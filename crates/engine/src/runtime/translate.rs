@@ -183,10 +183,11 @@ impl<H: Host> Context<H> {
 
     /// The number that the table's origins have for the mapping which holds `address`.
     pub(super) fn mapping_of(&mut self, process: &mut Process<H>, address: u64) -> u16 {
-        let Process { caches, regions, lineage, .. } = process;
-        // Only a change to a region that the engine knows is passed on to the live mappings.
-        let region = || regions.find(address).map_or(address..address + 1, |it| it.start..it.end);
-        self.table.origins.mapping_of(address, &mut caches.of(self).mappings, lineage, region)
+        let Process { caches, regions, descriptions, lineage, .. } = process;
+        // Only a change to a region that the engine knows is passed on.
+        let describe =
+            || descriptions.of(address, regions.find(address).map(|it| it.start..it.end));
+        self.table.origins.mapping_of(address, &mut caches.of(self).mappings, lineage, describe)
     }
 }
 

@@ -140,6 +140,11 @@ impl State {
         self.registers[RCX] = next;
     }
 
+    /// At a [`Need::Return`](crate::arch::stacks::Need::Return).
+    pub fn return_address(&self) -> u64 {
+        self.registers[RCX]
+    }
+
     pub fn stack_pointer(&self) -> u64 {
         self.registers[RSP]
     }

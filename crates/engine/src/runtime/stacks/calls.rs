@@ -57,8 +57,7 @@ impl<H: Host> Context<H> {
             Need::Room => _ = self.with_stack(process, |calls| calls.make_room(stack)),
             Need::Leaving => _ = self.with_stack(process, |calls| calls.leave(stack)),
             Need::Return => {
-                // SAFETY: it is a plain word.
-                let pc = unsafe { sys::read::<u64>(stack) }.unwrap_or(0);
+                let pc = self.state.return_address();
                 let stack = stack.wrapping_add(RETURN_ADDRESS_BYTES);
                 let is_entry = process.regions.plain(pc).is_some()
                     && self.outline(process, pc).starts_function(pc);

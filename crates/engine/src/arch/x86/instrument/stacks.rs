@@ -265,6 +265,8 @@ impl Emitter<'_> {
         asm.bytes(&[0x48, 0xf7, 0xd1]); // not rcx
         asm.sum(RCX, Some(RSP), Some((RCX, 1)), 9);
         let is_expected = asm.short_jump(JRCXZ);
+        // The engine would need a system call to read this safely.
+        self.out.asm.based(&[0x48, 0x8b], RCX, RSP, 0); // mov
         self.need(JMP, Need::Return, 0);
         self.out.asm.land(is_expected);
         self.set_site(stacking, 0);
