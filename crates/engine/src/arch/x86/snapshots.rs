@@ -125,6 +125,7 @@ impl Bench {
             tiles: ENGINE + 0x30_0140,
             intercept_all: ENGINE + 0x30_0200,
             countdown: ENGINE + 0x30_0090,
+            absent_at: ENGINE + 0x30_0098,
             syscall_filter: ENGINE + 0x31_0000,
             jump_table: ENGINE + 0x40_0000,
             prefetched_table: if in_process { ENGINE + 0x44_0000 } else { 0 },
