@@ -9,7 +9,7 @@ use super::{Verdict, WITH_MODELS, behaves_natively, equals_steps, judge, trial};
 
 const APPROXIMATE: &[&str] = &["approximate"];
 /// Their filters deny the calls by which the engine learns where code comes from.
-const HIDE_NEW_CODE: &[&str] = &["generated_code_under_a_list", "many_threads_under_a_list"];
+const HIDE_NEW_CODE: &[&str] = &["generated_code_under_a_list"];
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = vec![
