@@ -91,7 +91,7 @@ impl Profile {
     }
 
     /// How much each row matters: the sum of its shares of the events.
-    fn shares(&self) -> Vec<f64> {
+    pub(super) fn shares(&self) -> Vec<f64> {
         let (mut shares, total) = (vec![0.0; self.rows().len()], self.total());
         for (event, &total) in self.events.iter().zip(&total.counts) {
             let pairs = shares.iter_mut().zip(&event.counts);
@@ -161,11 +161,13 @@ impl Profile {
         let copies = self.inherited(|outer: Option<(StackId, Option<StackId>)>, stack| {
             let (parent, fold) = (outer.map(|outer| outer.0), outer.and_then(|outer| outer.1));
             let frame = self.frame(stack);
-            let is_marker = self.is_fold(frame.function);
-            let begins_fold = is_marker || !keeps_path(stack);
-            let fold = fold.or_else(|| begins_fold.then(|| builder.stack(parent, marker)));
-            if let (true, Some(fold)) = (is_marker, fold) {
-                return (fold, Some(fold));
+            let is_marker = |stack| self.is_fold(self.frame(stack).function);
+            // An earlier fold may have calls under it that are worth keeping.
+            let earlier = parent.filter(|_| self.parent(stack).is_some_and(is_marker));
+            let mut begin = || earlier.unwrap_or_else(|| builder.stack(parent, marker));
+            let fold = fold.or_else(|| (!keeps_path(stack)).then(&mut begin));
+            if is_marker(stack) {
+                return (fold.unwrap_or_else(begin), fold);
             }
             let has_line = keeps_line(stack);
             let copy = *frames[self.frame_id(stack).index()][usize::from(has_line)]

@@ -5,11 +5,14 @@ use std::hash::Hash;
 
 use hwtally::command::Events;
 use hwtally_engine::{Call, Count, Counts, Recorder};
-use hwtally_report::profile::FOLDED;
+use hwtally_report::profile::{FOLDED, MOST_STACKS};
 use rustc_hash::FxHashMap;
 
 /// From so many rows on, further threads are kept as one. A build runs one compiler many times.
 const MANY_ROWS: usize = 4_000_000;
+
+/// A context is cheap if, with all that it calls, it has less than this of each count.
+const CHEAP: f64 = 1e-3;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Thread {
@@ -83,6 +86,33 @@ impl Contexts {
         &self.rows.all
     }
 
+    /// For each context, whether it is a cheap one under a fold, in a profile that will be folded further.
+    /// A script has many of those, and making their stacks would take most of the time.
+    pub fn not_worth_a_stack(&self) -> Vec<bool> {
+        let (tree, width) = (&self.contexts.all, self.kinds.len());
+        if self.rows().len() <= MOST_STACKS {
+            return vec![false; tree.len()];
+        }
+        let mut is_dear = vec![false; tree.len()];
+        for kind in 0..width {
+            let mut sums = vec![0.0; tree.len()];
+            for (row, counts) in self.rows().iter().zip(self.counts.chunks(width)) {
+                sums[row.context as usize] += counts[kind] as f64;
+            }
+            for (context, &(parent, _)) in tree.iter().enumerate().skip(1).rev() {
+                sums[parent as usize] += sums[context];
+            }
+            is_dear.iter_mut().zip(&sums).for_each(|(it, sum)| *it |= *sum > CHEAP * sums[0]);
+        }
+        let mut is_under_fold = vec![false; tree.len()];
+        for (context, &(parent, _)) in tree.iter().enumerate().skip(1) {
+            let parent = parent as usize;
+            is_under_fold[context] =
+                is_under_fold[parent] || parent != 0 && tree[parent].1.is_none();
+        }
+        is_under_fold.iter().zip(is_dear).map(|(&is_under, is_dear)| is_under && !is_dear).collect()
+    }
+
     /// Adds the counts of the row at `index` to `sum`.
     pub fn add_to(&self, sum: &mut Counts, index: usize) {
         for (&kind, &count) in self.kinds.iter().zip(&self.counts[index * self.kinds.len()..]) {
@@ -130,6 +160,24 @@ impl Recorder for Contexts {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_cheap_contexts_under_a_fold_of_a_large_profile_get_no_stack() {
+        let reading = hwtally::Counter::new(["wall-time"]).unwrap().reading();
+        let kinds = vec![Count::Instructions];
+        let mut all = Contexts { kinds, ..Contexts::new(&Events::of(&reading), false) };
+        let way = hwtally_engine::Way::Call;
+        let call = |target| Some(Call { way, site: 0, target, is_recursive: false });
+        let [outside, fold] = [call(1), None].map(|call| all.context(0, call));
+        let [cheap, caller] = [2, 3].map(|target| all.context(fold, call(target)));
+        let dear = all.context(caller, call(4));
+        let mut one = Counts::ZERO;
+        one[Count::Instructions] = 1;
+        all.add(0, &one, &[(outside, 1), (cheap, 1), (dear, 1_000_000)]);
+        assert_eq!(all.not_worth_a_stack(), [false; 6]);
+        (0..MOST_STACKS).for_each(|place| all.add(place, &one, &[(fold, 1)]));
+        assert_eq!(all.not_worth_a_stack(), [false, false, false, true, false, false]);
+    }
 
     #[test]
     fn late_threads_are_kept_as_one_and_lose_no_count() {

@@ -44,10 +44,19 @@ impl Recorder<'_> {
             *id.get_or_insert_with(|| recorder.builder.thread(thread.clone()))
         };
 
+        // What `--only` wants may be cheap, and under a fold.
+        let is_dropped =
+            if selection.has_context(0) { contexts.not_worth_a_stack() } else { Vec::new() };
         let mut above = vec![Above::default(); contexts.contexts.all.len()];
         for (context, &(parent, call)) in contexts.contexts.all.iter().enumerate().skip(1) {
-            if selection.leads_in(context) {
-                above[context] = self.above(above[parent as usize], parent == 0, call);
+            let (outer, parent) = (above[parent as usize], parent as usize);
+            if is_dropped.get(context) == Some(&true) {
+                let is_in_fold = is_dropped[parent] || contexts.contexts.all[parent].1.is_none();
+                let stack = if is_in_fold { outer.stack } else { Some(self.marked(outer, FOLDED)) };
+                let is_no_call = call.is_some_and(|call| self.is_no_call(call));
+                above[context] = Above { stack, is_no_call, ..Above::default() };
+            } else if selection.leads_in(context) {
+                above[context] = self.above(outer, parent == 0, call);
             }
         }
         for (index, row) in contexts.rows().iter().enumerate().filter(|(_, row)| selection.has(row))
@@ -71,12 +80,10 @@ impl Recorder<'_> {
     }
 
     fn above(&mut self, parent: Above, is_from_root: bool, call: Option<Call>) -> Above {
-        let Some(Call { way, site, target, is_recursive }) = call else {
+        let Some(call @ Call { way, site, target, is_recursive }) = call else {
             return Above { stack: Some(self.marked(parent, FOLDED)), ..Above::default() };
         };
-        let is_no_call = way != Way::Signal
-            && self.are_in_one_function(site, target)
-            && (way == Way::Jump || self.places.is_rest(target) && !self.places.is_rest(site));
+        let is_no_call = self.is_no_call(call);
         let is_bound =
             |it: &Self, place| file_name(&it.places.frames(place)[0].object).starts_with("ld-");
         let is_from_stub = way.is_tail() && self.places.is_stub(site);
@@ -93,6 +100,12 @@ impl Recorder<'_> {
         };
         let is_passage = self.places.is_stub(target) || is_from_stub && is_bound(self, target);
         Above { stack, entry: Some(target), is_passage, is_no_call }
+    }
+
+    fn is_no_call(&mut self, Call { way, site, target, .. }: Call) -> bool {
+        way != Way::Signal
+            && self.are_in_one_function(site, target)
+            && (way == Way::Jump || self.places.is_rest(target) && !self.places.is_rest(site))
     }
 
     fn are_in_one_function(&mut self, place: usize, other: usize) -> bool {

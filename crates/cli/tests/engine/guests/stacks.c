@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <ucontext.h>
@@ -153,6 +154,22 @@ FUNCTION void crowd(void) { fan6(); late(); STAY; }
 FUNCTION void toil(void) { for (int i = 0; i < 1000000; i++) cheap(); }
 FUNCTION void afterwards(void) { toil(); STAY; }
 FUNCTION void busy_after_a_crowd(void) { fan5(); afterwards(); STAY; }
+/* As V8 does, `run_script` pushes an argument and calls a stub, which jumps to generated code. That calls
+ * `function`, and drops the argument as it returns. */
+void run_script(void (*function)(void), void *code);
+__asm__(".pushsection .text; .type run_script, @function; .type stub, @function\n"
+        "run_script: push %rax; call stub; ret; .size run_script, . - run_script\n"
+        "stub: jmp *%rsi; .size stub, . - stub; .popsection");
+FUNCTION void script_after_a_crowd(void) {
+    /* push rax; call rdi; pop rax; pop rcx; pop rax; push rcx; ret */
+    static const unsigned char code[] = {0x50, 0xff, 0xd7, 0x58, 0x59, 0x58, 0x51, 0xc3};
+    void *page = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(page, code, sizeof code);
+    fan5();
+    run_script(cheap, page);
+    run_script(dear, page);
+    STAY;
+}
 
 #define CASE(name) if (!strcmp(argv[1], #name)) name()
 int main(int argc, char **argv) {
@@ -160,5 +177,6 @@ int main(int argc, char **argv) {
     CASE(callers); CASE(shallow); CASE(deep); CASE(recursions); CASE(tail_calls); CASE(tail_loop);
     CASE(through_a_stub); CASE(long_jumps); CASE(signals); CASE(ticking); CASE(coroutines);
     CASE(processes); CASE(cheap); CASE(strides); CASE(crowd); CASE(busy_after_a_crowd);
+    CASE(script_after_a_crowd);
     return 0;
 }

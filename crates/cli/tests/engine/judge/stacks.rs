@@ -105,6 +105,7 @@ pub fn trials() -> Vec<Trial> {
         ("misses_go_to_their_context", misses_go_to_their_context),
         ("too_many_contexts_fold", too_many_contexts_fold),
         ("busy_code_gets_out_of_a_fold", busy_code_gets_out_of_a_fold),
+        ("generated_code_stays_out_of_a_fold", generated_code_stays_out_of_a_fold),
         ("only_some_functions", only_some_functions),
         ("only_a_name_that_matches_nothing", only_a_name_that_matches_nothing),
     ];
@@ -331,6 +332,20 @@ fn busy_code_gets_out_of_a_fold() {
         stacks(&profile, "flops", is_own)["busy_after_a_crowd;afterwards;toil;cheap;leaf"];
     assert!((9_500_000..10_000_000).contains(&flops), "{flops}");
     assert_eq!(function(&profile, "leaf", "flops"), (10_100_000, 1_100_000));
+}
+
+fn generated_code_stays_out_of_a_fold() {
+    let profile = profile(&program(""), "-e flops ./program script_after_a_crowd");
+    let flops = &profile.measures()[0];
+    let last =
+        profile.rows().filter(|&row| flops.weight(&profile.cost(row)) == 1000.0).last().unwrap();
+    let mut names: Vec<_> =
+        profile.frames_of(last.stack).map(|it| profile.name(it.function)).collect();
+    names.truncate(7);
+    assert_eq!(
+        names,
+        ["leaf", FOLDED, "dear", "(no symbol)", "stub", FOLDED, "script_after_a_crowd"]
+    );
 }
 
 fn only_some_functions() {

@@ -14,7 +14,7 @@ use std::ops::Range;
 use super::tree::Tree;
 use crate::arch::abi::RETURN_ADDRESS_BYTES;
 use crate::arch::stacks::{Activation, Cursor};
-use crate::counts::annex::{Annex, FOLDED, ROOT};
+use crate::counts::annex::{Annex, ROOT};
 
 const ACTIVATIONS: usize = 1 << 20;
 const SUSPENSIONS: usize = 2 << 20;
@@ -242,14 +242,22 @@ impl Stack<'_> {
         };
         // A JIT's function may drop its arguments, or be called through code that moves them.
         let ends_top = top > 0 && stack.abs_diff(stack_at(top)) < SMALL_FRAME && !is_entry;
+        // Its prologue may be a call that leaves the frame on the stack.
+        let has_made_frame = !tree.has_folded_call(self.node()) && is_return(self.node());
 
         if let Some(index) = latest(&|index| stack_at(index) == stack) {
             self.unwind_to(index - 1);
+        } else if ends_top
+            && !is_jump
+            && let Some(index) = latest(&is_in_caller).or(has_made_frame.then_some(top))
+        {
+            // Those calls have ended. If they were suspended, a later return might be taken for theirs.
+            self.set_top(index - 1);
         } else if let Some(found) = suspension.filter(|found| is_return(found.callee)) {
             self.resume(found);
         } else if ends_top
             && is_return(self.node())
-            && (self.node() < FOLDED || stack > stack_at(top))
+            && (!tree.has_folded_call(self.node()) || stack > stack_at(top))
         {
             self.unwind_to(top - 1);
         } else if may_be_unwinding

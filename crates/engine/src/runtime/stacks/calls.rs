@@ -2,7 +2,7 @@
 //! that change the stack, or that a signal has cut short.
 
 use super::activations::{Arrival, Stack};
-use super::tree::{self, Edge, Novelty};
+use super::tree::{self, Claim, Edge, Novelty};
 use crate::arch::abi::RETURN_ADDRESS_BYTES;
 use crate::arch::stacks::{CELL_BYTES, Entering, Need, Site, SiteKind, Unfinished};
 use crate::arch::{Exit, Frame};
@@ -134,14 +134,19 @@ impl<H: Host> Context<H> {
         (way, site, target): Call,
         is_busy: bool,
     ) -> u32 {
+        let [is_site_plain, is_plain] =
+            [site, target].map(|pc| process.regions.plain(pc).is_some());
+        let claim = match is_busy {
+            true => Claim::Busy,
+            false if is_site_plain && is_plain || self.is_outside() => Claim::None,
+            false => Claim::Generated,
+        };
         if parent >= FOLDED
-            && !is_busy
+            && claim == Claim::None
             && process.stacks.as_ref().is_some_and(|shared| shared.tree.wants_all())
         {
             return parent;
         }
-        let [is_site_plain, is_plain] =
-            [site, target].map(|pc| process.regions.plain(pc).is_some());
         let version = if is_plain { 0 } else { version(target) };
         let edge = Edge { site, target, version, way, is_recursive: false };
         let is_wanted = process.stacks.as_ref().is_some_and(|shared| !shared.tree.wants_all())
@@ -149,7 +154,7 @@ impl<H: Host> Context<H> {
         let Process { stacks: Some(shared), lineage, .. } = process else { return ROOT };
         let moment = || if is_site_plain && is_plain { Default::default() } else { lineage.now() };
         let child =
-            shared.tree.child(parent, edge, is_busy, || Novelty { moment: moment(), is_wanted });
+            shared.tree.child(parent, edge, claim, || Novelty { moment: moment(), is_wanted });
         if std::mem::take(&mut shared.tree.has_overflowed) {
             self.host().on_loss(Loss::TooManyContexts);
         }

@@ -7,7 +7,8 @@
 //! - A *recursive* node stands for a call that is on its path already, and for all calls of that
 //!   kind that lie between. So the set of calls on a path is always right, and with it every inclusive count.
 //! - Once there are many nodes, a new context is its parent's *folded* child, in which all deeper ones
-//!   stay. Only one that proves *busy* there gets a node, from then on.
+//!   stay. Only one that proves *busy* there gets a node, from then on; and so does a call into or
+//!   out of generated code, since a runtime has used up the nodes before its user's program starts.
 
 use crate::counts::annex::{FOLDED, ROOT};
 use crate::fixed::List;
@@ -18,6 +19,8 @@ use crate::recorder::Way;
 const NODES: usize = FOLDED as usize;
 /// So many nodes are given for the asking; and as many again within the wanted functions.
 const FREE_NODES: usize = 40_000;
+/// So many more go to the calls of generated code.
+const GENERATED_NODES: usize = 40_000;
 /// The rest are kept for the calls that lead into wanted functions.
 const MOST_NODES: usize = NODES - NODES / 8;
 /// With so many more busy nodes, it takes one more sign to get another.
@@ -54,6 +57,14 @@ pub struct Node {
     is_wanted: bool,
 }
 
+/// Why a call may get a node when none is given for the asking.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Claim {
+    None,
+    Generated,
+    Busy,
+}
+
 /// What must be known of an edge to add it.
 #[derive(Clone, Copy, Default)]
 pub struct Novelty {
@@ -68,6 +79,7 @@ pub struct Tree {
     pub has_overflowed: bool,
     /// The nodes that were given for the asking, outside and within the wanted functions.
     free_nodes: [usize; 2],
+    generated_nodes: usize,
     busy_nodes: usize,
     /// Those that folded code has given of being busy, since it last got nodes.
     signs: usize,
@@ -110,6 +122,12 @@ impl Tree {
         path.take_while(|node| node % FOLDED != ROOT).map(|node| self.node(node))
     }
 
+    /// The start of that path, up to the first fold.
+    fn whole_path(&self, node: u32) -> impl Iterator<Item = &Node> {
+        let path = std::iter::successors(Some(node), |&node| Some(self.node(node).parent));
+        path.take_while(|&node| node != ROOT && node < FOLDED).map(|node| self.node(node))
+    }
+
     /// The child of the root that `node` is, or lies below.
     pub fn top_of(&self, node: u32) -> u32 {
         let path = std::iter::successors(Some(node % FOLDED), |&node| {
@@ -123,7 +141,7 @@ impl Tree {
         let edge =
             Edge { site: key, target: key, version: 0, way: Way::Benchmark, is_recursive: false };
         self.find(ROOT, &edge).or_else(|| {
-            self.free_nodes = [0; 2];
+            (self.free_nodes, self.generated_nodes) = ([0; 2], 0);
             (self.nodes.room() > 0).then(|| self.push(ROOT, edge, Moment::default(), true))
         })
     }
@@ -148,15 +166,16 @@ impl Tree {
         &mut self,
         mut parent: u32,
         mut edge: Edge,
-        is_busy: bool,
+        claim: Claim,
         describe: impl FnOnce() -> Novelty,
     ) -> u32 {
         let is_folded = unfolded(parent).is_some();
-        if is_folded && !is_busy && self.node(parent).is_wanted {
+        if is_folded && claim == Claim::None && self.node(parent).is_wanted {
             return parent;
         }
-        let jumps = || self.path(parent).take_while(|node| node.edge.way == Way::Jump).count();
-        if edge.way == Way::Jump && !is_folded && jumps() >= JUMPS_IN_A_ROW {
+        let jumps =
+            || self.whole_path(parent).take_while(|node| node.edge.way == Way::Jump).count();
+        if edge.way == Way::Jump && jumps() >= JUMPS_IN_A_ROW {
             (edge.site, parent) = (self.node(parent).edge.site, self.node(parent).parent);
         }
         if let Some(child) = self.find(parent, &edge) {
@@ -164,26 +183,30 @@ impl Tree {
         }
         let above = self.node(parent);
         let is_cheap = self.nodes.len() < FEW_NODES && above.depth < SHALLOW && !edge.way.is_tail();
-        if !is_folded && !is_cheap && self.path(parent).any(|node| node.edge == edge) {
+        let may_recur = !is_folded || claim == Claim::Generated;
+        if may_recur && !is_cheap && self.path(parent).any(|node| node.edge == edge) {
             parent = if above.edge.is_recursive { above.parent } else { parent };
             edge.is_recursive = true;
             if let Some(child) = self.find(parent, &edge) {
                 return child;
             }
         }
-        self.add(parent, edge, is_busy, describe)
+        self.add(parent, edge, claim, describe)
     }
 
     fn add(
         &mut self,
         mut parent: u32,
         edge: Edge,
-        is_busy: bool,
+        claim: Claim,
         describe: impl FnOnce() -> Novelty,
     ) -> u32 {
         let (is_inside, is_crowded) = (self.node(parent).is_wanted, self.nodes.len() >= MOST_NODES);
         let is_free = self.free_nodes[usize::from(is_inside)] < FREE_NODES;
-        let has_room = (is_free || is_busy) && !is_crowded;
+        let is_busy = claim == Claim::Busy;
+        let is_generated =
+            claim == Claim::Generated && !is_free && self.generated_nodes < GENERATED_NODES;
+        let has_room = (is_free || is_busy || is_generated) && !is_crowded;
         if is_inside && !has_room {
             return parent | FOLDED;
         }
@@ -198,6 +221,7 @@ impl Tree {
             }
         }
         self.free_nodes[usize::from(is_inside)] += usize::from(is_free);
+        self.generated_nodes += usize::from(is_generated);
         self.busy_nodes += usize::from(is_busy);
         if self.nodes.room() == 0 {
             self.has_overflowed = true;
@@ -240,10 +264,16 @@ impl Tree {
         (1..self.nodes.len() as u32).for_each(|node| self.hash(node));
     }
 
+    /// Whether the call in which `node` runs is in a fold, though tail calls may have led out of that.
+    pub fn has_folded_call(&self, node: u32) -> bool {
+        let tails = self.whole_path(node).take_while(|node| node.edge.way.is_tail());
+        tails.last().map_or(node, |first| first.parent) >= FOLDED
+    }
+
     /// Whether the call in which `node` runs may return to `pc`.
     pub fn may_return(&self, node: u32, pc: u64) -> bool {
         let call = self.path(node).find(|node| !node.edge.way.is_tail());
-        unfolded(node).is_some() || call.is_some_and(|call| call.edge.may_return(pc))
+        self.has_folded_call(node) || call.is_some_and(|call| call.edge.may_return(pc))
     }
 
     /// The node that has made the latest call on the path of `node` that returns to `pc`.
