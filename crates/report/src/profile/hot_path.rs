@@ -1,9 +1,9 @@
 //! The few call paths that matter, as a tree that fits a screen.
 //!
 //! The whole tree is too deep to read. So frames that tell nothing are passed over, and their callees
-//! are joined under the nearest frame that is shown: recursion, library code that was inlined or that
-//! leads back to the user's (start-up, callbacks, interpreters), and the middle of long chains. Of
-//! the rest the costliest are shown, the user's before a library's insides.
+//! are joined under the nearest frame that is shown: recursion, folds, library code that was inlined or
+//! that leads back to the user's (start-up, callbacks, interpreters), and the middle of long chains.
+//! Of the rest the costliest are shown, the user's before a library's insides.
 
 use super::parts::Sums;
 use super::{Cost, FunctionId, Measure, Profile, RECURSION, Tree};
@@ -12,6 +12,8 @@ use super::{Cost, FunctionId, Measure, Profile, RECURSION, Tree};
 const NOTABLE: f64 = 0.01;
 /// A frame is a link in a chain if one callee has so much of it.
 const LINK: f64 = 0.9;
+/// A function under a script is part of the interpreter if so much of all its work leads on to more.
+const INTERPRETING: f64 = 0.25;
 /// So many of the user's own links are shown at the end of a chain.
 const LAST_LINKS: usize = 6;
 /// What each step further into a library leaves of a path's claim to be shown.
@@ -44,7 +46,9 @@ struct Branch {
 struct Pruner<'a> {
     profile: &'a Profile,
     tree: Tree,
+    /// By function.
     is_own: Vec<bool>,
+    is_interpreter: Vec<bool>,
     /// By node.
     facts: Vec<Facts>,
     /// Whether most of the counts are under the user's code or a script.
@@ -56,6 +60,8 @@ struct Facts {
     weight: f64,
     /// How much of the weight has the user's code or a script further in.
     leads_on: f64,
+    /// The weight of the costliest script that it leads to next.
+    next_script: f64,
     is_link: bool,
     /// The user's links in the chain from here on.
     own_links: usize,
@@ -107,6 +113,7 @@ impl<'a> Pruner<'a> {
         let (tree, is_own) = (profile.tree(), profile.own_functions());
         let scripts: Vec<_> = profile.functions().map(|f| profile.script(f)).collect();
         let mut facts = vec![Facts::default(); tree.nodes.len()];
+        let mut surplus = vec![0.0; scripts.len()];
         for (at, node) in tree.nodes.iter().enumerate().rev() {
             let weight = measure.weight(&node.inclusive);
             let onward = |&child: &usize| {
@@ -118,39 +125,44 @@ impl<'a> Pruner<'a> {
             let next = node.children.iter().find(|&&child| facts[child].weight > LINK * weight);
             let own = usize::from(is_own[node.function.index()]);
             let own_links = next.map_or(0, |&next| facts[next].own_links + own);
-            facts[at] = Facts { weight, leads_on, is_link: next.is_some(), own_links };
+            let script = |&child: &usize| match scripts[tree.nodes[child].function.index()] {
+                Some(_) => facts[child].weight,
+                None => facts[child].next_script,
+            };
+            let next_script = node.children.iter().map(script).fold(0.0, f64::max);
+            facts[at] = Facts { weight, leads_on, next_script, is_link: next.is_some(), own_links };
+            surplus[node.function.index()] += leads_on - INTERPRETING * weight;
         }
+        let is_interpreter = surplus.into_iter().map(|surplus| surplus > 0.0).collect();
         let of_roots =
             |part: fn(&Facts) -> f64| tree.roots.iter().map(|&at| part(&facts[at])).sum::<f64>();
         let has_own = of_roots(|facts| facts.leads_on) > of_roots(|facts| facts.weight) / 2.0;
-        Self { profile, tree, is_own, facts, has_own }
+        Self { profile, tree, is_own, is_interpreter, facts, has_own }
     }
 
     /// What may be shown under `shown[parent]`, to which this adds its recursive calls.
     fn branches(&self, shown: &mut [Branch], parent: Option<usize>) -> Vec<Branch> {
-        let Self { profile, tree, is_own, facts, has_own } = self;
+        let Self { profile, tree, is_own, is_interpreter, facts, has_own } = self;
         let callers = std::iter::successors(parent, |&at| shown[at].parent);
         let callers: Vec<_> = callers.map(|at| shown[at].step.function).collect();
         let is_in_own = callers.first().is_some_and(|caller| is_own[caller.index()]);
         // Under a script, the first native function is only the interpreter.
         let shows_entry = is_in_own && profile.script(callers[0]).is_none();
+        let is_under_script = callers.iter().any(|&caller| profile.script(caller).is_some());
         let is_passed_over = |at: usize, function: FunctionId| {
             let (name, facts) = (profile.name(function), facts[at]);
             if callers.contains(&function) || name == RECURSION {
                 true
             } else if profile.is_marker(function) {
-                false
+                profile.is_fold(function)
+                    && (parent.is_some() || facts.leads_on > facts.weight / 2.0)
             } else if is_own[function.index()] {
-                // Rust's `main` only calls the `main` that the user wrote.
-                let is_shim = name == "main"
-                    && tree.nodes[at].children.iter().any(|&child| {
-                        profile.name(tree.nodes[child].function).starts_with("std::rt::")
-                    });
-                is_shim || parent.is_some() && facts.own_links > LAST_LINKS
+                parent.is_some() && facts.own_links > LAST_LINKS
             } else if profile.script(function).is_some() {
-                !is_in_own && facts.is_link
+                !is_in_own && facts.next_script > LINK * facts.weight
             } else {
                 tree.nodes[at].is_inlined
+                    || is_under_script && is_interpreter[function.index()]
                     || facts.leads_on > facts.weight / 2.0
                     || !shows_entry && facts.is_link && name != "main"
             }
@@ -179,11 +191,16 @@ impl<'a> Pruner<'a> {
             joined[number].1 |= is_indirect;
         }
 
-        let is_beside_own = *has_own || callers.iter().any(|caller| is_own[caller.index()]);
+        let is_under_own = callers.iter().any(|caller| is_own[caller.index()]);
+        // Scripts that the user's code has not called, as those of an installed tool, are the program.
+        let is_library = |function: FunctionId| {
+            !is_own[function.index()]
+                && (is_under_own || *has_own && profile.script(function).is_none())
+        };
         let branch =
             |((function, cost), (nodes, is_indirect)): ((FunctionId, _), (Vec<usize>, _))| {
                 let interest = match parent {
-                    Some(at) if is_beside_own && !is_in_own && !is_own[function.index()] => {
+                    Some(at) if !is_in_own && is_library(function) => {
                         shown[at].interest * INTO_LIBRARY
                     }
                     _ => 1.0,

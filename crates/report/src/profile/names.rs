@@ -5,8 +5,14 @@ use std::fmt;
 
 /// A longer name is shortened for a table.
 const LONGEST: usize = 60;
-/// What compilers add to the name of a part or a special copy of a function.
-const CLONES: [&str; 7] = [".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", "@"];
+/// What compilers add to the name of a part or a special copy of a function. OpenMP's threads run such parts.
+#[rustfmt::skip]
+const CLONES: [&str; 9] = [
+    ".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", "@", "._omp_fn.",
+    ".omp_outlined",
+];
+/// What GNU Fortran puts between a module and its procedure.
+const IN_MODULE: &str = "_MOD_";
 
 /// Whether a user who typed `typed` may mean `function`: it is the whole name, or the name without
 /// its parameters, its generics or the start of its path.
@@ -22,7 +28,9 @@ const CLONES: [&str; 7] = [".cold", ".part.", ".isra.", ".constprop.", ".lto_pri
 pub fn is_named(function: &str, typed: &str) -> bool {
     let ends = |name: &str| {
         let path = name.strip_suffix(typed);
-        path.is_some_and(|path| path.is_empty() || path.ends_with([':', '.', '/']))
+        path.is_some_and(|it| {
+            it.is_empty() || it.ends_with([':', '.', '/']) || it.ends_with(IN_MODULE)
+        })
     };
     // Most names are turned away here, before they are taken apart.
     function.contains(word_of(typed))
@@ -74,6 +82,10 @@ pub fn file_name(path: &str) -> &str {
 pub(super) fn bare(function: &str) -> String {
     let mut name = outline(function, "");
     name.truncate(CLONES.iter().filter_map(|clone| name.find(clone)).min().unwrap_or(name.len()));
+    // GCC numbers a function that lies within another.
+    let is_number = |end: &str| end.parse::<u32>().is_ok();
+    let nested = name.rsplit_once('.').filter(|(_, end)| is_number(end));
+    name.truncate(nested.map_or(name.len(), |(start, _)| start.len()));
     name
 }
 
@@ -249,12 +261,20 @@ mod tests {
             ("net/http.(*Server).Serve", "net/http.Server.Serve"),
             ("int App.fib(int)", "App.fib"),
             ("(PLT)", "(PLT)"),
+            ("triad.0._omp_fn.0", "triad"),
+            ("triad.omp_outlined.3", "triad"),
         ] {
             assert_eq!(bare(whole), expected);
             for typed in [whole, expected, &shortened(whole)] {
                 assert!(is_named(whole, typed), "{typed} for {whole}");
             }
         }
+    }
+
+    #[test]
+    fn a_procedure_of_a_fortran_module_goes_by_its_own_name() {
+        let named = |typed| is_named("__solver_MOD_do_step._omp_fn.1", typed);
+        assert_eq!(["do_step", "__solver_MOD_do_step", "step"].map(named), [true, true, false]);
     }
 
     #[test]

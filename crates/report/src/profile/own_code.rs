@@ -35,7 +35,7 @@ const RUNTIMES: &[&str] = &[
 const LIBRARY_NAMES: &[&str] = &[
     "_", "(PLT)", "std::", "core::", "alloc::", "hashbrown::", "operator new", "operator delete",
     "runtime.", "java.", "jdk.", "sun.", "frame_dummy", "register_tm_clones",
-    "deregister_tm_clones",
+    "deregister_tm_clones", "RegExp:",
 ];
 
 fn is_own_source(file: &str) -> bool {
@@ -53,7 +53,7 @@ fn is_own_object(path: &str) -> bool {
 /// A place in the user's own code, as nearly as it is known.
 #[derive(Clone, Debug)]
 pub struct OwnLine<'a> {
-    /// The function. Of those that share the line, it is the outermost.
+    /// The function. Of those that share the line, it is the costliest that no other of them calls.
     pub function: FunctionId,
     /// The source file.
     pub file: Option<&'a str>,
@@ -87,6 +87,11 @@ impl Profile {
             self.functions().filter(|function| by_lines[function.index()] == Some(true));
         let with_lines: FxHashSet<_> = own_objects.map(|function| self.object(function)).collect();
 
+        // Rust's `main` only calls the `main` that the user wrote.
+        let starts =
+            self.functions().filter(|&it| self.name(it).starts_with("std::rt::lang_start"));
+        let of_rust: FxHashSet<_> = starts.map(|function| self.object(function)).collect();
+
         let mut objects = FxHashMap::default();
         let is_own = |function: FunctionId| {
             let (name, object) = (self.name(function), self.object(function));
@@ -95,6 +100,9 @@ impl Profile {
             }
             *objects.entry(object).or_insert_with(|| is_own_object(object))
                 && !is_of_the_harness(name)
+                && !(name == "main"
+                    && of_rust.contains(object)
+                    && by_lines[function.index()].is_none())
                 && by_lines[function.index()].unwrap_or_else(|| {
                     // Code that is in no file is a runtime's, unless it is a method with a signature.
                     let is_named = !object.starts_with('[') && !object.is_empty()
@@ -130,10 +138,10 @@ impl Profile {
                 (None, None) => (None, None, name, self.object(frame.function)),
             })
         };
-        let (mut sums, mut functions) = (Sums::default(), Vec::new());
+        let mut sums = Sums::default();
         let places: Vec<_> = self.frames.iter().map(place).collect();
         let mut numbers = vec![None; places.len()];
-        let nearest = self.inherited(|outer: Option<Option<usize>>, stack| {
+        let nearest = self.inherited(|outer: Option<Option<(usize, FunctionId)>>, stack| {
             let frame = self.frame_id(stack).index();
             let Some(place) = places[frame] else {
                 // A fold may hide a nearer line.
@@ -142,13 +150,21 @@ impl Profile {
                     .filter(|_| is_whole || !self.is_fold(self.frames[frame].function));
             };
             let number = *numbers[frame].get_or_insert_with(|| sums.number(place));
-            functions.resize(sums.list.len(), self.frames[frame].function);
-            Some(number)
+            let same = outer.flatten().filter(|outer| outer.0 == number);
+            same.or(Some((number, self.frames[frame].function)))
         });
-        for row in self.rows() {
-            nearest[row.stack.index()].inspect(|&at| self.add_to(&mut sums.list[at].1, row));
+        let mut shares: FxHashMap<_, _> = nearest.iter().flatten().map(|&it| (it, 0.0)).collect();
+        for (row, share) in self.rows().zip(self.shares()) {
+            let Some(nearest) = nearest[row.stack.index()] else { continue };
+            self.add_to(&mut sums.list[nearest.0].1, row);
+            *shares.entry(nearest).or_default() += share;
         }
-        let line = |(function, ((file, line, _, _), cost))| {
+        let mut functions = Vec::from_iter(shares);
+        functions.sort_by(|(a, of_a), (b, of_b)| {
+            a.0.cmp(&b.0).then(of_b.total_cmp(of_a)).then(a.1.cmp(&b.1))
+        });
+        functions.dedup_by_key(|((number, _), _)| *number);
+        let line = |(((_, function), _), ((file, line, _, _), cost))| {
             let cost = Cost { calls: 0, may_be_short: !is_whole, ..cost };
             OwnLine { function, file, line, cost }
         };

@@ -204,6 +204,17 @@ fn folding_spares_a_little_own_code_on_a_large_library() {
 }
 
 #[test]
+fn folding_keeps_the_costly_calls_under_an_earlier_fold() {
+    let cheap = (0..100).map(|n| (format!("main;[folded];std::f{n};std::leaf"), 1));
+    let stacks: Vec<_> = cheap.chain([("main;[folded];a;[folded];b;c".into(), 900)]).collect();
+    let stacks: Vec<_> = stacks.iter().map(|(stack, count)| (&**stack, *count)).collect();
+    let folded = Profile::of_stacks(&stacks).folded(40);
+    let own = |(path, cost): (Vec<_>, Cost)| (path.join(";"), cost.count(0));
+    let all: BTreeMap<_, _> = paths(&folded).into_iter().map(own).collect();
+    assert_eq!((all["main;[folded];a;[folded];b;c"], all["main;[folded];std::leaf"]), (900, 100));
+}
+
+#[test]
 fn a_full_builder_folds_and_loses_no_count() {
     let samples = samples(&mut Rng::with_seed(7), 40_000);
     let profile = build(&samples);
@@ -350,7 +361,53 @@ fn no_stack_is_too_deep() {
 }
 
 fn outline(stacks: &[(&str, u64)]) -> Vec<String> {
-    let profile = Profile::of_stacks(stacks);
+    outline_of(&Profile::of_stacks(stacks))
+}
+
+/// A name with a capital is a function of the `script`, and any other the interpreter's.
+fn interpreted(script: &str, stacks: &[(&str, u64)]) -> Profile {
+    let mut builder = Builder::new(&[event("a", 0)]);
+    let thread = builder.thread(Thread::default());
+    for (names, count) in stacks {
+        let stack = names.split(';').fold(None, |parent, name| {
+            let object = if name.starts_with(char::is_uppercase) { script } else { "/bin/python" };
+            let frame = match name {
+                FOLDED => builder.marker(name),
+                _ => builder.frame(name, object, None, false),
+            };
+            Some(builder.stack(parent, frame))
+        });
+        builder.add(thread, stack.unwrap(), &[*count]);
+    }
+    builder.finish()
+}
+
+#[test]
+fn the_hot_path_of_a_script_has_its_functions_and_not_the_interpreter() {
+    let start = "main;Run;eval;call;Convert;eval";
+    let stacks = [
+        (&*format!("{start};call;Inline;eval"), 25),
+        (&format!("{start};call;Inline;eval;[folded];Match;eval;[folded];search"), 45),
+        (&format!("{start};call;Blocks;eval"), 30),
+    ];
+    let installed = interpreted("/lib/python3.13/site-packages/tool.py", &stacks);
+    let rows = ["Convert 100", " Inline 70", "  Match 45", "   search 45", " Blocks 30"];
+    assert_eq!(outline_of(&installed), rows);
+    let own = outline_of(&interpreted("/home/me/tool.py", &stacks));
+    assert_eq!(own[1..], rows.map(|row| format!(" {row}")));
+}
+
+#[test]
+fn a_line_goes_by_the_function_that_spends_most_there() {
+    let at_line_6 = |names: &[&str], count| {
+        (1, names.iter().map(|&name| (name.into(), 6, false)).collect(), 1, [count, 0])
+    };
+    let profile = build(&[at_line_6(&["init"], 2), at_line_6(&["main", "lambda"], 90)]);
+    let [line] = &profile.by_own_line()[..] else { panic!() };
+    assert_eq!((profile.name(line.function), line.cost.count(0)), ("main", 92));
+}
+
+fn outline_of(profile: &Profile) -> Vec<String> {
     let row = |step: Step| {
         format!("{}{} {}", " ".repeat(step.depth), profile.name(step.function), step.cost.count(0))
     };
@@ -392,6 +449,10 @@ fn own_code_is_told_from_that_of_libraries() {
         ("fib", "/home/me/node.js", None, true),
         ("load", "node:internal/modules/cjs/loader", None, false),
         ("Builtin:ArrayPush", "[generated code]", None, false),
+        ("RegExp:^(a|b)", "[generated code]", None, false),
+        ("main", "/home/me/plain", None, true),
+        ("main", "/home/me/rust", None, false),
+        ("std::rt::lang_start_internal", "/home/me/rust", None, false),
         (FOLDED, "", None, false),
     ];
     let mut builder = Builder::default();

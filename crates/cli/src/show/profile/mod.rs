@@ -21,6 +21,11 @@ use sources::Sources;
 /// The most rows of the hot path, unless `--top` asks for more.
 const PATH_ROWS: usize = 16;
 
+/// The user's own lines are left out if they have less of the total than this,
+const OWN_SHARE: f64 = 0.01;
+/// or than this where folds hide the rest, as they would then point away from the cause.
+const OWN_SHARE_BESIDE_FOLDS: f64 = 0.2;
+
 /// The first screen, or what `view` asks for instead.
 pub fn render(profile: &Profile, view: &View) -> String {
     let Some(cells) = Cells::new(profile, view.top) else { return String::new() };
@@ -84,10 +89,13 @@ fn hot_path(cells: &Cells, title: &str, rows: usize) -> String {
 fn own_lines(cells: &Cells) -> String {
     let mut all = cells.profile.by_own_line();
     all.retain(|line| !line.cost.is_zero());
-    let (lines, rest) = cells.costliest(all, |line| &line.cost);
-    if lines.is_empty() {
+    let is_short = all.iter().any(|line| line.cost.may_be_short());
+    let least = if is_short { OWN_SHARE_BESIDE_FOLDS } else { OWN_SHARE };
+    let placed: f64 = all.iter().map(|line| cells.ranking().weight(&line.cost)).sum();
+    if placed <= least * cells.ranking().weight(&cells.total) {
         return String::new();
     }
+    let (lines, rest) = cells.costliest(all, |line| &line.cost);
     let mut sources = Sources::default();
     let has_files = lines.iter().any(|line| line.file.is_some());
     let mut table = cells.table(&[], &[if has_files { "line" } else { "" }, "function", ""]);
