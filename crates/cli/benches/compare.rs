@@ -1,10 +1,13 @@
 //! How the CPU time of `hwtally compare` grows with the reports, beside `jq`, which only parses them.
 
+mod usage;
+
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use serde_json::json;
+use usage::cpu_time_of_children;
 
 /// A report with `size` functions and a tenth as many regions.
 fn write_report(file: &Path, size: u64, extra: u64) {
@@ -23,24 +26,11 @@ fn write_report(file: &Path, size: u64, extra: u64) {
     fs::write(file, report.to_string()).unwrap();
 }
 
-fn milliseconds_of_children() -> f64 {
-    // SAFETY: zeros are a valid `rusage`, and the call fills it.
-    let usage = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
-        usage
-    };
-    [usage.ru_utime, usage.ru_stime]
-        .iter()
-        .map(|t| t.tv_sec as f64 * 1e3 + t.tv_usec as f64 / 1e3)
-        .sum()
-}
-
 fn milliseconds(command: &mut Command) -> f64 {
-    let before = milliseconds_of_children();
+    let before = cpu_time_of_children();
     let status = command.stdout(Stdio::null()).status();
     assert!(status.is_ok_and(|status| status.success()), "{command:?} does not run");
-    milliseconds_of_children() - before
+    1e3 * (cpu_time_of_children() - before)
 }
 
 fn main() {

@@ -1,10 +1,14 @@
 //! `hwtally profile` at 1 kHz, beside `perf record --call-graph dwarf` and `perf report`. Needs perf, GNU
 //! time, gzip, Python and a C++ compiler.
 
+mod usage;
+
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{SystemTime, UNIX_EPOCH};
+
+use usage::cpu_time_of_children;
 
 const ROUNDS: usize = 9;
 const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/engine/jobs/job.py");
@@ -26,24 +30,10 @@ fn now() -> f64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs_f64()
 }
 
-/// The CPU time of all children that have ended.
-fn cpu_time() -> f64 {
-    // SAFETY: the structure is plain numbers, and valid for writing.
-    let usage = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
-        usage
-    };
-    [usage.ru_utime, usage.ru_stime]
-        .iter()
-        .map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6)
-        .sum()
-}
-
 /// As the command of a profiler: runs the job, and notes its CPU time and when it ended.
 fn time_job(job: &str) {
     run(job);
-    fs::write("times", format!("{} {}", cpu_time(), now())).unwrap();
+    fs::write("times", format!("{} {}", cpu_time_of_children(), now())).unwrap();
 }
 
 /// In seconds.
@@ -57,13 +47,13 @@ struct Times {
 
 /// Runs the job under a `profiler`, and then what comes `after`.
 fn times(profiler: &str, job: &str, after: Option<&str>) -> Times {
-    let before = cpu_time();
+    let before = cpu_time_of_children();
     run(&format!("{profiler} {} job {job}", std::env::current_exe().unwrap().display()));
     after.into_iter().for_each(run);
     let (end, noted) = (now(), fs::read_to_string("times").unwrap());
     let [job, ended] =
         <[_; 2]>::from(noted.split_once(' ').unwrap()).map(|it| it.parse::<f64>().unwrap());
-    Times { job, profiler: cpu_time() - before - job, wait: end - ended }
+    Times { job, profiler: cpu_time_of_children() - before - job, wait: end - ended }
 }
 
 fn median(mut values: Vec<f64>) -> f64 {
