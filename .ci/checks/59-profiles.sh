@@ -29,4 +29,6 @@ for source in splitter.cpp ranks.rs; do
     cat screen
     line=$(grep -n 'the culprit' "$programs/$source" | cut -d: -f1)
     grep -A2 '^your own lines' screen | tail -n 1 | grep -F "$source:$line "
+    # The system's libraries are stripped, and the few instructions that this leaves unnamed are no problem.
+    [[ $(<screen) != *'under 0.1%'* ]]
 done

@@ -20,9 +20,15 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+const EXAMPLES: &str = "\
+Examples:
+  hwtally stat -- ./app                                       count
+  hwtally profile -- ./app                                    find the cause
+  hwtally compare base.json new.json --limit instructions=1%  gate a change";
+
 /// Count what your code makes the processor do.
 #[derive(Parser)]
-#[command(name = "hwtally", version)]
+#[command(name = "hwtally", version, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -33,6 +33,14 @@ def engine():
 
 
 @pytest.fixture
+def program(engine, monkeypatch):
+    """Puts the program hwtally on PATH."""
+    if "HWTALLY_PROGRAM" not in os.environ:
+        pytest.skip("HWTALLY_PROGRAM does not name the program")
+    monkeypatch.setenv("PATH", os.path.dirname(os.environ["HWTALLY_PROGRAM"]), prepend=os.pathsep)
+
+
+@pytest.fixture
 def python(tmp_path):
     """Runs a script in a new process, since a process has one set of regions for life."""
 

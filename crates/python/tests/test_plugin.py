@@ -95,6 +95,38 @@ def test_without_the_flag_the_fixture_is_the_peers_or_only_calls(run):
     assert "5 passed" in done.stdout and "hwtally" not in done.stdout and not reports
 
 
+def test_a_stand_in_for_a_plugin_is_replaced_and_any_other_fixture_is_not(run, engine):
+    source = """
+        import pytest
+        @pytest.fixture
+        def benchmark():
+            return lambda function, *args, **kwargs: function(*args, **kwargs)
+        def test_counted(benchmark):
+            assert benchmark(int, "7") == 7
+        class TestOfAnotherKind:
+            @pytest.fixture
+            def benchmark(self):
+                return lambda day: 1.5
+            def test_index(self, benchmark):
+                assert benchmark("Monday") == 1.5
+    """
+    _, reports = run(source, "--hwtally=out", *PEERS)
+    assert list(reports) == ["test_counted"]
+
+
+def test_stacks_have_pythons_functions_and_leave_no_map(run, program):
+    source = """
+        def spin():
+            return sum(range(100))
+        def test_spin(benchmark):
+            benchmark(spin)
+    """
+    _, reports = run(source, "--hwtally=out", "--hwtally-stacks", *PEERS)
+    report = reports["test_spin"]
+    assert "spin" in report["profile"]["strings"]
+    assert not os.path.exists(f"/tmp/perf-{report['processes'][0]['pid']}.map")
+
+
 def test_a_failure_is_recorded_and_what_is_gone_is_removed(run, engine):
     run("def test_old(benchmark): benchmark(int)", "--hwtally=out", *PEERS)
     source = """

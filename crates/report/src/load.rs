@@ -148,7 +148,7 @@ impl Report {
     }
 }
 
-const SAVE: &str = "save one with `hwtally stat --format json -o FILE`, or with HWTALLY_OUTPUT";
+const SAVE: &str = "save one with `hwtally stat --format json -o FILE`, with -o of profile, bench or suite, or with HWTALLY_OUTPUT";
 
 pub(crate) fn unreadable(path: &Path, why: &io::Error) -> LoadError {
     let message = format!("cannot read `{}`: {}", path.display(), in_words(why));

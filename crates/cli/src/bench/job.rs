@@ -11,11 +11,12 @@ use crate::launch;
 /// With one of these outside quotes, a command needs a shell. In double quotes, the first two count too.
 const OF_THE_SHELL: &str = "$`|&;<>()*?[]{}~#!\n";
 
+pub const SHELL: [&str; 2] = ["/bin/sh", "-c"];
+
 pub struct Job {
     pub name: String,
     pub words: Vec<OsString>,
     pub prepare: Option<Vec<OsString>>,
-    pub has_shell: bool,
 }
 
 impl Job {
@@ -44,7 +45,6 @@ impl Job {
             name: names.get(index).unwrap_or(text).clone(),
             words: plain.as_ref().map_or_else(|| in_shell(text), |plain| plain[index].clone()),
             prepare: prepare.get(index).or(prepare.first()).map(|text| in_shell(text)),
-            has_shell: plain.is_none(),
         };
         Ok(commands.iter().enumerate().map(job).collect())
     }
@@ -55,7 +55,7 @@ impl Job {
 }
 
 fn in_shell(text: &str) -> Vec<OsString> {
-    ["/bin/sh", "-c", text].map(Into::into).into()
+    SHELL.into_iter().chain([text]).map(Into::into).collect()
 }
 
 /// The words of `text`, if a shell would do nothing but split it.

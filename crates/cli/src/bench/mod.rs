@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use clap::builder::NonEmptyStringValueParser;
 use clap::value_parser;
 use hwtally::SourceChoice;
-use hwtally_report::{Suite, whole_file};
+use hwtally_report::{Report, Suite, whole_file};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::failure::{Failure, Outcome, cannot_write};
@@ -20,7 +20,8 @@ use crate::output::{self, Format};
 use crate::show::csv;
 use crate::stat::source_parser;
 use job::Job;
-use runner::{Runner, Stop};
+use runner::{PEAK_MEMORY, Runner, Stop};
+pub use table::side_by_side;
 
 /// With no `-r`: so many rounds, and more until each command has had this long on average.
 const ROUNDS: std::ops::RangeInclusive<u32> = 10..=1000;
@@ -92,7 +93,7 @@ pub fn run(args: &Args) -> Outcome {
     };
     let Some(suite) = runner.finish()? else { return Ok(exit) };
     let printed = output::print(&match args.format {
-        Format::Table => table::side_by_side(&suite, jobs[0].has_shell),
+        Format::Table => side_by_side(&suite),
         Format::Json => suite.clone().into_report().to_json(),
         Format::Csv => csv::header() + &csv::report(&suite.as_regions()),
     });
@@ -104,6 +105,11 @@ pub fn run(args: &Args) -> Outcome {
         })?;
     }
     printed.map(|()| exit)
+}
+
+/// Whether `bench` has made `report`.
+pub fn has_made(report: &Report) -> bool {
+    report.benchmark.is_some() && report.get(PEAK_MEMORY).is_some()
 }
 
 /// The commands take turns, so that whatever else the machine does falls on all alike.

@@ -185,12 +185,14 @@ impl<'a> Runner<'a> {
                 // There is no other place to say that it cannot be shown.
                 let _ = io::stderr().write_all(&end_of(errors));
                 let message = format!("`{name}` failed with status {exit}{place}");
-                Err(Failure::new(
-                    exit,
-                    message,
-                    "mend it, or end it with `|| true` if that is no failure",
-                )
-                .into())
+                let commands = &self.args.commands;
+                let help = match commands.len() > 1 && !commands.iter().any(|it| it.contains(' ')) {
+                    true => {
+                        format!("if these words are one command, write '{}'", commands.join(" "))
+                    }
+                    false => "mend it, or end it with `|| true` if that is no failure".into(),
+                };
+                Err(Failure::new(exit, message, help).into())
             }
         }
     }

@@ -1,14 +1,15 @@
 //! The results of `hwtally bench`: each command's values against the first's, and a verdict on their times.
 
-use hwtally_report::table::{pedigree, reasons};
+use hwtally_report::table::reasons;
 use hwtally_report::text::{Align, Columns, grouped, printable};
 use hwtally_report::tree::{in_unit_of, problems};
 use hwtally_report::{Record, Report, Suite};
 
+use super::job::SHELL;
 use crate::compare::noise::{self, Runs};
 use crate::show::totals;
 
-pub fn side_by_side(suite: &Suite, has_shell: bool) -> String {
+pub fn side_by_side(suite: &Suite) -> String {
     use Align::{Left, Right};
     let Some((first_name, first)) = suite.iter().next() else { return String::new() };
     let mut text = String::new();
@@ -17,7 +18,7 @@ pub fn side_by_side(suite: &Suite, has_shell: bool) -> String {
         let against = if index > 0 { "against the first" } else { "" };
         columns.row(["", "mean", "95% interval", "min", "max", against, "obtained"]);
         for record in &totals(report) {
-            columns.row(row(record, first.get(&record.name).filter(|_| index > 0), report.runs));
+            columns.row(row(record, first.get(&record.name).filter(|_| index > 0), report));
         }
         let runs = if report.runs == 1 { "run" } else { "runs" };
         text += &format!("{}  ({} {runs})\n\n{columns}\n", printable(name), grouped(report.runs));
@@ -25,6 +26,7 @@ pub fn side_by_side(suite: &Suite, has_shell: bool) -> String {
     let verdicts =
         suite.iter().skip(1).filter_map(|(name, it)| verdict(name, it, first_name, first));
     let all: Vec<_> = suite.iter().flat_map(|(_, report)| totals(report)).collect();
+    let has_shell = suite.iter().all(|(_, it)| it.command.starts_with(&SHELL.map(Into::into)));
     let shell = has_shell.then(|| "each command ran in `sh -c`, which is in its values".into());
     text.extend(
         reasons(&all).into_iter().chain(shell).map(|note| format!("  {}\n\n", printable(&note))),
@@ -39,16 +41,11 @@ pub fn side_by_side(suite: &Suite, has_shell: bool) -> String {
     text
 }
 
-fn row(record: &Record, first: Option<&Record>, runs: u32) -> [String; 7] {
+fn row(record: &Record, first: Option<&Record>, report: &Report) -> [String; 7] {
     let shown = |value: Option<f64>| value.map(|value| amount(record, value)).unwrap_or_default();
     let samples = || record.samples.iter().flatten().map(|sample| sample.as_f64());
     let interval =
         Runs::of(record).map(|runs| format!("± {}", amount(record, runs.margin_of_mean())));
-    let once = if runs > 1 && record.value.is_some() && record.samples.is_empty() {
-        ", one run"
-    } else {
-        ""
-    };
     [
         record.name.clone(),
         record.value.map_or("-".into(), |value| amount(record, value.as_f64())),
@@ -58,7 +55,7 @@ fn row(record: &Record, first: Option<&Record>, runs: u32) -> [String; 7] {
         first
             .and_then(|first| Some(Change::between(first, record)?.in_words()))
             .unwrap_or_default(),
-        pedigree(record) + once,
+        report.pedigree(record),
     ]
 }
 

@@ -204,7 +204,7 @@ fn part_row(share: &PartChange) -> [String; 6] {
 }
 
 fn portion(share: Option<f64>) -> String {
-    share.map(|share| format!("{share:.1}%")).unwrap_or_default()
+    share.map(|share| format!("{share:.1}%").replace("-0.0%", "0.0%")).unwrap_or_default()
 }
 
 fn error(sampling: Option<Sampling>, unit: Option<&str>) -> String {

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -182,12 +183,19 @@ pub(super) fn cannot_start(program: &OsStr, error: &io::Error) -> Failure {
         return Failure::own(message, "allow it in the sandbox, or drop --repeatable");
     }
     let message = format!("cannot run `{}`: {}", program.display(), in_words(error));
-    match error.kind() {
-        io::ErrorKind::NotFound => {
-            Failure::new(127, message, "check its name, PATH and any `#!` line")
-        }
-        _ => Failure::new(126, message, "check that it is a program and that you may execute it"),
+    if error.kind() != io::ErrorKind::NotFound {
+        let help = "check that it is a program and that you may execute it; start a script with its interpreter";
+        return Failure::new(126, message, help);
     }
+    let name = program.to_string_lossy();
+    let help = match Path::new(program).is_file() {
+        true if !name.contains('/') => format!("a program in this folder is written ./{name}"),
+        false if name.contains(' ') => {
+            "write the command without quotes, or run it with sh -c".into()
+        }
+        _ => "check its name, PATH and any `#!` line".into(),
+    };
+    Failure::new(127, message, help)
 }
 
 fn lost(error: io::Error) -> Failure {

@@ -9,11 +9,11 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hwtally_report::{Merger, Process, Report, Saved, SavedMap, Suite, whole_file};
+use hwtally_report::{Merger, Process, Report, Saved, SavedMap, Suite, rank, whole_file};
 
 use crate::failure::{Failure, Outcome};
-use crate::output;
 use crate::show::{View, choose_events, csv};
+use crate::{bench, output};
 use html::{SourceText, Timeline};
 
 #[derive(clap::Args)]
@@ -21,8 +21,8 @@ pub struct Args {
     /// Reports and heat maps saved as JSON, or folders of them; several reports are merged
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Write one self-contained web page to OUT
-    #[arg(long, value_name = "OUT", conflicts_with = "format")]
+    /// Write one self-contained web page to FILE, and print nothing
+    #[arg(long, value_name = "FILE", conflicts_with = "format")]
     html: Option<PathBuf>,
     /// Leave the text of your source files out of the page
     #[arg(long, requires = "html")]
@@ -33,7 +33,7 @@ pub struct Args {
     #[arg(long, value_enum, default_value_t)]
     format: Form,
     /// The events of a profile to show, ranked by the first [default: all, or the first if the format takes only one]
-    #[arg(short, long, value_name = "EVENT", value_delimiter = ',')]
+    #[arg(short, long, value_name = "EVENTS", value_delimiter = ',')]
     event: Vec<String>,
 }
 
@@ -59,7 +59,7 @@ struct Results {
     report: Option<Report>,
     /// How many reports went into `report`.
     reports: usize,
-    /// If the files held only benchmarks, and several. `report` then has a region for each.
+    /// If the files held only benchmarks: several, or one of `bench`. `report` then has a region for each.
     suite: Option<Suite>,
     timelines: Vec<Timeline>,
     maps: Vec<(String, SavedMap)>,
@@ -137,6 +137,16 @@ fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
     let mut files = Vec::new();
     for path in paths {
         let Ok(folder) = fs::read_dir(path) else {
+            let first = rank::file_of_rank(path, 0);
+            if !path.exists() && first.exists() {
+                let message =
+                    format!("there is no `{}`: each rank has saved its own file", path.display());
+                let all = rank::tagged(path, "rank*");
+                return Err(Failure::usage(
+                    message,
+                    format!("name them all, as {}", all.display()),
+                ));
+            }
             files.push(path.clone());
             continue;
         };
@@ -147,7 +157,10 @@ fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
         files[first..].sort();
         if files.len() == first {
             let message = format!("the folder `{}` has no .json file", path.display());
-            return Err(Failure::usage(message, "name the one that HWTALLY_OUTPUT named"));
+            return Err(Failure::usage(
+                message,
+                "name one that a suite, bench or HWTALLY_OUTPUT has saved in",
+            ));
         }
     }
     let mut seen = HashSet::new();
@@ -182,7 +195,8 @@ impl Results {
                 }
             }
         }
-        if benchmarks.len() == results.reports && results.reports > 1 {
+        let is_timed = benchmarks.iter().any(|(report, _)| bench::has_made(report));
+        if benchmarks.len() == results.reports && (results.reports > 1 || is_timed) {
             let suite = Suite::new(benchmarks.into_iter().map(|(report, _)| report));
             let report = Some(suite.as_regions());
             return Ok(Self { report, reports: 1, suite: Some(suite), ..results });

@@ -8,12 +8,13 @@ use hwtally_report::tree::{in_unit_of, shown};
 use hwtally_report::{Report, SavedLayer, SavedMap};
 
 use super::Results;
-use crate::show;
+use crate::{bench, show};
 
 pub fn tables(results: &Results, view: &show::View) -> String {
     let mut text = String::new();
     if let Some(suite) = &results.suite {
-        text = suite.to_string();
+        let is_timed = suite.iter().all(|(_, report)| bench::has_made(report));
+        text = if is_timed { bench::side_by_side(suite) } else { suite.to_string() };
     } else if let Some(report) = &results.report {
         let has_rates = report.model.is_none();
         text.extend(report.intervals.iter().map(|interval| show::interval(interval, has_rates)));

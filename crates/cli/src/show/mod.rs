@@ -11,7 +11,7 @@ use hwtally::{Caveat, Source};
 use hwtally_report::table::Table;
 use hwtally_report::text::{Align, Columns, grouped, printable};
 use hwtally_report::tree::{ACROSS_PROCESSES, RegionTable, across_processes, problems};
-use hwtally_report::{Interval, Record, Report, Thread, ratios};
+use hwtally_report::{Interval, Process, Record, Report, Thread, ratios};
 pub use view::{View, choose_events};
 
 /// Under the models, an interval's length gives no rates.
@@ -106,13 +106,20 @@ pub fn title(report: &Report) -> String {
         (Some(target), command) => format!("{target}, during {command}"),
     };
     let mut facts = Vec::from_iter(report.phase.iter().map(|phase| format!("only {phase}")));
+    if let [Process { rank: Some(rank), .. }] = &report.processes[..] {
+        facts.insert(0, format!("rank {rank}"));
+    }
     if report.runs > 1 {
         facts.push(format!("mean of {} runs", grouped(report.runs)));
     }
     facts.extend(report.passes.map(|passes| format!("in {passes} passes")));
     let is_untimed = report.model.is_some() && report.elapsed == 0;
     if !is_untimed && !report.events.iter().any(|record| record.name == "wall-time") {
-        facts.push(format!("{:.4} s", report.elapsed as f64 / 1e9));
+        let is_emulated = |it: &Record| it.source == Source::Emulated && it.value.is_some();
+        // With several passes, the time is that of a native one.
+        let is_slowed = report.passes.is_none() && totals(report).iter().any(is_emulated);
+        let place = if is_slowed { " in the engine" } else { "" };
+        facts.push(format!("{:.4} s{place}", report.elapsed as f64 / 1e9));
     }
     if let Some(exit @ 1..) = report.exit {
         facts.push(format!("exit status {exit}"));

@@ -118,9 +118,9 @@ pub struct Args {
     /// Add to the end of FILE
     #[arg(long, help_heading = "Output")]
     pub append: bool,
-    /// The form of the output
-    #[arg(long, value_enum, default_value_t, help_heading = "Output")]
-    pub format: Format,
+    /// The form of the output [default: json or csv for a FILE that ends so, else table]
+    #[arg(long, value_enum, help_heading = "Output")]
+    pub format: Option<Format>,
     /// Write perf's separated values
     #[arg(
         short = 'x',
@@ -280,6 +280,15 @@ impl Args {
     /// Whether the command is counted without what it starts.
     pub fn counts_first_thread(&self) -> bool {
         self.perf.no_inherit && self.target() == Target::Children
+    }
+
+    pub fn format(&self) -> Format {
+        let extension = self.output.as_ref().and_then(|file| file.extension()?.to_str());
+        self.format.unwrap_or(match extension.filter(|_| !self.uses_perf_layout()) {
+            Some("json") => Format::Json,
+            Some("csv") => Format::Csv,
+            _ => Format::Table,
+        })
     }
 
     pub fn uses_perf_layout(&self) -> bool {

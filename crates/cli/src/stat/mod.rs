@@ -25,6 +25,7 @@ mod switches;
 mod thresholds;
 mod topology;
 
+use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use hwtally_report::{Interval, Process, Report, combine};
@@ -32,7 +33,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::failure::{Failure, Outcome};
 use crate::launch::{Ending, Input, Running, Signals};
-use crate::output::Format;
+use crate::output::{self, Format};
 use crate::show;
 pub use args::{Args, source_parser};
 use counters::Counters;
@@ -109,7 +110,7 @@ pub fn run(args: &Args) -> Outcome {
     report.metrics = report.events.extract_if(.., |record| record.is_metric).collect();
     let profiled = profile.map_or(Ok(()), |profile| profile.finish(&mut report));
     // A name that matches nothing must not cost the whole measurement.
-    let shown = args.view.select(&report, args.format == Format::Table);
+    let shown = args.view.select(&report, args.format() == Format::Table);
     sink.write(&(render::report(args, shown.as_deref().unwrap_or(&report)) + &times));
     let profiled = profiled.and(shown.map(drop));
     if args.uses_perf_layout() {
@@ -125,6 +126,16 @@ fn wait_for_command(running: &mut Running, signals: &Signals) -> Result<Ending, 
     match running {
         Running::Command { .. } => running.finish(signals),
         Running::Watching { .. } => Ok(Ending { exit: 0, by_signal: false, peak_memory: 0 }),
+    }
+}
+
+/// With no command and no output until the end, a terminal would seem to hang.
+fn announce_wait(args: &Args) {
+    let ends_by_itself = args.interval_print.is_some() || args.perf.timeout.is_some();
+    if io::stderr().is_terminal() && !ends_by_itself && !args.perf.quiet {
+        let verb = if args.is_sampled() { "sampling" } else { "counting" };
+        let target = args.target_in_words().unwrap_or_default();
+        output::note(format_args!("{verb} {target}; press Ctrl-C for the report"));
     }
 }
 
@@ -201,7 +212,10 @@ impl Series<'_> {
         let start = Instant::now();
         counters.begin(&args.phases)?;
         let mut running = match args.command.is_empty() {
-            true => Running::watch(&args.pid, &args.tid),
+            true => {
+                announce_wait(args);
+                Running::watch(&args.pid, &args.tid)
+            }
             false if args.counts_first_thread() => {
                 drop(counters);
                 let attach = |pid| {

@@ -187,7 +187,7 @@ impl Args {
         if !self.perf.for_each_cgroup.is_empty() {
             self.cgroup = cgroups::each(&self.perf.for_each_cgroup)?;
         }
-        if self.repeat == 0 && (self.attributes() || self.format == Format::Json) {
+        if self.repeat == 0 && (self.attributes() || self.format() == Format::Json) {
             let message =
                 "-r 0 reports each run on its own, which JSON and counts by function cannot";
             return Err(Failure::usage(message, "give -r a number of runs"));

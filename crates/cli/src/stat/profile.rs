@@ -20,15 +20,21 @@ use crate::show::View;
 
 const EVENTS_HELP: &str = "\
 Events that are sampled:
-  cpu-clock                                                            time on a CPU, with or without a PMU
-  cycles, instructions, cache-misses, l2_rqsts.miss, ...               the PMU's: hwtally list
-  page-faults, context-switches, syscalls:sys_enter_read, ...          the kernel's
+  cpu-clock                                       time on a CPU; needs no PMU
+  cycles, instructions, l2_rqsts.miss, ...        the PMU's: hwtally list
+  page-faults, syscalls:sys_enter_read, ...       the kernel's
 
-Events of the counting engine, which serves where there is no PMU, and with --source emulated:
-  instructions, branches, loads, stores, calls, flops, syscalls, ...   counted exactly
-  estimated-cycles, branch-misses, L1-dcache-load-misses, ...          modelled
+Events of the counting engine, with no PMU or with --source emulated:
+  instructions, branches, loads, flops, ...       counted exactly
+  estimated-cycles, L1-dcache-load-misses, ...    modelled
 
-Metrics, such as ipc or l1d_mpki, are worked out from either kind.";
+Metrics, such as ipc or l1d_mpki, are worked out from either kind.
+
+Examples:
+  hwtally profile --html page.html -- ./app
+  hwtally profile -e cpu-clock -- python3 -X perf app.py
+  hwtally profile -e cpu-clock -- node --perf-basic-prof --interpreted-frames-native-stack app.js
+  hwtally profile -p 1234 -o server.json -- sleep 10";
 
 #[derive(clap::Args)]
 #[command(after_help = EVENTS_HELP)]
@@ -135,6 +141,10 @@ impl Files {
         if let Some(path) = output.as_ref().filter(|_| output == html) {
             let message = format!("-o and --html both name `{}`", path.display());
             return Err(Failure::usage(message, "give each a file of its own"));
+        }
+        if let Some(path) = output.as_ref().filter(|it| it.extension() == Some("html".as_ref())) {
+            let message = format!("-o saves JSON, and `{}` is the name of a page", path.display());
+            return Err(Failure::usage(message, "write a page with --html"));
         }
         Ok(Self {
             saved: open("-o", output)?,

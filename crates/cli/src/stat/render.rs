@@ -30,7 +30,7 @@ pub fn interval(
     interval.events.retain(|record| args.has_row(record));
     let (interval, past) = (&interval, thresholds::note(events));
     let clear = if args.perf.interval_clear { CLEAR_TERMINAL } else { "" };
-    match args.format {
+    match args.format() {
         Format::Json => None,
         Format::Csv if is_first => Some(csv::header() + &csv::interval(interval)),
         Format::Csv => Some(csv::interval(interval)),
@@ -58,16 +58,16 @@ pub fn report(args: &Args, report: &Report) -> String {
         );
     }
     let mut report = Cow::Borrowed(report);
-    if args.perf.metric_only && args.format != Format::Json {
+    if args.perf.metric_only && args.format() != Format::Json {
         let report = report.to_mut();
         (report.metrics, report.events) = (only_metrics(&show::totals(report)), Vec::new());
     }
     let past = thresholds::note(&report.metrics);
-    if args.format != Format::Json && !show::totals(&report).iter().all(|own| args.has_row(own)) {
+    if args.format() != Format::Json && !show::totals(&report).iter().all(|own| args.has_row(own)) {
         let Report { events, metrics, .. } = report.to_mut();
         [events, metrics].into_iter().for_each(|all| all.retain(|own| args.has_row(own)));
     }
-    match args.format {
+    match args.format() {
         Format::Json => report.to_json(),
         Format::Csv if had_intervals => csv::report(&report),
         Format::Csv => csv::header() + &csv::report(&report),
@@ -79,7 +79,7 @@ impl Args {
     /// Whether a value has a row of its own.
     pub(super) fn has_row(&self, record: &Record) -> bool {
         let is_zero = !record.is_metric && record.value.is_some_and(|value| value.as_f64() == 0.0);
-        let is_shown_beside = thresholds::is_one(record) && self.format != Format::Csv;
+        let is_shown_beside = thresholds::is_one(record) && self.format() != Format::Csv;
         !(is_shown_beside || is_zero && self.perf.hide_zero_events)
     }
 }

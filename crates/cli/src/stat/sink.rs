@@ -18,7 +18,7 @@ impl Sink {
     pub fn open(args: &Args) -> Result<Self, Failure> {
         let mode = match args.interval_print {
             _ if args.append => Mode::Append,
-            Some(_) if args.format != Format::Json => Mode::Grow,
+            Some(_) if args.format() != Format::Json => Mode::Grow,
             _ if args.repeat == 0 => Mode::Grow,
             _ => Mode::Replace,
         };

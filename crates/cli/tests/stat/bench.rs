@@ -16,6 +16,7 @@ crate::tests! {
     a_failing_command_stops_it_with_its_error,
     an_interruption_keeps_the_finished_rounds,
     what_it_saves_is_shown_and_compared,
+    a_count_of_one_run_is_never_shown_as_a_mean needs engine,
     a_mistake_is_refused_before_any_run,
 }
 
@@ -82,6 +83,7 @@ fn a_failing_command_stops_it_with_its_error() {
         (&["true", late][..], 3, "no space\nerror: `echo noise;"),
         (&["--prepare", "exit 4", "true"], 4, "error: `--prepare exit 4` failed with status 4"),
         (&["no-such-program"], 127, "not found"),
+        (&["sleep", "0.1"], 1, "one command, write 'sleep 0.1'"),
     ] {
         let output = bench(folder.path(), "-e wall-time", words);
         assert!(
@@ -116,6 +118,24 @@ fn what_it_saves_is_shown_and_compared() {
             output.status.success() && text.contains("plain") && text.contains("sleep 0.01"),
             "{text}"
         );
+    }
+}
+
+fn a_count_of_one_run_is_never_shown_as_a_mean() {
+    let folder = tempfile::tempdir().unwrap();
+    let report = |words| hwtally(words).current_dir(&folder).output().unwrap().stdout;
+    for commands in [&["true"][..], &["true", "true; true"]] {
+        let printed =
+            bench(folder.path(), "-r 2 --source emulated -e instructions", commands).stdout;
+        let shown = String::from_utf8(report("report out.json")).unwrap();
+        let words = |text: &str| text.matches("user mode only, one run").count();
+        assert_eq!([words(&shown), words(str::from_utf8(&printed).unwrap())], [commands.len(); 2]);
+        report("report out.json --html page.html");
+        let page = fs::read_to_string(folder.path().join("page.html")).unwrap();
+        assert!(page.contains("instructions: exact, emulated, user mode only, one run"));
+        assert!(page.contains(">benchmark</th>") && !page.contains(">region</th>"));
+        let table = Suite::load(folder.path().join("out.json")).unwrap().to_string();
+        assert!(words(&table) == 1 && !(table + &shown).contains("mean of"));
     }
 }
 

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::support::{self, *};
 
 crate::tests! {
+    a_files_extension_chooses_the_format_unless_a_flag_does,
     json_has_the_promised_keys,
     the_table_explains_what_is_missing,
     detail_adds_cache_events,
@@ -129,4 +130,20 @@ fn a_report_that_cannot_be_written_goes_to_stderr() {
     let text = stderr(&output);
     assert_eq!(output.status.code(), Some(125));
     assert!(text.contains("exact, clock") && text.contains("no space left"), "{text}");
+}
+
+fn a_files_extension_chooses_the_format_unless_a_flag_does() {
+    let folder = tempfile::tempdir().unwrap();
+    for (file, flags, start) in [
+        ("out.json", "", "{"),
+        ("out.csv", "", "name,value,"),
+        ("out.txt", "", "\nsh -c :"),
+        ("out.json", "--format table", "\nsh -c :"),
+        ("out.csv", "-j", "{\"counter-value"),
+    ] {
+        let file = folder.path().join(file);
+        assert!(stat(&format!("-e wall-time {flags} -o {}", file.display()), ":").status.success());
+        let text = std::fs::read_to_string(&file).unwrap();
+        assert!(text.starts_with(start), "{file:?} {flags}: {text}");
+    }
 }

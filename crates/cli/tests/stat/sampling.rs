@@ -29,6 +29,8 @@ crate::tests! {
     lost_samples_are_shown needs program_to_sample,
     throttled_samples_are_shown needs program_to_sample and guest and root,
     generated_code_has_the_name_of_its_time needs program_to_sample,
+    generated_code_in_a_container_has_its_names needs program_to_sample and mounts,
+    too_little_work_for_a_sample_is_said needs program_to_sample,
     a_program_that_is_replaced_lends_no_names_to_the_next needs program_to_sample,
     a_running_process_is_sampled_until_a_signal_or_its_end needs program_to_sample,
     a_killed_command_leaves_its_profile needs program_to_sample,
@@ -289,6 +291,21 @@ fn generated_code_has_the_name_of_its_time() {
     fs::remove_file(String::from_utf8(output.stdout).unwrap().trim()).unwrap();
     assert_faults(&place.saved(), "main;jit;version_1;touch", 20);
     assert_faults(&place.saved(), "main;jit;version_2;touch", 20);
+}
+
+fn generated_code_in_a_container_has_its_names() {
+    let place = Place::new();
+    let mut contained = place.hwtally("profile -o saved -e page-faults -c 1 unshare -rmpf sh -c");
+    let output =
+        contained.arg("mount -t tmpfs none /tmp; exec ./sampled jit 20 touch").output().unwrap();
+    assert_eq!(output.stdout, b"/tmp/perf-1.map\n", "{output:?}");
+    assert_faults(&place.saved(), "main;jit;version_1;touch", 20);
+    assert_faults(&place.saved(), "main;jit;version_2;touch", 20);
+}
+
+fn too_little_work_for_a_sample_is_said() {
+    let problems = Place::new().profile("-e page-faults -c 1000000 true").problems;
+    assert!(problems[0].contains("too little of it for a sample"), "{problems:?}");
 }
 
 fn a_program_that_is_replaced_lends_no_names_to_the_next() {

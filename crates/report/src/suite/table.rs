@@ -13,6 +13,15 @@ fn values(report: &Report) -> impl Iterator<Item = &Record> {
     report.events.iter().chain(&report.metrics)
 }
 
+impl Report {
+    /// How one of its totals was obtained. Beside times that are means, a count may be of one run.
+    pub fn pedigree(&self, total: &Record) -> String {
+        let has_means = self.runs > 1 && values(self).any(|other| !other.samples.is_empty());
+        let is_of_one_run = has_means && total.value.is_some() && total.samples.is_empty();
+        pedigree(total) + if is_of_one_run { ", one run" } else { "" }
+    }
+}
+
 /// A row for each benchmark and a column for each value, and then how each value was obtained.
 impl fmt::Display for Suite {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -23,7 +32,9 @@ impl fmt::Display for Suite {
         });
         let aligns = std::iter::repeat_n(Align::Right, names.len() + 1).chain([Align::Left]);
         let mut columns = Columns::new(aligns);
-        columns.row(names.iter().copied().chain(["mean of", "benchmark"]));
+        // Where runs were timed, not every value is a mean.
+        let runs = if all().any(|it| !it.samples.is_empty()) { "runs" } else { "mean of" };
+        columns.row(names.iter().copied().chain([runs, "benchmark"]));
         for (name, report) in self.iter() {
             let cell = |name: &&str| {
                 let record = report.get(name)?;
@@ -36,8 +47,10 @@ impl fmt::Display for Suite {
             columns.row(cells.chain([grouped(report.runs), name.into()]));
         }
         let origin = |name: &&str| {
-            let counted = all().filter(|record| record.name == *name && record.value.is_some());
-            let mut pedigrees: Vec<_> = counted.map(pedigree).collect();
+            let counted = |(_, report): (_, &Report)| {
+                Some(report.pedigree(report.get(name).filter(|it| it.value.is_some())?))
+            };
+            let mut pedigrees: Vec<_> = self.iter().filter_map(counted).collect();
             pedigrees.sort();
             pedigrees.dedup();
             (!pedigrees.is_empty()).then(|| format!("{name}: {}", pedigrees.join("; or ")))

@@ -3,6 +3,7 @@
 //! What is small is written here as HTML, and reads without a script. Profiles, timelines and the
 //! cells of heat maps are [packed](packed), and `script/` draws the part of them that is in view.
 
+mod benchmarks;
 pub mod cells;
 mod costs;
 pub mod difference;
@@ -18,6 +19,8 @@ mod source;
 mod summary;
 mod timeline;
 
+use std::borrow::Cow;
+
 use hwtally_report::tree::flatten;
 use hwtally_report::{Profile, Record, Report, ratios};
 use maud::html;
@@ -30,7 +33,10 @@ pub use timeline::Timeline;
 
 pub(super) fn page(mut results: Results, source: SourceText) -> Result<String, hwtally::Error> {
     let title = match (&results.suite, &results.report) {
-        (Some(suite), _) => format!("{} benchmarks", suite.iter().len()),
+        (Some(suite), _) => match &Vec::from_iter(suite.iter())[..] {
+            [(only, _)] => (*only).into(),
+            all => format!("{} benchmarks", all.len()),
+        },
         (_, Some(report)) => show::title(report),
         _ => "Heat maps".into(),
     };
@@ -51,8 +57,13 @@ pub(super) fn page(mut results: Results, source: SourceText) -> Result<String, h
     }
     page.add("Kinds of cost", estimate::parts(&totals, report.profile.as_ref()));
     page.add("Roofline", roofline::charts(&report, &totals));
-    let regions = regions::tables(&mut page, &report.regions);
-    page.add(if results.suite.is_some() { "Benchmarks" } else { "Regions" }, regions);
+    let mut trees = Cow::from(&report.regions);
+    if let Some(suite) = &results.suite {
+        page.add("Benchmarks", benchmarks::tables(suite));
+        trees.to_mut().retain(|benchmark| !benchmark.children.is_empty());
+    }
+    let regions = regions::tables(&mut page, &trees);
+    page.add("Regions", regions);
     let threads = summary::threads(&mut page, &report);
     page.add("Threads", threads);
     timeline::add(&mut page, &results.timelines);

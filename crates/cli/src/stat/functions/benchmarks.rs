@@ -49,7 +49,8 @@ impl BenchmarkStacks {
         session.places();
         let places = self.places.lock().unwrap_or_else(PoisonError::into_inner);
         let mut benchmarks = self.benchmarks.lock().unwrap_or_else(PoisonError::into_inner);
-        for report in reports {
+        let mut of_all = vec![0; places.all().len()];
+        for report in &mut *reports {
             let key = benchmark_key(report.benchmark.as_deref().unwrap_or_default(), report.runs);
             let Some((contexts, _)) = benchmarks.each.remove(&key) else {
                 report.problems.push("it has no call stacks, as it ran outside the engine of hwtally suite, or shares its name".into());
@@ -60,19 +61,23 @@ impl BenchmarkStacks {
                 contexts.add_to(&mut counts[row.place as usize], index);
             }
             report.problems.extend(shortfall(report, &counts));
-            // Our library's few instructions need no lines.
-            for (place, counts) in counts.iter_mut().enumerate() {
-                if *counts != Counts::ZERO && is_ours(&places.frames(place)[0].object) {
-                    *counts = Counts::ZERO;
-                }
-            }
-            report.problems.extend(places.problems(&counts));
+            of_all.iter_mut().zip(counts).for_each(|(sum, own)| *sum += own[Count::Instructions]);
             let mut recorder = Recorder::new(&places, reading);
             recorder.builder = recorder.builder.mean_of(report.runs);
             let profile =
                 recorder.with_call_stacks(&contexts, &Selection::new(&places, &contexts)?);
             report.profile = Some(profile.folded(MOST_STACKS));
         }
+        // Our library's few instructions need no lines.
+        for (place, count) in of_all.iter_mut().enumerate().filter(|(_, count)| **count > 0) {
+            *count *= u64::from(!is_ours(&places.frames(place)[0].object));
+        }
+        // All benchmarks have the same words, so that a table says them once.
+        let problems = places.problems_of(of_all, "suite's instructions");
+        let profiled = reports.iter_mut().filter(|report| report.profile.is_some());
+        profiled.for_each(|report| report.problems.extend_from_slice(&problems));
+        // The plugin for pytest has asked for those, and not the user.
+        places.jits.remove_maps_of_python();
         Ok(())
     }
 }

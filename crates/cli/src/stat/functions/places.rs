@@ -75,7 +75,7 @@ pub struct Places {
     /// The offsets that have been looked up, by object and start: their end, and their place.
     located: BTreeMap<(usize, u64), (u64, usize)>,
     demangled: RefCell<FxHashMap<(usize, SymbolId), Arc<str>>>,
-    jits: Jits,
+    pub jits: Jits,
 }
 
 impl Places {

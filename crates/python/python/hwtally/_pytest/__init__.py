@@ -1,6 +1,7 @@
 """The pytest plugin: `pytest --hwtally=FOLDER` counts the tests that use the fixture `benchmark`."""
 
 import contextlib
+import inspect
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from .restart import problems, restart
 # pytest-benchmark's name among the plugins.
 _PEER = "benchmark"
 _HAS_FAILED = pytest.StashKey[bool]()
+_HAS_FIXTURE = pytest.StashKey[bool]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -75,6 +77,16 @@ def _is_benchmark(item: pytest.Item) -> bool:
     return "benchmark" in getattr(item, "fixturenames", ())
 
 
+def _is_stand_in(fixture: object) -> bool:
+    """Whether it takes `(function, *args, **kwargs)`, as projects' own do for want of a plugin."""
+    try:
+        parameters = inspect.signature(fixture).parameters.values()  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return False
+    rest = [inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD]
+    return [parameter.kind for parameter in parameters][1:] == rest
+
+
 class Plain:
     """The fixture for a run in which nothing measures."""
 
@@ -100,17 +112,27 @@ class Counting:
                 raise pytest.UsageError(f"hwtally: {error}") from None
 
     @pytest.fixture
-    def benchmark(self, request: pytest.FixtureRequest) -> Iterator[Benchmark]:
+    def benchmark(self, request: pytest.FixtureRequest) -> Benchmark:
         """Counts what a function does, once it is warm."""
-        fixture = Benchmark(request.node, self.suite)
-        yield fixture
-        if fixture.counted is not None:
-            has_failed = request.node.stash.get(_HAS_FAILED, False)
-            self.suite.add(fixture.counted, has_failed, problems(self.suite))
+        return self._fixture_for(request.node)
+
+    def _fixture_for(self, item: pytest.Item) -> Benchmark:
+        def report() -> None:
+            if fixture.counted is not None:
+                has_failed = item.stash.get(_HAS_FAILED, False)
+                self.suite.add(fixture.counted, has_failed, problems(self.suite))
+
+        fixture = Benchmark(item, self.suite)
+        item.stash[_HAS_FIXTURE] = True
+        item.addfinalizer(report)
+        return fixture
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Iterator[None]:
         """The test's own data is laid out alike in each run too."""
+        arguments = getattr(item, "funcargs", {})
+        if _HAS_FIXTURE not in item.stash and _is_stand_in(arguments.get("benchmark")):
+            arguments["benchmark"] = self._fixture_for(item)
         with fresh_heap() if _is_benchmark(item) else contextlib.nullcontext():
             yield
 

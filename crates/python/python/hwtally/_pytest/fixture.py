@@ -10,7 +10,8 @@ from typing import Any, ParamSpec, TypeVar
 import pytest
 
 from .. import _native
-from .._native import Counted, Suite, name_functions
+from .._naming import start_naming
+from .._native import Counted, Suite
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -149,7 +150,7 @@ def _steady(suite: Suite) -> Iterator[None]:
             undo.callback(gc.enable)
             gc.disable()
         if suite.wants_stacks:
-            _name_functions(undo)
+            undo.callback(start_naming())
         with fresh_heap():
             yield
 
@@ -164,15 +165,3 @@ def fresh_heap() -> Iterator[None]:
     fillers = _native.FreshHeap() if sys.platform == "linux" else None
     yield
     del fillers
-
-
-def _name_functions(undo: contextlib.ExitStack) -> None:
-    """Has Python's own functions appear in call stacks."""
-    if sys.version_info < (3, 12):
-        name_functions(True)
-        undo.callback(name_functions, False)
-    elif not sys.is_stack_trampoline_active():
-        # Some builds have no trampoline, and the report then says so.
-        with contextlib.suppress(ValueError):
-            sys.activate_stack_trampoline("perf")
-            undo.callback(sys.deactivate_stack_trampoline)

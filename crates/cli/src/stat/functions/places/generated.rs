@@ -42,6 +42,7 @@ struct Jit {
     code: Vec<u8>,
     /// As they were when last seen, in case the command removes them.
     dumps: BTreeMap<PathBuf, Contents>,
+    map_path: PathBuf,
     map: Contents,
     logs: OnceCell<Logs>,
 }
@@ -60,21 +61,41 @@ struct Logs {
 }
 
 impl Jits {
+    fn index(&mut self, process: Process) -> usize {
+        *self.indexes.entry(process).or_insert_with(|| {
+            self.all.push(Jit { process, map_path: map_path(process.id), ..Jit::default() });
+            self.all.len() - 1
+        })
+    }
+
+    /// The perf map of `process` is at `path`, which for one in a container is not the usual.
+    pub fn set_map(&mut self, process: Process, path: PathBuf) {
+        let index = self.index(process);
+        self.all[index].map_path = path;
+    }
+
+    /// Removes the perf maps that Python has written, once they have been read.
+    pub fn remove_maps_of_python(&self) {
+        let is_new = |jit: &&Jit| jit.process.old_map.length == 0 && !jit.logs().all.is_empty();
+        for Jit { map_path, .. } in self.all.iter().filter(is_new) {
+            if fs::read_to_string(map_path)
+                .is_ok_and(|map| map.lines().all(|it| it.contains(" py::")))
+            {
+                // One that stays does no harm.
+                let _ = fs::remove_file(map_path);
+            }
+        }
+    }
+
     /// The engine has met `object`. `None` unless that is generated code or a jitdump file.
     pub fn note(&mut self, object: &Object) -> Option<Lineage> {
-        let index = |process: &Process| {
-            *self.indexes.entry(*process).or_insert_with(|| {
-                self.all.push(Jit { process: *process, ..Jit::default() });
-                self.all.len() - 1
-            })
-        };
-        let lineage = Lineage(object.lineage.iter().map(index).collect());
+        let lineage = Lineage(object.lineage.iter().map(|&process| self.index(process)).collect());
         let jit = &mut self.all[*lineage.0.first()?];
         if object.path.extension().is_some_and(|extension| extension == "dump") {
             jit.dumps.entry(object.path.clone()).or_default();
         }
         let dumps = jit.dumps.iter_mut().map(|(path, contents)| (path.clone(), contents));
-        for (path, contents) in dumps.chain([(map_path(jit.process.id), &mut jit.map)]) {
+        for (path, contents) in dumps.chain([(jit.map_path.clone(), &mut jit.map)]) {
             // What an earlier process has left may yet be written anew.
             if let Ok(Some(newer)) = contents.newer(&path)
                 && newer.modified != jit.process.old_map.modified
@@ -145,7 +166,7 @@ impl Jit {
             for (path, kept) in &self.dumps {
                 logs.add(path, kept, |dump| JitLog::from_jitdump(&dump.bytes, start.nanoseconds));
             }
-            logs.add(&map_path(self.process.id), &self.map, |Contents { bytes, modified }| {
+            logs.add(&self.map_path, &self.map, |Contents { bytes, modified }| {
                 JitLog::from_perf_map(bytes, old_map.length_in(bytes, *modified))
             });
             for log in &mut logs.all {
@@ -173,7 +194,7 @@ impl Logs {
 impl Contents {
     /// The file at `path`, if it has been added to. One that was written anew is another program's.
     fn newer(&self, path: &Path) -> io::Result<Option<Self>> {
-        let file = match fs::metadata(path) {
+        let file = match fs::symlink_metadata(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             file => file?,
         };

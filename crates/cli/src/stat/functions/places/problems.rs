@@ -9,7 +9,9 @@ use hwtally_profile::Detail;
 use super::{Code, GONE, Names, Place, Places, runtimes};
 
 /// The most files that one problem names.
-const MOST_NAMED: usize = 5;
+const MOST_NAMED: usize = 3;
+/// Less than this percentage is not worth a problem, unless it is in a file that the user may have built.
+const TRIFLE: f64 = 0.1;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Gap<'a> {
@@ -41,7 +43,8 @@ impl Gap<'_> {
                 ("no readable debug information", "line", "build with -g, or install debug symbols")
             }
         };
-        let share = if percent < 0.1 { "under 0.1".into() } else { format!("{percent:.1}") };
+        let share =
+            if percent < TRIFLE { format!("under {TRIFLE}") } else { format!("{percent:.1}") };
         format!("{files}: {cause}, so {share}% of the {unit} have no {lacks}; {remedy}")
     }
 }
@@ -133,8 +136,15 @@ impl Places {
             paths.sort_by_key(|&(_, count)| Reverse(count));
             let named = paths.iter().take(MOST_NAMED).map(|(path, _)| format!("`{path}`"));
             let more = paths.len().checked_sub(MOST_NAMED + 1).map(|n| format!("{} more", n + 1));
-            // Many programs generate a few trampolines.
-            let is_trifle = gap == Gap::Unnamed("") && percent < 0.1;
+            let is_of_system =
+                |path: &str| path.starts_with("/usr/lib") || path.starts_with("/lib");
+            let is_trifle = percent < TRIFLE
+                && match gap {
+                    // Many programs generate a few trampolines.
+                    Gap::Unnamed(advice) => advice.is_empty(),
+                    Gap::Stripped | Gap::NoLines => paths.iter().all(|it| is_of_system(it.0)),
+                    _ => false,
+                };
             (!is_trifle)
                 .then(|| gap.explain(&Vec::from_iter(named.chain(more)).join(", "), percent, unit))
         };

@@ -33,7 +33,8 @@ pub fn for_python(path: &str) -> Option<&'static str> {
     let mut numbers = version.split(|c: char| !c.is_ascii_digit()).map(|it| it.parse::<u32>().ok());
     Some(match (numbers.next().flatten(), numbers.next().flatten()) {
         (Some(major), Some(minor)) if (major, minor) < (3, 12) => {
-            "use Python 3.12 or later, and run it with `-X perf`"
+            "use Python 3.12 or later with `-X perf`, or install hwtally's Python package and run \
+             `python -m hwtally SCRIPT`"
         }
         _ => "run Python with `-X perf`, or with `PYTHONPERFSUPPORT=1` in its environment",
     })

@@ -78,6 +78,12 @@ impl Account {
                  kernel's part, run as root or with kernel.perf_event_paranoid=1"
             ));
         }
+        if sum.samples == 0 && total > 0.0 && problems.is_empty() {
+            problems.push(format!(
+                "{name}: there was too little of it for a sample; give the program more work, or sample more \
+                 often with -F or -c"
+            ));
+        }
         let unseen = [(LOST, lost as u64), (THROTTLED, throttled as u64)];
         Self { event: index, name: name.clone(), period, unseen, problems, is_partial }
     }

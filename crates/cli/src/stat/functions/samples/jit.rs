@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use hwtally_engine::{Moment, OldMap, Process};
 
 use super::super::places::map_path;
+use super::container::{lasting, own_id, seen_by};
 use super::files::monotonic_time;
 use crate::stat::switches::monotonic_now;
 
@@ -23,6 +24,8 @@ const TICK: u64 = 10_000_000;
 pub struct Logs {
     /// It, and those that it was forked from.
     pub lineage: Vec<Process>,
+    /// The perf map of each.
+    maps: Vec<PathBuf>,
     dumps: Vec<PathBuf>,
     /// The bytes of all its logs, and when they were counted.
     size: u64,
@@ -36,7 +39,7 @@ pub struct Logs {
 impl Logs {
     /// Those of a process that began at `time`, or with 0 before the sampling did.
     pub fn new(pid: u32, time: u64, parent: Option<&mut Logs>) -> Self {
-        let path = map_path(pid);
+        let path = seen_by(pid, &map_path(own_id(pid)));
         let is_old = |map: &fs::Metadata| {
             let modified = monotonic_time(map.mtime(), map.mtime_nsec());
             map.is_file() && modified.is_some_and(|modified| modified + TICK < time)
@@ -45,6 +48,8 @@ impl Logs {
             let bytes = fs::read(&path).ok()?;
             Some(OldMap::new(bytes.len() as u64, [map.mtime(), map.mtime_nsec()], &bytes))
         });
+        let others = parent.iter().flat_map(|parent| &parent.maps).take(MOST_ANCESTORS);
+        let maps = [&path].into_iter().chain(others).cloned().collect();
         let (map_length, ancestors) = parent
             .map_or((0, &[][..]), |parent| (parent.moment(time).map_length, &parent.lineage[..]));
         let start = Moment { nanoseconds: time, map_length };
@@ -52,7 +57,13 @@ impl Logs {
         let lineage =
             [own].into_iter().chain(ancestors.iter().copied().take(MOST_ANCESTORS)).collect();
         let moment = Moment { nanoseconds: time, map_length: 0 };
-        Self { lineage, moment, earlier: moment, ..Self::default() }
+        Self { lineage, maps, moment, earlier: moment, ..Self::default() }
+    }
+
+    /// Each process of the lineage, and where its perf map can be read from now on.
+    pub fn hold_maps(&mut self) -> impl Iterator<Item = (Process, PathBuf)> {
+        self.maps.iter_mut().for_each(|map| *map = lasting(map));
+        self.lineage.iter().copied().zip(self.maps.iter().cloned())
     }
 
     pub fn add_dump(&mut self, path: PathBuf) {
@@ -64,7 +75,7 @@ impl Logs {
     pub fn moment(&mut self, time: u64) -> Moment {
         if time > self.checked_at {
             self.checked_at = monotonic_now();
-            let map = fs::metadata(map_path(self.lineage[0].id)).ok();
+            let map = fs::metadata(&self.maps[0]).ok();
             let map_length = map.as_ref().map_or(0, |map| map.len() as u32);
             let dumps = self.dumps.iter().filter_map(|path| fs::metadata(path).ok());
             let all: Vec<_> = dumps.chain(map).collect();

@@ -6,6 +6,7 @@
 //! little is left to do when the command ends.
 
 mod account;
+mod container;
 mod files;
 mod jit;
 mod processes;

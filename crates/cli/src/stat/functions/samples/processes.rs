@@ -11,6 +11,7 @@ use hwtally_report::profile::Thread;
 use rustc_hash::FxHashMap;
 
 use super::super::places::{is_file, runtimes};
+use super::container::{lasting, seen_by};
 use super::files::{self, MappedFile, VDSO};
 use super::jit::Logs;
 use crate::stat::switches::monotonic_now;
@@ -138,9 +139,10 @@ impl Processes {
         let file = file.map(|file| (file, offset.wrapping_sub(addresses.start)));
         space.insert(addresses.start, Region { end: addresses.end, file });
         if is_jitdump(path) {
+            let path = lasting(&seen_by(tid, path));
             space.logs.add_dump(path.clone());
             let lineage = space.logs.lineage.clone();
-            self.dumps.push(Object { path: path.clone(), version: [0; 3], lineage });
+            self.dumps.push(Object { path, version: [0; 3], lineage });
         }
     }
 

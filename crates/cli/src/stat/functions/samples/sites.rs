@@ -2,17 +2,18 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, Sender};
 use std::sync::{Mutex, PoisonError};
 
-use hwtally_engine::{Locator, Moment, Object};
+use hwtally_engine::{Locator, Moment, Object, Process};
 use hwtally_profile::{Code, UnwindTable};
 use hwtally_report::profile::KERNEL;
 use rustc_hash::FxHashMap;
 
 use super::super::places::Places;
 use super::files::{MappedFile, VDSO};
+use super::jit::Logs;
 use super::processes::Space;
 
 /// An object's number, and an offset in its file or an address that holds at that moment.
@@ -22,6 +23,8 @@ type Site = (usize, u64, Moment);
 pub enum Request {
     Object(Object, io::Result<File>),
     Site(Site),
+    /// Where the perf map of a process is.
+    Map(Process, PathBuf),
 }
 
 pub struct Sites {
@@ -62,6 +65,12 @@ impl Sites {
         number
     }
 
+    /// The number of a process's generated code.
+    fn generated(&mut self, logs: &mut Logs) -> usize {
+        logs.hold_maps().for_each(|(process, path)| self.request(Request::Map(process, path)));
+        self.object(&Object { lineage: logs.lineage.clone(), ..Object::default() }, None)
+    }
+
     /// If the namer has gone, joining it tells why.
     fn request(&self, request: Request) {
         let _ = self.namer.send(request);
@@ -99,9 +108,7 @@ impl Sites {
         let site = match space.find(address) {
             Some(Some((mapped, offset))) => (self.file(mapped), offset, Moment::default()),
             Some(None) => {
-                let generated =
-                    || Object { lineage: space.logs.lineage.clone(), ..Object::default() };
-                let object = space.generated.unwrap_or_else(|| self.object(&generated(), None));
+                let object = space.generated.unwrap_or_else(|| self.generated(&mut space.logs));
                 space.generated = Some(object);
                 (object, address, space.logs.moment(time))
             }
@@ -124,6 +131,7 @@ pub fn name(requests: Receiver<Request>, places: &Mutex<Places>) -> Vec<usize> {
     for request in requests {
         match request {
             Request::Object(object, file) => objects.push(places.object_in(object, |_| file)),
+            Request::Map(process, path) => places.jits.set_map(process, path),
             Request::Site((object, at, moment)) => {
                 sites.push(places.place(objects[object], at, moment).0)
             }
