@@ -11,6 +11,9 @@ cd "$work" || exit
 furnish
 pages=("$root/README.md" "$root"/docs/*/*.md)
 commands_of "${pages[@]}" >commands
+# The README's table has some more.
+# shellcheck disable=SC2016 # the backticks are Markdown's
+grep -o '`hwtally [a-z]* [^`]*`' "$root/README.md" | tr -d '`' | grep -vE 'PID|app\.(py|js)|cargo' >>commands
 hwtally man >hwtally.1
 man -l hwtally.1 2>complaints | sed -n 's/^ *//; /^EXAMPLES/,$ { /^hwtally [a-z]/p }' | sed '/ compare /d' >>commands
 diff /dev/null complaints
