@@ -113,16 +113,44 @@ impl Predictor {
                 train(&mut entry.outcome, &mut entry.confidence, outcome);
             }
         }
-        if predicted != outcome
-            && !is_known
-            && let Some(&(place, tag)) = places.get(matched)
-        {
-            let entry = &mut self.tables[matched][place % ENTRIES];
-            match entry.confidence {
-                0 => *entry = Entry { outcome, tag, confidence: 0 },
-                _ => entry.confidence -= 1,
+        if predicted != outcome && !is_known {
+            // Another busy branch may have the same place in one table, so each longer history is tried.
+            for (table, (place, tag)) in self.tables.iter_mut().zip(places).skip(matched) {
+                let entry = &mut table[place % ENTRIES];
+                match entry.confidence {
+                    0 => *entry = Entry { outcome, tag, confidence: 0 },
+                    _ => entry.confidence -= 1,
+                }
             }
         }
         predicted == outcome
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Otherwise a change that only moves code would change the estimate of a small benchmark.
+    #[test]
+    fn a_short_loop_is_learned_wherever_its_code_lies() {
+        let mut seed = 1_u64;
+        let mut random = || {
+            seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            (seed >> 32) as u32
+        };
+        let path: [_; 80] = std::array::from_fn(|_| (random() as usize % 20, random() as u16 % 2));
+        let mut is_learned = || {
+            let keys: [u32; 20] = std::array::from_fn(|_| random());
+            // SAFETY: zeroed memory is valid.
+            let mut predictor = unsafe { Box::<Predictor>::new_zeroed().assume_init() };
+            let mut history = 0;
+            let mut is_wrong = |&&(branch, outcome): &&(usize, u16)| {
+                !predictor.predicts(keys[branch], outcome, false, &mut history)
+            };
+            let misses = [(); 64].map(|()| path.iter().filter(&mut is_wrong).count());
+            misses[32..] == [0; 32]
+        };
+        assert_eq!((0..300).filter(|_| !is_learned()).count(), 0);
     }
 }
