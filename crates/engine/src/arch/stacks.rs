@@ -49,6 +49,8 @@ pub struct Activation {
     pub stack: u64,
     /// The row in which the callee runs.
     pub row: u64,
+    /// The low half of its return address, or 0 if no instruction has made the call.
+    pub returns_to: u32,
 }
 
 /// With the models on: their logs up to these ends belong to this row. All are low halves of addresses.

@@ -154,15 +154,16 @@ FUNCTION void crowd(void) { fan6(); late(); STAY; }
 FUNCTION void toil(void) { for (int i = 0; i < 1000000; i++) cheap(); }
 FUNCTION void afterwards(void) { toil(); STAY; }
 FUNCTION void busy_after_a_crowd(void) { fan5(); afterwards(); STAY; }
-/* As V8 does, `run_script` pushes an argument and calls a stub, which jumps to generated code. That calls
- * `function`, and drops the argument as it returns. */
+/* As V8 does, `run_script` pushes an argument and calls a stub, which jumps to generated code. That has
+ * a call for its prologue, calls `function`, and drops the argument as it returns. */
 void run_script(void (*function)(void), void *code);
 __asm__(".pushsection .text; .type run_script, @function; .type stub, @function\n"
         "run_script: push %rax; call stub; ret; .size run_script, . - run_script\n"
         "stub: jmp *%rsi; .size stub, . - stub; .popsection");
 FUNCTION void script_after_a_crowd(void) {
-    /* push rax; call rdi; pop rax; pop rcx; pop rax; push rcx; ret */
-    static const unsigned char code[] = {0x50, 0xff, 0xd7, 0x58, 0x59, 0x58, 0x51, 0xc3};
+    /* call prologue; call rdi; pop rax; pop rcx; pop rax; push rcx; ret
+     * prologue: pop rcx; push rax; push rcx; ret */
+    static const unsigned char code[] = {0xe8, 7, 0, 0, 0, 0xff, 0xd7, 0x58, 0x59, 0x58, 0x51, 0xc3, 0x59, 0x50, 0x51, 0xc3};
     void *page = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(page, code, sizeof code);
     fan5();

@@ -1,10 +1,11 @@
 //! A thread's calls that have not returned, and how it finds its caller when they are not the ones
 //! that it thought.
 //!
-//! Fragments pair a return with a call by the stack pointer. When the two differ, the guest has left
-//! frames by `longjmp` or an exception, or has gone to another stack. The engine cannot tell whether
-//! it will come back, so it *suspends* the activations: the process keeps each by its stack pointer,
-//! for whichever thread comes to return there.
+//! Fragments pair a return with a call by the stack pointer. When the two differ, a JIT may have moved
+//! the return address, which then tells the call. Otherwise the guest has left frames by `longjmp` or
+//! an exception, or has gone to another stack. The engine cannot tell whether it will come back, so it
+//! *suspends* the activations: the process keeps each by its stack pointer, for whichever thread comes
+//! to return there.
 //!
 //! Invariant: the first activation is no call. It has the node that the thread's stack was begun or
 //! resumed in, and a stack pointer that none can reach.
@@ -30,7 +31,7 @@ struct Suspension {
     /// That of the call in which the caller runs, or 0.
     below: u64,
     caller: u32,
-    callee: u32,
+    returns_to: u32,
 }
 
 /// By their stack pointers. Those of two stacks may fall in one place, and then the older is lost.
@@ -135,7 +136,8 @@ impl Stack<'_> {
 
     /// Leaves only the first activation.
     pub fn begin(&mut self, node: u32, stack: u64) {
-        self.activations.list[0] = Activation { stack: u64::MAX, row: self.annex.row(node) };
+        self.activations.list[0] =
+            Activation { stack: u64::MAX, row: self.annex.row(node), returns_to: 0 };
         (self.activations.begun_at, self.activations.below) = (stack, 0);
         self.set_top(0);
     }
@@ -144,9 +146,9 @@ impl Stack<'_> {
     pub fn copy(&mut self, activations: &Activations, cursor: &Cursor, annex: &Annex) {
         let in_use =
             activations.list.iter().take_while(|&it| std::ptr::from_ref(it) as u64 <= cursor.top);
-        for (index, &Activation { stack, row }) in in_use.enumerate() {
+        for (index, activation) in in_use.enumerate() {
             self.activations.list[index] =
-                Activation { stack, row: self.annex.row(annex.node(row)) };
+                Activation { row: self.annex.row(annex.node(activation.row)), ..*activation };
             self.set_top(index);
         }
         self.activations.begun_at = activations.begun_at;
@@ -174,7 +176,7 @@ impl Stack<'_> {
     pub fn push(&mut self, node: u32, stack: u64) {
         self.make_room(stack);
         let top = self.top() + 1;
-        self.activations.list[top] = Activation { stack, row: self.annex.row(node) };
+        self.activations.list[top] = Activation { stack, row: self.annex.row(node), returns_to: 0 };
         self.set_top(top);
     }
 
@@ -211,8 +213,9 @@ impl Stack<'_> {
     fn unwind_to(&mut self, index: usize) {
         for above in index + 1..=self.top() {
             let (stack, below) = (self.stack_of(above), self.stack_of(above - 1));
-            let (caller, callee) = (self.node_at(above - 1), self.node_at(above));
-            *self.suspensions.at(stack) = Suspension { stack, below, caller, callee };
+            let (caller, returns_to) =
+                (self.node_at(above - 1), self.activations.list[above].returns_to);
+            *self.suspensions.at(stack) = Suspension { stack, below, caller, returns_to };
         }
         self.set_top(index);
     }
@@ -229,8 +232,12 @@ impl Stack<'_> {
         let (top, tree) = (self.top(), self.tree);
         let stack_at = |index: usize| self.activations.list[index].stack;
         let latest = |is_it: &dyn Fn(usize) -> bool| (1..=top).rev().find(|&index| is_it(index));
-        let [suspension, left] = [stack, self.activations.left].map(|at| self.suspensions.find(at));
-        let is_return = |callee| pc != 0 && tree.may_return(callee, pc);
+        let [suspension, left, below] = [stack, self.activations.left, self.activations.below]
+            .map(|at| self.suspensions.find(at));
+        let is_here = |returns_to: u32| pc != 0 && returns_to == pc as u32;
+        let ends_at = |index: usize| is_here(self.activations.list[index].returns_to);
+        let may_end =
+            |call: &Suspension| is_here(call.returns_to) || pc != 0 && call.returns_to == 0;
         let is_in_caller = |index: usize| {
             stack.wrapping_sub(stack_at(index)) < LARGE_FRAME && stack < stack_at(index - 1)
         };
@@ -240,31 +247,28 @@ impl Stack<'_> {
             0 => stack.abs_diff(self.activations.begun_at) < near,
             _ => stack_at(top).wrapping_sub(stack) < near,
         };
-        // A JIT's function may drop its arguments, or be called through code that moves them.
-        let ends_top = top > 0 && stack.abs_diff(stack_at(top)) < SMALL_FRAME && !is_entry;
-        // Its prologue may be a call that leaves the frame on the stack.
-        let has_made_frame = !tree.has_folded_call(self.node()) && is_return(self.node());
+        // A JIT's function may drop its arguments, or have a call for a prologue, which leaves a frame.
+        let may_have_moved = |from: u64| stack.abs_diff(from) < SMALL_FRAME && !is_entry;
+        let mut within_reach = (1..=top).rev().take_while(|&index| may_have_moved(stack_at(index)));
 
-        if let Some(index) = latest(&|index| stack_at(index) == stack) {
+        if let Some(index) = latest(&|index| stack_at(index) == stack && ends_at(index)) {
             self.unwind_to(index - 1);
-        } else if ends_top
-            && !is_jump
-            && let Some(index) = latest(&is_in_caller).or(has_made_frame.then_some(top))
-        {
+        } else if let Some(found) = suspension.filter(may_end) {
+            self.resume(found);
+        } else if let Some(index) = within_reach.find(|&index| ends_at(index)) {
             // Those calls have ended. If they were suspended, a later return might be taken for theirs.
             self.set_top(index - 1);
-        } else if let Some(found) = suspension.filter(|found| is_return(found.callee)) {
-            self.resume(found);
-        } else if ends_top
-            && is_return(self.node())
-            && (!tree.has_folded_call(self.node()) || stack > stack_at(top))
+        } else if let Some(found) =
+            below.filter(|call| may_have_moved(call.stack) && is_here(call.returns_to))
         {
-            self.unwind_to(top - 1);
+            self.resume(found);
+        } else if let Some(index) = latest(&|index| stack_at(index) == stack) {
+            self.unwind_to(index - 1);
         } else if may_be_unwinding
             && let Some(index) = latest(&|index| index > 1 && is_in_caller(index))
         {
             self.unwind_to(index - 1);
-        } else if may_be_unwinding && let Some(left) = left.filter(|left| is_return(left.callee)) {
+        } else if may_be_unwinding && let Some(left) = left.filter(may_end) {
             let moved = self.follow_move(left, stack);
             self.resume(moved);
         } else if may_be_unwinding && let Some(found) = suspension {

@@ -264,27 +264,10 @@ impl Tree {
         (1..self.nodes.len() as u32).for_each(|node| self.hash(node));
     }
 
-    /// Whether the call in which `node` runs is in a fold, though tail calls may have led out of that.
-    pub fn has_folded_call(&self, node: u32) -> bool {
-        let tails = self.whole_path(node).take_while(|node| node.edge.way.is_tail());
-        tails.last().map_or(node, |first| first.parent) >= FOLDED
-    }
-
-    /// Whether the call in which `node` runs may return to `pc`.
-    pub fn may_return(&self, node: u32, pc: u64) -> bool {
-        let call = self.path(node).find(|node| !node.edge.way.is_tail());
-        self.has_folded_call(node) || call.is_some_and(|call| call.edge.may_return(pc))
-    }
-
     /// The node that has made the latest call on the path of `node` that returns to `pc`.
     pub fn caller(&self, node: u32, pc: u64) -> Option<u32> {
-        let returns = |call: &&Node| call.edge.way == Way::Call && call.edge.may_return(pc);
+        let returns =
+            |call: &&Node| call.edge.way == Way::Call && pc == call.edge.site.wrapping_add(1);
         self.path(node).find(returns).map(|call| call.parent)
-    }
-}
-
-impl Edge {
-    fn may_return(&self, pc: u64) -> bool {
-        self.way == Way::Signal || pc == self.site.wrapping_add(1)
     }
 }

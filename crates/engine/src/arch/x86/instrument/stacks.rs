@@ -201,11 +201,11 @@ impl Emitter<'_> {
             }
             Flow::Call => {
                 self.add_site(SiteKind::Call, step);
-                return self.activate(stacking);
+                return self.activate(stacking, step);
             }
             Flow::IndirectCall => {
                 self.leave_by(stacking, SiteKind::Call, step);
-                self.activate(stacking);
+                self.activate(stacking, step);
             }
             Flow::IndirectJump if self.progress.stacks.is_switch => {
                 self.leave_by(stacking, SiteKind::Switch, step)
@@ -236,7 +236,7 @@ impl Emitter<'_> {
     }
 
     /// Adds an activation, which is in the caller's row for now.
-    fn activate(&mut self, stacking: &Stacking) {
+    fn activate(&mut self, stacking: &Stacking, call: &Step) {
         self.borrow_flags();
         self.borrow(RDX);
         let (top, last) = (stacking.cursor + TOP, stacking.last_activation as u32);
@@ -251,6 +251,8 @@ impl Emitter<'_> {
         asm.sum(RCX, Some(RCX), None, ACTIVATION);
         asm.based(&[0x48, 0x89], RSP, RCX, 0); // mov
         asm.based(&[0x48, 0x89], RDX, RCX, ITS_ROW);
+        asm.based(&[0xc7], 0, RCX, offset_of!(Activation, returns_to) as u32); // mov dword
+        asm.word(call.end() as u32);
         asm.store(top, RCX);
         self.note(|point| point.stacks.activations = -1);
     }
