@@ -9,6 +9,7 @@ mod failure;
 mod launch;
 mod manual;
 mod metrics;
+mod noise;
 mod output;
 mod report;
 mod serve;

@@ -4,14 +4,14 @@ use std::ffi::OsString;
 
 use hwtally_report::text::printable;
 
+use crate::show::bench::SHELL;
+
 use super::Args;
 use crate::failure::Failure;
 use crate::launch;
 
 /// With one of these outside quotes, a command needs a shell. In double quotes, the first two count too.
 const OF_THE_SHELL: &str = "$`|&;<>()*?[]{}~#!\n";
-
-pub const SHELL: [&str; 2] = ["/bin/sh", "-c"];
 
 pub struct Job {
     pub name: String,

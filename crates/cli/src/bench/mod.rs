@@ -2,7 +2,6 @@
 
 mod job;
 mod runner;
-mod table;
 
 use std::path::{PathBuf, is_separator};
 use std::time::{Duration, Instant};
@@ -10,18 +9,18 @@ use std::time::{Duration, Instant};
 use clap::builder::NonEmptyStringValueParser;
 use clap::value_parser;
 use hwtally::SourceChoice;
-use hwtally_report::{Report, Suite, whole_file};
+use hwtally_report::{Suite, whole_file};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::failure::{Failure, Outcome, cannot_write};
 use crate::launch::Conditions;
 use crate::metrics::Metrics;
 use crate::output::{self, Format};
+use crate::show::bench::side_by_side;
 use crate::show::csv;
 use crate::stat::source_parser;
 use job::Job;
-use runner::{PEAK_MEMORY, Runner, Stop};
-pub use table::side_by_side;
+use runner::{Runner, Stop};
 
 /// With no `-r`: so many rounds, and more until each command has had this long on average.
 const ROUNDS: std::ops::RangeInclusive<u32> = 10..=1000;
@@ -105,11 +104,6 @@ pub fn run(args: &Args) -> Outcome {
         })?;
     }
     printed.map(|()| exit)
-}
-
-/// Whether `bench` has made `report`.
-pub fn has_made(report: &Report) -> bool {
-    report.benchmark.is_some() && report.get(PEAK_MEMORY).is_some()
 }
 
 /// The commands take turns, so that whatever else the machine does falls on all alike.

@@ -13,8 +13,8 @@ use super::Args;
 use super::job::Job;
 use crate::failure::{Failure, in_words};
 use crate::launch::{self, Ending, Running, Signals, Start};
+use crate::show::bench::PEAK_MEMORY;
 
-pub const PEAK_MEMORY: &str = "peak-memory";
 const TIMES: [&str; 3] = ["wall-time", "user-time", "system-time"];
 const ON_A_PMU: &str = "cycles,instructions,branch-misses,cache-misses";
 const IN_THE_ENGINE: &str = "instructions,branches,loads,stores";

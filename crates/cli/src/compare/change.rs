@@ -6,8 +6,8 @@ use std::hash::Hash;
 use hwtally_report::{Number, Record, Region, Report};
 use serde::Serialize;
 
-use super::noise::{self, Runs};
 use super::parts::{self, Breakdown};
+use crate::noise::{self, Runs};
 
 /// One event or metric, among the totals or in a region.
 #[derive(Serialize)]

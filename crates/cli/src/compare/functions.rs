@@ -7,8 +7,8 @@ use hwtally_report::{Function, Number, Record, Report, Sampling};
 use serde::Serialize;
 
 use super::change::{Change, Difference, percent};
-use super::noise;
 use super::parts::{self, Breakdown, Parts};
+use crate::noise;
 use crate::show::functions::file_name;
 
 /// One function's part in the change of one event.

@@ -6,7 +6,6 @@ mod functions;
 mod html;
 mod limit;
 mod markdown;
-pub mod noise;
 mod parts;
 mod paths;
 mod render;

@@ -8,8 +8,8 @@ use hwtally_report::{Number, Profile, Sampling};
 use serde::Serialize;
 
 use super::change::{Change, Difference, percent};
-use super::noise;
 use super::parts::{self, Breakdown};
+use crate::noise;
 
 /// A path is followed if it has so much of the largest change of any path.
 const NOTABLE: f64 = 0.1;

@@ -12,8 +12,9 @@ use std::path::{Path, PathBuf};
 use hwtally_report::{Merger, Process, Report, Saved, SavedMap, Suite, rank, whole_file};
 
 use crate::failure::{Failure, Outcome};
+use crate::output;
+use crate::show::bench;
 use crate::show::{View, choose_events, csv};
-use crate::{bench, output};
 use html::{SourceText, Timeline};
 
 #[derive(clap::Args)]

@@ -8,7 +8,7 @@ use hwtally_report::tree::{in_unit_of, shown};
 use hwtally_report::{Report, SavedLayer, SavedMap};
 
 use super::Results;
-use crate::{bench, show};
+use crate::show::{self, bench};
 
 pub fn tables(results: &Results, view: &show::View) -> String {
     let mut text = String::new();

@@ -1,5 +1,6 @@
 //! A report as tables, for `stat` and `report` alike.
 
+pub mod bench;
 pub mod csv;
 pub mod functions;
 pub mod grid;

@@ -5,9 +5,17 @@ use hwtally_report::text::{Align, Columns, grouped, printable};
 use hwtally_report::tree::{in_unit_of, problems};
 use hwtally_report::{Record, Report, Suite};
 
-use super::job::SHELL;
-use crate::compare::noise::{self, Runs};
-use crate::show::totals;
+use super::totals;
+use crate::noise::{self, Runs};
+
+pub const PEAK_MEMORY: &str = "peak-memory";
+/// What a command starts with if it needs a shell.
+pub const SHELL: [&str; 2] = ["/bin/sh", "-c"];
+
+/// Whether `bench` has made `report`.
+pub fn has_made(report: &Report) -> bool {
+    report.benchmark.is_some() && report.get(PEAK_MEMORY).is_some()
+}
 
 pub fn side_by_side(suite: &Suite) -> String {
     use Align::{Left, Right};
