@@ -6,6 +6,8 @@
 mod compare;
 #[path = "../../crates/cli/src/failure.rs"]
 mod failure;
+#[path = "../../crates/cli/src/noise.rs"]
+mod noise;
 #[path = "../../crates/cli/src/output.rs"]
 mod output;
 #[path = "../../crates/cli/src/report/mod.rs"]
